@@ -1,0 +1,191 @@
+# The front door. CMake does the building; each target installs what it lacks (tools/setup.sh).
+BUILD ?= build
+JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
+VECTORS ?= tests/conformance
+PYTHON ?= python3
+TORCH_PYTHON ?= $(PYTHON)
+# TensorFlow Federated installs only on Python 3.9 to 3.11.
+TFF_PYTHON ?= $(PYTHON)
+PREFIX ?= /usr/local
+DATA ?= $(firstword $(wildcard ../shared/data) data)
+FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
+
+C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch]')
+LINTERS = $(BUILD)/venv/lint/bin
+TESTERS = $(BUILD)/venv/test/bin
+INTEROP = $(BUILD)/venv/interop/bin
+TFF = $(BUILD)/venv/tff/bin
+PACKERS = $(BUILD)/venv/wheel/bin
+BENCHERS = $(BUILD)/venv/bench/bin
+MAKEFLAGS += --no-print-directory
+
+# $(call build,FOLDER,CMAKE_FLAGS,TARGETS). A folder remembers its flags.
+build = cmake -S . -B $(1) --log-level=WARNING $(2) && \
+        cmake --build $(1) --parallel $(JOBS) $(if $(3),--target $(3))
+
+# Lays the Python package out in $(BUILD)/python.
+stage_package = cmake --install $(BUILD) --component python --prefix $(BUILD)/python > /dev/null
+
+define run_tests
+$(1)/hansa_tests --jobs $(JOBS)
+$(1)/hansa_conformance "$(VECTORS)"
+HANSA_BUILD=$(1) $(TESTERS)/pytest -n $(JOBS) tests/commands tests/faults tests/fuzz $(2)
+endef
+
+.PHONY: all modules install package wheel demo test test-interop test-aarch64 conformance sanitize fuzz \
+        races coverage lint lint-quick tidy format bench reproduce clean
+.NOTPARALLEL:
+
+all:
+	@tools/setup.sh build
+	@$(call build,$(BUILD),,hansa hansa_shared hansa_static hansa_modules)
+
+modules:
+	@tools/setup.sh modules
+	@$(MAKE) all
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+package:
+	@tools/setup.sh build modules package
+	@$(call build,$(BUILD)/package,-DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=/usr)
+	tools/package.sh $(BUILD)/package dist
+
+wheel: $(PACKERS)/installed
+	@tools/setup.sh build modules
+	rm -rf $(BUILD)/wheel
+	$(PACKERS)/pip wheel --quiet --no-deps --wheel-dir $(BUILD)/wheel .
+	PATH="$(abspath $(PACKERS)):$$PATH" auditwheel repair --wheel-dir dist $(BUILD)/wheel/*.whl
+
+demo: all
+	-@test -d "$(FASHION_MNIST)" || tools/setup.sh demo
+	@if test -d "$(FASHION_MNIST)"; then data="$(FASHION_MNIST)"; else data=synthetic; \
+	  echo "Fashion-MNIST is not installed, so the demo trains on synthetic data." >&2; fi; \
+	set -x; $(BUILD)/hansa train "$$data" --partition dirichlet:100,0.5 --model mlp:200,200 \
+	  --clients-per-round 10 --rounds 100
+
+test: $(TESTERS)/installed
+	@tools/setup.sh build modules test
+	@$(call build,$(BUILD),-DHANSA_TESTS=ON)
+	@$(stage_package)
+	$(call run_tests,$(BUILD),tests/python)
+
+test-interop: all $(TFF)/installed
+	@$(stage_package)
+	@if $(TORCH_PYTHON) -c 'import torch, onnxruntime, pytest, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); \
+	else $(MAKE) $(INTEROP)/installed; python=$(INTEROP)/python; fi; \
+	HANSA_BUILD=$(BUILD) $$python -m pytest tests/interop
+	@tools/setup.sh isolate
+	HANSA_BUILD=$(BUILD) tools/isolate.sh $(TFF)/pytest -W ignore --show-capture=no tests/tff
+
+test-aarch64:
+	@tools/setup.sh build aarch64
+	tools/test_aarch64.sh $(BUILD)/aarch64
+
+conformance:
+	@tools/setup.sh build test
+	@$(call build,$(BUILD),-DHANSA_TESTS=ON,hansa_conformance)
+	@$(BUILD)/hansa_conformance "$(VECTORS)"
+
+# Up to GCC 13, the leak check misreads a loaded module's thread-local block whenever that falls 16
+# bytes into a page, and crashes. It still scans such blocks without this hook, as the loader's.
+sanitize: export ASAN_OPTIONS += intercept_tls_get_addr=0
+sanitize: SANITIZERS = address,undefined
+sanitize: $(TESTERS)/installed
+	@tools/setup.sh build modules test
+	@$(call build,$(BUILD)/sanitize,-DHANSA_TESTS=ON -DHANSA_SANITIZE=$(SANITIZERS))
+	$(call run_tests,$(BUILD)/sanitize)
+
+# Python cannot load an instrumented library, and gRPC and MPI are not instrumented.
+races: $(TESTERS)/installed
+	@tools/setup.sh build test
+	@$(call build,$(BUILD)/sanitize-threads,-DHANSA_TESTS=ON -DHANSA_SANITIZE=thread)
+	setarch -R $(BUILD)/sanitize-threads/hansa_forking_tests
+	HANSA_BUILD=$(BUILD)/sanitize-threads setarch -R $(TESTERS)/pytest -n $(JOBS) \
+	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py)
+
+coverage: $(TESTERS)/installed
+	@tools/setup.sh coverage
+	rm -rf $(BUILD)/coverage/CMakeFiles/*/src/*/*.gcda $(BUILD)/coverage/CMakeFiles/*/src/*/*/*.gcda
+	CFLAGS='--coverage -fprofile-update=atomic' $(MAKE) test BUILD=$(BUILD)/coverage TESTERS=$(TESTERS)
+	gcovr $(BUILD)/coverage --filter src --gcov-ignore-parse-errors --output $(BUILD)/coverage.txt
+	@tail -n 2 $(BUILD)/coverage.txt
+
+# FUZZ names some targets, and FUZZ_SECONDS is the time for each.
+FUZZ_SECONDS ?= 300
+fuzz: modules $(TESTERS)/installed
+	@tools/setup.sh test fuzz
+	@$(call build,$(BUILD)/fuzz,-DCMAKE_C_COMPILER=clang -DHANSA_TESTS=ON -DHANSA_FUZZ=ON,hansa_fuzz)
+	HANSA_BUILD=$(BUILD) $(TESTERS)/python tests/fuzz/campaign.py $(BUILD)/fuzz $(FUZZ_SECONDS) $(FUZZ)
+
+lint: lint-quick tidy
+
+lint-quick: $(LINTERS)/installed
+	@tools/setup.sh build modules test lint
+	@echo clang-format; clang-format --dry-run --Werror $(C_FILES)
+	@! grep -rnE --include='*.hansa' '^.{101}' library examples
+	$(PYTHON) tools/check_layers.py
+	$(LINTERS)/ruff check
+	$(LINTERS)/ruff format --check
+	$(LINTERS)/mypy
+	@$(call build,$(BUILD),-DHANSA_TESTS=ON -DHANSA_WERROR=ON)
+
+# Reads the compile commands and generated headers that lint-quick leaves.
+tidy:
+	@echo clang-tidy; printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	  xargs -P $(JOBS) -n 1 clang-tidy -p $(BUILD) --quiet
+
+# PyTorch from PyPI brings gigabytes of CUDA, so it takes part only if an interpreter has it.
+bench: export PEERS_CACHE = $(BUILD)/bench/cache
+bench: COMPARE = $(BENCHERS)/python bench/compare.py --hansa $(BUILD)/hansa \
+  --torch-python $(TORCH_PYTHON) --tff-python $(TFF)/python $(BENCH)
+bench: modules $(BUILD)/bench/images
+	-@$(MAKE) $(TFF)/installed
+	@$(stage_package)
+	@tools/setup.sh demo test isolate
+	@$(call build,$(BUILD),-DHANSA_TESTS=ON,bench_calls bench_peak)
+	@$(BUILD)/bench_calls $(BUILD)/bench/images
+	@peers='jax fedjax'; \
+	if $(TORCH_PYTHON) -c 'import torch, numpy' 2>/dev/null; then peers="$$peers pytorch"; \
+	else echo "To include PyTorch and pfl, set TORCH_PYTHON to a Python that has them." >&2; fi; \
+	if $(TORCH_PYTHON) -c 'import torch, pfl' 2>/dev/null; then peers="$$peers pfl"; fi; \
+	if test -f $(TFF)/installed && tools/isolate.sh true; then peers="$$peers tff"; fi; \
+	$(COMPARE) --peers $$peers && $(COMPARE) untuned --peers $$peers
+	@python=$(BENCHERS)/python; \
+	if $(TORCH_PYTHON) -c 'import torch, onnx, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); fi; \
+	PYTHONPATH=$(BUILD)/python $$python bench/from_python.py
+	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
+
+$(BUILD)/bench/images: $(BENCHERS)/installed
+	@mkdir -p $@
+	@cd $@ && $(abspath $(BENCHERS))/python -c "import numpy as n; \
+	  n.save('x', n.zeros((20, 28, 28, 1), 'f')); n.save('y', n.arange(20) % 10)"
+
+reproduce: all
+	@tools/setup.sh demo
+	$(PYTHON) bench/reproduce.py --hansa $(BUILD)/hansa --fashion "$(FASHION_MNIST)" --data "$(DATA)"
+
+format: $(LINTERS)/installed
+	@tools/setup.sh lint
+	@clang-format -i $(C_FILES)
+	@$(LINTERS)/ruff format
+
+$(LINTERS)/installed: tools/requirements.txt
+$(BENCHERS)/installed: bench/requirements.txt
+$(TESTERS)/installed: tests/requirements.txt
+$(INTEROP)/installed: tests/interop/requirements.txt
+$(PACKERS)/installed: tools/wheel-requirements.txt
+$(TFF)/installed: tests/tff/requirements.txt
+$(TFF)/installed: PYTHON := $(TFF_PYTHON)
+# It pins a jaxlib that has been withdrawn, so its other needs are listed for it.
+$(TFF)/installed: AFTERWARDS = --no-deps tensorflow-federated==0.87.0
+$(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(PACKERS) $(TFF)):
+	@tools/setup.sh python
+	$(PYTHON) -m venv $(dir $(@D))
+	$(@D)/pip install --quiet --disable-pip-version-check --requirement $^
+	$(if $(AFTERWARDS),$(@D)/pip install --quiet --disable-pip-version-check $(AFTERWARDS))
+	@touch $@
+
+clean:
+	rm -rf $(BUILD)

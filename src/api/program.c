@@ -1,0 +1,49 @@
+#include "api/api.h"
+#include "formats/protobuf.h"
+#include "jobs/program_file.h"
+
+HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const char *function,
+                               const char *const *settings, HansaValue **out, HansaError *error) {
+  Error cause = {0};
+  ProgramFile file = {0};
+  Value *computation = NULL;
+  if (given(runtime && path && out, &cause) &&
+      program_file_open(&file, runtime->types, path, names_import(settings), &cause))
+    computation = workbench_computation(&file.bench, program_file_entry(&file, function));
+  program_file_close(&file);
+  return result_export(computation, (void *)out, &cause, error);
+}
+
+typedef struct {
+  HansaResolver *resolve;
+  void *state;
+  Arena *arena;
+} Resolution;
+
+static bool resolve_external(void *state, External *external, const Type *type, Error *error) {
+  const Resolution *resolution = state;
+  HansaExternal theirs = {.struct_size = sizeof theirs,
+                          .name = external->name,
+                          .payload = {external->payload.bytes, external->payload.length}};
+  HansaError message = {{0}};
+  return status_import(resolution->resolve(resolution->state, &theirs, outer_type(type), &message),
+                       &message, error) &&
+         external_import(resolution->arena, &theirs, type, external, error);
+}
+
+HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_t length,
+                                 HansaResolver *resolve, void *state, HansaValue **out,
+                                 HansaError *error) {
+  Error cause = {0};
+  Unit *unit = given(runtime && bytes && out, &cause) ? unit_create(&cause) : NULL;
+  Value *computation = NULL;
+  if (unit != NULL) {
+    Builder builder = {.arena = &unit->arena, .types = runtime->types, .error = &cause};
+    Resolver resolver = {resolve_external, &(Resolution){resolve, state, &unit->arena}};
+    computation = computation_create(
+        unit, protobuf_to_lambda(&builder, bytes, length, resolve != NULL ? &resolver : NULL),
+        &cause);
+  }
+  unit_release(unit);
+  return result_export(computation, (void *)out, &cause, error);
+}

@@ -1,0 +1,36 @@
+/* Whole files. Errors name the path and the system's reason. */
+#ifndef HANSA_BASE_FILE_H
+#define HANSA_BASE_FILE_H
+
+#include <limits.h>
+
+#include "base/arena.h"
+#include "base/text.h"
+
+/* The contents with a NUL after them, for memory_free. A file over the limit is refused. */
+char *file_read(const char *path, size_t limit_bytes, size_t *length, Error *error);
+/* A reader sees the old file or the whole new one, even after a crash. */
+bool file_replace(const char *path, const void *bytes, size_t length, Error *error);
+/* The same for text, which it empties. */
+bool file_replace_text(const char *path, Text *text, Error *error);
+/* Makes the folder, and any above it that are missing. */
+bool file_make_folders(const char *path, Error *error);
+/* Space in a nameless file under TMPDIR, mapped until the arena is destroyed. */
+void *file_map_temporary(size_t byte_count, Arena *arena, Error *error);
+/* Such as ".pb", in any case. */
+bool file_has_suffix(const char *path, const char *suffix);
+/* Where the name without its folder, .gz and extension starts, and its length. */
+const char *file_stem(const char *path, size_t *length);
+/* folder/name, for memory_free. */
+char *file_join(const char *folder, const char *name, Error *error);
+typedef struct {
+  char text[PATH_MAX + 1];
+} Path;
+
+/* The same for a question that must not fail. One that does not fit stays too long to exist. */
+Path file_path(const char *folder, const char *name);
+/* Reports errno as "cannot <action> '<path>': <reason>". */
+void file_error(const char *action, const char *path, Error *error);
+#define fail_file(action, path, error) (file_error(action, path, error), failed())
+
+#endif

@@ -1,0 +1,24 @@
+/* Text built piece by piece. Running out of memory is remembered, and reported once at the end. */
+#ifndef HANSA_BASE_TEXT_H
+#define HANSA_BASE_TEXT_H
+
+#include "base/error.h"
+
+/* Start from {0}, and end with text_finish or memory_free(items). */
+typedef struct {
+  char *items; /* NUL-terminated once anything is added */
+  size_t count, capacity;
+  bool failed;
+} Text;
+
+void text_add_bytes(Text *text, const void *bytes, size_t length);
+void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+/* As Python writes a float, in any locale: the fewest digits that read back as the same double, or
+ * with `single` as the same float. */
+void text_add_real(Text *text, double number, bool single);
+/* Hands over the string, to be freed with memory_free, and leaves the text empty. */
+char *text_finish(Text *text, Error *error);
+
+bool text_is_utf8(const char *bytes, size_t length);
+
+#endif

@@ -1,0 +1,24 @@
+/* Checks that clients' data reaches a program's results only through a private sum. */
+#ifndef HANSA_COMPILER_MECHANISM_H
+#define HANSA_COMPILER_MECHANISM_H
+
+#include "ir/builder.h"
+
+typedef enum { UNIT_CLIENT, UNIT_EXAMPLE } PrivacyUnit;
+
+/* Gaussian noise of that deviation, `count` times, on sums that one unit moves by at most 1. */
+typedef struct {
+  double deviation, count;
+  double rate; /* of the Poisson sample of examples; 1 for clients */
+} Mechanism;
+
+/* Start from {0}, and end with memory_free(items). */
+typedef LIST(Mechanism) Mechanisms;
+
+/* Lists what one call spends, or fails with the path. `exempt` is a field of the result that is not
+ * checked, or SIZE_MAX. For examples, every sequence at the clients is data, and whatever else they
+ * hold is public, and so must be their results. */
+bool mechanism_check(Builder *builder, const Node *lambda, PrivacyUnit unit, size_t exempt,
+                     Mechanisms *mechanisms);
+
+#endif

@@ -1,0 +1,30 @@
+/* TFF's compiler passes. Each takes and gives closed IR. */
+#ifndef HANSA_COMPILER_PASSES_H
+#define HANSA_COMPILER_PASSES_H
+
+#include "compiler/cut.h"
+
+/* Inlines called lambdas, binds each call once in a flat block, and drops what is not used. */
+const Node *pass_call_dominant(Builder *builder, const Node *lambda);
+/* Gives the placed types in the parameter their placement's default for `all_equal`, and turns
+ * federated_map_all_equal into federated_map. */
+const Node *pass_normalize_all_equal(Builder *builder, const Node *lambda);
+/* For a lambda that works at one placement: the same work, on members. */
+const Node *pass_strip_placement(Builder *builder, const Node *lambda);
+/* ( -> function(argument)) as one local function, which evaluates the argument exactly once. With
+ * no argument, a function keeps its parameter, and anything else gets a lambda with none. */
+const Node *pass_fuse(Builder *builder, const Node *function, const Node *argument);
+
+/* f(x) = after(<x, rows(before(x))>), where each row is called once. */
+typedef struct {
+  const Node *before; /* gives a field ROW_param for each row */
+  const Node *after;  /* takes <original_arg,intrinsic_results>, with a field ROW_result for each */
+} Halves;
+
+/* The lambda has been through compile_expand. The rows are among federated_broadcast, the secure
+ * sums and federated_aggregate, which stands for every other aggregation that folds. A lambda with
+ * no parameter has <> as its original_arg. */
+Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *rows,
+                            size_t count);
+
+#endif

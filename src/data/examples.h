@@ -1,0 +1,74 @@
+/* What every reader produces: rows as the source holds them, before any split or partition. */
+#ifndef HANSA_DATA_EXAMPLES_H
+#define HANSA_DATA_EXAMPLES_H
+
+#include "data/levels.h"
+#include "data/options.h"
+#include "types/shape.h"
+
+enum { MAX_ROWS = INT32_MAX, MAX_LEVELS = 10000 };
+
+/* A finite number, a word or nothing, in four bytes. The last two are NaNs that carry a code, so
+   a table is read in one pass, in the space of its features, before its columns' kinds are known.
+ */
+typedef union {
+  float number;
+  uint32_t bits;
+  int32_t class_index; /* labels only, once their classes are known */
+} Cell;
+
+enum { CELL_FIRST_WORD = 0x7FC00000, CELL_MISSING = 0x7FFFFFFF };
+
+static inline Cell cell_of_word(uint32_t code) { return (Cell){.bits = CELL_FIRST_WORD + code}; }
+static inline bool cell_is_number(Cell cell) { return (cell.bits & INT32_MAX) < CELL_FIRST_WORD; }
+static inline bool cell_is_missing(Cell cell) { return cell.bits == CELL_MISSING; }
+static inline uint32_t cell_word(Cell cell) { return cell.bits - CELL_FIRST_WORD; }
+
+/* Turns the numbers among `count` cells, `stride` apart, into words. Stops early once there are
+   more than MAX_LEVELS. */
+bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words, Error *error);
+
+/* The source's own test rows, if it has any, are numbered after the others. */
+typedef struct {
+  Arena *arena; /* the data set's */
+  size_t count, test_count;
+  bool reads_test; /* the rows that are added now are test rows */
+  Shape example;
+  const float *features, *test_features; /* in the arena */
+  LIST(Cell) labels;                     /* for both kinds of row; none is missing */
+  Levels label_words;
+  const char *label_name;
+  bool labels_are_integers; /* by their type, which suggests classes however many there are */
+  LIST(uint32_t) owners;    /* each row's code in `clients`; empty if the source has no clients */
+  Levels clients;
+  LIST(float)
+  values; /* the features of both kinds of row, from a reader that gives one at a time */
+  LIST(char) characters; /* for text, in place of features and labels: each row's, in UTF-8 */
+  LIST(size_t) text_ends;
+} Examples;
+
+Examples examples_start(Arena *arena);
+void examples_destroy(Examples *examples);
+
+/* For readers of arrays: adds the training rows or, once there are those, the test
+   rows. `features` has the rows as its first axis. Adds that many labels, and returns them to be
+   filled in. */
+Cell *examples_add_rows(Examples *examples, const char *path, const Shape *features, Error *error);
+/* Sets the features of the rows that were added last. */
+void examples_set_features(Examples *examples, const float *features);
+/* Room for features that lives as long as the examples' arena, and is not zeroed. */
+float *examples_allocate_features(Examples *examples, size_t row_count, Error *error);
+
+/* For readers that give a row at a time, all training rows first. */
+bool examples_count_row(Examples *examples, Error *error);
+bool examples_add_owner(Examples *examples, const char *id, size_t length, Error *error);
+bool examples_add_text(Examples *examples, const char *text, size_t length, Error *error);
+bool examples_add_number_label(Examples *examples, double number, Error *error);
+bool examples_add_word_label(Examples *examples, const char *word, size_t length, Error *error);
+bool examples_add_value(Examples *examples, double value, Error *error);
+/* Counts a row whose text, or whose values and label, have been added. */
+bool examples_end_row(Examples *examples, Error *error);
+/* Makes the values the features, once all rows are in. */
+bool examples_keep_values(Examples *examples, Error *error);
+
+#endif

@@ -1,0 +1,177 @@
+#include "data/labels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "data/statistics.h"
+
+/* Whole numbers are taken for classes when they are small and there are this few of them. */
+enum { FEW_INTEGER_CLASSES = 1000, PLAUSIBLE_CLASSES = 100, SMALL = 1 << 14 };
+
+/* 0 unless every label is a small whole number. */
+static size_t count_whole_values(const Examples *examples) {
+  bool seen[2 * SMALL] = {0};
+  for (size_t i = 0; i < examples->labels.count; i++) {
+    float number = examples->labels.items[i].number;
+    if (!(fabsf(number) < SMALL) || number != (float)(int)number) return 0;
+    seen[SMALL + (int)number] = true;
+  }
+  size_t count = 0;
+  for (size_t i = 0; i < COUNT_OF(seen); i++) count += seen[i];
+  return count;
+}
+
+static Task choose_task(const Request *request, const Examples *examples) {
+  if (request->wants_regression) return TASK_REGRESSION;
+  if (request->wants_classes || request->options->positive != NULL ||
+      examples->label_words.texts.count > 0)
+    return TASK_CLASSIFICATION;
+  size_t values = count_whole_values(examples);
+  size_t few = examples->labels_are_integers ? FEW_INTEGER_CLASSES : FEW_CLASSES;
+  /* At a small site, classes need not repeat. */
+  bool repeat =
+      values <= 2 || 2 * values <= examples->labels.count || request->options->site != NULL;
+  if (values > 0 && values <= few && repeat) return TASK_CLASSIFICATION;
+  if (values > 0 && values <= PLAUSIBLE_CLASSES)
+    data_warn(request->options,
+              "the label '%s' takes %zu whole values, and is predicted as a number; add "
+              "--task classification if they are classes",
+              examples->label_name, values);
+  return TASK_REGRESSION;
+}
+
+static bool require_numbers(const Examples *examples, const char *purpose, Error *error) {
+  const Levels *words = &examples->label_words;
+  return words->texts.count == 0 ||
+         fail(error, HANSA_DATA_ERROR, "%s needs numbers, but the label '%s' holds '%s'", purpose,
+              examples->label_name, words->texts.items[0]);
+}
+
+bool labels_name_positives(const char *positive, Dataset *dataset, Error *error) {
+  size_t size = strlen(positive) + sizeof "not ";
+  char *negative = arena_allocate(&dataset->arena, size, 1, error);
+  const char **names = arena_allocate(&dataset->arena, 2, sizeof *names, error);
+  if (negative == NULL || names == NULL) return false;
+  snprintf(negative, size, "not %s", positive);
+  names[0] = negative;
+  names[1] = negative + strlen("not ");
+  dataset->class_names = names;
+  dataset->class_count = 2;
+  dataset->positive = names[1];
+  return true;
+}
+
+static bool mark_positives(const Request *request, Examples *examples, Dataset *dataset,
+                           Error *error) {
+  const Condition *condition = &request->positive;
+  const char *typed = request->options->positive;
+  const Levels *words = &examples->label_words;
+  if (condition_orders(condition) && !require_numbers(examples, "--positive", error)) return false;
+  size_t positives = 0;
+  for (size_t i = 0; i < examples->labels.count; i++) {
+    Cell *cell = &examples->labels.items[i];
+    cell->class_index =
+        cell_is_number(*cell)
+            ? condition_accepts_number(condition, cell->number)
+            : condition_accepts_text(condition, words->texts.items[cell_word(*cell)]);
+    positives += (size_t)cell->class_index;
+  }
+  if (request->has_schema) return true;
+  if ((positives > 0 && positives < examples->labels.count) || request->options->site != NULL)
+    return labels_name_positives(typed, dataset, error);
+  error_set(error, HANSA_DATA_ERROR, "--positive '%s' matches %s row of the label '%s'", typed,
+            positives == 0 ? "no" : "every", examples->label_name);
+  if (words->texts.count == 0) return false;
+  return fail_hint(error, "its values are %s",
+                   list_names(words->texts.items, words->texts.count).text);
+}
+
+static bool spell_labels(Examples *examples, Error *error) {
+  Levels *words = &examples->label_words;
+  if (!cells_spell_numbers(examples->labels.items, examples->labels.count, 1, words, error))
+    return false;
+  if (words->texts.count <= MAX_LEVELS) return true;
+  error_set(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",
+            examples->label_name, MAX_LEVELS);
+  return fail_hint(error, "if it is a quantity, use --task regression");
+}
+
+static bool find_classes(const Request *request, Examples *examples, uint32_t *places,
+                         Dataset *dataset, Error *error) {
+  for (size_t i = 0; i < examples->labels.count; i++)
+    places[cell_word(examples->labels.items[i])] = 1;
+  if (!levels_sort(&examples->label_words, places, &dataset->class_names, &dataset->class_count,
+                   error))
+    return false;
+  return dataset->class_count >= 2 || request->purpose == FOR_SURVEY ||
+         fail(error, HANSA_DATA_ERROR, "the label '%s' is '%s' in every row", examples->label_name,
+              dataset->class_names[0]);
+}
+
+static bool number_classes(const Request *request, Examples *examples, Dataset *dataset,
+                           Error *error) {
+  if (!spell_labels(examples, error)) return false;
+  const Levels *words = &examples->label_words;
+  const char *unknown;
+  uint32_t *places =
+      request->has_schema
+          ? levels_match(words, dataset->class_names, dataset->class_count, &unknown,
+                         &dataset->arena, error)
+          : arena_allocate(&dataset->arena, words->texts.count, sizeof *places, error);
+  if (places == NULL ||
+      (!request->has_schema && !find_classes(request, examples, places, dataset, error)))
+    return false;
+  for (size_t i = 0; i < examples->labels.count; i++) {
+    Cell *cell = &examples->labels.items[i];
+    if (places[cell_word(*cell)] == NO_LEVEL) {
+      error_set(error, HANSA_DATA_ERROR,
+                "the label '%s' is '%s' in some rows, a class that the model lacks",
+                examples->label_name, words->texts.items[cell_word(*cell)]);
+      return fail_hint(error, "its classes are %s",
+                       list_names(dataset->class_names, dataset->class_count).text);
+    }
+    cell->class_index = (int32_t)places[cell_word(*cell)];
+  }
+  return true;
+}
+
+bool labels_resolve(const Request *request, Examples *examples, Dataset *dataset, Error *error) {
+  if (!request->has_schema) {
+    dataset->task = choose_task(request, examples);
+    dataset->label_name = examples->label_name;
+  }
+  dataset->train.labels = examples->labels.items;
+  dataset->test.labels = examples->labels.items + examples->count;
+  if (dataset->task == TASK_REGRESSION) return require_numbers(examples, "regression", error);
+  return request->options->positive != NULL ? mark_positives(request, examples, dataset, error)
+                                            : number_classes(request, examples, dataset, error);
+}
+
+static void summarise(const void *context, size_t client, Moments *summary) {
+  const Rows *train = context;
+  Run run = train->runs[client];
+  for (size_t i = 0; i < run.count; i++)
+    moments_add(summary, ((const Cell *)train->labels)[rows_at(train, run.first + i)].number);
+}
+
+static bool fit_scale(const Request *request, Dataset *dataset, Error *error) {
+  Moments total;
+  if (!statistics_pool(&(Summaries){dataset->client_count, 1, summarise, &dataset->train}, &total,
+                       error))
+    return false;
+  dataset->label_moments = total;
+  dataset->label_mean = total.mean;
+  dataset->label_scale = moments_scale(total);
+  return total.squares > 0 || request->purpose == FOR_SURVEY ||
+         fail(error, HANSA_DATA_ERROR, "the label '%s' is %g in every training row",
+              dataset->label_name, total.mean);
+}
+
+bool labels_standardise(const Request *request, Examples *examples, Dataset *dataset,
+                        Error *error) {
+  if (!request->has_schema && !fit_scale(request, dataset, error)) return false;
+  Cell *cells = examples->labels.items;
+  for (size_t i = 0; i < examples->labels.count; i++)
+    cells[i].number = standardise(cells[i].number, dataset->label_mean, dataset->label_scale);
+  return true;
+}

@@ -1,0 +1,128 @@
+#include "data/levels.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "data/number.h"
+
+enum { CACHED_NUMBERS = 1 << 21 };
+
+typedef struct {
+  uint32_t code;
+  char text[];
+} Level;
+
+bool levels_find(const Levels *levels, const char *text, size_t length, uint32_t *code) {
+  const Level *level = map_get_bytes(&levels->by_text, text, length);
+  if (level != NULL) *code = level->code;
+  return level != NULL;
+}
+
+bool levels_add(Levels *levels, const char *text, size_t length, uint32_t *code, Error *error) {
+  if (levels_find(levels, text, length, code)) return true;
+  Level *level = arena_allocate(levels->arena, 1, sizeof *level + length + 1, error);
+  if (level == NULL) return false;
+  *code = level->code = (uint32_t)levels->texts.count;
+  memcpy(level->text, text, length);
+  return list_push(&levels->texts, level->text, error) &&
+         map_put_bytes(&levels->by_text, level->text, length, level, error);
+}
+
+bool levels_add_number(Levels *levels, double number, uint32_t *code, Error *error) {
+  bool small = number >= 0 && number < CACHED_NUMBERS && number == (int32_t)number;
+  size_t slot = small ? (size_t)(int32_t)number : 0;
+  if (small && slot < levels->by_number.count && levels->by_number.items[slot] != 0) {
+    *code = levels->by_number.items[slot] - 1;
+    return true;
+  }
+  Spelling spelling = number_spell(number);
+  if (!levels_add(levels, spelling.text, strlen(spelling.text), code, error)) return false;
+  if (!small) return true;
+  while (levels->by_number.count <= slot)
+    if (!list_push(&levels->by_number, 0, error)) return false;
+  levels->by_number.items[slot] = *code + 1;
+  return true;
+}
+
+/* 0 unless the text is digits, perhaps after a minus. */
+static size_t whole_length(const char *text) {
+  size_t sign = text[0] == '-', length = sign;
+  while (text[length] >= '0' && text[length] <= '9') length++;
+  return length > sign && text[length] == '\0' ? length : 0;
+}
+
+int compare_ids(const char *a, const char *b) {
+  size_t a_length = whole_length(a), b_length = whole_length(b);
+  if ((a_length == 0) != (b_length == 0)) return a_length == 0 ? 1 : -1;
+  if (a_length == 0) return strcmp(a, b);
+  if ((*a == '-') != (*b == '-')) return *a == '-' ? -1 : 1;
+  int order = a_length != b_length ? (a_length < b_length ? -1 : 1) : strcmp(a, b);
+  return *a == '-' ? -order : order;
+}
+
+static int compare_entries(const void *a, const void *b) {
+  return compare_ids(*(const char *const *)a, *(const char *const *)b);
+}
+
+bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sorted, size_t *count,
+                 Error *error) {
+  const char **texts = arena_allocate(levels->arena, levels->texts.count, sizeof *texts, error);
+  if (texts == NULL) return false;
+  size_t used = 0, ordered = 1;
+  for (size_t code = 0; code < levels->texts.count; code++) {
+    if (places[code] != 0) texts[used++] = levels->texts.items[code];
+    places[code] = NO_LEVEL;
+  }
+  while (ordered < used && compare_ids(texts[ordered - 1], texts[ordered]) < 0) ordered++;
+  if (ordered < used) qsort(texts, used, sizeof *texts, compare_entries);
+  for (uint32_t place = 0; place < used; place++)
+    places[((const Level *)(texts[place] - offsetof(Level, text)))->code] = place;
+  *sorted = texts;
+  *count = used;
+  return true;
+}
+
+static bool find_spelling(const Levels *levels, const char *text, uint32_t *code) {
+  double number;
+  DecimalMark mark;
+  if (levels_find(levels, text, strlen(text), code)) return true;
+  if (!number_parse(text, &number, &mark) || fabs(number) > FLT_MAX) return false;
+  Spelling spelling = number_spell(number_as_written((float)number));
+  return levels_find(levels, spelling.text, strlen(spelling.text), code);
+}
+
+uint32_t *levels_match(const Levels *levels, const char *const *known, size_t known_count,
+                       const char **unknown, Arena *arena, Error *error) {
+  Levels index = {.arena = arena};
+  uint32_t code, *places = arena_allocate(arena, levels->texts.count, sizeof *places, error);
+  for (size_t i = 0; places != NULL && i < known_count; i++)
+    if (!levels_add(&index, known[i], strlen(known[i]), &code, error)) places = NULL;
+  *unknown = NULL;
+  for (size_t i = levels->texts.count; places != NULL && i-- > 0;) {
+    if (find_spelling(&index, levels->texts.items[i], &places[i])) continue;
+    places[i] = NO_LEVEL;
+    *unknown = levels->texts.items[i];
+  }
+  levels_destroy(&index);
+  return places;
+}
+
+void levels_destroy(Levels *levels) {
+  memory_free(levels->texts.items);
+  memory_free(levels->by_number.items);
+  map_destroy(&levels->by_text);
+  *levels = (Levels){.arena = levels->arena};
+}
+
+Listing list_names(const char *const *names, size_t count) {
+  Listing listing = {""};
+  size_t used = 0, shown = 0, room = sizeof listing.text - 40;
+  for (; shown < count && used + strlen(names[shown]) < room; shown++)
+    used += (size_t)sprintf(listing.text + used, "%s'%s'", shown > 0 ? ", " : "", names[shown]);
+  if (shown < count)
+    sprintf(listing.text + used, shown > 0 ? " and %zu more" : "%zu in all", count - shown);
+  return listing;
+}

@@ -1,0 +1,44 @@
+/* The distinct texts of a column, numbered as they come: clients, classes and categories. */
+#ifndef HANSA_DATA_LEVELS_H
+#define HANSA_DATA_LEVELS_H
+
+#include "base/arena.h"
+#include "base/list.h"
+#include "base/map.h"
+
+#define NO_LEVEL UINT32_MAX
+
+/* Start from {.arena = arena}. The texts live in the arena, and outlast levels_destroy. */
+typedef struct {
+  Arena *arena;
+  LIST(const char *) texts;
+  Map by_text;
+  LIST(uint32_t) by_number; /* for small whole numbers, 1 + the code; 0 if not yet met */
+} Levels;
+
+bool levels_find(const Levels *levels, const char *text, size_t length, uint32_t *code);
+/* Finds the text, or adds a copy. */
+bool levels_add(Levels *levels, const char *text, size_t length, uint32_t *code, Error *error);
+/* The same for number_spell's text, but fast on small whole numbers. */
+bool levels_add_number(Levels *levels, double number, uint32_t *code, Error *error);
+/* `places` marks with 1 the codes that are in use, and with 0 the others. Gives the texts in use,
+   in the arena and in the order of compare_ids, and turns each mark into a place or NO_LEVEL. */
+bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sorted, size_t *count,
+                 Error *error);
+/* Each code's place among the known texts, or NO_LEVEL; `unknown` is the first of those, or NULL.
+   A number also matches its other spellings. */
+uint32_t *levels_match(const Levels *levels, const char *const *known, size_t known_count,
+                       const char **unknown, Arena *arena, Error *error);
+void levels_destroy(Levels *levels);
+
+/* A total order that needs no locale: whole numbers by value, then all else by bytes. */
+int compare_ids(const char *a, const char *b);
+
+/* Names for a message: 'a', 'b', 'c' and 4 more. */
+typedef struct {
+  char text[400];
+} Listing;
+
+Listing list_names(const char *const *names, size_t count);
+
+#endif

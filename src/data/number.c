@@ -1,0 +1,182 @@
+#include "data/number.h"
+
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/error.h"
+
+enum { MAX_EXACT_POWER = 22, MAX_EXPONENT = 9999 };
+
+static const char typographic_minus[] = "\u2212";
+
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+/* A number is `digits` times ten to the `exponent`. Digits past what 64 bits hold are dropped. */
+typedef struct {
+  uint64_t digits;
+  int exponent;
+} Decimal;
+
+static const char *add_digits(const char *at, bool fraction, Decimal *decimal) {
+  uint64_t digits = decimal->digits;
+  int exponent = decimal->exponent;
+  for (; is_digit(*at); at++) {
+    bool fits = digits < UINT64_C(1000000000000000000);
+    if (fits) digits = digits * 10 + (uint64_t)(*at - '0');
+    exponent += !fits - fraction;
+  }
+  *decimal = (Decimal){digits, exponent};
+  return at;
+}
+
+static bool is_group(const char *at, char separator) {
+  return at[0] == separator && is_digit(at[1]) && is_digit(at[2]) && is_digit(at[3]) &&
+         !is_digit(at[4]);
+}
+
+/* Reads what follows the first digits: groups of thousands, a fraction, or both. */
+static const char *add_marked(const char *at, bool may_group, Decimal *decimal, DecimalMark *mark) {
+  char first = *at, other = first == '.' ? ',' : '.';
+  bool grouped = may_group && is_group(at, first);
+  if (!grouped || (at[4] != first && at[4] != other)) {
+    *mark = first == '.' ? MARK_POINT : MARK_COMMA;
+    if (grouped && at[4] == '\0') *mark = first == '.' ? MARK_PERHAPS_POINT : MARK_PERHAPS_COMMA;
+    return add_digits(at + 1, true, decimal);
+  }
+  while (is_group(at, first)) at = add_digits(at + 1, false, decimal);
+  *mark = other == '.' ? MARK_POINT : MARK_COMMA;
+  return *at == other ? add_digits(at + 1, true, decimal) : at;
+}
+
+static const char *add_exponent(const char *at, Decimal *decimal) {
+  const char *digit = at + 1 + (at[1] == '-' || at[1] == '+');
+  if (!is_digit(*digit)) return at;
+  int exponent = 0;
+  for (; is_digit(*digit); digit++)
+    if (exponent < MAX_EXPONENT) exponent = exponent * 10 + (*digit - '0');
+  decimal->exponent += at[1] == '-' ? -exponent : exponent;
+  return digit;
+}
+
+/* Correctly rounded up to 15 digits, and otherwise far closer than float32 can tell. strtod is
+   several times slower, and knows one decimal mark. */
+static double decimal_value(Decimal decimal) {
+  static const double powers[MAX_EXACT_POWER + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+  int size = abs(decimal.exponent);
+  double digits = (double)decimal.digits,
+         power = size <= MAX_EXACT_POWER ? powers[size] : pow(10, size);
+  return decimal.exponent < 0 || digits == 0 ? digits / power : digits * power;
+}
+
+bool number_parse(const char *text, double *number, DecimalMark *mark) {
+  bool negative = *text == '-';
+  text += negative | (*text == '+');
+  if (*text == typographic_minus[0] && !negative && strncmp(text, typographic_minus, 3) == 0) {
+    negative = true;
+    text += 3;
+  }
+  Decimal decimal = {0};
+  const char *at = add_digits(text, false, &decimal);
+  *mark = MARK_NONE;
+  if (*at == '.' || *at == ',') {
+    if (at == text && !is_digit(at[1])) return false;
+    at = add_marked(at, at > text && at - text <= 3 && *text != '0', &decimal, mark);
+  }
+  if (at == text) return false;
+  if (*at == 'e' || *at == 'E') at = add_exponent(at, &decimal);
+  if (*at != '\0') return false;
+  *number = copysign(decimal_value(decimal), 0.5 - negative);
+  return isfinite(*number);
+}
+
+static size_t match_length(const char *text, const char *const *choices, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (*text == *choices[i] && strncmp(text, choices[i], strlen(choices[i])) == 0)
+      return strlen(choices[i]);
+  return 0;
+}
+
+/* Copies the text without its currency signs, and without the gaps around them or between groups
+   of thousands. False if what is left cannot be a number. */
+static bool strip_format(const char *text, char *bare, size_t capacity) {
+  static const char *const currencies[] = {"$", "\u20ac", "\u00a3", "\u00a5", "\u20b9"};
+  static const char *const gaps[] = {" ", "\u00a0", "\u202f", "'", "\u2019"};
+  size_t length = 0;
+  for (const char *at = text; *at != '\0';) {
+    size_t skipped = match_length(at, currencies, COUNT_OF(currencies));
+    if (skipped == 0) skipped = match_length(at, gaps, COUNT_OF(gaps));
+    at += skipped;
+    bool joins = skipped > 0 && length > 0 && is_digit(bare[length - 1]) && is_digit(*at);
+    if (joins && !is_group(at - 1, at[-1])) return false;
+    if (skipped > 0) continue;
+    if (length + 1 == capacity || (!is_digit(*at) && strchr("+-.,()%", *at) == NULL)) return false;
+    bare[length++] = *at++;
+  }
+  bare[length] = '\0';
+  return length > 0;
+}
+
+bool number_parse_formatted(const char *text, double *number, DecimalMark *mark) {
+  if (number_parse(text, number, mark)) return true;
+  char bare[64];
+  if (!strip_format(text, bare, sizeof bare)) return false;
+  char *last = bare + strlen(bare) - 1;
+  if (*bare == '(' && *last == ')') {
+    *bare = '-';
+    *last-- = '\0';
+  }
+  bool percent = *last == '%';
+  if (percent) *last = '\0';
+  if (!number_parse(bare, number, mark)) return false;
+  if (percent) *number /= 100;
+  return true;
+}
+
+double number_as_written(float number) {
+  if (fabsf(number) < 1e9F && number == (float)(int32_t)number) return number;
+  char text[32];
+  snprintf(text, sizeof text, "%.7g", number);
+  return strtod(text, NULL);
+}
+
+Spelling number_spell(double number) {
+  Spelling spelling = {""};
+  if (fabs(number) >= 1e15 || number != trunc(number)) {
+    snprintf(spelling.text, sizeof spelling.text, "%.15g", number);
+    return spelling;
+  }
+  /* printf would be most of the time that a million numbered clients take to load. */
+  size_t length = 1 + (number < 0);
+  uint64_t size = (uint64_t)fabs(number);
+  for (uint64_t rest = size; rest >= 10; rest /= 10) length++;
+  spelling.text[0] = '-';
+  do spelling.text[--length] = (char)('0' + size % 10);
+  while ((size /= 10) > 0);
+  return spelling;
+}
+
+bool text_is_missing(const char *text) {
+  static const char *const markers[] = {"", "?", "-", "NA", "N/A", "#N/A", "NaN", "NULL", "<NA>"};
+  for (size_t i = 0; i < COUNT_OF(markers); i++)
+    if ((*text & ~0x20) == (*markers[i] & ~0x20) && strcasecmp(text, markers[i]) == 0) return true;
+  return false;
+}
+
+bool text_is_date(const char *text) {
+  static const char digits[] = "0123456789", months[] = "janfebmaraprmayjunjulaugsepoctnovdec";
+  size_t first = strspn(text, digits);
+  if (first == 0 || first > 4 || strspn(text + first, "-/. ") != 1) return false;
+  const char *middle = text + first + 1;
+  size_t second = strspn(middle, digits);
+  if (second > 2 || (second > 0 && text[first] == ' ')) return false;
+  for (size_t month = 0; second == 0 && month < 12; month++)
+    if (strncasecmp(middle, months + 3 * month, 3) == 0) second = strcspn(middle, "-/. ");
+  return second > 0 && middle[second] == text[first] && is_digit(middle[second + 1]) &&
+         (first == 4 || strspn(middle + second + 1, digits) >= 2);
+}

@@ -1,0 +1,34 @@
+/* What the text of a cell means. Every text here ends with a NUL and has no padding. */
+#ifndef HANSA_DATA_NUMBER_H
+#define HANSA_DATA_NUMBER_H
+
+#include <stdbool.h>
+
+/* The decimal mark that a number shows. */
+typedef enum {
+  MARK_NONE,
+  MARK_POINT,         /* 1.5 or 1,234.5 */
+  MARK_COMMA,         /* 1,5 or 1.234,5 */
+  MARK_PERHAPS_POINT, /* 1.234: read as a decimal, though it could be a thousand and more */
+  MARK_PERHAPS_COMMA, /* 1,234: likewise */
+  MARK_COUNT
+} DecimalMark;
+
+/* False for anything but a finite decimal number. */
+bool number_parse(const char *text, double *number, DecimalMark *mark);
+/* Also reads numbers as spreadsheets show them: $5, 12%, (3.5) and 1 200. */
+bool number_parse_formatted(const char *text, double *number, DecimalMark *mark);
+
+typedef struct {
+  char text[32];
+} Spelling;
+
+/* The short decimal that a float32 stands for: 0.1, not 0.100000001490116. */
+double number_as_written(float number);
+/* One spelling for each number. */
+Spelling number_spell(double number);
+
+bool text_is_missing(const char *text);
+bool text_is_date(const char *text);
+
+#endif

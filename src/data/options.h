@@ -1,0 +1,69 @@
+/* What a user asks of the data: the DATA paths and the data flags. */
+#ifndef HANSA_DATA_OPTIONS_H
+#define HANSA_DATA_OPTIONS_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+#include "data/attachments.h"
+
+/* The values of a repeatable flag, as they were typed. */
+typedef struct {
+  const char *const *items;
+  size_t count;
+} Names;
+
+/* What a site adds to the flags that it and its coordinator have given. */
+typedef struct {
+  const char *name; /* all the rows are this one client's */
+  /* The site's own --drop, --features and --label, and how many of the first filters are its own.
+   * No other flag may reach a column that those withhold. */
+  Names withheld, offered;
+  const char *label;
+  size_t filter_count;
+  struct json_object *description; /* once agreed. Without it or a schema, the data is surveyed */
+} SiteOptions;
+
+/* The name of an error at a site that tells only of its columns, and of none of its rows. */
+#define COLUMN_ERROR "column"
+
+/* Start from {0}: NULL, 0 and false mean that a flag was not given. Strings are passed as typed
+   and checked by dataset_load. Nothing here is used after it returns. */
+typedef struct {
+  Names paths;          /* DATA: tables, LEAF files, a SQLite file, a folder, or "synthetic" */
+  Names client_columns; /* "@file" is the file's name */
+  const char *label;
+  const char *positive; /* VALUE, or >N, >=N, <N, <=N */
+  /* In these three, an item that is not a column's name is read as a list with commas. */
+  Names features, drop, categorical;
+  Names where;         /* COL=VALUE, with =, !=, <, <=, > or >= */
+  const char *missing; /* "impute" or "drop" */
+  const char *task;    /* "classification" or "regression" */
+  Names test_paths;
+  bool has_test_fraction; /* so that 0 can mean "no test rows" */
+  double test_fraction;
+  uint32_t test_every;
+  bool no_header;
+  const char *encoding;
+  const char *delimiter; /* one character, or "tab" */
+  const char *decimal;   /* "point" or "comma" */
+  bool has_skip_lines;   /* so that 0 can mean "the header is the first line" */
+  uint32_t skip_lines;
+  Names missing_markers, not_missing;
+  const char *text; /* the column whose characters are predicted */
+  uint32_t sequence_length;
+  const char *split;     /* of a SQLite file */
+  const char *partition; /* such as "dirichlet:100,0.5" */
+  const char *schema; /* a file of public facts, which then settles the columns and the classes */
+  uint32_t clusters;  /* if not 0, the classes are this many clusters, and every label is 0 */
+  uint64_t seed;
+  const SiteOptions *site;
+  const Attachments *attachments; /* may be NULL. Attached features are used in place */
+  /* Told what the user should know, a sentence at a time, on the calling thread. May be NULL. */
+  void (*warn)(void *context, const char *message);
+  void *warn_context;
+} DataOptions;
+
+void data_warn(const DataOptions *options, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif

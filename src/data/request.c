@@ -1,0 +1,111 @@
+#include "data/request.h"
+
+#include <string.h>
+
+static const double default_test_fraction = 0.2;
+
+static bool parse_choice(const char *flag, const char *typed, const char *first, bool *is_first,
+                         const char *second, bool *is_second, Error *error) {
+  *is_first = typed != NULL && strcmp(typed, first) == 0;
+  *is_second = typed != NULL && strcmp(typed, second) == 0;
+  return typed == NULL || *is_first || *is_second ||
+         fail(error, HANSA_USAGE_ERROR, "%s is %s or %s, not '%s'", flag, first, second, typed);
+}
+
+static bool parse_split(const DataOptions *options, Request *request, Error *error) {
+  if (options->has_test_fraction + (options->test_every > 0) + (options->test_paths.count > 0) > 1)
+    return fail(error, HANSA_USAGE_ERROR,
+                "give only one of --test, --test-fraction and --test-every");
+  request->asks_for_split = options->has_test_fraction || options->test_every > 0;
+  request->test_fraction =
+      options->has_test_fraction ? options->test_fraction : default_test_fraction;
+  if (!(request->test_fraction >= 0 && request->test_fraction < 1))
+    return fail(error, HANSA_USAGE_ERROR, "--test-fraction must be at least 0 and below 1, not %g",
+                request->test_fraction);
+  return options->test_every != 1 ||
+         fail(error, HANSA_USAGE_ERROR, "--test-every 1 would leave no rows to train on");
+}
+
+static bool parse_layout(const DataOptions *options, Request *request, Error *error) {
+  bool point, comma;
+  if (!parse_choice("--decimal", options->decimal, "point", &point, "comma", &comma, error))
+    return false;
+  request->decimal = point ? MARK_POINT : comma ? MARK_COMMA : MARK_NONE;
+  const char *typed = options->delimiter;
+  if (typed == NULL) return true;
+  if (strcmp(typed, "tab") == 0 || strcmp(typed, "\\t") == 0) typed = "\t";
+  request->delimiter = *typed;
+  return (strlen(typed) == 1 && strchr("\"\r\n", *typed) == NULL) ||
+         fail(error, HANSA_USAGE_ERROR, "--delimiter is tab or one ASCII character, not '%s'",
+              typed);
+}
+
+static bool check_text(const DataOptions *options, Error *error) {
+  bool predicts_label =
+      options->label != NULL || options->positive != NULL || options->task != NULL;
+  return options->text == NULL ||
+         (!predicts_label && options->features.count + options->categorical.count == 0) ||
+         fail(error, HANSA_USAGE_ERROR,
+              "--text predicts a column's characters from those before "
+              "them, so it takes no label and no features");
+}
+
+bool request_parse(const DataOptions *options, Purpose purpose, Request *request, Error *error) {
+  *request = (Request){.options = options,
+                       .purpose = purpose,
+                       .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
+  request->has_schema =
+      request->is_new_data ||
+      (purpose == FOR_TRAINING && (options->schema != NULL || options->site != NULL));
+  if (options->paths.count == 0) {
+    error_set(error, HANSA_USAGE_ERROR, "no data was given");
+    return fail_hint(
+        error,
+        "name a table, a folder of .npy or IDX files, LEAF JSON, a SQLite file or 'synthetic'");
+  }
+  bool imputes;
+  if (!parse_choice("--task", options->task, "classification", &request->wants_classes,
+                    "regression", &request->wants_regression, error) ||
+      !parse_choice("--missing", options->missing, "impute", &imputes, "drop",
+                    &request->drops_missing, error) ||
+      !parse_split(options, request, error) || !parse_layout(options, request, error) ||
+      !check_text(options, error))
+    return false;
+  if (options->positive != NULL && request->wants_regression)
+    return fail(error, HANSA_USAGE_ERROR,
+                "--positive makes two classes, so it cannot go with --task regression");
+  if (options->partition != NULL && options->client_columns.count > 0)
+    return fail(error, HANSA_USAGE_ERROR,
+                "--partition and --client-column both say who the clients are; give only one");
+  return (options->positive == NULL ||
+          condition_parse("--positive", options->positive, &request->positive, error)) &&
+         (options->partition == NULL ||
+          partition_parse(options->partition, &request->partition, error));
+}
+
+bool request_refuse_table_flags(const Request *request, bool has_fields, Error *error) {
+  const DataOptions *options = request->options;
+  const struct {
+    const char *name;
+    bool given;
+  } flags[] = {{"--client-column", options->client_columns.count > 0},
+               {"--label", !has_fields && options->label != NULL},
+               {"--features", !has_fields && options->features.count > 0},
+               {"--drop", !has_fields && options->drop.count > 0},
+               {"--categorical", options->categorical.count > 0},
+               {"--where", options->where.count > 0},
+               {"--missing drop", request->drops_missing},
+               {"--no-header", options->no_header},
+               {"--encoding", options->encoding != NULL},
+               {"--text", !has_fields && options->text != NULL},
+               {"--delimiter", options->delimiter != NULL},
+               {"--decimal", options->decimal != NULL},
+               {"--skip-lines", options->has_skip_lines},
+               {"--missing-marker", options->missing_markers.count > 0},
+               {"--not-missing", options->not_missing.count > 0}};
+  for (size_t i = 0; i < COUNT_OF(flags) && !request->is_new_data; i++)
+    if (flags[i].given)
+      return fail(error, HANSA_USAGE_ERROR, "%s is for tables, and '%s' is not one", flags[i].name,
+                  options->paths.items[0]);
+  return true;
+}

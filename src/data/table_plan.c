@@ -1,0 +1,258 @@
+/* What each column is for. */
+#include <string.h>
+
+#include "data/observations.h"
+#include "data/table.h"
+
+typedef struct {
+  const Request *request;
+  Header *header;
+  Table *table;
+} Plan;
+
+static TableColumn *require(Plan *plan, const char *name, const char *asker, Error *error) {
+  size_t index;
+  return header_require(plan->header, name, asker, &index, error) ? &plan->table->columns[index]
+                                                                  : NULL;
+}
+
+static TableColumn *claim(Plan *plan, const char *name, const char *asker, ColumnUse use,
+                          Error *error) {
+  TableColumn *column = require(plan, name, asker, error);
+  if (column == NULL) return NULL;
+  /* Clients that each hold one class are a fair thing to ask for. */
+  if (column->about.use != COLUMN_CLIENT || use == COLUMN_LABEL) column->about.use = use;
+  return column;
+}
+
+/* Takes the longest name that the text starts with and that ends at a comma or at the end. Names
+   may hold commas themselves. */
+static TableColumn *take_name(Plan *plan, char **text, const char *flag, Error *error) {
+  char *start = *text + strspn(*text, " "), *end = start + strlen(start);
+  size_t index = NO_COLUMN;
+  /* Past this, a name is taken to end at its first comma, so that long lists stay quick. */
+  enum { LONGEST_NAME_WITH_COMMA = 200 };
+  char *first_end = start + strcspn(start, ",");
+  if (end - first_end > LONGEST_NAME_WITH_COMMA) end = first_end + LONGEST_NAME_WITH_COMMA;
+  for (; index == NO_COLUMN; end--) {
+    char held = *end;
+    if (held != ',' && held != '\0') continue;
+    *end = '\0';
+    if (end == first_end ? !header_require(plan->header, start, flag, &index, error)
+                         : !header_find(plan->header, start, &index, error))
+      return NULL;
+    *end = held;
+    *text = end + (held == ',');
+  }
+  return &plan->table->columns[index];
+}
+
+typedef bool Marker(TableColumn *column, Error *error);
+
+static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
+  for (size_t i = 0; i < lists.count; i++) {
+    char *list =
+        arena_copy_text(&plan->header->scratch, lists.items[i], strlen(lists.items[i]), error);
+    if (list == NULL) return false;
+    while (list[strspn(list, " ")] != '\0') {
+      TableColumn *column = take_name(plan, &list, flag, error);
+      if (column == NULL || !mark(column, error)) return false;
+    }
+  }
+  return true;
+}
+
+static bool mark_feature(TableColumn *column, Error *error) {
+  if (column->about.use == COLUMN_LABEL)
+    return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so it cannot be among --features",
+                column->about.name);
+  column->about.use = COLUMN_NUMBER;
+  column->chosen = true;
+  return true;
+}
+
+static bool mark_categorical(TableColumn *column, Error *error) {
+  column->categorical = true;
+  return column->about.use == COLUMN_LABEL || column->about.use == COLUMN_CLIENT ||
+         mark_feature(column, error);
+}
+
+static bool mark_dropped(TableColumn *column, Error *error) {
+  if (column->about.use == COLUMN_LABEL)
+    return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so --drop cannot leave it out",
+                column->about.name);
+  if (column->about.use != COLUMN_CLIENT) column->about.use = COLUMN_LEFT_OUT;
+  column->about.reason = "--drop";
+  return true;
+}
+
+static bool plan_by_flags(Plan *plan, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  if (options->text != NULL)
+    return (table->text = claim(plan, options->text, "--text", COLUMN_TEXT, error)) != NULL;
+  if (options->label != NULL) {
+    table->label = claim(plan, options->label, "--label", COLUMN_LABEL, error);
+    if (table->label == NULL) return false;
+    table->label->categorical = plan->request->wants_classes && options->positive == NULL;
+  } else if (plan->request->purpose != FOR_SURVEY) {
+    error_set(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+    return fail_hint(error, "the columns are %s",
+                     list_names(plan->header->names.texts.items, table->column_count).text);
+  }
+  for (size_t i = 0; i < table->column_count && options->features.count == 0; i++)
+    if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
+  if (!mark_each(plan, options->features, "--features", mark_feature, error) ||
+      !mark_each(plan, options->categorical, "--categorical", mark_categorical, error) ||
+      !mark_each(plan, options->drop, "--drop", mark_dropped, error))
+    return false;
+  for (size_t i = 0; i < table->column_count; i++)
+    if (table->columns[i].about.use == COLUMN_NUMBER &&
+        !list_push(&table->stored, &table->columns[i], error))
+      return false;
+  return true;
+}
+
+static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
+  Table *table = plan->table;
+  for (size_t i = 0; i < dataset->column_count; i++) {
+    const Column *saved = &dataset->columns[i];
+    TableColumn *column = require(plan, saved->name, "the model", error);
+    if (column == NULL) return false;
+    column->about = *saved;
+    column->chosen = true;
+    column->categorical = saved->use == COLUMN_CATEGORY;
+    if (saved->use == COLUMN_TEXT)
+      table->text = column;
+    else if (!list_push(&table->stored, column, error))
+      return false;
+  }
+  if (table->text != NULL || plan->request->purpose == FOR_PREDICTION) return true;
+  table->label = claim(plan, dataset->label_name, "the model's label", COLUMN_LABEL, error);
+  if (table->label == NULL) return false;
+  table->label->categorical = dataset->task == TASK_CLASSIFICATION && dataset->positive == NULL;
+  return true;
+}
+
+static bool plan_analysis(Plan *plan, Error *error) {
+  const Observations *asked = plan->request->observations;
+  return (asked->column == NULL || (plan->table->observed = claim(plan, asked->column, "--column",
+                                                                  COLUMN_TEXT, error)) != NULL) &&
+         (asked->group_by == NULL ||
+          (plan->table->group = claim(plan, asked->group_by, "--group-by", COLUMN_TEXT, error)) !=
+              NULL);
+}
+
+/* COLUMN OPERATOR VALUE. A name may hold an operator, so each is tried as the end of the name. */
+static bool add_filter(Plan *plan, const char *typed, Error *error) {
+  char *name = arena_copy_text(&plan->header->scratch, typed, strlen(typed), error);
+  if (name == NULL) return false;
+  size_t index = NO_COLUMN, length = 0, shortest = strcspn(typed, "!=<>");
+  if (typed[shortest] == '\0') {
+    error_set(error, HANSA_USAGE_ERROR, "--where '%s' compares nothing", typed);
+    return fail_hint(error, "write it in quotes, as in --where 'age>=18' or --where 'site!=B'");
+  }
+  for (size_t end = shortest; index == NO_COLUMN && typed[end] != '\0';
+       end += 1 + strcspn(typed + end + 1, "!=<>")) {
+    name[length = end] = '\0';
+    if (!header_find(plan->header, name, &index, error)) return false;
+    name[end] = typed[end];
+  }
+  name[index != NO_COLUMN ? length : shortest] = '\0';
+  Filter filter = {.column = require(plan, name, "--where", error), .typed = typed};
+  if (filter.column == NULL) return false;
+  filter.column->filtered = true;
+  return condition_parse("--where", typed + length, &filter.condition, error) &&
+         list_push(&plan->table->filters, filter, error);
+}
+
+static bool plan_clients(Plan *plan, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  if (plan->request->purpose == FOR_PREDICTION) return true;
+  if (options->client_columns.count == 0 && options->paths.count > 1)
+    return list_push(&table->clients, NULL, error);
+  for (size_t i = 0; i < options->client_columns.count; i++) {
+    const char *name = options->client_columns.items[i];
+    bool is_file = strcmp(name, "@file") == 0;
+    size_t index = 0;
+    if (!is_file && plan->request->purpose == FOR_EVALUATION &&
+        !header_find(plan->header, name, &index, error))
+      return false;
+    if (index == NO_COLUMN) { /* a model can be scored on rows of no client */
+      table->clients.count = 0;
+      break;
+    }
+    TableColumn *column =
+        is_file ? NULL : claim(plan, name, "--client-column", COLUMN_CLIENT, error);
+    if ((!is_file && column == NULL) || !list_push(&table->clients, column, error)) return false;
+  }
+  return true;
+}
+
+static bool mark_withheld(TableColumn *column, Error *error) {
+  (void)error;
+  return column->withheld = true;
+}
+
+static bool mark_offered(TableColumn *column, Error *error) {
+  (void)error;
+  column->withheld = false;
+  return true;
+}
+
+static bool is_asked_for(const Table *table, const TableColumn *column, size_t own_filters) {
+  bool asked = column == table->label || column == table->observed || column == table->group ||
+               column == table->text;
+  for (size_t i = 0; i < table->stored.count; i++) asked |= table->stored.items[i] == column;
+  for (size_t i = own_filters; i < table->filters.count; i++)
+    asked |= table->filters.items[i].column == column;
+  return asked;
+}
+
+static bool check_withheld(Plan *plan, const SiteOptions *site, Error *error) {
+  Table *table = plan->table;
+  for (size_t i = 0; i < table->column_count; i++)
+    table->columns[i].withheld = site->offered.count > 0;
+  TableColumn *label = site->label != NULL ? require(plan, site->label, "--label", error) : NULL;
+  if ((site->label != NULL && (label == NULL || !mark_offered(label, error))) ||
+      !mark_each(plan, site->offered, "--features", mark_offered, error) ||
+      !mark_each(plan, site->withheld, "--drop", mark_withheld, error))
+    return false;
+  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++)
+    if (column->withheld && is_asked_for(table, column, site->filter_count))
+      return fail(error, HANSA_DATA_ERROR, "the site withholds the column '%s'",
+                  column->about.name);
+  return true;
+}
+
+static bool plan_all(Plan *plan, const Dataset *dataset, Error *error) {
+  const Request *request = plan->request;
+  const DataOptions *options = request->options;
+  for (size_t i = 0; i < options->where.count; i++)
+    if (!add_filter(plan, options->where.items[i], error)) return false;
+  return plan_clients(plan, error) &&
+         (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
+          : request->has_schema            ? plan_by_schema(plan, dataset, error)
+                                           : plan_by_flags(plan, error)) &&
+         (options->site == NULL || check_withheld(plan, options->site, error));
+}
+
+bool table_plan(const Request *request, const Dataset *dataset, const TableFile *file,
+                Header *header, Table *table, Error *error) {
+  const DataOptions *options = request->options;
+  Arena *arena = header->names.arena;
+  table->columns = arena_allocate(arena, file->column_count, sizeof *table->columns, error);
+  if (table->columns == NULL) return false;
+  table->column_count = file->column_count;
+  for (size_t i = 0; i < table->column_count; i++)
+    table->columns[i] = (TableColumn){.about = {.name = header->names.texts.items[i],
+                                                .use = COLUMN_LEFT_OUT,
+                                                .reason = "not asked for"},
+                                      .unnamed = *file->names[i] == '\0',
+                                      .words.arena = arena};
+  if (plan_all(&(Plan){request, header, table}, dataset, error)) return true;
+  if (options->site != NULL) error->name = COLUMN_ERROR;
+  return false;
+}

@@ -1,0 +1,11 @@
+/* How sites come to one description of their data: the same columns, categories and scaling. */
+#ifndef HANSA_JOBS_AGREEMENT_H
+#define HANSA_JOBS_AGREEMENT_H
+
+#include "jobs/execution.h"
+
+/* Gives a data set whose clients are the sites, and which has no rows. It may add to the options,
+ * which are the job's, what the sites must then be told. */
+Dataset *agreement_reach(Job *job, Options *options, Execution *execution, Error *error);
+
+#endif

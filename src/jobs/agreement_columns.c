@@ -1,0 +1,119 @@
+#include "jobs/agreement_columns.h"
+
+#include <strings.h>
+
+#include "jobs/outline.h"
+
+static json_object *columns_of(const Outlines *outlines, size_t site) {
+  return json_object_object_get(outlines->outlines[site], "columns");
+}
+
+/* NULL if the site lacks it. The place is where it is most likely to be. */
+static const char *kind_at(const Outlines *outlines, size_t site, const char *name, size_t place) {
+  json_object *columns = columns_of(outlines, site);
+  for (size_t i = 0, count = json_count(columns); i < count; i++) {
+    json_object *entry = json_item(columns, (place + i) % count);
+    if (strcasecmp(json_member_text(entry, "name"), name) == 0)
+      return json_member_text(entry, "kind");
+  }
+  return NULL;
+}
+
+static const char *label_of(const Outlines *outlines, size_t site) {
+  return outlines->sites[site]->link.label;
+}
+
+/* Blames whichever side has fewer sites. */
+static bool check_everywhere(const Outlines *outlines, size_t holder, const char *name,
+                             size_t place, Error *error) {
+  size_t lacking = 0, first = 0;
+  for (size_t site = outlines->count; site-- > 0;)
+    if (kind_at(outlines, site, name, place) == NULL) lacking++, first = site;
+  if (lacking == 0) return true;
+  if (2 * lacking > outlines->count)
+    error_set(error, HANSA_DATA_ERROR, "%s has a column '%s', which most sites lack",
+              label_of(outlines, holder), name);
+  else
+    error_set(error, HANSA_DATA_ERROR, "%s lacks the column '%s', which other sites have",
+              label_of(outlines, first), name);
+  return fail_hint(error,
+                   "rename it at that site, or name the columns that all have with --features");
+}
+
+static bool check_same(const Outlines *outlines, const char *key, Error *error) {
+  json_object *first = json_object_object_get(outlines->outlines[0], key);
+  for (size_t site = 1; site < outlines->count; site++) {
+    json_object *own = json_object_object_get(outlines->outlines[site], key);
+    if (strcasecmp(json_object_to_json_string(first), json_object_to_json_string(own)) == 0)
+      continue;
+    error_set(error, HANSA_DATA_ERROR, "the %s is %s at %s, but %s at %s", key,
+              json_object_to_json_string(own), label_of(outlines, site),
+              json_object_to_json_string(first), label_of(outlines, 0));
+    return fail_hint(error, "start the sites with the same data flags");
+  }
+  return true;
+}
+
+/* A column that one site would leave out is left out, unless it is only empty there. */
+static bool combine_kinds(const Outlines *outlines, size_t place, Column *column, Error *error) {
+  size_t none = outlines->count, numbers = none, words = none;
+  for (size_t site = 0; site < outlines->count; site++) {
+    const char *kind = kind_at(outlines, site, column->name, place);
+    if (strcmp(kind, KIND_NUMBER) == 0)
+      numbers = site;
+    else if (strcmp(kind, KIND_CATEGORY) == 0)
+      words = site;
+    else if (strcmp(kind, KIND_EMPTY) != 0)
+      column->reason = kind;
+  }
+  if (numbers == none && words == none && column->reason == NULL) column->reason = KIND_EMPTY;
+  column->use = column->reason != NULL ? COLUMN_LEFT_OUT
+                : words != none        ? COLUMN_CATEGORY
+                                       : COLUMN_NUMBER;
+  if (column->reason != NULL || numbers == none || words == none) return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' holds words at %s, but numbers at %s", column->name,
+            label_of(outlines, words), label_of(outlines, numbers));
+  return fail_hint(error, "correct it there, or use --categorical or --drop");
+}
+
+static bool combine_columns(const Outlines *outlines, Job *job, Dataset *dataset, Error *error) {
+  json_object *listed = columns_of(outlines, 0);
+  Column *columns = arena_allocate(&dataset->arena, json_count(listed), sizeof *columns, error);
+  if ((dataset->columns = columns) == NULL) return false;
+  for (size_t i = 0; i < json_count(listed); i++) {
+    Column column = {json_member_text(json_item(listed, i), "name"), .scale = 1};
+    if (!combine_kinds(outlines, i, &column, error)) return false;
+    if (column.use != COLUMN_LEFT_OUT)
+      columns[dataset->column_count++] = column;
+    else
+      job_say(job, HANSA_EVENT_WARNING,
+              "the column '%s' is left out (%s); --features or --categorical brings it in",
+              column.name, column.reason);
+  }
+  return dataset->column_count > 0 ||
+         fail(error, HANSA_DATA_ERROR, "no column is left to predict the label from");
+}
+
+bool outlines_combine(const Outlines *outlines, Job *job, Dataset *dataset, Error *error) {
+  static const char *const shared[] = {"example", "label", "positive"};
+  for (size_t i = 0; i < COUNT_OF(shared); i++)
+    if (!check_same(outlines, shared[i], error)) return false;
+  json_object *first = outlines->outlines[0], *example = json_object_object_get(first, "example");
+  dataset->format = json_member_text(first, "format");
+  dataset->label_name = json_object_get_string(json_object_object_get(first, "label"));
+  dataset->positive = json_object_get_string(json_object_object_get(first, "positive"));
+  if (dataset->label_name == NULL)
+    return fail(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+  dataset->example =
+      (Shape){DTYPE_FLOAT32, .rank = (int)fmin((double)json_count(example), MAX_RANK)};
+  for (int axis = 0; axis < dataset->example.rank; axis++)
+    dataset->example.dims[axis] = json_object_get_int64(json_item(example, (size_t)axis));
+  if (dataset->example.rank > 0 || option_given(job->options, OPTION_SCHEMA)) return true;
+  for (size_t site = 0; site < outlines->count; site++)
+    for (size_t i = 0; i < json_count(columns_of(outlines, site)); i++)
+      if (!check_everywhere(outlines, site,
+                            json_member_text(json_item(columns_of(outlines, site), i), "name"), i,
+                            error))
+        return false;
+  return combine_columns(outlines, job, dataset, error);
+}

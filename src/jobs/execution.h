@@ -1,0 +1,39 @@
+/* Where a job runs: the executors that its options ask for. */
+#ifndef HANSA_JOBS_EXECUTION_H
+#define HANSA_JOBS_EXECUTION_H
+
+#include "jobs/job.h"
+#include "runtime/context.h"
+#include "service/credentials.h"
+#include "service/sites.h"
+
+/* It must not move. */
+typedef struct {
+  Engine *engine;
+  Context context;
+  Sizes *sizes; /* or NULL */
+  HansaTraceProvider trace;
+  Activity outer;
+  Credentials credentials;
+  Fleet *fleet; /* or NULL */
+  Sites sites;  /* has a count of 0 unless the workers hold the data */
+} Execution;
+
+/* Sets the thread's activity until it is closed, which it must be even if this fails. */
+bool execution_open(Execution *execution, Job *job, Error *error);
+/* Comes before the first call, and reaches any workers or ranks. They must be sites if `at_sites`.
+ */
+bool execution_connect(Execution *execution, Job *job, bool at_sites, Error *error);
+
+static inline bool execution_has_sites(const Execution *execution) {
+  return execution->sites.count > 0;
+}
+
+/* Gives `ok`, unless the trace cannot be written. */
+bool execution_close(Execution *execution, bool ok, Error *error);
+
+/* Each takes the argument, also on failure; NULL gives NULL. The second runs in this process. */
+Value *execution_call(Execution *execution, Value *computation, Value *argument, Error *error);
+Value *execution_call_here(Execution *execution, Value *computation, Value *argument, Error *error);
+
+#endif

@@ -1,0 +1,81 @@
+#include "jobs/inputs.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "jobs/digest.h"
+#include "jobs/model_file.h"
+#include "jobs/parts.h"
+#include "jobs/record.h"
+
+static bool digest_model(const Inputs *inputs, Digest *digest, Error *error) {
+  Arena arena = {0};
+  const Type *type = inputs->learner->model;
+  const NamedTensor *tensors = tensors_of(inputs->model, type, &arena, error);
+  if (tensors != NULL) *digest = digest_tensors(tensors, type->leaf_count);
+  arena_destroy(&arena);
+  return tensors != NULL;
+}
+
+static bool digest_programs(const Inputs *inputs, Digest *digest, Error *error) {
+  const Workbench *bench = &inputs->learner->bench;
+  *digest = workspace_digest_files(bench->workspace);
+  return !parts_are_attached(inputs->options) ||
+         digest_node(bench->builder.types, learner_lambda(inputs->learner, LEARNER_NEXT), digest,
+                     error);
+}
+
+static bool refuse(const char *what, const char *name, Error *error) {
+  error_set(error, HANSA_DATA_ERROR, "--resume needs the run's own inputs, and %s '%s' has changed",
+            what, name);
+  return fail_hint(error, "restore it, or start a new run from this one's model with --init");
+}
+
+static bool same_member(const json_object *first, const json_object *second, const char *key) {
+  return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
+}
+
+static bool check_same(const Inputs *inputs, const json_object *record, const json_object *previous,
+                       Error *error) {
+  const Options *options = inputs->options;
+  const json_object *now = json_object_object_get(record, "digests");
+  const json_object *before = json_object_object_get(previous, "digests");
+  if (!same_member(now, before, "data"))
+    return inputs->dataset->is_remote
+               ? refuse("the data or the list of sites at", option_text(options, OPTION_WORKERS),
+                        error)
+               : refuse(option_given(options, OPTION_TEST) ? "--test or the data" : "the data",
+                        option_text(options, OPTION_DATA), error);
+  if (!same_member(now, before, "programs"))
+    return refuse("the code behind --model, --algorithm or another part of",
+                  option_text(options, OPTION_OUT), error);
+  OptionId source = option_given(options, OPTION_INIT) ? OPTION_INIT : OPTION_MODEL;
+  if (!same_member(now, before, "init"))
+    return refuse("the first weights, from", option_text(options, source), error);
+  if (!option_given(options, OPTION_COHORTS)) return true;
+  /* The file may have grown, to give more rounds. */
+  size_t rounds = json_object_get_uint64(record_option(previous, OPTION_ROUNDS));
+  return (rounds <= cohorts_round_count(inputs->cohorts) &&
+          strcmp(digest_cohorts(inputs->cohorts, rounds).text,
+                 json_member_text(before, "cohorts")) == 0) ||
+         refuse("--cohorts", option_text(options, OPTION_COHORTS), error);
+}
+
+bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
+                   Error *error) {
+  const Options *options = inputs->options;
+  json_object *digests = json_attach(record, "digests", json_object_new_object(), error);
+  Digest digest = digest_dataset(inputs->dataset);
+  bool ok = json_attach_text(digests, "data", digest.text, error) &&
+            digest_programs(inputs, &digest, error) &&
+            json_attach_text(digests, "programs", digest.text, error);
+  if (ok && (option_given(options, OPTION_INIT) ||
+             file_has_suffix(option_text(options, OPTION_MODEL), ".onnx")))
+    ok = digest_model(inputs, &digest, error) &&
+         json_attach_text(digests, "init", digest.text, error);
+  if (ok && option_given(options, OPTION_COHORTS)) {
+    digest = digest_cohorts(inputs->cohorts, option_integer(options, OPTION_ROUNDS));
+    ok = json_attach_text(digests, "cohorts", digest.text, error);
+  }
+  return ok && (previous == NULL || check_same(inputs, record, previous, error));
+}

@@ -1,0 +1,22 @@
+/* Fingerprints of what a run reads from files, so that it is resumed only with the same. */
+#ifndef HANSA_JOBS_INPUTS_H
+#define HANSA_JOBS_INPUTS_H
+
+#include "data/cohort.h"
+#include "formats/json.h"
+#include "jobs/learner.h"
+
+typedef struct {
+  const Options *options;
+  const Dataset *dataset;
+  Cohorts *cohorts;
+  const Learner *learner;
+  Value *model; /* the first */
+} Inputs;
+
+/* Adds them to the record, and refuses any that differ from those in `previous`, unless it is NULL.
+ */
+bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
+                   Error *error);
+
+#endif

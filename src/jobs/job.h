@@ -1,0 +1,44 @@
+/* A command while it runs: its options, and who listens to it. */
+#ifndef HANSA_JOBS_JOB_H
+#define HANSA_JOBS_JOB_H
+
+#include <locale.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/text.h"
+#include "data/dataset.h"
+#include "formats/json.h"
+#include "jobs/options.h"
+#include "service/transport.h"
+#include "types/type.h"
+
+typedef struct {
+  const Options *options;
+  Types *types;
+  const atomic_bool *interrupted; /* stop at once, even inside a round */
+  HansaListener *listener;        /* may be NULL */
+  void *context;
+  locale_t listener_locale;
+  pthread_mutex_t speaking;     /* any thread may emit */
+  atomic_bool cancelled;        /* the listener has asked to stop */
+  const ClusterModule *cluster; /* under --mpi, where this is rank 0 */
+  int rank_count;
+} Job;
+
+void job_emit(Job *job, const HansaEvent *event);
+/* A result for people and, unless it is NULL, for programs. Empties the text. */
+bool job_result(Job *job, Text *text, json_object *object, Error *error);
+/* Writes the text to --output, or else gives it as a result. Empties it. */
+bool job_output(Job *job, Text *text, Error *error);
+/* Refuses an --output that is one of those files. */
+bool job_check_output(const Job *job, Names inputs, Error *error);
+/* A warning, for whoever takes a callback. */
+void job_warn(void *job, const char *message);
+/* An event that is only a sentence. */
+void job_say(Job *job, HansaEventKind kind, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* What the data flags ask for. */
+DataOptions job_data_options(Job *job, const Options *options);
+
+#endif

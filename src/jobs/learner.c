@@ -1,0 +1,295 @@
+#include "jobs/learner.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "formats/bundle_folder.h"
+#include "jobs/clients.h"
+#include "jobs/model_file.h"
+#include "jobs/parts.h"
+#include "ops/core.h"
+#include "ops/operator.h"
+#include "types/notation.h"
+
+enum {
+  DTYPES_STORABLE = DTYPES_ORDERED | DTYPES_BOOL,
+  DTYPES_METRIC = DTYPES_FLOAT | DTYPES_SIGNED
+};
+
+typedef struct {
+  Learner *learner;
+  const Dataset *dataset;
+  const Options *options;
+  Builder *builder;
+  Workspace *workspace;
+  const Node *start, *init;
+  const Term *functions;
+  const Type *key, *batches;
+} Tracer;
+
+static const Term *describe_privacy(Workspace *workspace, const PrivacySettings *privacy) {
+  const char *unit = privacy == NULL ? "" : privacy->unit == UNIT_CLIENT ? "client" : "example";
+  PrivacySettings given = privacy != NULL ? *privacy : (PrivacySettings){0};
+  const Term *items[] = {
+      term_text(workspace, unit, strlen(unit)), term_float(workspace, given.multiplier),
+      term_float(workspace, given.clip),        term_float(workspace, given.denominator),
+      term_float(workspace, given.rate),        term_integer(workspace, (int64_t)given.steps)};
+  return term_struct(workspace, items,
+                     (const char *[]){"unit", "multiplier", "clip", "denominator", "rate", "steps"},
+                     COUNT_OF(items));
+}
+
+static const Term *describe_data(Workspace *workspace, const Dataset *dataset,
+                                 const Options *options, const PrivacySettings *privacy) {
+  const Term *sizes[MAX_RANK];
+  for (int axis = 0; axis < dataset->example.rank; axis++)
+    sizes[axis] = term_integer(workspace, dataset->example.dims[axis]);
+  const Term *items[] = {
+      term_list(workspace, sizes, (size_t)dataset->example.rank),
+      term_integer(workspace, (int64_t)dataset->class_count),
+      term_float(workspace, dataset->label_scale),
+      term_text(workspace, task_name(dataset->task), strlen(task_name(dataset->task))),
+      term_integer(workspace, (int64_t)dataset->client_count),
+      term_bool(workspace, option_flag(options, OPTION_FINE_TUNE)),
+      term_bool(workspace, option_flag(options, OPTION_SECURE_AGGREGATION)),
+      describe_privacy(workspace, privacy),
+      /* A site's budget would not cover its losses and counts. */
+      term_bool(workspace,
+                !dataset->is_remote || privacy == NULL || privacy->unit != UNIT_EXAMPLE)};
+  const char *names[] = {"example",   "classes", "label_scale", "task",          "clients",
+                         "fine_tune", "secure",  "privacy",     "reports_losses"};
+  return term_struct(workspace, items, names, COUNT_OF(items));
+}
+
+/* A second parameter with no name is left out. */
+static const Node *trace(Tracer *tracer, const char *name, Field first, Field second) {
+  if (builder_failed(tracer->builder)) return NULL;
+  const Term *term = term_field(tracer->workspace, tracer->functions, name);
+  return term_trace(tracer->workspace, term, (Field[]){first, second}, second.name != NULL ? 2 : 1);
+}
+
+/* Gives the type of the function's result. */
+static const Type *keep(Tracer *tracer, LearnerFunction function, const Node *lambda) {
+  Learner *learner = tracer->learner;
+  if (function <= LEARNER_SET_MODEL) learner->process.parts[function] = lambda;
+  learner->functions[function] = workbench_computation(&learner->bench, lambda);
+  return learner->functions[function] != NULL ? lambda->type->result : NULL;
+}
+
+static Field parameter(const char *name, const Type *type) {
+  return (Field){.name = name, .type = type};
+}
+
+static const Type *placed(Tracer *tracer, const Type *member, const Placement *placement) {
+  return type_federated(tracer->builder->types, member, placement, placement->all_equal,
+                        tracer->builder->error);
+}
+
+static bool refuse(Tracer *tracer, const char *rule, const Type *found, const char *sample) {
+  builder_fail(tracer->builder, "contract", "%s, but found %s", rule, type_label(found).text);
+  builder_hint(tracer->builder, "compare it with `hansa show %s`", sample);
+  return false;
+}
+
+static bool is_storable(const Type *type) {
+  return type_is_tensors(type, DTYPES_STORABLE) && type->known;
+}
+
+static bool are_metrics(const Type *type) {
+  if (type->kind == TYPE_TENSOR) return type->shape.rank == 0;
+  for (size_t i = 0; i < type->count; i++)
+    if (type->fields[i].name == NULL || !are_metrics(type->fields[i].type)) return false;
+  return true;
+}
+
+static bool outputs_fit(const Type *type, const Dataset *dataset) {
+  if (type->kind != TYPE_TENSOR || type->shape.dtype != DTYPE_FLOAT32) return false;
+  int rank = dataset->task == TASK_NEXT_CHARACTER ? 3 : 2;
+  return type->shape.rank == rank && type->shape.dims[0] == UNKNOWN &&
+         type->shape.dims[rank - 1] == (int64_t)output_count(dataset);
+}
+
+static bool trace_model(Tracer *tracer) {
+  Learner *learner = tracer->learner;
+  tracer->start = trace(tracer, "start", parameter("key", tracer->key), (Field){0});
+  if (tracer->start == NULL) return false;
+  learner->model = tracer->start->type->result;
+  if (!is_storable(learner->model))
+    return refuse(tracer, "a model's `init` must give numbers of fixed shapes", learner->model,
+                  "layers");
+  const Type *outputs = keep(tracer, LEARNER_OUTPUTS,
+                             trace(tracer, "outputs", parameter("model", learner->model),
+                                   parameter("x", tracer->batches->member->fields[0].type)));
+  if (outputs == NULL) return false;
+  if (!outputs_fit(outputs, tracer->dataset)) {
+    bool is_text = tracer->dataset->task == TASK_NEXT_CHARACTER;
+    char need[100];
+    snprintf(need, sizeof need, "a model must give a row of %zu float32 numbers for each %s",
+             output_count(tracer->dataset), is_text ? "place of a text" : "example");
+    return refuse(tracer, need, outputs, is_text ? "lstm" : "mlp");
+  }
+  const Type *tested = keep(
+      tracer, LEARNER_TEST,
+      trace(tracer, "test", parameter("model", placed(tracer, learner->model, &placement_server)),
+            parameter("data", placed(tracer, tracer->batches, &placement_clients))));
+  learner->test_metrics = tested != NULL ? tested->member : NULL;
+  return tested != NULL;
+}
+
+static bool trace_start(Tracer *tracer) {
+  Learner *learner = tracer->learner;
+  Field model = parameter("model", learner->model);
+  tracer->init = trace(tracer, "init", model, parameter("key", tracer->key));
+  learner->memory = keep(tracer, LEARNER_MEMORY, trace(tracer, "memory", model, (Field){0}));
+  if (learner->memory == NULL) return false;
+  const Type *state = learner->state = tracer->init->type->result;
+  learner->model_field = type_find_field(state, "model");
+  if (!is_storable(state) || learner->model_field == state->count ||
+      state->fields[learner->model_field].type != learner->model)
+    return refuse(tracer,
+                  "an algorithm's `init` must give a struct of numbers of fixed shapes, with the "
+                  "model that it was given as `model`",
+                  state, "fedavg");
+  return is_storable(learner->memory) ||
+         refuse(tracer, "an algorithm's `memory` must give numbers of fixed shapes",
+                learner->memory, "fedavg");
+}
+
+static bool check_carried(Tracer *tracer, const char *name, const Type *wanted, const Type *found) {
+  if (wanted == NULL || type_accepts(wanted, found)) return wanted != NULL;
+  builder_fail(tracer->builder, "contract",
+               "the `%s` that a round gives must have the type that it started with\n"
+               "  expected %s\n  found    %s",
+               name, type_label(wanted).text, type_label(found).text);
+  builder_hint(tracer->builder,
+               found->kind == TYPE_STRUCT && type_contains(found, TYPE_FEDERATED)
+                   ? "join its placed fields with federated_zip"
+                   : "keep the same fields, in the same order and with the same dtypes");
+  return false;
+}
+
+static bool trace_round(Tracer *tracer) {
+  Learner *learner = tracer->learner;
+  const Type *state = placed(tracer, learner->state, &placement_server);
+  const Type *client =
+      client_type(tracer->builder->types, tracer->batches, learner->memory, tracer->builder->error);
+  const Type *result =
+      keep(tracer, LEARNER_NEXT,
+           trace(tracer, "round", parameter("state", state),
+                 parameter("clients", placed(tracer, client, &placement_clients))));
+  if (result == NULL || !check_carried(tracer, "state", state, result->fields[ROUND_STATE].type))
+    return false;
+  if (learner->memory->leaf_count > 0 &&
+      !check_carried(tracer, "memory", placed(tracer, learner->memory, &placement_clients),
+                     result->fields[ROUND_MEMORY].type))
+    return false;
+  const Type *metrics = result->fields[ROUND_METRICS].type;
+  learner->metrics = metrics->member;
+  return (type_is_at(metrics, &placement_server) && metrics->member->kind == TYPE_STRUCT &&
+          type_is_tensors(metrics->member, DTYPES_METRIC) && are_metrics(metrics->member)) ||
+         refuse(tracer, "a round's `metrics` must be a struct of named numbers at the server",
+                metrics, "fedavg");
+}
+
+static bool trace_personal_test(Tracer *tracer) {
+  Learner *learner = tracer->learner;
+  if (!learner->is_personal || tracer->dataset->test.runs == NULL) return true;
+  const Field *round = learner_lambda(learner, LEARNER_NEXT)->type->parameter->fields;
+  const Type *client = type_pair(tracer->builder->types, round[1].type->member, tracer->batches,
+                                 tracer->builder->error);
+  return keep(tracer, LEARNER_PERSONAL_TEST,
+              trace(tracer, "personal_test", round[0],
+                    parameter("clients", placed(tracer, client, &placement_clients)))) != NULL;
+}
+
+/* Takes the value. NULL gives NULL. */
+static const Node *constant(Tracer *tracer, Value *value, const Type *type) {
+  const Node *node =
+      value != NULL ? workbench_constant(&tracer->learner->bench, value, type) : NULL;
+  value_release(value);
+  return node;
+}
+
+static const Node *seeded_key(Tracer *tracer, const char *purpose) {
+  return constant(tracer, key_value(key_for(tracer->options, purpose), tracer->builder->error),
+                  tracer->key);
+}
+
+/* Starts from the weights that --init names, or else from those that the seed gives. */
+static const Node *build_initialize(Tracer *tracer) {
+  Builder *builder = tracer->builder;
+  const Type *type = tracer->learner->model;
+  const char *path = option_text(tracer->options, OPTION_INIT);
+  Scope scope;
+  scope_open(builder, &scope, NULL, NULL);
+  const Node *model = path != NULL
+                          ? constant(tracer, model_read(path, type, builder->error), type)
+                          : build_call(builder, tracer->start, seeded_key(tracer, "model"));
+  const Node *state =
+      build_call(builder, tracer->init, build_tuple(builder, model, seeded_key(tracer, "server")));
+  return scope_close(builder, &scope,
+                     build_intrinsic(builder, &op_federated_value_at_server, &state));
+}
+
+static bool complete_process(Tracer *tracer) {
+  Learner *learner = tracer->learner;
+  Field state = parameter("state", learner->state);
+  keep(tracer, LEARNER_INITIALIZE, build_initialize(tracer));
+  keep(tracer, LEARNER_GET_MODEL, trace(tracer, "get_model", state, (Field){0}));
+  keep(tracer, LEARNER_SET_MODEL,
+       trace(tracer, "set_model", state, parameter("model", learner->model)));
+  learner->process.kind = &learning_process;
+  return bundle_check(tracer->builder, &learner->process);
+}
+
+static bool trace_all(Learner *learner, const Options *options, const Dataset *dataset,
+                      const PrivacySettings *privacy, bool plain) {
+  Builder *builder = &learner->bench.builder;
+  Workspace *workspace = learner->bench.workspace;
+  Tracer tracer = {.learner = learner,
+                   .dataset = dataset,
+                   .options = options,
+                   .builder = builder,
+                   .workspace = workspace,
+                   .key = key_type(builder->types, builder->error),
+                   .batches = batches_type(builder->types, dataset, builder->error)};
+  const Term *arguments[] = {parts_load(&learner->bench, options, plain),
+                             describe_data(workspace, dataset, options, privacy)};
+  const Term *trainer = module_from_library(workspace, "trainer");
+  if (!workspace_check_overrides(workspace)) return false;
+  tracer.functions = term_call(workspace, term_field(workspace, trainer, "functions"), arguments,
+                               NULL, COUNT_OF(arguments));
+  learner->is_personal =
+      !plain && (option_flag(options, OPTION_FINE_TUNE) ||
+                 term_has_field(term_field(workspace, arguments[0], "algorithm"), "personal"));
+  return trace_model(&tracer) && trace_start(&tracer) && trace_round(&tracer) &&
+         trace_personal_test(&tracer) && complete_process(&tracer);
+}
+
+Learner *learner_create(Types *types, const Options *options, const Dataset *dataset,
+                        const PrivacySettings *privacy, bool plain, Error *error) {
+  Learner *learner = memory_allocate(1, sizeof *learner, error);
+  if (learner == NULL) return NULL;
+  if (parts_open(&learner->bench, types, options, dataset->task == TASK_REGRESSION, plain, error) &&
+      trace_all(learner, options, dataset, privacy, plain))
+    return learner;
+  learner_destroy(learner);
+  return NULL;
+}
+
+void learner_destroy(Learner *learner) {
+  if (learner == NULL) return;
+  for (size_t i = 0; i < LEARNER_FUNCTION_COUNT; i++) value_release(learner->functions[i]);
+  workbench_close(&learner->bench);
+  memory_free(learner);
+}
+
+bool learner_save(Learner *learner, const char *folder, Error *error) {
+  Types *types = learner->bench.builder.types;
+  char *path = file_join(folder, "test.pb", error);
+  bool ok = path != NULL && bundle_save(types, &learner->process, folder, error) &&
+            protobuf_write_file(path, types, learner_lambda(learner, LEARNER_TEST), error);
+  memory_free(path);
+  return ok;
+}

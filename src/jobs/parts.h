@@ -1,0 +1,23 @@
+/* The modules that the options choose, and the settings that they change. */
+#ifndef HANSA_JOBS_PARTS_H
+#define HANSA_JOBS_PARTS_H
+
+#include "jobs/workbench.h"
+
+/* Refuses an unknown name or a missing file, which is worth knowing before the data is loaded. */
+bool parts_check(const Options *options, Error *error);
+/* Whether a host lends any, which then have no text. */
+bool parts_are_attached(const Options *options);
+/* The algorithm's setting `clusters`, or 0 if it has none and so learns from labels. */
+bool parts_count_clusters(Types *types, const Options *options, uint32_t *count, Error *error);
+
+/* Opens a workbench with the options' settings. With `plain`, whatever the options say of the
+ * algorithm, the server and the aggregator is passed over, which leaves the clients' own training.
+ */
+bool parts_open(Workbench *bench, Types *types, const Options *options, bool regression, bool plain,
+                Error *error);
+/* A struct of modules: model, algorithm, client_optimizer, server_optimizer, and as `aggregator` a
+ * list of them. */
+const Term *parts_load(Workbench *bench, const Options *options, bool plain);
+
+#endif

@@ -1,0 +1,385 @@
+#include "jobs/protection.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "types/notation.h"
+
+enum { DEFAULT_STEPS = 10 };
+#define DEFAULT_EXAMPLE_RATE 0.1
+
+static bool is_tree(const Protection *protection) {
+  return option_is(protection->options, OPTION_SAMPLING, "tree");
+}
+static bool is_fixed(const Protection *protection) {
+  return option_is(protection->options, OPTION_SAMPLING, "fixed");
+}
+
+static bool refuse_pairing(OptionId id, const char *with, Error *error) {
+  error_set(error, HANSA_USAGE_ERROR, "--%s has no accounting together with %s",
+            option_info(id)->name, with);
+  return fail_hint(error, "leave it out; docs/privacy.md lists what goes together");
+}
+
+static bool check_places(const Options *options, Error *error) {
+  static const OptionId sampling[] = {OPTION_SAMPLING, OPTION_SAMPLING_RATE,
+                                      OPTION_CLIENTS_PER_ROUND};
+  if (option_is(options, OPTION_PRIVACY_UNIT, "example")) {
+    bool is_spread = option_given(options, OPTION_WORKERS) || option_flag(options, OPTION_MPI);
+    return !is_spread || !option_given(options, OPTION_NOISE_SEED) ||
+           fail(error, HANSA_USAGE_ERROR,
+                "workers draw their own noise, which --noise-seed cannot reach");
+  }
+  for (size_t i = 0; i < COUNT_OF(sampling) && !option_given(options, OPTION_DATA); i++)
+    if (option_given(options, sampling[i]))
+      return refuse_pairing(sampling[i], "privacy for sites, whose cohort depends on who answers",
+                            error);
+  return true;
+}
+
+bool protection_check_options(const Options *options, Error *error) {
+  static const OptionId dependent[] = {OPTION_DELTA,      OPTION_PRIVACY_UNIT,
+                                       OPTION_SAMPLING,   OPTION_SAMPLING_RATE,
+                                       OPTION_NOISE_SEED, OPTION_ACCOUNTANT};
+  if (!protection_is_asked(options)) {
+    for (size_t i = 0; i < COUNT_OF(dependent); i++)
+      if (!options_check_needs(options, dependent[i], OPTION_EPSILON, error)) return false;
+    return true;
+  }
+  if (option_given(options, OPTION_CLIP) && option_number(options, OPTION_CLIP) < 1e-20)
+    return fail(error, HANSA_USAGE_ERROR, "--clip must be above 0");
+  if (option_given(options, OPTION_SAMPLING_RATE) &&
+      option_number(options, OPTION_SAMPLING_RATE) == 0)
+    return fail(error, HANSA_USAGE_ERROR, "--sampling-rate must be above 0");
+  if (!check_places(options, error)) return false;
+  if (option_flag(options, OPTION_BASELINES))
+    return refuse_pairing(OPTION_BASELINES, "privacy", error);
+  if (option_is(options, OPTION_PRIVACY_UNIT, "client"))
+    return (!option_given(options, OPTION_COHORTS) ||
+            refuse_pairing(OPTION_COHORTS, "privacy for clients, who are drawn in secret",
+                           error)) &&
+           options_check_apart(options, OPTION_SAMPLING_RATE, OPTION_CLIENTS_PER_ROUND, error);
+  if (!option_is(options, OPTION_SAMPLING, "poisson"))
+    return refuse_pairing(OPTION_SAMPLING, "privacy for examples, whose batches are Poisson",
+                          error);
+  if (option_given(options, OPTION_STRAGGLER_RATE))
+    return refuse_pairing(OPTION_STRAGGLER_RATE, "privacy for examples", error);
+  return !option_given(options, OPTION_EPOCHS) ||
+         refuse_pairing(OPTION_EPOCHS,
+                        "privacy for examples, which needs a fixed number of --steps", error);
+}
+
+/* ---- Charges ---- */
+
+static double client_rate(const Protection *protection) {
+  return is_tree(protection) ? 1
+                             : protection->settings.denominator / (double)protection->client_count;
+}
+
+/* Sums over one cohort are one Gaussian mechanism. With none at all, nothing is spent. */
+static double joint_multiplier(const Protection *protection, double scale) {
+  double precision = 0;
+  for (size_t i = 0; i < protection->mechanisms.count; i++)
+    precision += pow(scale * protection->mechanisms.items[i].deviation, -2);
+  return fmin(1 / sqrt(precision), 1e12);
+}
+
+static size_t next_tree_steps(const Protection *protection, size_t rounds_left) {
+  size_t most = protection->client_count / protection->cohort_size;
+  assert(most > 0);
+  return rounds_left < most ? rounds_left : most;
+}
+
+/* What that many rounds cost from a fresh start, if the noise is `scale` times the traced one. */
+static bool add_rounds(const Protection *protection, double scale, size_t rounds, Charges *charges,
+                       Error *error) {
+  bool ok = true;
+  if (protection->settings.unit == UNIT_EXAMPLE) {
+    for (size_t i = 0; ok && i < protection->mechanisms.count; i++) {
+      const Mechanism *each = &protection->mechanisms.items[i];
+      ok = charges_add(
+          charges,
+          (Charge){scale * each->deviation, each->rate, false, each->count * (double)rounds},
+          error);
+    }
+    return ok;
+  }
+  double multiplier = joint_multiplier(protection, scale);
+  /* Replacing one client can move a sum twice as far as adding one. */
+  if (!is_tree(protection))
+    return charges_add(charges,
+                       (Charge){is_fixed(protection) ? multiplier / 2 : multiplier,
+                                client_rate(protection), is_fixed(protection), (double)rounds},
+                       error);
+  size_t steps = next_tree_steps(protection, SIZE_MAX), tree_count = rounds / steps;
+  Charge whole = charge_of_tree(multiplier, steps);
+  whole.count *= (double)tree_count;
+  return charges_add(charges, whole, error) &&
+         charges_add(charges, charge_of_tree(multiplier, rounds % steps), error);
+}
+
+static bool add_whole_run(void *state, double multiplier, Charges *charges, Error *error) {
+  const Protection *protection = state;
+  return add_rounds(protection, multiplier / protection->traced_multiplier, protection->round_count,
+                    charges, error);
+}
+
+/* ---- Compiling ---- */
+
+static void choose_settings(Protection *protection, const Options *options,
+                            const Dataset *dataset) {
+  size_t client_count = dataset->client_count;
+  double asked = option_number(options, OPTION_SAMPLING_RATE), count = (double)client_count;
+  PrivacySettings *settings = &protection->settings;
+  *protection = (Protection){options, .client_count = client_count,
+                             .round_count = option_integer(options, OPTION_ROUNDS),
+                             .is_public = dataset->is_public, .at_sites = dataset->is_remote};
+  *settings = (PrivacySettings){
+      option_is(options, OPTION_PRIVACY_UNIT, "client") ? UNIT_CLIENT : UNIT_EXAMPLE,
+      option_number(options, OPTION_NOISE_MULTIPLIER),
+      option_given(options, OPTION_CLIP) ? option_number(options, OPTION_CLIP) : 1,
+      .rate = asked > 0 ? asked : DEFAULT_EXAMPLE_RATE,
+      .steps = option_given(options, OPTION_STEPS) ? option_integer(options, OPTION_STEPS)
+                                                   : DEFAULT_STEPS};
+  double expected = dataset->is_remote ? count
+                    : asked > 0        ? asked * count
+                                : fmin(option_number(options, OPTION_CLIENTS_PER_ROUND), count);
+  protection->cohort_size = (size_t)fmax(rint(expected), 1);
+  settings->denominator = settings->unit == UNIT_EXAMPLE ? option_number(options, OPTION_BATCH_SIZE)
+                          : is_tree(protection) || is_fixed(protection)
+                              ? (double)protection->cohort_size
+                              : expected;
+}
+
+static bool check_memory(const Protection *protection, const Learner *learner, Error *error) {
+  if (protection->settings.unit == UNIT_EXAMPLE || client_rate(protection) == 1 ||
+      learner->memory->leaf_count == 0)
+    return true;
+  error_set(error, HANSA_PROGRAM_ERROR,
+            "clients remember %s between rounds, which can show who was drawn, so sampling cannot "
+            "be counted on",
+            type_label(learner->memory).text);
+  return fail_hint(
+      error,
+      "use parts with no client memory, or --sampling tree, or draw every client each round");
+}
+
+static Learner *compile_checked(Protection *protection, Job *job, const Dataset *dataset,
+                                Error *error) {
+  Learner *learner =
+      learner_create(job->types, job->options, dataset, &protection->settings, false, error);
+  protection->mechanisms.count = 0;
+  protection->traced_multiplier = protection->settings.multiplier;
+  if (learner != NULL &&
+      mechanism_check(&learner->bench.builder, learner_lambda(learner, LEARNER_NEXT),
+                      protection->settings.unit, ROUND_METRICS, &protection->mechanisms) &&
+      check_memory(protection, learner, error))
+    return learner;
+  learner_destroy(learner);
+  return NULL;
+}
+
+Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
+                            const json_object *previous, Error *error) {
+  const Options *options = job->options;
+  choose_settings(protection, options, dataset);
+  protection->rows_go_by_position =
+      dataset->is_dealt ||
+      (protection->settings.unit == UNIT_EXAMPLE && dataset->test.runs != NULL);
+  double *multiplier = &protection->settings.multiplier;
+  if (previous != NULL) {
+    *multiplier = json_object_get_double(
+        json_object_object_get(json_object_object_get(previous, "privacy"), "noise_multiplier"));
+  } else if (option_given(options, OPTION_EPSILON) &&
+             !option_given(options, OPTION_NOISE_MULTIPLIER)) {
+    /* A first compilation shows how many sums the algorithm makes. */
+    *multiplier = 1;
+    Learner *trial = compile_checked(protection, job, dataset, error);
+    if (trial == NULL) return NULL;
+    learner_destroy(trial);
+    /* The margin covers rounding when the noise is shared out again. */
+    if (!accountant_calibrate(budget_accountant(options), add_whole_run, protection,
+                              option_number(options, OPTION_EPSILON) * (1 - 1e-6),
+                              option_number(options, OPTION_DELTA), multiplier, error))
+      return NULL;
+  }
+  return compile_checked(protection, job, dataset, error);
+}
+
+/* ---- Running ---- */
+
+static bool affords(const Protection *protection, size_t rounds, bool *answer, Error *error) {
+  Charges charges = {0};
+  double epsilon = INFINITY;
+  bool ok = true;
+  for (size_t i = 0; ok && i < protection->ledger.charges.count; i++)
+    ok = charges_add(&charges, protection->ledger.charges.items[i], error);
+  ok = ok && add_rounds(protection, 1, rounds, &charges, error) &&
+       budget_epsilon(protection->options, &charges, &epsilon, error);
+  *answer = epsilon <= option_number(protection->options, OPTION_EPSILON);
+  memory_free(charges.items);
+  return ok;
+}
+
+static bool limit_rounds(Protection *protection, Job *job, size_t done, size_t *round_count,
+                         Error *error) {
+  size_t wanted = *round_count - done, low = 0, high = wanted + 1;
+  for (size_t tried = wanted; low + 1 < high; tried = low + (high - low) / 2) {
+    bool affordable;
+    if (!affords(protection, tried, &affordable, error)) return false;
+    *(affordable ? &low : &high) = tried;
+  }
+  *round_count = done + low;
+  if (low == wanted) return true;
+  if (low > 0)
+    job_say(job, HANSA_EVENT_WARNING,
+            "--epsilon %s pays for %zu more rounds, so the run will stop after round %zu",
+            option_text(job->options, OPTION_EPSILON), low, *round_count);
+  return low > 0 || fail(error, HANSA_LIMIT_ERROR,
+                         "the budget of --epsilon %s does not pay for another round after the %zu "
+                         "that are saved",
+                         option_text(job->options, OPTION_EPSILON), done);
+}
+
+bool protection_start(Protection *protection, Job *job, const char *path, size_t rounds_done,
+                      size_t *round_count, Error *error) {
+  const char *neighbours = protection->settings.unit == UNIT_EXAMPLE ? "add or remove one example"
+                           : is_fixed(protection)                    ? "replace one client"
+                           : is_tree(protection)                     ? "zero one client"
+                                                                     : "add or remove one client";
+  if ((path != NULL && !ledger_open(&protection->ledger, path, neighbours, error)) ||
+      (protection->order =
+           memory_allocate(protection->client_count, sizeof *protection->order, error)) == NULL)
+    return false;
+  if (rounds_done > 0 && protection->ledger.charges.count == 0) {
+    error_set(error, HANSA_DATA_ERROR, "'%s' has lost the charges of the %zu rounds that are saved",
+              path, rounds_done);
+    return fail_hint(error, "restore it; an epsilon cannot be stated without it");
+  }
+  budget_use_noise(job->options, &protection->noise);
+  if (option_given(job->options, OPTION_EPSILON) &&
+      !limit_rounds(protection, job, rounds_done, round_count, error))
+    return false;
+  protection->round_count = *round_count;
+  return true;
+}
+
+/* Puts that many clients, drawn without replacement, at the front. */
+static void draw_front(Protection *protection, Secret *secret, size_t count) {
+  uint32_t *order = protection->order;
+  for (uint32_t i = 0; i < protection->client_count; i++) order[i] = i;
+  for (size_t i = 0; i < count; i++) {
+    size_t other = i + secret_below(secret, protection->client_count - i);
+    uint32_t drawn = order[other];
+    order[other] = order[i];
+    order[i] = drawn;
+  }
+}
+
+/* Each tree has a fresh key and its own clients, so a resumed run starts another and saves no key.
+ */
+static size_t step_tree(Protection *protection, Secret *secret, size_t round) {
+  NoiseSource *noise = &protection->noise;
+  if (noise->tree_step++ < protection->tree_steps) return 0;
+  noise->tree_step = 1;
+  protection->tree_steps = next_tree_steps(protection, protection->round_count - round);
+  for (size_t i = 0; i < sizeof noise->tree_key; i++)
+    noise->tree_key[i] = (unsigned char)secret_bits(secret);
+  draw_front(protection, secret, protection->tree_steps * protection->cohort_size);
+  return protection->tree_steps;
+}
+
+/* Gives the number of rounds to pay for now. */
+static size_t draw_cohort(Protection *protection, size_t round, const uint32_t **cohort,
+                          size_t *count) {
+  Secret secret;
+  noise_open(&secret, 'c', 0);
+  size_t charged = is_tree(protection) ? step_tree(protection, &secret, round) : 1;
+  *cohort = protection->order +
+            (is_tree(protection) ? (protection->noise.tree_step - 1) * protection->cohort_size : 0);
+  *count = protection->cohort_size;
+  if (is_fixed(protection)) draw_front(protection, &secret, *count);
+  if (!is_fixed(protection) && !is_tree(protection)) {
+    double rate = client_rate(protection);
+    *count = 0;
+    for (uint32_t client = 0; client < protection->client_count; client++)
+      if (secret_chance(&secret, rate)) protection->order[(*count)++] = client;
+  }
+  secret_close(&secret);
+  return charged;
+}
+
+bool protection_begin_round(Protection *protection, size_t round, const uint32_t **cohort,
+                            size_t *count, Error *error) {
+  protection->noise.round = round;
+  protection->noise.draws = 0;
+  Charges charges = {0};
+  bool ok = add_rounds(
+      protection, 1,
+      protection->settings.unit == UNIT_CLIENT ? draw_cohort(protection, round, cohort, count) : 1,
+      &charges, error);
+  for (size_t i = 0; ok && i < charges.count; i++)
+    ok = ledger_charge(&protection->ledger, charges.items[i], 0, error);
+  memory_free(charges.items);
+  return ok;
+}
+
+void protection_destroy(Protection *protection) {
+  if (activity()->noise == &protection->noise) activity()->noise = NULL;
+  sodium_memzero(&protection->noise, sizeof protection->noise);
+  ledger_close(&protection->ledger);
+  memory_free(protection->mechanisms.items);
+  memory_free(protection->order);
+}
+
+/* ---- Saying so ---- */
+
+void protection_describe(const Protection *protection, Text *text) {
+  const Options *options = protection->options;
+  const PrivacySettings *settings = &protection->settings;
+  if (option_given(options, OPTION_NOISE_SEED) || settings->multiplier == 0)
+    text_add(text, "This run is NOT PRIVATE, as its noise is %s. ",
+             settings->multiplier == 0 ? "zero" : "seeded");
+  text_add(text,
+           "The unit of privacy is one %s, at a delta of %g, with a clip of %g, a noise multiplier "
+           "of %.5g and ",
+           option_text(options, OPTION_PRIVACY_UNIT), option_number(options, OPTION_DELTA),
+           settings->clip, settings->multiplier);
+  if (settings->unit == UNIT_EXAMPLE)
+    text_add(text, "%zu steps a round on Poisson batches at a rate of %g. ", settings->steps,
+             settings->rate);
+  else if (is_tree(protection))
+    text_add(text, "DP-FTRL's trees. ");
+  else
+    text_add(text, "%s cohorts at a rate of %.4g. ",
+             is_fixed(protection) ? "fixed-size" : "Poisson", client_rate(protection));
+  text_add(text, "The epsilon covers the model%s",
+           settings->unit != UNIT_CLIENT ? ""
+           : protection->at_sites        ? ", and trusts the coordinator, which adds the noise"
+                                         : ", and trusts whoever adds the noise");
+  if (!protection->is_public)
+    text_add(text, ". With no --schema, it is conditional on the scaling, categories and labels, "
+                   "which came from the data");
+  if (protection->rows_go_by_position)
+    text_add(text, ". It is conditional on how the rows were held out or dealt to clients");
+  text_add(text, ". Losses, counts, scores, client memory and the report are not covered.");
+}
+
+bool protection_record(const Protection *protection, json_object *record, Error *error) {
+  const Options *options = protection->options;
+  json_object *object = json_attach(record, "privacy", json_object_new_object(), error);
+  Text text = {0};
+  protection_describe(protection, &text);
+  return json_attach_built(object, "statement", &text, error) &&
+         json_attach_text(object, "unit", option_text(options, OPTION_PRIVACY_UNIT), error) &&
+         json_attach_number(object, "noise_multiplier", protection->settings.multiplier, error) &&
+         json_attach_number(object, "delta", option_number(options, OPTION_DELTA), error) &&
+         json_attach(object, "private",
+                     json_object_new_boolean(!option_given(options, OPTION_NOISE_SEED) &&
+                                             protection->settings.multiplier > 0),
+                     error) != NULL &&
+         json_attach(
+             object, "conditional",
+             json_object_new_boolean(!protection->is_public || protection->rows_go_by_position),
+             error) != NULL;
+}

@@ -1,0 +1,49 @@
+/* Differential privacy for one training: its noise, its sampling, and its ledger. */
+#ifndef HANSA_JOBS_PROTECTION_H
+#define HANSA_JOBS_PROTECTION_H
+
+#include "compiler/mechanism.h"
+#include "jobs/budget.h"
+#include "jobs/job.h"
+#include "jobs/learner.h"
+#include "privacy/ledger.h"
+
+/* Start from {0}. It must not move. */
+typedef struct {
+  const Options *options;
+  PrivacySettings settings;
+  size_t client_count, cohort_size;
+  bool rows_go_by_position; /* one more unit in the data could move others' rows */
+  Mechanisms mechanisms;    /* of one round, for a multiplier of `traced_multiplier` */
+  double traced_multiplier;
+  size_t round_count;
+  Ledger ledger;
+  NoiseSource noise;
+  bool is_public, at_sites; /* as the data set is */
+  uint32_t *order;          /* every client; a cohort is a run of them */
+  size_t tree_steps;        /* of the tree in use */
+} Protection;
+
+static inline bool protection_is_asked(const Options *options) {
+  return budget_is_asked(options) || option_given(options, OPTION_CLIP);
+}
+
+/* Refuses flags that need privacy without it, and pairings that have no accounting. */
+bool protection_check_options(const Options *options, Error *error);
+
+/* Compiles a learner with enough noise, and checks it. `previous` is a resumed run's record. */
+Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
+                            const json_object *previous, Error *error);
+/* Opens the ledger, unless the path is NULL, and lowers `round_count` to what the budget allows. */
+bool protection_start(Protection *protection, Job *job, const char *path, size_t rounds_done,
+                      size_t *round_count, Error *error);
+/* Charges a round. For clients, it also draws the cohort, in place of the one that it is given. */
+bool protection_begin_round(Protection *protection, size_t round, const uint32_t **cohort,
+                            size_t *count, Error *error);
+void protection_destroy(Protection *protection);
+
+/* What is protected and what is not, in sentences, and as the record's "privacy". */
+void protection_describe(const Protection *protection, Text *text);
+bool protection_record(const Protection *protection, json_object *record, Error *error);
+
+#endif

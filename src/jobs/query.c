@@ -1,0 +1,213 @@
+#include "jobs/query.h"
+
+#include <stdlib.h>
+
+#include "jobs/recipes.h"
+
+enum { FIRST_CAPACITY = 256, LONGEST_PRIVATE_KEY = 63 };
+
+bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
+  *query = (Query){job, execution, .recipes.error = error};
+  return workbench_open(&query->bench, job->types, NULL, 0, (Names){0}, false, error);
+}
+
+void query_close(Query *query) {
+  workbench_close(&query->bench);
+  packer_destroy(&query->recipes);
+  observations_destroy(&query->observations);
+  dataset_destroy(query->dataset);
+}
+
+static bool write_recipe(Query *query) {
+  Wire__Recipe *recipe = query->recipe = recipe_create(&query->recipes, query->job->options, true);
+  if (recipe == NULL) return false;
+  recipe->kind = WIRE__RECIPE__KIND__KEYS;
+  recipe->run = recipe_name_run(&query->recipes);
+  recipe->observed = query->observations.kind;
+  recipe->longest = (uint32_t)query->observations.longest;
+  return recipe->run != NULL;
+}
+
+static Value *site_clients(Query *query, const Wire__Recipe *recipe, Error *error) {
+  return recipe_clients(&(Order){.recipe = *recipe}, query->execution->sites.chosen_count, error);
+}
+
+bool query_read(Query *query, ObservationKind kind, Error *error) {
+  const Options *options = query->job->options;
+  observations_destroy(&query->observations);
+  dataset_destroy(query->dataset);
+  query->observations = (Observations){
+      kind, option_text(options, OPTION_COLUMN), option_text(options, OPTION_GROUP_BY),
+      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
+  if (execution_has_sites(query->execution)) return write_recipe(query);
+  DataOptions request = job_data_options(query->job, options);
+  /* Warnings count rows exactly. */
+  if (query->is_private) request.warn = NULL;
+  if ((query->dataset = dataset_observe(&request, &query->observations, error)) == NULL)
+    return false;
+  if (query->observations.cut_count > 0 && !query->is_private)
+    job_say(query->job, HANSA_EVENT_WARNING, "%zu keys or groups were cut to their first %d bytes",
+            query->observations.cut_count, LONGEST_KEY);
+  return true;
+}
+
+static const Term *describe(const Query *query, bool noised, bool by_clients) {
+  Workspace *workspace = query->bench.workspace;
+  const Term *shares[MAX_SHARES];
+  for (size_t i = 0; i < query->share_count; i++)
+    shares[i] = term_float(workspace, query->shares[i]);
+  static const char *const names[] = {"private",  "bounded", "by_clients", "multiplier",   "delta",
+                                      "low",      "high",    "most",       "most_per_key", "bins",
+                                      "capacity", "groups",  "shares"};
+  const Term *items[] = {term_bool(workspace, noised),
+                         term_bool(workspace, query->is_bounded),
+                         term_bool(workspace, by_clients),
+                         term_float(workspace, query->multiplier),
+                         term_float(workspace, query->delta),
+                         term_float(workspace, query->low),
+                         term_float(workspace, query->high),
+                         term_integer(workspace, (int64_t)query->most),
+                         term_integer(workspace, (int64_t)query->most_per_key),
+                         term_integer(workspace, (int64_t)query->bins),
+                         term_integer(workspace, (int64_t)query->capacity),
+                         term_integer(workspace, (int64_t)query->group_count),
+                         term_list(workspace, shares, query->share_count)};
+  return term_struct(workspace, items, names, COUNT_OF(items));
+}
+
+/* Takes the argument. */
+static const Value *call(Query *query, const char *name, const Term *asked, const Type *type,
+                         Value *argument, Error *error) {
+  Workspace *workspace = query->bench.workspace;
+  const Term *function =
+      term_call(workspace, term_field(workspace, module_from_library(workspace, "analytics"), name),
+                &asked, NULL, 1);
+  Value *computation = workbench_computation(
+      &query->bench, term_trace(workspace, function, &(Field){.type = type}, 1));
+  if (computation == NULL) return value_release(argument), NULL;
+  bool placed = type->kind == TYPE_FEDERATED;
+  const Value *result = arena_keep(query->bench.builder.arena,
+                                   (placed ? execution_call : execution_call_here)(
+                                       query->execution, computation, argument, error),
+                                   error);
+  value_release(computation);
+  return result != NULL && placed ? result->items[0] : result;
+}
+
+const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
+  const Term *asked = describe(query, query->is_private, query->by_clients);
+  if (argument != NULL) {
+    Shape shape = value_shape(argument);
+    return call(query, function, asked, type_tensor(query->job->types, &shape, error), argument,
+                error);
+  }
+  if (query->recipe != NULL) {
+    Wire__Recipe recipe = *query->recipe;
+    recipe.kind = WIRE__RECIPE__KIND__ROWS;
+    recipe.names = (char **)query->groups;
+    recipe.n_names = query->group_count;
+    return call(query, function, asked, row_clients_type(query->job->types, error),
+                site_clients(query, &recipe, error), error);
+  }
+  const char *unknown;
+  QueryClients clients = {query->dataset, &query->observations,
+                          .places = levels_match(&query->observations.groups, query->groups,
+                                                 query->group_count, &unknown,
+                                                 query->bench.builder.arena, error)};
+  return clients.places != NULL
+             ? call(query, function, asked, row_clients_type(query->job->types, error),
+                    row_clients(&clients, error), error)
+             : NULL;
+}
+
+const Value *query_sites(Query *query, const Wire__Recipe *recipe, DType dtype, size_t count,
+                         Error *error) {
+  Types *types = query->job->types;
+  const Type *type =
+      type_federated(types, type_tensor(types, &(Shape){dtype, 1, {(int64_t)count}}, error),
+                     &placement_clients, false, error);
+  return type != NULL ? call(query, "plain_total", describe(query, false, false), type,
+                             site_clients(query, recipe, error), error)
+                      : NULL;
+}
+
+bool query_facts(Query *query, int64_t facts[FACT_COUNT], Error *error) {
+  if (query->recipe == NULL) return keys_describe(&query->observations.keys, 0, facts), true;
+  Wire__Recipe recipe = *query->recipe;
+  recipe.kind = recipe.kind == WIRE__RECIPE__KIND__LEVELS ? WIRE__RECIPE__KIND__LEVEL_FACTS
+                                                          : WIRE__RECIPE__KIND__KEY_FACTS;
+  const Value *total = query_sites(query, &recipe, DTYPE_INT64, FACT_COUNT, error);
+  if (total != NULL) memcpy(facts, total->data, FACT_COUNT * sizeof *facts);
+  return total != NULL;
+}
+
+/* 0 after a failure. Sites are not asked in a private query, whose keys are short. */
+static size_t count_limbs(Query *query, bool with_key, Error *error) {
+  const Observations *all = &query->observations;
+  if (query->recipe == NULL)
+    return (levels_longest(&all->groups) + (with_key ? levels_longest(&all->keys) : 0)) / 4 + 1;
+  if (query->is_private) return 2 * LONGEST_PRIVATE_KEY / 4 + 1;
+  int64_t facts[FACT_COUNT];
+  if (!query_facts(query, facts, error)) return 0;
+  size_t power = FACT_LENGTHS - 1;
+  while (power > 0 && facts[power] == 0) power--;
+  return (size_t)1 << power;
+}
+
+static Value *clients_with_keys(Query *query, QueryClients *clients, Error *error) {
+  if (query->recipe == NULL) return key_clients(clients, error);
+  query->recipe->limbs = (uint32_t)clients->limb_count;
+  query->recipe->with_key = clients->with_key;
+  return site_clients(query, query->recipe, error);
+}
+
+static int in_order(const void *first, const void *second) {
+  const KeyCount *a = first, *b = second;
+  int order = compare_ids(a->group, b->group);
+  return order != 0             ? order
+         : a->count != b->count ? (a->count < b->count) - (a->count > b->count)
+                                : compare_ids(a->key, b->key);
+}
+
+static bool read_keys(Query *query, const QueryClients *clients, const Value *found,
+                      KeyCounts *counts, Error *error) {
+  const Value *totals = found->items[1];
+  Arena *arena = query->bench.builder.arena;
+  *counts = (KeyCounts){arena_allocate(arena, totals->count, sizeof(KeyCount), error), 0};
+  if (counts->items == NULL) return false;
+  for (size_t i = 0; i < totals->count; i++) {
+    if (value_integer(totals, i) <= 0) continue;
+    char *text = arena_allocate(arena, 4 * clients->limb_count + 1, 1, error);
+    if (text == NULL) return false;
+    key_text((const int64_t *)found->items[0]->data + i * clients->limb_count, clients->limb_count,
+             text);
+    char *end = clients->with_group && clients->with_key ? strchr(text, KEY_SEPARATOR) : NULL;
+    if (end != NULL) *end = '\0';
+    counts->items[counts->count++] = (KeyCount){
+        clients->with_group ? text : "", end != NULL ? end + 1 : text, value_integer(totals, i)};
+  }
+  qsort(counts->items, counts->count, sizeof(KeyCount), in_order);
+  return true;
+}
+
+/* A table that is too small is thrown away unseen, and a larger one is tried. */
+bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
+  const Options *options = query->job->options;
+  const Observations *all = &query->observations;
+  QueryClients clients = {query->dataset, all, all->group_by != NULL, with_key,
+                          .limb_count = count_limbs(query, with_key, error)};
+  if (clients.limb_count == 0) return false;
+  bool grows = !option_given(options, OPTION_CAPACITY);
+  for (query->capacity = grows ? FIRST_CAPACITY : option_integer(options, OPTION_CAPACITY);;
+       query->capacity *= 8) {
+    const Value *found =
+        call(query, "keyed", describe(query, noised, query->by_clients || !with_key),
+             key_clients_type(query->job->types, clients.limb_count, error),
+             clients_with_keys(query, &clients, error), error);
+    if (found == NULL) return false;
+    int64_t undecoded = value_integer(found->items[2], 0);
+    if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;
+    query->undecoded += undecoded;
+    return read_keys(query, &clients, found, counts, error);
+  }
+}

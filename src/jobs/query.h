@@ -1,0 +1,56 @@
+/* One run of `hansa analyze`: what was asked, and the calls of the library that answer it. */
+#ifndef HANSA_JOBS_QUERY_H
+#define HANSA_JOBS_QUERY_H
+
+#include "formats/wire/wire.h"
+#include "jobs/budget.h"
+#include "jobs/execution.h"
+#include "jobs/query_clients.h"
+#include "jobs/workbench.h"
+#include "service/methods.h"
+
+enum { MAX_SHARES = 20, MAX_GROUPS = 10000, MAX_CAPACITY = 1000000 };
+
+/* It must not move. See library/analytics.hansa for most members. */
+typedef struct {
+  Job *job;
+  Execution *execution;
+  Wire__Recipe *recipe; /* where sites hold the data; its kind is that of their keys */
+  Packer recipes;
+  Workbench bench;
+  Observations observations;
+  Dataset *dataset;
+  bool is_private, is_bounded, has_listed_groups, by_clients;
+  double multiplier, delta, low, high, shares[MAX_SHARES];
+  size_t most, most_per_key, bins, share_count, capacity;
+  const char *const *groups; /* one, "", if the query has none */
+  size_t group_count;
+  int64_t undecoded;
+} Query;
+
+/* It must be closed even if this fails. Both may be called with the execution open or not. */
+bool query_open(Query *query, Job *job, Execution *execution, Error *error);
+void query_close(Query *query);
+
+/* Reads the data, or reads it again in another way. */
+bool query_read(Query *query, ObservationKind kind, Error *error);
+
+/* Calls a function of the library on the clients' rows or, if it is not NULL, on `argument`, which
+ * it takes. The result has no placement, and lasts as long as the query. */
+const Value *query_rows(Query *query, const char *function, Value *argument, Error *error);
+
+/* The sum of a vector that each site makes from the recipe. */
+const Value *query_sites(Query *query, const Wire__Recipe *recipe, DType dtype, size_t count,
+                         Error *error);
+/* What the clients' keys are like, all together: see keys_describe. */
+bool query_facts(Query *query, int64_t facts[FACT_COUNT], Error *error);
+
+typedef struct {
+  KeyCount *items; /* by group, and then commonest first */
+  size_t count;
+} KeyCounts;
+
+/* With no `noised`, the counts of a private query must not be released. */
+bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error);
+
+#endif

@@ -1,0 +1,133 @@
+#include "jobs/recipes.h"
+
+#include <sodium.h>
+
+#include "service/methods.h"
+
+Reach option_reach(OptionId id) {
+  switch (id) {
+  case OPTION_SEED:
+  case OPTION_BATCH_SIZE:
+  case OPTION_EPOCHS:
+  case OPTION_STEPS:
+  case OPTION_NO_SHUFFLE:
+  case OPTION_PRIVACY_UNIT:
+  case OPTION_COLUMN:
+  case OPTION_GROUP_BY:
+  case OPTION_TASK: return REACH_FREE;
+  case OPTION_LABEL:
+  case OPTION_POSITIVE:
+  case OPTION_FEATURES:
+  case OPTION_DROP:
+  case OPTION_CATEGORICAL:
+  case OPTION_WHERE:
+  case OPTION_MISSING:
+  case OPTION_TEST_FRACTION:
+  case OPTION_TEST_EVERY: return REACH_ROWS;
+  case OPTION_TEST: return REACH_NONE;
+  /* Whoever chose a table's layout could have a row read as the names of its columns. */
+  default: return option_in(id, GROUP_DATA | GROUP_EXAMPLES) ? REACH_REPEAT : REACH_NONE;
+  }
+}
+
+bool recipes_check_options(const Options *options, Error *error) {
+  static const OptionId local[] = {OPTION_TEST,      OPTION_PARTITION,    OPTION_CLIENT_COLUMN,
+                                   OPTION_TEXT,      OPTION_DROPOUT_RATE, OPTION_STRAGGLER_RATE,
+                                   OPTION_BASELINES, OPTION_MAX_FANOUT,   OPTION_SUBROUNDS};
+  for (size_t i = 0; i < COUNT_OF(local); i++) {
+    if (!option_given(options, local[i])) continue;
+    error_set(error, HANSA_USAGE_ERROR,
+              "--%s is for data that is here, and each site is one client with its own",
+              option_info(local[i])->name);
+    return fail_hint(error, "leave it out");
+  }
+  return true;
+}
+
+static bool is_sent(OptionId id, bool for_sites) {
+  return option_reach(id) != REACH_NONE ||
+         (!for_sites && (id == OPTION_DATA || id == OPTION_TEST || id == OPTION_SCHEMA ||
+                         id == OPTION_STRAGGLER_RATE));
+}
+
+Wire__Recipe *recipe_create(Packer *packer, const Options *options, bool for_sites) {
+  size_t count = 0;
+  for (OptionId id = 0; id < OPTION_COUNT; id++) count += options->values[id].count;
+  Wire__Recipe *recipe = new_message(packer, recipe);
+  Wire__Setting **settings = packer_allocate(packer, count, sizeof *settings);
+  if (settings == NULL) return NULL;
+  recipe->version = RECIPE_VERSION;
+  recipe->options = settings;
+  for (OptionId id = 0; id < OPTION_COUNT; id++)
+    for (size_t i = 0; is_sent(id, for_sites) && i < options->values[id].count; i++) {
+      Wire__Setting *setting = settings[recipe->n_options++] = new_message(packer, setting);
+      const char *value = options->values[id].items[i];
+      char *copy = setting != NULL
+                       ? arena_copy_text(&packer->arena, value, strlen(value), packer->error)
+                       : NULL;
+      if (copy == NULL) return NULL;
+      setting->name = (char *)option_info(id)->name;
+      setting->value = (ProtobufCBinaryData){strlen(copy), (uint8_t *)copy};
+    }
+  return recipe;
+}
+
+char *recipe_name_run(Packer *packer) {
+  unsigned char random[16];
+  char *name = packer_allocate(packer, 2 * sizeof random + 1, 1);
+  randombytes_buf(random, sizeof random);
+  return name != NULL ? sodium_bin2hex(name, 2 * sizeof random + 1, random, sizeof random) : NULL;
+}
+
+static Value *load(void *state, size_t index, Error *error) {
+  const Order *order = state;
+  if (order->local != NULL) return value_member(order->local, index, error);
+  error_set(error, HANSA_PROGRAM_ERROR,
+            "the program needs each client's own value at the server, and sites give only sums");
+  error_set_hint(error, "use no median, Krum, `federated_collect` or `federated_select`");
+  return NULL;
+}
+
+static void add_memory(const Order *order, size_t count, Packer *packer, Wire__Recipe *recipe) {
+  const Clients *clients = order->clients;
+  Error *error = packer->error;
+  if (clients == NULL || clients->memory_type->leaf_count == 0 || packer_failed(packer)) return;
+  const Type *type =
+      type_federated(order->types, clients->memory_type, &placement_clients, false, error);
+  Value *memory = type != NULL ? value_federated(&placement_clients, count, error) : NULL;
+  for (size_t i = 0; memory != NULL && i < count; i++)
+    memory = value_fill(
+        memory, i,
+        clients_memory(clients, recipe->clients != NULL ? recipe->clients[i] : 0, error));
+  char *bytes =
+      memory != NULL ? protobuf_from_value(memory, type, &recipe->memory.len, error) : NULL;
+  if (arena_take(&packer->arena, bytes, error) != NULL) recipe->memory.data = (uint8_t *)bytes;
+  value_release(memory);
+}
+
+/* Every site gets the same bytes, which is how they can compare what they were asked. */
+static char *describe(void *state, size_t first, size_t count, size_t *length, Error *error) {
+  const Order *order = state;
+  Packer packer = {.error = error};
+  Wire__Recipe recipe = order->recipe;
+  if (order->local != NULL &&
+      (recipe.clients = packer_allocate(&packer, count, sizeof(uint32_t))) != NULL)
+    for (recipe.n_clients = 0; recipe.n_clients < count; recipe.n_clients++, first++)
+      recipe.clients[recipe.n_clients] =
+          order->numbers != NULL ? order->numbers[first] : (uint32_t)first;
+  add_memory(order, count, &packer, &recipe);
+  return packer_finish(&packer, &recipe, length);
+}
+
+static void destroy(void *state) {
+  value_release(((Order *)state)->local);
+  memory_free(state);
+}
+
+Value *recipe_clients(const Order *order, size_t count, Error *error) {
+  static const Backing backing = {.load = load, .destroy = destroy, .describe = describe};
+  Order *kept = memory_allocate(1, sizeof *kept, error);
+  if (kept == NULL) return value_release(order->local), NULL;
+  *kept = *order;
+  return value_backed(VALUE_FEDERATED, count, &backing, kept, error);
+}

@@ -1,0 +1,110 @@
+#include "jobs/site_budget.h"
+
+#include "base/file.h"
+#include "ir/computation.h"
+#include "jobs/budget.h"
+#include "service/methods.h"
+
+#define LARGEST_CHARGED 1e12
+
+static bool has_limit(const SiteBudget *budget) {
+  return option_given(budget->job->options, OPTION_MAX_EPSILON);
+}
+
+static bool open_ledger(SiteBudget *budget, Error *error) {
+  if (budget->ledger.file != NULL) return true;
+  if (budget->path == NULL &&
+      (budget->path = file_join(budget->folder, "ledger.csv", error)) == NULL)
+    return false;
+  if (file_make_folders(budget->folder, error) &&
+      ledger_open(&budget->ledger, budget->path, "add or remove one example", error))
+    return true;
+  ledger_close(&budget->ledger);
+  budget->ledger = (Ledger){0};
+  return false;
+}
+
+bool site_budget_start(SiteBudget *budget, Error *error) {
+  const Options *options = budget->job->options;
+  double spent;
+  if (!has_limit(budget)) return true;
+  if (!open_ledger(budget, error) ||
+      !budget_epsilon(options, &budget->ledger.charges, &spent, error))
+    return false;
+  job_say(budget->job, HANSA_EVENT_NOTE, "'%s' has spent epsilon %.4g of %s, at a delta of %g.",
+          budget->path, spent, option_text(options, OPTION_MAX_EPSILON),
+          option_number(options, OPTION_DELTA));
+  return true;
+}
+
+void site_budget_destroy(SiteBudget *budget) {
+  ledger_close(&budget->ledger);
+  value_release(budget->program);
+  memory_free(budget->mechanisms.items);
+  memory_free(budget->path);
+}
+
+static bool find_mechanisms(SiteBudget *budget, Value *program, Error *error) {
+  if (budget->program == program) return true;
+  value_release(budget->program);
+  budget->program = NULL;
+  budget->mechanisms.count = 0;
+  Arena arena = {0};
+  Error cause = {0};
+  Builder builder = {.arena = &arena, .types = budget->job->types, .error = &cause};
+  bool is_private = mechanism_check(&builder, build_lambda(&builder, computation_node(program)),
+                                    UNIT_EXAMPLE, SIZE_MAX, &budget->mechanisms);
+  arena_destroy(&arena);
+  if (!is_private && has_limit(budget)) {
+    error_set_code(error, CODE_DENIED,
+                   "this site runs only what is private for each example, and %.800s",
+                   cause.message);
+    return fail_hint(error, "train with --privacy-unit example and --epsilon");
+  }
+  if (!is_private) budget->mechanisms.count = 0;
+  budget->program = value_retain(program);
+  return true;
+}
+
+static Charge charge_of(const Mechanism *mechanism) {
+  return (Charge){fmin(mechanism->deviation, LARGEST_CHARGED), mechanism->rate, false,
+                  mechanism->count};
+}
+
+static bool check_affordable(const SiteBudget *budget, Error *error) {
+  const Options *options = budget->job->options;
+  Charges charges = {0};
+  double epsilon = INFINITY;
+  bool ok = true;
+  for (size_t i = 0; ok && i < budget->ledger.charges.count; i++)
+    ok = charges_add(&charges, budget->ledger.charges.items[i], error);
+  for (size_t i = 0; ok && i < budget->mechanisms.count; i++)
+    ok = charges_add(&charges, charge_of(&budget->mechanisms.items[i]), error);
+  ok = ok && budget_epsilon(options, &charges, &epsilon, error);
+  memory_free(charges.items);
+  if (!ok || epsilon <= option_number(options, OPTION_MAX_EPSILON)) return ok;
+  error_set_code(error, CODE_DENIED,
+                 "that would bring this site's epsilon to %.4g, past its budget of %s", epsilon,
+                 option_text(options, OPTION_MAX_EPSILON));
+  return fail_hint(error, "a budget counts every run; only the site can raise it");
+}
+
+static bool charge(SiteBudget *budget, Error *error) {
+  const Mechanisms *mechanisms = &budget->mechanisms;
+  for (size_t i = 0; i < mechanisms->count; i++)
+    if (mechanisms->items[i].count > LARGEST_CHARGED)
+      return fail_code(error, CODE_DENIED, "the program takes more steps than a ledger can hold");
+  if (mechanisms->count > 0 &&
+      (!open_ledger(budget, error) || (has_limit(budget) && !check_affordable(budget, error))))
+    return false;
+  for (size_t i = 0; i < mechanisms->count; i++)
+    if (!ledger_charge(&budget->ledger, charge_of(&mechanisms->items[i]), 0, error)) return false;
+  return true;
+}
+
+bool site_budget_charge(SiteBudget *budget, Value *program, Error *error) {
+  pthread_mutex_lock(&budget->lock);
+  bool ok = find_mechanisms(budget, program, error) && charge(budget, error);
+  pthread_mutex_unlock(&budget->lock);
+  return ok;
+}

@@ -1,0 +1,32 @@
+/* A site's own account of what its examples have paid, whoever the coordinator was. */
+#ifndef HANSA_JOBS_SITE_BUDGET_H
+#define HANSA_JOBS_SITE_BUDGET_H
+
+#include <pthread.h>
+
+#include "compiler/mechanism.h"
+#include "jobs/job.h"
+#include "privacy/ledger.h"
+
+/* Thread-safe. Set the first three members. */
+typedef struct {
+  Job *job;
+  const char *folder;
+  pthread_mutex_t lock;
+  char *path;
+  Ledger ledger;
+  /* The last program that was checked. */
+  Value *program;
+  Mechanisms mechanisms;
+} SiteBudget;
+
+/* Opens and locks the ledger now, if the site has --max-epsilon, and else when it is first charged.
+ */
+bool site_budget_start(SiteBudget *budget, Error *error);
+void site_budget_destroy(SiteBudget *budget);
+
+/* Charges one call of the program. With --max-epsilon, it refuses one that is not private for each
+ * example, or that the budget does not pay for. */
+bool site_budget_charge(SiteBudget *budget, Value *program, Error *error);
+
+#endif

@@ -1,0 +1,224 @@
+#include "jobs/trainer.h"
+
+#include <math.h>
+
+#include "formats/protobuf.h"
+#include "jobs/agreement.h"
+#include "jobs/command.h"
+#include "jobs/inputs.h"
+#include "jobs/parts.h"
+#include "jobs/recipes.h"
+#include "jobs/record.h"
+
+static bool settle_options(Trainer *trainer, Error *error) {
+  Options *options = &trainer->options;
+  if (!options_check_needs(options, OPTION_RESUME, OPTION_OUT, error) ||
+      !options_check_needs(options, OPTION_TENSORBOARD, OPTION_OUT, error) ||
+      !options_check_needs(options, OPTION_CHECKPOINT_EVERY, OPTION_OUT, error) ||
+      !options_check_apart(options, OPTION_EPOCHS, OPTION_STEPS, error) ||
+      !parts_check(options, error))
+    return false;
+  if (!option_given(options, OPTION_OUT) || option_flag(options, OPTION_DRY_RUN)) return true;
+  trainer->folder = run_folder_open(options, error);
+  if (trainer->folder != NULL && trainer->folder->previous == NULL &&
+      option_flag(options, OPTION_RESUME))
+    job_say(trainer->job, HANSA_EVENT_NOTE,
+            "There is no run in '%s' to resume, so this starts one.",
+            option_text(options, OPTION_OUT));
+  return trainer->folder != NULL &&
+         (trainer->folder->previous == NULL ||
+          record_resume_options(trainer->folder->previous, options, error));
+}
+
+static bool load_data(Trainer *trainer, Error *error) {
+  DataOptions request = job_data_options(trainer->job, &trainer->options);
+  trainer->is_private = protection_is_asked(&trainer->options);
+  bool at_sites = !option_given(&trainer->options, OPTION_DATA);
+  if (at_sites && !option_given(&trainer->options, OPTION_WORKERS))
+    return fail(error, HANSA_USAGE_ERROR, "DATA or --workers is missing: '%s' names no data",
+                option_text(&trainer->options, OPTION_OUT));
+  if (!protection_check_options(&trainer->options, error) ||
+      !parts_count_clusters(trainer->job->types, &trainer->options, &request.clusters, error))
+    return false;
+  if (at_sites && request.clusters > 0)
+    return fail(error, HANSA_USAGE_ERROR,
+                "sites train only to classify or to regress, not to cluster");
+  if (!execution_connect(&trainer->execution, trainer->job, at_sites, error)) return false;
+  trainer->dataset =
+      at_sites ? agreement_reach(trainer->job, &trainer->options, &trainer->execution, error)
+               : dataset_load(&request, error);
+  return trainer->dataset != NULL;
+}
+
+static bool declare_metrics(Trainer *trainer, Error *error) {
+  const Learner *learner = trainer->learner;
+  Value *personal = learner->functions[LEARNER_PERSONAL_TEST];
+  if (learner->is_personal && personal == NULL)
+    job_say(trainer->job, HANSA_EVENT_WARNING,
+            "the clients' own models are not tested, as clients have no test rows of their own; "
+            "add --test-every 5");
+  const Type *real = type_scalar(trainer->job->types, DTYPE_FLOAT64, error);
+  return real != NULL && metrics_declare(&trainer->metrics, learner->metrics, "", error) &&
+         (!trainer->is_private || metrics_declare(&trainer->metrics, real, "epsilon", error)) &&
+         (!dataset_has_test(trainer->dataset) ||
+          (metrics_declare(&trainer->metrics, learner->test_metrics, "test", error) &&
+           (personal == NULL ||
+            metrics_declare(&trainer->metrics, computation_type(personal)->result->member, "test",
+                            error))));
+}
+
+static bool choose_cohorts(Trainer *trainer, Error *error) {
+  const Options *options = &trainer->options;
+  const char *path = option_text(options, OPTION_COHORTS);
+  trainer->round_count = option_integer(options, OPTION_ROUNDS);
+  trainer->cohorts = path != NULL
+                         ? cohorts_read(path, trainer->dataset, error)
+                         : cohorts_sample(trainer->dataset->client_count,
+                                          option_integer(options, OPTION_CLIENTS_PER_ROUND),
+                                          option_integer(options, OPTION_SEED), error);
+  if (trainer->cohorts == NULL) return false;
+  size_t available = cohorts_round_count(trainer->cohorts);
+  if (available >= trainer->round_count) return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' has cohorts for %zu rounds, and --rounds is %zu", path,
+            available, trainer->round_count);
+  return fail_hint(error, "add --rounds %zu, or more cohorts", available);
+}
+
+static bool compile(Trainer *trainer, Error *error) {
+  if (option_flag(&trainer->options, OPTION_BASELINES) &&
+      (trainer->dataset->test.count == 0 || trainer->dataset->task == TASK_CLUSTERING))
+    return fail(error, HANSA_USAGE_ERROR, "--baselines needs test rows with labels");
+  if (trainer->dataset->task == TASK_NEXT_CHARACTER &&
+      !option_given(&trainer->options, OPTION_MODEL) &&
+      !options_set(&trainer->options, "model", "lstm", error))
+    return false;
+  Learner *learner =
+      trainer->is_private
+          ? protection_compile(&trainer->protection, trainer->job, trainer->dataset,
+                               trainer->folder != NULL ? trainer->folder->previous : NULL, error)
+          : learner_create(trainer->job->types, &trainer->options, trainer->dataset, NULL, false,
+                           error);
+  trainer->learner = learner;
+  return learner != NULL && declare_metrics(trainer, error);
+}
+
+/* Sites keep their memory under a name that lasts as long as the run. */
+static char *name_run(Trainer *trainer) {
+  const char *name =
+      trainer->folder != NULL ? json_member_text(trainer->folder->previous, "run_id") : "";
+  return name[0] != '\0' ? (char *)name : recipe_name_run(&trainer->recipes);
+}
+
+/* Workers with no data are sent their clients, so they need none. */
+static bool write_recipe(Trainer *trainer, Error *error) {
+  const Dataset *dataset = trainer->dataset;
+  if (!dataset->is_remote && trainer->job->rank_count < 2) return true;
+  trainer->recipes.error = error;
+  Wire__Recipe *recipe = recipe_create(&trainer->recipes, &trainer->options, dataset->is_remote);
+  if ((trainer->training.recipe = recipe) == NULL) return false;
+  recipe->row_count = dataset->row_count;
+  recipe->clusters = dataset->task == TASK_CLUSTERING ? (uint32_t)dataset->class_count : 0;
+  if (!dataset->is_remote) return true;
+  const char *text = json_text(dataset->description, false, error);
+  return text != NULL &&
+         (recipe->description =
+              arena_copy_text(&trainer->recipes.arena, text, strlen(text), error)) != NULL &&
+         (recipe->run = name_run(trainer)) != NULL;
+}
+
+static bool start_folder(Trainer *trainer, Error *error) {
+  Inputs inputs = {&trainer->options, trainer->dataset, trainer->cohorts, trainer->learner,
+                   training_model(&trainer->training)};
+  json_object *record = record_create(&trainer->options, trainer->dataset, error);
+  if (record != NULL &&
+      (!trainer->is_private || protection_record(&trainer->protection, record, error)) &&
+      (!trainer->dataset->is_remote ||
+       json_attach_text(record, "run_id", trainer->training.recipe->run, error)) &&
+      inputs_record(&inputs, record, trainer->folder->previous, error))
+    return run_folder_start(trainer->folder, record, error) &&
+           protobuf_write_file(trainer->folder->paths[RUN_GRAPH], trainer->job->types,
+                               learner_lambda(trainer->learner, LEARNER_OUTPUTS), error);
+  json_object_put(record);
+  return false;
+}
+
+static void warn_of_noise(Trainer *trainer) {
+  const PrivacySettings *settings = &trainer->protection.settings;
+  if (settings->unit == UNIT_CLIENT && settings->multiplier > settings->denominator)
+    job_say(trainer->job, HANSA_EVENT_WARNING,
+            "with %.3g clients a round, the noise on each weight outweighs a whole update; to "
+            "protect the rows of a few clients, use --privacy-unit example",
+            settings->denominator);
+  double usual = settings->rate * (double)trainer->dataset->train.count /
+                 (double)trainer->dataset->client_count;
+  if (settings->unit == UNIT_EXAMPLE && !trainer->dataset->is_remote &&
+      fabs(log(usual / settings->denominator)) > log(4))
+    job_say(trainer->job, HANSA_EVENT_WARNING,
+            "a step draws about %.3g rows but divides by --batch-size %.0f; try --batch-size %.0f, "
+            "or another --sampling-rate",
+            usual, settings->denominator, ceil(usual));
+}
+
+static bool start_protection(Trainer *trainer, Error *error) {
+  if (!trainer->execution.sites.masks &&
+      (option_flag(&trainer->options, OPTION_SECURE_AGGREGATION) ||
+       strstr(option_text(&trainer->options, OPTION_AGGREGATOR), "secure") != NULL))
+    job_say(trainer->job, HANSA_EVENT_NOTE,
+            "Here a secure sum is exact arithmetic with no cryptography, which takes sites and "
+            "--secure-aggregation. It has only the updates; --dry-run lists what else leaves a "
+            "client.");
+  if (!trainer->is_private) return true;
+  /* A round that ran again would release again, so only --resume may repeat one. */
+  trainer->execution.context.attempts = 1;
+  Text built = {0};
+  protection_describe(&trainer->protection, &built);
+  char *statement = text_finish(&built, error);
+  if (statement == NULL) return false;
+  job_say(trainer->job, HANSA_EVENT_NOTE, "%s", statement);
+  memory_free(statement);
+  warn_of_noise(trainer);
+  return protection_start(&trainer->protection, trainer->job,
+                          trainer->folder != NULL ? trainer->folder->paths[RUN_LEDGER] : NULL,
+                          trainer->training.round, &trainer->round_count, error);
+}
+
+size_t trainer_cohort_size(const Trainer *trainer) {
+  return trainer->is_private && trainer->protection.settings.unit == UNIT_CLIENT
+             ? trainer->protection.cohort_size
+             : cohorts_largest(trainer->cohorts);
+}
+
+static void announce(Trainer *trainer) {
+  const Dataset *dataset = trainer->dataset;
+  char rows[100] = "";
+  if (!dataset->is_remote)
+    snprintf(rows, sizeof rows, ", %zu training and %zu test rows", dataset->train.count,
+             dataset->test.count);
+  job_say(trainer->job, HANSA_EVENT_NOTE, "Training %s with %s: %zu of %zu %s a round%s.",
+          option_text(&trainer->options, OPTION_MODEL),
+          option_text(&trainer->options, OPTION_ALGORITHM), trainer_cohort_size(trainer),
+          dataset->client_count, dataset->is_remote ? "sites" : "clients",
+          trainer->execution.sites.masks ? ", with every sum masked" : rows);
+}
+
+bool trainer_prepare(Trainer *trainer, Error *error) {
+  return settle_options(trainer, error) && load_data(trainer, error) &&
+         choose_cohorts(trainer, error) && compile(trainer, error);
+}
+
+bool trainer_start(Trainer *trainer, Error *error) {
+  RunFolder *folder = trainer->folder;
+  if (!training_start(&trainer->training, trainer->learner, &trainer->execution, trainer->dataset,
+                      &trainer->options, error) ||
+      !write_recipe(trainer, error) || (folder != NULL && !start_folder(trainer, error)) ||
+      !training_start_memories(&trainer->training,
+                               folder != NULL ? folder->paths[RUN_MEMORY] : NULL, error) ||
+      (folder != NULL &&
+       !run_folder_rewind(folder, trainer->job, &trainer->training, &trainer->metrics, error)))
+    return false;
+  announce(trainer);
+  if (folder != NULL && folder->previous != NULL)
+    job_say(trainer->job, HANSA_EVENT_NOTE, "Resuming '%s', which has %zu rounds saved.",
+            folder->path, trainer->training.round);
+  return start_protection(trainer, error);
+}

@@ -1,0 +1,35 @@
+/* What `hansa train` sets up from its options. */
+#ifndef HANSA_JOBS_TRAINER_H
+#define HANSA_JOBS_TRAINER_H
+
+#include "data/cohort.h"
+#include "jobs/metrics.h"
+#include "jobs/protection.h"
+#include "jobs/run_folder.h"
+#include "jobs/training.h"
+
+typedef struct {
+  Job *job;
+  Options options;   /* the job's, and those that a resumed run lends */
+  RunFolder *folder; /* or NULL */
+  Dataset *dataset;
+  Cohorts *cohorts;
+  Execution execution;
+  Learner *learner;
+  bool is_private;
+  Protection protection;
+  Training training;
+  Packer recipes; /* owns the training's */
+  Metrics metrics;
+  size_t round_count;
+  size_t rounds_run, failed_in_a_row, bad_rounds; /* since this job began */
+} Trainer;
+
+/* Settles the options, reads the data and compiles, but saves nothing. */
+bool trainer_prepare(Trainer *trainer, Error *error);
+/* Then starts the training and its folder, or resumes them. */
+bool trainer_start(Trainer *trainer, Error *error);
+/* With privacy for clients, the size that is expected. */
+size_t trainer_cohort_size(const Trainer *trainer);
+
+#endif

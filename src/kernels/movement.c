@@ -1,0 +1,109 @@
+#include "kernels/movement.h"
+
+#include <string.h>
+
+#include "kernels/elementwise.h"
+#include "kernels/variant.h"
+
+/* Columns are taken in strips, so that the lines read for one row are still cached for the next. */
+enum { STRIP = 32 };
+
+static inline void copy_each(size_t count, size_t size, char *out, size_t out_stride,
+                             const char *input, size_t input_stride) {
+  for (size_t i = 0; i < count; i++) memcpy(out + i * out_stride, input + i * input_stride, size);
+}
+
+void copy_rows(size_t outer, size_t row_bytes, void *out, size_t out_stride, const void *input,
+               size_t input_stride) {
+  switch (row_bytes) { /* a constant size turns memcpy into one move */
+  case 0: break;
+  case 4: copy_each(outer, 4, out, out_stride, input, input_stride); break;
+  case 8: copy_each(outer, 8, out, out_stride, input, input_stride); break;
+  default: copy_each(outer, row_bytes, out, out_stride, input, input_stride);
+  }
+}
+
+/* The result's axes, outermost first, over runs of bytes that stay together. */
+typedef struct {
+  int rank;
+  size_t run_bytes, counts[MAX_RANK], input_strides[MAX_RANK], out_strides[MAX_RANK];
+} Permutation;
+
+static void permute(const Permutation *plan, int axis, size_t width, char *out, const char *input) {
+  if (axis == plan->rank - 1) {
+    copy_rows(width, plan->run_bytes, out, plan->run_bytes, input, plan->input_strides[axis]);
+    return;
+  }
+  for (size_t i = 0; i < plan->counts[axis]; i++)
+    permute(plan, axis + 1, width, out + i * plan->out_strides[axis],
+            input + i * plan->input_strides[axis]);
+}
+
+void transpose_run(const Shape *input_shape, const int *order, void *out, const void *input) {
+  size_t size = dtype_size(input_shape->dtype), remaining = shape_bytes(input_shape);
+  if (remaining == 0) return;
+  Permutation plan = {.run_bytes = size};
+  for (int i = 0; i < input_shape->rank; i++) {
+    size_t count = (size_t)input_shape->dims[order[i]];
+    if (count == 1) continue;
+    size_t stride = size * (size_t)shape_product(input_shape, order[i] + 1, input_shape->rank);
+    if (plan.rank == 0 || plan.input_strides[plan.rank - 1] != count * stride)
+      plan.counts[plan.rank++] = 1;
+    plan.counts[plan.rank - 1] *= count;
+    plan.input_strides[plan.rank - 1] = stride;
+    plan.out_strides[plan.rank - 1] = remaining /= count;
+  }
+  if (plan.rank > 0 && plan.input_strides[plan.rank - 1] == size)
+    plan.run_bytes *= plan.counts[--plan.rank];
+  if (plan.rank == 0) {
+    memcpy(out, input, plan.run_bytes);
+    return;
+  }
+  int last = plan.rank - 1;
+  for (size_t first = 0; first < plan.counts[last]; first += STRIP)
+    permute(&plan, 0, smaller(STRIP, plan.counts[last] - first),
+            (char *)out + first * plan.run_bytes,
+            (const char *)input + first * plan.input_strides[last]);
+}
+
+/* A negative index becomes too large. */
+static size_t index_at(const Indexing *indexing, const void *indices, size_t i) {
+  return (size_t)(indexing->index_dtype == DTYPE_INT32 ? ((const int32_t *)indices)[i]
+                                                       : ((const int64_t *)indices)[i]);
+}
+
+static bool indices_fit(const Indexing *indexing, const void *indices) {
+  for (size_t i = 0; i < indexing->index_count; i++)
+    if (index_at(indexing, indices, i) >= indexing->table.extent) return false;
+  return true;
+}
+
+bool gather_run(const Indexing *indexing, void *out, const void *table, const void *indices) {
+  if (!indices_fit(indexing, indices)) return false;
+  AxisView view = indexing->table;
+  size_t row_bytes = view.inner * dtype_size(indexing->dtype);
+  for (size_t outer = 0; row_bytes > 0 && outer < view.outer; outer++)
+    for (size_t i = 0; i < indexing->index_count; i++) {
+      size_t row = outer * view.extent + index_at(indexing, indices, i);
+      memcpy(out, (const char *)table + row * row_bytes, row_bytes);
+      out = (char *)out + row_bytes;
+    }
+  return true;
+}
+
+bool scatter_add_run(const Indexing *indexing, void *table, const void *rows, const void *indices) {
+  if (!indices_fit(indexing, indices)) return false;
+  AxisView view = indexing->table;
+  size_t row_bytes = view.inner * dtype_size(indexing->dtype);
+  if (view.outer * view.extent * row_bytes == 0) return true;
+  memset(table, 0, view.outer * view.extent * row_bytes);
+  ElementLoop *add = element_loop(ELEMENT_ADD, indexing->dtype);
+  for (size_t outer = 0; outer < view.outer; outer++)
+    for (size_t i = 0; i < indexing->index_count; i++) {
+      char *total =
+          (char *)table + (outer * view.extent + index_at(indexing, indices, i)) * row_bytes;
+      add(view.inner, total, (const void *[]){total, rows}, 0);
+      rows = (const char *)rows + row_bytes;
+    }
+  return true;
+}

@@ -1,0 +1,69 @@
+#include "kernels/product.h"
+
+#include <cblas.h>
+#include <limits.h>
+#include <string.h>
+
+#include "kernels/dispatch.h"
+#include "kernels/variant.h"
+
+/* OpenBLAS first copies both operands, which pays only when every side is long. */
+enum { LONG_SIDE = 256 };
+
+static bool suits_blas(const Product *product) {
+  size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
+  if (shortest < LONG_SIDE && product->dtype == DTYPE_FLOAT32 &&
+      kernels_instruction_set() != INSTRUCTIONS_PORTABLE)
+    return false;
+  return shortest > 0 && larger(larger(product->rows, product->columns), product->depth) <= INT_MAX;
+}
+
+static void blas_product(const Product *product, void *out, const void *left, const void *right,
+                         Scales scales, const void *addend) {
+  size_t row_bytes = product->columns * dtype_size(product->dtype);
+  if (product->addend == ADDEND_FULL && addend != out)
+    memcpy(out, addend, product->rows * row_bytes);
+  if (product->addend == ADDEND_ROW)
+    for (size_t row = 0; row < product->rows; row++)
+      memcpy((char *)out + row * row_bytes, addend, row_bytes);
+
+  int rows = (int)product->rows, columns = (int)product->columns, depth = (int)product->depth;
+  enum CBLAS_TRANSPOSE left_form = product->transpose_left ? CblasTrans : CblasNoTrans;
+  enum CBLAS_TRANSPOSE right_form = product->transpose_right ? CblasTrans : CblasNoTrans;
+  int left_stride = product->transpose_left ? rows : depth;
+  int right_stride = product->transpose_right ? depth : columns;
+  double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
+  if (product->dtype == DTYPE_FLOAT32)
+    cblas_sgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, (float)scale, left,
+                left_stride, right, right_stride, (float)kept, out, columns);
+  else
+    cblas_dgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, scale, left,
+                left_stride, right, right_stride, kept, out, columns);
+}
+
+size_t product_scratch_bytes(const Product *product) {
+  size_t depth = smaller(product->depth, PACKED_ELEMENTS);
+  size_t packed = smaller(depth * round_up(product->columns, WIDEST_PANEL), PACKED_ELEMENTS);
+  return packed * dtype_size(product->dtype);
+}
+
+size_t product_strip_rows(const Product *product) {
+  /* Every strip reads the whole right operand, and a deep product dwarfs the work on its result. */
+  enum { DEEPEST = 64, MOST_RIGHT_ELEMENTS = 256 * 1024, STRIP_ELEMENTS = 2048 };
+  if (suits_blas(product) || product->transpose_right || product->columns == 0 ||
+      product->depth > DEEPEST || product->depth * product->columns > MOST_RIGHT_ELEMENTS)
+    return 0;
+  size_t most = larger(STRIP_ELEMENTS / product->columns / TILE_ROWS, 1) * TILE_ROWS;
+  return product->rows <= most ? product->rows
+                               : divide_up(product->rows, divide_up(product->rows, most));
+}
+
+void product_run(const Product *product, void *out, const void *left, const void *right,
+                 Scales scales, const void *addend, void *scratch) {
+  if (product->rows == 0 || product->columns == 0) return;
+  /* With a scale of 0, OpenBLAS would not read the operands, and so would hide a NaN. */
+  if (product->whole_rows == 0 && suits_blas(product) && scales.product != 0 && scales.addend != 0)
+    blas_product(product, out, left, right, scales, addend);
+  else
+    variant_for(product->dtype)->product(product, out, left, right, scales, addend, scratch);
+}

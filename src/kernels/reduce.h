@@ -1,0 +1,37 @@
+/* Reductions along axes. */
+#ifndef HANSA_KERNELS_REDUCE_H
+#define HANSA_KERNELS_REDUCE_H
+
+#include "types/shape.h"
+
+/* Sums take NUMBER; the others take INTEGER and FLOAT, and let NaN through. With no elements they
+ * give 0, the largest value and the lowest value, which for floats are the infinities. */
+typedef enum { REDUCE_SUM, REDUCE_MIN, REDUCE_MAX } ReduceFunction;
+
+/* A tensor seen as [outer, extent, inner] around one axis. */
+typedef struct {
+  size_t outer, extent, inner;
+} AxisView;
+
+/* Each pass removes a run of neighbouring axes. */
+typedef struct {
+  ReduceFunction function;
+  DType dtype;
+  int pass_count;
+  AxisView passes[MAX_RANK / 2];
+  size_t scratch_bytes;
+} Reduction;
+
+/* Bit i of `reduced_axes` selects axis i. It may be 0, which copies. */
+void reduction_prepare(Reduction *reduction, ReduceFunction function, const Shape *input,
+                       unsigned reduced_axes);
+/* Long float sums are blocked, so that their error grows far more slowly than their length. */
+void reduction_run(const Reduction *reduction, void *out, const void *input, void *scratch);
+
+/* FLOAT. */
+double sum_floats(DType dtype, const void *input, size_t count);
+
+/* INTEGER and FLOAT, with an extent of at least 1. The first largest element wins, NaN first. */
+void argmax_run(DType dtype, AxisView view, int32_t *out, const void *input);
+
+#endif

@@ -1,0 +1,142 @@
+/* Softmax and cross-entropy. A row is some whole vectors, then a last one of 1 to LANES lanes. */
+#include "kernels/vector/exponential.h"
+
+typedef struct {
+  size_t body; /* elements before the last vector */
+  Part part;
+} Row;
+
+INLINE Row row_of(size_t classes) {
+  size_t body = (classes - 1) / LANES * LANES;
+  return (Row){body, first_lanes(classes - body)};
+}
+
+/* Weights too small to change a sum become 0. Left alone, they would turn into subnormal numbers
+ * in the products that follow, which some processors handle a hundred times more slowly. */
+static inline Vector flushed_exponential(Vector x) {
+  Bits negligible = x < NEGLIGIBLE_EXPONENT;
+  return choose(negligible, splat(0),
+                moderate_exponential(greater_of(splat(NEGLIGIBLE_EXPONENT), x)));
+}
+
+static inline Vector exact_exponential(Vector x) { return exponential(x); }
+
+/* The same in every lane. */
+INLINE Vector peak_of(Row row, const Real *logits) {
+  Vector peak = load_part_or(logits + row.body, row.part, splat(-INFINITY));
+  for (size_t at = 0; at < row.body; at += LANES) peak = greater_of(peak, load(logits + at));
+  return across_lanes(peak, greater_of);
+}
+
+typedef struct {
+  Vector total; /* whose lanes are still to be added */
+  Vector last;  /* the last vector's weights */
+} Weights;
+
+/* A weight is exp(logit - peak). Those of the body go to `out`, unless it is NULL. */
+INLINE Weights weigh(Row row, Vector (*weight)(Vector), Real *out, const Real *logits,
+                     Vector peak) {
+  Vector last = weight(load_part_or(logits + row.body, row.part, splat(-INFINITY)) - peak);
+  Vector total = last;
+  for (size_t at = 0; at < row.body; at += LANES) {
+    Vector next = weight(load(logits + at) - peak);
+    if (out != NULL) store(out + at, next);
+    total += next;
+  }
+  return (Weights){total, last};
+}
+
+void VARIANT(softmax)(const Logits *shape, void *out, const void *logits) {
+  Row row = row_of(shape->classes);
+  for (size_t i = 0; i < shape->rows; i++) {
+    Real *target = (Real *)out + i * shape->classes;
+    const Real *source = (const Real *)logits + i * shape->classes;
+    Weights weights = weigh(row, exact_exponential, target, source, peak_of(row, source));
+    weights.total = across_lanes(weights.total, add);
+    for (size_t at = 0; at < row.body; at += LANES)
+      store(target + at, load(target + at) / weights.total);
+    store_part(target + row.body, row.part, weights.last / weights.total);
+  }
+}
+
+INLINE Bits lane_numbers(void) {
+  static const Whole numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  Bits lanes;
+  memcpy(&lanes, numbers, sizeof lanes);
+  return lanes;
+}
+
+INLINE Vector less_one_at(Vector chances, size_t lane) {
+  return choose(lane_numbers() == (Whole)lane, chances - 1, chances);
+}
+
+/* Rows are taken in groups, and each pass goes over a whole group, since a row's own steps wait on
+ * one another. They also share their logarithms, with a lane each. */
+enum { GROUP = 16 };
+
+typedef struct {
+  Row row;
+  size_t classes, count;
+  const Real *logits;
+  const int32_t *labels;
+  Real *gradient;
+} Group;
+
+/* Gives each row's last weights, the total of its weights, and how far its label is below its peak.
+ */
+INLINE void weigh_group(Group group, Vector *lasts, Real *totals, Real *shortfalls) {
+  Vector sums[GROUP];
+  for (size_t i = 0; i < group.count; i++)
+    lasts[i] = peak_of(group.row, group.logits + i * group.classes);
+  for (size_t i = 0; i < group.count; i++) {
+    const Real *source = group.logits + i * group.classes;
+    Real *target = group.gradient != NULL ? group.gradient + i * group.classes : NULL;
+    Weights weights = weigh(group.row, flushed_exponential, target, source, lasts[i]);
+    shortfalls[i] = lasts[i][0] - source[group.labels[i]];
+    sums[i] = weights.total;
+    lasts[i] = weights.last;
+  }
+  for (size_t i = group.count; i % 4 != 0; i++) sums[i] = splat(1);
+  for (size_t i = 0; i < group.count; i += 4) {
+    Quad four = lane_sums(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]);
+    memcpy(totals + i, &four, sizeof four);
+  }
+}
+
+INLINE void write_gradient(Group group, size_t i, Vector last, Real share, Real scale) {
+  Real *target = group.gradient + i * group.classes;
+  size_t label = (size_t)group.labels[i], body = group.row.body;
+  for (size_t at = 0; at < body; at += LANES)
+    store(target + at, less_one_at(load(target + at) * share, label - at) * scale);
+  store_part(target + body, group.row.part, less_one_at(last * share, label - body) * scale);
+}
+
+INLINE void run_group(Row row, size_t classes, CrossEntropy buffers, size_t first, size_t count) {
+  Group group = {row,
+                 classes,
+                 count,
+                 (const Real *)buffers.logits + first * classes,
+                 buffers.labels + first,
+                 buffers.gradient != NULL ? (Real *)buffers.gradient + first * classes : NULL};
+  Vector lasts[GROUP];
+  Real totals[GROUP], shortfalls[GROUP];
+  weigh_group(group, lasts, totals, shortfalls);
+  for (size_t i = 0; group.gradient != NULL && i < count; i++)
+    write_gradient(group, i, lasts[i], 1 / totals[i], ((const Real *)buffers.cotangent)[first + i]);
+  for (size_t i = 0; buffers.losses != NULL && i < count; i += LANES) {
+    Part part = first_lanes(smaller(LANES, count - i));
+    Vector logs = logarithm(load_part_or(totals + i, part, splat(1)));
+    store_part((Real *)buffers.losses + first + i, part, logs + load_part(shortfalls + i, part));
+  }
+}
+
+void VARIANT(cross_entropy)(const Logits *shape, const CrossEntropy *buffers) {
+  Row row = row_of(shape->classes);
+  for (size_t first = 0; first < shape->rows; first += GROUP) {
+    size_t count = smaller(GROUP, shape->rows - first);
+    if (row.body == 0) /* as a constant, which removes the inner loops */
+      run_group((Row){0, row.part}, shape->classes, *buffers, first, count);
+    else
+      run_group(row, shape->classes, *buffers, first, count);
+  }
+}

@@ -1,0 +1,13 @@
+# Embeds library/*.hansa. Editing one of them runs this step again.
+file(GLOB library_files CONFIGURE_DEPENDS library/*.hansa)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${library_files})
+set(library_rows "")
+foreach(path ${library_files})
+  get_filename_component(name ${path} NAME_WE)
+  file(SIZE ${path} length)
+  file(READ ${path} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND library_rows "{\"${name}\", \"${bytes}\", ${length}},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/library_rows.inc CONTENT "${library_rows}" @ONLY)
+target_include_directories(hansa_core PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

@@ -1,0 +1,35 @@
+/* The rows that are not tensor operations. */
+#ifndef HANSA_OPS_CORE_H
+#define HANSA_OPS_CORE_H
+
+#include "ir/op.h"
+
+/* Operators that choose a row by placement. */
+extern const Op op_federated_value, op_federated_eval, op_federated_zip;
+/* The operator, which chooses a row by whether it is given a weight. */
+extern const Op op_federated_mean;
+
+extern const Op op_federated_broadcast, op_federated_value_at_clients, op_federated_value_at_server,
+    op_federated_eval_at_clients, op_federated_eval_at_server, op_federated_map, op_federated_apply,
+    op_federated_map_all_equal, op_federated_zip_at_clients, op_federated_zip_at_server,
+    op_federated_collect, op_federated_select, op_federated_secure_select;
+
+extern const Op op_federated_sum, op_federated_unweighted_mean, op_federated_weighted_mean,
+    op_federated_min, op_federated_max, op_federated_aggregate, op_federated_reduce,
+    op_federated_secure_sum, op_federated_secure_sum_bitwidth, op_federated_secure_modular_sum;
+
+/* (x, bound, rule): what a secure sum adds for one client's tensor. Fails if it is out of range. */
+extern const Op op_secure_input;
+typedef enum { SECURE_MAX_INPUT, SECURE_BITWIDTH, SECURE_MODULUS } SecureRule;
+
+extern const Op op_sequence_map, op_sequence_reduce, op_sequence_sum, op_sequence_scan,
+    op_sequence_reverse, op_sequence_zip, op_stack, op_unstack;
+
+extern const Op op_if_else, op_while_loop;
+
+extern const Op op_generic_plus, op_generic_multiply, op_generic_divide;
+
+extern const Op op_federated_private_sum, op_private_sum, op_private_sample, op_discrete_noise,
+    op_private_clip, op_private_noise;
+
+#endif

@@ -1,0 +1,315 @@
+/* The rows of differential privacy. Each sum clips its terms to a norm of 1 itself, so that its
+ * sensitivity never depends on the program around it. They work in float64. */
+#include <math.h>
+#include <string.h>
+
+#include "base/activity.h"
+#include "base/secret.h"
+#include "ops/core.h"
+#include "ops/core/rules.h"
+#include "ops/tensor.h"
+#include "values/sequence.h"
+
+/* ---- Arithmetic on all the leaves of a value at once, laid end to end ---- */
+
+static size_t count_numbers(const Type *type) {
+  size_t count = type->kind == TYPE_TENSOR ? shape_elements(&type->shape) : 0;
+  for (size_t i = 0; i < type->count; i++) count += count_numbers(type->fields[i].type);
+  return count;
+}
+
+static double *read_numbers(const Value *value, double *next) {
+  for (size_t i = 0; i < value->count; i++)
+    if (value->kind == VALUE_STRUCT)
+      next = read_numbers(value->items[i], next);
+    else
+      *next++ = value->dtype == DTYPE_FLOAT32 ? ((const float *)value->data)[i]
+                                              : ((const double *)value->data)[i];
+  return next;
+}
+
+static Value *write_numbers(const Type *type, const double **next, Error *error) {
+  Value *value = type->kind == TYPE_STRUCT ? value_container(VALUE_STRUCT, type->count, error)
+                                           : value_tensor(&type->shape, error);
+  for (size_t i = 0; value != NULL && i < value->count; i++)
+    if (type->kind == TYPE_STRUCT)
+      value = value_fill(value, i, write_numbers(type->fields[i].type, next, error));
+    else if (value->dtype == DTYPE_FLOAT32)
+      ((float *)value->data)[i] = (float)*(*next)++;
+    else
+      ((double *)value->data)[i] = *(*next)++;
+  return value;
+}
+
+/* `total` has room for twice the count. A value that is not finite adds nothing. */
+static void add_clipped(double *total, size_t count, const Value *value) {
+  double *own = total + count, squares = 0;
+  read_numbers(value, own);
+  for (size_t i = 0; i < count; i++) squares += own[i] * own[i];
+  if (!isfinite(squares)) return;
+  /* The margin covers the rounding of the norm. */
+  double scale = 1 / fmax(1, sqrt(squares) * (1 + 1e-7));
+  for (size_t i = 0; i < count; i++) total[i] += scale * own[i];
+}
+
+/* Step t of a tree adds the node that ends there, and takes away those that this replaces. */
+static void add_server_noise(double *numbers, size_t count, double deviation) {
+  NoiseSource *source = activity()->noise;
+  uint64_t draw = source != NULL ? source->draws++ : 0,
+           step = source != NULL ? source->tree_step : 0;
+  Secret secret;
+  for (uint64_t back = 0; back == 0 || back < (step & -step); back = back == 0 ? 1 : 2 * back) {
+    if (step == 0)
+      noise_open(&secret, 's', draw);
+    else
+      secret_derive(&secret, source->tree_key, (uint64_t[]){draw, step - back}, 2 * sizeof step);
+    secret_add_normal(&secret, back == 0 ? deviation : -deviation, numbers, count);
+  }
+  secret_close(&secret);
+}
+
+static double number_of(const Value *scalar) { return *(const double *)scalar->data; }
+
+static uint64_t label_of(const Value *key) {
+  uint64_t label;
+  memcpy(&label, key->data, sizeof label);
+  return label;
+}
+
+/* ---- Meanings ---- */
+
+static bool add_terms(Evaluator *evaluator, const Op *op, const Type *type, Value *argument,
+                      double *total, size_t count) {
+  if (op == &op_private_clip) return add_clipped(total, count, argument), true;
+  if (op == &op_private_noise) return read_numbers(argument->items[0], total) != NULL;
+  Value *terms = op == &op_private_sum
+                     ? sequence_listed(argument->items[0], type->result, evaluator->error)
+                     : list_members(evaluator, argument->items[0]);
+  for (size_t i = 0; terms != NULL && i < terms->count; i++)
+    add_clipped(total, count, terms->items[i]);
+  bool ok = terms != NULL;
+  value_release(terms);
+  return ok;
+}
+
+static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
+  const Type *result = op == &op_federated_private_sum ? type->result->member : type->result;
+  size_t count = count_numbers(result);
+  double *total = memory_allocate(count, 2 * sizeof *total, evaluator->error);
+  Value *value = NULL;
+  if (total != NULL && add_terms(evaluator, op, type, argument, total, count)) {
+    if (op == &op_private_sum) {
+      Secret secret;
+      noise_open(&secret, 'e', label_of(argument->items[2]));
+      secret_add_normal(&secret, number_of(argument->items[1]), total, count);
+      secret_close(&secret);
+    } else if (op != &op_private_clip) {
+      add_server_noise(total, count, number_of(argument->items[1]));
+    }
+    value = write_numbers(result, &(const double *){total}, evaluator->error);
+  }
+  memory_free(total);
+  return op == &op_federated_private_sum
+             ? value_all_equal(&placement_server, value, evaluator->error)
+             : value;
+}
+
+static Value *evaluate_discrete_noise(Evaluator *evaluator, const Op *op, const Type *type,
+                                      Value *argument) {
+  (void)op, (void)type;
+  double deviation = number_of(argument->items[1]);
+  if (!(deviation >= 0 && deviation <= MAX_DISCRETE_DEVIATION)) {
+    error_set(evaluator->error, HANSA_LIMIT_ERROR,
+              "integer noise has a deviation from 0 to 2^44, not %g", deviation);
+    return NULL;
+  }
+  Shape shape = value_shape(argument->items[0]);
+  Value *noised = value_tensor_copy(&shape, argument->items[0]->data, evaluator->error);
+  NoiseSource *source = activity()->noise;
+  Secret secret;
+  noise_open(&secret, 's', source != NULL ? source->draws++ : 0);
+  for (size_t i = 0; noised != NULL && i < noised->count; i++)
+    ((uint64_t *)noised->data)[i] += (uint64_t)secret_discrete_normal(&secret, deviation);
+  secret_close(&secret);
+  return noised;
+}
+
+typedef LIST(Value *) Drawn;
+
+static bool draw_rows(Secret *secret, double rate, const Type *batch, const View *views,
+                      Value **leaves, Drawn *drawn, Error *error) {
+  for (size_t i = 1; i < batch->leaf_count; i++)
+    if (views[i].dims[0] != views[0].dims[0])
+      return fail(error, HANSA_RUN_ERROR,
+                  "private_sample needs as many rows in each tensor of a batch");
+  for (int64_t row = 0; row < views[0].dims[0]; row++) {
+    if (!secret_chance(secret, rate)) continue;
+    for (size_t i = 0; i < batch->leaf_count; i++) {
+      Shape shape = view_shape(&views[i], type_leaf(batch, i)->shape.dtype);
+      shape.dims[0] = 1;
+      leaves[i] = value_tensor_copy(
+          &shape, (const char *)views[i].data + (size_t)row * shape_bytes(&shape), error);
+    }
+    Value *example = value_from_leaves(batch, leaves, error);
+    if (example == NULL || !list_push(drawn, example, error)) return value_release(example), false;
+  }
+  return true;
+}
+
+static Value *evaluate_sample(Evaluator *evaluator, const Op *op, const Type *type,
+                              Value *argument) {
+  (void)op;
+  Error *error = evaluator->error;
+  const Type *batch = type->result->member;
+  Cursor cursor = {.leaves = memory_allocate(batch->leaf_count, sizeof(View), error)};
+  Value **leaves = memory_allocate(batch->leaf_count, sizeof *leaves, error);
+  Drawn drawn = {0};
+  Secret secret;
+  noise_open(&secret, 'p', label_of(argument->items[2]));
+  bool ok = cursor.leaves != NULL && leaves != NULL;
+  while (ok && cursor.index < argument->items[0]->count)
+    ok = sequence_read(argument->items[0], batch, &cursor, error) &&
+         draw_rows(&secret, number_of(argument->items[1]), batch, cursor.leaves, leaves, &drawn,
+                   error);
+  secret_close(&secret);
+  Value *sample = ok ? value_container(VALUE_SEQUENCE, drawn.count, error) : NULL;
+  for (size_t i = 0; i < drawn.count; i++)
+    if (sample != NULL)
+      sample->items[i] = drawn.items[i];
+    else
+      value_release(drawn.items[i]);
+  memory_free((void *)drawn.items);
+  memory_free((void *)leaves);
+  memory_free(cursor.leaves);
+  memory_free(cursor.scratch.bytes);
+  return sample;
+}
+
+/* ---- Types ---- */
+
+static const Type *expect_floats(Builder *builder, Operand operand, const Type *type) {
+  if (type == NULL || (type_is_tensors(type, DTYPES_FLOAT) && type->known)) return type;
+  return fail_operand(builder, operand, "floats of known sizes");
+}
+
+static const Type *expect_rows(Builder *builder, Operand operand, const Type *batch) {
+  bool fits =
+      batch != NULL && batch->leaf_count > 0 && type_is_tensors(batch, DTYPES_NUMBER | DTYPES_BOOL);
+  for (size_t i = 0; fits && i < batch->leaf_count; i++)
+    fits = type_leaf(batch, i)->shape.rank > 0 && type_leaf(batch, i)->shape.dims[0] == UNKNOWN;
+  return fits ? operand.type
+              : fail_operand(builder, operand, "batches whose tensors have a first size of ?");
+}
+
+static const Type *in_float64(Builder *builder, const Type *type) {
+  if (builder_failed(builder)) return NULL;
+  Shape shape = type->shape;
+  shape.dtype = DTYPE_FLOAT64;
+  if (type->kind == TYPE_TENSOR) return type_tensor(builder->types, &shape, builder->error);
+  Field *fields = builder_allocate(builder, type->count + 1, sizeof *fields);
+  for (size_t i = 0; fields != NULL && i < type->count; i++)
+    fields[i] = (Field){type->fields[i].name, in_float64(builder, type->fields[i].type), 0};
+  return builder_failed(builder) ? NULL
+                                 : type_struct(builder->types, fields, type->count, builder->error);
+}
+
+static const Type *private_type(Builder *builder, const Op *op, const Type *argument) {
+  static const Shape shapes[] = {{0}, {.dtype = DTYPE_FLOAT64}, {DTYPE_UINT32, 1, {2}}};
+  for (size_t i = 1; i < op_parameter_count(op) && i < COUNT_OF(shapes); i++)
+    if (argument->fields[i].type->kind != TYPE_TENSOR ||
+        !shape_equal(&argument->fields[i].type->shape, &shapes[i]))
+      return fail_operand(builder, operand_of(op, argument, i), i == 1 ? "a float64" : "a key");
+  Operand first = operand_of(op, argument, 0);
+  if (op == &op_private_sample) return expect_rows(builder, first, expect_element(builder, first));
+  if (op == &op_private_sum) return expect_floats(builder, first, expect_element(builder, first));
+  if (op == &op_federated_private_sum)
+    return type_at(builder,
+                   expect_floats(builder, first, expect_member(builder, first, &placement_clients)),
+                   &placement_server);
+  if (op != &op_discrete_noise)
+    return in_float64(builder, expect_floats(builder, first, first.type));
+  return first.type->kind == TYPE_TENSOR && first.type->shape.dtype == DTYPE_INT64
+             ? first.type
+             : fail_operand(builder, first, "a tensor of int64");
+}
+
+static const Node *build_private(Builder *builder, const Op *op, const Argument *arguments) {
+  const Type *real = type_scalar(builder->types, DTYPE_FLOAT64, builder->error);
+  const Node *operands[] = {build_zipped(builder, arguments[0].node),
+                            build_conform(builder, arguments[1].node, real, op->parameters[1].name),
+                            op_parameter_count(op) > 2 ? arguments[2].node : NULL};
+  return build_intrinsic(builder, op, operands);
+}
+
+/* ---- The sum over clients as a fold ---- */
+
+typedef struct {
+  const Type *member;
+  const Node *multiplier;
+} Folding;
+
+static const Node *emit_accumulate(void *state, Builder *builder, const Node *pair) {
+  (void)state;
+  const Node *member = build_select(builder, pair, 1);
+  return apply(builder, &op_add, build_select(builder, pair, 0),
+               build_intrinsic(builder, &op_private_clip, &member));
+}
+
+static const Node *emit_merge(void *state, Builder *builder, const Node *pair) {
+  (void)state;
+  return apply(builder, &op_add, build_select(builder, pair, 0), build_select(builder, pair, 1));
+}
+
+static const Node *emit_report(void *state, Builder *builder, const Node *total) {
+  const Folding *folding = state;
+  const Node **leaves =
+      build_leaves(builder, build_intrinsic(builder, &op_private_noise,
+                                            (const Node *[]){total, folding->multiplier}));
+  for (size_t i = 0; leaves != NULL && i < folding->member->leaf_count; i++)
+    leaves[i] = build_cast(builder, leaves[i], type_leaf(folding->member, i)->shape.dtype);
+  return build_from_leaves(builder, folding->member, leaves);
+}
+
+static bool private_fold(Builder *builder, const Op *op, const Type *type,
+                         const Node *const *operands, Fold *fold) {
+  (void)op;
+  Folding folding = {type->result->member, operands[1]};
+  const Type *total = in_float64(builder, folding.member);
+  fold->zero = build_zeros(builder, total);
+  fold->accumulate =
+      build_pair_function(builder, &(Argument){.emit = emit_accumulate}, total, folding.member);
+  fold->merge = build_pair_function(builder, &(Argument){.emit = emit_merge}, total, total);
+  fold->report =
+      build_function(builder, &(Argument){.emit = emit_report, .state = &folding}, total);
+  return !builder_failed(builder);
+}
+
+#define PRIVATE(name_, summary_, evaluate_, ...)                                                   \
+  {                                                                                                \
+    .name = (name_), .summary = (summary_), .type = private_type, .evaluate = (evaluate_),         \
+    __VA_ARGS__                                                                                    \
+  }
+#define DRAWN .impure = true, .build = build_private
+
+const Op op_federated_private_sum =
+    PRIVATE("federated_private_sum",
+            "Clips each client's value to a norm of 1, adds them up, and adds Gaussian noise.",
+            evaluate_sum, DRAWN, .kind = OP_FEDERATED_AGGREGATE, .fold = private_fold,
+            .parameters = {{.name = "value"}, {.name = "deviation"}});
+const Op op_private_sum = PRIVATE(
+    "private_sum", "The same over a sequence of examples. The key matters only under --noise-seed.",
+    evaluate_sum, DRAWN, .kind = OP_LOCAL,
+    .parameters = {{.name = "examples"}, {.name = "deviation"}, {.name = "key"}});
+const Op op_private_sample =
+    PRIVATE("private_sample", "Takes each row with that chance, in secret, as a batch of its own.",
+            evaluate_sample, DRAWN, .kind = OP_LOCAL,
+            .parameters = {{.name = "batches"}, {.name = "rate"}, {.name = "key"}});
+const Op op_discrete_noise = PRIVATE(
+    "discrete_noise", "Adds exact discrete Gaussian noise to each int64.", evaluate_discrete_noise,
+    DRAWN, .kind = OP_LOCAL, .parameters = {{.name = "x"}, {.name = "deviation"}});
+const Op op_private_clip = PRIVATE(
+    "private_clip", "Scales a value down to a norm of 1, or gives zeros if it is not finite.",
+    evaluate_sum, .kind = OP_LOCAL, .internal = true, .parameters = {{.name = "x"}});
+const Op op_private_noise = PRIVATE("private_noise", "Adds the server's Gaussian noise.",
+                                    evaluate_sum, DRAWN, .kind = OP_LOCAL, .internal = true,
+                                    .parameters = {{.name = "x"}, {.name = "deviation"}});

@@ -1,0 +1,62 @@
+#include "privacy/accountant.h"
+
+#include <math.h>
+
+bool charges_add(Charges *charges, Charge charge, Error *error) {
+  if (charge.count == 0 || charge.rate == 0) return true;
+  charge.fixed_size = charge.fixed_size && charge.rate < 1;
+  for (size_t i = 0; i < charges->count; i++) {
+    Charge *own = &charges->items[i];
+    if (own->multiplier != charge.multiplier || own->rate != charge.rate ||
+        own->fixed_size != charge.fixed_size)
+      continue;
+    own->count += charge.count;
+    return true;
+  }
+  return list_push(charges, charge, error);
+}
+
+Charge charge_of_tree(double multiplier, size_t steps) {
+  Charge charge = {multiplier, .rate = 1};
+  for (; steps > 0; steps /= 2) charge.count++;
+  return charge;
+}
+
+bool accountant_epsilon(Accountant accountant, const Charges *charges, double delta,
+                        double *epsilon, Error *error) {
+  bool by_pld = accountant == ACCOUNTANT_PLD && delta >= 1e-12, noised = delta > 0;
+  for (size_t i = 0; i < charges->count; i++) {
+    noised = noised && charges->items[i].multiplier > 1e-6;
+    by_pld = by_pld && !charges->items[i].fixed_size;
+  }
+  *epsilon = charges->count == 0 ? 0
+             : !noised           ? INFINITY
+                       : rdp_epsilon(charges, delta, accountant == ACCOUNTANT_RDP_INTEGERS);
+  double tighter = *epsilon;
+  if (by_pld && *epsilon > 0 && *epsilon < 1e7 && !pld_epsilon(charges, delta, &tighter, error))
+    return false;
+  *epsilon = fmin(*epsilon, tighter);
+  return true;
+}
+
+bool accountant_calibrate(Accountant accountant, ChargeMaker *make, void *state, double epsilon,
+                          double delta, double *multiplier, Error *error) {
+  double low = 0, high = INFINITY;
+  for (double tried = 1; high > low * 1.001 && high > 1e-3;) {
+    Charges charges = {0};
+    double found = 0;
+    bool ok = make(state, tried, &charges, error) &&
+              accountant_epsilon(accountant, &charges, delta, &found, error);
+    memory_free(charges.items);
+    if (!ok) return false;
+    *(found > epsilon ? &low : &high) = tried;
+    tried = low == 0 ? high / 1.5 : isinf(high) ? 4 * low : sqrt(low * high);
+    if (low > 1e7) {
+      error_set(error, HANSA_USAGE_ERROR,
+                "no amount of noise gives an epsilon of %g at a delta of %g", epsilon, delta);
+      return fail_hint(error, "raise --epsilon or --delta");
+    }
+  }
+  *multiplier = high;
+  return true;
+}

@@ -1,0 +1,82 @@
+/* Secure aggregation by double masking (Bonawitz and others, 2017), with no transport. It adds
+ * vectors of 64-bit words, which wrap. docs/protocol.md has each phase's notes. */
+#ifndef HANSA_PRIVACY_MASKING_H
+#define HANSA_PRIVACY_MASKING_H
+
+#include "base/digest.h"
+#include "formats/wire/wire.h"
+#include "privacy/shares.h"
+#include "service.pb-c.h"
+
+enum { MAX_PARTIES = 1000 };
+
+typedef enum {
+  PHASE_ADVERTISE,
+  PHASE_SHARE,
+  PHASE_MASK,
+  PHASE_CONFIRM,
+  PHASE_UNMASK,
+  PHASE_COUNT
+} MaskPhase;
+
+typedef struct {
+  Wire__Note **items;
+  size_t count;
+} Notes;
+
+/* The body of a party's first note. It is all bytes, so it is the same on every machine. */
+typedef struct {
+  unsigned char sealing_key[crypto_box_PUBLICKEYBYTES], masking_key[crypto_box_PUBLICKEYBYTES];
+  Digest seed; /* shows whether the seed of its own mask has been recovered */
+  Digest binding;
+  unsigned char threshold[2]; /* the low byte first */
+} Advert;
+
+/* Who a party believes its peers to be. With a count of 0, it takes the coordinator's word. */
+typedef struct Roster {
+  size_t count; /* itself included */
+  size_t least; /* survivors that it demands, if that is more than the threshold */
+  /* Sets the note's signature of the digest, and its certificate. */
+  bool (*sign)(const struct Roster *roster, const Digest *digest, Packer *packer, Wire__Note *note);
+  /* Gives the signer's place in the roster, or fails. */
+  bool (*verify)(const struct Roster *roster, const Digest *digest, const Wire__Note *note,
+                 size_t *place, Error *error);
+} Roster;
+
+static inline size_t masking_threshold(size_t roster_count) { return 2 * roster_count / 3 + 1; }
+
+/* Adds or takes away a party's own mask, or the one that it has with a peer. */
+void masking_apply_own(const Share *seed, bool adds, uint64_t *words, size_t count);
+bool masking_apply_pair(const Share *key, const Advert *peer, bool adds, uint64_t *words,
+                        size_t count);
+
+/* An empty note, added to notes that have room for it. */
+Wire__Note *notes_add(Notes *notes, Packer *packer, uint32_t party, size_t body_bytes);
+
+/* ---- One party, for one attempt ---- */
+
+typedef struct Party Party;
+
+/* Takes the words, also on failure. `binding` says what they are, and must be the same at all. */
+Party *party_create(const Roster *roster, const Digest *binding, uint64_t *words, size_t count,
+                    Error *error);
+/* Wipes it. Accepts NULL. */
+void party_destroy(Party *party);
+/* Each phase is answered once, in order, and none after a failure. The packer owns the answer. */
+bool party_answer(Party *party, MaskPhase phase, Notes asked, Packer *packer, Notes *answer);
+
+/* ---- The coordinator ---- */
+
+typedef struct {
+  size_t party_count, least, word_count;
+  /* Puts a phase to each party that is present, and clears that flag for one that drops out. The
+   * answers must last as long as the packer. */
+  bool (*exchange)(void *state, MaskPhase phase, const Notes *asked, Notes *answers, bool *present,
+                   Packer *packer);
+  void *state;
+} Collector;
+
+/* Gives the sum, for memory_free. `present` says at first who is asked, and then who is in it. */
+uint64_t *masking_collect(const Collector *collector, bool *present, Error *error);
+
+#endif

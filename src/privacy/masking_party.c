@@ -1,0 +1,258 @@
+/* One party's side of secure aggregation. It trusts nothing that the coordinator sends. */
+#include <string.h>
+
+#include "privacy/masking.h"
+
+typedef struct {
+  Share key, seed;
+} SharePair;
+
+enum { SEALED_BYTES = crypto_box_MACBYTES + sizeof(SharePair) };
+
+typedef struct {
+  uint32_t number;
+  size_t place; /* in the roster */
+  Advert advert;
+  SharePair held;
+  bool has_shared, survives;
+} Peer;
+
+struct Party {
+  const Roster *roster;
+  MaskPhase next;
+  size_t threshold;
+  Advert advert;
+  unsigned char sealing_key[crypto_box_SECRETKEYBYTES];
+  SharePair secrets;
+  uint64_t *words;
+  size_t word_count;
+  Peer *peers, *self; /* by number */
+  size_t peer_count;
+  Digest view; /* of all that it has been told of who takes part */
+};
+
+Party *party_create(const Roster *roster, const Digest *binding, uint64_t *words, size_t count,
+                    Error *error) {
+  Party *party = memory_allocate(1, sizeof *party, error);
+  if (party == NULL) return memory_free(words), NULL;
+  *party =
+      (Party){.roster = roster, .advert.binding = *binding, .words = words, .word_count = count};
+  crypto_box_keypair(party->advert.sealing_key, party->sealing_key);
+  crypto_core_ristretto255_scalar_random(party->secrets.key.bytes);
+  crypto_core_ristretto255_scalar_random(party->secrets.seed.bytes);
+  crypto_scalarmult_base(party->advert.masking_key, party->secrets.key.bytes);
+  party->advert.seed = digest_bytes(&party->secrets.seed, sizeof(Share));
+  return party;
+}
+
+void party_destroy(Party *party) {
+  if (party == NULL) return;
+  if (party->peers != NULL) sodium_memzero(party->peers, party->peer_count * sizeof(Peer));
+  memory_free(party->peers);
+  memory_free(party->words);
+  sodium_memzero(party, sizeof *party);
+  memory_free(party);
+}
+
+static bool refuse(const char *what, Error *error) {
+  return fail(error, HANSA_DATA_ERROR, "secure aggregation was refused: %s", what);
+}
+
+static bool check_enough(const Party *party, size_t count, Error *error) {
+  return count >= party->threshold ||
+         fail(error, HANSA_DATA_ERROR,
+              "secure aggregation was refused: it has %zu sites, and needs %zu", count,
+              party->threshold);
+}
+
+/* The phase is signed too, so that no note can stand for another kind. */
+static Digest digest_note(MaskPhase phase, const Wire__Note *note) {
+  Hash hash;
+  hash_begin(&hash);
+  hash_add_text(&hash, "hansa secure aggregation 1");
+  hash_add_count(&hash, phase);
+  hash_add(&hash, note->body.data, note->body.len);
+  return hash_finish(&hash);
+}
+
+static bool add_signed(const Party *party, MaskPhase phase, const void *body, size_t length,
+                       Packer *packer, Notes *answer) {
+  Wire__Note *note = notes_add(answer, packer, 0, length);
+  if (note == NULL) return false;
+  memcpy(note->body.data, body, length);
+  Digest digest = digest_note(phase, note);
+  return party->roster->count == 0 || party->roster->sign(party->roster, &digest, packer, note);
+}
+
+static bool find_signer(const Party *party, MaskPhase phase, const Wire__Note *note, size_t *place,
+                        Error *error) {
+  Digest digest = digest_note(phase, note);
+  *place = note->party;
+  return party->roster->count == 0 ||
+         party->roster->verify(party->roster, &digest, note, place, error);
+}
+
+static Peer *find_peer(const Party *party, uint32_t number) {
+  for (size_t i = 0; i < party->peer_count; i++)
+    if (party->peers[i].number == number) return &party->peers[i];
+  return NULL;
+}
+
+/* The one note's `party` is the size of the coordinator's roster. */
+static bool advertise(Party *party, Notes asked, Packer *packer, Notes *answer) {
+  const Roster *roster = party->roster;
+  size_t count = roster->count > 0 ? roster->count : asked.count == 1 ? asked.items[0]->party : 0;
+  if (count < 2 || count > MAX_PARTIES)
+    return refuse("it takes from 2 to 1000 sites", packer->error);
+  party->threshold =
+      masking_threshold(count) > roster->least ? masking_threshold(count) : roster->least;
+  party->advert.threshold[0] = (unsigned char)party->threshold;
+  party->advert.threshold[1] = (unsigned char)(party->threshold >> 8);
+  return add_signed(party, PHASE_ADVERTISE, &party->advert, sizeof(Advert), packer, answer);
+}
+
+static bool meet_peer(Party *party, const Wire__Note *note, Error *error) {
+  Peer *peer = &party->peers[party->peer_count];
+  if (note->body.len != sizeof(Advert)) return refuse("a site's keys are malformed", error);
+  *peer = (Peer){.number = note->party, .advert = *(const Advert *)note->body.data};
+  if (!find_signer(party, PHASE_ADVERTISE, note, &peer->place, error)) return false;
+  if (memcmp(&peer->advert.binding, &party->advert.binding, sizeof(Digest)) != 0)
+    return refuse("another site was sent a different program or broadcast", error);
+  for (const Peer *other = party->peers; other < peer; other++)
+    if (other->number >= peer->number || other->place == peer->place ||
+        memcmp(other->advert.sealing_key, peer->advert.sealing_key, crypto_box_PUBLICKEYBYTES) == 0)
+      return refuse("a site is listed twice, or out of order", error);
+  if (memcmp(&peer->advert, &party->advert, sizeof(Advert)) == 0) party->self = peer;
+  party->peer_count++;
+  return true;
+}
+
+static bool meet_peers(Party *party, Notes adverts, Error *error) {
+  if (!check_enough(party, adverts.count, error) ||
+      (party->peers = memory_allocate(adverts.count, sizeof(Peer), error)) == NULL)
+    return false;
+  Hash hash;
+  hash_begin(&hash);
+  for (size_t i = 0; i < adverts.count; i++) {
+    if (!meet_peer(party, adverts.items[i], error)) return false;
+    hash_add_count(&hash, party->peers[i].number);
+    hash_add(&hash, &party->peers[i].advert, sizeof(Advert));
+  }
+  party->view = hash_finish(&hash);
+  return party->self != NULL || refuse("this site's own keys are not among them", error);
+}
+
+/* Keys serve one attempt, so a pair needs only a nonce for each direction. */
+static void write_nonce(const Peer *from, const Peer *to,
+                        unsigned char nonce[crypto_box_NONCEBYTES]) {
+  memset(nonce, 0, crypto_box_NONCEBYTES);
+  nonce[0] = from->number < to->number;
+}
+
+static bool seal(Party *party, Peer *peer, SharePair pair, Packer *packer, Notes *answer) {
+  if (peer == party->self) return peer->held = pair, peer->has_shared = true;
+  unsigned char nonce[crypto_box_NONCEBYTES];
+  write_nonce(party->self, peer, nonce);
+  Wire__Note *note = notes_add(answer, packer, peer->number, SEALED_BYTES);
+  return note != NULL &&
+         (crypto_box_easy(note->body.data, (const unsigned char *)&pair, sizeof pair, nonce,
+                          peer->advert.sealing_key, party->sealing_key) == 0 ||
+          refuse("a site's key is weak", packer->error));
+}
+
+static bool share(Party *party, Notes asked, Packer *packer, Notes *answer) {
+  Error *error = packer->error;
+  if (!meet_peers(party, asked, error)) return false;
+  size_t count = party->peer_count;
+  uint32_t *numbers = packer_allocate(packer, count, sizeof *numbers);
+  Share *shares = packer_allocate(packer, 2 * count, sizeof *shares);
+  if (shares == NULL) return false;
+  for (size_t i = 0; i < count; i++) numbers[i] = party->peers[i].number;
+  bool ok =
+      shares_split(&party->secrets.key, party->threshold, numbers, count, shares, error) &&
+      shares_split(&party->secrets.seed, party->threshold, numbers, count, shares + count, error);
+  for (size_t i = 0; ok && i < count; i++)
+    ok = seal(party, &party->peers[i], (SharePair){shares[i], shares[count + i]}, packer, answer);
+  sodium_memzero(shares, 2 * count * sizeof *shares);
+  return ok;
+}
+
+static bool take_share(Party *party, const Wire__Note *note) {
+  Peer *peer = find_peer(party, note->party);
+  if (peer == NULL || peer->has_shared || note->body.len != SEALED_BYTES) return false;
+  unsigned char nonce[crypto_box_NONCEBYTES];
+  write_nonce(peer, party->self, nonce);
+  peer->has_shared = true;
+  return crypto_box_open_easy((unsigned char *)&peer->held, note->body.data, SEALED_BYTES, nonce,
+                              peer->advert.sealing_key, party->sealing_key) == 0 &&
+         masking_apply_pair(&party->secrets.key, &peer->advert, party->self < peer, party->words,
+                            party->word_count);
+}
+
+static bool mask(Party *party, Notes asked, Packer *packer, Notes *answer) {
+  if (!check_enough(party, asked.count + 1, packer->error)) return false;
+  for (size_t i = 0; i < asked.count; i++)
+    if (!take_share(party, asked.items[i]))
+      return refuse("a share is forged or repeated", packer->error);
+  masking_apply_own(&party->secrets.seed, true, party->words, party->word_count);
+  Wire__Note *note = notes_add(answer, packer, 0, party->word_count * sizeof(uint64_t));
+  if (note != NULL) memcpy(note->body.data, party->words, note->body.len);
+  return note != NULL;
+}
+
+static bool confirm(Party *party, Notes asked, Packer *packer, Notes *answer) {
+  for (size_t i = 0; i < asked.count; i++) {
+    Peer *peer = find_peer(party, asked.items[i]->party);
+    if (peer == NULL || !peer->has_shared || peer->survives)
+      return refuse("a survivor never took part, or is listed twice", packer->error);
+    peer->survives = true;
+  }
+  if (!party->self->survives) return refuse("this site is not among the survivors", packer->error);
+  Hash hash;
+  hash_begin(&hash);
+  hash_add_text(&hash, party->view.text);
+  for (const Peer *peer = party->peers; peer < party->peers + party->peer_count; peer++)
+    hash_add_count(&hash, peer->has_shared + peer->survives);
+  party->view = hash_finish(&hash);
+  return check_enough(party, asked.count, packer->error) &&
+         add_signed(party, PHASE_CONFIRM, &party->view, sizeof(Digest), packer, answer);
+}
+
+static bool check_agreement(const Party *party, Notes signed_views, Error *error) {
+  for (size_t i = 0, place; i < signed_views.count; i++) {
+    const Wire__Note *note = signed_views.items[i];
+    const Peer *peer = find_peer(party, note->party);
+    if (note->body.len != sizeof(Digest) ||
+        memcmp(note->body.data, &party->view, sizeof(Digest)) != 0)
+      return refuse("another site was told of different survivors", error);
+    if (!find_signer(party, PHASE_CONFIRM, note, &place, error)) return false;
+    if (peer == NULL || !peer->survives || peer->place != place ||
+        (i > 0 && signed_views.items[i - 1]->party >= note->party))
+      return refuse("a signature is repeated, or is not a survivor's", error);
+  }
+  return check_enough(party, signed_views.count, error);
+}
+
+/* For each peer it gives one kind of share, and the phase is never answered again. */
+static bool unmask(Party *party, Notes asked, Packer *packer, Notes *answer) {
+  if (!check_agreement(party, asked, packer->error)) return false;
+  for (const Peer *peer = party->peers; peer < party->peers + party->peer_count; peer++) {
+    Wire__Note *note =
+        peer->has_shared ? notes_add(answer, packer, peer->number, sizeof(Share)) : NULL;
+    if (note != NULL) *(Share *)note->body.data = peer->survives ? peer->held.seed : peer->held.key;
+  }
+  return !packer_failed(packer);
+}
+
+bool party_answer(Party *party, MaskPhase phase, Notes asked, Packer *packer, Notes *answer) {
+  static bool (*const steps[PHASE_COUNT])(Party *, Notes, Packer *,
+                                          Notes *) = {advertise, share, mask, confirm, unmask};
+  bool is_next = phase == party->next && phase < PHASE_COUNT;
+  party->next = PHASE_COUNT;
+  if (!is_next) return refuse("that phase is over, or has not begun", packer->error);
+  if (asked.count > MAX_PARTIES) return refuse("there are too many sites", packer->error);
+  *answer = (Notes){packer_allocate(packer, MAX_PARTIES, sizeof(Wire__Note *)), 0};
+  if (answer->items == NULL || !steps[phase](party, asked, packer, answer)) return false;
+  party->next = phase + 1;
+  return true;
+}

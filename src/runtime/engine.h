@@ -1,0 +1,22 @@
+/* What in-process executors share: types, threads, and a bounded cache of compiled programs. */
+#ifndef HANSA_RUNTIME_ENGINE_H
+#define HANSA_RUNTIME_ENGINE_H
+
+#include "runtime/program.h"
+
+enum { MAX_CACHED_PROGRAMS = 128 };
+
+/* Thread-safe. It outlives the executors that use it. */
+typedef struct Engine Engine;
+
+/* The types outlive it. For the count, see pool_create. */
+Engine *engine_create(Types *types, size_t thread_count, Error *error);
+/* Accepts NULL. */
+void engine_destroy(Engine *engine);
+Types *engine_types(const Engine *engine);
+
+/* Compiles the computation unless a program for it is idle in the cache, and calls that. */
+Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,
+                   ProgramCall call, Error *error);
+
+#endif

@@ -1,0 +1,234 @@
+/* Gives each slot its memory. A carried result is written straight over the old one when nothing
+ * later reads that, and the other results reuse the memory of slots that have died. */
+#include <stdint.h>
+
+#include "runtime/plan/plan.h"
+
+/* The free blocks of one size. */
+typedef struct {
+  size_t key;
+  LIST(size_t) offsets;
+} Bin;
+
+typedef struct {
+  size_t last_read; /* a moment, or 0 */
+  size_t home;      /* the carried input whose memory it takes, or NO_SLOT */
+  Bin *bin;         /* while it holds a block */
+} Life;
+
+typedef struct {
+  Plan *plan;
+  const Routine *routine;
+  Life *lives;
+  Map bins_by_key;
+  LIST(Bin *) bins;
+  Error *error;
+} Layout;
+
+static bool carried_in_place(const Routine *routine, size_t leaf) {
+  return leaf < routine->carried && type_is_fixed(routine->input_types[leaf]);
+}
+
+static Step *add_copy(Plan *plan, Operand source, Error *error) {
+  Step *step = plan_add_step(plan, STEP_COPY, 1, 1, error);
+  if (step == NULL) return NULL;
+  *step->operands = *step->results = source;
+  step->index = plan->steps.count - 1;
+  step->count = operand_elements(&source) * dtype_size(source.dtype);
+  return step;
+}
+
+/* An output that is an old carried leaf must outlast that leaf's update. */
+static bool save_old_carries(Plan *plan, const Routine *routine, Error *error) {
+  for (size_t i = 0; i < routine->output_count; i++) {
+    size_t leaf = plan->outputs[i].slot - FIRST_INPUT;
+    if (!carried_in_place(routine, leaf) || plan->outputs[leaf].slot == FIRST_INPUT + leaf)
+      continue;
+    Step *step = add_copy(plan, plan->outputs[i], error);
+    if (step == NULL || !plan_add_result(plan, step, 0, SLOT_ARENA, error)) return false;
+    plan->outputs[i] = *step->results;
+    plan->slots.items[step->results->slot].escapes = true;
+  }
+  return true;
+}
+
+static bool may_overwrite_operand(const Step *step, size_t index) {
+  const Operand *operand = &step->operands[index];
+  if (step->kind == STEP_SUM || dtype_size(operand->dtype) != dtype_size(step->results->dtype))
+    return false;
+  bool broadcasts = step->kind == STEP_KERNEL && step->element != ELEMENT_NONE;
+  return broadcasts ? operand_elements(operand) == step->count : step_reads_in_place(step, index);
+}
+
+/* Whether the step's result may lie exactly over that slot, which it may be reading. */
+static bool may_overwrite(const Step *step, size_t slot) {
+  for (size_t i = 0; i < step->operand_count; i++)
+    if (step->operands[i].slot == slot && !may_overwrite_operand(step, i)) return false;
+  return true;
+}
+
+/* The moments at which the step at that position runs, and just after. */
+static size_t during(size_t position) { return 2 * position + 1; }
+static size_t after(size_t position) { return 2 * position + 2; }
+
+/* What a chain does not read a tile at a time, it needs for every tile, and so until its end. */
+static void note_reads(Layout *layout) {
+  for (size_t i = 0, chain_end = 0; i < layout->plan->steps.count; i++) {
+    Step *step = layout->plan->steps.items[i];
+    step->index = i;
+    if (step->chain_count > 0) chain_end = i + step->chain_count;
+    for (size_t j = 0; j < step->operand_count; j++) {
+      size_t *last = &layout->lives[step->operands[j].slot].last_read;
+      bool outlasts = i < chain_end && !step_reads_in_place(step, j);
+      size_t moment = outlasts ? after(chain_end - 1) : during(i);
+      if (moment > *last) *last = moment;
+    }
+  }
+}
+
+static bool place_carry(Layout *layout, size_t leaf) {
+  Plan *plan = layout->plan;
+  size_t input = FIRST_INPUT + leaf, result = plan->outputs[leaf].slot;
+  if (result == input) return true;
+  const Slot *slot = &plan->slots.items[result];
+  if (slot->kind == SLOT_ARENA && layout->lives[result].home == NO_SLOT &&
+      layout->lives[input].last_read <= during(slot->producer->index) &&
+      may_overwrite(slot->producer, input)) {
+    layout->lives[result].home = input;
+    return true;
+  }
+  Step *step = add_copy(plan, plan->outputs[leaf], layout->error);
+  if (step != NULL) step->results->slot = input;
+  return step != NULL;
+}
+
+static void move_home(const Layout *layout, Operand *operands, size_t count) {
+  for (size_t i = 0; i < count; i++)
+    if (layout->lives[operands[i].slot].home != NO_SLOT)
+      operands[i].slot = layout->lives[operands[i].slot].home;
+}
+
+static bool place_carries(Layout *layout) {
+  const Plan *plan = layout->plan;
+  for (size_t leaf = 0; leaf < layout->routine->carried; leaf++)
+    if (carried_in_place(layout->routine, leaf) && !place_carry(layout, leaf)) return false;
+  for (size_t i = 0; i < plan->steps.count; i++) {
+    Step *step = plan->steps.items[i];
+    move_home(layout, step->operands, step->operand_count);
+    move_home(layout, step->results, step->result_count);
+  }
+  move_home(layout, plan->outputs, layout->routine->output_count);
+  return true;
+}
+
+static void set_stride(const Plan *plan, Operand *operand, bool repeated) {
+  bool stays = repeated || plan->slots.items[operand->slot].tiled;
+  operand->stride = stays ? 0 : dtype_size(operand->dtype);
+}
+
+/* The chain that starts at that position keeps only one tile of what no other step reads. */
+static void tile_chain(const Layout *layout, size_t first) {
+  const Plan *plan = layout->plan;
+  size_t end = first + plan->steps.items[first]->chain_count;
+  for (size_t i = first; i < end; i++) {
+    Step *step = plan->steps.items[i];
+    Slot *slot = &plan->slots.items[step->results->slot];
+    slot->tiled = slot->kind == SLOT_ARENA && !slot->escapes && step->kind != STEP_SUM &&
+                  layout->lives[step->results->slot].last_read < after(end - 1);
+    if (slot->tiled)
+      slot->byte_count = plan->steps.items[first]->tile * dtype_size(step->results->dtype);
+    set_stride(plan, step->results, false);
+    for (size_t j = 0; j < step->operand_count; j++)
+      set_stride(plan, &step->operands[j], !step_reads_in_place(step, j));
+  }
+}
+
+static Bin *bin_for(Layout *layout, const Slot *slot) {
+  /* Tiles are kept apart, since a chain comes back to them after their last reader. */
+  size_t key = memory_round_up(slot->byte_count) + slot->tiled;
+  Bin *bin = map_get_bytes(&layout->bins_by_key, &key, sizeof key);
+  if (bin != NULL) return bin;
+  bin = arena_allocate(&layout->plan->arena, 1, sizeof *bin, layout->error);
+  if (bin == NULL || !list_push(&layout->bins, bin, layout->error)) return NULL;
+  bin->key = key;
+  return map_put_bytes(&layout->bins_by_key, &bin->key, sizeof key, bin, layout->error) ? bin
+                                                                                        : NULL;
+}
+
+static bool take_block(Layout *layout, size_t index) {
+  Plan *plan = layout->plan;
+  Slot *slot = &plan->slots.items[index];
+  if (slot->kind == SLOT_BOX) return list_push(&plan->boxes, index, layout->error);
+  if (slot->kind != SLOT_ARENA) return true;
+  Bin *bin = layout->lives[index].bin = bin_for(layout, slot);
+  if (bin == NULL) return false;
+  if (bin->offsets.count > 0) {
+    slot->offset = bin->offsets.items[--bin->offsets.count];
+    return true;
+  }
+  slot->offset = plan->arena_bytes;
+  /* A sum that overflows becomes a size that the allocator refuses. */
+  if (__builtin_add_overflow(slot->offset, memory_round_up(slot->byte_count), &plan->arena_bytes))
+    plan->arena_bytes = SIZE_MAX;
+  return true;
+}
+
+/* Frees the slot's block, if nothing reads it after that moment. */
+static bool free_block(Layout *layout, size_t index, size_t moment) {
+  const Slot *slot = &layout->plan->slots.items[index];
+  Life *life = &layout->lives[index];
+  Bin *bin = life->bin;
+  if (bin == NULL || slot->escapes || life->last_read > moment) return true;
+  life->bin = NULL;
+  return list_push(&bin->offsets, slot->offset, layout->error);
+}
+
+static bool free_operands(Layout *layout, const Step *step, size_t moment) {
+  for (size_t i = 0; i < step->operand_count; i++)
+    if (!free_block(layout, step->operands[i].slot, moment)) return false;
+  return true;
+}
+
+static bool lay_out_step(Layout *layout, const Step *step) {
+  size_t moment = during(step->index);
+  bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_ELEMENTS ||
+                             step->element != ELEMENT_NONE;
+  for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
+    if (may_overwrite(step, step->operands[i].slot))
+      ok = free_block(layout, step->operands[i].slot, moment);
+  for (size_t i = 0; ok && i < step->result_count; i++)
+    ok = take_block(layout, step->results[i].slot);
+  ok = ok && free_operands(layout, step, moment);
+  for (size_t i = 0; ok && i < step->result_count; i++)
+    ok = free_block(layout, step->results[i].slot, moment);
+  size_t scratch_bytes =
+      step->kind == STEP_PRODUCT ? product_scratch_bytes(&step->product) : step->scratch_bytes;
+  if (scratch_bytes > layout->plan->scratch_bytes) layout->plan->scratch_bytes = scratch_bytes;
+  return ok;
+}
+
+static bool lay_out_steps(Layout *layout) {
+  Step *const *steps = layout->plan->steps.items;
+  bool ok = true;
+  for (size_t first = 0, end; ok && first < layout->plan->steps.count; first = end) {
+    end = first + (steps[first]->chain_count > 0 ? steps[first]->chain_count : 1);
+    tile_chain(layout, first);
+    for (size_t i = first; ok && i < end; i++) ok = lay_out_step(layout, steps[i]);
+    for (size_t i = first; ok && i < end; i++) ok = free_operands(layout, steps[i], after(end - 1));
+  }
+  return ok;
+}
+
+bool plan_lay_out(Plan *plan, const Routine *routine, Error *error) {
+  if (!save_old_carries(plan, routine, error)) return false;
+  Layout layout = {.plan = plan, .routine = routine, .error = error};
+  layout.lives = memory_allocate(plan->slots.count, sizeof(Life), error);
+  if (layout.lives == NULL) return false;
+  note_reads(&layout);
+  bool ok = place_carries(&layout) && lay_out_steps(&layout);
+  for (size_t i = 0; i < layout.bins.count; i++) memory_free(layout.bins.items[i]->offsets.items);
+  memory_free((void *)layout.bins.items);
+  map_destroy(&layout.bins_by_key);
+  memory_free(layout.lives);
+  return ok;
+}

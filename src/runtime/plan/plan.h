@@ -1,0 +1,164 @@
+/* A plan: a local function compiled, for one set of argument shapes, into steps over slots.
+ *
+ * Structs are gone; each leaf has a slot. Every slot is written by one step, until the layout lets
+ * results share memory. */
+#ifndef HANSA_RUNTIME_PLAN_PLAN_H
+#define HANSA_RUNTIME_PLAN_PLAN_H
+
+#include "base/list.h"
+#include "base/map.h"
+#include "ir/captures.h"
+#include "ir/op.h"
+#include "kernels/product.h"
+#include "runtime/routine.h"
+
+/* Slot 0 stands for an operand whose data is not read. The inputs follow it. */
+enum { NO_SLOT = 0, FIRST_INPUT = 1 };
+/* Elements that a fused chain handles at a time: few enough to stay in the first cache. With a
+ * product in it, a tile is a strip of the product's rows. */
+enum { TILE = 1024 };
+
+typedef enum {
+  SLOT_INPUT,
+  SLOT_CONSTANT,
+  SLOT_ARENA,
+  SLOT_BOX /* a value that a step makes: a string, a sequence, or a size known only then */
+} SlotKind;
+
+typedef struct {
+  SlotKind kind;
+  size_t byte_count, offset; /* in the arena */
+  Value *constant;
+  struct Step *producer;
+  size_t reads;
+  bool escapes; /* it is an output */
+  bool tiled;   /* only one fused chain sees it, so it holds one tile */
+} Slot;
+
+/* A slot seen under a shape. */
+typedef struct {
+  size_t slot;
+  DType dtype;
+  int rank; /* UNKNOWN if only the run can tell, and for strings and sequences */
+  const int64_t *dims;
+  bool reshaped; /* the slot's value, if it has one, has another shape */
+  size_t stride; /* in a fused chain: bytes to the next element, or 0 to stay */
+} Operand;
+
+typedef enum {
+  STEP_KERNEL,
+  STEP_ELEMENTS, /* a loop whose operands are each as long as the result, or one element */
+  STEP_PRODUCT,
+  STEP_SUM,  /* of a long float tensor, taken a tile at a time */
+  STEP_LOSS, /* cross-entropy and its gradient: logits, labels and cotangent give both */
+  STEP_COPY,
+  STEP_TENSOR, /* a tensor operation whose shapes are unknown */
+  STEP_VALUE,  /* any other row, or an external */
+  STEP_IF,     /* the condition, then each branch's captures */
+  STEP_WHILE,  /* the state, then the captures of the condition and of the body */
+  STEP_LOOP    /* the sequence, the carry, then the body's captures */
+} StepKind;
+
+enum {
+  PRODUCT_LEFT,
+  PRODUCT_RIGHT,
+  PRODUCT_SCALE,
+  PRODUCT_ADDEND,
+  PRODUCT_ADDEND_SCALE,
+  PRODUCT_OPERANDS
+};
+
+typedef struct Step {
+  StepKind kind;
+  Operand *operands, *results;
+  size_t operand_count, result_count;
+  size_t count;       /* elements; for a sum its operand's, and for a copy bytes */
+  size_t chain_count; /* steps that run tile by tile, from this one on; or 0 */
+  size_t tile;        /* of that chain */
+  ElementLoop *loop;
+  unsigned repeated;
+  const Kernel *kernel;
+  Product product;
+  double sign;  /* of a product */
+  double total; /* of a sum, so far */
+  Routine *routines[2];
+  const Node *call;
+
+  /* Only for compiling. */
+  ElementFunction element;
+  size_t scratch_bytes;
+  size_t index, anchor; /* its place as traced, and that of the step it runs beside */
+  bool dead;
+} Step;
+
+typedef struct {
+  Arena arena; /* holds all that the plan points to */
+  LIST(Slot) slots;
+  LIST(Step *) steps;
+  Operand *outputs;
+  size_t arena_bytes, scratch_bytes;
+  View *views; /* by slot */
+  LIST(size_t) boxes;
+  const char *linked; /* the memory that `views` point into */
+  const int64_t *key; /* the ranks and sizes of the open inputs */
+} Plan;
+
+/* Its inputs are the parameter's leaves, and then its captures. */
+struct Routine {
+  Machine *machine;
+  const Node *lambda;
+  size_t carried, parameter_count, input_count, output_count;
+  CaptureList captures;
+  const Type **input_types;
+  View *inputs;    /* the caller sets these */
+  bool *wanted;    /* by input: whether its data is read; valid once there is a plan */
+  Value **outputs; /* see routine_advance */
+  LIST(size_t) open_inputs, open_carried;
+  Cursor cursor;
+
+  Plan *plan; /* the one that ran last */
+  Map plans_by_key;
+  LIST(Plan *) plans;
+  size_t cached_bytes;
+  LIST(int64_t) key;
+  Scratch memory;   /* its plans never run at once, so they share it */
+  Routine *sibling; /* the same lambda, carrying another count */
+};
+
+bool machine_check_cancelled(const Machine *machine, Error *error);
+
+/* The passes, in order. */
+bool plan_trace(Plan *plan, Routine *routine, Error *error);
+bool plan_rewrite(Plan *plan, const Routine *routine, Error *error);
+bool plan_form_chains(Plan *plan, Error *error);
+bool plan_lay_out(Plan *plan, const Routine *routine, Error *error);
+
+/* Appends a step whose operands and results are still to be set. */
+Step *plan_add_step(Plan *plan, StepKind kind, size_t operand_count, size_t result_count,
+                    Error *error);
+/* Gives result `index` of the step a new slot, of the shape that the result already has. */
+bool plan_add_result(Plan *plan, Step *step, size_t index, SlotKind kind, Error *error);
+Shape operand_shape(const Operand *operand);
+size_t operand_elements(const Operand *operand);
+/* Whether a tile of the step needs only the same tile of that operand. */
+bool step_reads_in_place(const Step *step, size_t operand);
+
+static inline View operand_view(const Plan *plan, const Operand *operand) {
+  const View *view = &plan->views[operand->slot];
+  if (operand->rank == UNKNOWN) return *view;
+  return (View){view->data, operand->dims, operand->rank, operand->reshaped ? NULL : view->value};
+}
+
+bool plan_run(Plan *plan, char *scratch, Error *error);
+bool plan_run_control(Plan *plan, const Step *step, Error *error);
+
+/* Runs the routine on its `inputs`. Its plan's outputs stay valid until routine_finish, which must
+ * follow a success. */
+bool routine_run(Routine *routine, Error *error);
+void routine_finish(Routine *routine);
+/* One step in place: carried `inputs` that are not fixed own their values, which it replaces. The
+ * caller takes the routine's `outputs` after the carried ones. */
+bool routine_advance(Routine *routine, Error *error);
+void routine_forget_plans(Routine *routine);
+
+#endif

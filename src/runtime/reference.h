@@ -1,0 +1,13 @@
+/* The plain meaning of IR of any form: no fusion and no threads. Tests hold all else against it. */
+#ifndef HANSA_RUNTIME_REFERENCE_H
+#define HANSA_RUNTIME_REFERENCE_H
+
+#include "ir/node.h"
+
+/* Calls a closed node of a function type, which must not use `grad`. Checks the argument, which is
+ * NULL if there is no parameter. The number of clients is inferred from it, or else is the default.
+ * Locals are evaluated even if nothing uses them. Thread-safe. */
+Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
+                      Error *error);
+
+#endif

@@ -1,0 +1,114 @@
+#include "runtime/routine.h"
+
+#include <string.h>
+
+#include "kernels/dispatch.h"
+#include "runtime/plan/plan.h"
+
+struct Machine {
+  Arena arena;
+  Map routines; /* by lambda */
+  const atomic_bool *cancelled;
+};
+
+Machine *machine_create(Error *error) {
+  return kernels_start(error) ? memory_allocate(1, sizeof(Machine), error) : NULL;
+}
+
+void machine_destroy(Machine *machine) {
+  if (machine == NULL) return;
+  map_destroy(&machine->routines);
+  arena_destroy(&machine->arena);
+  memory_free(machine);
+}
+
+void machine_watch(Machine *machine, const atomic_bool *cancelled) {
+  machine->cancelled = cancelled;
+}
+
+bool machine_check_cancelled(const Machine *machine, Error *error) {
+  return check_cancelled(machine->cancelled, error);
+}
+
+static void routine_release(void *object) {
+  Routine *routine = object;
+  routine_forget_plans(routine);
+  memory_free((void *)routine->plans.items);
+  memory_free(routine->captures.items);
+  memory_free(routine->open_inputs.items);
+  memory_free(routine->open_carried.items);
+  memory_free(routine->key.items);
+  memory_free(routine->memory.bytes);
+  memory_free(routine->cursor.scratch.bytes);
+}
+
+static bool describe_inputs(Routine *routine, Error *error) {
+  const Type *parameter = routine->lambda->type->parameter;
+  if (parameter != NULL) type_leaves(parameter, routine->input_types);
+  for (size_t i = 0; i < routine->captures.count; i++)
+    routine->input_types[routine->parameter_count + i] = routine->captures.items[i].type;
+  for (size_t i = 0; i < routine->input_count; i++) {
+    const Type *type = routine->input_types[i];
+    if (type_is_open(type) && !list_push(&routine->open_inputs, i, error)) return false;
+    if (i < routine->carried && !type_is_fixed(type) &&
+        !list_push(&routine->open_carried, i, error))
+      return false;
+  }
+  return true;
+}
+
+static bool routine_prepare(Routine *routine, Error *error) {
+  Arena *arena = &routine->machine->arena;
+  const Type *type = routine->lambda->type;
+  if (!arena_adopt(arena, routine_release, routine, error) ||
+      !captures_find(routine->lambda, &routine->captures, error))
+    return false;
+  routine->parameter_count = type->parameter != NULL ? type->parameter->leaf_count : 0;
+  routine->input_count = routine->parameter_count + routine->captures.count;
+  routine->output_count = type->result->leaf_count;
+  routine->input_types = arena_allocate(arena, routine->input_count, sizeof(Type *), error);
+  routine->inputs = arena_allocate(arena, routine->input_count, sizeof(View), error);
+  routine->wanted = arena_allocate(arena, routine->input_count, sizeof(bool), error);
+  routine->outputs = arena_allocate(arena, routine->output_count, sizeof(Value *), error);
+  return routine->input_types != NULL && routine->inputs != NULL && routine->wanted != NULL &&
+         routine->outputs != NULL && describe_inputs(routine, error);
+}
+
+Routine *machine_routine(Machine *machine, const Node *lambda, size_t carried, Error *error) {
+  Routine *first = map_get(&machine->routines, lambda), *routine = first;
+  while (routine != NULL && routine->carried != carried) routine = routine->sibling;
+  if (routine != NULL) return routine;
+  routine = arena_allocate(&machine->arena, 1, sizeof *routine, error);
+  if (routine == NULL) return NULL;
+  *routine = (Routine){.machine = machine, .lambda = lambda, .carried = carried, .sibling = first};
+  bool ok = routine_prepare(routine, error) && map_put(&machine->routines, lambda, routine, error);
+  return ok ? routine : NULL;
+}
+
+Value *routine_call_closed(Routine *routine, Value *argument, Value *const *captures,
+                           Error *error) {
+  const Field *parts = routine->lambda->type->parameter->fields;
+  if (argument != NULL) value_views(argument, parts[0].type, routine->inputs);
+  for (size_t i = 0; i < parts[1].type->count; i++) {
+    const Field *field = &parts[1].type->fields[i];
+    value_views(captures[i], field->type,
+                routine->inputs + parts[1].first_leaf + field->first_leaf);
+  }
+  if (!routine_advance(routine, error)) return NULL;
+  return value_from_leaves(routine->lambda->type->result, routine->outputs, error);
+}
+
+bool routine_step(Routine *routine, Carry *carry, const View *inputs, Value **outputs,
+                  Error *error) {
+  size_t carried = routine->carried;
+  memcpy(routine->inputs, carry->leaves, carried * sizeof(View));
+  memcpy(routine->inputs + carried, inputs, (routine->input_count - carried) * sizeof(View));
+  if (!routine_advance(routine, error)) return false;
+  for (size_t i = 0; i < routine->open_carried.count; i++) {
+    size_t leaf = routine->open_carried.items[i];
+    carry->leaves[leaf] = routine->inputs[leaf];
+  }
+  for (size_t i = carried; i < routine->output_count; i++)
+    outputs[i - carried] = routine->outputs[i];
+  return true;
+}

@@ -1,0 +1,178 @@
+#include "service/fleet.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "service/remote.h"
+
+enum { HEARTBEAT_SECONDS = 15, GREETING_SECONDS = 10, MUSTER_SECONDS = 60 };
+
+static Executor *make_remote(void *link, Engine *engine, size_t client_count, Error *error) {
+  return remote_executor(engine, link, client_count, error);
+}
+
+/* Disposing of nothing is harmless at any worker, TFF's own included. */
+static void beat(void *state) {
+  Fleet *fleet = state;
+  *activity() = (Activity){.cancelled = &fleet->is_closing};
+  while (activity_sleep(HEARTBEAT_SECONDS, &(Error){0}))
+    for (size_t i = 0; i < fleet->count; i++)
+      wire_free(link_call(&fleet->workers[i].link, METHOD_DISPOSE,
+                          &(Wire__Dispose)WIRE__DISPOSE__INIT, (Limit){.seconds = 2}, &(Error){0}));
+}
+
+Fleet *fleet_create(Engine *engine, const Transport *transport, Names addresses, const Tls *tls,
+                    double deadline_seconds, Error *error) {
+  Fleet *fleet = memory_allocate(1, sizeof *fleet, error);
+  if (fleet == NULL) return NULL;
+  *fleet = (Fleet){engine, memory_allocate(addresses.count, sizeof(Worker), error),
+                   .own = stack_factory(engine, &(Stack){0}, error)};
+  bool ok = fleet->workers != NULL && fleet->own != NULL;
+  for (size_t i = 0; ok && i < addresses.count; i++) {
+    Worker *worker = &fleet->workers[fleet->count++];
+    worker->link = (Link){transport, transport->connect(addresses.items[i], tls, error),
+                          .deadline_seconds = deadline_seconds};
+    snprintf(worker->link.label, sizeof worker->link.label, "%s %s",
+             transport->is_distant ? "worker" : "rank", addresses.items[i]);
+    ok = worker->link.channel != NULL &&
+         (worker->executors =
+              factory_create(engine, (Maker){make_remote, .state = &worker->link}, error)) != NULL;
+  }
+  if (ok) return fleet;
+  fleet_destroy(fleet);
+  return NULL;
+}
+
+void fleet_destroy(Fleet *fleet) {
+  if (fleet == NULL) return;
+  fleet->is_closing = true;
+  errand_finish(&fleet->heartbeat);
+  for (size_t i = 0; i < fleet->count; i++) {
+    Worker *worker = &fleet->workers[i];
+    factory_release(worker->executors);
+    if (worker->link.channel != NULL) worker->link.transport->disconnect(worker->link.channel);
+  }
+  factory_release(fleet->own);
+  memory_free(fleet->workers);
+  memory_free(fleet);
+}
+
+static bool is_ready(const Worker *worker, double seconds) {
+  return worker->link.transport->is_ready(worker->link.channel, seconds);
+}
+
+static bool take_identity(Worker *worker, const Wire__Identity *identity, Error *error) {
+  if (identity->name[0] == '\0') return true;
+  if (!site_name_check(identity->name, error))
+    return fail_note(error, "from %s", worker->link.label);
+  char address[MAX_NAME_BYTES + 10];
+  snprintf(address, sizeof address, "%s", strchr(worker->link.label, ' ') + 1);
+  snprintf(worker->name, sizeof worker->name, "%s", identity->name);
+  snprintf(worker->link.label, sizeof worker->link.label, "site '%s' (%s)", worker->name, address);
+  worker->requires_masking = identity->requires_secure_aggregation;
+  worker->has_budget = identity->has_budget;
+  return true;
+}
+
+/* TFF's own worker does not have the method. */
+static bool greet(Worker *worker, Error *error) {
+  Wire__Identity *identity =
+      link_call(&worker->link, METHOD_IDENTIFY, &(Wire__Empty)WIRE__EMPTY__INIT,
+                (Limit){.seconds = GREETING_SECONDS}, error);
+  bool ok = identity != NULL ? take_identity(worker, identity, error)
+                             : error_code(error) == CODE_UNIMPLEMENTED;
+  wire_free(identity);
+  if (error->status == HANSA_UNAVAILABLE)
+    error_set_hint(error, "check that `hansa serve` runs there and, with --tls, that both ends "
+                          "have the same authority and pin each other");
+  return ok;
+}
+
+bool fleet_greet(Fleet *fleet, size_t least, Error *error) {
+  double end =
+      clock_seconds() + fmin(GREETING_SECONDS / 2.0, fleet->workers[0].link.deadline_seconds);
+  size_t left = fleet->count;
+  for (Worker *worker = fleet->workers; worker < fleet->workers + fleet->count; worker++) {
+    Error cause = {0};
+    is_ready(worker, fmax(end - clock_seconds(), 0.05));
+    if (greet(worker, &cause)) continue;
+    if (cause.status != HANSA_UNAVAILABLE || --left < least) return *error = cause, false;
+    worker->is_out = true;
+    activity_warn("going on without %s", cause.message);
+  }
+  return errand_start(&fleet->heartbeat, beat, fleet) ||
+         fail(error, HANSA_SYSTEM_ERROR, "cannot start a thread");
+}
+
+static size_t count_ready(Worker *const *chosen, size_t count, const Worker **absent) {
+  size_t ready = 0;
+  for (size_t i = 0; i < count; i++) {
+    Worker *worker = chosen[i];
+    bool is_out = !is_ready(worker, worker->is_out ? 0.002 : 0.2);
+    if (is_out != worker->is_out)
+      activity_warn("%s %s", worker->link.label, is_out ? "cannot be reached" : "is back");
+    if ((worker->is_out = is_out)) *absent = worker;
+    ready += !is_out;
+  }
+  return ready;
+}
+
+bool fleet_muster(Worker *const *chosen, size_t count, size_t least, Error *error) {
+  const Worker *absent = chosen[0];
+  double patience = fmin(MUSTER_SECONDS, absent->link.deadline_seconds),
+         end = clock_seconds() + patience;
+  for (size_t ready, turn = 0; (ready = count_ready(chosen, count, &absent)) < least; turn++) {
+    if (turn == 0) activity_warn("waiting up to %g s for %s", patience, absent->link.label);
+    if (!activity_sleep(0.05, error)) return false;
+    if (clock_seconds() < end) continue;
+    error_set(error, HANSA_SYSTEM_ERROR,
+              "%s cannot be reached, which leaves %zu where it takes %zu", absent->link.label,
+              ready, least);
+    return fail_hint(error, "bring it back%s, and carry on with --resume",
+                     absent->name[0] != '\0' ? " or lower --min-sites" : "");
+  }
+  return true;
+}
+
+/* This process's own share comes last, since it runs while the others are already at work. */
+static Executor *share_out(Fleet *fleet, Worker **ready, Executor **children, size_t client_count,
+                           Error *error) {
+  size_t count = 0, made = 0;
+  for (size_t i = 0; i < fleet->count; i++) ready[i] = &fleet->workers[i];
+  if (!fleet_muster(ready, fleet->count, 1, error)) return NULL;
+  for (size_t i = 0; i < fleet->count; i++)
+    if (!ready[i]->is_out) ready[count++] = ready[i];
+  size_t shares = count + fleet->works_too < client_count ? count + fleet->works_too : client_count;
+  for (; made < shares; made++) {
+    bool is_own = fleet->works_too && made + 1 == shares;
+    children[made] =
+        factory_executor(is_own ? fleet->own : ready[made]->executors,
+                         client_count / shares + (shares - made <= client_count % shares), error);
+    if (children[made] == NULL) break;
+  }
+  Executor *root = made == shares
+                       ? compose_tree(fleet->engine, children, shares, fleet->max_fanout, error)
+                       : NULL;
+  for (size_t i = 0; i < made; i++) executor_release(children[i]);
+  return root;
+}
+
+static Executor *make_composed(void *state, Engine *engine, size_t client_count, Error *error) {
+  (void)engine;
+  Fleet *fleet = state;
+  if (client_count == 0) return factory_executor(fleet->own, 0, error);
+  Worker **ready = memory_allocate(fleet->count, sizeof *ready, error);
+  Executor **children = memory_allocate(fleet->count + 1, sizeof *children, error);
+  Executor *root = ready != NULL && children != NULL
+                       ? share_out(fleet, ready, children, client_count, error)
+                       : NULL;
+  memory_free((void *)ready);
+  memory_free((void *)children);
+  return root;
+}
+
+Factory *fleet_factory(Fleet *fleet, Error *error) {
+  return factory_create(fleet->engine, (Maker){make_composed, .state = fleet, .fresh = true},
+                        error);
+}

@@ -1,0 +1,26 @@
+/* What a process that serves executors adds of its own: data, and rules about it. */
+#ifndef HANSA_SERVICE_HOST_H
+#define HANSA_SERVICE_HOST_H
+
+#include "privacy/masking.h"
+
+/* Every function is optional, and may be called from several threads at once. */
+typedef struct Host {
+  const char *name; /* of a site. A site gives out no value at the clients */
+  bool requires_masking, has_budget;
+  const Roster *roster;
+  /* Sees each program when it arrives, and again before each call. Either may refuse it. */
+  bool (*inspect)(struct Host *host, Value *computation, const Digest *digest, Error *error);
+  bool (*admit)(struct Host *host, Value *computation, Error *error);
+  /* Gives the clients that a recipe names, which must be of exactly that type. */
+  Value *(*resolve)(struct Host *host, const Wire__Recipe *recipe, const Type *type, Error *error);
+  /* Gives text for memory_free. */
+  char *(*outline)(struct Host *host, const Wire__Recipe *recipe, Error *error);
+  /* The memory and its type are NULL if the run is to be forgotten. */
+  bool (*keep)(struct Host *host, const Wire__Keep *request, Value *memory, const Type *type,
+               Error *error);
+  /* Rewrites an error that came from touching the data, before the caller sees it. */
+  void (*conceal)(struct Host *host, Error *error);
+} Host;
+
+#endif

@@ -1,0 +1,174 @@
+#include "service/intake.h"
+
+#include "ir/computation.h"
+#include "service/methods.h"
+
+void intake_start(Intake *intake, Types *types, Host *host) {
+  *intake = (Intake){.types = types, .host = host};
+  pthread_mutex_init(&intake->lock, NULL);
+}
+
+void intake_destroy(Intake *intake) {
+  for (size_t i = 0; i < MAX_KNOWN_PROGRAMS; i++) value_release(intake->programs[i]);
+  pthread_mutex_destroy(&intake->lock);
+}
+
+static Value *recall(Intake *intake, const Digest *digest) {
+  Value *program = NULL;
+  pthread_mutex_lock(&intake->lock);
+  for (size_t i = 0; program == NULL && i < MAX_KNOWN_PROGRAMS; i++)
+    if (strcmp(intake->digests[i].text, digest->text) == 0)
+      program = value_retain(intake->programs[i]);
+  pthread_mutex_unlock(&intake->lock);
+  return program;
+}
+
+static void remember(Intake *intake, const Digest *digest, Value *program) {
+  pthread_mutex_lock(&intake->lock);
+  size_t place = intake->next++ % MAX_KNOWN_PROGRAMS;
+  value_release(intake->programs[place]);
+  intake->programs[place] = value_retain(program);
+  intake->digests[place] = *digest;
+  pthread_mutex_unlock(&intake->lock);
+}
+
+static Taken resolve(Host *host, const Node *node, Error *error) {
+  if (host->resolve == NULL) {
+    error_set_code(error, CODE_UNIMPLEMENTED, "this worker has no data of its own");
+    return (Taken){0};
+  }
+  String payload = node->external->payload;
+  Wire__Recipe *recipe =
+      wire_unpack(&wire__recipe__descriptor, payload.bytes, payload.length, error);
+  Value *clients = recipe != NULL ? host->resolve(host, recipe, node->type, error) : NULL;
+  wire_free(recipe);
+  return (Taken){clients, node->type, .is_lazy = true};
+}
+
+/* Takes the program. NULL fails. */
+static Taken inspected(Host *host, Value *program, const Digest *digest, Error *error) {
+  if (program != NULL && (host->inspect == NULL || host->inspect(host, program, digest, error)))
+    return (Taken){program, .type = computation_type(program)};
+  value_release(program);
+  return (Taken){0};
+}
+
+static Taken take_program(Intake *intake, Builder *builder, Unit *unit, const Node *node,
+                          const Digest *digest) {
+  bool is_thunk = node->type->kind != TYPE_FUNCTION;
+  Value *program =
+      computation_create(unit, is_thunk ? node_lambda(builder, NULL, node) : node, builder->error);
+  Taken taken = inspected(intake->host, program, digest, builder->error);
+  if (taken.value != NULL && !is_thunk) remember(intake, digest, program);
+  taken.is_thunk = is_thunk;
+  return taken;
+}
+
+static Taken take_computation(Intake *intake, String bytes, Error *error) {
+  Digest digest = digest_bytes(bytes.bytes, bytes.length);
+  Taken taken = {.value = recall(intake, &digest)};
+  if (taken.value != NULL) return inspected(intake->host, taken.value, &digest, error);
+  Unit *unit = unit_create(error);
+  if (unit == NULL) return taken;
+  Builder builder = {.arena = &unit->arena, .types = intake->types, .error = error};
+  const Node *node = protobuf_to_node(&builder, bytes.bytes, bytes.length, NULL);
+  if (node != NULL && node->kind == NODE_EXTERNAL && strcmp(node->external->name, WIRE_RECIPE) == 0)
+    taken = resolve(intake->host, node, error);
+  else if (node != NULL)
+    taken = take_program(intake, &builder, unit, node, &digest);
+  unit_release(unit);
+  return taken;
+}
+
+/* A member's shapes may differ from the next one's, so its type leaves them open. */
+static Taken take(Intake *intake, const Wire__Value *message, bool is_member, Error *error);
+
+static Taken take_part(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
+  Taken part = take(intake, message, is_member, error);
+  if (part.value == NULL || !(part.is_thunk || (is_member && !type_is_local(part.type))))
+    return part;
+  value_release(part.value);
+  wire_refuse(error, "a %s cannot hold that kind of value", is_member ? "placed value" : "struct");
+  return (Taken){0};
+}
+
+static Taken take_struct(Intake *intake, const Wire__StructValue *message, bool is_member,
+                         Error *error) {
+  Field *fields = memory_allocate(message->n_fields, sizeof *fields, error);
+  Taken taken = {.value = fields != NULL ? value_container(VALUE_STRUCT, message->n_fields, error)
+                                         : NULL};
+  for (size_t i = 0; taken.value != NULL && i < message->n_fields; i++) {
+    const char *name = message->fields[i]->name;
+    Taken part = take_part(intake, message->fields[i]->value, is_member, error);
+    fields[i] = (Field){.name = name[0] != '\0' ? name : NULL, .type = part.type};
+    taken.is_lazy |= part.is_lazy;
+    taken.value = value_fill(taken.value, i, part.value);
+  }
+  if (taken.value != NULL)
+    taken.type = type_struct(intake->types, fields, message->n_fields, error);
+  memory_free(fields);
+  return taken;
+}
+
+static const Type *member_type(Intake *intake, const Wire__FederatedValue *message, Error *error) {
+  if (message->type->member != NULL)
+    return wire_read_type(intake->types, message->type->member, error);
+  if (message->n_members == 0) return type_struct(intake->types, NULL, 0, error);
+  Taken first = take_part(intake, message->members[0], true, error);
+  value_release(first.value);
+  return first.type;
+}
+
+static const Type *federated_type(Intake *intake, const Wire__FederatedValue *message,
+                                  Error *error) {
+  if (message->type == NULL || message->type->placement == NULL ||
+      message->type->placement->kind_case != WIRE__PLACEMENT_SPEC__KIND_VALUE)
+    return wire_refuse(error, "a federated value has no placement");
+  const Placement *placement =
+      wire_read_placement(intake->types, message->type->placement->value, error);
+  const Type *member = placement != NULL ? member_type(intake, message, error) : NULL;
+  return type_federated(intake->types, member, placement, message->type->all_equal, error);
+}
+
+static Taken take_typed(const Wire__Value *message, const Type *type, Error *error) {
+  return (Taken){type != NULL ? wire_read_value(message, type, error) : NULL, .type = type};
+}
+
+static Taken take_tensor(Intake *intake, const Wire__Array *message, bool is_member, Error *error) {
+  Value *tensor = wire_read_array(message, error);
+  if (tensor == NULL) return (Taken){0};
+  Shape shape = is_member ? (Shape){.dtype = tensor->dtype, .rank = UNKNOWN} : value_shape(tensor);
+  return (Taken){tensor, .type = type_tensor(intake->types, &shape, error)};
+}
+
+static Taken take_any(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
+  Types *types = intake->types;
+  switch (message != NULL ? message->kind_case : WIRE__VALUE__KIND__NOT_SET) {
+  case WIRE__VALUE__KIND_ARRAY: return take_tensor(intake, message->array, is_member, error);
+  case WIRE__VALUE__KIND_STRUCTURE:
+    return take_struct(intake, message->structure, is_member, error);
+  case WIRE__VALUE__KIND_COMPUTATION:
+    return take_computation(intake, bytes_of(message->computation), error);
+  case WIRE__VALUE__KIND_FEDERATED:
+    return take_typed(message, federated_type(intake, message->federated, error), error);
+  case WIRE__VALUE__KIND_SEQUENCE:
+    return take_typed(
+        message,
+        type_sequence(types, wire_read_type(types, message->sequence->element_type, error), error),
+        error);
+  default:
+    error_set_code(error, CODE_UNIMPLEMENTED, "a value is missing, or of no known kind");
+    return (Taken){0};
+  }
+}
+
+static Taken take(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
+  Taken taken = take_any(intake, message, is_member, error);
+  if (taken.value != NULL && taken.type != NULL) return taken;
+  value_release(taken.value);
+  return (Taken){0};
+}
+
+Taken intake_read(Intake *intake, const Wire__Value *message, Error *error) {
+  return take(intake, message, false, error);
+}

@@ -1,0 +1,40 @@
+/* The caller's end of a connection to one worker. */
+#ifndef HANSA_SERVICE_LINK_H
+#define HANSA_SERVICE_LINK_H
+
+#include <pthread.h>
+
+#include "base/activity.h"
+#include "service/methods.h"
+#include "service/transport.h"
+
+typedef struct {
+  const Transport *transport;
+  void *channel;
+  char label[2 * MAX_NAME_BYTES + 100]; /* for messages, such as "worker 10.0.0.1:10000" */
+  double deadline_seconds;
+} Link;
+
+/* How long one call may take, and what may end it before that. A zero is the link's deadline. */
+typedef struct {
+  double seconds;
+  const atomic_bool *abandoned; /* optional, and heeded beside the activity's flag */
+} Limit;
+
+/* Gives the response, for wire_free. A long wait is reported to the activity. */
+void *link_call(const Link *link, Method method, const void *request, Limit limit, Error *error);
+
+/* Work on a thread of its own, which inherits the activity. Start from {0}. */
+typedef struct {
+  void (*run)(void *state);
+  void *state;
+  Activity activity;
+  pthread_t thread;
+  bool is_running;
+} Errand;
+
+/* False if no thread can be started. The errand must not move. */
+bool errand_start(Errand *errand, void (*run)(void *state), void *state);
+void errand_finish(Errand *errand);
+
+#endif

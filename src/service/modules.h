@@ -1,0 +1,10 @@
+/* Loads the optional modules, from the program's search path for libraries. They stay loaded. */
+#ifndef HANSA_SERVICE_MODULES_H
+#define HANSA_SERVICE_MODULES_H
+
+#include "service/transport.h"
+
+const RemoteModule *module_remote(Error *error);
+const ClusterModule *module_cluster(Error *error);
+
+#endif

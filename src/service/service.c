@@ -1,0 +1,327 @@
+#include "service/service.h"
+
+#include "privacy/digits.h"
+#include "service/intake.h"
+#include "service/leases.h"
+#include "service/methods.h"
+#include "types/notation.h"
+#include "values/cardinality.h"
+
+struct Service {
+  Host *host;
+  locale_t locale;
+  Intake intake;
+  Store *store;
+  Leases *leases;
+};
+
+/* One request while it is answered. The packer owns all that the response points to. */
+typedef struct {
+  Patience patience;
+  Service *service;
+  Incoming *incoming;
+  Digest digest; /* at a site, of the value that a CreateValue holds */
+  Packer packer;
+  Error *error;
+} Turn;
+
+Service *service_create(Engine *engine, Host *host, StoreLimits limits, Error *error) {
+  Service *service = memory_allocate(1, sizeof *service, error);
+  if (service == NULL) return NULL;
+  *service = (Service){host, .locale = uselocale(NULL)};
+  intake_start(&service->intake, engine_types(engine), host);
+  if ((service->store = store_create(host, limits, error)) != NULL &&
+      (service->leases = leases_create(engine, error)) != NULL)
+    return service;
+  service_destroy(service);
+  return NULL;
+}
+
+void service_destroy(Service *service) {
+  if (service == NULL) return;
+  leases_destroy(service->leases);
+  store_destroy(service->store);
+  intake_destroy(&service->intake);
+  memory_free(service);
+}
+
+void service_run_deferred(Service *service) { store_run_deferred(service->store); }
+
+size_t service_sweep(Service *service, double idle_seconds) {
+  store_sweep(service->store);
+  return leases_expire(service->leases, idle_seconds);
+}
+
+static bool caller_waits(Patience *patience) {
+  Turn *turn = (Turn *)patience;
+  Patience *own = turn->incoming->patience;
+  leases_touch(turn->service->leases, turn->incoming->caller);
+  return own == NULL || own->lasts(own);
+}
+
+static void release_stored(void *stored) { stored_release(stored); }
+static void release_executor(void *executor) { executor_release(executor); }
+
+/* These three give what lasts as long as the request, and NULL after any failure. */
+static Stored *find(Turn *turn, const Wire__Id *lease, const Wire__Id *value) {
+  Stored *stored = packer_failed(&turn->packer)
+                       ? NULL
+                       : leases_find(turn->service->leases, lease, value, turn->error);
+  return stored != NULL && arena_adopt(&turn->packer.arena, release_stored, stored, turn->error)
+             ? stored
+             : NULL;
+}
+
+static Executor *find_executor(Turn *turn, const Wire__Id *lease) {
+  Executor *executor = packer_failed(&turn->packer)
+                           ? NULL
+                           : leases_executor(turn->service->leases, lease, turn->error);
+  return executor != NULL &&
+                 arena_adopt(&turn->packer.arena, release_executor, executor, turn->error)
+             ? executor
+             : NULL;
+}
+
+static Value *await(Turn *turn, Stored *stored) {
+  return stored != NULL
+             ? arena_keep(&turn->packer.arena, stored_await(stored, &turn->patience, turn->error),
+                          turn->error)
+             : NULL;
+}
+
+static bool name_result(Turn *turn, const IdText *id, Wire__Created *response) {
+  if ((response->made = new_message(&turn->packer, id)) == NULL) return false;
+  return (response->made->id = arena_copy_text(&turn->packer.arena, id->text, strlen(id->text),
+                                               turn->error)) != NULL;
+}
+
+/* Takes the value. NULL fails. */
+static bool add(Turn *turn, const Wire__Id *lease, Stored *stored, Wire__Created *response) {
+  IdText id;
+  return leases_add(turn->service->leases, lease, stored, &id, turn->error) &&
+         name_result(turn, &id, response);
+}
+
+/* ---- The executor's methods ---- */
+
+static bool get_executor(Turn *turn, const void *message, void *response) {
+  const Wire__GetExecutor *request = message;
+  int32_t count = 0;
+  for (size_t i = 0; i < request->n_cardinalities; i++) {
+    const Wire__Cardinality *each = request->cardinalities[i];
+    if (each->placement != NULL && strcmp(each->placement->uri, placement_clients.uri) == 0)
+      count = each->count;
+  }
+  IdText id;
+  return (count >= 0 ||
+          fail(turn->error, HANSA_USAGE_ERROR, "there cannot be %d clients", count)) &&
+         leases_open(turn->service->leases, turn->incoming->caller, (size_t)count, &id,
+                     turn->error) &&
+         name_result(turn, &id, response);
+}
+
+static bool digest_value(Turn *turn, const Wire__Value *message) {
+  size_t length = 0;
+  char *bytes = packer_pack(&turn->packer, message, &length);
+  if (bytes != NULL) turn->digest = digest_bytes(bytes, length);
+  memory_free(bytes);
+  return !packer_failed(&turn->packer);
+}
+
+static bool create_value(Turn *turn, const void *message, void *response) {
+  const Wire__CreateValue *request = message;
+  Service *service = turn->service;
+  Executor *executor = find_executor(turn, request->executor);
+  Taken taken =
+      executor != NULL ? intake_read(&service->intake, request->value, turn->error) : (Taken){0};
+  if (taken.value == NULL ||
+      !executor_check_value(executor, taken.value, taken.type, turn->error) ||
+      (service->host->name != NULL && !digest_value(turn, request->value)))
+    return value_release(taken.value), false;
+  Stored *stored = stored_value(service->store, taken.value, taken.type, &turn->digest,
+                                taken.is_lazy, turn->error);
+  if (stored == NULL || !taken.is_thunk) return add(turn, request->executor, stored, response);
+  Stored *result = stored_call(executor, stored, NULL, turn->error);
+  stored_release(stored);
+  return add(turn, request->executor, result, response);
+}
+
+static bool create_call(Turn *turn, const void *message, void *response) {
+  const Wire__CreateCall *request = message;
+  Stored *function = find(turn, request->executor, request->function);
+  Stored *argument =
+      request->argument != NULL ? find(turn, request->executor, request->argument) : NULL;
+  Executor *executor = find_executor(turn, request->executor);
+  return executor != NULL && add(turn, request->executor,
+                                 stored_call(executor, function, argument, turn->error), response);
+}
+
+static bool create_struct(Turn *turn, const void *message, void *response) {
+  const Wire__CreateStruct *request = message;
+  Stored **parts = packer_allocate(&turn->packer, request->n_fields, sizeof *parts);
+  Field *fields = packer_allocate(&turn->packer, request->n_fields, sizeof *fields);
+  if (fields == NULL) return false;
+  for (size_t i = 0; i < request->n_fields; i++) {
+    const char *name = request->fields[i]->name;
+    if ((parts[i] = find(turn, request->executor, request->fields[i]->value)) == NULL) return false;
+    fields[i] = (Field){.name = name[0] != '\0' ? name : NULL, .type = parts[i]->type};
+  }
+  const Type *type = type_struct(turn->packer.table, fields, request->n_fields, turn->error);
+  return type != NULL &&
+         add(turn, request->executor, stored_struct(turn->service->store, type, parts, turn->error),
+             response);
+}
+
+static bool create_selection(Turn *turn, const void *message, void *response) {
+  const Wire__CreateSelection *request = message;
+  Stored *source = find(turn, request->executor, request->source);
+  return source != NULL &&
+         add(turn, request->executor, stored_selection(source, (size_t)request->index, turn->error),
+             response);
+}
+
+static bool check_may_leave(const Host *host, const Type *type, bool masked, Error *error) {
+  if (host->name != NULL && type_holds_placement(type, &placement_clients)) {
+    error_set_code(error, CODE_DENIED, "a site never gives out a value at the clients");
+    return fail_hint(error,
+                     "aggregate it; a median, Krum and `federated_collect` need each client's own");
+  }
+  if (masked || !host->requires_masking) return true;
+  error_set_code(error, CODE_DENIED, "this site gives out only what secure aggregation has masked");
+  return fail_hint(error, "add --secure-aggregation");
+}
+
+static bool compute(Turn *turn, const void *message, void *response) {
+  const Wire__Compute *request = message;
+  Stored *stored = find(turn, request->executor, request->value);
+  Executor *executor = find_executor(turn, request->executor);
+  if (executor == NULL || !check_may_leave(turn->service->host, stored->type, false, turn->error))
+    return false;
+  Value *value = value_spread(value_retain(await(turn, stored)), stored->type,
+                              executor->client_count, turn->error);
+  ((Wire__Computed *)response)->value = wire_write_value(
+      &turn->packer, arena_keep(&turn->packer.arena, value, turn->error), stored->type);
+  return !packer_failed(&turn->packer);
+}
+
+static bool dispose(Turn *turn, const void *message, void *response) {
+  (void)response;
+  const Wire__Dispose *request = message;
+  for (size_t i = 0; i < request->n_values; i++)
+    leases_remove(turn->service->leases, request->executor, request->values[i]);
+  return true;
+}
+
+static bool dispose_executor(Turn *turn, const void *message, void *response) {
+  (void)response;
+  leases_close(turn->service->leases, ((const Wire__DisposeExecutor *)message)->executor);
+  return true;
+}
+
+/* ---- A site's methods ---- */
+
+static bool identify(Turn *turn, const void *message, void *response) {
+  (void)message;
+  const Host *host = turn->service->host;
+  Wire__Identity *identity = response;
+  identity->name = (char *)host->name;
+  identity->requires_secure_aggregation = host->requires_masking;
+  identity->has_budget = host->has_budget;
+  return true;
+}
+
+static bool outline(Turn *turn, const void *message, void *response) {
+  Host *host = turn->service->host;
+  char *json = ((Wire__Outline *)response)->json = host->outline(host, message, turn->error);
+  return arena_take(&turn->packer.arena, json, turn->error) != NULL;
+}
+
+static bool keep(Turn *turn, const void *message, void *response) {
+  (void)response;
+  const Wire__Keep *request = message;
+  Host *host = turn->service->host;
+  if (request->value == NULL) return host->keep(host, request, NULL, NULL, turn->error);
+  Stored *stored = find(turn, request->executor, request->value);
+  Value *memory = await(turn, stored);
+  return memory != NULL && host->keep(host, request, memory, stored->type, turn->error);
+}
+
+static Party *join_sum(Turn *turn, Stored *stored) {
+  const Host *host = turn->service->host;
+  size_t count = digits_count(stored->type);
+  if (!check_may_leave(host, stored->type, true, turn->error)) return NULL;
+  if (count == 0)
+    return error_set(turn->error, HANSA_USAGE_ERROR,
+                     "a secure sum takes numbers of known shapes, not %s",
+                     type_label(stored->type).text),
+           NULL;
+  const Value *value = await(turn, stored);
+  uint64_t *words = value != NULL ? digits_encode(value, stored->type, turn->error) : NULL;
+  return words != NULL ? party_create(host->roster, &stored->lineage, words, count, turn->error)
+                       : NULL;
+}
+
+/* A party leaves its lease while it answers, so that two requests never share it. */
+static bool mask(Turn *turn, const void *message, void *response) {
+  const Wire__Mask *request = message;
+  Leases *leases = turn->service->leases;
+  Stored *stored = find(turn, request->executor, request->value);
+  if (stored == NULL) return false;
+  Party *party = leases_swap_party(leases, request->executor, request->value, NULL);
+  if (party == NULL && (party = join_sum(turn, stored)) == NULL) return false;
+  Notes answer = {0};
+  bool ok = party_answer(party, (MaskPhase)request->phase,
+                         (Notes){request->notes, request->n_notes}, &turn->packer, &answer);
+  party_destroy(leases_swap_party(leases, request->executor, request->value, party));
+  ((Wire__Mask *)response)->notes = answer.items;
+  ((Wire__Mask *)response)->n_notes = answer.count;
+  return ok;
+}
+
+static bool answer(Turn *turn, Reply *reply) {
+  static bool (*const handlers[METHOD_COUNT])(Turn *, const void *, void *) = {
+      [METHOD_GET_EXECUTOR] = get_executor,
+      [METHOD_CREATE_VALUE] = create_value,
+      [METHOD_CREATE_CALL] = create_call,
+      [METHOD_CREATE_STRUCT] = create_struct,
+      [METHOD_CREATE_SELECTION] = create_selection,
+      [METHOD_COMPUTE] = compute,
+      [METHOD_DISPOSE] = dispose,
+      [METHOD_DISPOSE_EXECUTOR] = dispose_executor,
+      [METHOD_IDENTIFY] = identify,
+      [METHOD_OUTLINE] = outline,
+      [METHOD_KEEP] = keep,
+      [METHOD_MASK] = mask};
+  Incoming *incoming = turn->incoming;
+  Method method = 0;
+  while (method < METHOD_COUNT && strcmp(method_table[method].path, incoming->method) != 0)
+    method++;
+  if (method == METHOD_COUNT || (method > METHOD_IDENTIFY && turn->service->host->name == NULL))
+    return fail_code(turn->error, CODE_UNIMPLEMENTED, "there is no method '%.200s' here",
+                     incoming->method);
+  void *request = wire_unpack(method_table[method].request, incoming->body.bytes,
+                              incoming->body.length, turn->error);
+  memory_free(incoming->body.bytes);
+  incoming->body = (Parcel){0};
+  void *response = packer_message(&turn->packer, method_table[method].response);
+  bool ok = response != NULL && handlers[method](turn, request, response) &&
+            (reply->body.bytes = packer_pack(&turn->packer, response, &reply->body.length)) != NULL;
+  wire_free(request);
+  return ok;
+}
+
+void service_handle(void *state, Incoming *incoming, Reply *reply) {
+  Service *service = state;
+  Error error = {0};
+  Turn turn = {{caller_waits},
+               service,
+               incoming,
+               .packer = {.table = service->intake.types, .error = &error},
+               .error = &error};
+  locale_t outer = uselocale(service->locale);
+  leases_touch(service->leases, incoming->caller);
+  if (!answer(&turn, reply)) reply_from_error(&error, reply);
+  memory_free(incoming->body.bytes);
+  packer_destroy(&turn.packer);
+  uselocale(outer);
+}

@@ -1,0 +1,68 @@
+"""Checks that a folder under src/ includes only itself and the folders before it in LAYERS."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+LAYERS = (
+    "base",
+    "types",
+    "values",
+    "kernels",
+    "ir",
+    "ops",
+    "bundles",
+    "lang",
+    "compiler",
+    "runtime",
+    "formats",
+    "data",
+    "privacy",
+    "service",
+    "jobs",
+    "api",
+    "remote",
+    "cluster",
+    "cli",
+)
+INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
+ROOT = Path(__file__).resolve().parent.parent
+GENERATED = (".inc", ".pb-c.h")
+
+
+def objection(layer: str, header: PurePosixPath, quoted: bool) -> str | None:
+    """Why a file of that layer may not include the header, if it may not."""
+    folder = header.parts[0]
+    if folder not in LAYERS or ".." in header.parts:
+        ours = quoted and header.name != "hansa.h" and not header.name.endswith(GENERATED)
+        return 'name our own headers as "folder/file.h"' if ours else None
+    if layer == "cli" and folder != "cli":
+        return "the command line uses only hansa.h and its own headers"
+    if LAYERS.index(folder) > LAYERS.index(layer):
+        return f"{folder} is built on {layer}, so {layer} cannot include it"
+    return None
+
+
+def violations(path: Path) -> Iterator[str]:
+    name = path.relative_to(ROOT)
+    layer = name.parts[1]
+    if layer not in LAYERS:
+        yield f"{name}: give its folder a place in LAYERS, in tools/check_layers.py"
+        return
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), 1):
+        match = INCLUDE.match(line)
+        if match and (reason := objection(layer, PurePosixPath(match[2]), match[1] == '"')):
+            yield f"{name}:{number}: {match[2]}: {reason}"
+
+
+def main() -> int:
+    sources = sorted(p for p in (ROOT / "src").rglob("*") if p.suffix in {".c", ".h", ".inc"})
+    found = [violation for path in sources for violation in violations(path)]
+    for violation in found:
+        print(violation, file=sys.stderr)
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+#!/bin/sh
+# Usage: tools/package.sh BUILD OUT
+# Makes a Debian package of a finished build, and a source archive of the last commit.
+set -eu
+umask 022
+mkdir -p "$2"
+build=$(realpath "$1") out=$(realpath "$2")
+version=$("$build/hansa" --version | cut -d' ' -f2)
+git archive --prefix="hansa-$version/" --output="$out/hansa-$version.tar.gz" HEAD
+
+root=$build/debian/hansa
+rm -rf "$build/debian"
+DESTDIR=$root cmake --install "$build" --strip > /dev/null
+gzip -9n "$root/usr/share/man/man1/hansa.1"
+mkdir "$root/DEBIAN"
+echo 'activate-noawait ldconfig' > "$root/DEBIAN/triggers"
+
+# Hansa starts without the modules' many libraries, so those are only recommended. The serial build
+# of OpenBLAS would satisfy the linker, but is refused when Hansa starts.
+cd "$build"
+touch debian/control
+needs=$(dpkg-shlibdeps -O -dDepends "$root/usr/bin/hansa" -dRecommends "$root"/usr/lib/*/hansa/*.so |
+  sed 's/^shlibs://; s/=/: /; s/libopenblas0[^,]*/libopenblas0-pthread/')
+cat > "$root/DEBIAN/control" <<END
+Package: hansa
+Version: $version
+Architecture: $(dpkg --print-architecture)
+Maintainer: The Hansa project
+Section: science
+Priority: optional
+Installed-Size: $(du -sk "$root/usr" | cut -f1)
+$needs
+Suggests: dataset-fashion-mnist
+Description: federated learning and analytics
+ A typed language, compiler and runtime for computing over data that stays with
+ its owners: the hansa command, the C library, and the manual.
+END
+dpkg-deb --root-owner-group --build "$root" "$out"
