@@ -1,0 +1,3 @@
+from _hansa_command import main
+
+main()

@@ -1,0 +1,148 @@
+"""Execution contexts, which run the computations that are called outside a trace."""
+
+import asyncio
+import inspect
+import json
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hansa import _native
+from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._trace import warn
+from hansa._values import from_value, own, to_value
+from hansa.errors import UsageError
+
+if TYPE_CHECKING:
+    from hansa._computation import Computation
+
+_Self = TypeVar("_Self", bound="Context")
+# Python handles Ctrl-C only between waits.
+_WAIT_SECONDS = 0.05
+
+_installed: ContextVar[tuple["Context", ...]] = ContextVar("hansa_contexts", default=())
+
+
+def _note_warning(state: Pointer, message: Pointer) -> None:
+    ffi.from_handle(state).append(_native.decode(message))
+
+
+_warn = _native.callback("void(void *, const char *)", _note_warning)
+
+
+class Context:
+    """`with context:` makes it run this thread's or this task's calls.
+
+    docs/executors.md describes the options. A limit of 0 is none.
+    """
+
+    def __init__(
+        self,
+        *,
+        stack: str = "compiled",
+        default_num_clients: int = 0,
+        num_clients: int = 0,
+        max_fanout: int = 0,
+        subrounds: int = 0,
+        clients_per_thread: int = 0,
+        max_concurrent_computation_calls: int = 0,
+        max_attempts: int = 12,
+        caching: bool = False,
+        sizing: bool = False,
+    ) -> None:
+        counts = {
+            "default_num_clients": default_num_clients,
+            "num_clients": num_clients,
+            "max_fanout": max_fanout,
+            "subrounds": subrounds,
+            "clients_per_thread": clients_per_thread,
+            "max_concurrent_computation_calls": max_concurrent_computation_calls,
+            "max_attempts": max_attempts,
+        }
+        for name, count in counts.items():
+            if count < 0:
+                raise UsageError(f"{name} cannot be {count}")
+        self._warnings: list[str] = []
+        self._caching = caching
+        options = ffi.new("HansaContextOptions *", {**counts, "caching": caching, "sizing": sizing})
+        options.struct_size, options.warn = ffi.sizeof(options[0]), _warn
+        options.stack, options.state = self._kept = (
+            ffi.new("char[]", _native.encode(stack)),
+            ffi.new_handle(self._warnings),
+        )
+        pointer = ffi.cast("HansaContext *", create(lib.hansa_context_create, runtime, options))
+        self._pointer = ffi.gc(pointer, lib.hansa_context_destroy)
+
+    def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
+        """Calls it with one argument for each parameter."""
+        raise NotImplementedError
+
+    def sizes(self) -> Any:
+        """With `sizing`, what has been broadcast and aggregated so far, and how many bits."""
+        return json.loads(_native.take_text(create(lib.hansa_sizes, self._pointer, NULL)))
+
+    def __enter__(self: _Self) -> _Self:
+        _installed.set((*_installed.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _installed.set(_installed.get()[:-1])
+
+    @contextmanager
+    def _calling(
+        self, computation: "Computation", arguments: Sequence[Any], lend: bool
+    ) -> Iterator[Pointer]:
+        parameter = computation.type_signature.parameter
+        packed = arguments[0] if len(arguments) == 1 else tuple(arguments)
+        argument = NULL if parameter is None else to_value(packed, parameter, lend)
+        call = create(lib.hansa_call_start, self._pointer, computation._value, argument, NULL)
+        try:
+            yield call
+        finally:
+            lib.hansa_call_release(call)
+            while self._warnings:
+                warn(self._warnings.pop(0))
+
+
+class SyncContext(Context):
+    """Waits for each call, with the GIL released. Ctrl-C stops it."""
+
+    def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
+        return from_value(self._run(computation, arguments), computation.type_signature.result)
+
+    def _run(self, computation: "Computation", arguments: Sequence[Any]) -> Pointer:
+        # A cache would go on reading the arrays after the call.
+        with self._calling(computation, arguments, lend=not self._caching) as call:
+            while not lib.hansa_call_wait(call, _WAIT_SECONDS):
+                continue
+            return own(create(lib.hansa_call_result, call))
+
+
+class AsyncContext(Context):
+    """Calls give awaitables and take them as arguments. They overlap, and can be cancelled."""
+
+    async def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
+        ready = [await item if inspect.isawaitable(item) else item for item in arguments]
+        # Other tasks could change the arrays meanwhile.
+        with self._calling(computation, ready, lend=False) as call:
+            began = time.monotonic()
+            while not lib.hansa_call_wait(call, 0):
+                # Looking less often as time goes by makes a call at most a tenth late.
+                await asyncio.sleep(min((time.monotonic() - began) / 10, _WAIT_SECONDS))
+            result = own(create(lib.hansa_call_result, call))
+        return from_value(result, computation.type_signature.result)
+
+
+_default: Context = SyncContext()
+
+
+def set_default_context(context: Context) -> None:
+    """Sets the context of all threads, wherever no `with` has chosen another."""
+    global _default
+    _default = context
+
+
+def current_context() -> Context:
+    return (_default, *_installed.get())[-1]

@@ -1,0 +1,119 @@
+"""Python code as opaque leaves of a program."""
+
+import contextlib
+import functools
+import threading
+import uuid
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from hansa import _native
+from hansa._computation import Computation, Function, Signature
+from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._trace import Trace
+from hansa._types import FunctionType, Type, TypeSpec, to_type, wrap_type
+from hansa._values import Unpacker, give, own
+from hansa.errors import ProgramError
+
+# Runs on a value, or on NULL if there is no parameter, and writes a value to the second.
+Runner: TypeAlias = Callable[[Pointer, Pointer], None]
+# Gives the runner for a leaf's name, payload and type, or None if it does not know the name.
+Resolver: TypeAlias = Callable[[str, bytes, Type], Runner | None]
+
+_NAME = "hansa.python"
+_unpack = Unpacker(copies_loans=False)
+# By payload, so that a program that is serialised and read again in this process still runs.
+_runners: "weakref.WeakValueDictionary[bytes, Runner]" = weakref.WeakValueDictionary()
+
+
+def _run_external(state: Pointer, argument: Pointer, out: Pointer, error: Pointer) -> int:
+    value = own(lib.hansa_value_retain(argument)) if argument else NULL
+    return _native.guard(lambda: _native.lent(state)(value, out), error)
+
+
+_run = _native.callback(
+    "HansaStatus(void *, HansaValue *, HansaValue **, HansaError *)", _run_external
+)
+
+
+def _attach(external: Pointer, runner: Runner) -> None:
+    external.run, external.release, external.state = _run, _native.end_loan, _native.lend(runner)
+
+
+def _resolve_external(state: Pointer, external: Pointer, type: Pointer, error: Pointer) -> int:
+    def resolve() -> None:
+        name = _native.decode(external.name)
+        payload = ffi.buffer(external.payload.bytes, external.payload.length)[:]
+        resolver = ffi.from_handle(state)
+        runner = (
+            _runners.get(payload) if name == _NAME else resolver(name, payload, wrap_type(type))
+        )
+        if runner is not None:
+            _attach(external, runner)
+
+    return _native.guard(resolve, error)
+
+
+_resolve = _native.callback("HansaResolver", _resolve_external)
+
+
+def decode_program(data: bytes, resolver: Resolver) -> Computation:
+    arguments = ffi.from_buffer(data), len(data), _resolve, ffi.new_handle(resolver)
+    return Computation(own(create(lib.hansa_program_decode, runtime, *arguments)))
+
+
+def deserialize(data: Any) -> Computation:
+    """The reverse of `Computation.serialize`, from bytes or from a protobuf message.
+
+    An external function runs only in its own process.
+    """
+    data = data.SerializeToString() if hasattr(data, "SerializeToString") else data
+    return decode_program(data, lambda *_: None)
+
+
+def _as_computation(name: str, runner: Runner, type: FunctionType, pure: bool) -> Pointer:
+    payload = f"{name} {uuid.uuid4()}".encode()
+    _runners[payload] = runner
+    kept = ffi.new("char[]", _NAME.encode()), ffi.from_buffer(payload)
+    external = ffi.new("HansaExternal *", {"name": kept[0], "payload": (kept[1], len(payload))})
+    external.struct_size, external.pure = ffi.sizeof(external[0]), pure
+    trace = Trace.open()
+    _attach(external, runner)
+    function = trace.step(lib.hansa_term_external, external, type._pointer)
+    parameter = type.parameter
+    argument = trace.step(lib.hansa_term_open, NULL if parameter is None else parameter._pointer)
+    result = trace.call(function, [] if parameter is None else [argument])
+    return trace.finish(trace.step(lib.hansa_term_close, result))
+
+
+def external_function(
+    *types: TypeSpec, result: TypeSpec, pure: bool = False, concurrent: bool = False
+) -> Callable[[Function], Computation]:
+    """A decorator that lets a program call any Python code, such as PyTorch's or JAX's.
+
+    The function is given read-only NumPy arrays, and may give back any library's arrays. It
+    is called for one client at a time unless it is `concurrent`. If it is `pure`, it may be cached.
+    """
+
+    def decorate(function: Function) -> Computation:
+        signature, result_type = Signature(function, types), to_type(result)
+        type = FunctionType(signature.type, result_type)
+        if type._is_placed:
+            raise ProgramError(
+                f"an external function runs in one place, so it cannot have the type {type}\n"
+                "  hint: give it to hansa.federated_map"
+            )
+        lock = contextlib.nullcontext() if concurrent else threading.RLock()
+
+        def runner(value: Pointer, out: Pointer) -> None:
+            argument = None if signature.type is None else _unpack(value, signature.type)
+            with lock:
+                give(function(*signature.unpack(argument)), result_type, out)
+
+        value = _as_computation(getattr(function, "__name__", ""), runner, type, pure)
+        computation = Computation(value, type._layout, signature.names)
+        functools.update_wrapper(computation, function, updated=())
+        return computation
+
+    return decorate

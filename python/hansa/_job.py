@@ -1,0 +1,182 @@
+"""A command with its options, run on a thread of its own so that this one can take Ctrl-C."""
+
+import json
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hansa import _native
+from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime
+from hansa._progress import Progress
+from hansa._terms import to_term
+from hansa._trace import Trace, hide_own_frames, spell, spell_settings, warn
+from hansa._values import tensor_value
+from hansa.errors import UsageError
+
+_WAIT_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: int
+    text: str
+    json: str | None
+    round: int
+    round_count: int
+
+    def parsed(self) -> Any:
+        return self.text if self.json is None else json.loads(self.json)
+
+
+def _listen(state: Pointer, event: Pointer) -> bool:
+    text, as_json = (_native.decode(part) if part else None for part in (event.text, event.json))
+    ffi.from_handle(state).append(
+        Event(event.kind, text or "", as_json, event.round, event.round_count)
+    )
+    return True
+
+
+def _emit_module(state: Pointer, builder: Pointer, _: Pointer) -> Pointer:
+    job, make = ffi.from_handle(state)
+    trace = Trace(builder)
+    job.traces.append(trace)
+    try:
+        with trace.running():
+            return to_term(trace, make())
+    except BaseException as exception:
+        trace.failure = exception
+        return NULL
+
+
+_listener = _native.callback("HansaListener", _listen)
+_module_emitter = _native.callback("HansaEmitter", _emit_module)
+
+
+def as_plain(value: Any) -> Any:
+    """Arrays and pandas' indexes become lists. A float32 keeps only the digits that it has."""
+    is_kept = isinstance(value, np.floating) or not hasattr(value, "tolist")
+    return list(value) if isinstance(value, set | range) else value if is_kept else value.tolist()
+
+
+def _options_of(command: str) -> dict[str, Pointer]:
+    found: dict[str, Pointer] = {}
+    while option := lib.hansa_command_option(encode(command), len(found)):
+        found[_native.decode(option.name)] = option
+    return found
+
+
+class Job:
+    def __init__(self, command: str) -> None:
+        self._pointer = ffi.gc(create(lib.hansa_job_create, encode(command)), lib.hansa_job_destroy)
+        self._command = command
+        self.options = _options_of(command)
+        self.traces: list[Trace] = []
+        self._states: list[Pointer] = []
+
+    def set(self, keyword: str, value: Any) -> None:
+        """None leaves the default. A list repeats the flag, or is joined with commas."""
+        name = keyword.replace("_", "-")
+        option = self.options.get(name)
+        if option is None:
+            self._refuse_keyword(name)
+        value = as_plain(value)
+        if isinstance(value, Mapping):
+            value = spell_settings(value)
+        is_several = option and option.repeatable and isinstance(value, list | tuple)
+        for each in value if is_several else [] if value is None else [value]:
+            text = os.fspath(each) if isinstance(each, os.PathLike) else spell(each)
+            text = os.path.expanduser(text) if text.startswith("~/") else text  # noqa: PTH111
+            text = text.lower() if option and option.kind == lib.HANSA_OPTION_FLAG else text
+            check(lib.hansa_job_set, self._pointer, encode(name), encode(text))
+
+    def _refuse_keyword(self, name: str) -> None:
+        try:
+            check(lib.hansa_job_set, self._pointer, encode(name), b"")
+        except UsageError as error:
+            message = re.sub(r"--(?!help)([\w-]+)", lambda at: at[1].replace("-", "_"), str(error))
+            message = message.replace("--help", f"`hansa {self._command} --help`")
+            raise UsageError(message) from None
+
+    def attach(self, name: str, array: NDArray[Any]) -> None:
+        check(lib.hansa_job_attach, self._pointer, encode(name), tensor_value(array, lend=True))
+
+    def attach_module(self, name: str, make: Callable[[], Any]) -> None:
+        """`make` is called inside a trace."""
+        self._states.append(state := ffi.new_handle((self, make)))
+        arguments = runtime, encode(name), _module_emitter, state
+        check(lib.hansa_job_attach_module, self._pointer, *arguments)
+
+    def run(self, progress: bool, hidden: str | None = None) -> list[Event]:
+        """Gives the rounds and the results. No note that holds the hidden text is shown."""
+        running = _Running(self, Progress() if progress else None, hidden)
+        try:
+            running.wait()
+        except BaseException:
+            lib.hansa_job_interrupt(self._pointer)
+            running.ended.wait()
+            raise
+        finally:
+            if running.progress is not None:
+                running.progress.end_line()
+        if running.failure is not None:
+            failures = (trace.failure for trace in self.traces if trace.failure is not None)
+            raise hide_own_frames(next(failures, running.failure))
+        return running.kept
+
+    def __enter__(self) -> "Job":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # These refer to the job, which would then hold its arrays until a collection.
+        self.traces, self._states = [], []
+
+
+class _Running:
+    def __init__(self, job: Job, progress: Progress | None, hidden: str | None) -> None:
+        self.progress, self._hidden = progress, hidden
+        self.ended = threading.Event()
+        self.failure: BaseException | None = None
+        self.kept: list[Event] = []
+        self._events: deque[Event] = deque()
+        # The thread holds what the job uses, in case a second Ctrl-C leaves it behind.
+        held = job, job.traces, job._states
+        threading.Thread(target=self._work, args=held, daemon=True).start()
+
+    def _work(self, job: Job, *_: object) -> None:
+        try:
+            check(lib.hansa_job_run, job._pointer, _listener, ffi.new_handle(self._events))
+        except BaseException as exception:
+            self.failure = exception
+        self.ended.set()
+
+    def wait(self) -> None:
+        while not self.ended.wait(_WAIT_SECONDS):
+            self._show()
+        self._show()
+
+    def _show(self) -> None:
+        events = [self._events.popleft() for _ in range(len(self._events))]
+        latest = next((x for x in reversed(events) if x.kind == lib.HANSA_EVENT_ROUND), None)
+        for event in events:
+            if event.kind == lib.HANSA_EVENT_WARNING:
+                self._warn(event.text)
+            elif event.kind in (lib.HANSA_EVENT_ROUND, lib.HANSA_EVENT_RESULT):
+                self.kept.append(event)
+            if self.progress is None:
+                continue
+            if event is latest:
+                self.progress.round(event.round, event.round_count, event.text)
+            elif event.kind == lib.HANSA_EVENT_NOTE and (self._hidden or "\0") not in event.text:
+                self.progress.note(event.text)
+
+    def _warn(self, text: str) -> None:
+        if self.progress is not None:
+            self.progress.end_line()
+        warn(text)

@@ -1,0 +1,72 @@
+"""Models, algorithms, optimizers and aggregators that are written in Python, as a job's modules."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from hansa import library
+from hansa._computation import operation
+from hansa._data import is_path
+from hansa._job import Job
+from hansa._terms import from_term, to_term
+from hansa._trace import active
+from hansa._traced import Value
+from hansa.errors import UsageError
+
+
+def is_torch_module(thing: object) -> bool:
+    return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)
+
+
+def _has(part: Any, *members: str) -> bool:
+    return any(operation("has_field")(part, member) for member in members)
+
+
+def _is_function(part: Any) -> bool:
+    # A module of the language is a Value too, and has one of its kind's members.
+    return isinstance(part, Value) and not _has(part, "create", "init", "wrap", "for_clients")
+
+
+def _as_model(part: Any) -> Any:
+    if _is_function(part):
+        return {"create": part}
+    return part if _has(part, "create") else {"create": lambda example, outputs: part}
+
+
+def _as_aggregator(part: Any) -> Any:
+    return library.aggregators.plain(part) if _is_function(part) else part
+
+
+def _as_optimizer(part: Any) -> Any:
+    return part if _has(part, "client", "server") else {"client": part, "server": part}
+
+
+_SHAPERS: dict[str, Callable[[Any], Any]] = {
+    "model": _as_model,
+    "algorithm": lambda part: part,
+    "client_optimizer": _as_optimizer,
+    "server_optimizer": _as_optimizer,
+    "aggregator": _as_aggregator,
+}
+
+
+def _make_module(keyword: str, part: Any) -> Any:
+    assert active.trace is not None
+    return _SHAPERS[keyword](from_term(active.trace, to_term(active.trace, part)))
+
+
+def attach_parts(job: Job, options: dict[str, Any]) -> None:
+    """Replaces each part that is no name or path with the name that it is attached by."""
+    for keyword in _SHAPERS:
+        chosen = options.get(keyword)
+        if chosen is None:
+            continue
+        names = list(chosen) if isinstance(chosen, list | tuple) else [chosen]
+        for index, part in enumerate(names):
+            if isinstance(part, type):
+                raise UsageError(f"{keyword} is the class {part.__name__}; pass an instance of it")
+            if not is_path(part):
+                names[index] = f"<{keyword} {index + 1}>" if len(names) > 1 else f"<{keyword}>"
+                job.attach_module(names[index], functools.partial(_make_module, keyword, part))
+        options[keyword] = names

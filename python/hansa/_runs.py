@@ -1,0 +1,193 @@
+"""A run folder, and the model in it."""
+
+import csv
+import html
+import json
+import math
+import os
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hansa._data import Feed, is_frame, is_path
+from hansa._job import Job
+from hansa._values import as_numpy
+from hansa.errors import DataError, UsageError
+
+_DTYPES = {"BOOL": "?", "F": "<f", "I": "<i", "U": "<u"}
+
+
+class Folder:
+    """With no path it is temporary, and lasts as long as this object."""
+
+    def __init__(self, path: str | os.PathLike[str] | None) -> None:
+        self.is_temporary = path is None
+        path = tempfile.mkdtemp(prefix="hansa-") if path is None else path
+        self.path = Path(path).expanduser().absolute()
+        if self.is_temporary:
+            weakref.finalize(self, _remove, self.path, os.getpid())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if not self.is_temporary:
+            return Folder, (self.path,)
+        files = [path for path in self.path.rglob("*") if path.is_file()]
+        return _unpack, ({path.relative_to(self.path): path.read_bytes() for path in files},)
+
+
+def _remove(path: Path, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def _unpack(files: dict[Path, bytes]) -> Folder:
+    folder = Folder(None)
+    for name, contents in files.items():
+        (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder.path / name).write_bytes(contents)
+    return folder
+
+
+def _typed_classes(names: list[str]) -> NDArray[Any]:
+    """Classes are saved as text. Those that spell bools or numbers become them again."""
+    if set(names) == {"False", "True"}:
+        return np.array([name == "True" for name in names])
+    for kind in (int, float):
+        try:
+            numbers = [kind(name) for name in names]
+        except ValueError:
+            continue
+        if all(name in (str(x), f"{x:g}") for name, x in zip(names, numbers, strict=True)):
+            return np.array(numbers)
+    return np.array(names, object)
+
+
+class TrainedModel:
+    """It takes new data in any form that `hansa.train` does, and scales it as in training."""
+
+    def __init__(self, folder: Folder, text_columns: set[str]) -> None:
+        self._folder = folder
+        # How a row becomes features and a label: the columns, their means, scales and levels.
+        self.description: dict[str, Any] = json.loads((folder.path / "run.json").read_bytes())[
+            "data"
+        ]
+        label = self.description.get("label", {})
+        names = label.get("classes")
+        # In the order of predict_proba's columns. None for regression.
+        self.classes: NDArray[Any] | None = None
+        if names is not None:
+            is_text = label.get("name") in text_columns
+            self.classes = np.array(names, object) if is_text else _typed_classes(names)
+
+    def _run(self, command: str, data: Any, options: dict[str, Any]) -> list[Any]:
+        with Job(command) as job:
+            job.set("run", self._folder.path)
+            feed = Feed(job, options, numbers_rows=command == "predict")
+            feed.label = self.description.get("label", {}).get("name", feed.label)
+            if self.description["format"] != "table" and command == "predict" and not is_path(data):
+                feed.add_arrays("data", {"x": data})
+            elif self.description["format"] != "table" and command == "eval" and len(data) > 1:
+                feed.add("data", tuple(as_numpy(x) if is_frame(x) else x for x in data))
+            elif isinstance(data, dict) and all(x is None or np.isscalar(x) for x in data.values()):
+                feed.add("data", {name: [cell] for name, cell in data.items()})
+            else:
+                feed.add("data", data)
+            for keyword, value in options.items():
+                job.set(keyword, value)
+            return [event.parsed() for event in job.run(progress=False)]
+
+    def predict(self, data: Any, **options: Any) -> NDArray[Any]:
+        """For each row, the likeliest class, or a number in the label's units."""
+        if self.classes is not None:
+            likeliest: NDArray[Any] = self.classes[self.predict_proba(data, **options).argmax(1)]
+            return likeliest
+        return np.array([row["prediction"] for row in self._run("predict", data, options)], float)
+
+    def predict_proba(self, data: Any, **options: Any) -> NDArray[np.float64]:
+        """For each row, the probability of each of `classes`."""
+        if self.classes is None:
+            raise UsageError("a regression has no probabilities; use predict")
+        rows = self._run("predict", data, options)
+        return np.array([list(row["probabilities"].values()) for row in rows], float)
+
+    def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
+        """The scores on labelled data, overall and under "clients" for each client."""
+        (scores,) = self._run("eval", data, options)
+        return dict(scores)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model as ONNX."""
+        with Job("export") as job:
+            job.set("run", self._folder.path)
+            job.set("output", path)
+            job.run(progress=False)
+
+    @property
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """As in model.safetensors."""
+        contents = bytearray((self._folder.path / "model.safetensors").read_bytes())
+        start = 8 + int.from_bytes(contents[:8], "little")
+        found = {}
+        for name, entry in json.loads(contents[8:start]).items():
+            if name != "__metadata__":
+                kind, shape = entry["dtype"], entry["shape"]
+                dtype = _DTYPES.get(kind) or f"{_DTYPES[kind[0]]}{int(kind[1:]) // 8}"
+                offset = start + entry["data_offsets"][0]
+                found[name] = np.frombuffer(contents, dtype, math.prod(shape), offset).reshape(
+                    shape
+                )
+        return found
+
+
+class Run:
+    """What `hansa.train` gives. In a notebook it shows its report."""
+
+    def __init__(
+        self, folder: Folder, text_columns: set[str], baselines: dict[str, Any] | None = None
+    ) -> None:
+        if not (folder.path / "run.json").is_file():
+            raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
+        self._folder = folder
+        self.model = TrainedModel(folder, text_columns)
+        # With baselines=True, the score beside those of pooled and local-only training.
+        self.baselines = baselines
+        with (folder.path / "metrics.csv").open(newline="", encoding="utf-8") as file:
+            # A dict of metrics for each round, which pandas.DataFrame takes as it is.
+            self.history: list[dict[str, float]] = [
+                {name: (int if name == "round" else float)(x) for name, x in row.items() if x}
+                for row in csv.DictReader(file)
+            ]
+
+    @property
+    def folder(self) -> Path:
+        """Without `out`, it is removed along with this run and its model."""
+        return self._folder.path
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.folder)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Copies the run to a new folder, for `hansa.load_run` and for the command line."""
+        shutil.copytree(self.folder, Path(folder).expanduser())
+
+    def __repr__(self) -> str:
+        last = self.history[-1] if self.history else {}
+        scores = [f"{name} {x:.4g}" for name, x in last.items() if name.startswith(("t", "eps"))]
+        return f"<hansa.Run of {len(self.history)} rounds: {', '.join(scores)}>"
+
+    def _repr_html_(self) -> str | None:
+        report = self.folder / "report.html"
+        if not report.is_file():
+            return None
+        # The frame keeps the report's styles from the notebook's.
+        page = html.escape(report.read_text("utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
+
+
+def load_run(folder: str | os.PathLike[str]) -> Run:
+    """A folder that `out`, `Run.save` or `hansa train --out` made."""
+    return Run(Folder(folder), set())
