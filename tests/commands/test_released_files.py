@@ -1,0 +1,75 @@
+"""The files in tests/fixtures/saved were written by releases, and must open in every later one."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import ROOT, last, run
+from safetensors.numpy import load_file
+
+FLAGS = ["table.csv", "--client-column=site", "--label=outcome", "--test-every=4"]
+RUNS = {
+    "run": ["--algorithm=scaffold", "--server-optimizer=adam", "--batch-size=4"],
+    "private-run": ["--noise-multiplier=2", "--noise-seed=1"],
+}
+
+
+@pytest.fixture(autouse=True, params=sorted((ROOT / "tests/fixtures/saved").iterdir()))
+def saved(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "saved"))
+
+
+def column(text, name):
+    return np.array([row[name] for row in csv.DictReader(text.splitlines())])
+
+
+@pytest.mark.parametrize("folder", RUNS)
+def test_a_run_predicts_what_its_weights_say(folder):
+    table, weights = Path("table.csv").read_text(), load_file(f"{folder}/model.safetensors")
+    scaling = json.loads(Path(folder, "run.json").read_text())["data"]["columns"][0]
+    age = (column(table, "age").astype(float) - scaling["mean"]) / scaling["scale"]
+    features = np.stack([age, column(table, "arm") == "a", column(table, "arm") == "b"], 1)
+    odds = np.exp(features @ weights["kernel"].T + weights["bias"])
+    expected = odds[:, 0] / odds.sum(1)
+    found = column(run("predict", folder, "table.csv").stdout, "probability_ill").astype(float)
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+    right = (expected > 0.5) == (column(table, "outcome") == "ill")
+    assert last("eval", folder, "table.csv")["accuracy"] == pytest.approx(right.mean())
+    run("export", folder, "-o", "model.onnx")
+    assert folder in run("compare", folder).stdout
+
+
+@pytest.mark.parametrize("folder", RUNS)
+def test_a_run_resumes_from_its_checkpoint(folder):
+    resumed = run("train", "--out", folder, "--resume", "--rounds=4", "--json").stdout.splitlines()
+    assert [json.loads(line)["round"] for line in resumed] == [3, 4]
+    whole = last("train", *FLAGS, *RUNS[folder], "--rounds=4", "--out=whole")
+    assert json.loads(resumed[-1]).get("epsilon") == pytest.approx(whole.get("epsilon"))
+    for name, weights in load_file("whole/model.safetensors").items():
+        np.testing.assert_allclose(
+            load_file(f"{folder}/model.safetensors")[name], weights, atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("program", ["round.pb", "mapreduce", "distribute-aggregate", "mergeable"])
+def test_a_program_runs(program):
+    """They come from tests/fixtures/round.hansa: 2 * (1 + 2) and 2 * (3 + 4) have a mean of 10."""
+    assert last("run", program, "--arg=[2, [[1, 2], [3, 4]]]")["result"] == [12, 10]
+
+
+def test_a_folder_with_no_run_names_no_data():
+    assert "DATA or --workers" in run("train", "--out=new", "--resume", status=2).stderr
+
+
+def test_a_process_compiles():
+    assert "work: " in run("compile", "process", "--form=mapreduce", "-o", "form").stdout
+
+
+def test_a_ledger_keeps_what_was_spent():
+    query = ["analyze", "count", "table.csv", "--client-column=site", "--epsilon=1"]
+    last(*query, "--ledger=new.csv")
+    twice = last(*query, "--ledger=new.csv")["ledger_epsilon"]
+    assert last(*query, "--ledger=ledger.csv")["ledger_epsilon"] == pytest.approx(twice)

@@ -1,0 +1,37 @@
+"""FAULT_DEPTH=0 fails every allocation, which takes most of an hour. See main.c."""
+
+import os
+import subprocess
+
+import pytest
+from conftest import BUILD, ROOT, run
+
+SPREAD = f"program={ROOT}/examples/spread.hansa"
+TABLE = "data=table.csv client-column=site threads=1"
+TRAIN = f"train {TABLE} label=outcome rounds=1"
+JOBS = [
+    f"check {SPREAD}",
+    f"compile {SPREAD} output=out",
+    f"compile program={ROOT}/tests/fixtures/round.hansa form=mapreduce output=out",
+    f"run {SPREAD} arg=[[2,4],[5]] threads=1 sizes=true",
+    f"run {SPREAD} arg=[[2,4],[5]] threads=1 executor=reference",
+    f"run {SPREAD} arg=[[2,4],[5]] threads=1 executor=layered max-fanout=2",
+    "run program=spread.pb arg=[[2,4],[5]] threads=2 subrounds=2",
+    TRAIN,
+    f"{TRAIN} algorithm=scaffold model=mlp:3 out=out threads=2",
+    f"{TRAIN} noise-multiplier=1 noise-seed=1 accountant=rdp secure-aggregation=true",
+    f"analyze query=heavy-hitters {TABLE} column=arm",
+    "predict run=trained data=table.csv",
+    "export run=trained output=out",
+]
+
+
+@pytest.mark.parametrize("job", JOBS, ids=range(len(JOBS)))
+def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeypatch):
+    monkeypatch.chdir(table.parent)
+    run("compile", ROOT / "examples/spread.hansa", "-o", "spread.pb")
+    run("train", table, "--client-column=site", "--label=outcome", "--rounds=1", "--out=trained")
+    command = [BUILD / "hansa_faults", os.environ.get("FAULT_DEPTH", "3"), *job.split()]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    print(done.stdout)

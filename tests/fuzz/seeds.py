@@ -1,0 +1,271 @@
+"""Good inputs for each target. The C files beside this one say how an input is laid out."""
+
+import gzip
+import io
+import json
+import re
+import struct
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from conftest import ROOT, run, save_arrays
+from servers import Network, workers
+from wire import Message, encode, field, write_sqlite
+
+RANDOM = np.random.default_rng(0)
+CLINIC = "site,x,z,y\n" + "".join(
+    f"{'ns'[i % 2]},{i * 0.5},{'abc'[i % 3]},{['ill', 'well'][i // 6]}\n" for i in range(12)
+)
+SCHEMA = '{"columns": {"x": {"min": 0, "max": 9}, "y": {"levels": ["well", "ill"]}}}'
+TRAIN = ["train", "clinic.csv", "--client-column=site", "--label=y", "--rounds=2"]
+
+
+def parts(*items):
+    return b"\n--part--\n".join(item.encode() if isinstance(item, str) else item for item in items)
+
+
+def vectors(name):
+    return list(map(json.loads, (ROOT / f"tests/conformance/{name}.jsonl").open()))
+
+
+def source():
+    yield from (path.read_bytes() for path in (ROOT / "examples").glob("*.hansa"))
+    for path in (ROOT / "tests/unit/lang/programs").glob("*.hansa"):
+        text = path.read_text()
+        hidden = re.sub(r"(?m)^#.*\n|^pub ", "", text)
+        entries = re.findall(r"(?m)^pub fn .*\}$|^pub fn .*\{$(?s:.*?)^\}$", text)
+        calls = [f"pub fn main() {{ {call} }}" for call in re.findall(r"(?m)^# (.*) => ", text)]
+        yield from (each.encode() for each in entries + [hidden + call for call in calls[::3]])
+    for line in (ROOT / "tests/fixtures/ops/calls.txt").read_text().splitlines()[1::8]:
+        name, *operands, _ = line.split("; ")
+        names = "abcdef"[: len(operands)]
+        typed = (f"{n}: {o.split()[0]}" for n, o in zip(names, operands, strict=True))
+        yield f"pub fn main({', '.join(typed)}) {{ {name}({', '.join(names)}) }}".encode()
+
+
+def types():
+    return (row["type"].encode() for row in vectors("types") if "type" in row)
+
+
+def protobuf():
+    yield from (bytes.fromhex(row["hex"]) for row in vectors("computations")[::2])
+    for text in list(source())[::3]:
+        Path("seed.hansa").write_bytes(text)
+        if run("compile", "seed.hansa", "-o", "seed.pb", status=None).returncode == 0:
+            yield Path("seed.pb").read_bytes()
+
+
+def json_values():
+    yield parts("<a=str[?],b=complex64,c=float16[2,?]>*", '[[["\\u00e9"], [1, 2], [["nan"], [1]]]]')
+    for row in vectors("computations"):
+        if "result" in row:
+            yield parts(row["type"].rsplit(" -> ")[-1][:-1], json.dumps(row["result"]))
+
+
+def table():
+    untidy = "\ufeffExport\r\n\r\n" + CLINIC.replace(",", ";").replace(".", ",").replace(
+        "\n", "\r\n"
+    )
+    quoted = CLINIC.replace("well", '"so, ""well"""').replace("1.5", "NA")
+    for command in range(11):
+        for text in CLINIC.encode(), untidy, quoted, gzip.compress(CLINIC.encode()):
+            yield bytes([command]) + parts(text, SCHEMA, "n,s\n")
+    yield b"\0" + CLINIC.replace(",", "\t").encode("utf-16")
+
+
+def idx():
+    images = struct.pack(">4I", 0x803, 6, 2, 2) + bytes(range(24))
+    labels = struct.pack(">2I", 0x801, 6) + bytes([0, 1, 2] * 2)
+    yield parts(images, labels)
+    yield parts(images, labels, gzip.compress(images), labels)
+
+
+def saved(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def npy():
+    x, y = RANDOM.normal(size=(6, 2)), np.arange(6) % 2
+    yield parts(*map(saved, [x.astype("f"), y, np.arange(6) // 3]))
+    yield parts(*map(saved, [np.asfortranarray(x), y.astype("U"), y.astype("S"), x, y.astype("U")]))
+    yield parts(*map(saved, [x.astype(">f2"), x[:, 0], y.astype("?")]))
+
+
+def leaf():
+    for x, y in ([[1, 2.5], [3, 4]], [0, 1]), (["to be", "or no"], [" ", "t"]):
+        rows = {user: {"x": x, "y": y} for user in "ab"}
+        yield json.dumps({"users": [*rows], "num_samples": [2, 2], "user_data": rows}).encode()
+
+
+def sqlite():
+    numbers = [{"x": (2, struct.pack("<2f", i, 1)), "label": (3, bytes([i % 2]))} for i in range(4)]
+    for number, rows in enumerate([numbers, [{"snippets": (1, b"to be")}] * 4]):
+        path = Path(f"{number}.sqlite")
+        path.unlink(missing_ok=True)
+        splits = ["train", "train", "train", "test"]
+        write_sqlite(path, zip(splits, "abab", rows, strict=True))
+        yield path.read_bytes()
+
+
+def run_files(*flags):
+    names = "run.json checkpoints/round-000002.safetensors checkpoints/memory.bin metrics.csv"
+    with tempfile.TemporaryDirectory() as folder:
+        run(*TRAIN, "--out", folder, *flags)
+        paths = [Path(folder, n) for n in f"{names} model.safetensors model.pb ledger.csv".split()]
+        return [path.read_bytes() if path.exists() else b"" for path in paths]
+
+
+def safetensors():
+    yield run_files()[4]
+
+
+def checkpoint():
+    for flags in [], ["--algorithm=scaffold"], ["--noise-multiplier=2", "--accountant=rdp"]:
+        files = run_files(*flags)
+        yield from (bytes([command]) + parts(*files) for command in range(5))
+
+
+def onnx_model(shape, *steps):
+    """A chain of (operator, further inputs, attributes)."""
+    graph, last = b"", "x"
+    for index, (operator, inputs, attributes) in enumerate(steps):
+        node = field(1, last) + field(2, last := f"h{index}") + field(4, operator)
+        for place, given in enumerate(inputs):
+            array = given if isinstance(given, np.ndarray) else np.full(given, 0.1, "f")
+            name = f"{index}.{place}"
+            tensor = b"".join(field(1, size) for size in array.shape) + field(8, name)
+            graph += field(
+                5, tensor + field(2, 1 if array.dtype == "f" else 7) + field(9, array.tobytes())
+            )
+            node += field(1, name)
+        for name, value in attributes.items():
+            many = isinstance(value, list)
+            body = b"".join(field(8, each) for each in value) if many else field(3, value)
+            node += field(5, field(1, name) + body + field(20, 7 if many else 2))
+        graph += field(1, node)
+    sizes = b"".join(field(1, field(1, size)) for size in [1, *shape])
+    graph += field(11, field(1, "x") + field(2, field(1, field(1, 1) + field(2, sizes))))
+    return field(7, graph + field(12, field(1, last)))
+
+
+def onnx():
+    dense = ("Gemm", [(2, 4), (2,)], {"transB": 1})
+    middles = [
+        (name, [], {}) for name in ["Relu", "Gelu", "Dropout", "Softmax", "Squeeze", "Identity"]
+    ]
+    middles += [("MatMul", [(4, 4)], {}), ("Mul", [(4,)], {}), ("Concat", [], {"axis": 1})]
+    middles += [("LayerNormalization", [(4,)] * 2, {}), ("BatchNormalization", [(4,)] * 4, {})]
+    middles += [("Reshape", [np.array([-1, 4])], {}), ("Transpose", [], {"perm": [0, 1]})]
+    middles += [("Gather", [np.arange(4)], {"axis": 1}), ("Expand", [np.array([1, 4])], {})]
+    yield from (b"\0" + onnx_model([4], middle, dense) for middle in middles)
+    first = ("Conv", [(4, 1, 3, 3), (4,)], {"pads": [1] * 4, "strides": [1, 1], "group": 1})
+    window = {"kernel_shape": [4, 4], "strides": [2, 2]}
+    pools = [("MaxPool", [], window), ("AveragePool", [], window), ("GlobalMaxPool", [], {})]
+    for pool in [*pools, ("ReduceMean", [np.array([2, 3])], {})]:
+        yield b"\1" + onnx_model([1, 4, 4], first, pool, ("Flatten", [], {}), dense)
+
+
+METHODS = [
+    "GetExecutor",
+    "CreateValue",
+    "CreateCall",
+    "CreateStruct",
+    "CreateSelection",
+    "Compute",
+    "Dispose",
+    "DisposeExecutor",
+    "Identify",
+    "Outline",
+    "Keep",
+    "Mask",
+]
+
+
+def recorded(serve, command):
+    """What a coordinator asks of one server, with its executors' ids as the target makes them."""
+    with tempfile.TemporaryDirectory() as folder:
+        network = Network(Path(folder))
+        try:
+            proxies = [network.proxy(network.serve(*words)) for words in serve]
+            run(*command, *workers(*proxies))
+        finally:
+            network.close()
+    requests = parts(*(bytes([METHODS.index(m)]) + request for m, request, _ in proxies[0].calls))
+    for method, _, reply in proxies[0].calls:
+        if method == "GetExecutor":
+            requests = requests.replace(Message(reply)[1].get(1), b"0" * 32)
+    return requests
+
+
+def worker():
+    yield b"\0" + recorded([[]], ["run", ROOT / "examples/spread.hansa", "--arg=[[2, 4], [5]]"])
+    lease = field(1, "0" * 32)
+    for row in vectors("computations")[::2]:
+        computation = Message(bytes.fromhex(row["hex"]))
+        dtypes = set(re.findall(r"[a-z]+\d+|bool|str", row["type"])) if "result" in row else {"?"}
+        if row.get("arg") is not None and dtypes <= {
+            "float32",
+            "float64",
+            "int32",
+            "int64",
+            "uint8",
+        }:
+            clients = field(1, field(1, field(1, "clients")) + field(2, row.get("num_clients", 0)))
+            values = field(2, computation.data), encode(row["arg"], computation[1][1][1])
+            call = field(1, field(1, "1")) + field(2, field(1, "2")) + field(3, lease)
+            yield b"\0" + parts(
+                b"\0" + clients,
+                *(b"\1" + field(1, value) + field(2, lease) for value in values),
+                b"\2" + call,
+                b"\5" + field(1, field(1, "3")) + field(2, lease),
+            )
+    sites = [
+        ["--data", "clinic.csv", "--label=y", f"--name={name}"] for name in ("clinic", "other")
+    ]
+    for command in ["train", "--rounds=1"], ["analyze", "mean", "--column=x"]:
+        for flags in [], ["--secure-aggregation"]:
+            yield b"\1" + recorded(sites, [*command, *flags])
+
+
+TARGETS = {
+    each.__name__.removesuffix("_values"): each
+    for each in (
+        source,
+        types,
+        protobuf,
+        json_values,
+        table,
+        idx,
+        npy,
+        leaf,
+        sqlite,
+        safetensors,
+        checkpoint,
+        onnx,
+        worker,
+    )
+}
+
+
+def write_data():
+    """What targets train on, into the current folder."""
+    Path("clinic.csv").write_text(CLINIC)
+    for name, shape in ("vectors", (8, 4)), ("images", (8, 4, 4, 1)):
+        save_arrays(
+            Path(name), x=RANDOM.random(shape, "f"), y=np.arange(8) % 2, client=np.arange(8) // 4
+        )
+
+
+def write_seeds(target):
+    write_data()
+    folder = Path("seeds", target)
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(TARGETS[target]()):
+        (folder / str(number)).write_bytes(seed)
+    return folder

@@ -1,0 +1,125 @@
+#include <pthread.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "kernels/product.h"
+#include "trial.h"
+
+typedef struct {
+  Product product;
+  Scales scales;
+  bool in_place;
+} Subject;
+
+static void run(const Trial *trial, DType dtype, void *out, const void *const *operands) {
+  Subject subject = *(const Subject *)trial->subject;
+  subject.product.dtype = dtype;
+  const void *addend = operands[2];
+  if (subject.in_place) addend = memcpy(out, addend, trial->out_count * dtype_size(dtype));
+  product_run(&subject.product, out, operands[0], operands[1], subject.scales, addend,
+              trial_scratch(product_scratch_bytes(&subject.product)));
+}
+
+static double plain_dot(const Product *product, const Trial *trial, size_t i, size_t j) {
+  double sum = 0;
+  for (size_t k = 0; k < product->depth; k++) {
+    size_t left = product->transpose_left ? k * product->rows + i : i * product->depth + k;
+    size_t right = product->transpose_right ? j * product->depth + k : k * product->columns + j;
+    sum += trial->operands[0][left] * trial->operands[1][right];
+  }
+  return sum;
+}
+
+/* `odd_one`, unless it is 0, replaces an element of each operand. */
+static void check(Subject subject, double odd_one) {
+  const Product *product = &subject.product;
+  size_t rows = product->rows, columns = product->columns, depth = product->depth;
+  size_t addends[] = {[ADDEND_NONE] = 0, [ADDEND_ROW] = columns, [ADDEND_FULL] = rows * columns};
+  Trial trial = {.subject = &subject,
+                 .run = run,
+                 .counts = {rows * depth, depth * columns, addends[product->addend]},
+                 .out_count = rows * columns,
+                 .absolute = 2 + (double)depth};
+  snprintf(trial.label, sizeof trial.label, "%zu x %zu x %zu, transposed %d %d, addend %d", rows,
+           columns, depth, product->transpose_left, product->transpose_right, product->addend);
+  trial_start(&trial);
+  for (int i = 0; i < 2 && odd_one != 0; i++) trial.operands[i][pick(trial.counts[i])] = odd_one;
+  for (size_t at = 0; at < rows * columns; at++) {
+    trial.expected[at] =
+        subject.scales.product * plain_dot(product, &trial, at / columns, at % columns);
+    if (trial.counts[2] > 0)
+      trial.expected[at] += subject.scales.addend * trial.operands[2][at % trial.counts[2]];
+  }
+  trial_check(&trial);
+}
+
+static void check_forms(size_t rows, size_t columns, size_t depth, double odd_one) {
+  for (int form = 0; form < 4; form++) {
+    Product product = {DTYPE_FLOAT32, rows, columns, depth, form & 1, form & 2, pick(3), 0};
+    bool in_place = product.addend == ADDEND_FULL && pick(2);
+    check((Subject){product, {pick(2) ? 1 : -0.375, pick(2) ? 1 : 0.75}, in_place}, odd_one);
+  }
+}
+
+Test(kernels, products_of_every_small_size) {
+  for (size_t rows = 0; rows <= 27; rows++)
+    for (size_t columns = 0; columns <= 67; columns += 1 + (columns > 18) * pick(4))
+      check_forms(rows, columns, pick(40), 0);
+}
+
+Test(kernels, products_that_span_several_blocks) {
+  static const size_t sizes[][3] = {{10, 10, 784},   {10, 200, 210}, {200, 210, 10}, {1, 70, 2100},
+                                    {70, 1, 1030},   {400, 17, 33},  {13, 530, 270}, {37, 9, 1100},
+                                    {97, 131, 301},  {128, 65, 1},   {3, 9000, 5},   {1, 1, 5000},
+                                    {20, 33, 4100},  {33, 4100, 20}, {20, 4100, 33}, {790, 10, 10},
+                                    {257, 256, 259}, {512, 260, 41}, {1024, 70, 300}};
+  for (size_t i = 0; i < COUNT_OF(sizes); i++)
+    check_forms(sizes[i][0], sizes[i][1], sizes[i][2], 0);
+}
+
+Test(kernels, products_spread_nan_and_infinity_only_where_they_belong) {
+  for (int i = 0; i < 60; i++)
+    check_forms(1 + pick(20), 1 + pick(70), 1 + pick(70), i % 2 ? NAN : INFINITY);
+  check((Subject){{DTYPE_FLOAT32, 5, 7, 9, false, false, ADDEND_FULL, 0}, {0, 1}, true}, NAN);
+}
+
+enum { SIDE = 96, ELEMENTS = SIDE * SIDE };
+
+typedef struct {
+  const double *operand, *expected;
+  double out[ELEMENTS];
+  bool differs;
+} Repeats;
+
+static void square(double *out, const double *operand) {
+  static _Thread_local _Alignas(MEMORY_ALIGNMENT) double scratch[2 * ELEMENTS];
+  Product product = {DTYPE_FLOAT64, SIDE, SIDE, SIDE, false, true, ADDEND_NONE, 0};
+  if (product_scratch_bytes(&product) <= sizeof scratch)
+    product_run(&product, out, operand, operand, (Scales){1, 1}, NULL, scratch);
+}
+
+static void *repeat_square(void *argument) {
+  Repeats *repeats = argument;
+  for (int i = 0; i < 100; i++) {
+    square(repeats->out, repeats->operand);
+    for (size_t at = 0; at < ELEMENTS; at++)
+      repeats->differs |= repeats->out[at] != repeats->expected[at];
+  }
+  return NULL;
+}
+
+Test(kernels, openblas_gives_every_thread_the_same_bits) {
+  cr_assert(kernels_start(&(Error){0}));
+  Trial trial = {.counts = {ELEMENTS}, .out_count = ELEMENTS};
+  trial_start(&trial);
+  square(trial.expected, trial.operands[0]);
+  cr_assert(trial.expected[0] > 0);
+  static Repeats repeats[4];
+  pthread_t threads[COUNT_OF(repeats)];
+  for (size_t i = 0; i < COUNT_OF(repeats); i++) {
+    repeats[i] = (Repeats){.operand = trial.operands[0], .expected = trial.expected};
+    cr_assert(pthread_create(&threads[i], NULL, repeat_square, &repeats[i]) == 0);
+  }
+  for (size_t i = 0; i < COUNT_OF(repeats); i++)
+    cr_assert(pthread_join(threads[i], NULL) == 0 && !repeats[i].differs);
+}
