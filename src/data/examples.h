@@ -23,6 +23,8 @@ static inline Cell cell_of_word(uint32_t code) { return (Cell){.bits = CELL_FIRS
 static inline bool cell_is_number(Cell cell) { return (cell.bits & INT32_MAX) < CELL_FIRST_WORD; }
 static inline bool cell_is_missing(Cell cell) { return cell.bits == CELL_MISSING; }
 static inline uint32_t cell_word(Cell cell) { return cell.bits - CELL_FIRST_WORD; }
+/* From this size, neighbouring whole numbers can become the same cell. */
+static inline bool is_long_code(double number) { return number >= 0x1p24 || number <= -0x1p24; }
 
 /* Turns the numbers among `count` cells, `stride` apart, into words. Stops early once there are
    more than MAX_LEVELS. */

@@ -1,5 +1,6 @@
 #include "data/labels.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,6 +22,21 @@ static size_t count_whole_values(const Examples *examples) {
   return count;
 }
 
+/* Whether labels too large to be taken for classes still look like codes. */
+static bool has_few_large_values(const Examples *examples, size_t *count) {
+  float seen[FEW_CLASSES];
+  *count = 0;
+  for (size_t i = 0; i < examples->labels.count; i++) {
+    float number = examples->labels.items[i].number;
+    size_t place = 0;
+    while (place < *count && seen[place] != number) place++;
+    if (place < *count) continue;
+    if (place == COUNT_OF(seen) || number != truncf(number)) return false;
+    seen[(*count)++] = number;
+  }
+  return *count > 0 && 2 * *count <= examples->labels.count;
+}
+
 static Task choose_task(const Request *request, const Examples *examples) {
   if (request->wants_regression) return TASK_REGRESSION;
   if (request->wants_classes || request->options->positive != NULL ||
@@ -32,7 +48,7 @@ static Task choose_task(const Request *request, const Examples *examples) {
   bool repeat =
       values <= 2 || 2 * values <= examples->labels.count || request->options->site != NULL;
   if (values > 0 && values <= few && repeat) return TASK_CLASSIFICATION;
-  if (values > 0 && values <= PLAUSIBLE_CLASSES)
+  if (values > 0 ? values <= PLAUSIBLE_CLASSES : has_few_large_values(examples, &values))
     data_warn(request->options,
               "the label '%s' takes %zu whole values, and is predicted as a number; add "
               "--task classification if they are classes",
@@ -45,6 +61,18 @@ static bool require_numbers(const Examples *examples, const char *purpose, Error
   return words->texts.count == 0 ||
          fail(error, HANSA_DATA_ERROR, "%s needs numbers, but the label '%s' holds '%s'", purpose,
               examples->label_name, words->texts.items[0]);
+}
+
+static bool refuse_long_codes(const Examples *examples, Error *error) {
+  for (size_t i = 0; i < examples->labels.count; i++) {
+    Cell cell = examples->labels.items[i];
+    if (!cell_is_number(cell) || !is_long_code(cell.number)) continue;
+    error_set(error, HANSA_DATA_ERROR,
+              "the label '%s' has codes near %.7g, which are too long to be told apart as numbers",
+              examples->label_name, cell.number);
+    return fail_hint(error, "for a table, add --task classification; otherwise save them as text");
+  }
+  return true;
 }
 
 bool labels_name_positives(const char *positive, Dataset *dataset, Error *error) {
@@ -67,6 +95,9 @@ static bool mark_positives(const Request *request, Examples *examples, Dataset *
   const char *typed = request->options->positive;
   const Levels *words = &examples->label_words;
   if (condition_orders(condition) && !require_numbers(examples, "--positive", error)) return false;
+  if (!condition_orders(condition) && is_long_code(condition->number) &&
+      !refuse_long_codes(examples, error))
+    return false;
   size_t positives = 0;
   for (size_t i = 0; i < examples->labels.count; i++) {
     Cell *cell = &examples->labels.items[i];
@@ -88,7 +119,8 @@ static bool mark_positives(const Request *request, Examples *examples, Dataset *
 
 static bool spell_labels(Examples *examples, Error *error) {
   Levels *words = &examples->label_words;
-  if (!cells_spell_numbers(examples->labels.items, examples->labels.count, 1, words, error))
+  if (!refuse_long_codes(examples, error) ||
+      !cells_spell_numbers(examples->labels.items, examples->labels.count, 1, words, error))
     return false;
   if (words->texts.count <= MAX_LEVELS) return true;
   error_set(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",

@@ -86,6 +86,11 @@ static bool mark_dropped(TableColumn *column, Error *error) {
   return true;
 }
 
+static bool reads_label_as_words(const Request *request, bool has_classes) {
+  if (request->options->positive == NULL) return has_classes;
+  return !condition_orders(&request->positive) && is_long_code(request->positive.number);
+}
+
 static bool plan_by_flags(Plan *plan, Error *error) {
   const DataOptions *options = plan->request->options;
   Table *table = plan->table;
@@ -94,7 +99,7 @@ static bool plan_by_flags(Plan *plan, Error *error) {
   if (options->label != NULL) {
     table->label = claim(plan, options->label, "--label", COLUMN_LABEL, error);
     if (table->label == NULL) return false;
-    table->label->categorical = plan->request->wants_classes && options->positive == NULL;
+    table->label->categorical = reads_label_as_words(plan->request, plan->request->wants_classes);
   } else if (plan->request->purpose != FOR_SURVEY) {
     error_set(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
     return fail_hint(error, "the columns are %s",
@@ -130,7 +135,8 @@ static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
   if (table->text != NULL || plan->request->purpose == FOR_PREDICTION) return true;
   table->label = claim(plan, dataset->label_name, "the model's label", COLUMN_LABEL, error);
   if (table->label == NULL) return false;
-  table->label->categorical = dataset->task == TASK_CLASSIFICATION && dataset->positive == NULL;
+  table->label->categorical =
+      reads_label_as_words(plan->request, dataset->task == TASK_CLASSIFICATION);
   return true;
 }
 

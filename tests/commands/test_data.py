@@ -74,6 +74,24 @@ def test_odd_cells_are_counted_or_named(tmp_path):
     assert "twelve" in message and "62" in message
 
 
+def test_long_codes_stay_apart(tmp_path):
+    """The first two are one float32."""
+    codes, path, out = ["44054007", "44054008", "73211009"], tmp_path / "codes.csv", tmp_path / "a"
+    rows = "".join(f"{i % 2},{'abc'[i % 3]},{codes[i % 3]}\n" for i in range(60))
+    path.write_text("site,x,outcome\n" + rows)
+    assert "add --task classification" in run("train", path, *FLAGS, "--rounds=1").stderr
+    run("train", path, *FLAGS, "--task=classification", "--out", out)
+    assert [row["prediction"] for row in lines("predict", out, path)] == codes * 20
+    run("train", path, *FLAGS, "--positive", codes[1], "--out", out := tmp_path / "b")
+    found = [row["prediction"] == codes[1] for row in lines("predict", out, path)]
+    assert found == [False, True, False] * 20 and last("eval", out, path)["accuracy"] == 1
+    path.write_text(path.read_text().replace(codes[0], "none").replace(codes[2], "other"))
+    assert "too long" in refused("train", path, *FLAGS)
+    folder = save_arrays(tmp_path / "arrays", x=np.ones((60, 2)), y=np.array(codes * 20, int))
+    for flag in "--task=classification", f"--positive={codes[1]}":
+        assert "save them as text" in refused("train", folder, "--partition=iid:2", flag)
+
+
 def test_a_clients_identity_is_its_id(table):
     flags = ["train", table, *FLAGS, "--rounds", 3, "--clients-per-round", 2, "--batch-size", 4]
     before = [line["train_loss"] for line in lines(*flags)]
