@@ -61,9 +61,8 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
     with Job("train") as job:
         feed = _feed(job, data, options)
         _set_options(job, options, feed)
-        events = job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
-    last = events[-1].parsed()
-    run = Run(folder, feed.text_columns, last.get("baselines") if isinstance(last, dict) else None)
+        job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
+    run = Run(folder, feed.text_columns)
     if is_torch_module(model):
         importlib.import_module("hansa._torch").load_weights(model, run.model.weights)
         _warn_of_scaling(run.model.description)

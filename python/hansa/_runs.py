@@ -52,6 +52,10 @@ def _unpack(files: dict[Path, bytes]) -> Folder:
     return folder
 
 
+def _read_record(folder: Folder) -> Any:
+    return json.loads((folder.path / "run.json").read_bytes())
+
+
 def _typed_classes(names: list[str]) -> NDArray[Any]:
     """Classes are saved as text. Those that spell bools or numbers become them again."""
     if set(names) == {"False", "True"}:
@@ -72,9 +76,7 @@ class TrainedModel:
     def __init__(self, folder: Folder, text_columns: set[str]) -> None:
         self._folder = folder
         # How a row becomes features and a label: the columns, their means, scales and levels.
-        self.description: dict[str, Any] = json.loads((folder.path / "run.json").read_bytes())[
-            "data"
-        ]
+        self.description: dict[str, Any] = _read_record(folder)["data"]
         label = self.description.get("label", {})
         names = label.get("classes")
         # In the order of predict_proba's columns. None for regression.
@@ -146,15 +148,13 @@ class TrainedModel:
 class Run:
     """What `hansa.train` gives. In a notebook it shows its report."""
 
-    def __init__(
-        self, folder: Folder, text_columns: set[str], baselines: dict[str, Any] | None = None
-    ) -> None:
+    def __init__(self, folder: Folder, text_columns: set[str]) -> None:
         if not (folder.path / "run.json").is_file():
             raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
         self._folder = folder
         self.model = TrainedModel(folder, text_columns)
         # With baselines=True, the score beside those of pooled and local-only training.
-        self.baselines = baselines
+        self.baselines: dict[str, Any] | None = _read_record(folder).get("baselines")
         with (folder.path / "metrics.csv").open(newline="", encoding="utf-8") as file:
             # A dict of metrics for each round, which pandas.DataFrame takes as it is.
             self.history: list[dict[str, float]] = [

@@ -46,7 +46,7 @@ static size_t steps_in_round(const Clients *clients, size_t cohort_size) {
   return (size_t)ceil(total * (double)cohort_size / (double)dataset->client_count);
 }
 
-static bool emit(Job *job, const Baselines *baselines, Error *error) {
+static bool emit(Job *job, const Baselines *baselines, json_object *record, Error *error) {
   HansaMetric scores[] = {{"federated", baselines->federated},
                           {"pooled", baselines->pooled},
                           {"local_only", baselines->alone}};
@@ -60,6 +60,7 @@ static bool emit(Job *job, const Baselines *baselines, Error *error) {
               *object = json_attach(root, "baselines", json_object_new_object(), error);
   bool ok = json_attach_text(object, "metric", baselines->metric, error) &&
             metrics_to_json(scores, COUNT_OF(scores), object, error) &&
+            (record == NULL || json_attach(record, "baselines", json_object_get(object), error)) &&
             job_result(job, &text, root, error);
   json_object_put(root);
   memory_free(text.items);
@@ -67,7 +68,7 @@ static bool emit(Job *job, const Baselines *baselines, Error *error) {
 }
 
 bool baselines_run(Job *job, Training *federated, size_t cohort_size, Baselines *baselines,
-                   Error *error) {
+                   json_object *record, Error *error) {
   const Dataset *dataset = federated->clients.dataset;
   size_t count =
       dataset->client_count < MAX_LONE_CLIENTS ? dataset->client_count : MAX_LONE_CLIENTS;
@@ -87,5 +88,5 @@ bool baselines_run(Job *job, Training *federated, size_t cohort_size, Baselines 
     baselines->alone += alone / (double)count;
   }
   learner_destroy(plain);
-  return ok && emit(job, baselines, error);
+  return ok && emit(job, baselines, record, error);
 }

@@ -14,9 +14,10 @@ typedef struct {
   size_t lone_count;
 } Baselines;
 
-/* Pooled training takes as many steps as the federation did. Emits a result. */
+/* Pooled training takes as many steps as the federation did. Emits a result, and adds it to the
+   run's record if there is one. */
 bool baselines_run(Job *job, Training *federated, size_t cohort_size, Baselines *baselines,
-                   Error *error);
+                   json_object *record, Error *error);
 
 static inline Predictor training_predictor(const Training *training) {
   return (Predictor){training->execution->engine, training->learner->functions[LEARNER_OUTPUTS],

@@ -141,7 +141,8 @@ static bool finish(Trainer *trainer, Error *error) {
   if (!metrics_emit(&trainer->metrics, trainer->job, HANSA_EVENT_RESULT, trainer->round_count,
                     error) ||
       (report.baselines != NULL &&
-       !baselines_run(trainer->job, &trainer->training, report.cohort_size, &baselines, error)))
+       !baselines_run(trainer->job, &trainer->training, report.cohort_size, &baselines,
+                      trainer->folder != NULL ? trainer->folder->record : NULL, error)))
     return false;
   if (trainer->folder == NULL) return true;
   if (!report_write(&report, error)) return false;

@@ -154,6 +154,8 @@ def test_runs_are_kept_resumed_and_loaded(toy, tmp_path):
         last("eval", tmp_path / "copy", toy.folder)["loss"] == whole.model.evaluate(*data)["loss"]
     )
     assert whole.baselines["federated"] == whole.history[-1]["test_accuracy"]
+    assert hansa.load_run(tmp_path / "copy").baselines == whole.baselines
+    assert hansa.load_run(tmp_path / "run").baselines is None
     assert "&lt;svg" in whole._repr_html_()
     temporary = whole.folder
     del whole
