@@ -1,6 +1,7 @@
 """Python's data as the library's values, and back."""
 
 import math
+import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -103,7 +104,19 @@ def _as_array(thing: Any, type: TensorType) -> NDArray[Any]:
     return converted
 
 
+def refuse_endless(thing: Any) -> None:
+    """Sequences are read whole, and reading such a tf.data.Dataset would use up all memory."""
+    data = getattr(sys.modules.get("tensorflow"), "data", None)
+    if (
+        data
+        and isinstance(thing, data.Dataset)
+        and thing.cardinality() == data.INFINITE_CARDINALITY
+    ):
+        raise DataError("a data set repeats for ever; give repeat a count, or end it with take")
+
+
 def _items(thing: Any, type: Type, what: str) -> Iterator[Any]:
+    refuse_endless(thing)
     try:
         if not isinstance(thing, str | bytes | Mapping):
             items: Iterator[Any] = iter(thing)

@@ -104,6 +104,17 @@ def test_data_sets_pass_between_graphs(container):
     assert type(last) is container and "label" in repr(last) and "array([4]" in repr(last)
 
 
+def test_an_endless_data_set_is_refused():
+    @tff.tensorflow.computation(tff.SequenceType(np.int64))
+    def repeat(numbers):
+        return numbers.repeat()
+
+    with tff.framework.get_context_stack().install(hansa.tff.create_context()):
+        for numbers in tf.data.Dataset.range(3).repeat(), tf.data.Dataset.range(3):
+            with pytest.raises(hansa.DataError, match="repeats for ever"):
+                repeat(numbers)
+
+
 def test_calls_share_no_variables_or_tables():
     @tff.tensorflow.computation(tff.TensorType(np.str_, [None]), np.str_)
     def look_up(words, word):

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from hansa._containers import Names
 from hansa._types import SequenceType, StructType, TensorType, Type
+from hansa._values import refuse_endless
 
 
 def flatten(value: Any, type: Type) -> list[Any]:
@@ -131,6 +132,7 @@ class DatasetOutput:
         positions, leaves = zip(*_components(self._element, self._ordered), strict=True)
         variant = tf.raw_ops.DatasetFromGraph(graph_def=serialised)
         dataset = tf.data.experimental.from_variant(variant, tuple(map(_spec, leaves)))
+        refuse_endless(dataset)
         return [
             nest((row[at] for at in np.argsort(positions)), self._element)
             for row in dataset.as_numpy_iterator()
