@@ -140,6 +140,11 @@ def test_an_installed_copy_builds_programs(tmp_path):
 UNKNOWN_SIZES = (
     "x: {float32[?]}@CLIENTS) { (federated_max(x), federated_min(x), federated_mean(x)) }"
 )
+# The slope of 3 * w * w.
+SLOPE_THROUGH_A_CLOSURE = """w: float32) {
+  let twice = fn(f: (float32 -> float32), x: float32) { f(f(x)) }
+  grad(fn(w) { twice(fn(x: float32) { w * x }, 3.0) })(w)
+}"""
 DIGITS = "x: {int32}@CLIENTS) { federated_reduce(x, 0, fn(all, digit) { 10 * all + digit }) }"
 
 
@@ -149,6 +154,7 @@ DIGITS = "x: {int32}@CLIENTS) { federated_reduce(x, 0, fn(all, digit) { 10 * all
     [
         (UNKNOWN_SIZES, [[1, 8], [3, 4], [5, 0]], [[5, 8], [1, 0], [3, 4]]),
         (DIGITS, [1, 2, 3], 123),
+        (SLOPE_THROUGH_A_CLOSURE, 2, 12),
         ("x: str) { x }", {"base64": "/wA="}, {"base64": "/wA="}),
     ],
 )

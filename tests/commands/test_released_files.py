@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, last, run
+from conftest import ROOT, last, lines, run
 from safetensors.numpy import load_file
+from servers import distance, workers
 
 FLAGS = ["table.csv", "--client-column=site", "--label=outcome", "--test-every=4"]
 RUNS = {
@@ -73,3 +74,31 @@ def test_a_ledger_keeps_what_was_spent():
     last(*query, "--ledger=new.csv")
     twice = last(*query, "--ledger=new.csv")["ledger_epsilon"]
     assert last(*query, "--ledger=ledger.csv")["ledger_epsilon"] == pytest.approx(twice)
+
+
+def serve_with_state(network, state, *words):
+    site = network.serve("--label=outcome", *words)
+    site.kill()
+    shutil.copytree(state, site.folder, dirs_exist_ok=True)
+    site.start()
+    return site
+
+
+def test_sites_resume_with_what_they_remember(network):
+    files = ["sites/north.csv", "sites/south.csv"]
+    sites = [serve_with_state(network, file.removesuffix(".csv"), "--data", file) for file in files]
+    resumed = lines("train", *workers(*sites), "--out=sites/run", "--resume", "--rounds=4")
+    assert [line["round"] for line in resumed] == [3, 4]
+    flags = ["--label=outcome", "--algorithm=scaffold", "--batch-size=4", "--rounds=4"]
+    run("train", *files, *flags, "--out=whole")
+    assert distance(Path("whole"), Path("sites/run")) < 1e-5
+
+
+def test_a_site_keeps_what_it_has_spent(network):
+    """It has taken 30 steps, in rounds of 10, so a budget of 45 leaves one round."""
+    budget = last("privacy", "--sampling-rate=0.1", "--noise-multiplier=2", "--rounds=45")
+    flags = ["--schema=sites/schema.json", "--max-epsilon", budget["epsilon"]]
+    site = serve_with_state(network, "sites/budgeted", "--data", "sites/north.csv", *flags)
+    private = ["--privacy-unit=example", "--noise-multiplier=2", "--rounds=3", "--json"]
+    done = run("train", *workers(site), *private, status=1)
+    assert len(done.stdout.splitlines()) == 1 and "past its budget" in done.stderr

@@ -140,6 +140,15 @@ def test_a_local_computation_refuses_placements():
         hansa.federated_computation(lambda x: generic(x), at_clients(int))
 
 
+@pytest.mark.parametrize("use", [hansa.exp, lambda state: state.rate])
+def test_a_local_function_cannot_reach_a_value_at_the_server(use):
+    with pytest.raises(hansa.ProgramError, match="broadcast it first"):
+
+        @hansa.federated_computation("<rate=float32>@SERVER", "{float32}@CLIENTS")
+        def reach(state, values):
+            return hansa.federated_map(lambda _: use(state), values)
+
+
 def test_an_inner_computation_may_use_outer_values_and_may_outlive_the_trace():
     kept = []
 
