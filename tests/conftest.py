@@ -87,6 +87,14 @@ def save_arrays(folder, **arrays):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def state_home(tmp_path_factory, monkeypatch):
+    """Keeps what Hansa saves for its user out of the real home folder."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("XDG_STATE_HOME", str(folder))
+    return folder / "hansa"
+
+
 class Toy:
     """Five clients of uneven size and mix, with four features and three classes."""
 

@@ -98,18 +98,41 @@ bool file_replace_text(const char *path, Text *text, Error *error) {
   return ok;
 }
 
-bool file_make_folders(const char *path, Error *error) {
+static bool make_folders(const char *path, mode_t mode, Error *error) {
   size_t length = strlen(path);
   char *prefix = memory_allocate(length + 1, 1, error);
   bool ok = prefix != NULL;
   for (size_t end = 1; ok && end <= length; end++) {
     prefix[end - 1] = path[end - 1];
     if (end == length || path[end] == '/')
-      ok = mkdir(prefix, 0777) == 0 || errno == EEXIST ||
+      ok = mkdir(prefix, mode) == 0 || errno == EEXIST ||
            fail_file("make the folder", prefix, error);
   }
   memory_free(prefix);
   return ok;
+}
+
+bool file_make_folders(const char *path, Error *error) { return make_folders(path, 0777, error); }
+
+bool file_make_private_folders(const char *path, Error *error) {
+  return make_folders(path, 0700, error) &&
+         (chmod(path, 0700) == 0 || fail_file("keep other users out of", path, error));
+}
+
+char *file_in_state_folder(const char *name, Error *error) {
+  const char *base = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+  bool has_base = base != NULL && base[0] == '/';
+  if (!has_base && (home == NULL || home[0] == '\0'))
+    return error_set(error, HANSA_USAGE_ERROR, "there is no home folder"), NULL;
+  Text path = {0};
+  text_add(&path, "%s%s/hansa/%s", has_base ? base : home, has_base ? "" : "/.local/state", name);
+  return text_finish(&path, error);
+}
+
+bool file_is_same(const char *first, const char *second) {
+  struct stat a, b;
+  return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
 }
 
 typedef struct {

@@ -15,6 +15,12 @@ bool file_replace(const char *path, const void *bytes, size_t length, Error *err
 bool file_replace_text(const char *path, Text *text, Error *error);
 /* Makes the folder, and any above it that are missing. */
 bool file_make_folders(const char *path, Error *error);
+/* The same, so that only their owner can enter those that it makes, and the last in any case. */
+bool file_make_private_folders(const char *path, Error *error);
+/* That name in the user's folder of Hansa's state, ~/.local/state/hansa, for memory_free. */
+char *file_in_state_folder(const char *name, Error *error);
+/* Whether both paths lead to one file that exists. */
+bool file_is_same(const char *first, const char *second);
 /* Space in a nameless file under TMPDIR, mapped until the arena is destroyed. */
 void *file_map_temporary(size_t byte_count, Arena *arena, Error *error);
 /* Such as ".pb", in any case. */

@@ -44,7 +44,8 @@ Taint fact_total(const Fact *fact) {
 }
 
 bool fact_covers(const Fact *fact, const Fact *other) {
-  if ((fact->is_data && !other->is_data) ||
+  if ((fact->is_data && !other->is_data) || (fact->is_label && !other->is_label) ||
+      (fact->shape != NULL && fact->shape != other->shape) ||
       (fact->sample != NULL && fact->sample != other->sample) ||
       (fact->length != 0 && fact->length != other->length))
     return false;

@@ -33,9 +33,11 @@ typedef struct Fact {
   Taint taint;               /* with parts, only of a sequence's length */
   const struct Fact **parts; /* a struct's fields, or one for all of a sequence's elements */
   size_t count;
-  int64_t length; /* of a sequence, if it is fixed; else 0 */
-  bool is_data;   /* the client's batches as they came, with each example once */
-  Sample *sample; /* each element depends on one of its examples, and on nothing else private */
+  int64_t length;     /* of a sequence, if it is fixed; else 0 */
+  bool is_data;       /* the client's batches as they came, with each example once */
+  const Shape *shape; /* of a tensor, if its type leaves sizes open that are the same on any data */
+  bool is_label;      /* a batch's labels, as they came */
+  Sample *sample;     /* each element depends on one of its examples, and on nothing else private */
 } Fact;
 
 static inline Taint taint_join(Taint a, Taint b) { return b.exposure > a.exposure ? b : a; }

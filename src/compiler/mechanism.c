@@ -5,17 +5,19 @@
 #include "base/text.h"
 #include "compiler/expand.h"
 #include "compiler/facts.h"
+#include "compiler/failures.h"
 #include "compiler/stages.h"
 #include "ir/walk.h"
 #include "ops/core.h"
 
 typedef struct {
   Builder *builder;
-  PrivacyUnit unit;
+  Demands demands;
   Map facts; /* by variable */
   Mechanisms *mechanisms;
-  double repeats;   /* how often the code in hand runs; 0 if that is not fixed and public */
-  size_t run, runs; /* each visit to a function is a run */
+  double repeats;    /* how often the code in hand runs; 0 if that is not fixed and public */
+  size_t run, runs;  /* each visit to a function is a run */
+  bool runs_by_data; /* the data decides whether the code in hand runs */
 } Checker;
 
 static const Fact *visit(Checker *checker, const Node *node);
@@ -51,6 +53,27 @@ static const Fact *visit_function(Checker *checker, const Node *lambda, const Fa
   return result;
 }
 
+/* The same for a function that runs, or does not, as a value with that taint says. */
+static const Fact *visit_under(Checker *checker, Taint control, const Node *lambda,
+                               const Fact *argument, double times) {
+  bool outer = checker->runs_by_data;
+  checker->runs_by_data |= control.exposure != EXPOSES_NOTHING;
+  const Fact *result = visit_function(checker, lambda, argument, times);
+  checker->runs_by_data = outer;
+  return result;
+}
+
+static void refuse_failure(Checker *checker, const Node *call) {
+  if (builder_failed(checker->builder)) return;
+  const Op *op = node_called_op(call);
+  checker->builder->span = call->span;
+  builder_fail(checker->builder, "privacy",
+               "%s could fail on some rows and not on others, which would show them",
+               op != NULL ? op->name : "a call");
+  builder_hint(checker->builder, "read the data only through parts.gradient, with a model that "
+                                 "does not index by it; one_hot and matmul can replace a gather");
+}
+
 static const Fact *operand_fact(Checker *checker, const Node *call, size_t index) {
   return visit(checker, call_operand(call, index));
 }
@@ -71,26 +94,37 @@ static const Fact *spend(Checker *checker, Mechanism mechanism) {
 static const Fact *visit_if(Checker *checker, const Node *call) {
   Taint condition = fact_total(operand_fact(checker, call, 0));
   double times = condition.exposure == EXPOSES_NOTHING;
-  const Fact *then = visit_function(checker, call_operand(call, 1), NULL, times);
-  return fact_tainted(checker->builder,
-                      fact_join(checker->builder, then,
-                                visit_function(checker, call_operand(call, 2), NULL, times)),
-                      condition);
+  const Fact *then = visit_under(checker, condition, call_operand(call, 1), NULL, times);
+  return fact_tainted(
+      checker->builder,
+      fact_join(checker->builder, then,
+                visit_under(checker, condition, call_operand(call, 2), NULL, times)),
+      condition);
 }
 
 static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
+
+/* Whether, with its example taken as public, the function reads nothing that is not. */
+static bool reads_only_its_example(Checker *checker, const Node *function) {
+  bool is_strict = checker->demands.is_strict;
+  checker->demands.is_strict = false;
+  Taint taint = fact_total(visit_function(checker, function, plain(checker, (Taint){0}), 0));
+  checker->demands.is_strict = is_strict;
+  return node_search(function, is_external) == NULL && taint.exposure == EXPOSES_NOTHING;
+}
 
 static const Fact *visit_map(Checker *checker, const Node *call) {
   Builder *builder = checker->builder;
   const Node *function = call_operand(call, 0);
   const Fact *elements = operand_fact(checker, call, 1);
-  /* With its example taken as public, the function must read nothing that is not. */
-  if (elements->sample != NULL && node_search(function, is_external) == NULL &&
-      fact_total(visit_function(checker, function, plain(checker, (Taint){0}), 0)).exposure ==
-          EXPOSES_NOTHING)
-    return elements;
-  const Fact *each =
-      visit_function(checker, function, fact_part(builder, elements, 0), (double)elements->length);
+  if (elements->sample != NULL && reads_only_its_example(checker, function)) {
+    if (!checker->demands.is_strict) return elements;
+    const Fact *each =
+        visit_under(checker, elements->taint, function, fact_part(builder, elements, 0), 0);
+    return fact_of_parts(builder, *elements, &each, 1);
+  }
+  const Fact *each = visit_under(checker, elements->taint, function,
+                                 fact_part(builder, elements, 0), (double)elements->length);
   return fact_of_parts(builder, (Fact){elements->taint, .length = elements->length}, &each, 1);
 }
 
@@ -103,7 +137,8 @@ static const Fact *visit_fold(Checker *checker, const Node *call, bool scan) {
     checker->mechanisms->count = spent;
     const Fact *pair = fact_of_parts(builder, (Fact){0},
                                      (const Fact *[]){carry, fact_part(builder, elements, 0)}, 2);
-    step = visit_function(checker, call_operand(call, 2), pair, (double)elements->length);
+    step = visit_under(checker, elements->taint, call_operand(call, 2), pair,
+                       (double)elements->length);
     const Fact *next = scan ? fact_part(builder, step, 0) : step;
     if (builder_failed(builder) || fact_covers(carry, next)) break;
     carry = fact_join(builder, carry, next);
@@ -122,6 +157,9 @@ static const Fact *visit_fold(Checker *checker, const Node *call, bool scan) {
 static const Fact *visit_unstack(Checker *checker, const Node *call) {
   const Shape *shape = &type_leaf(call->call.argument->type, 0)->shape;
   const Fact *rows = plain(checker, fact_total(operand_fact(checker, call, 0)));
+  if (checker->demands.is_strict && !call->call.argument->type->known &&
+      (checker->runs_by_data || rows->taint.exposure != EXPOSES_NOTHING))
+    refuse_failure(checker, call);
   if (shape->rank < 1 || shape->dims[0] == UNKNOWN) return rows;
   return fact_of_parts(checker->builder, (Fact){.length = shape->dims[0]}, &rows, 1);
 }
@@ -130,14 +168,23 @@ static const Fact *visit_unstack(Checker *checker, const Node *call) {
 static const Fact *visit_private(Checker *checker, const Node *call) {
   const Fact *given = operand_fact(checker, call, 0);
   double number = literal_number(call_operand(call, 1));
-  if (checker->unit != UNIT_EXAMPLE || checker->repeats == 0 || !(number >= 0 && number < INFINITY))
+  if (checker->demands.unit != UNIT_EXAMPLE || checker->repeats == 0 ||
+      !(number >= 0 && number < INFINITY))
     return NULL;
   if (node_called_op(call) == &op_private_sample) {
     Sample *sample = given->is_data ? builder_allocate(checker->builder, 1, sizeof *sample) : NULL;
     if (sample == NULL) return NULL;
     *sample = (Sample){fmin(number, 1), checker->run, false};
-    return fact_create(checker->builder,
-                       (Fact){through(checker, given->taint, call), .sample = sample});
+    const Fact *example = failures_example(checker->builder, call->type->member);
+    return fact_of_parts(checker->builder,
+                         (Fact){through(checker, given->taint, call), .sample = sample}, &example,
+                         checker->demands.is_strict);
+  }
+  if (checker->demands.is_strict && !type_is_tensors(call->type, 1U << DTYPE_FLOAT32)) {
+    checker->builder->span = call->span;
+    builder_fail(checker->builder, "privacy",
+                 "private_sum is in float64, whose last bits could tell the noise from the sum");
+    builder_hint(checker->builder, "cast its terms to float32");
   }
   if (given->sample == NULL || given->sample->used || given->sample->run != checker->run)
     return NULL;
@@ -148,15 +195,23 @@ static const Fact *visit_private(Checker *checker, const Node *call) {
 /* Anything else may depend on all that it is given, but for sizes that its types already show. */
 static const Fact *visit_other(Checker *checker, const Node *call) {
   const Op *op = node_called_op(call);
-  if (op == NULL)
-    return plain(checker, call->call.argument != NULL
-                              ? fact_total(visit(checker, call->call.argument))
-                              : (Taint){0});
-  Taint taint = {0};
-  for (size_t i = 0; i < op_parameter_count(op); i++)
+  const Fact *operands[MAX_PARAMETERS];
+  Taint taint = op == NULL && call->call.argument != NULL
+                    ? fact_total(visit(checker, call->call.argument))
+                    : (Taint){0};
+  for (size_t i = 0; op != NULL && i < op_parameter_count(op); i++) {
+    operands[i] = operand_fact(checker, call, i);
     if (op->parameters[i].kind != PARAMETER_SHAPE || !call_operand(call, i)->type->known)
-      taint = taint_join(taint, fact_total(operand_fact(checker, call, i)));
-  return plain(checker, op->kind == OP_TENSOR ? taint : through(checker, taint, call));
+      taint = taint_join(taint, fact_total(operands[i]));
+  }
+  Fact fact = {.taint =
+                   op == NULL || op->kind == OP_TENSOR ? taint : through(checker, taint, call)};
+  if (checker->demands.is_strict && !builder_failed(checker->builder) &&
+      (op == NULL || !failures_excluded(checker->builder, call, operands,
+                                        checker->demands.class_count, &fact.shape)) &&
+      (checker->runs_by_data || taint.exposure != EXPOSES_NOTHING))
+    refuse_failure(checker, call);
+  return fact_create(checker->builder, fact);
 }
 
 static const Fact *visit_call(Checker *checker, const Node *call) {
@@ -210,7 +265,7 @@ static const Fact *visit(Checker *checker, const Node *node) {
 /* ---- Stages ---- */
 
 static const Fact *client_fact(Checker *checker, const Type *type) {
-  if (checker->unit == UNIT_CLIENT || type->kind == TYPE_SEQUENCE)
+  if (checker->demands.unit == UNIT_CLIENT || type->kind == TYPE_SEQUENCE)
     return fact_create(checker->builder, (Fact){{.exposure = EXPOSES_OWN}, .is_data = true});
   const Fact **fields = builder_allocate(checker->builder, type->count + 1, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
@@ -224,7 +279,9 @@ static const Fact *visit_exchange(Checker *checker, const Exchange *exchange) {
   Taint taint = {0};
   for (size_t i = 0; i < op_parameter_count(op); i++)
     taint = taint_join(taint, fact_total(visit(checker, exchange->operands[i])));
-  if (checker->unit == UNIT_EXAMPLE || op->kind == OP_FEDERATED_SELECT)
+  if (checker->demands.is_strict && taint.exposure != EXPOSES_NOTHING && op->secure)
+    refuse_failure(checker, exchange->call);
+  if (checker->demands.unit == UNIT_EXAMPLE || op->kind == OP_FEDERATED_SELECT)
     return plain(checker, through(checker, taint, exchange->call));
   double deviation = op == &op_federated_private_sum ? literal_number(exchange->operands[1]) : NAN;
   if (deviation >= 0 && deviation < INFINITY && taint.exposure <= EXPOSES_OWN)
@@ -276,7 +333,7 @@ static void refuse(Checker *checker, const Type *result, size_t leaf, const Port
   if (taint.trail != NULL) checker->builder->span = taint.trail->call->span;
   builder_fail(checker->builder, "privacy", "%s", text.items != NULL ? text.items : "");
   builder_hint(checker->builder, "%s",
-               checker->unit == UNIT_CLIENT
+               checker->demands.unit == UNIT_CLIENT
                    ? "send all that the server keeps through the aggregator, and end that with the "
                      "mean; running statistics and medians cannot be covered"
                    : "read the data only through parts.gradient, and use a model with no running "
@@ -293,16 +350,16 @@ static void check_outputs(Checker *checker, const Stages *stages, size_t exempt)
       continue;
     const Port *port = &stages->outputs.items[i];
     Taint taint = fact_total(visit(checker, port->atom));
-    bool stays = checker->unit == UNIT_CLIENT && type_varies(port->type);
+    bool stays = checker->demands.unit == UNIT_CLIENT && type_varies(port->type);
     if (taint.exposure > (stays ? EXPOSES_OWN : EXPOSES_NOTHING)) refuse(checker, result, i, port);
   }
 }
 
-bool mechanism_check(Builder *builder, const Node *lambda, PrivacyUnit unit, size_t exempt,
+bool mechanism_check(Builder *builder, const Node *lambda, Demands demands,
                      Mechanisms *mechanisms) {
   const Stages *stages = compile_plain_stages(builder, compile_expand(builder, lambda));
   if (stages == NULL) return false;
-  Checker checker = {builder, unit, .mechanisms = mechanisms, .repeats = 1};
+  Checker checker = {builder, demands, .mechanisms = mechanisms, .repeats = 1};
   for (size_t i = 0; i < stages->inputs.count; i++) {
     const Port *port = &stages->inputs.items[i];
     bind(&checker, port->atom->reference,
@@ -316,7 +373,7 @@ bool mechanism_check(Builder *builder, const Node *lambda, PrivacyUnit unit, siz
     visit_locals(&checker, stage->clients.items, stage->clients.count);
     visit_exchanges(&checker, &stage->aggregations);
   }
-  check_outputs(&checker, stages, exempt);
+  check_outputs(&checker, stages, demands.exempt);
   map_destroy(&checker.facts);
   return !builder_failed(builder);
 }

@@ -15,10 +15,17 @@ typedef struct {
 /* Start from {0}, and end with memory_free(items). */
 typedef LIST(Mechanism) Mechanisms;
 
-/* Lists what one call spends, or fails with the path. `exempt` is a field of the result that is not
- * checked, or SIZE_MAX. For examples, every sequence at the clients is data, and whatever else they
- * hold is public, and so must be their results. */
-bool mechanism_check(Builder *builder, const Node *lambda, PrivacyUnit unit, size_t exempt,
-                     Mechanisms *mechanisms);
+typedef struct {
+  PrivacyUnit unit;
+  size_t exempt; /* a field of the result that is not checked, or SIZE_MAX */
+  /* For examples, against an author who is not trusted: also refuses whatever could fail on some
+   * rows and not on others, and noise in float64. */
+  bool is_strict;
+  int64_t class_count; /* with that, every int32 of a batch is a label below this */
+} Demands;
+
+/* Lists what one call spends, or fails with the path. For examples, every sequence at the clients
+ * is data, and whatever else they hold is public, and so must be their results. */
+bool mechanism_check(Builder *builder, const Node *lambda, Demands demands, Mechanisms *mechanisms);
 
 #endif

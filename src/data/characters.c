@@ -3,6 +3,7 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "data/public_schema.h"
 #include "data/statistics.h"
 
 enum { DEFAULT_LENGTH = 80, CODE_POINTS = 0x110000, REPLACEMENT = 0xFFFD };
@@ -79,6 +80,43 @@ static void use_saved_classes(Alphabet *alphabet, const Dataset *dataset) {
   }
 }
 
+static bool use_listed_classes(const char *path, Dataset *dataset, Error *error) {
+  PublicSchema schema;
+  if (!public_schema_read(path, &dataset->arena, &schema, error)) return false;
+  const PublicColumn *known = public_schema_find(&schema, dataset->label_name);
+  size_t count = known != NULL ? known->column.level_count : 0;
+  if (count == 0)
+    return fail(error, HANSA_DATA_ERROR, "'%s' does not list the characters of '%s' as \"levels\"",
+                path, dataset->label_name);
+  const char **names = arena_allocate(&dataset->arena, count + 1, sizeof *names, error);
+  if (names == NULL) return false;
+  names[0] = other_class;
+  memcpy((void *)(names + 1), (const void *)known->column.levels, count * sizeof *names);
+  dataset->class_names = names;
+  dataset->class_count = count + 1;
+  return dataset->is_public = true;
+}
+
+/* They would be of no use for text that is largely in other characters, which needs a schema. */
+static bool use_ascii_classes(const Examples *examples, Dataset *dataset, Error *error) {
+  enum { ASCII = 127 };
+  const char **names = arena_allocate(&dataset->arena, ASCII, sizeof *names, error);
+  char *texts = arena_allocate(&dataset->arena, ASCII, 2, error);
+  if (names == NULL || texts == NULL) return false;
+  dataset->class_names = names;
+  names[dataset->class_count++] = other_class;
+  for (size_t character = 1; character < ASCII; character++) {
+    texts[2 * character] = (char)character;
+    if (character >= ' ' || character == '\t' || character == '\n')
+      names[dataset->class_count++] = &texts[2 * character];
+  }
+  size_t others = 0;
+  for (size_t i = 0; i < examples->characters.count; i++)
+    others += (unsigned char)examples->characters.items[i] > ASCII;
+  dataset->is_public = 20 * others <= examples->characters.count;
+  return true;
+}
+
 /* At least one, so that no client is left without a row. */
 static size_t count_windows(String text, size_t length) {
   size_t characters = 0;
@@ -140,11 +178,16 @@ bool characters_encode(const Request *request, const Examples *examples, Dataset
                        memory_allocate(CODE_POINTS, sizeof(uint32_t), error),
                        dataset->labels_per_row};
   if (alphabet.codes == NULL) return false;
-  if (request->has_schema) use_saved_classes(&alphabet, dataset);
-  bool ok = (request->has_schema || fit_classes(&alphabet, dataset, error)) &&
-            encode_rows(&alphabet, 0, &dataset->train, dataset, error) &&
-            encode_rows(&alphabet, examples->test_count > 0 ? examples->count : 0, &dataset->test,
-                        dataset, error);
+  const DataOptions *options = request->options;
+  bool fits = !request->has_schema && options->schema == NULL && !options->privacy.has_noise;
+  bool ok = request->has_schema ||
+            (fits                      ? fit_classes(&alphabet, dataset, error)
+             : options->schema != NULL ? use_listed_classes(options->schema, dataset, error)
+                                       : use_ascii_classes(examples, dataset, error));
+  if (ok && !fits) use_saved_classes(&alphabet, dataset);
+  ok = ok && encode_rows(&alphabet, 0, &dataset->train, dataset, error) &&
+       encode_rows(&alphabet, examples->test_count > 0 ? examples->count : 0, &dataset->test,
+                   dataset, error);
   memory_free(alphabet.codes);
   return ok;
 }

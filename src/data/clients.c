@@ -4,6 +4,7 @@
 
 #include "data/groups.h"
 #include "data/number.h"
+#include "data/row_keys.h"
 
 static RandomKey key_for(const Request *request, const char *purpose) {
   return random_fold_text(random_key(request->options->seed), purpose, strlen(purpose));
@@ -52,8 +53,23 @@ static uint32_t split_run(const Request *request, const Rows *rows, Run run, Ran
   return kept;
 }
 
+/* The same, where each row is held out by its own chance. */
+static uint32_t split_by_keys(const Request *request, const Rows *rows, Run run, RandomKey key,
+                              const RandomKey *row_keys, uint32_t *order) {
+  uint32_t every = request->options->test_every, kept = 0;
+  double share = every > 0 ? 1.0 / every : request->test_fraction;
+  for (uint32_t i = 0; i < run.count; i++)
+    kept += row_chance(row_keys[rows_at(rows, run.first + i)], key) >= share;
+  for (uint32_t i = 0, train = 0, test = kept; i < run.count; i++) {
+    size_t row = rows_at(rows, run.first + i);
+    order[row_chance(row_keys[row], key) >= share ? train++ : test++] = (uint32_t)row;
+  }
+  return kept;
+}
+
 /* Rows with no clients are split as one run, so every partition has the same test rows. */
-static bool split(const Request *request, Dataset *dataset, Error *error) {
+static bool split(const Request *request, const RandomKey *row_keys, Dataset *dataset,
+                  Error *error) {
   const Rows all = dataset->train;
   bool has_clients = all.runs != NULL;
   size_t run_count = has_clients ? dataset->client_count : 1;
@@ -68,8 +84,10 @@ static bool split(const Request *request, Dataset *dataset, Error *error) {
   for (size_t i = 0; i < run_count; i++) {
     Run run = has_clients ? all.runs[i] : (Run){0, (uint32_t)all.count};
     const char *id = has_clients ? dataset->client_ids[i] : "";
-    uint32_t kept =
-        split_run(request, &all, run, random_fold_text(key, id, strlen(id)), order + train_count);
+    uint32_t kept = row_keys != NULL
+                        ? split_by_keys(request, &all, run, key, row_keys, order + train_count)
+                        : split_run(request, &all, run, random_fold_text(key, id, strlen(id)),
+                                    order + train_count);
     train[i] = (Run){train_count, kept};
     test[i] = (Run){(uint32_t)tested.count, run.count - kept};
     train_count += kept;
@@ -104,12 +122,12 @@ static bool number_clients(Dataset *dataset, size_t count, Error *error) {
   return true;
 }
 
-static bool make_clients(const Request *request, Dataset *dataset, Error *error) {
+static bool make_clients(const Request *request, const RandomKey *row_keys, Dataset *dataset,
+                         Error *error) {
   Rows *train = &dataset->train;
   Partition partition = request->partition;
-  dataset->is_dealt = true;
   if (request->options->partition == NULL) {
-    partition = partition_default(train->count);
+    partition = partition_default(request->options->privacy.has_noise ? MAX_ROWS : train->count);
     data_warn(request->options,
               "the data names no clients, so its rows are dealt out as --partition iid:%u%s",
               partition.client_count,
@@ -120,11 +138,11 @@ static bool make_clients(const Request *request, Dataset *dataset, Error *error)
   uint32_t *owners = rows + train->count;
   for (size_t i = 0; i < train->count; i++) rows[i] = (uint32_t)rows_at(train, i);
   Groups groups;
-  bool ok =
-      partition_deal(&partition, dataset, key_for(request, "partition"), rows, owners, error) &&
-      group_positions(owners, train->count, partition.client_count, true, &dataset->arena, &groups,
-                      error) &&
-      number_clients(dataset, partition.client_count, error);
+  bool ok = partition_deal(&partition, dataset, key_for(request, "partition"), row_keys, rows,
+                           owners, error) &&
+            group_positions(owners, train->count, partition.client_count, true, &dataset->arena,
+                            &groups, error) &&
+            number_clients(dataset, partition.client_count, error);
   if (ok) {
     for (size_t i = 0; i < train->count; i++) groups.order[i] = rows[groups.order[i]];
     train->order = groups.order;
@@ -143,7 +161,24 @@ static bool make_one_client(const char *name, Dataset *dataset, Error *error) {
   return id != NULL && dataset->client_ids != NULL && dataset->train.runs != NULL;
 }
 
-bool clients_arrange(const Request *request, Examples *examples, Dataset *dataset, Error *error) {
+static bool arrange(const Request *request, const RandomKey *row_keys, bool has_clients,
+                    Examples *examples, Dataset *dataset, Error *error) {
+  const DataOptions *options = request->options;
+  bool splits = !request->is_new_data && examples->test_count == 0 && request->test_fraction > 0;
+  if (options->site != NULL)
+    return make_one_client(options->site->name, dataset, error) &&
+           (!splits || split(request, row_keys, dataset, error));
+  if (request->is_new_data) return !has_clients || group_by_owner(examples, dataset, error);
+  bool deals_first = !has_clients && options->test_every > 0,
+       deals_last = !has_clients && !deals_first;
+  return (!has_clients || group_by_owner(examples, dataset, error)) &&
+         (!deals_first || make_clients(request, row_keys, dataset, error)) &&
+         (!splits || split(request, row_keys, dataset, error)) &&
+         (!deals_last || make_clients(request, row_keys, dataset, error));
+}
+
+bool clients_arrange(const Request *request, const Table *table, Examples *examples,
+                     Dataset *dataset, Error *error) {
   const DataOptions *options = request->options;
   bool has_clients = examples->owners.count > 0;
   if (has_clients && options->partition != NULL) {
@@ -153,15 +188,13 @@ bool clients_arrange(const Request *request, Examples *examples, Dataset *datase
   }
   dataset->train.count = examples->count;
   dataset->test.count = examples->test_count;
-  bool splits = !request->is_new_data && examples->test_count == 0 && request->test_fraction > 0;
-  if (options->site != NULL)
-    return make_one_client(options->site->name, dataset, error) &&
-           (!splits || split(request, dataset, error));
-  if (request->is_new_data) return !has_clients || group_by_owner(examples, dataset, error);
-  bool deals_first = !has_clients && options->test_every > 0,
-       deals_last = !has_clients && !deals_first;
-  return (!has_clients || group_by_owner(examples, dataset, error)) &&
-         (!deals_first || make_clients(request, dataset, error)) &&
-         (!splits || split(request, dataset, error)) &&
-         (!deals_last || make_clients(request, dataset, error));
+  /* A real client's own rows may go by position, where that client is the unit. */
+  bool by_keys =
+      options->privacy.unit == PROTECTS_EXAMPLES ||
+      (options->privacy.unit == PROTECTS_CLIENTS && !has_clients && options->site == NULL);
+  RandomKey *row_keys = by_keys ? row_keys_create(request, table, examples, error) : NULL;
+  bool ok = (!by_keys || row_keys != NULL) &&
+            arrange(request, row_keys, has_clients, examples, dataset, error);
+  memory_free(row_keys);
+  return ok;
 }

@@ -5,9 +5,11 @@
 #include "data/dataset.h"
 #include "data/examples.h"
 #include "data/request.h"
+#include "data/table.h"
 
 /* Fills in the data set's clients, and the order, count and runs of its rows, whose labels must be
    there already. Rows are never moved. */
-bool clients_arrange(const Request *request, Examples *examples, Dataset *dataset, Error *error);
+bool clients_arrange(const Request *request, const Table *table, Examples *examples,
+                     Dataset *dataset, Error *error);
 
 #endif

@@ -44,11 +44,13 @@ static bool prepare(const Request *request, Table *table, Examples *examples, Da
   if (!request->is_new_data && !(request->has_schema && is_text))
     dataset->example = examples->example;
   dataset->row_count = examples->count + examples->test_count;
+  dataset->has_separate_test = examples->test_count > 0;
   dataset->train.features = examples->features;
   dataset->test.features = examples->test_features;
-  bool labelled = examples->labels.count > 0 && request->purpose != FOR_PREDICTION;
+  bool labelled = examples->labels.count > 0 && request->purpose != FOR_PREDICTION &&
+                  !(request->has_schema && request->options->clusters > 0);
   if ((labelled && !labels_resolve(request, examples, dataset, error)) ||
-      !clients_arrange(request, examples, dataset, error))
+      !clients_arrange(request, table, examples, dataset, error))
     return false;
   if (is_text) return characters_encode(request, examples, dataset, error);
   return (!is_table || table_encode(request, table, examples, dataset, error)) &&
@@ -108,6 +110,28 @@ static bool label_as_clusters(Dataset *dataset, size_t count, Error *error) {
   return names != NULL && dataset->train.labels != NULL;
 }
 
+/* Arrays are not scaled, so only their classes could show a training row. Those do not if they
+ * are what is assumed of any data, 0 and 1, or if a separate test set has them all. */
+static bool note_if_public(Dataset *dataset, Error *error) {
+  if (dataset->is_public || strcmp(dataset->format, "table") == 0 ||
+      dataset->task == TASK_NEXT_CHARACTER)
+    return true;
+  size_t count = dataset->class_count, tested = 0;
+  bool *seen = memory_allocate(count, sizeof *seen, error);
+  if (seen == NULL) return false;
+  for (size_t i = 0; count > 0 && dataset->has_separate_test && i < dataset->test.count; i++) {
+    int32_t label = ((const int32_t *)dataset->test.labels)[i];
+    tested += !seen[label];
+    seen[label] = true;
+  }
+  memory_free(seen);
+  dataset->is_public = synthetic_is_named(dataset->format) || dataset->task == TASK_CLUSTERING ||
+                       dataset->positive != NULL || (count > 0 && tested == count) ||
+                       (count == 2 && strcmp(dataset->class_names[0], "0") == 0 &&
+                        strcmp(dataset->class_names[1], "1") == 0);
+  return true;
+}
+
 static bool load_site(const DataOptions *options, Dataset *dataset, Error *error) {
   if (options->site->description == NULL) return load(options, FOR_SURVEY, dataset, error);
   DataOptions used = *options;
@@ -124,14 +148,13 @@ Dataset *dataset_load(const DataOptions *options, Error *error) {
   if (options->site != NULL && options->schema == NULL)
     return keep_if(dataset != NULL && load_site(options, dataset, error), dataset);
   bool clusters = options->clusters > 0;
-  if (clusters && options->schema != NULL)
-    return keep_if(fail(error, HANSA_USAGE_ERROR, "clustering takes no --schema"), dataset);
-  return keep_if(dataset != NULL &&
-                     (options->schema == NULL || public_schema_apply(options, dataset, error)) &&
-                     load(options, clusters ? FOR_SURVEY : FOR_TRAINING, dataset, error) &&
-                     (!clusters || label_as_clusters(dataset, options->clusters, error)) &&
-                     schema_describe(dataset, error),
-                 dataset);
+  bool by_schema = options->schema != NULL && options->text == NULL;
+  return keep_if(
+      dataset != NULL && (!by_schema || public_schema_apply(options, dataset, error)) &&
+          load(options, clusters && !by_schema ? FOR_SURVEY : FOR_TRAINING, dataset, error) &&
+          (!clusters || label_as_clusters(dataset, options->clusters, error)) &&
+          note_if_public(dataset, error) && schema_describe(dataset, error),
+      dataset);
 }
 
 Dataset *dataset_observe(const DataOptions *options, Observations *observations, Error *error) {
@@ -146,7 +169,7 @@ Dataset *dataset_observe(const DataOptions *options, Observations *observations,
   request.is_new_data = true;
   dataset->format = "table";
   ok = ok && sources_read(&request, dataset, &table, &examples, error) &&
-       clients_arrange(&request, &examples, dataset, error);
+       clients_arrange(&request, &table, &examples, dataset, error);
   table_destroy(&table);
   examples_destroy(&examples);
   return keep_if(ok, dataset);

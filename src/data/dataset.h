@@ -55,14 +55,14 @@ typedef struct {
   const char *const *class_names; /* in the user's terms */
   double label_mean, label_scale; /* regression: the user's value is label * scale + mean */
   Moments label_moments;
-  bool is_public; /* a schema settled all that */
+  bool is_public; /* none of that was learned from the training rows */
 
   size_t client_count;           /* at least 1 */
   const char *const *client_ids; /* sorted by id, whole numbers first and by value */
-  Rows train;                    /* every client's run holds at least one row */
+  Rows train;                    /* a client's run is empty only in a private run */
   Rows test; /* may be empty; `runs` is NULL unless the rows were split off the clients' own */
 
-  bool is_dealt;  /* the clients were made by a partition */
+  bool has_separate_test; /* the test rows came apart from the training rows */
   bool is_remote; /* the clients are sites, and no row is here; `test.runs` says if they have tests
                    */
   const char *format;    /* such as "table" or "npy" */

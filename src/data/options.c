@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 void data_warn(const DataOptions *options, const char *format, ...) {
-  if (options->warn == NULL) return;
+  if (options->warn == NULL || options->privacy.has_noise) return;
   char message[2048];
   va_list arguments;
   va_start(arguments, format);

@@ -27,6 +27,17 @@ typedef struct {
 /* The name of an error at a site that tells only of its columns, and of none of its rows. */
 #define COLUMN_ERROR "column"
 
+typedef enum { PROTECTS_NOTHING, PROTECTS_CLIENTS, PROTECTS_EXAMPLES } Protects;
+
+/* What differential privacy asks of the way that rows are read. */
+typedef struct {
+  /* One more such unit must move no other, so rows are held out and dealt by what they hold. */
+  Protects unit;
+  /* Held-out rows could not be scored, so none is unless asked, and nothing about the rows is
+   * said. Text gets a fixed alphabet. */
+  bool has_noise;
+} DataPrivacy;
+
 /* Start from {0}: NULL, 0 and false mean that a flag was not given. Strings are passed as typed
    and checked by dataset_load. Nothing here is used after it returns. */
 typedef struct {
@@ -57,6 +68,7 @@ typedef struct {
   const char *schema; /* a file of public facts, which then settles the columns and the classes */
   uint32_t clusters;  /* if not 0, the classes are this many clusters, and every label is 0 */
   uint64_t seed;
+  DataPrivacy privacy;
   const SiteOptions *site;
   const Attachments *attachments; /* may be NULL. Attached features are used in place */
   /* Told what the user should know, a sentence at a time, on the calling thread. May be NULL. */

@@ -6,6 +6,7 @@
 
 #include "base/suggest.h"
 #include "data/groups.h"
+#include "data/row_keys.h"
 
 enum { DEFAULT_CLIENTS = 100, DEFAULT_ROWS_A_CLIENT = 32 };
 static const double smallest_parameter = 1e-9, largest_parameter = 1e9;
@@ -18,6 +19,7 @@ typedef struct {
   uint32_t row_count, client_count;
   double parameter;
   RandomStream random;
+  const RandomKey *row_keys; /* if not NULL, each row finds its client by its own chance */
   Arena scratch;
   /* The positions of each class, for methods that go by class. */
   const uint32_t *by_class;
@@ -30,6 +32,10 @@ typedef struct Partitioner {
   bool by_class;
   bool (*deal)(Deal *deal, Error *error);
 } Partitioner;
+
+static double chance_at(const Deal *deal, size_t position) {
+  return row_chance(deal->row_keys[deal->order[position]], deal->random.key);
+}
 
 static uint32_t *shuffled_numbers(Deal *deal, size_t count, Error *error) {
   uint32_t *numbers = arena_allocate(&deal->scratch, count, sizeof *numbers, error);
@@ -57,22 +63,36 @@ static double draw_log_gamma(RandomStream *random, double shape) {
   }
 }
 
+/* The first client whose running total is past the point. */
+static uint32_t client_at(const Deal *deal, const double *totals, double point) {
+  uint32_t low = 0, high = deal->client_count - 1;
+  while (low < high) {
+    uint32_t middle = low + (high - low) / 2;
+    if (totals[middle] <= point)
+      low = middle + 1;
+    else
+      high = middle;
+  }
+  return low;
+}
+
 /* Shares `count` positions among the clients, by weights given as logarithms, which it overwrites.
    One random offset rounds all the boundaries, so that rounding favours no client. */
 static void share_out(Deal *deal, double *weights, const uint32_t *positions, size_t count) {
   double largest = -INFINITY, total = 0, offset = random_uniform(&deal->random);
   for (size_t i = 0; i < deal->client_count; i++) largest = fmax(largest, weights[i]);
   for (size_t i = 0; i < deal->client_count; i++) weights[i] = total += exp(weights[i] - largest);
-  uint32_t client = 0;
   for (size_t i = 0; i < count; i++) {
-    double point = ((double)i + offset) / (double)count * total;
-    while (client + 1 < deal->client_count && weights[client] <= point) client++;
-    deal->owners[positions != NULL ? positions[i] : i] = client;
+    size_t position = positions != NULL ? positions[i] : i;
+    double share =
+        deal->row_keys != NULL ? chance_at(deal, position) : ((double)i + offset) / (double)count;
+    deal->owners[position] = client_at(deal, weights, share * total);
   }
 }
 
 /* Gives each client with no rows a random one from a client that can spare it. */
 static bool fill_empty_clients(Deal *deal, Error *error) {
+  if (deal->row_keys != NULL) return true;
   uint32_t *sizes = arena_allocate(&deal->scratch, deal->client_count, sizeof *sizes, error);
   const uint32_t *donors = shuffled_numbers(deal, deal->row_count, error);
   if (sizes == NULL || donors == NULL) return false;
@@ -89,7 +109,9 @@ static bool fill_empty_clients(Deal *deal, Error *error) {
 
 static bool deal_iid(Deal *deal, Error *error) {
   (void)error;
-  for (uint32_t i = 0; i < deal->row_count; i++) deal->owners[i] = i % deal->client_count;
+  for (uint32_t i = 0; i < deal->row_count; i++)
+    deal->owners[i] = deal->row_keys != NULL ? (uint32_t)(chance_at(deal, i) * deal->client_count)
+                                             : i % deal->client_count;
   return true;
 }
 
@@ -125,6 +147,18 @@ static int compare_labels(const void *left, const void *right) {
   return (a->position > b->position) - (a->position < b->position);
 }
 
+/* Where a row would lie among rows sorted by label, from 0 up to 1, if the labels were spread
+ * evenly over the classes or between their bounds. */
+static double expected_rank(const Deal *deal, size_t position) {
+  const Dataset *dataset = deal->dataset;
+  Cell label = ((const Cell *)dataset->train.labels)[deal->order[position]];
+  double rank =
+      dataset->task == TASK_REGRESSION
+          ? 0.5 + (label.number - dataset->label_mean) / (4 * dataset->label_scale)
+          : (label.class_index + chance_at(deal, position)) / (double)dataset->class_count;
+  return fmin(fmax(rank, 0), nextafter(1, 0));
+}
+
 static bool deal_shards(Deal *deal, Error *error) {
   uint64_t shard_count = deal->client_count * (uint64_t)deal->parameter;
   if (shard_count > deal->row_count) {
@@ -135,6 +169,12 @@ static bool deal_shards(Deal *deal, Error *error) {
   Labelled *rows = arena_allocate(&deal->scratch, deal->row_count, sizeof *rows, error);
   const uint32_t *shards = shuffled_numbers(deal, shard_count, error);
   if (rows == NULL || shards == NULL) return false;
+  if (deal->row_keys != NULL && (deal->dataset->is_public || deal->dataset->class_count > 0)) {
+    for (uint32_t i = 0; i < deal->row_count; i++)
+      deal->owners[i] =
+          shards[(size_t)(expected_rank(deal, i) * (double)shard_count)] % deal->client_count;
+    return true;
+  }
   const void *labels = deal->dataset->train.labels;
   for (uint32_t i = 0; i < deal->row_count; i++)
     rows[i] = (Labelled){deal->dataset->task == TASK_REGRESSION
@@ -172,7 +212,7 @@ static bool deal_labels(Deal *deal, Error *error) {
   uint32_t *deck = arena_allocate(&deal->scratch, class_count, sizeof *deck, error);
   if (deck == NULL) return false;
   for (uint32_t label = 0; label < class_count; label++)
-    if (deal->classes[label].count > 0) deck[present++] = label;
+    if (deal->classes[label].count > 0 || deal->row_keys != NULL) deck[present++] = label;
   if (each > present || card_count < present || card_count > deal->row_count || present == 0) {
     error_set(error, HANSA_DATA_ERROR,
               "%u training rows of %zu classes cannot go to %u clients with %zu classes each",
@@ -186,14 +226,17 @@ static bool deal_labels(Deal *deal, Error *error) {
     return false;
   for (size_t label = 0; label < class_count; label++) {
     Run rows = deal->classes[label], cards = holders.runs[label];
-    if (rows.count < cards.count) {
+    if (rows.count < cards.count && deal->row_keys == NULL) {
       error_set(error, HANSA_DATA_ERROR, "class '%s' has %u training rows, too few for %u clients",
                 deal->dataset->class_names[label], rows.count, cards.count);
       return fail_hint(error, "ask for fewer clients, or fewer classes each");
     }
-    for (size_t i = 0; i < rows.count && cards.count > 0; i++)
-      deal->owners[deal->by_class[rows.first + i]] =
-          (uint32_t)(holders.order[cards.first + i % cards.count] / each);
+    for (size_t i = 0; i < rows.count && cards.count > 0; i++) {
+      uint32_t position = deal->by_class[rows.first + i];
+      size_t card = deal->row_keys != NULL ? (size_t)(chance_at(deal, position) * cards.count)
+                                           : i % cards.count;
+      deal->owners[position] = (uint32_t)(holders.order[cards.first + card] / each);
+    }
   }
   return true;
 }
@@ -269,15 +312,16 @@ static bool group_by_class(Deal *deal, const Partitioner *method, Error *error) 
 }
 
 bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKey key,
-                    uint32_t *order, uint32_t *owners, Error *error) {
+                    const RandomKey *row_keys, uint32_t *order, uint32_t *owners, Error *error) {
   Deal deal = {.dataset = dataset,
                .order = order,
                .owners = owners,
                .row_count = (uint32_t)dataset->train.count,
                .client_count = partition->client_count,
                .parameter = partition->parameter,
-               .random.key = key};
-  if (deal.client_count > deal.row_count) {
+               .random.key = key,
+               .row_keys = row_keys};
+  if (deal.client_count > deal.row_count && (row_keys == NULL || deal.client_count > DEFAULT_CLIENTS)) {
     error_set(error, HANSA_DATA_ERROR, "%u training rows are too few for %u clients",
               deal.row_count, deal.client_count);
     return fail_hint(error, "every client needs a row, so ask --partition for fewer");
@@ -286,7 +330,7 @@ bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKe
   if (dataset->train.labels == NULL && (method->by_class || method->deal == deal_shards))
     return fail(error, HANSA_USAGE_ERROR,
                 "--partition %s deals rows by their labels, and there is no --label", method->name);
-  random_shuffle(&deal.random, order, deal.row_count);
+  if (row_keys == NULL) random_shuffle(&deal.random, order, deal.row_count);
   bool ok =
       (!method->by_class || group_by_class(&deal, method, error)) && method->deal(&deal, error);
   arena_destroy(&deal.scratch);

@@ -17,8 +17,9 @@ bool partition_parse(const char *text, Partition *partition, Error *error);
 Partition partition_default(size_t row_count);
 
 /* Shuffles `order`, which names the data set's training rows, and gives the client of each of its
-   positions. Every client gets at least one. */
+   positions. Every client gets at least one. With `row_keys`, which may be NULL, nothing is
+   shuffled and no row's client depends on another row, so a client may get none. */
 bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKey key,
-                    uint32_t *order, uint32_t *owners, Error *error);
+                    const RandomKey *row_keys, uint32_t *order, uint32_t *owners, Error *error);
 
 #endif

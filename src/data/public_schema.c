@@ -91,6 +91,7 @@ static bool apply_label(const DataOptions *options, const PublicSchema *schema, 
   const char *name = options->label != NULL ? options->label : "label";
   if ((dataset->label_name = arena_copy_text(&dataset->arena, name, strlen(name), error)) == NULL)
     return false;
+  if (options->clusters > 0) return true;
   if (options->positive != NULL) return labels_name_positives(options->positive, dataset, error);
   const PublicColumn *known = public_schema_find(schema, name);
   if (known == NULL || known->column.level_count == 1) {
@@ -110,8 +111,6 @@ static bool apply_label(const DataOptions *options, const PublicSchema *schema, 
 
 bool public_schema_apply(const DataOptions *options, Dataset *dataset, Error *error) {
   PublicSchema schema;
-  if (options->text != NULL)
-    return fail(error, HANSA_USAGE_ERROR, "--schema does not describe --text");
   if (!public_schema_read(options->schema, &dataset->arena, &schema, error) ||
       !apply_label(options, &schema, dataset, error))
     return false;

@@ -17,8 +17,10 @@ static bool parse_split(const DataOptions *options, Request *request, Error *err
     return fail(error, HANSA_USAGE_ERROR,
                 "give only one of --test, --test-fraction and --test-every");
   request->asks_for_split = options->has_test_fraction || options->test_every > 0;
-  request->test_fraction =
-      options->has_test_fraction ? options->test_fraction : default_test_fraction;
+  request->test_fraction = options->has_test_fraction ? options->test_fraction
+                           : options->privacy.has_noise && options->test_every == 0
+                               ? 0
+                               : default_test_fraction;
   if (!(request->test_fraction >= 0 && request->test_fraction < 1))
     return fail(error, HANSA_USAGE_ERROR, "--test-fraction must be at least 0 and below 1, not %g",
                 request->test_fraction);
@@ -55,8 +57,8 @@ bool request_parse(const DataOptions *options, Purpose purpose, Request *request
                        .purpose = purpose,
                        .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
   request->has_schema =
-      request->is_new_data ||
-      (purpose == FOR_TRAINING && (options->schema != NULL || options->site != NULL));
+      request->is_new_data || (purpose == FOR_TRAINING && options->site != NULL) ||
+      (purpose == FOR_TRAINING && options->schema != NULL && options->text == NULL);
   if (options->paths.count == 0) {
     error_set(error, HANSA_USAGE_ERROR, "no data was given");
     return fail_hint(

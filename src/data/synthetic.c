@@ -175,6 +175,7 @@ bool population_load(const Request *request, Dataset *dataset, Error *error) {
   dataset->train = (Rows){.count = count * CLIENT_ROWS, .runs = runs};
   dataset->example = (Shape){DTYPE_FLOAT32, 1, {FEATURES}};
   dataset->format = name;
+  dataset->has_separate_test = true;
   dataset->label_name = "class";
   dataset->class_count = CLASSES;
   dataset->client_count = count;

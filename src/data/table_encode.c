@@ -73,6 +73,17 @@ static bool fit(Encoding *encoding, const Dataset *dataset, Error *error) {
   return true;
 }
 
+/* A private run gives no warning of unknown levels, so one that would lose a whole column stops. */
+static bool check_some_match(const Input *input, Error *error) {
+  const Levels *words = input->words;
+  for (size_t i = 0; i < words->texts.count; i++)
+    if (input->places[i] != NO_LEVEL) return true;
+  if (words->texts.count == 0) return true;
+  error_set(error, HANSA_DATA_ERROR, "no row of '%s' has one of the schema's levels, %s",
+            input->about->name, list_names(input->about->levels, input->about->level_count).text);
+  return fail_hint(error, "spell them as the data does, which `hansa data` shows, or use --map");
+}
+
 static bool match_saved_levels(const Request *request, Encoding *encoding, Error *error) {
   for (size_t i = 0; i < encoding->input_count; i++) {
     Input *input = &encoding->inputs[i];
@@ -82,6 +93,9 @@ static bool match_saved_levels(const Request *request, Encoding *encoding, Error
     input->places = levels_match(input->words, about->levels, about->level_count, &unknown,
                                  &encoding->scratch, error);
     if (input->places == NULL) return false;
+    if (request->options->privacy.has_noise && request->options->site == NULL &&
+        !check_some_match(input, error))
+      return false;
     if (unknown != NULL)
       data_warn(request->options,
                 "'%s' has values that the model never saw, such as '%s'; they "

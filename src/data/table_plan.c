@@ -132,7 +132,9 @@ static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
     else if (!list_push(&table->stored, column, error))
       return false;
   }
-  if (table->text != NULL || plan->request->purpose == FOR_PREDICTION) return true;
+  if (table->text != NULL || plan->request->purpose == FOR_PREDICTION ||
+      plan->request->options->clusters > 0)
+    return true;
   table->label = claim(plan, dataset->label_name, "the model's label", COLUMN_LABEL, error);
   if (table->label == NULL) return false;
   table->label->categorical =

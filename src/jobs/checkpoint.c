@@ -57,7 +57,7 @@ static bool prune(const char *folder, size_t round, Error *error) {
 }
 
 static Shape table_shape(const Training *training) {
-  size_t rows = training->clients.memories != NULL ? training->clients.dataset->client_count : 0;
+  size_t rows = training->saved_memories != NULL ? training->clients.dataset->client_count : 0;
   return (Shape){DTYPE_UINT32, 2, {(int64_t)rows, sizeof(MemoryEntry) / sizeof(uint32_t)}};
 }
 
@@ -82,7 +82,7 @@ static bool write_file(const char *path, const Training *training, const MemoryE
 
 bool checkpoint_save(const char *folder, Training *training, Error *error) {
   static const MemoryEntry no_table;
-  Memories *memories = training->clients.memories;
+  Memories *memories = training->saved_memories;
   const MemoryEntry *table = memories != NULL ? memories_flush(memories, error) : &no_table;
   char *path = table != NULL ? file_join(folder, file_name(training->round).text, error) : NULL;
   bool ok = path != NULL && write_file(path, training, table, error) &&
@@ -116,7 +116,7 @@ static bool read_file(const char *path, const Training *training, Arena *arena, 
       !shape_equal(&table->shape, &shape))
     return fail(error, HANSA_DATA_ERROR, "'%s' does not match its checksum or its name", path);
   saved->table = table->bytes;
-  Memories *memories = training->clients.memories;
+  Memories *memories = training->saved_memories;
   if (memories != NULL && !memories_verify(memories, saved->table, error)) return false;
 
   NamedTensor *rest = arena_copy(arena, file.tensors, file.tensor_count, sizeof *rest, error);
@@ -150,7 +150,7 @@ bool checkpoint_restore(const char *folder, Training *training, Job *job, Error 
   Arena arena = {0};
   Rounds rounds = {0};
   Saved whole[KEPT_CHECKPOINTS] = {0};
-  Memories *memories = training->clients.memories;
+  Memories *memories = training->saved_memories;
   bool ok = list_rounds(folder, &rounds, error) &&
             read_whole(folder, &rounds, training, job, &arena, whole, error);
   for (size_t age = KEPT_CHECKPOINTS; age-- > 0;) {

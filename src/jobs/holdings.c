@@ -133,6 +133,7 @@ static Dataset *read_at_rank(const Holdings *holdings, const Wire__Recipe *recip
                              Error *error) {
   DataOptions request = job_data_options(holdings->job, &holding->options);
   request.clusters = recipe->clusters;
+  request.privacy = (DataPrivacy){(Protects)recipe->protects, recipe->has_noise};
   request.warn = NULL;
   Dataset *dataset = dataset_load(&request, error);
   if (dataset == NULL || dataset->row_count == recipe->row_count) return dataset;

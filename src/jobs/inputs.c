@@ -1,5 +1,6 @@
 #include "jobs/inputs.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -35,17 +36,43 @@ static bool same_member(const json_object *first, const json_object *second, con
   return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
 }
 
+static bool refuse_data(const Inputs *inputs, Error *error) {
+  const Options *options = inputs->options;
+  return inputs->dataset->is_remote
+             ? refuse("the data or the list of sites at", option_text(options, OPTION_WORKERS),
+                      error)
+             : refuse(option_given(options, OPTION_TEST) ? "--test or the data" : "the data",
+                      option_text(options, OPTION_DATA), error);
+}
+
+/* A digest of the rows would confirm a guess at one of them, so a private run keeps it out of its
+ * folder, in the user's own state. A run that has been moved resumes without this check, and so
+ * does one whose user has no such state. */
+static bool check_rows_in_secret(const Inputs *inputs, const json_object *previous, Error *error) {
+  Error ignored = {0};
+  char *run = realpath(option_text(inputs->options, OPTION_OUT), NULL),
+       *folder = file_in_state_folder(".runs", &ignored), *saved = NULL;
+  Digest rows = digest_dataset(inputs->dataset);
+  if (run != NULL && folder != NULL) {
+    Path path = file_path(folder, digest_bytes(run, strlen(run)).text);
+    if (previous != NULL) saved = file_read(path.text, sizeof rows.text, &(size_t){0}, &ignored);
+    if (saved == NULL && file_make_private_folders(folder, &ignored))
+      file_replace(path.text, rows.text, strlen(rows.text), &ignored);
+  }
+  bool is_same = saved == NULL || strcmp(saved, rows.text) == 0;
+  free(run);
+  memory_free(folder);
+  memory_free(saved);
+  if (ignored.status == HANSA_NO_MEMORY) return *error = ignored, false;
+  return is_same || refuse_data(inputs, error);
+}
+
 static bool check_same(const Inputs *inputs, const json_object *record, const json_object *previous,
                        Error *error) {
   const Options *options = inputs->options;
   const json_object *now = json_object_object_get(record, "digests");
   const json_object *before = json_object_object_get(previous, "digests");
-  if (!same_member(now, before, "data"))
-    return inputs->dataset->is_remote
-               ? refuse("the data or the list of sites at", option_text(options, OPTION_WORKERS),
-                        error)
-               : refuse(option_given(options, OPTION_TEST) ? "--test or the data" : "the data",
-                        option_text(options, OPTION_DATA), error);
+  if (!same_member(now, before, "data")) return refuse_data(inputs, error);
   if (!same_member(now, before, "programs"))
     return refuse("the code behind --model, --algorithm or another part of",
                   option_text(options, OPTION_OUT), error);
@@ -65,7 +92,11 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
                    Error *error) {
   const Options *options = inputs->options;
   json_object *digests = json_attach(record, "digests", json_object_new_object(), error);
-  Digest digest = digest_dataset(inputs->dataset);
+  bool hides_rows = inputs->is_private && !inputs->dataset->is_remote;
+  const char *description = json_text(inputs->dataset->description, false, error);
+  if (description == NULL) return false;
+  Digest digest =
+      hides_rows ? digest_bytes(description, strlen(description)) : digest_dataset(inputs->dataset);
   bool ok = json_attach_text(digests, "data", digest.text, error) &&
             digest_programs(inputs, &digest, error) &&
             json_attach_text(digests, "programs", digest.text, error);
@@ -77,5 +108,6 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
     digest = digest_cohorts(inputs->cohorts, option_integer(options, OPTION_ROUNDS));
     ok = json_attach_text(digests, "cohorts", digest.text, error);
   }
-  return ok && (previous == NULL || check_same(inputs, record, previous, error));
+  return ok && (previous == NULL || check_same(inputs, record, previous, error)) &&
+         (!hides_rows || check_rows_in_secret(inputs, previous, error));
 }

@@ -11,7 +11,8 @@ typedef struct {
   const Dataset *dataset;
   Cohorts *cohorts;
   const Learner *learner;
-  Value *model; /* the first */
+  Value *model;    /* the first */
+  bool is_private; /* the record must hold nothing that depends on the rows */
 } Inputs;
 
 /* Adds them to the record, and refuses any that differ from those in `previous`, unless it is NULL.

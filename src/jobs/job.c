@@ -1,7 +1,6 @@
 #include "jobs/job.h"
 
 #include <stdio.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -48,12 +47,8 @@ bool job_output(Job *job, Text *text, Error *error) {
 
 bool job_check_output(const Job *job, Names inputs, Error *error) {
   const char *path = option_text(job->options, OPTION_OUTPUT);
-  struct stat read, written;
-  if (path == NULL || stat(path, &written) != 0) return true;
-  for (size_t i = 0; i < inputs.count; i++) {
-    if (stat(inputs.items[i], &read) != 0 || read.st_dev != written.st_dev ||
-        read.st_ino != written.st_ino)
-      continue;
+  for (size_t i = 0; path != NULL && i < inputs.count; i++) {
+    if (!file_is_same(inputs.items[i], path)) continue;
     error_set(error, HANSA_USAGE_ERROR, "the output '%s' would replace an input", path);
     return fail_hint(error, "give -o another name");
   }

@@ -54,11 +54,11 @@ static const Term *describe_data(Workspace *workspace, const Dataset *dataset,
       term_bool(workspace, option_flag(options, OPTION_FINE_TUNE)),
       term_bool(workspace, option_flag(options, OPTION_SECURE_AGGREGATION)),
       describe_privacy(workspace, privacy),
-      /* A site's budget would not cover its losses and counts. */
-      term_bool(workspace,
-                !dataset->is_remote || privacy == NULL || privacy->unit != UNIT_EXAMPLE)};
-  const char *names[] = {"example",   "classes", "label_scale", "task",          "clients",
-                         "fine_tune", "secure",  "privacy",     "reports_losses"};
+      term_bool(workspace, privacy == NULL || !privacy->hides_losses),
+      term_bool(workspace, privacy == NULL || !privacy->hides_metrics)};
+  const char *names[] = {"example",        "classes",        "label_scale", "task",
+                         "clients",        "fine_tune",      "secure",      "privacy",
+                         "reports_losses", "reports_metrics"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 

@@ -38,6 +38,8 @@ typedef struct {
   PrivacyUnit unit;
   double multiplier, clip, denominator, rate;
   size_t steps;
+  bool hides_losses;  /* the clients send no loss or count */
+  bool hides_metrics; /* a round has no metrics at all */
 } PrivacySettings;
 
 /* `privacy` may be NULL. For `plain`, see parts_open. The types outlive the learner. */

@@ -80,10 +80,10 @@ bool tensors_check_version(const char *path, const Safetensors *file, Error *err
   return fail_hint(error, "use the Hansa that wrote it, or a later one");
 }
 
-bool model_write(const char *path, Value *model, const Type *type, Error *error) {
+bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error) {
   Arena arena = {0};
-  Safetensors file = {tensors_of(model, type, &arena, error), type->leaf_count, &tensors_version,
-                      1};
+  Safetensors file = {tensors_of(model, type, &arena, error), type->leaf_count,
+                      (Metadatum[]){tensors_version, more}, 1 + (more.key != NULL)};
   bool ok = file.tensors != NULL && safetensors_write(path, &file, error);
   arena_destroy(&arena);
   return ok;

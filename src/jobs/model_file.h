@@ -18,7 +18,8 @@ Value *tensors_to_value(const char *path, const Safetensors *file, const Type *t
 bool tensors_check_version(const char *path, const Safetensors *file, Error *error);
 extern const Metadatum tensors_version;
 
-bool model_write(const char *path, Value *model, const Type *type, Error *error);
+/* `more` is further metadata, if its key is not NULL. */
+bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error);
 Value *model_read(const char *path, const Type *type, Error *error);
 
 #endif

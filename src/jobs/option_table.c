@@ -136,9 +136,9 @@ const OptionRow option_rows[OPTION_COUNT] = {
     [OPTION_MAX_PER_KEY] =
         {INTEGER("max-per-key", NULL, 1, 1e6),
          QUERY("the most that a client adds to one key's count (default: any, or 8 with privacy)")},
-    [OPTION_CAPACITY] =
-        {INTEGER("capacity", NULL, 1, 1e6),
-         QUERY("the distinct keys that the table has room for (default: as many as it takes)")},
+    [OPTION_CAPACITY] = {INTEGER("capacity", NULL, 1, 1e6),
+                         QUERY("the distinct keys that the table has room for (default: as many as "
+                               "it takes, as it always has with privacy)")},
     [OPTION_LEDGER] = {TEXT("ledger", "FILE", NULL),
                        PRIVACY(GROUP_ANALYZE,
                                "charge the query to this file first, and report the total")},
@@ -186,7 +186,7 @@ const OptionRow option_rows[OPTION_COUNT] = {
     [OPTION_EVAL_EVERY] = {INTEGER("eval-every", "10", 0, 1e9),
                            TRAINING("rounds between tests, or 0 to test only after the last")},
     [OPTION_INIT] = {TEXT("init", "FILE", NULL),
-                     TRAINING("start from these weights, such as a run's model.safetensors")},
+                     TRAINING("start from these weights: a run's folder, or a .safetensors file")},
     [OPTION_COHORTS] = {TEXT("cohorts", "FILE", NULL),
                         TRAINING("each round's client ids, as a line of text or a row of a .npy")},
     [OPTION_OUT] = {TEXT("out", "DIR", NULL),

@@ -2,7 +2,10 @@
 
 #include <assert.h>
 #include <math.h>
+#include <string.h>
 
+#include "base/file.h"
+#include "data/schema_draft.h"
 #include "types/notation.h"
 
 enum { DEFAULT_STEPS = 10 };
@@ -37,6 +40,19 @@ static bool check_places(const Options *options, Error *error) {
   return true;
 }
 
+static bool check_test_is_separate(const Options *options, Error *error) {
+  Names tests = option_list(options, OPTION_TEST), data = option_list(options, OPTION_DATA);
+  for (size_t i = 0; i < tests.count; i++)
+    for (size_t j = 0; j < data.count; j++) {
+      if (!file_is_same(tests.items[i], data.items[j])) continue;
+      error_set(error, HANSA_USAGE_ERROR,
+                "--test '%s' is also the training data, and the epsilon would not cover its scores",
+                tests.items[i]);
+      return fail_hint(error, "test on other rows, or leave --test out");
+    }
+  return true;
+}
+
 bool protection_check_options(const Options *options, Error *error) {
   static const OptionId dependent[] = {OPTION_DELTA,      OPTION_PRIVACY_UNIT,
                                        OPTION_SAMPLING,   OPTION_SAMPLING_RATE,
@@ -51,7 +67,7 @@ bool protection_check_options(const Options *options, Error *error) {
   if (option_given(options, OPTION_SAMPLING_RATE) &&
       option_number(options, OPTION_SAMPLING_RATE) == 0)
     return fail(error, HANSA_USAGE_ERROR, "--sampling-rate must be above 0");
-  if (!check_places(options, error)) return false;
+  if (!check_places(options, error) || !check_test_is_separate(options, error)) return false;
   if (option_flag(options, OPTION_BASELINES))
     return refuse_pairing(OPTION_BASELINES, "privacy", error);
   if (option_is(options, OPTION_PRIVACY_UNIT, "client"))
@@ -69,9 +85,52 @@ bool protection_check_options(const Options *options, Error *error) {
                         "privacy for examples, which needs a fixed number of --steps", error);
 }
 
+/* ---- The data ---- */
+
+/* A run that was saved without "covers_output" held rows out by position, and reported losses. It
+ * must resume as it began. */
+DataPrivacy protection_of_data(const Options *options, const json_object *previous) {
+  if (!protection_is_asked(options) ||
+      (previous != NULL && !json_object_object_get_ex(json_object_object_get(previous, "privacy"),
+                                                      "covers_output", NULL)))
+    return (DataPrivacy){0};
+  return (DataPrivacy){option_is(options, OPTION_PRIVACY_UNIT, "client") ? PROTECTS_CLIENTS
+                                                                         : PROTECTS_EXAMPLES,
+                       option_given(options, OPTION_NOISE_MULTIPLIER)
+                           ? option_number(options, OPTION_NOISE_MULTIPLIER) > 0
+                           : option_given(options, OPTION_EPSILON)};
+}
+
+/* The draft goes beside the run's folder, which is removed as the run has not begun. */
+bool protection_ask_for_schema(const Options *options, const Dataset *dataset, Error *error) {
+  const char *out = option_text(options, OPTION_OUT);
+  size_t length = out != NULL ? strlen(out) : 0;
+  while (length > 1 && out[length - 1] == '/') length--;
+  Path stem = {"schema"};
+  if (length > 0 && out[length - 1] != '.')
+    snprintf(stem.text, sizeof stem.text, "%.*s-schema", (int)length, out);
+  Error cause = {0};
+  char *path = schema_draft_write(dataset, stem.text, &cause);
+  if (cause.status == HANSA_NO_MEMORY) return *error = cause, false;
+  error_set(error, HANSA_DATA_ERROR,
+            "a private run needs a schema, since the epsilon would not cover ranges, levels or "
+            "classes that came from the rows");
+  if (path != NULL)
+    error_set_hint(error,
+                   "a draft is in '%s'; fill it in from what is known without the rows, and "
+                   "give it to --schema",
+                   path);
+  else
+    error_set_hint(error,
+                   "write one as docs/privacy.md shows, for --schema; no draft was saved (%s)",
+                   cause.message);
+  memory_free(path);
+  return false;
+}
+
 /* ---- Charges ---- */
 
-static double client_rate(const Protection *protection) {
+double protection_client_rate(const Protection *protection) {
   return is_tree(protection) ? 1
                              : protection->settings.denominator / (double)protection->client_count;
 }
@@ -109,7 +168,8 @@ static bool add_rounds(const Protection *protection, double scale, size_t rounds
   if (!is_tree(protection))
     return charges_add(charges,
                        (Charge){is_fixed(protection) ? multiplier / 2 : multiplier,
-                                client_rate(protection), is_fixed(protection), (double)rounds},
+                                protection_client_rate(protection), is_fixed(protection),
+                                (double)rounds},
                        error);
   size_t steps = next_tree_steps(protection, SIZE_MAX), tree_count = rounds / steps;
   Charge whole = charge_of_tree(multiplier, steps);
@@ -131,9 +191,9 @@ static void choose_settings(Protection *protection, const Options *options,
   size_t client_count = dataset->client_count;
   double asked = option_number(options, OPTION_SAMPLING_RATE), count = (double)client_count;
   PrivacySettings *settings = &protection->settings;
-  *protection = (Protection){options, .client_count = client_count,
-                             .round_count = option_integer(options, OPTION_ROUNDS),
-                             .is_public = dataset->is_public, .at_sites = dataset->is_remote};
+  *protection = (Protection){
+      options, .client_count = client_count, .round_count = option_integer(options, OPTION_ROUNDS),
+      .at_sites = dataset->is_remote, .has_test = dataset->has_separate_test};
   *settings = (PrivacySettings){
       option_is(options, OPTION_PRIVACY_UNIT, "client") ? UNIT_CLIENT : UNIT_EXAMPLE,
       option_number(options, OPTION_NOISE_MULTIPLIER),
@@ -152,7 +212,7 @@ static void choose_settings(Protection *protection, const Options *options,
 }
 
 static bool check_memory(const Protection *protection, const Learner *learner, Error *error) {
-  if (protection->settings.unit == UNIT_EXAMPLE || client_rate(protection) == 1 ||
+  if (protection->settings.unit == UNIT_EXAMPLE || protection_client_rate(protection) == 1 ||
       learner->memory->leaf_count == 0)
     return true;
   error_set(error, HANSA_PROGRAM_ERROR,
@@ -170,31 +230,58 @@ static Learner *compile_checked(Protection *protection, Job *job, const Dataset 
       learner_create(job->types, job->options, dataset, &protection->settings, false, error);
   protection->mechanisms.count = 0;
   protection->traced_multiplier = protection->settings.multiplier;
+  Demands demands = {protection->settings.unit,
+                     .exempt = protection->covers_output ? SIZE_MAX : ROUND_METRICS};
   if (learner != NULL &&
-      mechanism_check(&learner->bench.builder, learner_lambda(learner, LEARNER_NEXT),
-                      protection->settings.unit, ROUND_METRICS, &protection->mechanisms) &&
+      mechanism_check(&learner->bench.builder, learner_lambda(learner, LEARNER_NEXT), demands,
+                      &protection->mechanisms) &&
       check_memory(protection, learner, error))
     return learner;
   learner_destroy(learner);
   return NULL;
 }
 
+/* An algorithm whose own metrics go around the noise runs without them. */
+static Learner *compile_covered(Protection *protection, Job *job, const Dataset *dataset,
+                                Error *error) {
+  Learner *learner = compile_checked(protection, job, dataset, error);
+  if (learner != NULL || !protection->covers_output || protection->settings.hides_metrics ||
+      error->name == NULL || strcmp(error->name, "privacy") != 0)
+    return learner;
+  *error = (Error){0};
+  protection->settings.hides_metrics = true;
+  return compile_checked(protection, job, dataset, error);
+}
+
+static bool find_inherited(Protection *protection, Error *error) {
+  const char *neighbours = protection_neighbours(protection);
+  if (protection->previous != NULL)
+    return spending_from_json(json_object_object_get(protection->previous, "inherited"), neighbours,
+                              &protection->inherited, error);
+  return !protection->covers_output ||
+         spending_of_first_weights(protection->options, neighbours, &protection->inherited, error);
+}
+
 Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
                             const json_object *previous, Error *error) {
   const Options *options = job->options;
   choose_settings(protection, options, dataset);
-  protection->rows_go_by_position =
-      dataset->is_dealt ||
-      (protection->settings.unit == UNIT_EXAMPLE && dataset->test.runs != NULL);
+  protection->previous = json_object_object_get(previous, "privacy");
+  protection->covers_output = protection_of_data(options, previous).has_noise;
+  /* A site's budget would not cover its losses, however little noise there is. */
+  protection->settings.hides_losses =
+      protection->covers_output ||
+      (dataset->is_remote && protection->settings.unit == UNIT_EXAMPLE);
+  if (!find_inherited(protection, error)) return NULL;
   double *multiplier = &protection->settings.multiplier;
   if (previous != NULL) {
-    *multiplier = json_object_get_double(
-        json_object_object_get(json_object_object_get(previous, "privacy"), "noise_multiplier"));
+    *multiplier =
+        json_object_get_double(json_object_object_get(protection->previous, "noise_multiplier"));
   } else if (option_given(options, OPTION_EPSILON) &&
              !option_given(options, OPTION_NOISE_MULTIPLIER)) {
     /* A first compilation shows how many sums the algorithm makes. */
     *multiplier = 1;
-    Learner *trial = compile_checked(protection, job, dataset, error);
+    Learner *trial = compile_covered(protection, job, dataset, error);
     if (trial == NULL) return NULL;
     learner_destroy(trial);
     /* The margin covers rounding when the noise is shared out again. */
@@ -203,17 +290,21 @@ Learner *protection_compile(Protection *protection, Job *job, const Dataset *dat
                               option_number(options, OPTION_DELTA), multiplier, error))
       return NULL;
   }
-  return compile_checked(protection, job, dataset, error);
+  return compile_covered(protection, job, dataset, error);
 }
 
 /* ---- Running ---- */
 
+/* --epsilon bounds what this run adds to what its first weights had spent. */
 static bool affords(const Protection *protection, size_t rounds, bool *answer, Error *error) {
   Charges charges = {0};
   double epsilon = INFINITY;
   bool ok = true;
-  for (size_t i = 0; ok && i < protection->ledger.charges.count; i++)
-    ok = charges_add(&charges, protection->ledger.charges.items[i], error);
+  for (size_t i = 0; ok && i < protection->ledger.charges.count; i++) {
+    Charge own = protection->ledger.charges.items[i];
+    own.count -= charges_count(&protection->inherited.charges, own);
+    ok = charges_add(&charges, own, error);
+  }
   ok = ok && add_rounds(protection, 1, rounds, &charges, error) &&
        budget_epsilon(protection->options, &charges, &epsilon, error);
   *answer = epsilon <= option_number(protection->options, OPTION_EPSILON);
@@ -241,13 +332,27 @@ static bool limit_rounds(Protection *protection, Job *job, size_t done, size_t *
                          option_text(job->options, OPTION_EPSILON), done);
 }
 
+const char *protection_neighbours(const Protection *protection) {
+  return protection->settings.unit == UNIT_EXAMPLE ? "add or remove one example"
+         : is_fixed(protection)                    ? "replace one client"
+         : is_tree(protection)                     ? "zero one client"
+                                                   : "add or remove one client";
+}
+
+/* A resumed run's ledger has them already, unless it was killed before they were written. */
+static bool charge_inherited(Protection *protection, Error *error) {
+  for (size_t i = 0; i < protection->inherited.charges.count; i++) {
+    Charge owed = protection->inherited.charges.items[i];
+    owed.count -= charges_count(&protection->ledger.charges, owed);
+    if (owed.count > 0 && !ledger_charge(&protection->ledger, owed, 0, error)) return false;
+  }
+  return true;
+}
+
 bool protection_start(Protection *protection, Job *job, const char *path, size_t rounds_done,
                       size_t *round_count, Error *error) {
-  const char *neighbours = protection->settings.unit == UNIT_EXAMPLE ? "add or remove one example"
-                           : is_fixed(protection)                    ? "replace one client"
-                           : is_tree(protection)                     ? "zero one client"
-                                                                     : "add or remove one client";
-  if ((path != NULL && !ledger_open(&protection->ledger, path, neighbours, error)) ||
+  if ((path != NULL &&
+       !ledger_open(&protection->ledger, path, protection_neighbours(protection), error)) ||
       (protection->order =
            memory_allocate(protection->client_count, sizeof *protection->order, error)) == NULL)
     return false;
@@ -256,6 +361,7 @@ bool protection_start(Protection *protection, Job *job, const char *path, size_t
               path, rounds_done);
     return fail_hint(error, "restore it; an epsilon cannot be stated without it");
   }
+  if (!charge_inherited(protection, error)) return false;
   budget_use_noise(job->options, &protection->noise);
   if (option_given(job->options, OPTION_EPSILON) &&
       !limit_rounds(protection, job, rounds_done, round_count, error))
@@ -300,7 +406,7 @@ static size_t draw_cohort(Protection *protection, size_t round, const uint32_t *
   *count = protection->cohort_size;
   if (is_fixed(protection)) draw_front(protection, &secret, *count);
   if (!is_fixed(protection) && !is_tree(protection)) {
-    double rate = client_rate(protection);
+    double rate = protection_client_rate(protection);
     *count = 0;
     for (uint32_t client = 0; client < protection->client_count; client++)
       if (secret_chance(&secret, rate)) protection->order[(*count)++] = client;
@@ -329,57 +435,6 @@ void protection_destroy(Protection *protection) {
   sodium_memzero(&protection->noise, sizeof protection->noise);
   ledger_close(&protection->ledger);
   memory_free(protection->mechanisms.items);
+  memory_free(protection->inherited.charges.items);
   memory_free(protection->order);
-}
-
-/* ---- Saying so ---- */
-
-void protection_describe(const Protection *protection, Text *text) {
-  const Options *options = protection->options;
-  const PrivacySettings *settings = &protection->settings;
-  if (option_given(options, OPTION_NOISE_SEED) || settings->multiplier == 0)
-    text_add(text, "This run is NOT PRIVATE, as its noise is %s. ",
-             settings->multiplier == 0 ? "zero" : "seeded");
-  text_add(text,
-           "The unit of privacy is one %s, at a delta of %g, with a clip of %g, a noise multiplier "
-           "of %.5g and ",
-           option_text(options, OPTION_PRIVACY_UNIT), option_number(options, OPTION_DELTA),
-           settings->clip, settings->multiplier);
-  if (settings->unit == UNIT_EXAMPLE)
-    text_add(text, "%zu steps a round on Poisson batches at a rate of %g. ", settings->steps,
-             settings->rate);
-  else if (is_tree(protection))
-    text_add(text, "DP-FTRL's trees. ");
-  else
-    text_add(text, "%s cohorts at a rate of %.4g. ",
-             is_fixed(protection) ? "fixed-size" : "Poisson", client_rate(protection));
-  text_add(text, "The epsilon covers the model%s",
-           settings->unit != UNIT_CLIENT ? ""
-           : protection->at_sites        ? ", and trusts the coordinator, which adds the noise"
-                                         : ", and trusts whoever adds the noise");
-  if (!protection->is_public)
-    text_add(text, ". With no --schema, it is conditional on the scaling, categories and labels, "
-                   "which came from the data");
-  if (protection->rows_go_by_position)
-    text_add(text, ". It is conditional on how the rows were held out or dealt to clients");
-  text_add(text, ". Losses, counts, scores, client memory and the report are not covered.");
-}
-
-bool protection_record(const Protection *protection, json_object *record, Error *error) {
-  const Options *options = protection->options;
-  json_object *object = json_attach(record, "privacy", json_object_new_object(), error);
-  Text text = {0};
-  protection_describe(protection, &text);
-  return json_attach_built(object, "statement", &text, error) &&
-         json_attach_text(object, "unit", option_text(options, OPTION_PRIVACY_UNIT), error) &&
-         json_attach_number(object, "noise_multiplier", protection->settings.multiplier, error) &&
-         json_attach_number(object, "delta", option_number(options, OPTION_DELTA), error) &&
-         json_attach(object, "private",
-                     json_object_new_boolean(!option_given(options, OPTION_NOISE_SEED) &&
-                                             protection->settings.multiplier > 0),
-                     error) != NULL &&
-         json_attach(
-             object, "conditional",
-             json_object_new_boolean(!protection->is_public || protection->rows_go_by_position),
-             error) != NULL;
 }

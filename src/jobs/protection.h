@@ -6,6 +6,7 @@
 #include "jobs/budget.h"
 #include "jobs/job.h"
 #include "jobs/learner.h"
+#include "jobs/spending.h"
 #include "privacy/ledger.h"
 
 /* Start from {0}. It must not move. */
@@ -13,15 +14,17 @@ typedef struct {
   const Options *options;
   PrivacySettings settings;
   size_t client_count, cohort_size;
-  bool rows_go_by_position; /* one more unit in the data could move others' rows */
-  Mechanisms mechanisms;    /* of one round, for a multiplier of `traced_multiplier` */
+  const json_object *previous; /* a resumed run's "privacy", or NULL */
+  bool covers_output;    /* all that the run shows and saves must have been through the noise */
+  Spending inherited;    /* by the first weights */
+  Mechanisms mechanisms; /* of one round, for a multiplier of `traced_multiplier` */
   double traced_multiplier;
   size_t round_count;
   Ledger ledger;
   NoiseSource noise;
-  bool is_public, at_sites; /* as the data set is */
-  uint32_t *order;          /* every client; a cohort is a run of them */
-  size_t tree_steps;        /* of the tree in use */
+  bool at_sites, has_test;
+  uint32_t *order;   /* every client; a cohort is a run of them */
+  size_t tree_steps; /* of the tree in use */
 } Protection;
 
 static inline bool protection_is_asked(const Options *options) {
@@ -31,7 +34,16 @@ static inline bool protection_is_asked(const Options *options) {
 /* Refuses flags that need privacy without it, and pairings that have no accounting. */
 bool protection_check_options(const Options *options, Error *error);
 
-/* Compiles a learner with enough noise, and checks it. `previous` is a resumed run's record. */
+/* In these two, `previous` is a resumed run's record, or NULL. */
+DataPrivacy protection_of_data(const Options *options, const json_object *previous);
+/* Whether the epsilon would be false unless the scaling, levels and classes are public. */
+static inline bool protection_needs_public_data(const Options *options, DataPrivacy privacy) {
+  return privacy.has_noise && !option_given(options, OPTION_NOISE_SEED);
+}
+/* Writes a draft schema for the data set, and fails with its path. */
+bool protection_ask_for_schema(const Options *options, const Dataset *dataset, Error *error);
+
+/* Compiles a learner with enough noise, and checks it. */
 Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
                             const json_object *previous, Error *error);
 /* Opens the ledger, unless the path is NULL, and lowers `round_count` to what the budget allows. */
@@ -42,8 +54,8 @@ bool protection_begin_round(Protection *protection, size_t round, const uint32_t
                             size_t *count, Error *error);
 void protection_destroy(Protection *protection);
 
-/* What is protected and what is not, in sentences, and as the record's "privacy". */
-void protection_describe(const Protection *protection, Text *text);
-bool protection_record(const Protection *protection, json_object *record, Error *error);
+double protection_client_rate(const Protection *protection);
+/* What the charges protect, as a ledger's header says it. */
+const char *protection_neighbours(const Protection *protection);
 
 #endif

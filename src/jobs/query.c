@@ -58,20 +58,22 @@ static const Term *describe(const Query *query, bool noised, bool by_clients) {
     shares[i] = term_float(workspace, query->shares[i]);
   static const char *const names[] = {"private",  "bounded", "by_clients", "multiplier",   "delta",
                                       "low",      "high",    "most",       "most_per_key", "bins",
-                                      "capacity", "groups",  "shares"};
-  const Term *items[] = {term_bool(workspace, noised),
-                         term_bool(workspace, query->is_bounded),
-                         term_bool(workspace, by_clients),
-                         term_float(workspace, query->multiplier),
-                         term_float(workspace, query->delta),
-                         term_float(workspace, query->low),
-                         term_float(workspace, query->high),
-                         term_integer(workspace, (int64_t)query->most),
-                         term_integer(workspace, (int64_t)query->most_per_key),
-                         term_integer(workspace, (int64_t)query->bins),
-                         term_integer(workspace, (int64_t)query->capacity),
-                         term_integer(workspace, (int64_t)query->group_count),
-                         term_list(workspace, shares, query->share_count)};
+                                      "capacity", "groups",  "shares",     "finds_most"};
+  const Term *items[] = {
+      term_bool(workspace, noised),
+      term_bool(workspace, query->is_bounded),
+      term_bool(workspace, by_clients),
+      term_float(workspace, query->multiplier),
+      term_float(workspace, query->delta),
+      term_float(workspace, query->low),
+      term_float(workspace, query->high),
+      term_integer(workspace, (int64_t)query->most),
+      term_integer(workspace, (int64_t)query->most_per_key),
+      term_integer(workspace, (int64_t)query->bins),
+      term_integer(workspace, (int64_t)query->capacity),
+      term_integer(workspace, (int64_t)query->group_count),
+      term_list(workspace, shares, query->share_count),
+      term_bool(workspace, !option_given(query->job->options, OPTION_MAX_PER_CLIENT))};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -190,15 +192,16 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
   return true;
 }
 
-/* A table that is too small is thrown away unseen, and a larger one is tried. */
+/* A table that is too small is thrown away unseen, and a larger one is tried. Whether a key decodes
+ * depends on all the others, so a private query takes only a table that decodes in full. */
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
   const Options *options = query->job->options;
   const Observations *all = &query->observations;
   QueryClients clients = {query->dataset, all, all->group_by != NULL, with_key,
                           .limb_count = count_limbs(query, with_key, error)};
   if (clients.limb_count == 0) return false;
-  bool grows = !option_given(options, OPTION_CAPACITY);
-  for (query->capacity = grows ? FIRST_CAPACITY : option_integer(options, OPTION_CAPACITY);;
+  bool is_given = option_given(options, OPTION_CAPACITY), grows = !is_given || query->is_private;
+  for (query->capacity = is_given ? option_integer(options, OPTION_CAPACITY) : FIRST_CAPACITY;;
        query->capacity *= 8) {
     const Value *found =
         call(query, "keyed", describe(query, noised, query->by_clients || !with_key),
@@ -207,6 +210,11 @@ bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Err
     if (found == NULL) return false;
     int64_t undecoded = value_integer(found->items[2], 0);
     if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;
+    if (undecoded != 0 && query->is_private) {
+      error_set(error, HANSA_LIMIT_ERROR, "a private query has room for %d different keys",
+                MAX_CAPACITY);
+      return fail_hint(error, "lower --max-per-client");
+    }
     query->undecoded += undecoded;
     return read_keys(query, &clients, found, counts, error);
   }

@@ -13,7 +13,7 @@ static void add_summary(Text *page, const Report *report) {
   const Dataset *dataset = report->training->clients.dataset;
   text_add(page, "<p>%zu rounds, each with up to %zu of %zu %s.", report->training->round,
            report->cohort_size, dataset->client_count, dataset->is_remote ? "sites" : "clients");
-  if (!dataset->is_remote)
+  if (!dataset->is_remote && !report->folder->is_private)
     text_add(page, " %zu training and %zu test examples.", dataset->train.count,
              dataset->test.count);
   text_add(page, "</p>\n<table><tr>");
@@ -213,7 +213,7 @@ bool report_write(const Report *report, Error *error) {
   if (report->baselines != NULL) add_baselines(&page, report->baselines);
   const Dataset *dataset = report->training->clients.dataset;
   bool ok = add_curves(&page, report, error) &&
-            (dataset->task == TASK_CLUSTERING || dataset->is_remote ||
+            (dataset->task == TASK_CLUSTERING || dataset->is_remote || report->folder->is_private ||
              (add_spread(&page, report->training, error) && add_skew(&page, dataset, error))) &&
             add_traffic(&page, report) && add_command(&page, report->folder->record, error);
   page_end(&page);

@@ -162,20 +162,22 @@ bool run_folder_rewind(RunFolder *folder, Job *job, Training *training, Metrics 
 bool run_folder_add_round(RunFolder *folder, const Metrics *metrics, Error *error) {
   for (size_t i = 0; i < metrics->count; i++)
     fprintf(folder->metrics, "%s%c",
-            i < metrics->measured ? metric_label(metrics->items[i].value).text : "",
+            i < metrics->measured && !(i == METRIC_SECONDS && folder->is_private)
+                ? metric_label(metrics->items[i].value).text
+                : "",
             i + 1 < metrics->count ? ',' : '\n');
   if (folder->events != NULL) tensorboard_add_round(folder->events, metrics);
   return flush(folder->metrics, folder->paths[RUN_METRICS], error) &&
          (folder->events == NULL || flush(folder->events, folder->paths[RUN_EVENTS], error));
 }
 
-bool run_folder_save(RunFolder *folder, Training *training, Error *error) {
+bool run_folder_save(RunFolder *folder, Training *training, Metadatum about_model, Error *error) {
   /* A checkpoint is of no use without the metrics that lead up to it. */
   if (fsync(fileno(folder->metrics)) != 0)
     return fail_file("write", folder->paths[RUN_METRICS], error);
   return checkpoint_save(folder->paths[RUN_CHECKPOINTS], training, error) &&
          model_write(folder->paths[RUN_MODEL], training_model(training), training->learner->model,
-                     error) &&
+                     about_model, error) &&
          set_rounds_saved(folder, training->round, error) &&
          json_write_file(folder->paths[RUN_RECORD], folder->record, error);
 }

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "formats/safetensors.h"
 #include "jobs/metrics.h"
 #include "jobs/training.h"
 
@@ -28,6 +29,7 @@ typedef struct {
   const char *path, *paths[RUN_FILE_COUNT];
   int lock;
   bool made;             /* the folder did not exist */
+  bool is_private;       /* it holds only what an epsilon covers, and so no timings */
   json_object *previous; /* the record of the run to resume, or NULL */
   json_object *record;   /* set once it has started */
   FILE *metrics, *events;
@@ -47,8 +49,8 @@ bool run_folder_rewind(RunFolder *folder, Job *job, Training *training, Metrics 
                        Error *error);
 
 bool run_folder_add_round(RunFolder *folder, const Metrics *metrics, Error *error);
-/* Saves a checkpoint and the model. */
-bool run_folder_save(RunFolder *folder, Training *training, Error *error);
+/* Saves a checkpoint and the model, which gets that metadata unless its key is NULL. */
+bool run_folder_save(RunFolder *folder, Training *training, Metadatum about_model, Error *error);
 /* Rewrites run.json with how the run stands, such as "finished". */
 bool run_folder_set_status(RunFolder *folder, const char *status, Error *error);
 

@@ -52,8 +52,9 @@ static bool find_mechanisms(SiteBudget *budget, Value *program, Error *error) {
   Arena arena = {0};
   Error cause = {0};
   Builder builder = {.arena = &arena, .types = budget->job->types, .error = &cause};
-  bool is_private = mechanism_check(&builder, build_lambda(&builder, computation_node(program)),
-                                    UNIT_EXAMPLE, SIZE_MAX, &budget->mechanisms);
+  bool is_private =
+      mechanism_check(&builder, build_lambda(&builder, computation_node(program)),
+                      (Demands){UNIT_EXAMPLE, SIZE_MAX, has_limit(budget), 2}, &budget->mechanisms);
   arena_destroy(&arena);
   if (!is_private && has_limit(budget)) {
     error_set_code(error, CODE_DENIED,

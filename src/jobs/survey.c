@@ -59,7 +59,7 @@ static size_t add_client(const Dataset *dataset, size_t index, const Mix *all, M
     survey->skew +=
         own->moments.count * pow(own->moments.mean - all->moments.mean, 2) / all->moments.squares;
   *own = (Mix){.counts = own->counts, .present = own->present};
-  survey->buckets[(int)log2((double)client.size)]++;
+  survey->buckets[client.size > 0 ? (int)log2((double)client.size) : 0]++;
   list_if_large(survey, client);
   return client.size;
 }

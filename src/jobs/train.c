@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "jobs/command.h"
 #include "jobs/disclosure.h"
+#include "jobs/privacy_statement.h"
 #include "jobs/report.h"
 #include "jobs/trainer.h"
 
@@ -95,7 +96,15 @@ static bool run_round(Trainer *trainer, Error *error) {
 static bool save(Trainer *trainer, Error *error) {
   if (!is_finite(training_model(&trainer->training)))
     return diverged(trainer, "model's weights", "NaN or infinite", error);
-  return trainer->folder == NULL || run_folder_save(trainer->folder, &trainer->training, error);
+  if (trainer->folder == NULL) return true;
+  if (!trainer->is_private)
+    return run_folder_save(trainer->folder, &trainer->training, (Metadatum){0}, error);
+  json_object *spent = privacy_of_model(&trainer->protection, error);
+  const char *text = spent != NULL ? json_text(spent, false, error) : NULL;
+  bool ok = text != NULL && run_folder_save(trainer->folder, &trainer->training,
+                                            (Metadatum){SPENDING_KEY, text}, error);
+  json_object_put(spent);
+  return ok;
 }
 
 static bool stop(Trainer *trainer, Error *error) {
@@ -128,12 +137,14 @@ static bool finish(Trainer *trainer, Error *error) {
     job_say(trainer->job, HANSA_EVENT_WARNING,
             "%zu rounds had no examples or left clients out; see `examples` and `left_out`",
             trainer->bad_rounds);
-  if (trainer->is_private)
-    job_say(trainer->job, HANSA_EVENT_NOTE,
-            option_given(&trainer->options, OPTION_NOISE_SEED)
-                ? "The noise was seeded, so no %s is protected."
-                : "The epsilon is for one %s, and covers only the model.",
+  if (option_given(&trainer->options, OPTION_NOISE_SEED))
+    job_say(trainer->job, HANSA_EVENT_NOTE, "The noise was seeded, so no %s is protected.",
             option_text(&trainer->options, OPTION_PRIVACY_UNIT));
+  else if (trainer->data_privacy.has_noise)
+    job_say(trainer->job, HANSA_EVENT_NOTE, "The epsilon is for one %s%s.",
+            option_text(&trainer->options, OPTION_PRIVACY_UNIT),
+            dataset_has_test(trainer->dataset) ? ", and the scores are about the separate test set"
+                                               : "");
   Baselines baselines;
   Report report = {trainer->folder, &trainer->training, &trainer->metrics,
                    trainer_cohort_size(trainer),

@@ -1,14 +1,28 @@
 #include "jobs/trainer.h"
 
 #include <math.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "formats/protobuf.h"
 #include "jobs/agreement.h"
 #include "jobs/command.h"
 #include "jobs/inputs.h"
 #include "jobs/parts.h"
+#include "jobs/privacy_statement.h"
 #include "jobs/recipes.h"
 #include "jobs/record.h"
+
+static const json_object *previous_record(const Trainer *trainer) {
+  return trainer->folder != NULL ? trainer->folder->previous : NULL;
+}
+
+/* --init may name a run's folder. */
+static bool find_first_weights(Options *options, Error *error) {
+  if (!option_given(options, OPTION_INIT)) return true;
+  Path inside = file_path(option_text(options, OPTION_INIT), "model.safetensors");
+  return access(inside.text, F_OK) != 0 || options_set(options, "init", inside.text, error);
+}
 
 static bool settle_options(Trainer *trainer, Error *error) {
   Options *options = &trainer->options;
@@ -16,7 +30,7 @@ static bool settle_options(Trainer *trainer, Error *error) {
       !options_check_needs(options, OPTION_TENSORBOARD, OPTION_OUT, error) ||
       !options_check_needs(options, OPTION_CHECKPOINT_EVERY, OPTION_OUT, error) ||
       !options_check_apart(options, OPTION_EPOCHS, OPTION_STEPS, error) ||
-      !parts_check(options, error))
+      !parts_check(options, error) || !find_first_weights(options, error))
     return false;
   if (!option_given(options, OPTION_OUT) || option_flag(options, OPTION_DRY_RUN)) return true;
   trainer->folder = run_folder_open(options, error);
@@ -33,6 +47,8 @@ static bool settle_options(Trainer *trainer, Error *error) {
 static bool load_data(Trainer *trainer, Error *error) {
   DataOptions request = job_data_options(trainer->job, &trainer->options);
   trainer->is_private = protection_is_asked(&trainer->options);
+  request.privacy = trainer->data_privacy =
+      protection_of_data(&trainer->options, previous_record(trainer));
   bool at_sites = !option_given(&trainer->options, OPTION_DATA);
   if (at_sites && !option_given(&trainer->options, OPTION_WORKERS))
     return fail(error, HANSA_USAGE_ERROR, "DATA or --workers is missing: '%s' names no data",
@@ -47,13 +63,17 @@ static bool load_data(Trainer *trainer, Error *error) {
   trainer->dataset =
       at_sites ? agreement_reach(trainer->job, &trainer->options, &trainer->execution, error)
                : dataset_load(&request, error);
-  return trainer->dataset != NULL;
+  if (trainer->dataset == NULL) return false;
+  /* Scores on rows that were held out would be exact, and about those whom the epsilon protects. */
+  if (request.privacy.has_noise && !trainer->dataset->has_separate_test)
+    trainer->dataset->test = (Rows){0};
+  return true;
 }
 
 static bool declare_metrics(Trainer *trainer, Error *error) {
   const Learner *learner = trainer->learner;
   Value *personal = learner->functions[LEARNER_PERSONAL_TEST];
-  if (learner->is_personal && personal == NULL)
+  if (learner->is_personal && personal == NULL && !trainer->data_privacy.has_noise)
     job_say(trainer->job, HANSA_EVENT_WARNING,
             "the clients' own models are not tested, as clients have no test rows of their own; "
             "add --test-every 5");
@@ -92,14 +112,16 @@ static bool compile(Trainer *trainer, Error *error) {
       !option_given(&trainer->options, OPTION_MODEL) &&
       !options_set(&trainer->options, "model", "lstm", error))
     return false;
-  Learner *learner =
-      trainer->is_private
-          ? protection_compile(&trainer->protection, trainer->job, trainer->dataset,
-                               trainer->folder != NULL ? trainer->folder->previous : NULL, error)
-          : learner_create(trainer->job->types, &trainer->options, trainer->dataset, NULL, false,
-                           error);
+  Learner *learner = trainer->is_private
+                         ? protection_compile(&trainer->protection, trainer->job, trainer->dataset,
+                                              previous_record(trainer), error)
+                         : learner_create(trainer->job->types, &trainer->options, trainer->dataset,
+                                          NULL, false, error);
   trainer->learner = learner;
-  return learner != NULL && declare_metrics(trainer, error);
+  if (learner == NULL || !declare_metrics(trainer, error)) return false;
+  return trainer->dataset->is_public || option_flag(&trainer->options, OPTION_DRY_RUN) ||
+         !protection_needs_public_data(&trainer->options, trainer->data_privacy) ||
+         protection_ask_for_schema(&trainer->options, trainer->dataset, error);
 }
 
 /* Sites keep their memory under a name that lasts as long as the run. */
@@ -117,6 +139,8 @@ static bool write_recipe(Trainer *trainer, Error *error) {
   Wire__Recipe *recipe = recipe_create(&trainer->recipes, &trainer->options, dataset->is_remote);
   if ((trainer->training.recipe = recipe) == NULL) return false;
   recipe->row_count = dataset->row_count;
+  recipe->protects = trainer->data_privacy.unit;
+  recipe->has_noise = trainer->data_privacy.has_noise;
   recipe->clusters = dataset->task == TASK_CLUSTERING ? (uint32_t)dataset->class_count : 0;
   if (!dataset->is_remote) return true;
   const char *text = json_text(dataset->description, false, error);
@@ -127,11 +151,16 @@ static bool write_recipe(Trainer *trainer, Error *error) {
 }
 
 static bool start_folder(Trainer *trainer, Error *error) {
-  Inputs inputs = {&trainer->options, trainer->dataset, trainer->cohorts, trainer->learner,
-                   training_model(&trainer->training)};
+  Inputs inputs = {&trainer->options,
+                   trainer->dataset,
+                   trainer->cohorts,
+                   trainer->learner,
+                   training_model(&trainer->training),
+                   trainer->data_privacy.has_noise};
+  trainer->folder->is_private = trainer->data_privacy.has_noise;
   json_object *record = record_create(&trainer->options, trainer->dataset, error);
   if (record != NULL &&
-      (!trainer->is_private || protection_record(&trainer->protection, record, error)) &&
+      (!trainer->is_private || privacy_record(&trainer->protection, record, error)) &&
       (!trainer->dataset->is_remote ||
        json_attach_text(record, "run_id", trainer->training.recipe->run, error)) &&
       inputs_record(&inputs, record, trainer->folder->previous, error))
@@ -152,7 +181,7 @@ static void warn_of_noise(Trainer *trainer) {
   double usual = settings->rate * (double)trainer->dataset->train.count /
                  (double)trainer->dataset->client_count;
   if (settings->unit == UNIT_EXAMPLE && !trainer->dataset->is_remote &&
-      fabs(log(usual / settings->denominator)) > log(4))
+      !trainer->data_privacy.has_noise && fabs(log(usual / settings->denominator)) > log(4))
     job_say(trainer->job, HANSA_EVENT_WARNING,
             "a step draws about %.3g rows but divides by --batch-size %.0f; try --batch-size %.0f, "
             "or another --sampling-rate",
@@ -170,9 +199,7 @@ static bool start_protection(Trainer *trainer, Error *error) {
   if (!trainer->is_private) return true;
   /* A round that ran again would release again, so only --resume may repeat one. */
   trainer->execution.context.attempts = 1;
-  Text built = {0};
-  protection_describe(&trainer->protection, &built);
-  char *statement = text_finish(&built, error);
+  char *statement = privacy_statement(&trainer->protection, error);
   if (statement == NULL) return false;
   job_say(trainer->job, HANSA_EVENT_NOTE, "%s", statement);
   memory_free(statement);
@@ -191,7 +218,7 @@ size_t trainer_cohort_size(const Trainer *trainer) {
 static void announce(Trainer *trainer) {
   const Dataset *dataset = trainer->dataset;
   char rows[100] = "";
-  if (!dataset->is_remote)
+  if (!dataset->is_remote && !trainer->data_privacy.has_noise)
     snprintf(rows, sizeof rows, ", %zu training and %zu test rows", dataset->train.count,
              dataset->test.count);
   job_say(trainer->job, HANSA_EVENT_NOTE, "Training %s with %s: %zu of %zu %s a round%s.",
@@ -208,11 +235,15 @@ bool trainer_prepare(Trainer *trainer, Error *error) {
 
 bool trainer_start(Trainer *trainer, Error *error) {
   RunFolder *folder = trainer->folder;
+  /* What a client remembers has been through no noise, where the server adds that. */
+  bool saves_memory =
+      !trainer->data_privacy.has_noise || trainer->data_privacy.unit != PROTECTS_CLIENTS;
   if (!training_start(&trainer->training, trainer->learner, &trainer->execution, trainer->dataset,
                       &trainer->options, error) ||
       !write_recipe(trainer, error) || (folder != NULL && !start_folder(trainer, error)) ||
       !training_start_memories(&trainer->training,
-                               folder != NULL ? folder->paths[RUN_MEMORY] : NULL, error) ||
+                               folder != NULL && saves_memory ? folder->paths[RUN_MEMORY] : NULL,
+                               error) ||
       (folder != NULL &&
        !run_folder_rewind(folder, trainer->job, &trainer->training, &trainer->metrics, error)))
     return false;
@@ -220,5 +251,8 @@ bool trainer_start(Trainer *trainer, Error *error) {
   if (folder != NULL && folder->previous != NULL)
     job_say(trainer->job, HANSA_EVENT_NOTE, "Resuming '%s', which has %zu rounds saved.",
             folder->path, trainer->training.round);
+  if (trainer->training.round > 0 && !saves_memory && trainer->training.clients.memories != NULL)
+    job_say(trainer->job, HANSA_EVENT_NOTE,
+            "The clients' memory starts afresh, since a private run's folder does not hold it.");
   return start_protection(trainer, error);
 }

@@ -17,6 +17,7 @@ typedef struct {
   Execution execution;
   Learner *learner;
   bool is_private;
+  DataPrivacy data_privacy;
   Protection protection;
   Training training;
   Packer recipes; /* owns the training's */

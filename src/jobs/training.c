@@ -31,6 +31,7 @@ bool training_start_memories(Training *training, const char *path, Error *error)
   if (training->clients.dataset->is_remote) return (training->clients.first_memory = first) != NULL;
   training->clients.memories =
       memories_create(learner->memory, first, training->clients.dataset->client_count, path, error);
+  if (path != NULL) training->saved_memories = training->clients.memories;
   value_release(first);
   return training->clients.memories != NULL;
 }

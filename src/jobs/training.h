@@ -17,6 +17,7 @@ typedef struct {
   Value *state;
   size_t round;                            /* how many are done */
   uint64_t saved_rounds[KEPT_CHECKPOINTS]; /* of the checkpoints, newest first */
+  Memories *saved_memories;                /* the clients', if checkpoints hold them */
   const Wire__Recipe *recipe;              /* if sites or ranks hold these clients themselves */
 } Training;
 

@@ -2,18 +2,33 @@
 
 #include <math.h>
 
+static Charge *find(const Charges *charges, Charge charge) {
+  for (size_t i = 0; i < charges->count; i++) {
+    Charge *own = &charges->items[i];
+    if (own->multiplier == charge.multiplier && own->rate == charge.rate &&
+        own->fixed_size == (charge.fixed_size && charge.rate < 1))
+      return own;
+  }
+  return NULL;
+}
+
 bool charges_add(Charges *charges, Charge charge, Error *error) {
   if (charge.count == 0 || charge.rate == 0) return true;
   charge.fixed_size = charge.fixed_size && charge.rate < 1;
-  for (size_t i = 0; i < charges->count; i++) {
-    Charge *own = &charges->items[i];
-    if (own->multiplier != charge.multiplier || own->rate != charge.rate ||
-        own->fixed_size != charge.fixed_size)
-      continue;
-    own->count += charge.count;
-    return true;
-  }
-  return list_push(charges, charge, error);
+  Charge *own = find(charges, charge);
+  if (own != NULL) own->count += charge.count;
+  return own != NULL || list_push(charges, charge, error);
+}
+
+bool charges_add_all(Charges *charges, const Charges *more, Error *error) {
+  for (size_t i = 0; i < more->count; i++)
+    if (!charges_add(charges, more->items[i], error)) return false;
+  return true;
+}
+
+double charges_count(const Charges *charges, Charge charge) {
+  const Charge *own = find(charges, charge);
+  return own != NULL ? own->count : 0;
 }
 
 Charge charge_of_tree(double multiplier, size_t steps) {

@@ -17,6 +17,9 @@ typedef LIST(Charge) Charges;
 
 /* Merges it with an equal mechanism, if there is one. */
 bool charges_add(Charges *charges, Charge charge, Error *error);
+bool charges_add_all(Charges *charges, const Charges *more, Error *error);
+/* How often they have run the charge's mechanism. */
+double charges_count(const Charges *charges, Charge charge);
 /* One of DP-FTRL's trees, to which each unit gives at most once. */
 Charge charge_of_tree(double multiplier, size_t steps);
 

@@ -63,10 +63,25 @@ static bool commit_name(const char *path, Error *error) {
   return ok;
 }
 
+typedef char Header[200];
+
+static void write_header(const char *neighbours, Header header) {
+  snprintf(header, sizeof(Header),
+           "# Hansa ledger %d, %s: multiplier,rate,fixed size,count,delta\n", LEDGER_VERSION,
+           neighbours);
+}
+
+bool ledger_read(Ledger *ledger, const char *path, const char *neighbours, Error *error) {
+  Header header;
+  write_header(neighbours, header);
+  *ledger = (Ledger){.file = fopen(path, "re"), .path = path};
+  return (ledger->file != NULL || fail_file("open", path, error)) &&
+         read_lines(ledger, header, &(off_t){0}, error);
+}
+
 bool ledger_open(Ledger *ledger, const char *path, const char *neighbours, Error *error) {
-  char header[200];
-  snprintf(header, sizeof header, "# Hansa ledger %d, %s: multiplier,rate,fixed size,count,delta\n",
-           LEDGER_VERSION, neighbours);
+  Header header;
+  write_header(neighbours, header);
   *ledger = (Ledger){.file = fopen(path, "a+e"), .path = path};
   if (ledger->file == NULL) return fail_file("open", path, error);
   if (flock(fileno(ledger->file), LOCK_EX | LOCK_NB) != 0) return fail_file("lock", path, error);

@@ -17,6 +17,8 @@ typedef struct {
 /* Makes the file if need be, locks it, and reads it. The path is borrowed. `neighbours` says what
  * is protected, and must be what the file says. Close the ledger even if this fails. */
 bool ledger_open(Ledger *ledger, const char *path, const char *neighbours, Error *error);
+/* The same for a ledger that is there, and that will not be charged. */
+bool ledger_read(Ledger *ledger, const char *path, const char *neighbours, Error *error);
 bool ledger_charge(Ledger *ledger, Charge charge, double delta, Error *error);
 void ledger_close(Ledger *ledger);
 

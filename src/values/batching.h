@@ -47,13 +47,12 @@ typedef struct {
 
 /* The number of batches from that many rows. */
 static inline size_t batching_count(const Batching *batching, size_t rows) {
-  return batching->steps > 0
+  return batching->steps > 0 && rows > 0
              ? batching->steps
              : batching->epochs * ((rows + batching->batch_size - 1) / batching->batch_size);
 }
 
-/* Only one epoch may have an empty run. The batching outlives the sequence, and the key fixes its
- * shuffles. */
+/* The batching outlives the sequence, and the key fixes its shuffles. */
 Value *batches_create(const Batching *batching, Run run, RandomKey key, Error *error);
 /* Says which rows the same thread will probably read next, so that they can be fetched in time. */
 void batches_precede(Value *sequence, Run following);

@@ -106,6 +106,8 @@ static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type,
     } else if (op != &op_private_clip) {
       add_server_noise(total, count, number_of(argument->items[1]));
     }
+    /* The last bits of a float64 could tell the noise from the sum. */
+    for (size_t i = 0; op != &op_private_clip && i < count; i++) total[i] = (float)total[i];
     value = write_numbers(result, &(const double *){total}, evaluator->error);
   }
   memory_free(total);

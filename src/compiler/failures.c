@@ -1,0 +1,48 @@
+#include "compiler/failures.h"
+
+#include "ops/core.h"
+#include "ops/tensor.h"
+
+const Fact *failures_example(Builder *builder, const Type *batch) {
+  Fact fact = {.count = batch->count};
+  if (batch->kind == TYPE_TENSOR) {
+    Shape *shape = builder_allocate(builder, 1, sizeof *shape);
+    if (shape != NULL) (*shape = batch->shape, shape->dims[0] = 1);
+    fact = (Fact){
+        {.exposure = EXPOSES_OWN}, .shape = shape, .is_label = batch->shape.dtype == DTYPE_INT32};
+  } else {
+    fact.parts = builder_allocate(builder, batch->count + 1, sizeof *fact.parts);
+    for (size_t i = 0; fact.parts != NULL && i < batch->count; i++)
+      fact.parts[i] = failures_example(builder, batch->fields[i].type);
+  }
+  return fact_create(builder, fact);
+}
+
+/* Only these rows' kernels look at a value before they accept it. */
+static bool accepts_any_values(const TensorCall *call, const Fact *const *operands,
+                               int64_t class_count) {
+  if (call->op == &op_gather || call->op == &op_scatter_add) return false;
+  if (call->op != &op_softmax_cross_entropy && call->op != &op_softmax_cross_entropy_gradient)
+    return true;
+  const Shape *logits = &call->shapes[0];
+  return operands[1]->is_label && logits->dims[logits->rank - 1] >= class_count;
+}
+
+bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
+                       int64_t class_count, const Shape **shape) {
+  const Op *op = node_called_op(call);
+  if (op->kind != OP_TENSOR) return false;
+  TensorCall described = {.op = op};
+  for (size_t i = 0; i < op_parameter_count(op); i++) {
+    const Node *operand = call_operand(call, i);
+    const Shape *known = operand->type->known ? &operand->type->shape : operands[i]->shape;
+    if (known == NULL) return false;
+    described.shapes[i] = *known;
+    if (parameter_is_literal(&op->parameters[i]))
+      described.integers[i] = operand->literal.value->data;
+  }
+  Shape *result = builder_allocate(builder, 1, sizeof *result);
+  *shape = result;
+  return result != NULL && op_result_shape(&described, result, &(Error){0}) &&
+         accepts_any_values(&described, operands, class_count);
+}

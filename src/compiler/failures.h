@@ -1,0 +1,17 @@
+/* Decides whether a call could fail on some rows and not on others. A failure has no noise on it,
+ * so a program that may fail in that way could read its data a bit at a time. */
+#ifndef HANSA_COMPILER_FAILURES_H
+#define HANSA_COMPILER_FAILURES_H
+
+#include "compiler/facts.h"
+#include "ir/op.h"
+
+/* The fact of one example of a sample of such batches. */
+const Fact *failures_example(Builder *builder, const Type *batch);
+
+/* For a call of a row that has no function to visit, given each operand's fact. Gives whether it
+ * works on any data, and then sets the shape of a tensor that it makes. */
+bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
+                       int64_t class_count, const Shape **shape);
+
+#endif

@@ -1,0 +1,14 @@
+/* What a private run says of its guarantee: in sentences, in run.json, and with its weights. */
+#ifndef HANSA_JOBS_PRIVACY_STATEMENT_H
+#define HANSA_JOBS_PRIVACY_STATEMENT_H
+
+#include "jobs/protection.h"
+
+/* For memory_free. */
+char *privacy_statement(const Protection *protection, Error *error);
+/* Adds "privacy" to a run's record. */
+bool privacy_record(const Protection *protection, json_object *record, Error *error);
+/* All that the model has spent so far, as JSON for json_object_put. */
+json_object *privacy_of_model(const Protection *protection, Error *error);
+
+#endif
