@@ -80,6 +80,21 @@ def hospitals():
     ]
 
 
+def site_files(name):
+    """Made-up tables: `hospitals` has names, record numbers and a rare diagnosis at each."""
+    return sorted((ROOT / "tests/fixtures/sites" / name).glob("*.csv"))
+
+
+def write_schema(path, **columns):
+    """A column is a list of levels, or a pair of bounds."""
+    described = {
+        name: {"levels": given} if isinstance(given, list) else {"min": given[0], "max": given[1]}
+        for name, given in columns.items()
+    }
+    path.write_text(json.dumps({"columns": described}))
+    return ["--schema", path]
+
+
 def save_arrays(folder, **arrays):
     folder.mkdir(exist_ok=True)
     for name, array in arrays.items():

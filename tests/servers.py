@@ -22,6 +22,7 @@ class Server:
 
     def start(self):
         state = ["--state", self.folder] if "--data" in self.words else []
+        state += ["--insecure"] * (bool(state) and "--tls" not in self.words)
         command = [HANSA, "serve", "--json", "--listen", self.address, *state, *self.words]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
@@ -87,6 +88,9 @@ class Network:
 
     def sites(self, files, *words):
         return [self.serve("--data", file, *words) for file in files]
+
+    def trusting_sites(self, files, *words):
+        return self.sites(files, "--trust-coordinator", *words)
 
     def close(self):
         for each in self.started:

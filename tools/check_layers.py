@@ -21,6 +21,7 @@ LAYERS = (
     "privacy",
     "service",
     "jobs",
+    "site",
     "api",
     "remote",
     "cluster",

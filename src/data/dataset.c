@@ -49,8 +49,13 @@ static bool prepare(const Request *request, Table *table, Examples *examples, Da
   dataset->test.features = examples->test_features;
   bool labelled = examples->labels.count > 0 && request->purpose != FOR_PREDICTION &&
                   !(request->has_schema && request->options->clusters > 0);
-  if ((labelled && !labels_resolve(request, examples, dataset, error)) ||
-      !clients_arrange(request, table, examples, dataset, error))
+  Review *review = request->options->site != NULL ? request->options->site->review : NULL;
+  if ((review != NULL && review->labels != NULL &&
+       !review->labels(review, table, examples, dataset, error)) ||
+      (labelled && !labels_resolve(request, examples, dataset, error)) ||
+      !clients_arrange(request, table, examples, dataset, error) ||
+      (review != NULL && review->rows != NULL &&
+       !review->rows(review, table, examples, dataset, error)))
     return false;
   if (is_text) return characters_encode(request, examples, dataset, error);
   return (!is_table || table_encode(request, table, examples, dataset, error)) &&
@@ -136,10 +141,11 @@ static bool load_site(const DataOptions *options, Dataset *dataset, Error *error
   if (options->site->description == NULL) return load(options, FOR_SURVEY, dataset, error);
   DataOptions used = *options;
   if (!schema_read(options->site->description, dataset, error)) return false;
-  used.positive = dataset->positive;
   used.task = NULL;
   return (dataset->task <= TASK_REGRESSION ||
           fail(error, HANSA_USAGE_ERROR, "a site trains only to classify or to regress")) &&
+         ((options->positive != NULL) == (dataset->positive != NULL) ||
+          fail(error, HANSA_USAGE_ERROR, "--positive is given at some sites, and not at others")) &&
          load(&used, FOR_TRAINING, dataset, error);
 }
 

@@ -40,12 +40,15 @@ typedef struct {
   size_t level_count;
 } Column;
 
+/* The reason that a site gives for a column that it keeps to itself. */
+#define NOT_OFFERED "not offered"
+
 static inline size_t column_feature_count(const Column *column) {
   return column->use == COLUMN_CATEGORY ? column->level_count : column->use == COLUMN_NUMBER;
 }
 
 /* Read-only once loaded, and safe to share between threads. */
-typedef struct {
+typedef struct Dataset {
   Shape example; /* float32, without the axis of rows: [features], or [height,width,channels] */
   Task task;
   const char *label_name;

@@ -31,7 +31,7 @@ static inline bool is_long_code(double number) { return number >= 0x1p24 || numb
 bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words, Error *error);
 
 /* The source's own test rows, if it has any, are numbered after the others. */
-typedef struct {
+typedef struct Examples {
   Arena *arena; /* the data set's */
   size_t count, test_count;
   bool reads_test; /* the rows that are added now are test rows */

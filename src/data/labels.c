@@ -144,6 +144,7 @@ static bool number_classes(const Request *request, Examples *examples, Dataset *
                            Error *error) {
   if (!spell_labels(examples, error)) return false;
   const Levels *words = &examples->label_words;
+  const SiteOptions *site = request->options->site;
   const char *unknown;
   uint32_t *places =
       request->has_schema
@@ -155,14 +156,15 @@ static bool number_classes(const Request *request, Examples *examples, Dataset *
     return false;
   for (size_t i = 0; i < examples->labels.count; i++) {
     Cell *cell = &examples->labels.items[i];
-    if (places[cell_word(*cell)] == NO_LEVEL) {
+    if (places[cell_word(*cell)] == NO_LEVEL && (site == NULL || !site->takes_any_label)) {
       error_set(error, HANSA_DATA_ERROR,
                 "the label '%s' is '%s' in some rows, a class that the model lacks",
                 examples->label_name, words->texts.items[cell_word(*cell)]);
       return fail_hint(error, "its classes are %s",
                        list_names(dataset->class_names, dataset->class_count).text);
     }
-    cell->class_index = (int32_t)places[cell_word(*cell)];
+    cell->class_index =
+        places[cell_word(*cell)] != NO_LEVEL ? (int32_t)places[cell_word(*cell)] : NO_CLASS;
   }
   return true;
 }

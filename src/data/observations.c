@@ -57,6 +57,7 @@ static bool add_number(Observations *observations, const CellReader *reader, Obs
   if (cell->holds == HOLDS_WORD && *end != '\0') {
     error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has '%s' in '%s', where a number is needed",
               reader->file->path, reader->line, cell->text, observations->column);
+    if (reader->request->options->site != NULL) error->name = WORD_ERROR;
     return fail_hint(error, "if it stands for a missing value, name it with --missing-marker");
   }
   if (*end == '\0' && errno == ERANGE)
@@ -87,6 +88,7 @@ bool observations_add(Observations *observations, CellReader *reader, const char
 
 void observations_destroy(Observations *observations) {
   memory_free(observations->items.items);
+  memory_free(observations->origins.items);
   levels_destroy(&observations->groups);
   levels_destroy(&observations->keys);
 }

@@ -13,12 +13,23 @@ typedef struct {
   double rest;
 } Observation;
 
+static inline double observation_number(const Observation *seen) {
+  return (double)seen->whole + seen->rest;
+}
+
+/* Where an observation came from, which a site needs in order to count rows. */
+typedef struct {
+  uint32_t row;
+  bool is_filtered_out; /* by one of the caller's filters */
+} Origin;
+
 /* Set the first four members, and end with observations_destroy. */
 typedef struct Observations {
   ObservationKind kind;
   const char *column, *group_by; /* either may be NULL */
   size_t longest;                /* groups and keys are cut to this many bytes */
   LIST(Observation) items;
+  LIST(Origin) origins; /* one for each, if SiteOptions.rows_by_failures is given */
   Levels groups, keys;
   size_t cut_count;
 } Observations;

@@ -13,19 +13,45 @@ typedef struct {
   size_t count;
 } Names;
 
+struct Table;
+struct Examples;
+struct Dataset;
+
+/* Lets a site look at what has been read, and change it. */
+typedef struct Review {
+  /* Before the labels become classes. */
+  bool (*labels)(struct Review *review, const struct Table *table, const struct Examples *examples,
+                 const struct Dataset *dataset, Error *error);
+  /* Once rows have been held out, and before a table's cells are scaled and encoded. */
+  bool (*rows)(struct Review *review, struct Table *table, struct Examples *examples,
+               struct Dataset *dataset, Error *error);
+} Review;
+
+enum { MAX_CALLER_FILTERS = 8 };
+
 /* What a site adds to the flags that it and its coordinator have given. */
 typedef struct {
   const char *name; /* all the rows are this one client's */
-  /* The site's own --drop, --features and --label, and how many of the first filters are its own.
-   * No other flag may reach a column that those withhold. */
+  /* No flag may reach a column in `withheld` or, if `offers_some`, one that is neither in `offered`
+   * nor the label. */
   Names withheld, offered;
+  bool offers_some;
   const char *label;
-  size_t filter_count;
+  /* The first filters are the site's own, and the next those that it offers. Both may read any
+   * column. */
+  size_t own_filter_count, free_filter_count;
+  /* Optional: counts the rows that pass the site's own filters, by the set of the others that they
+   * fail. For analysis, the rows that fail are then kept: see Origin. */
+  size_t *rows_by_failures;
+  bool takes_any_label;            /* one that the description lacks becomes NO_CLASS */
+  Review *review;                  /* optional, as is each of its functions */
   struct json_object *description; /* once agreed. Without it or a schema, the data is surveyed */
 } SiteOptions;
 
 /* The name of an error at a site that tells only of its columns, and of none of its rows. */
 #define COLUMN_ERROR "column"
+/* That of one at a site that quotes a word, which was found where a query needs numbers. */
+#define WORD_ERROR "word"
 
 typedef enum { PROTECTS_NOTHING, PROTECTS_CLIENTS, PROTECTS_EXAMPLES } Protects;
 
@@ -61,6 +87,7 @@ typedef struct {
   bool has_skip_lines;   /* so that 0 can mean "the header is the first line" */
   uint32_t skip_lines;
   Names missing_markers, not_missing;
+  Names maps;       /* COL:FROM=TO */
   const char *text; /* the column whose characters are predicted */
   uint32_t sequence_length;
   const char *split;     /* of a SQLite file */

@@ -321,7 +321,8 @@ bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKe
                .parameter = partition->parameter,
                .random.key = key,
                .row_keys = row_keys};
-  if (deal.client_count > deal.row_count && (row_keys == NULL || deal.client_count > DEFAULT_CLIENTS)) {
+  if (deal.client_count > deal.row_count &&
+      (row_keys == NULL || deal.client_count > DEFAULT_CLIENTS)) {
     error_set(error, HANSA_DATA_ERROR, "%u training rows are too few for %u clients",
               deal.row_count, deal.client_count);
     return fail_hint(error, "every client needs a row, so ask --partition for fewer");

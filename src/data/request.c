@@ -104,7 +104,8 @@ bool request_refuse_table_flags(const Request *request, bool has_fields, Error *
                {"--decimal", options->decimal != NULL},
                {"--skip-lines", options->has_skip_lines},
                {"--missing-marker", options->missing_markers.count > 0},
-               {"--not-missing", options->not_missing.count > 0}};
+               {"--not-missing", options->not_missing.count > 0},
+               {"--map", options->maps.count > 0}};
   for (size_t i = 0; i < COUNT_OF(flags) && !request->is_new_data; i++)
     if (flags[i].given)
       return fail(error, HANSA_USAGE_ERROR, "%s is for tables, and '%s' is not one", flags[i].name,

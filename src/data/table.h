@@ -12,8 +12,15 @@ typedef struct {
   size_t line;
 } Sighting;
 
+/* What --map puts in place of a cell. */
+typedef struct Respelling {
+  const char *from, *to;
+  const struct Respelling *next;
+} Respelling;
+
 typedef struct {
   Column about;
+  const Respelling *respellings;
   bool chosen;      /* named by a flag as a feature, so never left out unasked */
   bool categorical; /* its numbers are read as words */
   bool unnamed, filtered, withheld;

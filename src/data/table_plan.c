@@ -174,6 +174,33 @@ static bool add_filter(Plan *plan, const char *typed, Error *error) {
          list_push(&plan->table->filters, filter, error);
 }
 
+/* COLUMN:FROM=TO. A name may hold a colon, so each is tried as the end of the name. */
+static bool add_respelling(Plan *plan, const char *typed, Error *error) {
+  Arena *arena = plan->header->names.arena;
+  char *name = arena_copy_text(arena, typed, strlen(typed), error);
+  Respelling *respelling = arena_allocate(arena, 1, sizeof *respelling, error);
+  if (name == NULL || respelling == NULL) return false;
+  char *first = strchr(name, ':');
+  for (char *colon = first; colon != NULL && strchr(colon, '=') != NULL;
+       colon = strchr(colon + 1, ':')) {
+    size_t index;
+    *colon = '\0';
+    if (!header_find(plan->header, name, &index, error)) return false;
+    *colon = ':';
+    if (index == NO_COLUMN) continue;
+    char *equals = strchr(colon, '=');
+    *equals = '\0';
+    *respelling = (Respelling){colon + 1, equals + 1, plan->table->columns[index].respellings};
+    plan->table->columns[index].respellings = respelling;
+    return true;
+  }
+  if (first == NULL || strchr(first, '=') == NULL)
+    return fail(error, HANSA_USAGE_ERROR, "--map takes COLUMN:FROM=TO, as in 'ill:Y=yes', not '%s'",
+                typed);
+  *first = '\0';
+  return plan->request->purpose == FOR_PREDICTION || require(plan, name, "--map", error) != NULL;
+}
+
 static bool plan_clients(Plan *plan, Error *error) {
   const DataOptions *options = plan->request->options;
   Table *table = plan->table;
@@ -209,29 +236,69 @@ static bool mark_offered(TableColumn *column, Error *error) {
   return true;
 }
 
-static bool is_asked_for(const Table *table, const TableColumn *column, size_t own_filters) {
-  bool asked = column == table->label || column == table->observed || column == table->group ||
-               column == table->text;
-  for (size_t i = 0; i < table->stored.count; i++) asked |= table->stored.items[i] == column;
-  for (size_t i = own_filters; i < table->filters.count; i++)
+static bool is_asked_for(const Table *table, const TableColumn *column, size_t free_filters) {
+  bool asked = column->chosen || column == table->label || column == table->observed ||
+               column == table->group || column == table->text;
+  for (size_t i = free_filters; i < table->filters.count; i++)
     asked |= table->filters.items[i].column == column;
   return asked;
 }
 
+static bool refuse_withheld(const Table *table, const SiteOptions *site, Error *error) {
+  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++) {
+    if (!column->withheld || !is_asked_for(table, column, site->free_filter_count)) continue;
+    error_set(error, HANSA_DATA_ERROR, "the site withholds the column '%s'", column->about.name);
+    return fail_hint(error, "use another; a site keeps names, ids and free text to itself, and its "
+                            "owner chooses what callers may use with --offer");
+  }
+  return true;
+}
+
+static void withhold_all(Table *table, bool withheld) {
+  for (size_t i = 0; i < table->column_count; i++) table->columns[i].withheld = withheld;
+}
+
+/* An agreed description may use only what the job's flags choose, which is what gets approved. */
+static bool check_description(Plan *plan, const SiteOptions *site, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  withhold_all(table, options->features.count > 0);
+  table->label->withheld = options->label != NULL;
+  TableColumn *label =
+      options->label != NULL ? require(plan, options->label, "--label", error) : NULL;
+  if (options->label != NULL && (label == NULL || !mark_offered(label, error))) return false;
+  if (!mark_each(plan, options->features, "--features", mark_offered, error) ||
+      !mark_each(plan, options->categorical, "--categorical", mark_offered, error) ||
+      !mark_each(plan, options->drop, "--drop", mark_withheld, error))
+    return false;
+  SiteOptions any_filter = *site;
+  any_filter.free_filter_count = table->filters.count;
+  return refuse_withheld(table, &any_filter, error);
+}
+
+/* A withheld column that nobody named is left out, and one that was named is refused. */
 static bool check_withheld(Plan *plan, const SiteOptions *site, Error *error) {
   Table *table = plan->table;
-  for (size_t i = 0; i < table->column_count; i++)
-    table->columns[i].withheld = site->offered.count > 0;
+  if (site->description != NULL && table->label != NULL && !check_description(plan, site, error))
+    return false;
+  withhold_all(table, site->offers_some);
   TableColumn *label = site->label != NULL ? require(plan, site->label, "--label", error) : NULL;
   if ((site->label != NULL && (label == NULL || !mark_offered(label, error))) ||
-      !mark_each(plan, site->offered, "--features", mark_offered, error) ||
-      !mark_each(plan, site->withheld, "--drop", mark_withheld, error))
+      !mark_each(plan, site->offered, "--offer", mark_offered, error) ||
+      !mark_each(plan, site->withheld, "--drop", mark_withheld, error) ||
+      !refuse_withheld(table, site, error))
     return false;
-  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
-       column++)
-    if (column->withheld && is_asked_for(table, column, site->filter_count))
-      return fail(error, HANSA_DATA_ERROR, "the site withholds the column '%s'",
-                  column->about.name);
+  size_t kept = 0;
+  for (size_t i = 0; i < table->stored.count; i++) {
+    TableColumn *column = table->stored.items[i];
+    if (column->withheld)
+      column->about = (Column){column->about.name, COLUMN_LEFT_OUT, NOT_OFFERED,
+                               .is_candidate = !column->unnamed};
+    else
+      table->stored.items[kept++] = column;
+  }
+  table->stored.count = kept;
   return true;
 }
 
@@ -240,6 +307,8 @@ static bool plan_all(Plan *plan, const Dataset *dataset, Error *error) {
   const DataOptions *options = request->options;
   for (size_t i = 0; i < options->where.count; i++)
     if (!add_filter(plan, options->where.items[i], error)) return false;
+  for (size_t i = 0; i < options->maps.count; i++)
+    if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) &&
          (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
           : request->has_schema            ? plan_by_schema(plan, dataset, error)

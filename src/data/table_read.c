@@ -32,7 +32,10 @@ void table_destroy(Table *table) {
 
 static bool read_content(Reading *reading, const Record *row, TableColumn *column, Content *content,
                          Error *error) {
-  return cell_read(&reading->reader, record_field(row, column->field), &column->marks, content,
+  const char *text = record_field(row, column->field);
+  const Respelling *other = column->respellings;
+  while (other != NULL && strcmp(other->from, text) != 0) other = other->next;
+  return cell_read(&reading->reader, other != NULL ? other->to : text, &column->marks, content,
                    error) ||
          fail_note(error, "in the column '%s'", column->about.name);
 }
@@ -69,8 +72,12 @@ static bool store(Reading *reading, TableColumn *column, const Content *content,
   return true;
 }
 
-static bool apply_filters(Reading *reading, const Record *row, bool *passes, Error *error) {
-  *passes = true;
+/* `failures` gets a bit for each filter of a site's caller that the row fails, or all bits if it
+ * fails any other. */
+static bool apply_filters(Reading *reading, const Record *row, size_t *failures, Error *error) {
+  const SiteOptions *site = reading->request->options->site;
+  bool counts = site != NULL && site->rows_by_failures != NULL && !reading->examples->reads_test;
+  *failures = 0;
   const Filter *unanswered = NULL;
   for (size_t i = 0; i < reading->table->filters.count; i++) {
     Filter *filter = &reading->table->filters.items[i];
@@ -82,10 +89,12 @@ static bool apply_filters(Reading *reading, const Record *row, bool *passes, Err
       unanswered = filter;
     } else if (!condition_accepts_text(&filter->condition, text)) {
       filter->refused++;
-      *passes = false;
+      *failures |= counts && i >= site->own_filter_count ? (size_t)1 << (i - site->own_filter_count)
+                                                         : SIZE_MAX;
     }
   }
-  return unanswered == NULL || !*passes ||
+  if (counts && *failures != SIZE_MAX) site->rows_by_failures[*failures]++;
+  return unanswered == NULL || *failures != 0 ||
          fail(error, HANSA_DATA_ERROR, "'%s': line %zu has '%s' where --where '%s' needs a number",
               reading->reader.file->path, row->line, record_field(row, unanswered->column->field),
               unanswered->typed);
@@ -155,7 +164,9 @@ static bool store_target(Reading *reading, const Record *row, bool *found, Error
 }
 
 /* Rows that name no client are all one client's, and those with no group are the group "". */
-static bool observe_row(Reading *reading, const Record *row, bool owned, Error *error) {
+static bool observe_row(Reading *reading, const Record *row, bool owned, bool passes,
+                        Error *error) {
+  const SiteOptions *site = reading->request->options->site;
   Observations *observations = reading->request->observations;
   const Table *table = reading->table;
   Content content = {0};
@@ -169,6 +180,10 @@ static bool observe_row(Reading *reading, const Record *row, bool owned, Error *
        observations_add(observations, &reading->reader, group.items,
                         table->observed != NULL ? &content : NULL, error);
   memory_free(group.items);
+  while (ok && site != NULL && site->rows_by_failures != NULL &&
+         observations->origins.count < observations->items.count)
+    ok =
+        list_push(&observations->origins, ((Origin){(uint32_t)reading->rows_seen, !passes}), error);
   while (ok && reading->examples->count < observations->items.count)
     ok = examples_add_owner(reading->examples, owned ? reading->client.items : "",
                             owned ? reading->client.count : 0, error) &&
@@ -178,17 +193,20 @@ static bool observe_row(Reading *reading, const Record *row, bool owned, Error *
 
 static bool add_row(Reading *reading, const Record *row, Error *error) {
   Examples *examples = reading->examples;
-  bool passes, found, owned = reading->table->clients.count > 0 && !reading->examples->reads_test;
+  size_t failures;
+  bool found, owned = reading->table->clients.count > 0 && !reading->examples->reads_test;
   reading->reader.line = row->line;
   reading->rows_seen++;
-  if (!apply_filters(reading, row, &passes, error)) return false;
-  if (!passes) return true;
+  if (!apply_filters(reading, row, &failures, error)) return false;
+  if (failures == SIZE_MAX || (failures != 0 && reading->request->purpose != FOR_ANALYSIS))
+    return true;
   if (owned && !spell_client(reading, row, error)) return false;
   if (owned && reading->client.count == 0) {
     tally_add(&reading->unowned, row->line);
     return true;
   }
-  if (reading->request->purpose == FOR_ANALYSIS) return observe_row(reading, row, owned, error);
+  if (reading->request->purpose == FOR_ANALYSIS)
+    return observe_row(reading, row, owned, failures == 0, error);
   if (!store_target(reading, row, &found, error)) return false;
   if (!found) {
     tally_add(&reading->unlabelled, row->line);

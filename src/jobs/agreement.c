@@ -7,18 +7,30 @@
 #include "data/schema.h"
 #include "formats/json_value.h"
 #include "jobs/agreement_columns.h"
-#include "jobs/outline.h"
+#include "jobs/agreement_levels.h"
+#include "jobs/protection.h"
 #include "jobs/query.h"
 #include "jobs/recipes.h"
 
 typedef struct {
   Query query;
-  Options *options;
+  const Options *options;
+  DataPrivacy privacy;
   const Sites *sites;
   json_object **outlines;
   Dataset *draft; /* its arena owns the outlines */
   bool is_public;
 } Agreement;
+
+static Wire__Recipe *start_recipe(Agreement *agreement) {
+  Query *query = &agreement->query;
+  Wire__Recipe *recipe = query->recipe = recipe_create(&query->recipes, agreement->options, true);
+  if (recipe == NULL) return NULL;
+  recipe->protects = agreement->privacy.unit;
+  recipe->has_noise = agreement->privacy.has_noise;
+  recipe->regresses = agreement->draft->task == TASK_REGRESSION;
+  return recipe;
+}
 
 static bool take_outline(Agreement *agreement, size_t site, const Inquiry *inquiry, Error *error) {
   const Wire__Outline *response = inquiry->response;
@@ -32,7 +44,7 @@ static bool take_outline(Agreement *agreement, size_t site, const Inquiry *inqui
 static bool ask_for_outlines(Agreement *agreement, Error *error) {
   Query *query = &agreement->query;
   size_t count = agreement->sites->count;
-  query->recipe = recipe_create(&query->recipes, agreement->options, true);
+  start_recipe(agreement);
   Inquiry *inquiries = packer_allocate(&query->recipes, count, sizeof *inquiries);
   agreement->outlines = packer_allocate(&query->recipes, count, sizeof(json_object *));
   if (agreement->outlines == NULL) return false;
@@ -51,7 +63,7 @@ static bool ask_for_outlines(Agreement *agreement, Error *error) {
 static bool name_columns(Agreement *agreement) {
   const Dataset *draft = agreement->draft;
   Query *query = &agreement->query;
-  Wire__Recipe *recipe = query->recipe = recipe_create(&query->recipes, agreement->options, true);
+  Wire__Recipe *recipe = start_recipe(agreement);
   char **names = packer_allocate(&query->recipes, draft->column_count, sizeof *names);
   if (names == NULL) return false;
   for (size_t i = 0; i < draft->column_count; i++) names[i] = (char *)draft->columns[i].name;
@@ -61,39 +73,12 @@ static bool name_columns(Agreement *agreement) {
   return true;
 }
 
-static int in_order(const void *first, const void *second) {
-  return compare_ids(*(const char *const *)first, *(const char *const *)second);
-}
-
-static bool take_levels(Dataset *draft, const KeyCount *keys, size_t count, Error *error) {
-  const char **texts = arena_allocate(&draft->arena, count, sizeof *texts, error);
-  if (texts == NULL) return false;
-  for (size_t i = 0; i < count; i++) texts[i] = keys[i].key;
-  qsort((void *)texts, count, sizeof *texts, in_order);
-  size_t group = strtoul(keys->group, NULL, 10);
-  if (group == 0) draft->class_names = texts, draft->class_count = count;
-  if (group > 0 && group <= draft->column_count) {
-    Column *column = (Column *)&draft->columns[group - 1];
-    column->levels = texts;
-    column->level_count = count;
-  }
-  return count <= MAX_LEVELS ||
-         fail(error, HANSA_LIMIT_ERROR,
-              "the sites have more than the limit of %d categories in one column", MAX_LEVELS);
-}
-
-static bool agree_on_levels(Agreement *agreement, Error *error) {
-  Query *query = &agreement->query;
-  KeyCounts found;
-  query->observations.group_by = "the column";
-  if (!name_columns(agreement) || !query_keys(query, true, false, &found, error)) return false;
-  for (size_t first = 0, end = 0; first < found.count; first = end) {
-    while (end < found.count && strcmp(found.items[end].group, found.items[first].group) == 0)
-      end++;
-    if (!take_levels(agreement->draft, found.items + first, end - first, error)) return false;
-  }
-  return query->undecoded == 0 ||
-         fail(error, HANSA_LIMIT_ERROR, "the sites have too many categories");
+static bool all_say_the_same(const Agreement *agreement, const char *key) {
+  for (size_t i = 1; i < agreement->sites->count; i++)
+    if (strcmp(json_member_text(agreement->outlines[i], key),
+               json_member_text(agreement->outlines[0], key)) != 0)
+      return false;
+  return true;
 }
 
 /* A column that is the same everywhere may still be a rounding away from its mean. */
@@ -132,11 +117,6 @@ static bool any_says(const Agreement *agreement, const char *key, const char *va
   return false;
 }
 
-static bool choose_task(Agreement *agreement, Task task, Error *error) {
-  agreement->draft->task = task;
-  return task != TASK_REGRESSION || options_set(agreement->options, "task", task_name(task), error);
-}
-
 /* Each site may have few values of a number that has many in all. */
 static bool is_quantity(const Agreement *agreement) {
   const Dataset *draft = agreement->draft;
@@ -145,22 +125,30 @@ static bool is_quantity(const Agreement *agreement) {
          !any_says(agreement, "asks_for_classes", "yes");
 }
 
-static bool check_classes(Dataset *draft, Error *error) {
+static bool check_classes(const Sites *sites, Dataset *draft, Error *error) {
   if (draft->class_count >= 2)
     return draft->positive == NULL || labels_name_positives(draft->positive, draft, error);
-  return fail(error, HANSA_DATA_ERROR, "the label '%s' is '%s' at every site", draft->label_name,
-              draft->class_count > 0 ? draft->class_names[0] : "");
+  size_t min_rows = sites_min_rows(sites);
+  if (min_rows == 0)
+    return fail(error, HANSA_DATA_ERROR, "the label '%s' is '%s' at every site", draft->label_name,
+                draft->class_count > 0 ? draft->class_names[0] : "");
+  error_set(error, HANSA_DATA_ERROR,
+            "the label '%s' does not have two classes of at least %zu training rows at some site",
+            draft->label_name, min_rows);
+  return fail_hint(error, "rarer classes need --privacy-unit example, with --epsilon and --schema");
 }
 
 static bool agree_by_computing(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
-  bool regresses = any_says(agreement, "task", task_name(TASK_REGRESSION));
-  if (!choose_task(agreement, regresses ? TASK_REGRESSION : TASK_CLASSIFICATION, error) ||
-      !agree_on_levels(agreement, error) ||
-      (is_quantity(agreement) && !choose_task(agreement, TASK_REGRESSION, error)))
+  if (any_says(agreement, "task", task_name(TASK_REGRESSION))) draft->task = TASK_REGRESSION;
+  if (protection_needs_public_data(agreement->options, agreement->privacy))
+    return protection_ask_for_schema(agreement->options, draft, error);
+  if (!name_columns(agreement) ||
+      !levels_agree(&agreement->query, draft, all_say_the_same(agreement, "positive"), error))
     return false;
+  if (is_quantity(agreement)) draft->task = TASK_REGRESSION;
   if (draft->task == TASK_REGRESSION) return agree_on_scaling(agreement, error);
-  return check_classes(draft, error) &&
+  return check_classes(agreement->sites, draft, error) &&
          (draft->column_count == 0 || agree_on_scaling(agreement, error));
 }
 
@@ -196,13 +184,6 @@ static bool find_sites_schema(Agreement *agreement, json_object **description, E
 static json_object *settle(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
   json_object *description = NULL;
-  /* A split by position would let one row move others, so a site with a budget makes none. */
-  for (size_t i = 0; i < agreement->sites->count; i++)
-    if (agreement->sites->all[i]->has_budget &&
-        !option_given(agreement->options, OPTION_TEST_FRACTION) &&
-        !option_given(agreement->options, OPTION_TEST_EVERY) &&
-        !options_set(agreement->options, "test-fraction", "0", error))
-      return NULL;
   if (!ask_for_outlines(agreement, error) || !find_sites_schema(agreement, &description, error) ||
       description != NULL)
     return error->status == HANSA_OK ? description : NULL;
@@ -216,7 +197,11 @@ static json_object *settle(Agreement *agreement, Error *error) {
     for (size_t i = 0; i < draft->column_count; i++)
       draft->example.dims[0] += (int64_t)column_feature_count(&draft->columns[i]);
   }
-  return schema_describe(draft, error) ? draft->description : NULL;
+  if (shape_elements(&draft->example) > 0)
+    return schema_describe(draft, error) ? draft->description : NULL;
+  error_set(error, HANSA_DATA_ERROR, "no column has a number or a common level to learn from");
+  error_set_hint(error, "choose others with --features");
+  return NULL;
 }
 
 static bool make_clients(const Agreement *agreement, Dataset *dataset, Error *error) {
@@ -237,12 +222,15 @@ static bool make_clients(const Agreement *agreement, Dataset *dataset, Error *er
   return ids != NULL && dataset->train.runs != NULL;
 }
 
-Dataset *agreement_reach(Job *job, Options *options, Execution *execution, Error *error) {
-  Agreement agreement = {
-      .options = options, .sites = &execution->sites, .draft = dataset_create(error)};
+Dataset *agreement_reach(Job *job, DataPrivacy privacy, Execution *execution, Error *error) {
+  Agreement agreement = {.options = job->options,
+                         .privacy = privacy,
+                         .sites = &execution->sites,
+                         .draft = dataset_create(error)};
   Dataset *dataset = dataset_create(error);
-  json_object *description =
-      query_open(&agreement.query, job, execution, error) ? settle(&agreement, error) : NULL;
+  bool is_open = query_open(&agreement.query, job, execution, error);
+  agreement.query.min_rows = sites_min_rows(&execution->sites);
+  json_object *description = is_open ? settle(&agreement, error) : NULL;
   if (description == NULL || !schema_read(description, dataset, error) ||
       !make_clients(&agreement, dataset, error)) {
     dataset_destroy(dataset);

@@ -4,8 +4,7 @@
 
 #include "jobs/execution.h"
 
-/* Gives a data set whose clients are the sites, and which has no rows. It may add to the options,
- * which are the job's, what the sites must then be told. */
-Dataset *agreement_reach(Job *job, Options *options, Execution *execution, Error *error);
+/* Gives a data set whose clients are the sites, and which has no rows. */
+Dataset *agreement_reach(Job *job, DataPrivacy privacy, Execution *execution, Error *error);
 
 #endif

@@ -2,7 +2,8 @@
 
 #include <strings.h>
 
-#include "jobs/outline.h"
+#include "data/spellings.h"
+#include "jobs/recipes.h"
 
 static json_object *columns_of(const Outlines *outlines, size_t site) {
   return json_object_object_get(outlines->outlines[site], "columns");
@@ -44,7 +45,9 @@ static bool check_same(const Outlines *outlines, const char *key, Error *error) 
   json_object *first = json_object_object_get(outlines->outlines[0], key);
   for (size_t site = 1; site < outlines->count; site++) {
     json_object *own = json_object_object_get(outlines->outlines[site], key);
-    if (strcasecmp(json_object_to_json_string(first), json_object_to_json_string(own)) == 0)
+    if (strcasecmp(json_object_to_json_string(first), json_object_to_json_string(own)) == 0 ||
+        (strcmp(key, "positive") == 0 && first != NULL && own != NULL &&
+         spellings_are_alike(json_object_get_string(first), json_object_get_string(own), error)))
       continue;
     error_set(error, HANSA_DATA_ERROR, "the %s is %s at %s, but %s at %s", key,
               json_object_to_json_string(own), label_of(outlines, site),
@@ -76,6 +79,16 @@ static bool combine_kinds(const Outlines *outlines, size_t place, Column *column
   return fail_hint(error, "correct it there, or use --categorical or --drop");
 }
 
+static void say_left_out(Job *job, const Column *column) {
+  if (strcmp(column->reason, NOT_OFFERED) == 0)
+    job_say(job, HANSA_EVENT_NOTE, "The column '%s' is left out, as a site does not offer it.",
+            column->name);
+  else
+    job_say(job, HANSA_EVENT_WARNING,
+            "the column '%s' is left out (%s); --features or --categorical brings it in",
+            column->name, column->reason);
+}
+
 static bool combine_columns(const Outlines *outlines, Job *job, Dataset *dataset, Error *error) {
   json_object *listed = columns_of(outlines, 0);
   Column *columns = arena_allocate(&dataset->arena, json_count(listed), sizeof *columns, error);
@@ -86,9 +99,7 @@ static bool combine_columns(const Outlines *outlines, Job *job, Dataset *dataset
     if (column.use != COLUMN_LEFT_OUT)
       columns[dataset->column_count++] = column;
     else
-      job_say(job, HANSA_EVENT_WARNING,
-              "the column '%s' is left out (%s); --features or --categorical brings it in",
-              column.name, column.reason);
+      say_left_out(job, &column);
   }
   return dataset->column_count > 0 ||
          fail(error, HANSA_DATA_ERROR, "no column is left to predict the label from");

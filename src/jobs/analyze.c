@@ -6,11 +6,13 @@
 #include "data/public_schema.h"
 #include "data/unicode.h"
 #include "jobs/answers.h"
+#include "jobs/bounds.h"
 #include "jobs/command.h"
 #include "jobs/drawing.h"
+#include "jobs/withheld.h"
 #include "privacy/ledger.h"
 
-enum { PRIVATE_MOST = 32, PRIVATE_MOST_PER_KEY = 8, DEFAULT_BINS = 10 };
+enum { DEFAULT_BINS = 10 };
 
 typedef struct {
   Query query;
@@ -61,6 +63,7 @@ static bool read_public_facts(Analysis *analysis, Error *error) {
   query->low = range[0];
   query->high = range[1];
   query->is_bounded = range[0] < range[1];
+  query->spread = (range[1] - range[0]) / 10;
   static const char *const whole[] = {""};
   bool listed = group != NULL && group->column.level_count > 0;
   query->has_listed_groups = listed;
@@ -185,17 +188,6 @@ static bool find_groups(Analysis *analysis, Error *error) {
   return groups != NULL;
 }
 
-static bool find_bounds(Query *query, Error *error) {
-  const Value *extremes = query_rows(query, "extremes", NULL, error);
-  if (extremes == NULL) return false;
-  query->low = *(const double *)extremes->items[0]->data;
-  query->high = *(const double *)extremes->items[1]->data;
-  if (query->low == query->high) query->high += fmax(1, fabs(query->high));
-  return (query->low < query->high && isfinite(query->high - query->low)) ||
-         fail(error, HANSA_DATA_ERROR, "'%s' has no numbers, or they are too far apart",
-              query->observations.column);
-}
-
 static bool read_data(Analysis *analysis, Error *error) {
   Query *query = &analysis->query;
   if (!query_read(query, analysis->kind, error)) return false;
@@ -244,6 +236,16 @@ static bool add_privacy(const Analysis *analysis, json_object *root, Text *text,
          json_attach(root, "private", json_object_new_boolean(is_private), error) != NULL;
 }
 
+/* Whether a site has kept anything back is an exact fact about it, which no noise would cover. */
+static bool list_withheld(Query *query, Error *error) {
+  if (query->min_rows == 0 || query->question.function == NULL) return true;
+  return query->is_private ? withheld_add(query, error,
+                                          "Sites may have left out what rests on fewer than %zu "
+                                          "rows. A private query does not say which did.",
+                                          query->min_rows)
+                           : withheld_ask(query, error);
+}
+
 static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
   const Query *query = &analysis->query;
   bool grouped = query->observations.group_by != NULL;
@@ -252,6 +254,8 @@ static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
   if (query->observations.column != NULL)
     unicode_show(&text, query->observations.column, NAME_WIDTH);
   answers_draw(answers, grouped, &text);
+  for (size_t i = 0; i < query->withheld.count; i++)
+    text_add(&text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n", query->withheld.items[i]);
   json_object *root = json_object_new_object(),
               *result = grouped ? answers : json_object_object_get(answers, "");
   bool ok = json_attach_text(root, "query", analysis->name, error) &&
@@ -261,7 +265,7 @@ static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
                  ? add_privacy(analysis, root, &text, error)
                  : json_attach(root, "undecoded", json_object_new_int64(query->undecoded), error) !=
                        NULL) &&
-            job_result(query->job, &text, root, error);
+            withheld_attach(query, root, error) && job_result(query->job, &text, root, error);
   if (ok && !query->is_private && query->undecoded != 0)
     job_say(query->job, HANSA_EVENT_WARNING,
             "keys that count %" PRId64
@@ -289,13 +293,14 @@ static bool analyze(Analysis *analysis, Error *error) {
             "there any cryptography.");
   bool needs_bounds =
       analysis->kind == OBSERVE_NUMBERS && (is(analysis, "histogram") || is(analysis, "quantiles"));
-  if (needs_bounds && !query->is_bounded && query->group_count > 0 && !find_bounds(query, error))
+  if (needs_bounds && !query->is_bounded && query->group_count > 0 &&
+      !bounds_find(query, is(analysis, "histogram"), error))
     return false;
 
   json_object *answers = json_object_new_object();
   bool ok = (answers != NULL || fail(error, HANSA_NO_MEMORY, "out of memory")) &&
             answers_find(query, analysis->name, gives_keys(analysis), answers, error) &&
-            emit(analysis, answers, error);
+            list_withheld(query, error) && emit(analysis, answers, error);
   json_object_put(answers);
   return ok;
 }

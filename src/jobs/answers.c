@@ -6,6 +6,7 @@
 
 #include "data/unicode.h"
 #include "jobs/drawing.h"
+#include "jobs/withheld.h"
 
 static bool attach_at(json_object *parent, const char *key, const Value *tensor, size_t index,
                       Error *error) {
@@ -48,22 +49,51 @@ static json_object *add_entry(json_object *list, const char *key, Error *error) 
   return json_attach_text(entry, "key", key, error) ? entry : NULL;
 }
 
-static bool add_bins(const Query *query, const Value *counts, json_object *answers, Error *error) {
-  double width = (query->high - query->low) / (double)query->bins;
+static bool add_bin(const Query *query, size_t first, size_t end, int64_t count, json_object *list,
+                    Error *error) {
+  double width = (query->high - query->low) / (double)query->bins,
+         low = query->low + (double)first * width, high = low + (double)(end - first) * width;
+  /* Where the range came from sums, there are rows beyond it. */
+  bool is_open = query->min_rows > 0 && !query->is_bounded;
+  char key[64];
+  if (is_open && first == 0 && end == query->bins)
+    snprintf(key, sizeof key, "all");
+  else if (is_open && (first == 0 || end == query->bins))
+    snprintf(key, sizeof key, first == 0 ? "below %.6g" : "%.6g and above",
+             first == 0 ? high : low);
+  else
+    snprintf(key, sizeof key, "%.6g to %.6g", low, high);
+  json_object *entry = add_entry(list, key, error);
+  return json_attach_number(entry, "low", low, error) &&
+         json_attach_number(entry, "high", high, error) &&
+         json_attach(entry, "count", json_object_new_int64(count), error) != NULL;
+}
+
+/* Sites' smoothed numbers do not show what a bin with few rows holds, so it joins its neighbours.
+ */
+static bool add_bins(Query *query, const Value *counts, json_object *answers, Error *error) {
+  int64_t least = query->is_private ? 0 : (int64_t)query->min_rows;
+  bool has_joined = false;
   for (size_t group = 0; counts != NULL && group < query->group_count; group++) {
     json_object *list = json_attach(answers, query->groups[group], json_object_new_array(), error);
-    for (size_t bin = 0; bin < query->bins; bin++) {
-      double low = query->low + (double)bin * width;
-      char key[64];
-      snprintf(key, sizeof key, "%.6g to %.6g", low, low + width);
-      json_object *entry = add_entry(list, key, error);
-      if (!json_attach_number(entry, "low", low, error) ||
-          !json_attach_number(entry, "high", low + width, error) ||
-          !attach_at(entry, "count", counts, group * query->bins + bin, error))
-        return false;
+    const int64_t *own = (const int64_t *)counts->data + group * query->bins;
+    int64_t left = 0, count = 0;
+    for (size_t bin = 0; least > 0 && bin < query->bins; bin++) left += own[bin];
+    for (size_t first = 0, end = 1; end <= query->bins; end++) {
+      count += own[end - 1];
+      if (least > 0 && end < query->bins && (count < least || left - count < least)) continue;
+      if (!add_bin(query, first, end, count, list, error)) return false;
+      has_joined |= end > first + 1;
+      left -= count;
+      count = 0;
+      first = end;
     }
   }
-  return counts != NULL;
+  return counts != NULL &&
+         (!has_joined ||
+          withheld_add(query, error,
+                       "Bins with fewer than %zu rows are joined to their neighbours.",
+                       query->min_rows));
 }
 
 /* Digits past the search's reach mean nothing. */
@@ -76,18 +106,51 @@ static double round_to_reach(const Query *query, double value) {
   return digits > 0 ? strtod(text, NULL) : 0;
 }
 
-static bool add_quantiles(const Query *query, const Value *values, json_object *answers,
-                          Error *error) {
+/* An estimate has three digits, or more where the numbers lie close together. */
+static double round_estimate(const Query *query, double value) {
+  if (query->min_rows == 0 || value == 0 || !isfinite(value)) return value;
+  double more =
+      query->spread > 0 ? floor(log10(fabs(value))) - floor(log10(query->spread / 20)) + 1 : 14;
+  char text[40];
+  snprintf(text, sizeof text, "%.*g", (int)fmin(fmax(more, 3), 14), value);
+  return strtod(text, NULL);
+}
+
+/* Each site's outermost run of numbers is only a mean, so a quantile among those is not known. */
+static bool is_known(const Query *query, const Value *counts, size_t group, double share) {
+  if (counts == NULL) return true;
+  double rows = (double)value_integer(counts, group),
+         outermost = (double)(query->min_rows * query->execution->sites.count) / 2;
+  return fmin(share, 1 - share) * rows >= fmin(outermost, rows / 2) && share > 0 && share < 1;
+}
+
+static bool add_quantiles(Query *query, const Value *counts, const Value *values,
+                          json_object *answers, Error *error) {
+  bool are_known = true;
   for (size_t group = 0; values != NULL && group < query->group_count; group++) {
     json_object *list = json_attach(answers, query->groups[group], json_object_new_array(), error);
-    for (size_t i = 0; i < query->share_count; i++)
-      if (!json_attach_number(
-              add_entry(list, number_spell(query->shares[i]).text, error), "value",
-              round_to_reach(query, ((const double *)values->data)[group * query->share_count + i]),
-              error))
+    for (size_t i = 0; i < query->share_count; i++) {
+      double value = ((const double *)values->data)[group * query->share_count + i];
+      if (!is_known(query, counts, group, query->shares[i]))
+        are_known = false;
+      else if (!json_attach_number(add_entry(list, number_spell(query->shares[i]).text, error),
+                                   "value", round_estimate(query, round_to_reach(query, value)),
+                                   error))
         return false;
+    }
   }
-  return values != NULL;
+  return values != NULL &&
+         (are_known ||
+          withheld_add(
+              query, error,
+              "The least and greatest values, and quantiles close to them, stay at the sites."));
+}
+
+static bool find_quantiles(Query *query, json_object *answers, Error *error) {
+  bool needs_counts = query->min_rows > 0 && !query->is_private;
+  const Value *counts = needs_counts ? query_rows(query, "count", NULL, error) : NULL;
+  return (!needs_counts || counts != NULL) &&
+         add_quantiles(query, counts, query_rows(query, "quantiles", NULL, error), answers, error);
 }
 
 static int by_key(const void *first, const void *second) {
@@ -143,11 +206,11 @@ bool answers_find(Query *query, const char *name, bool by_keys, json_object *ans
   if (query->group_count == 0) return true;
   if (strcmp(name, "sum") == 0 && !query->is_bounded)
     return add_exact_sums(query, query_rows(query, "exact_sum", NULL, error), answers, error);
+  if (strcmp(name, "quantiles") == 0) return find_quantiles(query, answers, error);
   const Value *found =
       query_rows(query, strcmp(name, "sum") == 0 ? "bounded_sum" : name, NULL, error);
-  return (strcmp(name, "histogram") == 0   ? add_bins
-          : strcmp(name, "quantiles") == 0 ? add_quantiles
-                                           : add_numbers)(query, found, answers, error);
+  return strcmp(name, "histogram") == 0 ? add_bins(query, found, answers, error)
+                                        : add_numbers(query, found, answers, error);
 }
 
 static Label show(json_object *number) {

@@ -7,7 +7,8 @@ static bool check_entry(Job *job, ProgramFile *file, const char *name) {
   Bundle form;
   return lambda != NULL &&
          (!option_given(job->options, OPTION_FORM) || job_split_form(job, file, name, &form)) &&
-         disclosure_emit(job, &file->bench, name, lambda, option_flag(job->options, OPTION_DOT));
+         disclosure_emit(job, &file->bench, name, lambda,
+                         (DisclosureForm){.is_drawing = option_flag(job->options, OPTION_DOT)});
 }
 
 static bool check_file(Job *job, ProgramFile *file) {

@@ -53,7 +53,7 @@ static const Command commands[] = {
      GROUP_SHOW,
      run_show},
     {{"serve", "Work for a coordinator, or with --data be a site whose rows stay here",
-      "hansa serve --data clinic.csv --label outcome --listen 127.0.0.1:10000"},
+      "hansa serve --data clinic.csv --label outcome --listen 127.0.0.1:10000 --tls tls"},
      GROUP_SERVE | GROUP_SITE | GROUP_DATA | GROUP_EXAMPLES,
      run_serve},
     {{"certs", "Make, sign and pin the keys that --tls uses",

@@ -1,5 +1,6 @@
 #include "jobs/digest.h"
 #include "formats/json.h"
+#include "runtime/program.h"
 
 Digest digest_tensors(const NamedTensor *tensors, size_t count) {
   unsigned char total[crypto_generichash_BYTES] = {0}, one[crypto_generichash_BYTES];
@@ -57,4 +58,24 @@ bool digest_node(Types *types, const Node *node, Digest *digest, Error *error) {
   *digest = digest_bytes(bytes, length);
   memory_free(bytes);
   return true;
+}
+
+typedef struct {
+  Types *types;
+  Digests *digests;
+} StageDigests;
+
+static bool add_stage(void *state, Value *partial, Error *error) {
+  const StageDigests *found = state;
+  Digest digest;
+  return digest_node(found->types, computation_node(partial), &digest, error) &&
+         list_push(found->digests, digest, error);
+}
+
+bool digest_stages(Types *types, const Node *lambda, Digests *digests, Error *error) {
+  Program *program = program_create(types, lambda, &(ProgramOptions){0}, error);
+  bool ok = program != NULL &&
+            program_visit_partials(program, add_stage, &(StageDigests){types, digests}, error);
+  program_destroy(program);
+  return ok;
 }

@@ -18,4 +18,9 @@ Digest digest_cohorts(Cohorts *cohorts, size_t round_count);
 /* Covers the node as it is serialised. */
 bool digest_node(Types *types, const Node *node, Digest *digest, Error *error);
 
+typedef LIST(Digest) Digests;
+
+/* Adds that of each stage of the function, as a worker or a site is sent it. */
+bool digest_stages(Types *types, const Node *lambda, Digests *digests, Error *error);
+
 #endif

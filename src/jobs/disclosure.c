@@ -7,11 +7,6 @@
 #include "jobs/digest.h"
 #include "types/notation.h"
 
-typedef struct {
-  Types *types;
-  json_object *list;
-} StageDigests;
-
 static bool attach_flow(json_object *flows, const Flow *flow, Error *error) {
   json_object *object = json_attach(flows, NULL, json_object_new_object(), error);
   Text type = {0};
@@ -45,26 +40,20 @@ static bool add_audit(Builder *builder, const Node *lambda, bool dot, json_objec
   return flows != NULL;
 }
 
-static bool add_stage_digest(void *digests, Value *partial, Error *error) {
-  Digest digest;
-  return digest_node(((StageDigests *)digests)->types, computation_node(partial), &digest, error) &&
-         json_attach_text(((StageDigests *)digests)->list, NULL, digest.text, error);
-}
-
 /* A worker is sent a stage at a time, so these are what its --allow takes. */
-static bool add_stage_digests(Builder *builder, const Node *lambda, json_object *object,
+static bool add_stage_digests(Builder *builder, const Node *lambda, bool says, json_object *object,
                               Text *text) {
   Error *error = builder->error;
-  StageDigests digests = {builder->types,
-                          json_attach(object, "stage_digests", json_object_new_array(), error)};
-  Program *program = digests.list != NULL
-                         ? program_create(builder->types, lambda, &(ProgramOptions){0}, error)
-                         : NULL;
-  bool ok = program != NULL && program_visit_partials(program, add_stage_digest, &digests, error);
-  program_destroy(program);
-  for (size_t i = 0; ok && i < json_count(digests.list); i++)
-    text_add(text, "a site or a worker runs it with --allow %s\n",
-             json_object_get_string(json_item(digests.list, i)));
+  Digests digests = {0};
+  json_object *list = json_attach(object, "stage_digests", json_object_new_array(), error);
+  bool ok = list != NULL && digest_stages(builder->types, lambda, &digests, error);
+  for (size_t i = 0; ok && i < digests.count; i++) {
+    ok = json_attach_text(list, NULL, digests.items[i].text, error);
+    if (says)
+      text_add(text, "a worker, or a site that trusts its coordinator, runs it with --allow %s\n",
+               digests.items[i].text);
+  }
+  memory_free(digests.items);
   return ok;
 }
 
@@ -78,7 +67,9 @@ static bool describe(Builder *builder, const char *name, const Node *lambda, jso
          json_attach_text(object, "digest", digest.text, builder->error);
 }
 
-bool disclosure_emit(Job *job, Workbench *bench, const char *name, const Node *lambda, bool dot) {
+bool disclosure_emit(Job *job, Workbench *bench, const char *name, const Node *lambda,
+                     DisclosureForm form) {
+  bool dot = form.is_drawing;
   Builder *builder = &bench->builder;
   /* What cannot be differentiated shows only when `grad` is expanded. */
   const Node *expanded = compile_expand(builder, lambda);
@@ -91,8 +82,11 @@ bool disclosure_emit(Job *job, Workbench *bench, const char *name, const Node *l
              name != NULL ? name : "", name != NULL ? ": " : "", json_member_text(object, "type"),
              json_member_text(object, "digest"));
   ok = ok && add_audit(builder, expanded, dot, object, &text) &&
-       (dot || add_stage_digests(builder, lambda, object, &text)) &&
-       job_result(job, &text, object, builder->error);
+       (dot || add_stage_digests(builder, lambda, !form.hides_stages, object, &text)) &&
+       (form.job == NULL || json_attach_text(object, "job_digest", form.job->text, builder->error));
+  if (ok && form.job != NULL)
+    text_add(&text, "a site's owner approves this whole job with --allow %s\n", form.job->text);
+  ok = ok && job_result(job, &text, object, builder->error);
   memory_free(text.items);
   json_object_put(object);
   return ok;

@@ -88,6 +88,14 @@ static bool check_same(const Inputs *inputs, const json_object *record, const js
          refuse("--cohorts", option_text(options, OPTION_COHORTS), error);
 }
 
+bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
+                        Error *error) {
+  return previous == NULL ||
+         strcmp(digest_dataset(dataset).text,
+                json_member_text(json_object_object_get(previous, "digests"), "data")) == 0 ||
+         refuse_data(&(Inputs){options, .dataset = dataset}, error);
+}
+
 bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
                    Error *error) {
   const Options *options = inputs->options;

@@ -15,6 +15,9 @@ typedef struct {
   bool is_private; /* the record must hold nothing that depends on the rows */
 } Inputs;
 
+/* Refuses sites that have agreed on other data than they did for `previous`, unless it is NULL. */
+bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
+                        Error *error);
 /* Adds them to the record, and refuses any that differ from those in `previous`, unless it is NULL.
  */
 bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,

@@ -79,6 +79,7 @@ DataOptions job_data_options(Job *job, const Options *options) {
       .skip_lines = (uint32_t)option_integer(options, OPTION_SKIP_LINES),
       .missing_markers = option_list(options, OPTION_MISSING_MARKER),
       .not_missing = option_list(options, OPTION_NOT_MISSING),
+      .maps = option_list(options, OPTION_MAP),
       .text = option_text(options, OPTION_TEXT),
       .sequence_length = (uint32_t)option_integer(options, OPTION_SEQUENCE_LENGTH),
       .split = option_text(options, OPTION_SPLIT),

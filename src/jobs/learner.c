@@ -285,6 +285,16 @@ void learner_destroy(Learner *learner) {
   memory_free(learner);
 }
 
+bool learner_digest_stages(const Learner *learner, Digests *digests, Error *error) {
+  static const LearnerFunction sent[] = {LEARNER_NEXT, LEARNER_TEST, LEARNER_PERSONAL_TEST};
+  for (size_t i = 0; i < COUNT_OF(sent); i++)
+    if (learner->functions[sent[i]] != NULL &&
+        !digest_stages(learner->bench.builder.types, learner_lambda(learner, sent[i]), digests,
+                       error))
+      return false;
+  return true;
+}
+
 bool learner_save(Learner *learner, const char *folder, Error *error) {
   Types *types = learner->bench.builder.types;
   char *path = file_join(folder, "test.pb", error);

@@ -7,6 +7,7 @@
 #include "bundles/processes.h"
 #include "compiler/mechanism.h"
 #include "data/dataset.h"
+#include "jobs/digest.h"
 #include "jobs/options.h"
 #include "jobs/workbench.h"
 
@@ -48,6 +49,8 @@ Learner *learner_create(Types *types, const Options *options, const Dataset *dat
 /* Accepts NULL. */
 void learner_destroy(Learner *learner);
 
+/* Adds the digests of the stages of its round and its tests. */
+bool learner_digest_stages(const Learner *learner, Digests *digests, Error *error);
 /* Writes the process as a bundle, and its test as test.pb. */
 bool learner_save(Learner *learner, const char *folder, Error *error);
 

@@ -32,6 +32,11 @@ bool metrics_declare(Metrics *metrics, const Type *type, const char *prefix, Err
   return true;
 }
 
+void metrics_destroy(Metrics *metrics) {
+  json_object_put(metrics->withheld);
+  arena_destroy(&metrics->arena);
+}
+
 void metrics_begin(Metrics *metrics, size_t round, double seconds) {
   metrics->items[METRIC_ROUND].value = (double)round;
   metrics->items[METRIC_SECONDS].value = rint(seconds * 1e7) / 1e7;
@@ -123,9 +128,13 @@ bool metrics_emit(const Metrics *metrics, Job *job, HansaEventKind kind, size_t 
                       .metric_count = metrics->measured};
   json_object *object = json_object_new_object();
   /* The result repeats the last round, which programs have already read. */
-  bool ok = text != NULL && (kind == HANSA_EVENT_RESULT ||
-                             (metrics_to_json(metrics->items, metrics->measured, object, error) &&
-                              (event.json = json_text(object, false, error)) != NULL));
+  bool ok =
+      text != NULL &&
+      (kind == HANSA_EVENT_RESULT ||
+       (metrics_to_json(metrics->items, metrics->measured, object, error) &&
+        (metrics->withheld == NULL || event.round < round_count ||
+         json_attach(object, "withheld", json_object_get(metrics->withheld), error) != NULL) &&
+        (event.json = json_text(object, false, error)) != NULL));
   if (ok) job_emit(job, &event);
   json_object_put(object);
   memory_free(text);

@@ -7,14 +7,15 @@
 #include "jobs/job.h"
 #include "values/value.h"
 
-/* Start from {0}, and end with arena_destroy(&arena). The names and their order are fixed before
+/* Start from {0}, and end with metrics_destroy. The names and their order are fixed before
  * the first round: "round", "seconds", the algorithm's, then the test's. */
 typedef struct {
   Arena arena;
   HansaMetric *items;
   size_t count;
-  size_t measured; /* how many of them this round has a value for */
-  size_t known;    /* how many have had one in any round */
+  size_t measured;       /* how many of them this round has a value for */
+  size_t known;          /* how many have had one in any round */
+  json_object *withheld; /* what sites keep back, which the last round lists; owned, or NULL */
 } Metrics;
 
 enum { METRIC_ROUND, METRIC_SECONDS, FIRST_MEASURE };
@@ -22,6 +23,7 @@ enum { METRIC_ROUND, METRIC_SECONDS, FIRST_MEASURE };
 /* Adds the names of a struct of named scalars, floats or signed integers, or of such structs. */
 bool metrics_declare(Metrics *metrics, const Type *type, const char *prefix, Error *error);
 
+void metrics_destroy(Metrics *metrics);
 void metrics_begin(Metrics *metrics, size_t round, double seconds);
 /* Takes the next values from a struct of one of those types. */
 void metrics_record(Metrics *metrics, const Value *values);

@@ -17,6 +17,13 @@ const HansaOption *option_at(unsigned groups, size_t index) {
   return NULL;
 }
 
+OptionId option_named(unsigned groups, const char *name) {
+  OptionId id = 0;
+  while (id < OPTION_COUNT && !(option_in(id, groups) && strcmp(option_info(id)->name, name) == 0))
+    id++;
+  return id;
+}
+
 static const OptionRow *find_row(unsigned groups, const char *name, Error *error) {
   Suggestion suggestion = {.typed = name};
   for (const OptionRow *row = option_rows; row < option_rows + OPTION_COUNT; row++) {

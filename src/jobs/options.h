@@ -58,6 +58,10 @@ typedef enum {
   OPTION_SITE_DATA,
   OPTION_SITE_NAME,
   OPTION_SITE_STATE,
+  OPTION_MIN_ROWS,
+  OPTION_OFFER,
+  OPTION_OFFER_WHERE,
+  OPTION_TRUST_COORDINATOR,
   OPTION_REQUIRE_MASKING,
   OPTION_LEAST_PEERS,
   OPTION_MAX_EPSILON,
@@ -134,6 +138,7 @@ typedef enum {
   OPTION_SKIP_LINES,
   OPTION_MISSING_MARKER,
   OPTION_NOT_MISSING,
+  OPTION_MAP,
   OPTION_TEXT,
   OPTION_SEQUENCE_LENGTH,
   OPTION_SPLIT,
@@ -168,6 +173,8 @@ typedef enum {
 } OptionId;
 
 const HansaOption *option_info(OptionId id);
+/* OPTION_COUNT if those groups have none of that name. */
+OptionId option_named(unsigned groups, const char *name);
 bool option_in(OptionId id, unsigned groups);
 /* Counts only the options of those groups. NULL past the last. */
 const HansaOption *option_at(unsigned groups, size_t index);

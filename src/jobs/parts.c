@@ -146,6 +146,19 @@ static const Term *load_chain(Workbench *bench, const Options *options, const Pa
   return term_list(bench->workspace, modules, count);
 }
 
+bool part_is_own_code(const Options *options, OptionId id) {
+  for (const Part *part = parts; part < parts + COUNT_OF(parts); part++)
+    if (part->option == id && option_given(options, id))
+      return strpbrk(option_text(options, id), "./") != NULL || parts_are_attached(options);
+  return false;
+}
+
+bool parts_have_own_code(const Options *options) {
+  for (size_t i = 0; i < COUNT_OF(parts); i++)
+    if (part_is_own_code(options, parts[i].option)) return true;
+  return false;
+}
+
 bool parts_are_attached(const Options *options) {
   for (size_t i = 0; options->attachments != NULL && i < options->attachments->count; i++)
     if (options->attachments->items[i].emit != NULL) return true;

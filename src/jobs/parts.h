@@ -6,6 +6,9 @@
 
 /* Refuses an unknown name or a missing file, which is worth knowing before the data is loaded. */
 bool parts_check(const Options *options, Error *error);
+/* Whether the option chooses a part, and names a file or something that a host lends. */
+bool part_is_own_code(const Options *options, OptionId id);
+bool parts_have_own_code(const Options *options);
 /* Whether a host lends any, which then have no text. */
 bool parts_are_attached(const Options *options);
 /* The algorithm's setting `clusters`, or 0 if it has none and so learns from labels. */

@@ -186,29 +186,27 @@ static bool add_whole_run(void *state, double multiplier, Charges *charges, Erro
 
 /* ---- Compiling ---- */
 
-static void choose_settings(Protection *protection, const Options *options,
-                            const Dataset *dataset) {
-  size_t client_count = dataset->client_count;
-  double asked = option_number(options, OPTION_SAMPLING_RATE), count = (double)client_count;
-  PrivacySettings *settings = &protection->settings;
-  *protection = (Protection){
-      options, .client_count = client_count, .round_count = option_integer(options, OPTION_ROUNDS),
-      .at_sites = dataset->is_remote, .has_test = dataset->has_separate_test};
-  *settings = (PrivacySettings){
-      option_is(options, OPTION_PRIVACY_UNIT, "client") ? UNIT_CLIENT : UNIT_EXAMPLE,
+static double expected_clients(const Options *options, const Dataset *dataset) {
+  double rate = option_number(options, OPTION_SAMPLING_RATE), count = (double)dataset->client_count;
+  return dataset->is_remote ? count
+         : rate > 0         ? rate * count
+                            : fmin(option_number(options, OPTION_CLIENTS_PER_ROUND), count);
+}
+
+PrivacySettings protection_settings(const Options *options, const Dataset *dataset) {
+  double rate = option_number(options, OPTION_SAMPLING_RATE),
+         expected = expected_clients(options, dataset);
+  bool for_examples = option_is(options, OPTION_PRIVACY_UNIT, "example");
+  return (PrivacySettings){
+      for_examples ? UNIT_EXAMPLE : UNIT_CLIENT,
       option_number(options, OPTION_NOISE_MULTIPLIER),
       option_given(options, OPTION_CLIP) ? option_number(options, OPTION_CLIP) : 1,
-      .rate = asked > 0 ? asked : DEFAULT_EXAMPLE_RATE,
+      for_examples                                     ? option_number(options, OPTION_BATCH_SIZE)
+      : option_is(options, OPTION_SAMPLING, "poisson") ? expected
+                                                       : fmax(rint(expected), 1),
+      rate > 0 ? rate : DEFAULT_EXAMPLE_RATE,
       .steps = option_given(options, OPTION_STEPS) ? option_integer(options, OPTION_STEPS)
                                                    : DEFAULT_STEPS};
-  double expected = dataset->is_remote ? count
-                    : asked > 0        ? asked * count
-                                : fmin(option_number(options, OPTION_CLIENTS_PER_ROUND), count);
-  protection->cohort_size = (size_t)fmax(rint(expected), 1);
-  settings->denominator = settings->unit == UNIT_EXAMPLE ? option_number(options, OPTION_BATCH_SIZE)
-                          : is_tree(protection) || is_fixed(protection)
-                              ? (double)protection->cohort_size
-                              : expected;
 }
 
 static bool check_memory(const Protection *protection, const Learner *learner, Error *error) {
@@ -265,9 +263,15 @@ static bool find_inherited(Protection *protection, Error *error) {
 Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
                             const json_object *previous, Error *error) {
   const Options *options = job->options;
-  choose_settings(protection, options, dataset);
-  protection->previous = json_object_object_get(previous, "privacy");
-  protection->covers_output = protection_of_data(options, previous).has_noise;
+  *protection = (Protection){options,
+                             protection_settings(options, dataset),
+                             dataset->client_count,
+                             (size_t)fmax(rint(expected_clients(options, dataset)), 1),
+                             json_object_object_get(previous, "privacy"),
+                             protection_of_data(options, previous).has_noise,
+                             .round_count = option_integer(options, OPTION_ROUNDS),
+                             .at_sites = dataset->is_remote,
+                             .has_test = dataset->has_separate_test};
   /* A site's budget would not cover its losses, however little noise there is. */
   protection->settings.hides_losses =
       protection->covers_output ||
@@ -312,14 +316,28 @@ static bool affords(const Protection *protection, size_t rounds, bool *answer, E
   return ok;
 }
 
-static bool limit_rounds(Protection *protection, Job *job, size_t done, size_t *round_count,
-                         Error *error) {
-  size_t wanted = *round_count - done, low = 0, high = wanted + 1;
-  for (size_t tried = wanted; low + 1 < high; tried = low + (high - low) / 2) {
+static bool count_affordable(const Protection *protection, size_t wanted, size_t *count,
+                             Error *error) {
+  *count = option_given(protection->options, OPTION_EPSILON) ? 0 : wanted;
+  for (size_t tried = wanted, high = wanted + 1; *count + 1 < high;
+       tried = *count + (high - *count) / 2) {
     bool affordable;
     if (!affords(protection, tried, &affordable, error)) return false;
-    *(affordable ? &low : &high) = tried;
+    *(affordable ? count : &high) = tried;
   }
+  return true;
+}
+
+bool protection_plan(const Protection *protection, size_t rounds, Charges *charges, Error *error) {
+  size_t count;
+  return count_affordable(protection, rounds, &count, error) &&
+         add_rounds(protection, 1, count, charges, error);
+}
+
+static bool limit_rounds(Protection *protection, Job *job, size_t done, size_t *round_count,
+                         Error *error) {
+  size_t wanted = *round_count - done, low;
+  if (!count_affordable(protection, wanted, &low, error)) return false;
   *round_count = done + low;
   if (low == wanted) return true;
   if (low > 0)
@@ -363,9 +381,7 @@ bool protection_start(Protection *protection, Job *job, const char *path, size_t
   }
   if (!charge_inherited(protection, error)) return false;
   budget_use_noise(job->options, &protection->noise);
-  if (option_given(job->options, OPTION_EPSILON) &&
-      !limit_rounds(protection, job, rounds_done, round_count, error))
-    return false;
+  if (!limit_rounds(protection, job, rounds_done, round_count, error)) return false;
   protection->round_count = *round_count;
   return true;
 }

@@ -43,9 +43,13 @@ static inline bool protection_needs_public_data(const Options *options, DataPriv
 /* Writes a draft schema for the data set, and fails with its path. */
 bool protection_ask_for_schema(const Options *options, const Dataset *dataset, Error *error);
 
+/* As the options give them, so with no multiplier if --epsilon is to set that. */
+PrivacySettings protection_settings(const Options *options, const Dataset *dataset);
 /* Compiles a learner with enough noise, and checks it. */
 Learner *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
                             const json_object *previous, Error *error);
+/* Adds what that many more rounds will charge, or as many as --epsilon pays for. */
+bool protection_plan(const Protection *protection, size_t rounds, Charges *charges, Error *error);
 /* Opens the ledger, unless the path is NULL, and lowers `round_count` to what the budget allows. */
 bool protection_start(Protection *protection, Job *job, const char *path, size_t rounds_done,
                       size_t *round_count, Error *error);

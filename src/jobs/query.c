@@ -4,7 +4,7 @@
 
 #include "jobs/recipes.h"
 
-enum { FIRST_CAPACITY = 256, LONGEST_PRIVATE_KEY = 63 };
+enum { FIRST_CAPACITY = 256 };
 
 bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
   *query = (Query){job, execution, .recipes.error = error};
@@ -14,6 +14,7 @@ bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
 void query_close(Query *query) {
   workbench_close(&query->bench);
   packer_destroy(&query->recipes);
+  memory_free((void *)query->withheld.items);
   observations_destroy(&query->observations);
   dataset_destroy(query->dataset);
 }
@@ -21,6 +22,7 @@ void query_close(Query *query) {
 static bool write_recipe(Query *query) {
   Wire__Recipe *recipe = query->recipe = recipe_create(&query->recipes, query->job->options, true);
   if (recipe == NULL) return false;
+  query->min_rows = sites_min_rows(&query->execution->sites);
   recipe->kind = WIRE__RECIPE__KIND__KEYS;
   recipe->run = recipe_name_run(&query->recipes);
   recipe->observed = query->observations.kind;
@@ -29,7 +31,9 @@ static bool write_recipe(Query *query) {
 }
 
 static Value *site_clients(Query *query, const Wire__Recipe *recipe, Error *error) {
-  return recipe_clients(&(Order){.recipe = *recipe}, query->execution->sites.chosen_count, error);
+  Order order = {.recipe = *recipe};
+  order.recipe.question = query->question.function != NULL ? &query->question : NULL;
+  return recipe_clients(&order, query->execution->sites.chosen_count, error);
 }
 
 bool query_read(Query *query, ObservationKind kind, Error *error) {
@@ -51,41 +55,67 @@ bool query_read(Query *query, ObservationKind kind, Error *error) {
   return true;
 }
 
-static const Term *describe(const Query *query, bool noised, bool by_clients) {
-  Workspace *workspace = query->bench.workspace;
+static Wire__Question question_of(Query *query, const char *function, bool noised,
+                                  bool by_clients) {
+  Wire__Question question = WIRE__QUESTION__INIT;
+  question.function = (char *)function;
+  question.is_private = noised;
+  question.is_bounded = query->is_bounded;
+  question.by_clients = by_clients;
+  question.finds_most = !option_given(query->job->options, OPTION_MAX_PER_CLIENT);
+  question.multiplier = query->multiplier;
+  question.delta = query->delta;
+  question.low = query->low;
+  question.high = query->high;
+  question.most = (uint32_t)query->most;
+  question.most_per_key = (uint32_t)query->most_per_key;
+  question.bins = (uint32_t)query->bins;
+  question.capacity = (uint32_t)query->capacity;
+  question.groups = (uint32_t)query->group_count;
+  question.shares = query->shares;
+  question.n_shares = query->share_count;
+  return question;
+}
+
+static const Term *describe(Workspace *workspace, const Wire__Question *question) {
   const Term *shares[MAX_SHARES];
-  for (size_t i = 0; i < query->share_count; i++)
-    shares[i] = term_float(workspace, query->shares[i]);
-  static const char *const names[] = {"private",  "bounded", "by_clients", "multiplier",   "delta",
-                                      "low",      "high",    "most",       "most_per_key", "bins",
-                                      "capacity", "groups",  "shares",     "finds_most"};
-  const Term *items[] = {
-      term_bool(workspace, noised),
-      term_bool(workspace, query->is_bounded),
-      term_bool(workspace, by_clients),
-      term_float(workspace, query->multiplier),
-      term_float(workspace, query->delta),
-      term_float(workspace, query->low),
-      term_float(workspace, query->high),
-      term_integer(workspace, (int64_t)query->most),
-      term_integer(workspace, (int64_t)query->most_per_key),
-      term_integer(workspace, (int64_t)query->bins),
-      term_integer(workspace, (int64_t)query->capacity),
-      term_integer(workspace, (int64_t)query->group_count),
-      term_list(workspace, shares, query->share_count),
-      term_bool(workspace, !option_given(query->job->options, OPTION_MAX_PER_CLIENT))};
+  for (size_t i = 0; i < question->n_shares; i++)
+    shares[i] = term_float(workspace, question->shares[i]);
+  static const char *const names[] = {
+      "private", "bounded", "by_clients",   "finds_most", "multiplier", "delta",  "low",
+      "high",    "most",    "most_per_key", "bins",       "capacity",   "groups", "shares"};
+  const Term *items[] = {term_bool(workspace, question->is_private),
+                         term_bool(workspace, question->is_bounded),
+                         term_bool(workspace, question->by_clients),
+                         term_bool(workspace, question->finds_most),
+                         term_float(workspace, question->multiplier),
+                         term_float(workspace, question->delta),
+                         term_float(workspace, question->low),
+                         term_float(workspace, question->high),
+                         term_integer(workspace, question->most),
+                         term_integer(workspace, question->most_per_key),
+                         term_integer(workspace, question->bins),
+                         term_integer(workspace, question->capacity),
+                         term_integer(workspace, question->groups),
+                         term_list(workspace, shares, question->n_shares)};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
+const Node *query_trace(Workbench *bench, const Wire__Question *question, const Type *type) {
+  Workspace *workspace = bench->workspace;
+  const Term *function = term_field(workspace, module_from_library(workspace, "analytics"),
+                                    question != NULL ? question->function : "plain_total");
+  if (question != NULL)
+    function =
+        term_call(workspace, function, (const Term *[]){describe(workspace, question)}, NULL, 1);
+  return term_trace(workspace, function, &(Field){.type = type}, 1);
+}
+
 /* Takes the argument. */
-static const Value *call(Query *query, const char *name, const Term *asked, const Type *type,
+static const Value *call(Query *query, const Wire__Question *question, const Type *type,
                          Value *argument, Error *error) {
-  Workspace *workspace = query->bench.workspace;
-  const Term *function =
-      term_call(workspace, term_field(workspace, module_from_library(workspace, "analytics"), name),
-                &asked, NULL, 1);
-  Value *computation = workbench_computation(
-      &query->bench, term_trace(workspace, function, &(Field){.type = type}, 1));
+  Value *computation =
+      workbench_computation(&query->bench, query_trace(&query->bench, question, type));
   if (computation == NULL) return value_release(argument), NULL;
   bool placed = type->kind == TYPE_FEDERATED;
   const Value *result = arena_keep(query->bench.builder.arena,
@@ -97,18 +127,18 @@ static const Value *call(Query *query, const char *name, const Term *asked, cons
 }
 
 const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
-  const Term *asked = describe(query, query->is_private, query->by_clients);
+  Wire__Question question = question_of(query, function, query->is_private, query->by_clients);
   if (argument != NULL) {
     Shape shape = value_shape(argument);
-    return call(query, function, asked, type_tensor(query->job->types, &shape, error), argument,
-                error);
+    return call(query, &question, type_tensor(query->job->types, &shape, error), argument, error);
   }
   if (query->recipe != NULL) {
     Wire__Recipe recipe = *query->recipe;
+    query->question = question;
     recipe.kind = WIRE__RECIPE__KIND__ROWS;
     recipe.names = (char **)query->groups;
     recipe.n_names = query->group_count;
-    return call(query, function, asked, row_clients_type(query->job->types, error),
+    return call(query, &question, row_clients_type(query->job->types, error),
                 site_clients(query, &recipe, error), error);
   }
   const char *unknown;
@@ -116,10 +146,9 @@ const Value *query_rows(Query *query, const char *function, Value *argument, Err
                           .places = levels_match(&query->observations.groups, query->groups,
                                                  query->group_count, &unknown,
                                                  query->bench.builder.arena, error)};
-  return clients.places != NULL
-             ? call(query, function, asked, row_clients_type(query->job->types, error),
-                    row_clients(&clients, error), error)
-             : NULL;
+  return clients.places != NULL ? call(query, &question, row_clients_type(query->job->types, error),
+                                       row_clients(&clients, error), error)
+                                : NULL;
 }
 
 const Value *query_sites(Query *query, const Wire__Recipe *recipe, DType dtype, size_t count,
@@ -128,9 +157,13 @@ const Value *query_sites(Query *query, const Wire__Recipe *recipe, DType dtype, 
   const Type *type =
       type_federated(types, type_tensor(types, &(Shape){dtype, 1, {(int64_t)count}}, error),
                      &placement_clients, false, error);
-  return type != NULL ? call(query, "plain_total", describe(query, false, false), type,
-                             site_clients(query, recipe, error), error)
-                      : NULL;
+  return type != NULL ? call(query, NULL, type, site_clients(query, recipe, error), error) : NULL;
+}
+
+const Value *query_withheld(Query *query, size_t count, Error *error) {
+  Wire__Recipe recipe = *query->recipe;
+  recipe.kind = WIRE__RECIPE__KIND__WITHHELD;
+  return query_sites(query, &recipe, DTYPE_INT64, count, error);
 }
 
 bool query_facts(Query *query, int64_t facts[FACT_COUNT], Error *error) {
@@ -203,10 +236,10 @@ bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Err
   bool is_given = option_given(options, OPTION_CAPACITY), grows = !is_given || query->is_private;
   for (query->capacity = is_given ? option_integer(options, OPTION_CAPACITY) : FIRST_CAPACITY;;
        query->capacity *= 8) {
-    const Value *found =
-        call(query, "keyed", describe(query, noised, query->by_clients || !with_key),
-             key_clients_type(query->job->types, clients.limb_count, error),
-             clients_with_keys(query, &clients, error), error);
+    query->question = question_of(query, "keyed", noised, query->by_clients || !with_key);
+    const Value *found = call(query, &query->question,
+                              key_clients_type(query->job->types, clients.limb_count, error),
+                              clients_with_keys(query, &clients, error), error);
     if (found == NULL) return false;
     int64_t undecoded = value_integer(found->items[2], 0);
     if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;

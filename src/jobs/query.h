@@ -10,12 +10,15 @@
 #include "service/methods.h"
 
 enum { MAX_SHARES = 20, MAX_GROUPS = 10000, MAX_CAPACITY = 1000000 };
+/* What a private query takes of one client, unless it is told. */
+enum { PRIVATE_MOST = 32, PRIVATE_MOST_PER_KEY = 8, LONGEST_PRIVATE_KEY = 63 };
 
 /* It must not move. See library/analytics.hansa for most members. */
 typedef struct {
   Job *job;
   Execution *execution;
-  Wire__Recipe *recipe; /* where sites hold the data; its kind is that of their keys */
+  Wire__Recipe *recipe;    /* where sites hold the data; its kind is that of their keys */
+  Wire__Question question; /* the last about the clients' rows or keys */
   Packer recipes;
   Workbench bench;
   Observations observations;
@@ -26,11 +29,17 @@ typedef struct {
   const char *const *groups; /* one, "", if the query has none */
   size_t group_count;
   int64_t undecoded;
+  size_t min_rows;             /* that sites demand, or 0 */
+  double spread;               /* with that, roughly how far apart the numbers lie */
+  LIST(const char *) withheld; /* sentences, in the bench's arena */
 } Query;
 
 /* It must be closed even if this fails. Both may be called with the execution open or not. */
 bool query_open(Query *query, Job *job, Execution *execution, Error *error);
 void query_close(Query *query);
+
+/* The library's function for a question, on an argument of that type. NULL has none to ask. */
+const Node *query_trace(Workbench *bench, const Wire__Question *question, const Type *type);
 
 /* Reads the data, or reads it again in another way. */
 bool query_read(Query *query, ObservationKind kind, Error *error);
@@ -42,6 +51,10 @@ const Value *query_rows(Query *query, const char *function, Value *argument, Err
 /* The sum of a vector that each site makes from the recipe. */
 const Value *query_sites(Query *query, const Wire__Recipe *recipe, DType dtype, size_t count,
                          Error *error);
+/* How many sites keep back each kind of thing, from the last question or from the recipe's
+ * training.
+ */
+const Value *query_withheld(Query *query, size_t count, Error *error);
 /* What the clients' keys are like, all together: see keys_describe. */
 bool query_facts(Query *query, int64_t facts[FACT_COUNT], Error *error);
 

@@ -1,7 +1,9 @@
 #include "jobs/recipes.h"
 
 #include <sodium.h>
+#include <stdlib.h>
 
+#include "jobs/parts.h"
 #include "service/methods.h"
 
 Reach option_reach(OptionId id) {
@@ -14,6 +16,33 @@ Reach option_reach(OptionId id) {
   case OPTION_PRIVACY_UNIT:
   case OPTION_COLUMN:
   case OPTION_GROUP_BY:
+  case OPTION_QUERY:
+  case OPTION_WORDS:
+  case OPTION_COUNTED:
+  case OPTION_BINS:
+  case OPTION_QUANTILES:
+  case OPTION_RANGE:
+  case OPTION_MAX_PER_CLIENT:
+  case OPTION_MAX_PER_KEY:
+  case OPTION_MODEL:
+  case OPTION_ALGORITHM:
+  case OPTION_ROUNDS:
+  case OPTION_CLIENT_OPTIMIZER:
+  case OPTION_CLIENT_LR:
+  case OPTION_CLIENT_MOMENTUM:
+  case OPTION_CLIENT_CLIP:
+  case OPTION_SERVER_OPTIMIZER:
+  case OPTION_SERVER_LR:
+  case OPTION_AGGREGATOR:
+  case OPTION_SET:
+  case OPTION_FINE_TUNE:
+  case OPTION_EPSILON:
+  case OPTION_NOISE_MULTIPLIER:
+  case OPTION_DELTA:
+  case OPTION_SAMPLING:
+  case OPTION_SAMPLING_RATE:
+  case OPTION_CLIP:
+  case OPTION_SECURE_AGGREGATION:
   case OPTION_TASK: return REACH_FREE;
   case OPTION_LABEL:
   case OPTION_POSITIVE:
@@ -22,6 +51,7 @@ Reach option_reach(OptionId id) {
   case OPTION_CATEGORICAL:
   case OPTION_WHERE:
   case OPTION_MISSING:
+  case OPTION_MAP:
   case OPTION_TEST_FRACTION:
   case OPTION_TEST_EVERY: return REACH_ROWS;
   case OPTION_TEST: return REACH_NONE;
@@ -44,8 +74,12 @@ bool recipes_check_options(const Options *options, Error *error) {
   return true;
 }
 
-static bool is_sent(OptionId id, bool for_sites) {
-  return option_reach(id) != REACH_NONE ||
+static bool is_of_job(const Options *options, OptionId id) {
+  return option_reach(id) != REACH_NONE && !part_is_own_code(options, id);
+}
+
+static bool is_sent(const Options *options, OptionId id, bool for_sites) {
+  return is_of_job(options, id) ||
          (!for_sites && (id == OPTION_DATA || id == OPTION_TEST || id == OPTION_SCHEMA ||
                          id == OPTION_STRAGGLER_RATE));
 }
@@ -58,8 +92,9 @@ Wire__Recipe *recipe_create(Packer *packer, const Options *options, bool for_sit
   if (settings == NULL) return NULL;
   recipe->version = RECIPE_VERSION;
   recipe->options = settings;
+  recipe->has_own_code = parts_have_own_code(options);
   for (OptionId id = 0; id < OPTION_COUNT; id++)
-    for (size_t i = 0; is_sent(id, for_sites) && i < options->values[id].count; i++) {
+    for (size_t i = 0; is_sent(options, id, for_sites) && i < options->values[id].count; i++) {
       Wire__Setting *setting = settings[recipe->n_options++] = new_message(packer, setting);
       const char *value = options->values[id].items[i];
       char *copy = setting != NULL
@@ -70,6 +105,35 @@ Wire__Recipe *recipe_create(Packer *packer, const Options *options, bool for_sit
       setting->value = (ProtobufCBinaryData){strlen(copy), (uint8_t *)copy};
     }
   return recipe;
+}
+
+/* A default is left out, so that a new option changes no digest. */
+static void add_option(Hash *hash, const HansaOption *info, const char *value) {
+  const char *usual = info->kind == HANSA_OPTION_FLAG ? "false" : info->default_value;
+  bool is_number = info->kind == HANSA_OPTION_INTEGER || info->kind == HANSA_OPTION_NUMBER;
+  char exact[40];
+  snprintf(exact, sizeof exact, "%a", strtod(value, NULL));
+  if (usual != NULL &&
+      (is_number ? strtod(value, NULL) == strtod(usual, NULL) : strcmp(value, usual) == 0))
+    return;
+  hash_add_text(hash, info->name);
+  hash_add_text(hash, is_number ? exact : value);
+}
+
+/* A job can be sent again, so its rounds count only where they set the noise. */
+Digest recipe_job_digest(const Wire__Recipe *recipe, const Options *options) {
+  Hash hash;
+  hash_begin(&hash);
+  hash_add_text(&hash, recipe->has_own_code ? "a job with its own code" : "a job");
+  for (OptionId id = 0; id < OPTION_COUNT; id++)
+    if (is_of_job(options, id) && (id != OPTION_ROUNDS || option_given(options, OPTION_EPSILON)))
+      for (size_t i = 0; i < options->values[id].count; i++)
+        add_option(&hash, option_info(id), options->values[id].items[i]);
+  for (size_t i = 0; i < recipe->n_stages; i++) {
+    hash_add_text(&hash, "stage");
+    hash_add_text(&hash, recipe->stages[i]);
+  }
+  return hash_finish(&hash);
 }
 
 char *recipe_name_run(Packer *packer) {
@@ -129,5 +193,6 @@ Value *recipe_clients(const Order *order, size_t count, Error *error) {
   Order *kept = memory_allocate(1, sizeof *kept, error);
   if (kept == NULL) return value_release(order->local), NULL;
   *kept = *order;
+  randombytes_buf(&kept->recipe.nonce, sizeof kept->recipe.nonce);
   return value_backed(VALUE_FEDERATED, count, &backing, kept, error);
 }

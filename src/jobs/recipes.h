@@ -2,6 +2,7 @@
 #ifndef HANSA_JOBS_RECIPES_H
 #define HANSA_JOBS_RECIPES_H
 
+#include "base/digest.h"
 #include "formats/wire/wire.h"
 #include "jobs/clients.h"
 #include "service/methods.h"
@@ -18,11 +19,41 @@ Reach option_reach(OptionId id);
 /* Refuses options that mean nothing where sites hold the data. */
 bool recipes_check_options(const Options *options, Error *error);
 
-/* An empty recipe with the options that a site, or else a rank, reads. The packer owns it. */
+/* A recipe that has only the job: the options that a site, or else a rank, reads. The packer owns
+ * it. */
 Wire__Recipe *recipe_create(Packer *packer, const Options *options, bool for_sites);
 
+/* What a site's owner approves. It covers the job's options, whatever their order and however their
+ * numbers are written, and the stages of the caller's own code. */
+Digest recipe_job_digest(const Wire__Recipe *recipe, const Options *options);
 /* A random name, which tells a site that it has not been asked this before. */
 char *recipe_name_run(Packer *packer);
+
+/* A column's kind in a site's outline. */
+#define KIND_NUMBER "number"
+#define KIND_CATEGORY "category"
+#define KIND_EMPTY "empty"
+
+/* The layout of the vector that a site makes for TALLIES: a count and a sum for the label, and then
+ * for each column that is named. */
+static inline size_t tallies_count(size_t column_count) { return 2 * (1 + column_count); }
+
+/* For LEVELS, a key's group is "PLACE:TAG". The tag is the same at sites that have the same levels.
+ * The place is one of these, or counts on through the columns that are named. */
+enum { PLACE_CLASSES, PLACE_LABEL_WORDS /* those that --positive tests */, PLACE_FIRST_COLUMN };
+
+/* The layout of the vector that a site makes for WITHHELD. In a training, a place follows for each
+ * column of the description. */
+enum {
+  WITHHELD_CELLS,
+  WITHHELD_TAILS,
+  WITHHELD_DETAIL,
+  WITHHELD_LABELS,
+  WITHHELD_ROWS,
+  WITHHELD_TEST,
+  OFFERS_TEST, /* the one thing here that is not held back */
+  WITHHELD_FIRST_COLUMN
+};
 
 /* Borrowed by the value, and read only while a call that has it lasts. */
 typedef struct {

@@ -210,6 +210,9 @@ bool report_write(const Report *report, Error *error) {
   add_summary(&page, report);
   const json_object *privacy = json_object_object_get(report->folder->record, "privacy");
   if (privacy != NULL) page_add(&page, "p", json_member_text(privacy, "statement"));
+  if (report->metrics->withheld != NULL) page_add(&page, "h2", "Withheld by the sites");
+  for (size_t i = 0; i < json_count(report->metrics->withheld); i++)
+    page_add(&page, "p", json_object_get_string(json_item(report->metrics->withheld, i)));
   if (report->baselines != NULL) add_baselines(&page, report->baselines);
   const Dataset *dataset = report->training->clients.dataset;
   bool ok = add_curves(&page, report, error) &&

@@ -5,6 +5,7 @@
 #include "jobs/command.h"
 #include "jobs/disclosure.h"
 #include "jobs/privacy_statement.h"
+#include "jobs/recipes.h"
 #include "jobs/report.h"
 #include "jobs/trainer.h"
 
@@ -165,10 +166,17 @@ static bool finish(Trainer *trainer, Error *error) {
 static bool dry_run(Trainer *trainer, Error *error) {
   Learner *learner = trainer->learner;
   const char *folder = option_text(&trainer->options, OPTION_OUT);
+  const Sites *sites = &trainer->execution.sites;
+  DisclosureForm form = {.hides_stages = sites->count > 0};
+  for (size_t i = 0; i < sites->count; i++) form.hides_stages &= sites->all[i]->min_rows > 0;
   if (!disclosure_emit(trainer->job, &learner->bench, "next", learner_lambda(learner, LEARNER_NEXT),
-                       false) ||
-      !disclosure_emit(trainer->job, &learner->bench, "test", learner_lambda(learner, LEARNER_TEST),
-                       false))
+                       form))
+    return false;
+  Digest job;
+  if (sites_min_rows(sites) > 0)
+    job = recipe_job_digest(trainer->recipe, &trainer->options), form.job = &job;
+  if (!disclosure_emit(trainer->job, &learner->bench, "test", learner_lambda(learner, LEARNER_TEST),
+                       form))
     return false;
   disclosure_explain(trainer->job);
   return folder == NULL || learner_save(learner, folder, error);
@@ -193,7 +201,7 @@ bool run_train(Job *job, Error *error) {
   job->options = &trainer.options;
   ok = ok && options_copy(&trainer.options, given, error) && train(&trainer, error);
   job->options = given;
-  arena_destroy(&trainer.metrics.arena);
+  metrics_destroy(&trainer.metrics);
   protection_destroy(&trainer.protection);
   training_destroy(&trainer.training);
   ok = execution_close(&trainer.execution, ok, error);

@@ -10,6 +10,7 @@
 #include "jobs/inputs.h"
 #include "jobs/parts.h"
 #include "jobs/privacy_statement.h"
+#include "jobs/proposal.h"
 #include "jobs/recipes.h"
 #include "jobs/record.h"
 
@@ -61,7 +62,7 @@ static bool load_data(Trainer *trainer, Error *error) {
                 "sites train only to classify or to regress, not to cluster");
   if (!execution_connect(&trainer->execution, trainer->job, at_sites, error)) return false;
   trainer->dataset =
-      at_sites ? agreement_reach(trainer->job, &trainer->options, &trainer->execution, error)
+      at_sites ? agreement_reach(trainer->job, request.privacy, &trainer->execution, error)
                : dataset_load(&request, error);
   if (trainer->dataset == NULL) return false;
   /* Scores on rows that were held out would be exact, and about those whom the epsilon protects. */
@@ -118,7 +119,7 @@ static bool compile(Trainer *trainer, Error *error) {
                          : learner_create(trainer->job->types, &trainer->options, trainer->dataset,
                                           NULL, false, error);
   trainer->learner = learner;
-  if (learner == NULL || !declare_metrics(trainer, error)) return false;
+  if (learner == NULL) return false;
   return trainer->dataset->is_public || option_flag(&trainer->options, OPTION_DRY_RUN) ||
          !protection_needs_public_data(&trainer->options, trainer->data_privacy) ||
          protection_ask_for_schema(&trainer->options, trainer->dataset, error);
@@ -131,23 +132,49 @@ static char *name_run(Trainer *trainer) {
   return name[0] != '\0' ? (char *)name : recipe_name_run(&trainer->recipes);
 }
 
+/* A site cannot build stages from code that it lacks, so the job lists them for its owner. */
+static bool list_own_stages(Trainer *trainer, Error *error) {
+  Wire__Recipe *recipe = trainer->recipe;
+  Digests digests = {0};
+  bool ok = learner_digest_stages(trainer->learner, &digests, error);
+  Digest *kept = arena_take(&trainer->recipes.arena, digests.items, error);
+  recipe->stages = packer_allocate(&trainer->recipes, digests.count, sizeof *recipe->stages);
+  for (; ok && recipe->stages != NULL && recipe->n_stages < digests.count; recipe->n_stages++)
+    recipe->stages[recipe->n_stages] = kept[recipe->n_stages].text;
+  return ok && recipe->stages != NULL;
+}
+
 /* Workers with no data are sent their clients, so they need none. */
 static bool write_recipe(Trainer *trainer, Error *error) {
   const Dataset *dataset = trainer->dataset;
   if (!dataset->is_remote && trainer->job->rank_count < 2) return true;
   trainer->recipes.error = error;
   Wire__Recipe *recipe = recipe_create(&trainer->recipes, &trainer->options, dataset->is_remote);
-  if ((trainer->training.recipe = recipe) == NULL) return false;
+  if ((trainer->recipe = recipe) == NULL) return false;
   recipe->row_count = dataset->row_count;
   recipe->protects = trainer->data_privacy.unit;
   recipe->has_noise = trainer->data_privacy.has_noise;
   recipe->clusters = dataset->task == TASK_CLUSTERING ? (uint32_t)dataset->class_count : 0;
   if (!dataset->is_remote) return true;
+  recipe->has_schema = dataset->is_public;
+  recipe->client_count = (uint32_t)dataset->client_count;
+  recipe->noise_multiplier = trainer->protection.settings.multiplier;
+  recipe->hides_losses = trainer->protection.settings.hides_losses;
+  recipe->hides_metrics = trainer->protection.settings.hides_metrics;
+  if (recipe->has_own_code && !list_own_stages(trainer, error)) return false;
   const char *text = json_text(dataset->description, false, error);
   return text != NULL &&
          (recipe->description =
               arena_copy_text(&trainer->recipes.arena, text, strlen(text), error)) != NULL &&
          (recipe->run = name_run(trainer)) != NULL;
+}
+
+static bool record_sites(const Trainer *trainer, json_object *record, Error *error) {
+  json_object *withheld = trainer->metrics.withheld;
+  return json_attach_text(record, "run_id", trainer->recipe->run, error) &&
+         json_attach(record, KNOWN_TO_SITES, json_object_new_boolean(true), error) != NULL &&
+         (withheld == NULL ||
+          json_attach(record, "withheld", json_object_get(withheld), error) != NULL);
 }
 
 static bool start_folder(Trainer *trainer, Error *error) {
@@ -161,8 +188,7 @@ static bool start_folder(Trainer *trainer, Error *error) {
   json_object *record = record_create(&trainer->options, trainer->dataset, error);
   if (record != NULL &&
       (!trainer->is_private || privacy_record(&trainer->protection, record, error)) &&
-      (!trainer->dataset->is_remote ||
-       json_attach_text(record, "run_id", trainer->training.recipe->run, error)) &&
+      (!trainer->dataset->is_remote || record_sites(trainer, record, error)) &&
       inputs_record(&inputs, record, trainer->folder->previous, error))
     return run_folder_start(trainer->folder, record, error) &&
            protobuf_write_file(trainer->folder->paths[RUN_GRAPH], trainer->job->types,
@@ -230,7 +256,11 @@ static void announce(Trainer *trainer) {
 
 bool trainer_prepare(Trainer *trainer, Error *error) {
   return settle_options(trainer, error) && load_data(trainer, error) &&
-         choose_cohorts(trainer, error) && compile(trainer, error);
+         choose_cohorts(trainer, error) && compile(trainer, error) &&
+         write_recipe(trainer, error) &&
+         (!trainer->dataset->is_remote || option_flag(&trainer->options, OPTION_DRY_RUN) ||
+          proposal_send(trainer, error)) &&
+         declare_metrics(trainer, error);
 }
 
 bool trainer_start(Trainer *trainer, Error *error) {
@@ -240,13 +270,14 @@ bool trainer_start(Trainer *trainer, Error *error) {
       !trainer->data_privacy.has_noise || trainer->data_privacy.unit != PROTECTS_CLIENTS;
   if (!training_start(&trainer->training, trainer->learner, &trainer->execution, trainer->dataset,
                       &trainer->options, error) ||
-      !write_recipe(trainer, error) || (folder != NULL && !start_folder(trainer, error)) ||
+      (folder != NULL && !start_folder(trainer, error)) ||
       !training_start_memories(&trainer->training,
                                folder != NULL && saves_memory ? folder->paths[RUN_MEMORY] : NULL,
                                error) ||
       (folder != NULL &&
        !run_folder_rewind(folder, trainer->job, &trainer->training, &trainer->metrics, error)))
     return false;
+  trainer->training.recipe = trainer->recipe;
   announce(trainer);
   if (folder != NULL && folder->previous != NULL)
     job_say(trainer->job, HANSA_EVENT_NOTE, "Resuming '%s', which has %zu rounds saved.",

@@ -20,11 +20,15 @@ typedef struct {
   DataPrivacy data_privacy;
   Protection protection;
   Training training;
-  Packer recipes; /* owns the training's */
+  Wire__Recipe *recipe; /* the training's, if sites or ranks hold the clients */
+  Packer recipes;       /* owns that */
   Metrics metrics;
   size_t round_count;
   size_t rounds_run, failed_in_a_row, bad_rounds; /* since this job began */
 } Trainer;
+
+/* A member of run.json, in a run whose sites have noted which rows they have for it. */
+#define KNOWN_TO_SITES "known_to_sites"
 
 /* Settles the options, reads the data and compiles, but saves nothing. */
 bool trainer_prepare(Trainer *trainer, Error *error);

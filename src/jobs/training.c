@@ -60,7 +60,7 @@ static Wire__Keep keep_request(Training *training) {
 }
 
 void training_forget(Training *training) {
-  if (training->clients.first_memory == NULL) return;
+  if (!training->clients.dataset->is_remote) return;
   Wire__Keep request = keep_request(training);
   sites_choose(&training->execution->sites, NULL, 0);
   sites_keep(&training->execution->sites, NULL, &request, &(Error){0});

@@ -3,6 +3,8 @@
 #ifndef HANSA_PRIVACY_MASKING_H
 #define HANSA_PRIVACY_MASKING_H
 
+#include <stdatomic.h>
+
 #include "base/digest.h"
 #include "formats/wire/wire.h"
 #include "privacy/shares.h"
@@ -34,8 +36,10 @@ typedef struct {
 
 /* Who a party believes its peers to be. With a count of 0, it takes the coordinator's word. */
 typedef struct Roster {
-  size_t count; /* itself included */
-  size_t least; /* survivors that it demands, if that is more than the threshold */
+  size_t count;             /* itself included */
+  size_t least;             /* survivors that it demands, if that is more than the threshold */
+  bool is_whole;            /* a sum must be put to all of them, though some may then drop out */
+  atomic_size_t most_asked; /* with no count, the largest roster that it has been told of */
   /* Sets the note's signature of the digest, and its certificate. */
   bool (*sign)(const struct Roster *roster, const Digest *digest, Packer *packer, Wire__Note *note);
   /* Gives the signer's place in the roster, or fails. */
@@ -58,7 +62,7 @@ Wire__Note *notes_add(Notes *notes, Packer *packer, uint32_t party, size_t body_
 typedef struct Party Party;
 
 /* Takes the words, also on failure. `binding` says what they are, and must be the same at all. */
-Party *party_create(const Roster *roster, const Digest *binding, uint64_t *words, size_t count,
+Party *party_create(Roster *roster, const Digest *binding, uint64_t *words, size_t count,
                     Error *error);
 /* Wipes it. Accepts NULL. */
 void party_destroy(Party *party);

@@ -18,7 +18,7 @@ typedef struct {
 } Peer;
 
 struct Party {
-  const Roster *roster;
+  Roster *roster;
   MaskPhase next;
   size_t threshold;
   Advert advert;
@@ -31,7 +31,7 @@ struct Party {
   Digest view; /* of all that it has been told of who takes part */
 };
 
-Party *party_create(const Roster *roster, const Digest *binding, uint64_t *words, size_t count,
+Party *party_create(Roster *roster, const Digest *binding, uint64_t *words, size_t count,
                     Error *error) {
   Party *party = memory_allocate(1, sizeof *party, error);
   if (party == NULL) return memory_free(words), NULL;
@@ -55,14 +55,16 @@ void party_destroy(Party *party) {
 }
 
 static bool refuse(const char *what, Error *error) {
-  return fail(error, HANSA_DATA_ERROR, "secure aggregation was refused: %s", what);
+  error_set(error, HANSA_DATA_ERROR, "secure aggregation was refused: %s", what);
+  return fail_hint(error, "run the command again, with every site of the roster");
 }
 
 static bool check_enough(const Party *party, size_t count, Error *error) {
-  return count >= party->threshold ||
-         fail(error, HANSA_DATA_ERROR,
-              "secure aggregation was refused: it has %zu sites, and needs %zu", count,
-              party->threshold);
+  if (count >= party->threshold) return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "secure aggregation was refused: it has %zu sites, and needs %zu", count,
+            party->threshold);
+  return fail_hint(error, "bring the others back, and run the command again");
 }
 
 /* The phase is signed too, so that no note can stand for another kind. */
@@ -98,12 +100,27 @@ static Peer *find_peer(const Party *party, uint32_t number) {
   return NULL;
 }
 
+/* A sum that leaves a site out could be subtracted from one that has it. */
+static bool check_whole(Roster *roster, size_t asked, Error *error) {
+  size_t whole = roster->most_asked;
+  while (whole < asked && !atomic_compare_exchange_weak(&roster->most_asked, &whole, asked))
+    continue;
+  if (roster->count > 0) whole = roster->count;
+  if (!roster->is_whole || asked >= whole) return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "this site gives only sums over all %zu sites of its roster, and %zu were asked", whole,
+            asked);
+  return fail_hint(error, "list every site in --workers, and leave out --clients-per-round");
+}
+
 /* The one note's `party` is the size of the coordinator's roster. */
 static bool advertise(Party *party, Notes asked, Packer *packer, Notes *answer) {
-  const Roster *roster = party->roster;
-  size_t count = roster->count > 0 ? roster->count : asked.count == 1 ? asked.items[0]->party : 0;
+  Roster *roster = party->roster;
+  size_t told = asked.count == 1 ? asked.items[0]->party : 0,
+         count = roster->count > 0 ? roster->count : told;
   if (count < 2 || count > MAX_PARTIES)
     return refuse("it takes from 2 to 1000 sites", packer->error);
+  if (!check_whole(roster, told, packer->error)) return false;
   party->threshold =
       masking_threshold(count) > roster->least ? masking_threshold(count) : roster->least;
   party->advert.threshold[0] = (unsigned char)party->threshold;
@@ -120,7 +137,7 @@ static bool meet_peer(Party *party, const Wire__Note *note, Error *error) {
     return refuse("another site was sent a different program or broadcast", error);
   for (const Peer *other = party->peers; other < peer; other++)
     if (other->number >= peer->number || other->place == peer->place ||
-        memcmp(other->advert.sealing_key, peer->advert.sealing_key, crypto_box_PUBLICKEYBYTES) == 0)
+        memcmp(other->advert.sealing_key, peer->advert.sealing_key, crypto_box_NONCEBYTES) == 0)
       return refuse("a site is listed twice, or out of order", error);
   if (memcmp(&peer->advert, &party->advert, sizeof(Advert)) == 0) party->self = peer;
   party->peer_count++;
@@ -142,22 +159,21 @@ static bool meet_peers(Party *party, Notes adverts, Error *error) {
   return party->self != NULL || refuse("this site's own keys are not among them", error);
 }
 
-/* Keys serve one attempt, so a pair needs only a nonce for each direction. */
-static void write_nonce(const Peer *from, const Peer *to,
-                        unsigned char nonce[crypto_box_NONCEBYTES]) {
-  memset(nonce, 0, crypto_box_NONCEBYTES);
-  nonce[0] = from->number < to->number;
+/* Keys serve one attempt, so a pair needs only a nonce for each direction. It is the start of the
+ * sender's key, since the coordinator picks the numbers, and could give two parties the same order.
+ */
+static const unsigned char *nonce_of(const Peer *sender) {
+  _Static_assert(crypto_box_NONCEBYTES <= crypto_box_PUBLICKEYBYTES, "a key holds a nonce");
+  return sender->advert.sealing_key;
 }
 
 static bool seal(Party *party, Peer *peer, SharePair pair, Packer *packer, Notes *answer) {
   if (peer == party->self) return peer->held = pair, peer->has_shared = true;
-  unsigned char nonce[crypto_box_NONCEBYTES];
-  write_nonce(party->self, peer, nonce);
   Wire__Note *note = notes_add(answer, packer, peer->number, SEALED_BYTES);
-  return note != NULL &&
-         (crypto_box_easy(note->body.data, (const unsigned char *)&pair, sizeof pair, nonce,
-                          peer->advert.sealing_key, party->sealing_key) == 0 ||
-          refuse("a site's key is weak", packer->error));
+  return note != NULL && (crypto_box_easy(note->body.data, (const unsigned char *)&pair,
+                                          sizeof pair, nonce_of(party->self),
+                                          peer->advert.sealing_key, party->sealing_key) == 0 ||
+                          refuse("a site's key is weak", packer->error));
 }
 
 static bool share(Party *party, Notes asked, Packer *packer, Notes *answer) {
@@ -180,11 +196,9 @@ static bool share(Party *party, Notes asked, Packer *packer, Notes *answer) {
 static bool take_share(Party *party, const Wire__Note *note) {
   Peer *peer = find_peer(party, note->party);
   if (peer == NULL || peer->has_shared || note->body.len != SEALED_BYTES) return false;
-  unsigned char nonce[crypto_box_NONCEBYTES];
-  write_nonce(peer, party->self, nonce);
   peer->has_shared = true;
-  return crypto_box_open_easy((unsigned char *)&peer->held, note->body.data, SEALED_BYTES, nonce,
-                              peer->advert.sealing_key, party->sealing_key) == 0 &&
+  return crypto_box_open_easy((unsigned char *)&peer->held, note->body.data, SEALED_BYTES,
+                              nonce_of(peer), peer->advert.sealing_key, party->sealing_key) == 0 &&
          masking_apply_pair(&party->secrets.key, &peer->advert, party->self < peer, party->words,
                             party->word_count);
 }

@@ -113,7 +113,8 @@ bool credentials_read(Credentials *credentials, const char *folder, bool serves,
       !pins_read(folder, TLS_SITES, &credentials->sites, error) ||
       !check_own_key(credentials, folder, serves, error))
     return false;
-  credentials->roster = (Roster){credentials->sites.count, 0, sign_note, verify_note};
+  credentials->roster =
+      (Roster){credentials->sites.count, .sign = sign_note, .verify = verify_note};
   if (tls->accepted->count > 0) return true;
   const char *role = serves ? "coordinator" : "site";
   error_set(error, HANSA_DATA_ERROR, "'%s' pins no %s, so it would accept none", folder, role);

@@ -72,6 +72,7 @@ static bool take_identity(Worker *worker, const Wire__Identity *identity, Error 
   snprintf(worker->link.label, sizeof worker->link.label, "site '%s' (%s)", worker->name, address);
   worker->requires_masking = identity->requires_secure_aggregation;
   worker->has_budget = identity->has_budget;
+  worker->min_rows = identity->min_rows;
   return true;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
   bool is_out;                   /* it was not ready when it was last wanted */
   char name[MAX_NAME_BYTES + 1]; /* empty unless it is a site */
   bool requires_masking, has_budget;
+  size_t min_rows; /* behind anything that leaves it; 0 if it trusts its coordinator */
 } Worker;
 
 typedef struct {

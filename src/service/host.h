@@ -8,12 +8,18 @@
 typedef struct Host {
   const char *name; /* of a site. A site gives out no value at the clients */
   bool requires_masking, has_budget;
-  const Roster *roster;
-  /* Sees each program when it arrives, and again before each call. Either may refuse it. */
+  size_t min_rows;
+  Roster *roster;
+  /* Sees each program when it arrives, and may refuse it. */
   bool (*inspect)(struct Host *host, Value *computation, const Digest *digest, Error *error);
-  bool (*admit)(struct Host *host, Value *computation, Error *error);
-  /* Gives the clients that a recipe names, which must be of exactly that type. */
-  Value *(*resolve)(struct Host *host, const Wire__Recipe *recipe, const Type *type, Error *error);
+  /* Sees it again before each call, with the permit of the call's argument, or NULL. */
+  bool (*admit)(struct Host *host, Value *computation, const Digest *digest, const Value *permit,
+                Error *error);
+  /* Gives the clients that a recipe names, which must be of exactly that type. It may set a permit:
+   * a string that stays with them, and with every value that is made from them. */
+  Value *(*resolve)(struct Host *host, const Wire__Recipe *recipe, const Type *type, Value **permit,
+                    Error *error);
+  bool (*propose)(struct Host *host, const Wire__Proposal *proposal, Error *error);
   /* Gives text for memory_free. */
   char *(*outline)(struct Host *host, const Wire__Recipe *recipe, Error *error);
   /* The memory and its type are NULL if the run is to be forgotten. */
@@ -22,5 +28,9 @@ typedef struct Host {
   /* Rewrites an error that came from touching the data, before the caller sees it. */
   void (*conceal)(struct Host *host, Error *error);
 } Host;
+
+/* Gives a value the permit of one of its parts, which may be NULL. Refuses to mix two that differ.
+ */
+bool permit_inherit(Value **permit, Value *of_part, Error *error);
 
 #endif

@@ -40,9 +40,10 @@ static Taken resolve(Host *host, const Node *node, Error *error) {
   String payload = node->external->payload;
   Wire__Recipe *recipe =
       wire_unpack(&wire__recipe__descriptor, payload.bytes, payload.length, error);
-  Value *clients = recipe != NULL ? host->resolve(host, recipe, node->type, error) : NULL;
+  Taken taken = {.type = node->type, .is_lazy = true};
+  if (recipe != NULL) taken.value = host->resolve(host, recipe, node->type, &taken.permit, error);
   wire_free(recipe);
-  return (Taken){clients, node->type, .is_lazy = true};
+  return taken;
 }
 
 /* Takes the program. NULL fails. */
@@ -87,7 +88,7 @@ static Taken take_part(Intake *intake, const Wire__Value *message, bool is_membe
   Taken part = take(intake, message, is_member, error);
   if (part.value == NULL || !(part.is_thunk || (is_member && !type_is_local(part.type))))
     return part;
-  value_release(part.value);
+  taken_release(part);
   wire_refuse(error, "a %s cannot hold that kind of value", is_member ? "placed value" : "struct");
   return (Taken){0};
 }
@@ -102,7 +103,9 @@ static Taken take_struct(Intake *intake, const Wire__StructValue *message, bool 
     Taken part = take_part(intake, message->fields[i]->value, is_member, error);
     fields[i] = (Field){.name = name[0] != '\0' ? name : NULL, .type = part.type};
     taken.is_lazy |= part.is_lazy;
-    taken.value = value_fill(taken.value, i, part.value);
+    bool inherits = permit_inherit(&taken.permit, part.permit, error);
+    taken.value = value_fill(taken.value, i, inherits ? value_retain(part.value) : NULL);
+    taken_release(part);
   }
   if (taken.value != NULL)
     taken.type = type_struct(intake->types, fields, message->n_fields, error);
@@ -115,7 +118,7 @@ static const Type *member_type(Intake *intake, const Wire__FederatedValue *messa
     return wire_read_type(intake->types, message->type->member, error);
   if (message->n_members == 0) return type_struct(intake->types, NULL, 0, error);
   Taken first = take_part(intake, message->members[0], true, error);
-  value_release(first.value);
+  taken_release(first);
   return first.type;
 }
 
@@ -165,7 +168,7 @@ static Taken take_any(Intake *intake, const Wire__Value *message, bool is_member
 static Taken take(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
   Taken taken = take_any(intake, message, is_member, error);
   if (taken.value != NULL && taken.type != NULL) return taken;
-  value_release(taken.value);
+  taken_release(taken);
   return (Taken){0};
 }
 

@@ -26,9 +26,15 @@ void intake_destroy(Intake *intake);
 typedef struct {
   Value *value; /* NULL after a failure */
   const Type *type;
+  Value *permit; /* the host's, for clients in the value; or NULL. Owned, as the value is */
   bool is_lazy;
   bool is_thunk; /* a computation that was no function, as one with no parameter */
 } Taken;
+
+static inline void taken_release(Taken taken) {
+  value_release(taken.value);
+  value_release(taken.permit);
+}
 
 Taken intake_read(Intake *intake, const Wire__Value *message, Error *error);
 

@@ -22,6 +22,7 @@ const MethodInfo method_table[METHOD_COUNT] = {
     [METHOD_OUTLINE] = METHOD(SITE "Outline", recipe, outline),
     [METHOD_KEEP] = METHOD(SITE "Keep", keep, empty),
     [METHOD_MASK] = METHOD(SITE "Mask", mask, mask),
+    [METHOD_PROPOSE] = METHOD(SITE "Propose", proposal, empty),
 };
 
 typedef struct {

@@ -1,5 +1,7 @@
 #include "service/service.h"
 
+#include <string.h>
+
 #include "privacy/digits.h"
 #include "service/intake.h"
 #include "service/leases.h"
@@ -7,12 +9,17 @@
 #include "types/notation.h"
 #include "values/cardinality.h"
 
+enum { REMEMBERED_SUMS = 4096 };
+
 struct Service {
   Host *host;
   locale_t locale;
   Intake intake;
   Store *store;
   Leases *leases;
+  pthread_mutex_t lock; /* of the rest */
+  Digest *masked;       /* the lineages of the last calls whose results have joined a secure sum */
+  size_t masked_count;
 };
 
 /* One request while it is answered. The packer owns all that the response points to. */
@@ -28,9 +35,10 @@ typedef struct {
 Service *service_create(Engine *engine, Host *host, StoreLimits limits, Error *error) {
   Service *service = memory_allocate(1, sizeof *service, error);
   if (service == NULL) return NULL;
-  *service = (Service){host, .locale = uselocale(NULL)};
+  *service = (Service){host, .locale = uselocale(NULL), .lock = PTHREAD_MUTEX_INITIALIZER};
   intake_start(&service->intake, engine_types(engine), host);
-  if ((service->store = store_create(host, limits, error)) != NULL &&
+  if ((service->masked = memory_allocate(REMEMBERED_SUMS, sizeof(Digest), error)) != NULL &&
+      (service->store = store_create(host, limits, error)) != NULL &&
       (service->leases = leases_create(engine, error)) != NULL)
     return service;
   service_destroy(service);
@@ -42,6 +50,7 @@ void service_destroy(Service *service) {
   leases_destroy(service->leases);
   store_destroy(service->store);
   intake_destroy(&service->intake);
+  memory_free(service->masked);
   memory_free(service);
 }
 
@@ -120,7 +129,10 @@ static bool get_executor(Turn *turn, const void *message, void *response) {
          name_result(turn, &id, response);
 }
 
+/* A program's is the digest by which it is approved. */
 static bool digest_value(Turn *turn, const Wire__Value *message) {
+  if (message->kind_case == WIRE__VALUE__KIND_COMPUTATION)
+    return turn->digest = digest_bytes(message->computation.data, message->computation.len), true;
   size_t length = 0;
   char *bytes = packer_pack(&turn->packer, message, &length);
   if (bytes != NULL) turn->digest = digest_bytes(bytes, length);
@@ -137,9 +149,8 @@ static bool create_value(Turn *turn, const void *message, void *response) {
   if (taken.value == NULL ||
       !executor_check_value(executor, taken.value, taken.type, turn->error) ||
       (service->host->name != NULL && !digest_value(turn, request->value)))
-    return value_release(taken.value), false;
-  Stored *stored = stored_value(service->store, taken.value, taken.type, &turn->digest,
-                                taken.is_lazy, turn->error);
+    return taken_release(taken), false;
+  Stored *stored = stored_value(service->store, taken, &turn->digest, turn->error);
   if (stored == NULL || !taken.is_thunk) return add(turn, request->executor, stored, response);
   Stored *result = stored_call(executor, stored, NULL, turn->error);
   stored_release(stored);
@@ -227,6 +238,7 @@ static bool identify(Turn *turn, const void *message, void *response) {
   identity->name = (char *)host->name;
   identity->requires_secure_aggregation = host->requires_masking;
   identity->has_budget = host->has_budget;
+  identity->min_rows = (uint32_t)host->min_rows;
   return true;
 }
 
@@ -234,6 +246,12 @@ static bool outline(Turn *turn, const void *message, void *response) {
   Host *host = turn->service->host;
   char *json = ((Wire__Outline *)response)->json = host->outline(host, message, turn->error);
   return arena_take(&turn->packer.arena, json, turn->error) != NULL;
+}
+
+static bool propose(Turn *turn, const void *message, void *response) {
+  (void)response;
+  Host *host = turn->service->host;
+  return host->propose(host, message, turn->error);
 }
 
 static bool keep(Turn *turn, const void *message, void *response) {
@@ -246,6 +264,20 @@ static bool keep(Turn *turn, const void *message, void *response) {
   return memory != NULL && host->keep(host, request, memory, stored->type, turn->error);
 }
 
+/* Two sums of one result, over different survivors, would show the difference. */
+static bool claim_first_sum(Service *service, const Stored *stored, Error *error) {
+  const Stored *call = stored_origin(stored);
+  bool is_first = call != NULL;
+  pthread_mutex_lock(&service->lock);
+  for (size_t i = 0; is_first && i < service->masked_count && i < REMEMBERED_SUMS; i++)
+    is_first = strcmp(service->masked[i].text, call->lineage.text) != 0;
+  if (is_first) service->masked[service->masked_count++ % REMEMBERED_SUMS] = call->lineage;
+  pthread_mutex_unlock(&service->lock);
+  if (is_first) return true;
+  error_set_code(error, CODE_DENIED, "a site masks only the result of a call, and only once");
+  return fail_hint(error, "run the command again, or --resume it");
+}
+
 static Party *join_sum(Turn *turn, Stored *stored) {
   const Host *host = turn->service->host;
   size_t count = digits_count(stored->type);
@@ -255,7 +287,8 @@ static Party *join_sum(Turn *turn, Stored *stored) {
                      "a secure sum takes numbers of known shapes, not %s",
                      type_label(stored->type).text),
            NULL;
-  const Value *value = await(turn, stored);
+  const Value *value =
+      claim_first_sum(turn->service, stored, turn->error) ? await(turn, stored) : NULL;
   uint64_t *words = value != NULL ? digits_encode(value, stored->type, turn->error) : NULL;
   return words != NULL ? party_create(host->roster, &stored->lineage, words, count, turn->error)
                        : NULL;
@@ -275,7 +308,10 @@ static bool mask(Turn *turn, const void *message, void *response) {
   party_destroy(leases_swap_party(leases, request->executor, request->value, party));
   ((Wire__Mask *)response)->notes = answer.items;
   ((Wire__Mask *)response)->n_notes = answer.count;
-  return ok;
+  if (ok || turn->error->status != HANSA_DATA_ERROR) return ok;
+  Error cause = *turn->error;
+  error_set_code(turn->error, CODE_DENIED, "%s", cause.message);
+  return fail_hint(turn->error, "%s", cause.hint);
 }
 
 static bool answer(Turn *turn, Reply *reply) {
@@ -291,7 +327,8 @@ static bool answer(Turn *turn, Reply *reply) {
       [METHOD_IDENTIFY] = identify,
       [METHOD_OUTLINE] = outline,
       [METHOD_KEEP] = keep,
-      [METHOD_MASK] = mask};
+      [METHOD_MASK] = mask,
+      [METHOD_PROPOSE] = propose};
   Incoming *incoming = turn->incoming;
   Method method = 0;
   while (method < METHOD_COUNT && strcmp(method_table[method].path, incoming->method) != 0)

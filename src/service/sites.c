@@ -17,6 +17,13 @@ size_t sites_needed(const Sites *sites) {
                                                                 : sites->chosen_count;
 }
 
+size_t sites_min_rows(const Sites *sites) {
+  size_t most = 0;
+  for (size_t i = 0; i < sites->count; i++)
+    if (sites->all[i]->min_rows > most) most = sites->all[i]->min_rows;
+  return most;
+}
+
 static bool excuse(void *state, const Gathering *gathering, size_t index, Error *error) {
   const Sites *sites = state;
   if (error->status != HANSA_UNAVAILABLE) return false;
@@ -141,10 +148,13 @@ bool sites_keep(Sites *sites, Value *memory, const Wire__Keep *request, Error *e
   if (count > 0) sites_ask(sites, METHOD_KEEP, inquiries);
   for (size_t i = 0; i < count; i++) {
     const Error *cause = &inquiries[i].error;
-    if (cause->status == HANSA_UNAVAILABLE && memory != NULL)
+    if (cause->status == HANSA_UNAVAILABLE && memory != NULL && sites_needed(sites) < count)
       activity_warn("a site will not remember this round: %s", cause->message);
     else if (cause->status != HANSA_OK)
       *error = *cause;
+    if (error->status == HANSA_UNAVAILABLE)
+      error_set_hint(error,
+                     "it could not keep its memory; bring it back, and carry on with --resume");
     wire_free(inquiries[i].response);
   }
   memory_free(inquiries);

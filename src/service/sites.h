@@ -28,6 +28,8 @@ void sites_destroy(Sites *sites);
 
 /* How many of the chosen must answer. */
 size_t sites_needed(const Sites *sites);
+/* The largest that any demands; 0 if there are none, or all trust their coordinator. */
+size_t sites_min_rows(const Sites *sites);
 /* With NULL, all of them. */
 void sites_choose(Sites *sites, const uint32_t *cohort, size_t count);
 /* The sites outlive it. */
@@ -47,7 +49,7 @@ typedef struct {
 void sites_ask(const Sites *sites, Method method, Inquiry *inquiries);
 
 /* Tells each chosen site that holds a part of `memory` to keep it. With NULL, they forget the run.
- * A site that has gone is only warned of. */
+ * A site that has gone is only warned of, if a round may go on without it. */
 bool sites_keep(Sites *sites, Value *memory, const Wire__Keep *request, Error *error);
 
 /* A Gatherer's `gather`, by secure aggregation. */

@@ -66,6 +66,7 @@ void stored_release(Stored *stored) {
   if (left > 0) return;
   release_parts(stored);
   value_release(stored->value);
+  value_release(stored->permit);
   executor_release(stored->executor);
   memory_free(stored->failure);
   memory_free(stored);
@@ -94,25 +95,27 @@ static Stored *create(Store *store, StoredKind kind, const Type *type, Stored *c
   hash_begin(&hash);
   hash_add_count(&hash, kind);
   hash_add_count(&hash, index);
+  bool ok = true;
   for (size_t i = 0; i < count; i++) {
+    ok = ok && permit_inherit(&stored->permit, parts[i]->permit, error);
     stored->parts[i] = stored_retain(parts[i]);
     stored->is_lazy |= parts[i]->is_lazy && kind != STORED_CALL;
     hash_add_text(&hash, parts[i]->lineage.text);
   }
   stored->lineage = hash_finish(&hash);
-  if (reserve(stored, size, error)) return stored;
+  if (ok && reserve(stored, size, error)) return stored;
   stored_release(stored);
   return NULL;
 }
 
-Stored *stored_value(Store *store, Value *value, const Type *type, const Digest *lineage,
-                     bool is_lazy, Error *error) {
-  Stored *stored = value != NULL ? create(store, STORED_VALUE, type, NULL, 0, 0, error) : NULL;
-  if (stored == NULL) return value_release(value), NULL;
-  stored->value = value;
+Stored *stored_value(Store *store, Taken taken, const Digest *lineage, Error *error) {
+  Stored *stored = create(store, STORED_VALUE, taken.type, NULL, 0, 0, error);
+  if (stored == NULL) return taken_release(taken), NULL;
+  stored->value = taken.value;
+  stored->permit = taken.permit;
   stored->lineage = *lineage;
-  stored->is_lazy = is_lazy;
-  if (reserve(stored, value_byte_count(value), error)) return stored;
+  stored->is_lazy = taken.is_lazy;
+  if (reserve(stored, value_byte_count(taken.value), error)) return stored;
   stored_release(stored);
   return NULL;
 }
@@ -131,6 +134,11 @@ Stored *stored_selection(Stored *source, size_t index, Error *error) {
   if (source->kind == STORED_STRUCT) return stored_retain(source->parts[index]);
   return create(source->store, STORED_SELECTION, source->type->fields[index].type, &source, 1,
                 index, error);
+}
+
+const Stored *stored_origin(const Stored *stored) {
+  while (stored->kind == STORED_SELECTION) stored = stored->parts[0];
+  return stored->kind == STORED_CALL ? stored : NULL;
 }
 
 static Value *await_call(Stored *stored, Patience *patience, Error *error) {
@@ -178,7 +186,8 @@ static Value *work_out(Stored *stored, Error *error) {
   if (function != NULL &&
       (stored->count == 1 ||
        (argument = stored_await(stored->parts[1], &patience, error)) != NULL) &&
-      (host->admit == NULL || host->admit(host, function, error))) {
+      (host->admit == NULL ||
+       host->admit(host, function, &stored->parts[0]->lineage, stored->permit, error))) {
     result = value_listed(executor_invoke(stored->executor, function, argument, error),
                           stored->type, error);
     if (result == NULL && host->conceal != NULL && error->status != HANSA_CANCELLED)

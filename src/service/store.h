@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 #include "runtime/executor.h"
-#include "service/host.h"
+#include "service/intake.h"
 #include "service/transport.h"
 
 enum { MAX_RUNNING_CALLS = 256 };
@@ -30,7 +30,7 @@ typedef struct Stored {
   Store *store;
   StoredKind kind;
   size_t references, index, byte_count;
-  Value *value;
+  Value *value, *permit;
   Error *failure;
   Executor *executor;
   double deadline;
@@ -49,9 +49,8 @@ void store_sweep(Store *store);
 /* Only for a store that one thread uses, which must call it after each request. */
 void store_run_deferred(Store *store);
 
-/* Takes the value. NULL gives NULL. */
-Stored *stored_value(Store *store, Value *value, const Type *type, const Digest *lineage,
-                     bool is_lazy, Error *error);
+/* Takes the value and its permit. */
+Stored *stored_value(Store *store, Taken taken, const Digest *lineage, Error *error);
 Stored *stored_struct(Store *store, const Type *type, Stored *const *fields, Error *error);
 Stored *stored_selection(Stored *source, size_t index, Error *error);
 /* Starts the call on a thread. The argument may be NULL. */
@@ -61,6 +60,8 @@ Stored *stored_retain(Stored *stored);
 /* A call that nobody holds is cancelled. Accepts NULL. */
 void stored_release(Stored *stored);
 
+/* The call whose result this is, or is a part of; else NULL. It lasts as long as this does. */
+const Stored *stored_origin(const Stored *stored);
 /* Waits for the value. */
 Value *stored_await(Stored *stored, Patience *patience, Error *error);
 

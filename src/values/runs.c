@@ -50,7 +50,7 @@ static const Backing sliced = {.load = load_sliced, .destroy = destroy_slice};
 static const Backing joined = {.load = load_joined, .destroy = destroy_join};
 
 Value *members_slice(Value *federated, size_t first, size_t count, Error *error) {
-  if (federated->all_equal || count == federated->count) return value_retain(federated);
+  if (federated->all_equal) return value_retain(federated);
   if (federated->backing == &sliced) {
     const Slice *outer = federated->state;
     return members_slice(outer->whole, outer->first + first, count, error);
@@ -62,6 +62,7 @@ Value *members_slice(Value *federated, size_t first, size_t count, Error *error)
     if (first + count <= join->ends[part])
       return members_slice(members, first - (join->ends[part] - members->count), count, error);
   }
+  if (count == federated->count) return value_retain(federated);
   Slice *slice = memory_allocate(1, sizeof *slice, error);
   if (slice == NULL) return NULL;
   *slice = (Slice){value_retain(federated), first};

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from conftest import ROOT, last, refused, run, shared
+from conftest import ROOT, last, refused, run, shared, write_schema
 
 
 def result(query, *words):
@@ -89,7 +89,12 @@ def test_a_small_table_reports_what_it_lost(tmp_path):
     assert set(counts(last(*words)["result"])) == {f"clé {i}" for i in range(3000)}
     cramped = last(*words, "--capacity", 1000)
     assert cramped["undecoded"] > 0 and cramped["undecoded"] + len(cramped["result"]) == 3000
-    assert "undecoded" not in last(*words, "--capacity", 1000, "--epsilon", 1)
+    private = last(*words, "--capacity", 1, "--max-per-client", 600, "--noise-multiplier", 0)
+    assert "undecoded" not in private and private["result"] == []
+    found = result(
+        "distinct", *words[2:7], "--capacity=1", "--max-per-client=600", "--noise-multiplier=0"
+    )
+    assert found == 3000
 
 
 @pytest.fixture
@@ -119,6 +124,37 @@ def test_private_answers_are_near(crowd, query, expected):
     assert result(
         query, *crowd, "--range", "0,10", "--epsilon", 20, "--noise-seed", 1
     ) == pytest.approx(expected, 0.15)
+
+
+@pytest.mark.parametrize("flags", [[], ["--max-per-client=1"]])
+def test_a_private_mean_is_hardly_noisier_than_one_sum(tmp_path, flags):
+    """With one row to a client, a sum alone would have noise of the multiplier times the radius."""
+    path, groups = tmp_path / "people.csv", 300
+    rows = [f"{i},g{i % groups},{40 + i // groups % 2 * 20}\n" for i in range(200 * groups)]
+    path.write_text("c,g,x\n" + "".join(rows))
+    schema = write_schema(tmp_path / "s.json", x=(0, 100), g=[f"g{i}" for i in range(groups)])
+    words = [path, "--client-column=c", "--column=x", "--group-by=g", *schema, *flags]
+    means = np.array(
+        list(result("mean", *words, "--noise-multiplier=2", "--noise-seed=1").values())
+    )
+    assert means.mean() == pytest.approx(50, abs=0.1)
+    assert 1 < means.std() / (2 * 50 / 200) < 1.25
+
+
+def test_a_private_mean_weighs_clients_by_their_rows(tmp_path):
+    path = tmp_path / "visits.csv"
+    rows = [f"{i},{10 if i % 2 else 90}\n" * (1 if i % 2 else 7) for i in range(4000)]
+    path.write_text("c,x\n" + "".join(rows))
+    words = [
+        path,
+        "--client-column=c",
+        "--column=x",
+        "--range=0,100",
+        "--epsilon=2",
+        "--noise-seed=1",
+    ]
+    assert result("mean", *words) == pytest.approx(80, abs=0.5)
+    assert result("variance", *words) == pytest.approx(700, 0.05)
 
 
 def test_noise_has_the_stated_deviation_and_is_charged(crowd, tmp_path):

@@ -223,48 +223,8 @@ def test_repeated_rounds_are_charged_again(tmp_path):
         child.kill()
     lost = len((tmp_path / "ledger.csv").read_text().splitlines()) - 1
     end = last(*words)
-    assert lost >= 30 and end["round"] == 400 - lost and end["epsilon"] <= 2 and "test_loss" in end
+    assert lost >= 30 and end["round"] == 400 - lost and end["epsilon"] <= 2
     assert "budget" in refused(*words)
-
-
-def test_a_schema_replaces_what_the_data_would_show(table, tmp_path):
-    schema = tmp_path / "schema.json"
-    columns = {
-        "age": {"min": 20, "max": 80},
-        "arm": {"levels": ["a", "b", "c"]},
-        "outcome": {"levels": ["well", "ill"]},
-    }
-    schema.write_text(json.dumps({"columns": columns}))
-    words = [
-        "train",
-        table,
-        "--client-column",
-        "site",
-        "--label",
-        "outcome",
-        "--rounds",
-        10,
-        "--privacy-unit",
-        "example",
-        "--epsilon",
-        50,
-        "--noise-seed",
-        0,
-    ]
-    assert "conditional on the scaling" in run(*words).stderr
-    assert "conditional on how the rows were held out" in run(*words, "--schema", schema).stderr
-    words += ["--test-fraction", 0]
-    assert (
-        "conditional"
-        not in run(*words, "--schema", schema, "--batch-size", 3, "--out", tmp_path / "run").stderr
-    )
-    data = json.loads((tmp_path / "run/run.json").read_text())["data"]
-    assert (data["example"], data["columns"][0]["mean"], data["label"]["classes"]) == (
-        [4],
-        50,
-        ["well", "ill"],
-    )
-    assert last("eval", tmp_path / "run", table)["accuracy"] > 0.7
 
 
 def test_the_secure_sum_is_the_mean_but_for_its_range(toy):

@@ -77,7 +77,7 @@ def test_a_ledger_keeps_what_was_spent():
 
 
 def serve_with_state(network, state, *words):
-    site = network.serve("--label=outcome", *words)
+    site = network.serve("--label=outcome", "--trust-coordinator", *words)
     site.kill()
     shutil.copytree(state, site.folder, dirs_exist_ok=True)
     site.start()
@@ -99,6 +99,13 @@ def test_a_site_keeps_what_it_has_spent(network):
     budget = last("privacy", "--sampling-rate=0.1", "--noise-multiplier=2", "--rounds=45")
     flags = ["--schema=sites/schema.json", "--max-epsilon", budget["epsilon"]]
     site = serve_with_state(network, "sites/budgeted", "--data", "sites/north.csv", *flags)
-    private = ["--privacy-unit=example", "--noise-multiplier=2", "--rounds=3", "--json"]
-    done = run("train", *workers(site), *private, status=1)
-    assert len(done.stdout.splitlines()) == 1 and "past its budget" in done.stderr
+    private = ["train", *workers(site), "--privacy-unit=example", "--noise-multiplier=2"]
+    assert "past its budget" in run(*private, "--rounds=2", status=1).stderr
+    assert last(*private, "--rounds=1")["round"] == 1
+
+
+def test_a_private_run_goes_on_from_what_a_saved_one_spent():
+    flags = [*FLAGS, *RUNS["private-run"]]
+    later = last("train", *flags, "--rounds=3", "--init=private-run/model.safetensors")
+    unsampled = last("privacy", "--noise-multiplier=2", "--rounds=5")
+    assert later["epsilon"] == pytest.approx(unsampled["epsilon"])

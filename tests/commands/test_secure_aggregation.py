@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from conftest import last, refused
-from servers import workers
-from wire import Message, field
+from servers import status_of, workers
+from wire import EXECUTOR, Message, field
 
 SUM = ["analyze", "sum", "--column", "age", "--secure-aggregation"]
 MASK = 2
@@ -37,7 +37,7 @@ def test_a_site_is_killed_in_each_phase(network, clinics, phase):
 
 
 def test_what_one_site_sends_is_masked_afresh(network, clinics):
-    proxies = [network.proxy(site) for site in network.sites(clinics)]
+    proxies = [network.proxy(site) for site in network.trusting_sites(clinics)]
     for _ in range(2):
         assert last(*SUM, *workers(*proxies))["result"] == sum(map(ages, clinics))
         last(
@@ -66,7 +66,7 @@ def test_what_one_site_sends_is_masked_afresh(network, clinics):
 
 
 def test_sites_that_were_asked_different_things_refuse(network, clinics):
-    sites = network.sites(clinics)
+    sites = network.trusting_sites(clinics)
 
     def ask_for_less(method, request):
         return request.replace(b"age>19", b"age>59") if method == "CreateValue" else None
@@ -88,3 +88,32 @@ def test_a_phase_is_answered_once(network, clinics):
 
     proxy = network.proxy(sites[0], repeat)
     assert "that phase is over" in refused(*SUM, *workers(proxy, *sites[1:]))
+
+
+@pytest.mark.parametrize("remade", ["CreateSelection", "CreateCall"])
+def test_a_result_is_masked_once(network, clinics, remade):
+    """Selecting it again, or making the same call again, gives no second chance."""
+    sites, refusals = network.sites(clinics), []
+
+    def send(method, request):
+        return Message(proxy.channel.unary_unary(method)(request)).get(1)
+
+    def mask_again(method, request):
+        if method != "Mask" or Message(request).get(3, 0) != 4 or refusals:
+            return
+        asked = {name: sent for name, sent, _ in proxy.calls}
+        selection, executor = asked["CreateSelection"], Message(request).get(2)
+        if remade == "CreateCall":
+            selection = field(1, send(EXECUTOR + remade, asked[remade])) + field(4, executor)
+        value = send(EXECUTOR + "CreateSelection", selection)
+        first = field(1, value) + field(2, executor) + field(4, field(1, 4))
+        refusals.append(status_of(lambda: send("/hansa.v1.Site/Mask", first)))
+
+    def keep_values(method, request):
+        """The call's arguments must still be there to be used again."""
+        mask_again(method, request)
+        return field(2, b"") if method == "Dispose" else None
+
+    proxy = network.proxy(sites[0], keep_values)
+    assert last(*SUM, *workers(proxy, *sites[1:]))["result"] == sum(map(ages, clinics))
+    assert refusals[0][0] == "PERMISSION_DENIED" and "only once" in refusals[0][1]

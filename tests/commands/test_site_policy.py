@@ -1,13 +1,16 @@
 """Whom a site answers, and each kind of request that it refuses."""
 
 import json
+import os
 import re
+import shutil
 import stat
+import subprocess
 
 import grpc
 import numpy as np
 import pytest
-from conftest import last, lines, refused, run
+from conftest import HANSA, last, lines, refused, run, site_files, write_schema
 from servers import enrol, status_of, workers
 from test_workers import compiled, number
 from wire import Executor, Message, channel_to, field, placed
@@ -18,9 +21,8 @@ PRIVATE = ["--privacy-unit", "example", "--noise-multiplier", 2, "--rounds", 3]
 
 @pytest.fixture
 def schema(tmp_path):
-    columns = {"age": {"min": 20, "max": 90}, "outcome": {"levels": ["well", "ill"]}}
-    (tmp_path / "schema.json").write_text(json.dumps({"columns": columns}))
-    return ["--schema", tmp_path / "schema.json", "--label", "outcome"]
+    flags = write_schema(tmp_path / "schema.json", age=(20, 90), outcome=["well", "ill"])
+    return [*flags, "--label", "outcome"]
 
 
 def credentials(folder, trusted=None):
@@ -90,8 +92,139 @@ def test_a_secure_sum_takes_only_enough_pinned_sites(network, clinics, tmp_path)
     assert f"{pins[3]}, which this site has not pinned" in refused(*count, *workers(*sites))
 
 
+def test_a_site_that_requires_masks_sums_over_its_whole_roster(network, clinics, tmp_path):
+    run("certs", "authority", tmp_path / "ca")
+    folders = [tmp_path / f"tls{i}" for i in range(5)]
+    pins = [enrol(folder, tmp_path / "ca") for folder in folders]
+    for folder in folders:
+        run("certs", "pin", folder, "--coordinator", pins[4], *(f"--site={p}" for p in pins[:4]))
+    sites = [
+        network.serve("--data", file, "--tls", folder, "--require-secure-aggregation", *CLASSIFY)
+        for file, folder in zip(clinics, folders, strict=False)
+    ]
+    masked = ["--tls", folders[4], "--secure-aggregation"]
+    count = ["analyze", "count", *masked]
+    assert "all 4 sites of its roster, and 3 were asked" in refused(*count, *workers(*sites[1:]))
+    assert last(*count, *workers(*sites))["result"] == 40 + 55 + 70 + 85
+    train = ["train", *masked, *workers(*sites), "--features=age", "--rounds=1"]
+    assert "3 were asked" in refused(*train, "--clients-per-round=3")
+    sites[0].kill()
+    assert "3 were asked" in refused(*count, *workers(*sites), "--min-sites=3", "--deadline=1")
+
+
+def test_with_no_pins_the_roster_is_the_largest_that_was_asked(network, clinics):
+    sites = network.sites(clinics, "--require-secure-aggregation")
+    count = ["analyze", "count", "--secure-aggregation"]
+    assert last(*count, *workers(*sites))["result"] == 250
+    assert "3 were asked" in refused(*count, *workers(*sites[:3]))
+
+
+def test_a_site_needs_credentials_even_on_loopback(network, clinics):
+    message = refused("serve", "--data", clinics[0], "--listen=127.0.0.1:0", status=2)
+    assert "--tls" in message and "--insecure" in message
+
+
+def test_a_trusting_site_with_no_credentials_answers_only_its_own_user(network, clinics):
+    site = network.serve("--data", clinics[0], "--trust-coordinator", "--insecure=false")
+    assert last("analyze", "count", *workers(site))["result"] == 40
+    if os.geteuid() != 0:
+        pytest.skip("only root can call as another user")
+    # The socket belongs to the user who is in effect when it is made.
+    os.seteuid(65534)
+    try:
+        code, message = status_of(lambda: Executor(channel_to(site.address), 1))
+    finally:
+        os.seteuid(0)
+    assert code == "PERMISSION_DENIED" and "only its own user" in message
+
+
+def test_only_its_owner_can_enter_a_sites_state(network):
+    sites = network.sites(site_files("hospitals"), "--label=ill")
+    run(
+        "train",
+        *workers(*sites),
+        "--algorithm=scaffold",
+        "--rounds=2",
+        "--out",
+        network.folder / "run",
+    )
+    folders = [sites[0].folder, *(p for p in sites[0].folder.rglob("*") if p.is_dir())]
+    assert [stat.S_IMODE(folder.stat().st_mode) for folder in folders] == [0o700] * 3
+
+
+def test_a_site_runs_no_stage_but_those_that_it_builds(network, tmp_path):
+    site = network.serve("--data", site_files("hospitals")[0], "--label=ill")
+    executor = Executor(channel_to(site.address), 1)
+    total = executor.function(
+        compiled(tmp_path, "pub fn f(x: {int32}@CLIENTS) { federated_sum(x) }")
+    )
+    result = executor.call(total, executor.value(placed([number(5)])))
+    assert "builds from a job" in status_of(lambda: executor.compute(result))[1]
+
+    def name_another_rate(method, request):
+        return request.replace(b"0.25", b"0.75") if b"client-lr" in request else None
+
+    lying = workers(network.proxy(site, name_another_rate))
+    assert "builds from a job" in refused("train", *lying, "--client-lr=0.25")
+
+
+def approval_of(*words):
+    return re.search(r"--allow ([0-9a-f]{64})", refused(*words))[1]
+
+
+def test_an_approval_covers_the_whole_job(network, tmp_path):
+    files, own = site_files("hospitals")[:2], tmp_path / "my.hansa"
+    own.write_text(run("show", "fedavg").stdout)
+    train = ["train", "--algorithm", own, "--rounds=2", "--batch-size=12", "--steps=2"]
+    query = ["analyze", "mean", "--column=weight", "--where=age>55"]
+    plain = workers(*network.sites(files, "--label=ill"))
+    digests = [approval_of(*words, *plain) for words in (train, query)]
+    assert f"--allow {digests[0]}" in run(*train, *plain, "--dry-run").stdout
+    assert f"job {digests[1]}: analyze" in network.started[0].log()
+    sites = workers(*network.sites(files, "--label=ill", *(f"--allow={d}" for d in digests)))
+    assert last(*train, *sites, "--rounds=3", "--seed=0.0")["round"] == 3
+    rows = np.concatenate([np.loadtxt(f, delimiter=",", skiprows=1, usecols=(2, 4)) for f in files])
+    assert last(*query, *sites)["result"] == pytest.approx(rows[rows[:, 0] > 55, 1].mean())
+    for other in "--batch-size=13", "--steps=3", "--features=age", "--client-lr=1", "--seed=1":
+        assert approval_of(*train, *sites, other) not in digests
+    for other in "--column=marker", "--group-by=ill", "--where=age>56":
+        assert approval_of(*query, *sites, other) not in digests
+    own.write_text(
+        own.read_text().replace("model.weights - trained", "2 * model.weights - trained")
+    )
+    assert approval_of(*train, *sites) not in digests
+
+
+def test_a_large_model_needs_privacy_or_approval(network, tmp_path):
+    files = site_files("hospitals")[:2]
+    train = ["train", "--model=mlp:500", "--rounds=2"]
+    sites = workers(*network.sites(files, "--label=ill"))
+    message = refused(*train, *sites)
+    assert "--privacy-unit example" in message and "allows 20" in message
+    approved = network.sites(files, "--label=ill", "--allow", approval_of(*train, *sites))
+    assert last(*train, *workers(*approved))["round"] == 2
+    schema = write_schema(tmp_path / "schema.json", age=(0, 100), ill=["no", "yes"])
+    private = [*train, *sites, *schema, "--privacy-unit=example"]
+    assert last(*private, "--epsilon=8")["epsilon"] <= 8
+    for token in "--epsilon=1000", "--noise-multiplier=0", "--noise-multiplier=0.01":
+        assert "counts only up to 10" in refused(*private, token)
+    assert "allows 20" in refused(*train, *sites, *schema, "--epsilon=1")
+
+
+@pytest.mark.parametrize(
+    ("features", "classes", "fits"), [(19, 2, True), (20, 2, False), (5, 3, True), (6, 3, False)]
+)
+def test_a_model_has_one_number_for_three_rows(network, tmp_path, features, classes, fits):
+    rows = np.c_[np.random.default_rng(0).normal(size=(60, features)), np.arange(60) % classes]
+    header = ",".join([*(f"x{i}" for i in range(features)), "y"])
+    np.savetxt(tmp_path / "wide.csv", rows, "%.4g", ",", header=header, comments="")
+    site = network.serve("--data", tmp_path / "wide.csv", "--label=y")
+    said = run("train", *workers(site), "--rounds=1", status=1 - fits).stderr
+    assert ("allows 20" in said) != fits
+
+
 def test_requests_that_a_site_never_grants(network, clinics, tmp_path):
-    site = network.serve("--data", clinics[1], *CLASSIFY)
+    site = network.serve("--data", clinics[1], *CLASSIFY, "--trust-coordinator")
     executor = Executor(channel_to(site.address), 1)
     own = executor.value(placed([number(5)]))
     same = compiled(tmp_path, "pub fn f(x: {int32}@CLIENTS) { (federated_sum(x), x) }")
@@ -114,6 +247,7 @@ def test_requests_that_a_site_never_grants(network, clinics, tmp_path):
         (lambda: outline("data", clinics[0]), "no --data"),
         (lambda: outline("test", clinics[0]), "no --test"),
         (lambda: outline("schema", clinics[0]), "no --schema"),
+        (lambda: outline("algorithm", tmp_path / "my.hansa"), "no --algorithm"),
         (lambda: outline("skip-lines", 1), "--skip-lines"),
         (lambda: outline("label", "arm"), "of its own"),
     ]:
@@ -131,10 +265,9 @@ def test_requests_that_a_site_never_grants(network, clinics, tmp_path):
 
 
 def test_a_site_keeps_its_columns_and_its_cells(network, clinics):
-    dropping = workers(network.serve("--data", clinics[1], "--drop", "score"))
-    offering = workers(
-        network.serve("--data", clinics[1], "--label", "outcome", "--features", "age")
-    )
+    trusting = ["--data", clinics[1], "--trust-coordinator"]
+    dropping = workers(network.serve(*trusting, "--drop", "score"))
+    offering = workers(network.serve(*trusting, "--label", "outcome", "--features", "age"))
     for site in (dropping, offering):
         for words in (
             ["--column", "score"],
@@ -149,14 +282,16 @@ def test_a_site_keeps_its_columns_and_its_cells(network, clinics):
     assert "old wing" in network.started[0].log()
 
 
-def test_only_approved_programs_run(network, clinics, schema):
+def test_a_trusting_site_can_list_the_only_stages_that_run(network, clinics, schema):
     words = ["train", "--rounds", 2, "--aggregator", "adaptive-clip"]
-    sites = network.sites(clinics[:2], *schema, "--allow", "0" * 64)
+    sites = network.trusting_sites(clinics[:2], *schema, "--allow", "0" * 64)
     digests = [
         d for line in lines(*words, *workers(*sites), "--dry-run") for d in line["stage_digests"]
     ]
     assert f"{digests[0]} has not been approved" in refused(*words, *workers(*sites))
-    sites = workers(*network.sites(clinics[:2], *schema, *(f"--allow={d}" for d in digests)))
+    sites = workers(
+        *network.trusting_sites(clinics[:2], *schema, *(f"--allow={d}" for d in digests))
+    )
     assert last(*words, *sites)["round"] == 2
     assert "not been approved" in refused(*words, *sites, "--client-lr", 0.2)
     assert "not been approved" in refused("analyze", "count", *sites)
@@ -187,14 +322,14 @@ def test_a_budget_lasts_across_runs_and_restarts(network, clinics, schema, tmp_p
     servers[0].kill()
     servers[0].start()
     done = run("train", *sites, *PRIVATE, "--json", status=1)
-    assert len(done.stdout.splitlines()) == 1
-    assert "past its budget" in done.stderr
+    assert done.stdout == "" and "past its budget" in done.stderr
+    assert last("train", *sites, *PRIVATE, "--rounds", 1)["round"] == 1
     charges = np.loadtxt(servers[0].folder / "ledger.csv", delimiter=",")
     assert charges[:, 3].sum() == 70
 
 
-def test_privacy_for_sites_trusts_the_coordinator_and_has_no_sampling(network, clinics):
-    sites = workers(*network.sites(clinics, *CLASSIFY))
+def test_privacy_for_sites_trusts_the_coordinator_and_has_no_sampling(network, clinics, schema):
+    sites = workers(*network.sites(clinics, *schema))
     done = run("train", *sites, "--noise-multiplier", 5, "--rounds", 4, "--min-sites", 2, "--json")
     assert "trusts the coordinator" in done.stderr
     unsampled = last("privacy", "--sampling-rate", 1, "--noise-multiplier", 5, "--rounds", 4)
@@ -204,3 +339,70 @@ def test_privacy_for_sites_trusts_the_coordinator_and_has_no_sampling(network, c
     assert "who answers" in refused(
         "train", *sites, "--epsilon", 1, "--clients-per-round", 2, status=2
     )
+
+
+def start_with_default_state(file, *words):
+    command = [HANSA, "serve", "--json", "--listen=127.0.0.1:0", "--insecure", "--data", file]
+    site = subprocess.Popen(list(map(str, [*command, *words])), stdout=subprocess.PIPE)
+    with site.stdout as output:
+        return site, ["--workers", json.loads(output.readline())["listening"]]
+
+
+def test_a_ledger_survives_a_renamed_file(network, clinics, schema, tmp_path):
+    flags = [*schema, "--max-epsilon=1"]
+    for name, status in ("east.csv", 0), ("renamed.csv", 1):
+        clinics[0] = shutil.move(clinics[0], tmp_path / name)
+        site, address = start_with_default_state(clinics[0], *flags)
+        with site:
+            done = run(
+                "train",
+                *address,
+                "--privacy-unit=example",
+                "--epsilon=0.9",
+                "--rounds=2",
+                status=None,
+            )
+            site.kill()
+        assert done.returncode == status and ("past its budget" in done.stderr) == bool(status)
+    (tmp_path / "edited.csv").write_text(clinics[0].read_text() + "50,,a,ward,ill,1\n")
+    clinics[0].unlink()
+    message = refused("serve", "--data", tmp_path / "edited.csv", "--insecure", *flags)
+    assert "hansa/east" in message and "--state" in message
+
+
+SAMPLE = "private_sample(client.rows, 1, client.key)"
+OLD = "cast(reduce_max(one.x) > 1.5, int32)"
+
+
+def summed(term):
+    return f"private_sum(for one in {SAMPLE} {{ {term} }}, 9, client.key)"
+
+
+# What an edited algorithm adds to its update, and the word that its refusal has.
+AROUND_THE_BUDGET = {
+    summed("reduce_sum(one.x)"): None,
+    summed(f"gather(zeros([1]), {OLD})"): "gather",
+    summed("reduce_sum(softmax_cross_entropy(one.x, one.y))"): "softmax_cross_entropy",
+    summed("reduce_sum(reshape(one.x, [7]))"): "reshape",
+    summed("while t < reduce_max(one.x) with t = 0.0 { t + 1 }"): "while",
+    f"cast({summed('cast(reduce_sum(one.x), float64)')}, float32)": "float64",
+}
+
+
+@pytest.mark.parametrize("edit", AROUND_THE_BUDGET, ids=range(len(AROUND_THE_BUDGET)))
+def test_no_program_goes_around_a_budget(network, clinics, schema, tmp_path, edit):
+    change, own = "model.weights - trained.model.weights", tmp_path / "my.hansa"
+    own.write_text(run("show", "fedavg").stdout.replace(change, f"{change} + ({edit})"))
+    site = network.serve("--data", clinics[0], *schema, "--max-epsilon=50", "--trust-coordinator")
+    word = AROUND_THE_BUDGET[edit]
+    done = run("train", *workers(site), *PRIVATE, "--algorithm", own, status=int(word is not None))
+    assert word is None or (f"and {word}" in done.stderr or f"in {word}" in done.stderr)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["--model=mlp:4", "--algorithm=ditto", "--algorithm=scaffold", "--client-optimizer=adam"],
+)
+def test_the_library_passes_a_budgets_check(network, clinics, schema, flags):
+    site = network.serve("--data", clinics[0], *schema, "--max-epsilon=50")
+    assert last("train", *workers(site), *PRIVATE, flags)["round"] == 3

@@ -2,13 +2,26 @@
 
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, hospitals, last, lines, refused, run, save_arrays, shared
+from conftest import (
+    BUILD,
+    ROOT,
+    hospitals,
+    last,
+    lines,
+    refused,
+    run,
+    save_arrays,
+    shared,
+    site_files,
+    write_schema,
+)
 from servers import distance, workers
 
 CLASSIFY = ["--label", "outcome", "--drop", "score"]
@@ -23,6 +36,7 @@ def description(folder):
     [
         (CLASSIFY, []),
         ([], [*CLASSIFY, "--algorithm", "scaffold", "--seed", 4, "--clients-per-round", 3]),
+        (CLASSIFY, ["--algorithm", "scaffold", "--clients-per-round", 1]),
         (["--label", "score"], ["--test-every", 4, "--where", "age>25", "--epochs", 2]),
         (
             ["--label", "age", "--positive", ">65"],
@@ -36,7 +50,7 @@ def description(folder):
 def test_sites_match_the_simulation(network, clinics, tmp_path, at_sites, at_both):
     common = ["--rounds", 6, "--batch-size", 8, *at_both]
     local = last("train", *clinics, *at_sites, *common, "--out", tmp_path / "local")
-    sites = network.sites(clinics[::-1], *at_sites)
+    sites = network.trusting_sites(clinics[::-1], *at_sites)
     remote = last("train", *workers(*sites), *common, "--out", tmp_path / "remote")
     assert distance(tmp_path / "local", tmp_path / "remote") < 1e-5
     assert remote == pytest.approx({**local, "seconds": remote["seconds"]}, rel=1e-5, abs=1e-5)
@@ -50,13 +64,20 @@ def test_sites_match_the_simulation(network, clinics, tmp_path, at_sites, at_bot
 def test_sites_of_arrays(network, toy, tmp_path):
     folders = [save_arrays(tmp_path / str(i), x=x, y=y) for i, (x, y) in enumerate(toy.clients)]
     run("train", toy.folder, "--rounds", 5, "--out", tmp_path / "local")
-    run("train", *workers(*network.sites(folders)), "--rounds", 5, "--out", tmp_path / "remote")
+    run(
+        "train",
+        *workers(*network.trusting_sites(folders)),
+        "--rounds",
+        5,
+        "--out",
+        tmp_path / "remote",
+    )
     assert distance(tmp_path / "local", tmp_path / "remote") < 1e-5
 
 
 @pytest.mark.parametrize("secure", [[], ["--secure-aggregation"]])
 def test_analytics_match_the_simulation(network, clinics, secure):
-    sites = [*workers(*network.sites(clinics)), *secure]
+    sites = [*workers(*network.trusting_sites(clinics)), *secure]
     for words in [
         ["count", "--group-by", "arm"],
         ["sum", "--column", "age", "--where", "age>75"],
@@ -81,15 +102,15 @@ def test_analytics_match_the_simulation(network, clinics, secure):
 
 def test_a_site_whose_columns_differ_is_named(network, clinics):
     clinics[2].write_text(clinics[2].read_text().replace("dose", "dosage", 1))
-    sites = workers(*network.sites(clinics, *CLASSIFY))
+    sites = workers(*network.trusting_sites(clinics, *CLASSIFY))
     assert re.search("site 'south' .* lacks the column 'dose'", refused("train", *sites))
     assert last("train", *sites, "--features", "age,arm", "--rounds", 20)["test_accuracy"] > 0.7
     assert "leave DATA out" in refused("train", clinics[0], *CLASSIFY, *sites, status=2)
-    assert "same name" in refused("train", *workers(*network.sites([clinics[0]] * 2)))
+    assert "same name" in refused("train", *workers(*network.trusting_sites([clinics[0]] * 2)))
 
 
-def test_a_round_goes_on_without_a_late_site(network, clinics, tmp_path):
-    sites = network.sites(clinics, *CLASSIFY, "--test-fraction", 0)
+def test_a_round_goes_on_without_a_late_site(network, clinics):
+    sites = network.trusting_sites(clinics, *CLASSIFY, "--test-fraction", 0)
 
     def stall(method, request):
         if method == "CreateValue" and b"federated_aggregate" in request:
@@ -100,13 +121,13 @@ def test_a_round_goes_on_without_a_late_site(network, clinics, tmp_path):
     assert [json.loads(line)["examples"] for line in done.stdout.splitlines()] == [55 + 70 + 85] * 2
     assert "going on without site 'east'" in done.stderr
     sites[0].process.send_signal(signal.SIGCONT)
-    assert "--min-sites" in refused("train", *words, "--noise-multiplier", 1)
+    assert "--min-sites" in refused("train", *words, "--noise-multiplier", 1, "--noise-seed", 1)
 
 
 def test_sites_keep_their_memory_across_a_restart_and_a_resume(network, clinics, tmp_path):
     words = ["--algorithm", "scaffold", "--batch-size", 8, "--checkpoint-every", 3]
     run("train", *clinics, *CLASSIFY, *words, "--rounds", 12, "--out", tmp_path / "local")
-    sites = network.sites(clinics, *CLASSIFY)
+    sites = network.trusting_sites(clinics, *CLASSIFY)
     run("train", *workers(*sites), *words, "--rounds", 8, "--out", tmp_path / "remote")
     (tmp_path / "remote/checkpoints/round-000008.safetensors").unlink()
     sites[1].kill()
@@ -117,10 +138,100 @@ def test_sites_keep_their_memory_across_a_restart_and_a_resume(network, clinics,
     assert resumed[0]["round"] == 7
     assert distance(tmp_path / "local", tmp_path / "remote") < 1e-5
     run("train", *workers(*sites), "--algorithm", "scaffold", "--rounds", 2)
-    assert len(list(sites[0].folder.glob("memory-1/*/*"))) <= 3
+    assert len(list(sites[0].folder.glob("memory-1/*/round-*"))) <= 3
     assert "has changed" in refused(
         "train", *workers(*sites[1:]), "--resume", "--rounds", 13, "--out", tmp_path / "remote"
     )
+
+
+@pytest.mark.parametrize("change", ["rows", "state", "memory"])
+def test_a_site_that_restarts_as_another_is_noticed(network, tmp_path, change):
+    files = [shutil.copy(file, tmp_path) for file in site_files("hospitals")]
+    sites = network.sites(files, "--label", "ill")
+    words = ["train", *workers(*sites), "--algorithm", "scaffold", "--out", tmp_path / "run"]
+    run(*words, "--rounds", 2)
+    sites[0].kill()
+    if change == "rows":
+        # The scaling and the levels stay as they were, so only the site can tell.
+        text = (tmp_path / "east.csv").read_text()
+        (tmp_path / "east.csv").write_text(text.replace("diabetes,no", "diabetes,yes", 1))
+    else:
+        shutil.rmtree(sites[0].folder / "memory-1")
+        (sites[0].folder / "secret").unlink() if change == "state" else None
+    sites[0].start()
+    message = refused(*words, "--rounds", 4, "--resume")
+    assert "site 'east'" in message and "--init" in message
+    assert ("rows have changed" if change == "rows" else "lost the state") in message
+
+
+def test_rows_that_change_in_the_middle_of_a_run_are_noticed(network, tmp_path):
+    files = [shutil.copy(file, tmp_path) for file in site_files("hospitals")[:2]]
+    sites, seen = network.sites(files, "--label", "ill"), []
+
+    def swap_rows(method, request):
+        seen.append(method)
+        if "Propose" in seen and seen[seen.index("Propose") :].count("Compute") == 4:
+            seen.append("Compute")
+            sites[0].kill()
+            shutil.copy(site_files("hospitals")[2], files[0])
+            sites[0].start()
+
+    proxy = network.proxy(sites[0], swap_rows)
+    assert "rows have changed" in refused(
+        "train", *workers(proxy, sites[1]), "--min-sites", 1, "--rounds", 9999
+    )
+
+
+@pytest.mark.parametrize("flags", [[], ["--secure-aggregation"], ["--positive", "yes"]])
+def test_labels_that_sites_spell_differently_are_refused(network, flags):
+    sites = workers(*network.sites(site_files("labels-by-site"), "--label", "ill"))
+    message = refused("train", *sites, *flags)
+    assert "'no', 'yes'" in message and "'N', 'Y'" in message and "--map 'ill:Y=yes'" in message
+
+
+@pytest.mark.parametrize(
+    "flags", [([], ["--map=ill:Y=yes", "--map=ill:N=no"]), (["--positive=yes"], ["--positive=Y"])]
+)
+def test_a_site_maps_its_spelling(network, flags):
+    files = site_files("labels-by-site")
+    sites = [
+        network.serve("--data", file, "--label=ill", *own)
+        for file, own in zip(files, flags, strict=True)
+    ]
+    assert last("train", *workers(*sites))["test_accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_refused"),
+    [
+        ("female male", "F M", True),
+        ("ja nein", "oui non", True),
+        ("Low high unknown", "low high unknown", True),
+        ("low mid high", "I II III", True),
+        ("A O", "AB O", False),
+        ("Oslo", "Bergen", False),
+    ],
+)
+def test_levels_that_sites_spell_differently_are_refused(
+    network, tmp_path, first, second, is_refused
+):
+    for name, levels in ("a", first.split()), ("b", second.split()):
+        rows = [f"{i % 7},{levels[i % len(levels)]},{i // 45}\n" for i in range(90)]
+        (tmp_path / f"{name}.csv").write_text("x,kind,y\n" + "".join(rows))
+    sites = workers(*network.sites([tmp_path / "a.csv", tmp_path / "b.csv"], "--label=y"))
+    said = run("train", *sites, "--rounds=1", status=int(is_refused)).stderr
+    assert all(f"'{level}'" in said for level in f"{first} {second}".split()) == is_refused
+    schema = write_schema(tmp_path / "schema.json", kind=first.split(), y=["0", "1"])
+    said = run("train", *sites, "--rounds=1", *schema, status=None).stderr
+    assert ("site 'b'" in said and "--map" in said) == (first != "A O")
+
+
+def test_a_simulation_and_its_run_take_a_map(tmp_path):
+    files, maps = site_files("labels-by-site"), ["--map=ill:Y=yes", "--map=ill:N=no"]
+    run("train", *files, "--label=ill", *maps, "--out", tmp_path / "run")
+    assert description(tmp_path / "run")["label"]["classes"] == ["no", "yes"]
+    assert last("eval", tmp_path / "run", files[1])["accuracy"] > 0.7
+    assert "COLUMN:FROM=TO" in refused("train", *files, "--label=ill", "--map=Y=yes", status=2)
 
 
 def free_ports(count):
@@ -146,10 +257,14 @@ def test_the_walk_through(network, tmp_path):
         ["bash", "-c", setup + script], cwd=tmp_path, capture_output=True, text=True, timeout=240
     )
     assert done.returncode == 0, done.stderr
-    for name, words in [("plain", []), ("secure", ["--secure-aggregation"])]:
-        run("train", *hospitals(), *words, "--rounds", 30, "--out", tmp_path / name)
-        assert distance(tmp_path / name, tmp_path / "runs" / name) < 1e-5
-    assert distance(tmp_path / "plain", tmp_path / "runs/secure") < 1e-4
+    assert "trust-coordinator" not in script and "--insecure" not in script
+    assert distance(tmp_path / "runs/plain", tmp_path / "runs/secure") < 1e-4
+    run("train", *hospitals(), "--rounds", 30, "--out", tmp_path / "simulated")
+    simulated, plain = (
+        last("eval", tmp_path / name, *hospitals()[:4], "--no-header")["accuracy"]
+        for name in ("simulated", "runs/plain")
+    )
+    assert plain == pytest.approx(simulated, abs=0.02)
     assert len(list(tmp_path.glob(".local/state/hansa/*/ledger.csv"))) == 4
     predicted = np.genfromtxt(tmp_path / "predictions.csv", delimiter=",", names=True, dtype=None)
     assert len(predicted) == 303

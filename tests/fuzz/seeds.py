@@ -126,7 +126,11 @@ def safetensors():
 
 
 def checkpoint():
-    for flags in [], ["--algorithm=scaffold"], ["--noise-multiplier=2", "--accountant=rdp"]:
+    for flags in (
+        [],
+        ["--algorithm=scaffold"],
+        ["--noise-multiplier=2", "--noise-seed=1", "--accountant=rdp"],
+    ):
         files = run_files(*flags)
         yield from (bytes([command]) + parts(*files) for command in range(5))
 
@@ -184,6 +188,7 @@ METHODS = [
     "Outline",
     "Keep",
     "Mask",
+    "Propose",
 ]
 
 
@@ -225,12 +230,21 @@ def worker():
                 b"\2" + call,
                 b"\5" + field(1, field(1, "3")) + field(2, lease),
             )
-    sites = [
-        ["--data", "clinic.csv", "--label=y", f"--name={name}"] for name in ("clinic", "other")
-    ]
-    for command in ["train", "--rounds=1"], ["analyze", "mean", "--column=x"]:
-        for flags in [], ["--secure-aggregation"]:
-            yield b"\1" + recorded(sites, [*command, *flags])
+    commands = (
+        ["train", "--rounds=1"],
+        ["analyze", "mean", "--column=x", "--group-by=z", "--range=1,4"],
+        ["analyze", "histogram", "--column=x", "--range=0,6"],
+        ["analyze", "histogram", "--column=z", "--group-by=y"],
+    )
+    for choice, limit in (b"\1", "--min-rows=2"), (b"\2", "--trust-coordinator"):
+        sites = [
+            ["--data", "clinic.csv", "--label=y", f"--name={name}", limit]
+            for name in ("clinic", "other")
+        ]
+        for command in commands:
+            features = ["--features=x"] * (command[0] == "train")
+            yield choice + recorded(sites, [*command, *features])
+        yield choice + recorded(sites, ["analyze", "mean", "--column=x", "--secure-aggregation"])
 
 
 TARGETS = {

@@ -40,11 +40,16 @@ const RemoteModule *__wrap_module_remote(Error *error) {
 void __wrap_randombytes_buf(void *bytes, size_t length) { memset(bytes, 0, length); }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* A choice of worker or site, and requests that each start with a choice of method. */
+/* A choice of worker, site or trusting site, and requests that each start with a choice of method.
+ */
 bool fuzz_worker(Input input) {
-  const char *site = next_choice(&input, 2) == 0 ? "" : " data=clinic.csv label=y state=state";
+  static const char *const flags[] = {"", " min-rows=2", " trust-coordinator=true"};
+  size_t choice = next_choice(&input, COUNT_OF(flags));
   remove_folder("state");
   requests = input;
   refusals = 0;
-  return run_job("serve max-memory=100%s", site) && refusals == 0;
+  return run_job("serve max-memory=100%s%s",
+                 choice > 0 ? " data=clinic.csv label=y state=state insecure=true" : "",
+                 flags[choice]) &&
+         refusals == 0;
 }

@@ -163,6 +163,37 @@ Test(masking, no_share_is_released_after_a_lie) {
   }
 }
 
+/* The test plays the only peer. Were the nonce to follow from the numbers, a coordinator could tell
+ * both of a pair that they come first, and have two messages sealed with one key and one nonce. */
+Test(masking, a_share_has_its_senders_nonce_whatever_the_numbers) {
+  cr_assert_geq(sodium_init(), 0);
+  for (uint32_t own = 0; own < 2; own++) {
+    Error error = {0};
+    Packer packer = {.error = &error};
+    Roster roster = {0};
+    Party *party = party_create(&roster, &(Digest){"a program"},
+                                memory_allocate(WORDS, sizeof(uint64_t), &error), WORDS, &error);
+    Notes advertised = {0}, shared = {0};
+    cr_assert(party_answer(party, PHASE_ADVERTISE,
+                           (Notes){(Wire__Note *[]){&(Wire__Note){.party = 2}}, 1}, &packer,
+                           &advertised));
+    Advert sender = *(const Advert *)advertised.items[0]->body.data, peer = sender;
+    unsigned char secret[crypto_box_SECRETKEYBYTES], opened[2 * sizeof(Share)];
+    crypto_box_keypair(peer.sealing_key, secret);
+    Wire__Note first = {.party = 0, .body = {sizeof peer, (uint8_t *)(own == 0 ? &sender : &peer)}},
+               second = {.party = 1,
+                         .body = {sizeof peer, (uint8_t *)(own == 0 ? &peer : &sender)}};
+    cr_assert(party_answer(party, PHASE_SHARE, (Notes){(Wire__Note *[]){&first, &second}, 2},
+                           &packer, &shared));
+    cr_assert_eq(shared.items[0]->body.len, sizeof opened + crypto_box_MACBYTES);
+    cr_assert_eq(crypto_box_open_easy(opened, shared.items[0]->body.data, shared.items[0]->body.len,
+                                      sender.sealing_key, sender.sealing_key, secret),
+                 0);
+    party_destroy(party);
+    packer_destroy(&packer);
+  }
+}
+
 /* 5 + 2x + 3x^2 is 10, 21 and 61 at 1, 2 and 4, which are these parties' points. */
 Test(shares, recover_a_polynomial_at_zero) {
   const uint32_t parties[] = {0, 1, 3};

@@ -4,10 +4,13 @@
 
 #include "base/clock.h"
 #include "jobs/command.h"
-#include "jobs/site.h"
 #include "service/credentials.h"
+#include "service/methods.h"
 #include "service/modules.h"
 #include "service/service.h"
+#include "site/local_user.h"
+#include "site/log.h"
+#include "site/site.h"
 
 enum { MEBIBYTE = 1 << 20 };
 
@@ -16,7 +19,8 @@ typedef struct {
   Site site;
   Engine *engine;
   Service *service;
-  bool has_announced;
+  bool admits_own_user; /* and no other, in place of credentials */
+  atomic_int port;
   double swept_at;
 } Serving;
 
@@ -35,7 +39,16 @@ static void stop(Serving *serving) {
 }
 
 static void handle(void *state, Incoming *incoming, Reply *reply) {
-  service_handle(((Serving *)state)->service, incoming, reply);
+  const Serving *serving = state;
+  if (!serving->admits_own_user || local_user_is_own(incoming->caller, serving->port)) {
+    service_handle(serving->service, incoming, reply);
+    return;
+  }
+  Error error;
+  error_set_code(&error, CODE_DENIED, "with no credentials, a site answers only its own user");
+  error_set_hint(&error, "start it with --tls DIR, or with --insecure");
+  reply_from_error(&error, reply);
+  memory_free(incoming->body.bytes);
 }
 
 /* An address has been checked, and holds nothing that JSON would need to escape. */
@@ -51,8 +64,7 @@ static void announce(Job *job, int port) {
 static bool tick(void *state, int port) {
   Serving *serving = state;
   Job *job = serving->job;
-  if (!serving->has_announced) announce(job, port);
-  serving->has_announced = true;
+  if (atomic_exchange(&serving->port, port) == 0) announce(job, port);
   if (clock_seconds() - serving->swept_at > 0.1) {
     serving->swept_at = clock_seconds();
     if (service_sweep(serving->service, option_number(job->options, OPTION_IDLE_SECONDS)) > 0)
@@ -67,6 +79,20 @@ static StoreLimits limits_of(const Options *options) {
                            ? option_integer(options, OPTION_MAX_MEMORY) * MEBIBYTE
                            : machine / 2,
                        .run_seconds = option_number(options, OPTION_MAX_SECONDS)};
+}
+
+/* Any user of the machine can reach loopback. A site that trusts its coordinator may be run there
+ * with no keys, since it then takes the kernel's word for who is calling. */
+static bool choose_admission(Serving *serving, Error *error) {
+  const Options *options = serving->job->options;
+  if (!option_given(options, OPTION_SITE_DATA) || option_given(options, OPTION_TLS) ||
+      option_flag(options, OPTION_INSECURE))
+    return true;
+  if ((serving->admits_own_user = option_flag(options, OPTION_TRUST_COORDINATOR))) return true;
+  error_set(
+      error, HANSA_USAGE_ERROR,
+      "a site needs credentials, even on loopback, where any user of this machine could call it");
+  return fail_hint(error, "give --tls DIR, as docs/deploy.md shows, or for a trial --insecure");
 }
 
 bool run_serve(Job *job, Error *error) {
@@ -85,7 +111,8 @@ bool run_serve(Job *job, Error *error) {
                     error)
           ? module_remote(error)
           : NULL;
-  bool ok = module != NULL &&
+  bool ok = module != NULL && site_check_options(options, error) &&
+            choose_admission(&serving, error) &&
             (folder == NULL || credentials_read(&credentials, folder, true, error)) &&
             site_start(&serving.site, job, folder != NULL ? &credentials.roster : NULL, error) &&
             start(&serving, limits_of(options), error) && module->serve(&listener, error);

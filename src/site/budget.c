@@ -1,11 +1,16 @@
-#include "jobs/site_budget.h"
+#include "site/budget.h"
+
+#include <string.h>
 
 #include "base/file.h"
+#include "formats/json_value.h"
 #include "ir/computation.h"
 #include "jobs/budget.h"
+#include "jobs/spending.h"
 #include "service/methods.h"
 
 #define LARGEST_CHARGED 1e12
+static const char neighbours[] = "add or remove one example";
 
 static bool has_limit(const SiteBudget *budget) {
   return option_given(budget->job->options, OPTION_MAX_EPSILON);
@@ -16,9 +21,7 @@ static bool open_ledger(SiteBudget *budget, Error *error) {
   if (budget->path == NULL &&
       (budget->path = file_join(budget->folder, "ledger.csv", error)) == NULL)
     return false;
-  if (file_make_folders(budget->folder, error) &&
-      ledger_open(&budget->ledger, budget->path, "add or remove one example", error))
-    return true;
+  if (ledger_open(&budget->ledger, budget->path, neighbours, error)) return true;
   ledger_close(&budget->ledger);
   budget->ledger = (Ledger){0};
   return false;
@@ -54,13 +57,16 @@ static bool find_mechanisms(SiteBudget *budget, Value *program, Error *error) {
   Builder builder = {.arena = &arena, .types = budget->job->types, .error = &cause};
   bool is_private =
       mechanism_check(&builder, build_lambda(&builder, computation_node(program)),
-                      (Demands){UNIT_EXAMPLE, SIZE_MAX, has_limit(budget), 2}, &budget->mechanisms);
+                      (Demands){UNIT_EXAMPLE, SIZE_MAX, has_limit(budget), budget->class_count},
+                      &budget->mechanisms);
   arena_destroy(&arena);
   if (!is_private && has_limit(budget)) {
     error_set_code(error, CODE_DENIED,
                    "this site runs only what is private for each example, and %.800s",
                    cause.message);
-    return fail_hint(error, "train with --privacy-unit example and --epsilon");
+    return fail_hint(error, "%s",
+                     cause.hint[0] != '\0' ? cause.hint
+                                           : "train with --privacy-unit example and --epsilon");
   }
   if (!is_private) budget->mechanisms.count = 0;
   budget->program = value_retain(program);
@@ -72,22 +78,19 @@ static Charge charge_of(const Mechanism *mechanism) {
                   mechanism->count};
 }
 
-static bool check_affordable(const SiteBudget *budget, Error *error) {
+/* Frees the charges. */
+static bool check_affordable(const SiteBudget *budget, Charges *charges, Error *error) {
   const Options *options = budget->job->options;
-  Charges charges = {0};
   double epsilon = INFINITY;
-  bool ok = true;
-  for (size_t i = 0; ok && i < budget->ledger.charges.count; i++)
-    ok = charges_add(&charges, budget->ledger.charges.items[i], error);
-  for (size_t i = 0; ok && i < budget->mechanisms.count; i++)
-    ok = charges_add(&charges, charge_of(&budget->mechanisms.items[i]), error);
-  ok = ok && budget_epsilon(options, &charges, &epsilon, error);
-  memory_free(charges.items);
+  bool ok = error->status == HANSA_OK && charges_add_all(charges, &budget->ledger.charges, error) &&
+            budget_epsilon(options, charges, &epsilon, error);
+  memory_free(charges->items);
   if (!ok || epsilon <= option_number(options, OPTION_MAX_EPSILON)) return ok;
   error_set_code(error, CODE_DENIED,
                  "that would bring this site's epsilon to %.4g, past its budget of %s", epsilon,
                  option_text(options, OPTION_MAX_EPSILON));
-  return fail_hint(error, "a budget counts every run; only the site can raise it");
+  return fail_hint(error, "ask for a lower --epsilon or fewer --rounds; a budget counts every run, "
+                          "and only the site can raise it");
 }
 
 static bool charge(SiteBudget *budget, Error *error) {
@@ -95,12 +98,35 @@ static bool charge(SiteBudget *budget, Error *error) {
   for (size_t i = 0; i < mechanisms->count; i++)
     if (mechanisms->items[i].count > LARGEST_CHARGED)
       return fail_code(error, CODE_DENIED, "the program takes more steps than a ledger can hold");
-  if (mechanisms->count > 0 &&
-      (!open_ledger(budget, error) || (has_limit(budget) && !check_affordable(budget, error))))
-    return false;
+  if (mechanisms->count == 0) return true;
+  if (!open_ledger(budget, error)) return false;
+  Charges charges = {0};
+  for (size_t i = 0; has_limit(budget) && i < mechanisms->count; i++)
+    if (!charges_add(&charges, charge_of(&mechanisms->items[i]), error)) break;
+  if (has_limit(budget) && !check_affordable(budget, &charges, error)) return false;
   for (size_t i = 0; i < mechanisms->count; i++)
     if (!ledger_charge(&budget->ledger, charge_of(&mechanisms->items[i]), 0, error)) return false;
   return true;
+}
+
+void site_budget_refuse(Error *error) {
+  error_set_code(error, CODE_DENIED,
+                 "this site has a budget, so it takes part only in private training");
+  error_set_hint(error, "train with --privacy-unit example and --epsilon");
+}
+
+bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error) {
+  if (!has_limit(budget)) return true;
+  if (spending[0] == '\0') return site_budget_refuse(error), false;
+  json_object *json = NULL;
+  Spending planned = {0};
+  if (json_parse(spending, strlen(spending), &json, error))
+    spending_from_json(json, neighbours, &planned, error);
+  json_object_put(json);
+  pthread_mutex_lock(&budget->lock);
+  bool ok = check_affordable(budget, &planned.charges, error);
+  pthread_mutex_unlock(&budget->lock);
+  return ok;
 }
 
 bool site_budget_charge(SiteBudget *budget, Value *program, Error *error) {

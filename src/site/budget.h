@@ -1,6 +1,6 @@
 /* A site's own account of what its examples have paid, whoever the coordinator was. */
-#ifndef HANSA_JOBS_SITE_BUDGET_H
-#define HANSA_JOBS_SITE_BUDGET_H
+#ifndef HANSA_SITE_BUDGET_H
+#define HANSA_SITE_BUDGET_H
 
 #include <pthread.h>
 
@@ -8,10 +8,11 @@
 #include "jobs/job.h"
 #include "privacy/ledger.h"
 
-/* Thread-safe. Set the first three members. */
+/* Thread-safe. Set the first four members. */
 typedef struct {
   Job *job;
   const char *folder;
+  int64_t class_count; /* of the site's schema */
   pthread_mutex_t lock;
   char *path;
   Ledger ledger;
@@ -25,6 +26,11 @@ typedef struct {
 bool site_budget_start(SiteBudget *budget, Error *error);
 void site_budget_destroy(SiteBudget *budget);
 
+/* With --max-epsilon, refuses a training unless the budget pays for all that it says it will spend.
+ * That spares a run which could not finish; each call is still checked when it comes. */
+bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error);
+/* Says that only private training is possible here. */
+void site_budget_refuse(Error *error);
 /* Charges one call of the program. With --max-epsilon, it refuses one that is not private for each
  * example, or that the budget does not pay for. */
 bool site_budget_charge(SiteBudget *budget, Value *program, Error *error);

@@ -1,4 +1,4 @@
-#include "jobs/site_memory.h"
+#include "site/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,6 +19,32 @@ typedef LIST(uint64_t) Rounds;
 /* The caller names the run, so only a digest of that name goes into a path. */
 static char *run_path(const char *folder, const char *run, Error *error) {
   return file_join(folder, digest_bytes(run, strlen(run)).text, error);
+}
+
+static const char rows_name[] = "rows.txt";
+
+static bool compare_rows(const char *path, const Digest *rows, Error *error) {
+  size_t length;
+  char *noted = file_read(path, sizeof rows->text, &length, error);
+  bool is_same = noted != NULL && strcmp(noted, rows->text) == 0;
+  memory_free(noted);
+  if (noted == NULL || is_same) return is_same;
+  error_set_code(error, CODE_DENIED, "this site's rows have changed since the run began");
+  return fail_hint(error, "restart it with the data and flags that it had, or start a new run from "
+                          "this one's model with --init");
+}
+
+bool site_memory_check_rows(const char *folder, const char *run, const Digest *rows, bool may_begin,
+                            Error *error) {
+  Path own = file_path(folder, digest_bytes(run, strlen(run)).text),
+       path = file_path(own.text, rows_name);
+  if (access(path.text, F_OK) == 0) return compare_rows(path.text, rows, error);
+  if (may_begin)
+    return file_make_private_folders(folder, error) && file_make_private_folders(own.text, error) &&
+           file_replace(path.text, rows->text, strlen(rows->text), error);
+  error_set_code(error, CODE_DENIED, "this site has lost the state that it had when the run began");
+  return fail_hint(error, "restart it with the --state folder that it had, or start a new run from "
+                          "this one's model with --init");
 }
 
 static Label file_name(uint64_t round) {
@@ -71,7 +97,7 @@ static bool write_round(const char *path, uint64_t round, Value *memory, const T
   size_t length = 0;
   char *bytes = protobuf_from_value(memory, type, &length, error),
        *file = file_join(path, file_name(round).text, error);
-  bool ok = bytes != NULL && file != NULL && file_make_folders(path, error) &&
+  bool ok = bytes != NULL && file != NULL && file_make_private_folders(path, error) &&
             file_replace(file, bytes, length, error);
   memory_free(bytes);
   memory_free(file);
@@ -97,7 +123,7 @@ bool site_memory_keep(const char *folder, const Wire__Keep *request, Value *memo
     ok = file != NULL && (unlink(file) == 0 || fail_file("remove", file, error));
     memory_free(file);
   }
-  if (ok && memory == NULL) rmdir(path);
+  if (ok && memory == NULL) unlink(file_path(path, rows_name).text), rmdir(path);
   memory_free(path);
   memory_free(rounds.items);
   return ok;

@@ -1,10 +1,12 @@
-#include "jobs/outline.h"
+#include "site/outline.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "formats/json.h"
 #include "jobs/query_clients.h"
+#include "jobs/recipes.h"
 
 static const char *kind_of(const Column *column, size_t row_count) {
   if (column->use == COLUMN_CATEGORY) return KIND_CATEGORY;
@@ -45,7 +47,9 @@ static bool describe(const Dataset *dataset, json_object *root, Error *error) {
          add_columns(dataset, root, error);
 }
 
-char *outline_write(const Dataset *dataset, bool asks_for_classes, Error *error) {
+char *outline_write(const SiteJob *job, Error *error) {
+  const Dataset *dataset = job->dataset;
+  bool asks_for_classes = option_is(&job->options, OPTION_TASK, "classification");
   json_object *root = json_object_new_object();
   const char *text =
       describe(dataset, root, error) &&
@@ -82,48 +86,86 @@ Value *outline_tallies(const Dataset *dataset, const Wire__Recipe *recipe, Error
   return tallies;
 }
 
-typedef LIST(KeyCount) Keys;
+typedef struct {
+  Arena arena;
+  LIST(KeyCount) keys;
+} LevelKeys;
 
-static bool add_classes(const Dataset *dataset, Keys *keys, Error *error) {
-  bool *present = memory_allocate(dataset->class_count, sizeof *present, error);
-  bool ok = present != NULL;
-  for (int part = 0; ok && dataset->class_count > 0 && part < 2; part++) {
+static int in_order(const void *first, const void *second) {
+  return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+static bool add_levels(LevelKeys *found, size_t place, Names levels, Error *error) {
+  enum { GROUP_BYTES = 32 };
+  if (levels.count == 0) return true;
+  const char **sorted =
+      arena_copy(&found->arena, (const void *)levels.items, levels.count, sizeof *sorted, error);
+  char *group = arena_allocate(&found->arena, GROUP_BYTES, 1, error);
+  if (sorted == NULL || group == NULL) return false;
+  qsort((void *)sorted, levels.count, sizeof *sorted, in_order);
+  Hash hash;
+  hash_begin(&hash);
+  for (size_t i = 0; i < levels.count; i++) hash_add_text(&hash, sorted[i]);
+  snprintf(group, GROUP_BYTES, "%zu:%.8s", place, hash_finish(&hash).text);
+  for (size_t i = 0; i < levels.count; i++)
+    if (!list_push(&found->keys, ((KeyCount){group, sorted[i], 1}), error)) return false;
+  return true;
+}
+
+/* Only those that some row still has. */
+static bool add_classes(LevelKeys *found, const Dataset *dataset, Error *error) {
+  const char **names = arena_allocate(&found->arena, dataset->class_count, sizeof *names, error);
+  if (names == NULL) return false;
+  for (int part = 0; dataset->class_count > 0 && part < 2; part++) {
     const Rows *rows = part == 0 ? &dataset->train : &dataset->test;
-    for (size_t i = 0; i < rows->count; i++)
-      present[((const int32_t *)rows->labels)[rows_at(rows, i)]] = true;
+    for (size_t i = 0; i < rows->count; i++) {
+      int32_t label = ((const int32_t *)rows->labels)[rows_at(rows, i)];
+      names[label] = dataset->class_names[label];
+    }
   }
-  for (size_t i = 0; ok && i < dataset->class_count; i++)
-    ok = !present[i] || list_push(keys, ((KeyCount){"0", dataset->class_names[i], 1}), error);
-  memory_free(present);
+  size_t count = 0;
+  for (size_t i = 0; i < dataset->class_count; i++)
+    if (names[i] != NULL) names[count++] = names[i];
+  return add_levels(found, PLACE_CLASSES, (Names){names, count}, error);
+}
+
+static bool list_keys(const SiteJob *job, const Wire__Recipe *recipe, LevelKeys *found,
+                      Error *error) {
+  bool ok = add_classes(found, job->dataset, error) &&
+            add_levels(found, PLACE_LABEL_WORDS, job->label_words, error);
+  for (size_t i = 0; ok && i < recipe->n_names; i++) {
+    const Column *column = find_column(job->dataset, recipe->names[i]);
+    ok = add_levels(found, PLACE_FIRST_COLUMN + i, (Names){column->levels, column->level_count},
+                    error);
+  }
   return ok;
 }
 
-Value *outline_levels(const Dataset *dataset, const Wire__Recipe *recipe, Error *error) {
-  Keys keys = {0};
-  Spelling *groups = memory_allocate(recipe->n_names, sizeof *groups, error);
-  bool ok = groups != NULL && add_classes(dataset, &keys, error);
-  for (size_t i = 0; ok && i < recipe->n_names; i++) {
-    const Column *column = find_column(dataset, recipe->names[i]);
-    groups[i] = number_spell((double)i + 1);
-    for (size_t level = 0; ok && level < column->level_count; level++)
-      ok = list_push(&keys, ((KeyCount){groups[i].text, column->levels[level], 1}), error);
-  }
-  Value *packed =
-      ok ? keys_pack(
-               &(QueryClients){.with_group = true, .with_key = true, .limb_count = recipe->limbs},
-               keys.items, keys.count, error)
-         : NULL;
-  memory_free(keys.items);
-  memory_free(groups);
+static void destroy_keys(LevelKeys *found) {
+  memory_free(found->keys.items);
+  arena_destroy(&found->arena);
+}
+
+Value *outline_levels(const SiteJob *job, const Wire__Recipe *recipe, Error *error) {
+  LevelKeys found = {0};
+  QueryClients how = {.with_group = true, .with_key = true, .limb_count = recipe->limbs};
+  Value *packed = list_keys(job, recipe, &found, error)
+                      ? keys_pack(&how, found.keys.items, found.keys.count, error)
+                      : NULL;
+  destroy_keys(&found);
   return packed;
 }
 
-Value *outline_level_facts(const Dataset *dataset, Error *error) {
-  enum { GROUP_DIGITS = 7 };
-  size_t longest = texts_longest(dataset->class_names, dataset->class_count, 0);
-  for (size_t i = 0; i < dataset->column_count; i++)
-    longest = texts_longest(dataset->columns[i].levels, dataset->columns[i].level_count, longest);
+Value *outline_level_facts(const SiteJob *job, const Wire__Recipe *recipe, Error *error) {
+  LevelKeys found = {0};
+  bool ok = list_keys(job, recipe, &found, error);
+  size_t longest = 0;
+  for (size_t i = 0; i < found.keys.count; i++) {
+    size_t length = strlen(found.keys.items[i].group) + 1 + strlen(found.keys.items[i].key);
+    if (length > longest) longest = length;
+  }
+  destroy_keys(&found);
   int64_t facts[FACT_COUNT];
-  keys_describe(&(Levels){0}, GROUP_DIGITS + longest, facts);
-  return value_tensor_copy(&(Shape){DTYPE_INT64, 1, {FACT_COUNT}}, facts, error);
+  keys_describe(&(Levels){0}, longest, facts);
+  return ok ? value_tensor_copy(&(Shape){DTYPE_INT64, 1, {FACT_COUNT}}, facts, error) : NULL;
 }

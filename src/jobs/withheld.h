@@ -1,0 +1,17 @@
+/* Tells the caller, in sentences, what sites have kept back from a query or a training. */
+#ifndef HANSA_JOBS_WITHHELD_H
+#define HANSA_JOBS_WITHHELD_H
+
+#include "jobs/query.h"
+
+/* Adds a sentence to the query's list. */
+bool withheld_add(Query *query, Error *error, const char *format, ...) PRINTF_LIKE(3, 4);
+/* Asks the sites about the query's last question, and adds what they say. */
+bool withheld_ask(Query *query, Error *error);
+/* The same for a training, whose recipe the query has. Sets whether any site will score a model. */
+bool withheld_ask_of_training(Query *query, const Dataset *dataset, bool *has_test, Error *error);
+
+/* Adds "withheld" to a result, unless the list is empty. */
+bool withheld_attach(const Query *query, json_object *result, Error *error);
+
+#endif

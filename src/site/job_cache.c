@@ -1,0 +1,185 @@
+#include "site/job_cache.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/shared.h"
+#include "formats/json_value.h"
+#include "jobs/query_clients.h"
+#include "site/log.h"
+#include "site/settings.h"
+#include "site/stages.h"
+#include "site/training_rows.h"
+
+void site_job_release(SiteJob *job) {
+  if (job == NULL || !shared_release(&job->references)) return;
+  observations_destroy(&job->observations);
+  dataset_destroy(job->dataset);
+  value_release(job->permit);
+  options_destroy(&job->asked);
+  options_destroy(&job->options);
+  memory_free(job);
+}
+
+void job_cache_destroy(JobCache *cache) {
+  site_job_release(cache->last);
+  offers_destroy(&cache->offers);
+}
+
+Use recipe_use(const Wire__Recipe *recipe) {
+  switch (recipe->kind) {
+  case WIRE__RECIPE__KIND__ROUND:
+  case WIRE__RECIPE__KIND__PERSONAL_TEST:
+  case WIRE__RECIPE__KIND__TEST: return USE_TRAINING;
+  case WIRE__RECIPE__KIND__ROWS:
+  case WIRE__RECIPE__KIND__KEYS:
+  case WIRE__RECIPE__KIND__KEY_FACTS: return USE_ANALYSIS;
+  case WIRE__RECIPE__KIND__WITHHELD:
+    return recipe->description[0] != '\0' ? USE_TRAINING : USE_ANALYSIS;
+  default: return USE_STATISTICS;
+  }
+}
+
+/* ---- Reading ---- */
+
+static bool observe(const Policy *policy, const DataOptions *request, const Wire__Recipe *recipe,
+                    SiteJob *job, Error *error) {
+  job->observations = (Observations){
+      recipe->observed <= OBSERVE_WORDS ? (ObservationKind)recipe->observed : OBSERVE_ROWS,
+      option_text(&job->options, OPTION_COLUMN), option_text(&job->options, OPTION_GROUP_BY),
+      .longest = recipe->longest < LONGEST_KEY ? recipe->longest : LONGEST_KEY};
+  if (!option_given(&job->options, OPTION_QUERY) ||
+      (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
+    return fail(error, HANSA_USAGE_ERROR, "the job needs a query and its --column");
+  return (job->dataset = dataset_observe(request, &job->observations, error)) != NULL &&
+         (policy->min_rows == 0 ||
+          policy_judge_selection(policy, job, job->rows_by_failures[0], error));
+}
+
+/* Two splits that differ by one row would show that row, so where a caller chooses the share of
+ * test rows, the site chooses them in secret, and afresh for each share. */
+static uint64_t seed_of_split(const Policy *policy, const SiteJob *job) {
+  const Options *options = &job->options;
+  if (policy->min_rows == 0 || option_given(policy->serve->options, OPTION_TEST_FRACTION) ||
+      !option_given(options, OPTION_TEST_FRACTION))
+    return option_integer(options, OPTION_SEED);
+  Spelling share = number_spell(option_number(options, OPTION_TEST_FRACTION));
+  RandomKey key = random_fold(policy_secret_key(policy, (const char *[]){"split", share.text}, 2),
+                              option_integer(options, OPTION_SEED));
+  return key.words[0] | (uint64_t)key.words[1] << 32;
+}
+
+static bool load(const Policy *policy, DataOptions request, SiteOptions *site,
+                 const Wire__Recipe *recipe, SiteJob *job, Error *error) {
+  bool is_described = job->use == USE_TRAINING && request.schema == NULL;
+  TrainingReview review = training_review(policy, job, is_described && recipe->has_schema);
+  site->review = &review.review;
+  site->takes_any_label = policy->min_rows > 0;
+  request.seed = seed_of_split(policy, job);
+  request.privacy =
+      (DataPrivacy){policy_relies_on_noise(policy, job) && recipe->protects > 0 ? PROTECTS_EXAMPLES
+                                                                                : PROTECTS_NOTHING,
+                    recipe->has_noise};
+  if (job->use == USE_STATISTICS) {
+    request.features = (Names){(const char *const *)recipe->names, recipe->n_names};
+    request.warn = NULL;
+  }
+  if (is_described &&
+      (!json_parse(recipe->description, strlen(recipe->description), &site->description, error) ||
+       (site->description == NULL &&
+        !fail(error, HANSA_USAGE_ERROR, "the recipe has no description"))))
+    return false;
+  job->dataset = dataset_load(&request, error);
+  json_object_put(site->description);
+  site->review = NULL;
+  return job->dataset != NULL;
+}
+
+static bool read_at_site(JobCache *cache, const Wire__Recipe *recipe, SiteJob *job, Error *error) {
+  const Policy *policy = cache->policy;
+  const Options *own = policy->serve->options;
+  bool guards = policy->min_rows > 0;
+  if (job->use != USE_STATISTICS) site_log_job(policy->serve, job);
+  if ((guards && !policy_judge_request(policy, job, recipe, error)) ||
+      !offers_update(&cache->offers, policy, error))
+    return false;
+  SiteOptions site = {policy->name,
+                      option_list(own, OPTION_DROP),
+                      cache->offers.columns,
+                      guards || option_given(own, OPTION_FEATURES),
+                      option_text(own, OPTION_LABEL),
+                      job->own_filter_count,
+                      job->free_filter_count,
+                      .rows_by_failures = guards ? job->rows_by_failures : NULL};
+  DataOptions request = job_data_options(policy->serve, &job->options);
+  request.site = &site;
+  if (job->use == USE_ANALYSIS) return observe(policy, &request, recipe, job, error);
+  if (!load(policy, request, &site, recipe, job, error)) return false;
+  if (job->use != USE_TRAINING) return true;
+  job->rows = digest_dataset(job->dataset);
+  return !guards || (job->permit = stages_permit_training(policy, job, recipe, error)) != NULL;
+}
+
+static bool read_at_rank(const Policy *policy, const Wire__Recipe *recipe, SiteJob *job,
+                         Error *error) {
+  DataOptions request = job_data_options(policy->serve, &job->options);
+  request.clusters = recipe->clusters;
+  request.privacy = (DataPrivacy){(Protects)recipe->protects, recipe->has_noise};
+  request.warn = NULL;
+  if ((job->dataset = dataset_load(&request, error)) == NULL) return false;
+  if (job->dataset->row_count == recipe->row_count) return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' has %zu rows here, and %" PRIu64 " at rank 0",
+            request.paths.items[0], job->dataset->row_count, recipe->row_count);
+  return fail_hint(error, "every rank needs the same files at the same paths");
+}
+
+static bool check_version(const Wire__Recipe *recipe, Error *error) {
+  if (recipe->version == RECIPE_VERSION) return true;
+  error_set_code(error, CODE_UNIMPLEMENTED, "a recipe has version %u, and this Hansa reads %d",
+                 recipe->version, RECIPE_VERSION);
+  return fail_hint(error, "use one release of Hansa at the coordinator and at every site");
+}
+
+static SiteJob *read_job(JobCache *cache, const Wire__Recipe *recipe, Use use, const Digest *key,
+                         Error *error) {
+  const Policy *policy = cache->policy;
+  SiteJob *job = memory_allocate(1, sizeof *job, error);
+  if (job == NULL) return NULL;
+  *job = (SiteJob){1, *key, .use = use};
+  if (settings_merge(policy, recipe, job, error) && check_version(recipe, error) &&
+      (policy->name != NULL ? read_at_site(cache, recipe, job, error)
+                            : read_at_rank(policy, recipe, job, error)))
+    return job;
+  site_job_release(job);
+  return NULL;
+}
+
+/* Covers all of the recipe but what changes from call to call. A site's file may be replaced
+ * between runs, which is why a run has a name. */
+static bool find_key(const Wire__Recipe *recipe, Use use, Digest *key, Error *error) {
+  Wire__Recipe fixed = *recipe;
+  fixed.kind = (Wire__Recipe__Kind)use;
+  fixed.round = fixed.nonce = fixed.n_clients = fixed.memory.len = fixed.n_means = fixed.limbs = 0;
+  fixed.with_key = false;
+  fixed.question = NULL;
+  if (use != USE_STATISTICS) fixed.n_names = 0;
+  size_t length = 0;
+  char *bytes = packer_finish(&(Packer){.error = error}, &fixed, &length);
+  if (bytes != NULL) *key = digest_bytes(bytes, length);
+  memory_free(bytes);
+  return bytes != NULL;
+}
+
+SiteJob *job_cache_get(JobCache *cache, const Wire__Recipe *recipe, Use use, Error *error) {
+  Digest key;
+  if (!find_key(recipe, use, &key, error)) return NULL;
+  pthread_mutex_lock(&cache->lock);
+  if (cache->last == NULL || use == USE_OUTLINE || strcmp(cache->last->key.text, key.text) != 0) {
+    site_job_release(cache->last);
+    cache->last = read_job(cache, recipe, use, &key, error);
+  }
+  SiteJob *job = cache->last;
+  if (job != NULL) shared_retain(&job->references);
+  pthread_mutex_unlock(&cache->lock);
+  return job;
+}

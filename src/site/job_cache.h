@@ -1,0 +1,27 @@
+/* Reads the data that a site or a rank holds as each job asks, and keeps the last for its next
+ * call. */
+#ifndef HANSA_SITE_JOB_CACHE_H
+#define HANSA_SITE_JOB_CACHE_H
+
+#include <pthread.h>
+
+#include "site/offers.h"
+
+/* Thread-safe. Set the first two members. */
+typedef struct {
+  const Policy *policy;
+  pthread_mutex_t lock;
+  Offers offers;
+  SiteJob *last;
+} JobCache;
+
+void job_cache_destroy(JobCache *cache);
+
+/* What the recipe's kind needs the rows for. */
+Use recipe_use(const Wire__Recipe *recipe);
+/* Gives a job that the policy has passed. An outline is always read afresh. */
+SiteJob *job_cache_get(JobCache *cache, const Wire__Recipe *recipe, Use use, Error *error);
+/* Accepts NULL. */
+void site_job_release(SiteJob *job);
+
+#endif

@@ -1,0 +1,28 @@
+#include "site/log.h"
+
+#include <stdio.h>
+#include <time.h>
+
+void site_log(Job *serve, const char *format, ...) {
+  char line[8192];
+  struct tm now;
+  size_t used = strftime(line, sizeof line, "%FT%TZ ", gmtime_r(&(time_t){time(NULL)}, &now));
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(line + used, sizeof line - used, format, arguments);
+  va_end(arguments);
+  /* A caller's text must not drive the terminal, or pass for a line of the log. */
+  for (char *at = line; *at != '\0'; at++)
+    if ((unsigned char)*at < ' ' && !(at[0] == '\n' && at[1] == ' ')) *at = ' ';
+  job_emit(serve, &(HansaEvent){.kind = HANSA_EVENT_NOTE, .text = line});
+}
+
+void site_log_job(Job *serve, const SiteJob *job) {
+  Text text = {0};
+  for (OptionId id = 0; id < OPTION_COUNT; id++)
+    for (size_t i = 0; i < job->asked.values[id].count; i++)
+      text_add(&text, " --%s '%s'", option_info(id)->name, job->asked.values[id].items[i]);
+  site_log(serve, "job %s: %s%s", job->digest.text, job->use == USE_ANALYSIS ? "analyze" : "train",
+           text.items != NULL ? text.items : "");
+  memory_free(text.items);
+}

@@ -1,0 +1,179 @@
+#include "site/offers.h"
+
+#include <math.h>
+#include <regex.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "data/table.h"
+#include "data/unicode.h"
+#include "site/settings.h"
+#include "site/spelling_check.h"
+
+typedef struct {
+  Review review;
+  const Policy *policy;
+  Offers *offers;
+  regex_t identifying;
+} Offering;
+
+/* Matches a name once it is in lower case, with no spaces or underscores. */
+static const char identifying_names[] =
+    "^(patient|subject|participant|person|record|mrn|ssn|nhs|accession|medicalrecord|passport|"
+    "insurance|socialsecurity)-?(#|no|nr|num|number|code|key|id)?$|"
+    "^(patient|subject|participant|person|first|last|full|given|family|middle|sur|fore|user)?-?"
+    "name$|"
+    "^(patient|home|mobile)?-?(e-?mail|(tele)?phone|address)-?(no|number|address)?$";
+
+static int by_value(const void *first, const void *second) {
+  float a = *(const float *)first, b = *(const float *)second;
+  return (a > b) - (a < b);
+}
+
+/* Serial numbers are whole, large and nearly all different, and are in order, or close together,
+ * or long and of one length. Very long ones are equal as float32, though they differ. */
+static bool are_serial(float *numbers, size_t count) {
+  bool ascend = true;
+  for (size_t i = 0; i < count; i++) {
+    if (numbers[i] < 1000 || numbers[i] != floorf(numbers[i])) return false;
+    ascend &= i == 0 || numbers[i - 1] <= numbers[i];
+  }
+  qsort(numbers, count, sizeof *numbers, by_value);
+  size_t distinct = 0;
+  for (size_t i = 0; i < count; i++) distinct += i == 0 || numbers[i - 1] != numbers[i];
+  if (count < 2) return false;
+  double low = numbers[0], high = numbers[count - 1];
+  if (low >= 1e5 && floor(log10(low)) == floor(log10(high)))
+    return is_long_code(low) || high - low < 10 * (double)count || 2 * distinct > count;
+  return 10 * distinct >= 9 * count && (ascend || high - low < 2 * (double)count);
+}
+
+static bool identifies(Offering *offering, const Table *table, size_t slot, size_t row_count,
+                       bool *answer, Error *error) {
+  const TableColumn *column = table->stored.items[slot];
+  const char *name = unicode_fold(column->about.name, &offering->offers->arena, error);
+  float *numbers = name != NULL ? memory_allocate(row_count, sizeof *numbers, error) : NULL;
+  if (numbers == NULL) return false;
+  size_t count = 0;
+  for (size_t row = 0; row < row_count; row++) {
+    Cell cell = table->cells.items[row * table->stored.count + slot];
+    if (cell_is_number(cell)) numbers[count++] = cell.number;
+  }
+  *answer = regexec(&offering->identifying, name, 0, NULL, 0) == 0 || are_serial(numbers, count);
+  memory_free(numbers);
+  return true;
+}
+
+/* A column that is empty here may be of use at other sites. */
+static bool withhold_the_unused(Offering *offering, Table *table, size_t row_count, Error *error) {
+  for (size_t i = 0; i < table->column_count; i++)
+    table->columns[i].withheld |= &table->columns[i] != table->label;
+  for (size_t slot = 0; slot < table->stored.count; slot++) {
+    TableColumn *column = table->stored.items[slot];
+    column->withheld =
+        column->about.use == COLUMN_LEFT_OUT && column->number_count + column->word_count > 0;
+    if (!column->withheld && !column->chosen &&
+        !identifies(offering, table, slot, row_count, &column->withheld, error))
+      return false;
+  }
+  return true;
+}
+
+static bool list_offered(Review *review, Table *table, Examples *examples, Dataset *dataset,
+                         Error *error) {
+  (void)dataset;
+  Offering *offering = (Offering *)review;
+  Offers *offers = offering->offers;
+  const Policy *policy = offering->policy;
+  const char **names = arena_allocate(&offers->arena, table->column_count, sizeof *names, error);
+  if (names == NULL ||
+      (policy->min_rows > 0 && !option_given(policy->serve->options, OPTION_OFFER) &&
+       !withhold_the_unused(offering, table, examples->count, error)))
+    return false;
+  offers->columns.items = names;
+  for (const TableColumn *column = table->columns;
+       column != NULL && column < table->columns + table->column_count; column++)
+    if (!column->withheld && !table_column_is_padding(column) &&
+        (names[offers->columns.count++] = arena_copy_text(
+             &offers->arena, column->about.name, strlen(column->about.name), error)) == NULL)
+      return false;
+  return true;
+}
+
+static bool check_own_schema(Review *review, const Table *table, const Examples *examples,
+                             const Dataset *dataset, Error *error) {
+  return spelling_check(((Offering *)review)->policy, table, examples, dataset, error);
+}
+
+/* What the owner has named for use. */
+static Names list_named(const Options *own, Arena *arena, Error *error) {
+  static const OptionId naming[] = {OPTION_OFFER, OPTION_FEATURES, OPTION_CATEGORICAL};
+  size_t count = 0;
+  for (size_t i = 0; i < COUNT_OF(naming); i++) count += own->values[naming[i]].count;
+  const char **names = arena_allocate(arena, count, sizeof *names, error);
+  count = 0;
+  for (size_t i = 0; names != NULL && i < COUNT_OF(naming); i++)
+    for (size_t j = 0; j < own->values[naming[i]].count; j++)
+      names[count++] = own->values[naming[i]].items[j];
+  return (Names){names, count};
+}
+
+static bool survey(Offering *offering, SiteJob *job, Error *error) {
+  const Policy *policy = offering->policy;
+  const Options *own = policy->serve->options;
+  Offers *offers = offering->offers;
+  if (!settings_merge(policy, &(Wire__Recipe)WIRE__RECIPE__INIT, job, error)) return false;
+  SiteOptions site = {policy->name,
+                      option_list(own, OPTION_DROP),
+                      list_named(own, &offers->arena, error),
+                      option_given(own, OPTION_OFFER) || option_given(own, OPTION_FEATURES),
+                      option_text(own, OPTION_LABEL),
+                      job->own_filter_count,
+                      job->own_filter_count,
+                      .review = &offering->review};
+  DataOptions request = job_data_options(policy->serve, &job->options);
+  request.site = &site;
+  if (site.offered.items == NULL || (job->dataset = dataset_load(&request, error)) == NULL)
+    return false;
+  offers->row_count = job->dataset->row_count;
+  offers->class_count = job->dataset->class_count;
+  return true;
+}
+
+static Digest stamp_of(Names paths) {
+  Hash hash;
+  hash_begin(&hash);
+  for (size_t i = 0; i < paths.count; i++) {
+    struct stat status = {0};
+    stat(paths.items[i], &status);
+    uint64_t facts[] = {status.st_ino, (uint64_t)status.st_size, (uint64_t)status.st_ctim.tv_sec,
+                        (uint64_t)status.st_ctim.tv_nsec};
+    hash_add(&hash, facts, sizeof facts);
+  }
+  return hash_finish(&hash);
+}
+
+bool offers_update(Offers *offers, const Policy *policy, Error *error) {
+  const Options *own = policy->serve->options;
+  Digest stamp = stamp_of(option_list(own, OPTION_SITE_DATA));
+  if (strcmp(stamp.text, offers->stamp.text) == 0) return true;
+  offers_destroy(offers);
+  Offering offering = {{option_given(own, OPTION_SCHEMA) ? check_own_schema : NULL, list_offered},
+                       policy,
+                       .offers = offers};
+  if (regcomp(&offering.identifying, identifying_names, REG_EXTENDED | REG_NOSUB) != 0)
+    return fail(error, HANSA_NO_MEMORY, "out of memory");
+  SiteJob job = {0};
+  bool ok = survey(&offering, &job, error);
+  regfree(&offering.identifying);
+  dataset_destroy(job.dataset);
+  options_destroy(&job.options);
+  if (ok) offers->stamp = stamp;
+  return ok;
+}
+
+void offers_destroy(Offers *offers) {
+  arena_destroy(&offers->arena);
+  *offers = (Offers){0};
+}

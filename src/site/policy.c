@@ -1,0 +1,247 @@
+#include "site/policy.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "jobs/parts.h"
+#include "jobs/protection.h"
+#include "jobs/query.h"
+
+enum { ROWS_A_NUMBER = 3 };
+/* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
+#define LARGEST_EPSILON 10.0
+#define USUAL_DELTA 1e-5
+
+bool policy_lists(const Policy *policy, const Digest *digest) {
+  Names allowed = option_list(policy->serve->options, OPTION_ALLOW);
+  for (size_t i = 0; i < allowed.count; i++)
+    if (strcasecmp(allowed.items[i], digest->text) == 0) return true;
+  return false;
+}
+
+bool policy_relies_on_noise(const Policy *policy, const SiteJob *job) {
+  return policy_has_budget(policy) ||
+         (job->use == USE_TRAINING && protection_is_asked(&job->asked) &&
+          option_is(&job->asked, OPTION_PRIVACY_UNIT, "example"));
+}
+
+RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count) {
+  Hash hash;
+  hash_begin(&hash);
+  hash_add_text(&hash, policy->secret.text);
+  for (size_t i = 0; i < count; i++) hash_add_text(&hash, words[i] != NULL ? words[i] : "");
+  Digest digest = hash_finish(&hash);
+  return random_fold_text(random_key(0), digest.text, strlen(digest.text));
+}
+
+/* Passes if the owner has approved the job. Else `error` already says why it needs that. */
+static bool unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
+                            Error *error) {
+  if (policy_lists(policy, &job->digest)) return *error = (Error){0}, true;
+  return fail_hint(error, "%s, or have the site's owner approve this job with --allow %s",
+                   other_cure, job->digest.text);
+}
+
+/* ---- The request ---- */
+
+static bool counts_first_rows(const SiteJob *job, const Wire__Recipe *recipe) {
+  return option_given(&job->asked, OPTION_MAX_PER_CLIENT) && recipe->observed <= OBSERVE_NUMBERS;
+}
+
+bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                          Error *error) {
+  const Options *own = policy->serve->options;
+  size_t filters = job->options.values[OPTION_WHERE].count;
+  const char *cure = NULL;
+  if (filters - job->own_filter_count > MAX_CALLER_FILTERS) {
+    error_set_code(error, CODE_DENIED, "a site takes at most %d filters", MAX_CALLER_FILTERS);
+    return fail_hint(error, "give --where less often");
+  }
+  if (job->use == USE_TRAINING && recipe->has_own_code) {
+    error_set_code(error, CODE_DENIED, "the job has code of its own, which has not been approved");
+    cure = "use parts that `hansa show` lists";
+  } else if (filters > job->free_filter_count) {
+    error_set_code(error, CODE_DENIED, "the job has a filter that this site does not offer");
+    cure = "leave out --where, or use one that the site gives to --offer-where";
+  } else if (job->options.values[OPTION_MAP].count > own->values[OPTION_MAP].count) {
+    error_set_code(error, CODE_DENIED, "a caller's --map could join a rare value to a common one");
+    cure = "have the site give itself that --map";
+  } else if (job->use == USE_ANALYSIS && counts_first_rows(job, recipe)) {
+    error_set_code(error, CODE_DENIED, "--max-per-client would choose rows by their place");
+    cure = "leave it out";
+  }
+  return cure == NULL || unless_approved(policy, job, cure, error);
+}
+
+/* ---- The rows ---- */
+
+/* Dropping some of the filters gives another question, which could be subtracted from this one. */
+static bool leaves_out_few(const Policy *policy, const SiteJob *job) {
+  size_t sets = (size_t)1 << (job->options.values[OPTION_WHERE].count - job->own_filter_count);
+  for (size_t dropped = 1; dropped < sets; dropped++) {
+    size_t regained = 0;
+    for (size_t failed = 1; failed < sets; failed++)
+      regained += (failed & ~dropped) == 0 ? job->rows_by_failures[failed] : 0;
+    if (policy_is_thin(policy, regained)) return true;
+  }
+  return false;
+}
+
+bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error) {
+  if (!policy_is_thin(policy, rows) && !leaves_out_few(policy, job)) return true;
+  if (job->options.values[OPTION_WHERE].count == job->own_filter_count) {
+    error_set_code(error, CODE_DENIED, "this site has fewer than %zu rows", policy->min_rows);
+    return fail_hint(error, "leave it out of --workers, or train with --privacy-unit example");
+  }
+  error_set_code(error, CODE_DENIED,
+                 "a filter keeps, or leaves out, fewer than %zu of this site's rows",
+                 policy->min_rows);
+  return fail_hint(error, "use a filter that divides the rows more evenly, or none");
+}
+
+/* ---- Training ---- */
+
+size_t policy_rows_in_round(const SiteJob *job) {
+  double all = (double)job->dataset->train.count,
+         read = option_number(&job->options, OPTION_STEPS) *
+                option_number(&job->options, OPTION_BATCH_SIZE);
+  return (size_t)(read > 0 ? fmin(read, all) : all);
+}
+
+static bool judge_batches(const Policy *policy, const SiteJob *job, Error *error) {
+  size_t read = policy_rows_in_round(job), unread = job->dataset->train.count - read;
+  if (unread > 0 && option_flag(&job->options, OPTION_NO_SHUFFLE)) {
+    error_set_code(error, CODE_DENIED,
+                   "--no-shuffle with --steps would choose rows by their place");
+    return fail_hint(error, "leave one of them out");
+  }
+  if (!policy_is_thin(policy, read) && !policy_is_thin(policy, unread)) return true;
+  error_set_code(error, CODE_DENIED,
+                 "an update would rest on fewer than %zu of this site's rows, or on all but so few",
+                 policy->min_rows);
+  return fail_hint(error, "change --steps or --batch-size, or use --epochs in place of --steps");
+}
+
+/* Two classes need only one set of weights, so a last layer that has two is counted as half. */
+static size_t count_fitted(const Learner *learner, const Dataset *dataset) {
+  const Type *weights = learner->model->fields[0].type;
+  size_t count = 0;
+  for (size_t i = 0; i < learner->model->leaf_count; i++) {
+    const Shape *shape = &type_leaf(learner->model, i)->shape;
+    bool is_last = i < weights->leaf_count && i + 2 >= weights->leaf_count;
+    count +=
+        shape_elements(shape) /
+        (dataset->class_count == 2 && is_last && shape->rank > 0 && shape->dims[0] == 2 ? 2 : 1);
+  }
+  return count;
+}
+
+/* Rows that are held out count too, but not so far that they could hide a tiny training set. */
+static size_t count_room(const Dataset *dataset) {
+  size_t training = dataset->train.count,
+         all = dataset->has_separate_test ? training : dataset->row_count;
+  return (all < training * 3 / 2 ? all : training * 3 / 2) / ROWS_A_NUMBER;
+}
+
+static bool find_epsilon(Learner *learner, double rounds, double *epsilon, Error *error) {
+  Mechanisms mechanisms = {0};
+  Charges charges = {0};
+  bool ok = mechanism_check(&learner->bench.builder, learner_lambda(learner, LEARNER_NEXT),
+                            (Demands){UNIT_EXAMPLE, .exempt = SIZE_MAX}, &mechanisms);
+  for (size_t i = 0; ok && i < mechanisms.count; i++) {
+    const Mechanism *each = &mechanisms.items[i];
+    ok = charges_add(&charges, (Charge){each->deviation, each->rate, false, each->count * rounds},
+                     error);
+  }
+  ok = ok && accountant_epsilon(ACCOUNTANT_PLD, &charges, USUAL_DELTA, epsilon, error);
+  memory_free(mechanisms.items);
+  memory_free(charges.items);
+  return ok;
+}
+
+/* A small model needs noise only in place of the fewest rows, which is a rule for each update. A
+ * large one could learn every row over its rounds. A budget is the owner's own bound. */
+static bool judge_noise(const Policy *policy, const SiteJob *job, Learner *learner, bool is_large,
+                        Error *error) {
+  double epsilon = 0, rounds = is_large ? option_number(&job->asked, OPTION_ROUNDS) : 1;
+  if (policy_has_budget(policy)) return true;
+  if (!find_epsilon(learner, rounds, &epsilon, error)) return false;
+  if (epsilon <= LARGEST_EPSILON * 1.001) return true;
+  error_set_code(
+      error, CODE_DENIED,
+      "the noise gives %s an epsilon of %.3g, and this site counts only up to %g as privacy",
+      is_large ? "this large model" : "a single round", epsilon, LARGEST_EPSILON);
+  /* An approval of --epsilon is not one of whatever noise the caller then names. */
+  if (option_given(&job->asked, OPTION_EPSILON) &&
+      !option_given(&job->asked, OPTION_NOISE_MULTIPLIER) &&
+      !(epsilon <= 2 * option_number(&job->asked, OPTION_EPSILON)))
+    return fail_hint(error, "lower --epsilon or --delta");
+  return unless_approved(policy, job, "lower --epsilon", error);
+}
+
+bool policy_judge_training(const Policy *policy, const SiteJob *job, Learner *learner,
+                           Error *error) {
+  size_t fitted = learner != NULL ? count_fitted(learner, job->dataset) : 0,
+         room = count_room(job->dataset);
+  if (policy_relies_on_noise(policy, job))
+    return learner == NULL || judge_noise(policy, job, learner, fitted > room, error);
+  if (!judge_batches(policy, job, error)) return false;
+  if (fitted <= room) return true;
+  error_set_code(error, CODE_DENIED,
+                 "the model has %zu fitted numbers, and this site allows %zu: one for each %d rows",
+                 fitted, room, ROWS_A_NUMBER);
+  return unless_approved(policy, job,
+                         "use a smaller model, or protect each row with --privacy-unit example and "
+                         "--epsilon",
+                         error);
+}
+
+/* ---- Analysis ---- */
+
+/* Histograms and quantiles find their range from sums. The library's `extremes` is for no query. */
+static bool serves_query(const char *function, const char *query) {
+  static const struct {
+    const char *query, *functions[5];
+  } uses[] = {{"count", {"count"}},
+              {"sum", {"exact_sum", "bounded_sum"}},
+              {"mean", {"mean"}},
+              {"variance", {"variance"}},
+              {"histogram", {"histogram", "quantiles", "count", "mean", "variance"}},
+              {"quantiles", {"quantiles", "count", "mean", "variance"}}};
+  for (size_t i = 0; i < COUNT_OF(uses); i++)
+    for (size_t j = 0; j < COUNT_OF(uses[i].functions) && uses[i].functions[j] != NULL; j++)
+      if (strcmp(uses[i].query, query) == 0 && strcmp(uses[i].functions[j], function) == 0)
+        return true;
+  return false;
+}
+
+static bool is_within_limits(const Wire__Question *question) {
+  return question->n_shares <= MAX_SHARES && question->groups <= MAX_GROUPS &&
+         question->bins <= MAX_GROUPS && question->capacity <= 8 * MAX_CAPACITY;
+}
+
+static bool follows_from_job(const SiteJob *job, const Wire__Recipe *recipe) {
+  const Wire__Question *question = recipe->question;
+  if (question == NULL)
+    return recipe->kind != WIRE__RECIPE__KIND__ROWS && recipe->kind != WIRE__RECIPE__KIND__KEYS &&
+           recipe->kind != WIRE__RECIPE__KIND__LEVELS &&
+           recipe->kind != WIRE__RECIPE__KIND__WITHHELD;
+  bool is_keyed = strcmp(question->function, "keyed") == 0;
+  if (!is_within_limits(question)) return false;
+  if (job->use != USE_ANALYSIS) return is_keyed;
+  return (is_keyed
+              ? recipe->kind != WIRE__RECIPE__KIND__ROWS
+              : recipe->kind != WIRE__RECIPE__KIND__KEYS &&
+                    serves_query(question->function, option_text(&job->asked, OPTION_QUERY))) &&
+         (recipe->observed == OBSERVE_WORDS) == option_flag(&job->asked, OPTION_WORDS) &&
+         (recipe->longest == LONGEST_KEY || recipe->longest == LONGEST_PRIVATE_KEY) &&
+         (question->most == 0 || question->most == PRIVATE_MOST ||
+          question->most == option_integer(&job->asked, OPTION_MAX_PER_CLIENT));
+}
+
+bool policy_judge_question(const SiteJob *job, const Wire__Recipe *recipe, Error *error) {
+  if (job->use == USE_TRAINING || follows_from_job(job, recipe)) return true;
+  error_set_code(error, CODE_DENIED, "the question is not one that the job would ask");
+  return fail_hint(error, "use the release of Hansa that the site has");
+}

@@ -1,0 +1,43 @@
+/* A site's verdicts on a job. Every refusal by default is made here, as a sentence with its cure
+ * that quotes no cell. What is pooled or withheld in place of a refusal is in site/cells.h and
+ * site/training_rows.h. */
+#ifndef HANSA_SITE_POLICY_H
+#define HANSA_SITE_POLICY_H
+
+#include "jobs/learner.h"
+#include "site/site_job.h"
+
+typedef struct {
+  Job *serve;       /* its options are the site's own */
+  const char *name; /* NULL at a rank, which does whatever rank 0 says */
+  size_t min_rows;  /* 0 if it trusts its coordinator; then none of the verdicts is asked for */
+  Digest secret;    /* from its state */
+} Policy;
+
+/* Whether a count of rows is too small to leave, and yet is not nothing. */
+static inline bool policy_is_thin(const Policy *policy, size_t rows) {
+  return rows > 0 && rows < policy->min_rows;
+}
+static inline bool policy_has_budget(const Policy *policy) {
+  return option_given(policy->serve->options, OPTION_MAX_EPSILON);
+}
+bool policy_lists(const Policy *policy, const Digest *digest);
+/* Whether noise protects each example, in which case no row may change how another is used. */
+bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
+/* Chooses rows in a way that no caller can foresee, and the same way for the same words. */
+RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count);
+
+/* Before any row is read. */
+bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                          Error *error);
+/* Once `rows` rows have passed the filters. */
+bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error);
+/* The learner is NULL for the caller's own code. */
+bool policy_judge_training(const Policy *policy, const SiteJob *job, Learner *learner,
+                           Error *error);
+bool policy_judge_question(const SiteJob *job, const Wire__Recipe *recipe, Error *error);
+
+/* The rows that one round of the training reads. */
+size_t policy_rows_in_round(const SiteJob *job);
+
+#endif

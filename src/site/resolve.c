@@ -1,0 +1,207 @@
+#include "site/resolve.h"
+
+#include "jobs/clients.h"
+#include "jobs/query_clients.h"
+#include "service/methods.h"
+#include "site/cells.h"
+#include "site/memory.h"
+#include "site/outline.h"
+#include "site/stages.h"
+#include "types/notation.h"
+#include "values/cardinality.h"
+
+enum { MAX_LIMBS = 1 << (FACT_LENGTHS - 1) };
+
+typedef struct {
+  SiteJob *job;
+  Clients clients;
+  Role role;
+  Value *memory; /* at these clients, or NULL */
+  uint32_t numbers[];
+} Resolved;
+
+static Value *load(void *state, size_t index, Error *error) {
+  const Resolved *resolved = state;
+  uint32_t number = resolved->numbers[index];
+  Value *memory = resolved->role == ROLE_TEST ? NULL
+                  : resolved->memory != NULL  ? value_member(resolved->memory, index, error)
+                                              : clients_memory(&resolved->clients, number, error);
+  return clients_member(&resolved->clients, resolved->role, number, memory, error);
+}
+
+static void destroy(void *state) {
+  Resolved *resolved = state;
+  value_release(resolved->memory);
+  site_job_release(resolved->job);
+  memory_free(resolved);
+}
+
+/* Nothing can check a lazy value, so its type must be the very one that this data has. */
+static const Type *find_memory_type(Types *types, const Dataset *dataset, Role role,
+                                    const Type *type, Error *error) {
+  const Type *member =
+      type_varies(type) && type_is_at(type, &placement_clients) ? type->member : type;
+  const Type *client =
+      role == ROLE_PERSONAL_TEST && member->count > 0 ? member->fields[0].type : member;
+  const Type *memory = client->count > 0 && role != ROLE_TEST
+                           ? client->fields[client->count - 1].type
+                           : type_struct(types, NULL, 0, error);
+  const Type *batches = batches_type(types, dataset, error),
+             *own = role == ROLE_TEST ? batches : client_type(types, batches, memory, error);
+  if (role == ROLE_PERSONAL_TEST) own = type_pair(types, own, batches, error);
+  if (own == NULL) return NULL;
+  if (own == member && member != type && type_is_tensors(memory, DTYPES_ALL) && memory->known)
+    return memory;
+  error_set(error, HANSA_USAGE_ERROR, "the program takes %s, but a client here is %s",
+            type_label(type).text, type_label(own).text);
+  return NULL;
+}
+
+static bool find_memory(Resolved *resolved, Types *types, const char *folder,
+                        const Wire__Recipe *recipe, size_t count, Error *error) {
+  if (resolved->clients.memory_type->leaf_count == 0) return true;
+  const Type *type =
+      type_federated(types, resolved->clients.memory_type, &placement_clients, false, error);
+  if (type == NULL || (folder != NULL && !site_memory_load(folder, recipe->run, recipe->round, type,
+                                                           &resolved->memory, error)))
+    return false;
+  if (resolved->memory == NULL)
+    resolved->memory = protobuf_to_value(recipe->memory.data, recipe->memory.len, type, error);
+  return resolved->memory != NULL && check_client_count(resolved->memory, type, count, error);
+}
+
+/* Two batches that differ by one row would show that row, so where a round reads only some rows,
+ * the site draws them in secret, and afresh for each size. */
+static void draw_in_secret(const Policy *policy, const SiteJob *job, Clients *clients) {
+  size_t read = policy_rows_in_round(job);
+  if (policy->min_rows == 0 || read == job->dataset->train.count) return;
+  RandomKey secret = policy_secret_key(policy, (const char *[]){"batches"}, 1);
+  clients->key = random_fold(random_fold(secret, read), option_integer(&job->options, OPTION_SEED));
+}
+
+/* Takes the job. */
+static Value *resolve_training(const Policy *policy, SiteJob *job, const char *folder,
+                               const Wire__Recipe *recipe, const Type *type, Error *error) {
+  static const Backing backing = {.load = load, .destroy = destroy};
+  Types *types = policy->serve->types;
+  size_t count = folder != NULL ? 1 : recipe->n_clients;
+  Resolved *resolved = memory_allocate(1, sizeof *resolved + count * sizeof(uint32_t), error);
+  if (resolved == NULL) return site_job_release(job), NULL;
+  resolved->job = job;
+  resolved->role = recipe->kind == WIRE__RECIPE__KIND__ROUND  ? ROLE_ROUND
+                   : recipe->kind == WIRE__RECIPE__KIND__TEST ? ROLE_TEST
+                                                              : ROLE_PERSONAL_TEST;
+  Clients *clients = &resolved->clients;
+  clients_start(clients, job->dataset, &job->options,
+                find_memory_type(types, job->dataset, resolved->role, type, error));
+  draw_in_secret(policy, job, clients);
+  clients_set_round(clients, recipe->round);
+  clients->is_site = folder != NULL;
+  bool ok =
+      clients->memory_type != NULL &&
+      (folder == NULL || site_memory_check_rows(folder, recipe->run, &job->rows, false, error)) &&
+      find_memory(resolved, types, folder, recipe, count, error);
+  for (size_t i = 0; ok && folder == NULL && i < count; i++)
+    ok = (resolved->numbers[i] = recipe->clients[i]) < clients_count(clients, resolved->role) ||
+         fail(error, HANSA_DATA_ERROR, "there is no client %u here", recipe->clients[i]);
+  if (ok) return value_backed(VALUE_FEDERATED, count, &backing, resolved, error);
+  destroy(resolved);
+  return NULL;
+}
+
+/* Takes the clients, and gives the only one. NULL gives NULL. */
+static Value *only_member(Value *clients, Error *error) {
+  Value *member = clients != NULL ? value_member(clients, 0, error) : NULL;
+  value_release(clients);
+  return member;
+}
+
+static Value *make_integers(const int64_t *integers, size_t count, Error *error) {
+  return value_tensor_copy(&(Shape){DTYPE_INT64, 1, {(int64_t)count}}, integers, error);
+}
+
+static Value *make_client(const Observations *all, const Wire__Recipe *recipe, Error *error) {
+  Dataset one = {.client_count = 1, .train.runs = &(Run){0, (uint32_t)all->items.count}};
+  QueryClients clients = {&one, all, all->group_by != NULL,
+                          recipe->with_key && all->kind >= OBSERVE_KEYS,
+                          .limb_count = recipe->limbs};
+  if (recipe->kind == WIRE__RECIPE__KIND__KEYS)
+    return only_member(key_clients(&clients, error), error);
+  Arena scratch = {0};
+  const char *unknown;
+  clients.places = levels_match(&all->groups, (const char *const *)recipe->names, recipe->n_names,
+                                &unknown, &scratch, error);
+  Value *rows = clients.places != NULL ? only_member(row_clients(&clients, error), error) : NULL;
+  arena_destroy(&scratch);
+  return rows;
+}
+
+static Value *make_key_facts(const Policy *policy, const Observations *all, Error *error) {
+  int64_t facts[FACT_COUNT];
+  if (policy->min_rows == 0)
+    keys_describe(&all->keys, levels_longest(&all->groups) + levels_longest(&all->keys), facts);
+  else if (!cells_describe_keys(policy, all, facts, error))
+    return NULL;
+  return make_integers(facts, FACT_COUNT, error);
+}
+
+static Value *make_observed(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                            Error *error) {
+  if (recipe->kind == WIRE__RECIPE__KIND__KEY_FACTS)
+    return make_key_facts(policy, &job->observations, error);
+  Shown shown = {0};
+  Value *member = NULL;
+  if (policy->min_rows == 0 || cells_show(policy, job, recipe, &shown, error))
+    member = recipe->kind == WIRE__RECIPE__KIND__WITHHELD
+                 ? make_integers(shown.withheld, COUNT_OF(shown.withheld), error)
+                 : make_client(policy->min_rows > 0 ? &shown.observations : &job->observations,
+                               recipe, error);
+  memory_free(shown.observations.items.items);
+  return member;
+}
+
+static Value *make_member(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                          Error *error) {
+  if (recipe->limbs > MAX_LIMBS)
+    return error_set(error, HANSA_USAGE_ERROR, "a key has at most %d limbs", MAX_LIMBS), NULL;
+  if (job->use == USE_ANALYSIS) return make_observed(policy, job, recipe, error);
+  if (recipe->kind == WIRE__RECIPE__KIND__WITHHELD)
+    return make_integers(job->withheld, WITHHELD_FIRST_COLUMN + job->dataset->column_count, error);
+  if (recipe->kind == WIRE__RECIPE__KIND__TALLIES)
+    return outline_tallies(job->dataset, recipe, error);
+  if (recipe->kind == WIRE__RECIPE__KIND__LEVELS) return outline_levels(job, recipe, error);
+  if (recipe->kind == WIRE__RECIPE__KIND__LEVEL_FACTS)
+    return outline_level_facts(job, recipe, error);
+  error_set_code(error, CODE_UNIMPLEMENTED, "this Hansa knows no such kind of recipe");
+  return NULL;
+}
+
+static Value *resolve_query(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                            const Type *type, Value **permit, Error *error) {
+  bool guards = policy->min_rows > 0, has_question = recipe->kind == WIRE__RECIPE__KIND__ROWS ||
+                                                     recipe->kind == WIRE__RECIPE__KIND__KEYS ||
+                                                     recipe->kind == WIRE__RECIPE__KIND__LEVELS;
+  Value *clients = !guards || policy_judge_question(job, recipe, error)
+                       ? value_federated(&placement_clients, 1, error)
+                       : NULL;
+  if (clients != NULL) clients = value_fill(clients, 0, make_member(policy, job, recipe, error));
+  if (clients != NULL && value_check(clients, type, error) &&
+      (!guards || (*permit = stages_permit_query(
+                       policy, job, has_question ? recipe->question : NULL, type, error)) != NULL))
+    return clients;
+  value_release(clients);
+  return NULL;
+}
+
+Value *resolve_recipe(JobCache *cache, const char *memory_folder, const Wire__Recipe *recipe,
+                      const Type *type, Value **permit, Error *error) {
+  SiteJob *job = job_cache_get(cache, recipe, recipe_use(recipe), error);
+  if (job == NULL) return NULL;
+  if (job->use == USE_TRAINING && recipe->kind != WIRE__RECIPE__KIND__WITHHELD) {
+    *permit = value_retain(job->permit);
+    return resolve_training(cache->policy, job, memory_folder, recipe, type, error);
+  }
+  Value *clients = resolve_query(cache->policy, job, recipe, type, permit, error);
+  site_job_release(job);
+  return clients;
+}

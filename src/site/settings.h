@@ -1,0 +1,10 @@
+/* Decides whose flags count, where a site and its caller both give some. */
+#ifndef HANSA_SITE_SETTINGS_H
+#define HANSA_SITE_SETTINGS_H
+
+#include "site/policy.h"
+
+/* Fills the job's two sets of options, its counts of filters and its digest. */
+bool settings_merge(const Policy *policy, const Wire__Recipe *recipe, SiteJob *job, Error *error);
+
+#endif

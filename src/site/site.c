@@ -1,0 +1,270 @@
+#include "site/site.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "compiler/audit.h"
+#include "ir/computation.h"
+#include "ir/walk.h"
+#include "service/methods.h"
+#include "site/log.h"
+#include "site/memory.h"
+#include "site/outline.h"
+#include "site/resolve.h"
+#include "site/stages.h"
+#include "site/state.h"
+
+static bool is_named(const Error *error, const char *name) {
+  return error->name != NULL && strcmp(error->name, name) == 0;
+}
+
+static void conceal(Host *host, Error *error) {
+  Code code = error_code(error);
+  site_log(((Site *)host)->policy.serve, "%s: %s%s%s", code == CODE_DENIED ? "refused" : "failed",
+           error->message, error->hint[0] != '\0' ? "\n  hint: " : "", error->hint);
+  if (code == CODE_DENIED || code == CODE_UNIMPLEMENTED) return;
+  if (is_named(error, WORD_ERROR)) {
+    error_set_code(error, CODE_DENIED,
+                   "the column holds words at this site, and the query needs numbers");
+    error_set_hint(error, "count its values with `analyze histogram`, or ask the site's owner, "
+                          "whose log has the word");
+  } else if (error->status != HANSA_USAGE_ERROR && !is_named(error, COLUMN_ERROR)) {
+    error_set(error, HANSA_DATA_ERROR,
+              "the job does not work on this site's rows, and the cause could show one");
+    error_set_hint(
+        error,
+        "check the job's columns and filters, or ask the site's owner, whose log has the cause");
+  } else if (error->hint[0] == '\0') {
+    error_set_hint(error, "change the job's flags, or ask the site's owner, whose log has more");
+  }
+}
+
+/* ---- Programs ---- */
+
+static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
+
+/* What stays at the clients never leaves a site, so it is not listed. */
+static bool audit(Site *site, const Node *lambda, const Digest *digest, Builder *builder) {
+  Audit audit = {0};
+  if (!audit_create(builder, lambda, &audit))
+    return site_log(site->policy.serve, "program %s", digest->text), false;
+  size_t kept = 0;
+  const Flow *individual = NULL;
+  for (size_t i = 0; i < audit.count; i++) {
+    if (audit.flows[i].kind == FLOW_RETURNED) continue;
+    if (audit.flows[i].kind == FLOW_KEYS || flow_is_individual(&audit.flows[i]))
+      individual = &audit.flows[kept];
+    audit.flows[kept++] = audit.flows[i];
+  }
+  audit.count = kept;
+  Text text = {0};
+  audit_print(&audit, &text);
+  text_add(&text, "  However a sum is marked here, it leaves masked under --secure-aggregation.\n");
+  site_log(site->policy.serve, "program %s\n  %s", digest->text,
+           text.items != NULL ? text.items : "");
+  memory_free(text.items);
+  return individual == NULL ||
+         fail_code(builder->error, CODE_DENIED,
+                   "a site never gives out a value at the clients, as %s would",
+                   individual->through);
+}
+
+/* Where there are no jobs to approve, --allow lists the only stages that may run. */
+static bool is_allowed(const Policy *policy, const Digest *digest) {
+  return policy->min_rows > 0 || !option_given(policy->serve->options, OPTION_ALLOW) ||
+         policy_lists(policy, digest);
+}
+
+static bool inspect(Host *host, Value *computation, const Digest *digest, Error *error) {
+  Site *site = (Site *)host;
+  const Node *node = computation_node(computation);
+  Arena arena = {0};
+  bool ok = host->name == NULL ||
+            audit(site, node, digest,
+                  &(Builder){.arena = &arena, .types = site->policy.serve->types, .error = error});
+  arena_destroy(&arena);
+  if (host->name != NULL && node_search(node, is_external) != NULL)
+    ok = fail_code(error, CODE_DENIED,
+                   "a site runs no external function, and resolves no external data");
+  if (ok && !is_allowed(&site->policy, digest)) {
+    error_set_code(error, CODE_DENIED, "the program %s has not been approved", digest->text);
+    ok = fail_hint(error,
+                   "its owner can approve it with --allow; `hansa train --dry-run` lists a run's");
+  }
+  if (!ok) site_log(site->policy.serve, "refused: %s", error->message);
+  return ok;
+}
+
+static bool admit(Host *host, Value *computation, const Digest *digest, const Value *permit,
+                  Error *error) {
+  Site *site = (Site *)host;
+  if ((site->policy.min_rows == 0 || stages_check(permit, digest, error)) &&
+      site_budget_charge(&site->budget, computation, error))
+    return true;
+  conceal(host, error);
+  return false;
+}
+
+/* ---- Data ---- */
+
+static Value *resolve(Host *host, const Wire__Recipe *recipe, const Type *type, Value **permit,
+                      Error *error) {
+  Site *site = (Site *)host;
+  Value *clients = NULL;
+  /* The privacy check follows only what is in a sequence of batches. */
+  if (host->has_budget && recipe->kind != WIRE__RECIPE__KIND__ROUND)
+    site_budget_refuse(error);
+  else
+    clients = resolve_recipe(&site->jobs, site->memory_folder, recipe, type, permit, error);
+  if (clients == NULL && host->conceal != NULL) conceal(host, error);
+  return clients;
+}
+
+static char *outline(Host *host, const Wire__Recipe *recipe, Error *error) {
+  SiteJob *job = job_cache_get(&((Site *)host)->jobs, recipe, USE_OUTLINE, error);
+  char *text = job != NULL ? outline_write(job, error) : NULL;
+  site_job_release(job);
+  if (text == NULL) conceal(host, error);
+  return text;
+}
+
+static bool propose(Host *host, const Wire__Proposal *proposal, Error *error) {
+  Site *site = (Site *)host;
+  const Wire__Recipe *recipe = proposal->recipe;
+  SiteJob *job = NULL;
+  bool ok = (recipe != NULL || fail(error, HANSA_USAGE_ERROR, "the proposal has no job")) &&
+            site_budget_foresee(&site->budget, proposal->spending, error) &&
+            (job = job_cache_get(&site->jobs, recipe, USE_TRAINING, error)) != NULL &&
+            site_memory_check_rows(site->memory_folder, recipe->run, &job->rows,
+                                   !proposal->has_begun, error);
+  site_job_release(job);
+  if (!ok) conceal(host, error);
+  return ok;
+}
+
+static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Type *type,
+                 Error *error) {
+  bool ok = (memory == NULL ||
+             (type_is_at(type, &placement_clients) && type_is_tensors(type->member, DTYPES_ALL)) ||
+             fail_code(error, CODE_DENIED, "a site remembers only tensors at the clients")) &&
+            site_memory_keep(((Site *)host)->memory_folder, request, memory, type, error);
+  if (!ok) conceal(host, error);
+  return ok;
+}
+
+/* ---- Starting ---- */
+
+static const char *find_name(Site *site, Error *error) {
+  const Options *options = site->policy.serve->options;
+  const char *name = option_text(options, OPTION_SITE_NAME);
+  size_t length = 0;
+  if (name == NULL && options->values[OPTION_SITE_DATA].count > 1)
+    return error_set(error, HANSA_USAGE_ERROR, "a site with several files needs a --name"), NULL;
+  if (name == NULL) {
+    const char *stem = file_stem(option_text(options, OPTION_SITE_DATA), &length);
+    name = arena_copy_text(&site->arena, stem, length, error);
+  }
+  return name != NULL && site_name_check(name, error) ? name : NULL;
+}
+
+bool site_check_options(const Options *options, Error *error) {
+  for (OptionId id = 0; id < OPTION_COUNT; id++)
+    if (option_in(id, GROUP_SITE | GROUP_DATA | GROUP_EXAMPLES) &&
+        !options_check_needs(options, id, OPTION_SITE_DATA, error))
+      return false;
+  Names allowed = option_list(options, OPTION_ALLOW);
+  for (size_t i = 0; i < allowed.count; i++)
+    if (strspn(allowed.items[i], "0123456789abcdefABCDEF") != sizeof(Digest) - 1 ||
+        allowed.items[i][sizeof(Digest) - 1] != '\0')
+      return fail(error, HANSA_USAGE_ERROR,
+                  "--allow takes one digest of 64 hexadecimal digits, not '%s'", allowed.items[i]);
+  static const OptionId splits[] = {OPTION_TEST, OPTION_TEST_FRACTION, OPTION_TEST_EVERY};
+  for (size_t i = 0; i < COUNT_OF(splits); i++)
+    if (!options_check_apart(options, OPTION_MAX_EPSILON, splits[i], error)) return false;
+  static const OptionId limits[] = {OPTION_MIN_ROWS, OPTION_OFFER, OPTION_OFFER_WHERE};
+  for (size_t i = 0; option_flag(options, OPTION_TRUST_COORDINATOR) && i < COUNT_OF(limits); i++)
+    if (!options_check_apart(options, OPTION_TRUST_COORDINATOR, limits[i], error)) return false;
+  return options_check_apart(options, OPTION_SITE_DATA, OPTION_PARTITION, error) &&
+         options_check_apart(options, OPTION_SITE_DATA, OPTION_TEXT, error) &&
+         options_check_needs(options, OPTION_MAX_EPSILON, OPTION_SCHEMA, error) &&
+         options_check_needs(options, OPTION_DELTA, OPTION_MAX_EPSILON, error);
+}
+
+static bool set_demands(Site *site, Roster *roster, Error *error) {
+  const Options *options = site->policy.serve->options;
+  Host *host = &site->host;
+  host->has_budget = option_given(options, OPTION_MAX_EPSILON);
+  host->requires_masking =
+      option_flag(options, OPTION_REQUIRE_MASKING) || option_given(options, OPTION_LEAST_PEERS);
+  if (roster == NULL) roster = &site->own_roster;
+  roster->least = option_integer(options, OPTION_LEAST_PEERS);
+  roster->is_whole = option_flag(options, OPTION_REQUIRE_MASKING);
+  host->roster = roster;
+  if (host->requires_masking && roster->count == 0)
+    job_say(site->policy.serve, HANSA_EVENT_WARNING,
+            "without --tls no peer is pinned, so a coordinator could pose as the others in a "
+            "secure sum");
+  size_t needed = roster->least > 2 ? roster->least : 2;
+  if (!host->requires_masking || roster->count == 0 || roster->count >= needed) return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "a secure sum here needs %zu sites, and with this one %zu are pinned", needed,
+            roster->count);
+  return fail_hint(error, "add its peers with `hansa certs pin --site`");
+}
+
+/* Reading the data now shows its owner any fault, before a coordinator meets it. */
+static bool try_data(Site *site, Error *error) {
+  const Policy *policy = &site->policy;
+  Offers *offers = &site->jobs.offers;
+  if (!offers_update(offers, policy, error)) return error->name = NULL, false;
+  job_say(policy->serve, HANSA_EVENT_NOTE, "The site '%s' has %zu rows.", policy->name,
+          offers->row_count);
+  if (policy->min_rows == 0) {
+    job_say(policy->serve, HANSA_EVENT_WARNING,
+            "this site trusts its coordinator, which can read its rows");
+    return true;
+  }
+  if (offers->columns.count > 0)
+    job_say(policy->serve, HANSA_EVENT_NOTE, "It offers %s.",
+            list_names(offers->columns.items, offers->columns.count).text);
+  job_say(policy->serve, HANSA_EVENT_NOTE, "Nothing leaves that rests on fewer than %zu rows.",
+          policy->min_rows);
+  return true;
+}
+
+bool site_start(Site *site, Job *serve, Roster *roster, Error *error) {
+  const Options *options = serve->options;
+  *site = (Site){.host.inspect = inspect, .policy.serve = serve};
+  if (!option_given(options, OPTION_SITE_DATA)) return true;
+  Policy *policy = &site->policy;
+  if ((policy->name = find_name(site, error)) == NULL) return false;
+  if (!option_flag(options, OPTION_TRUST_COORDINATOR))
+    policy->min_rows = option_integer(options, OPTION_MIN_ROWS);
+  site->host =
+      (Host){policy->name,       .min_rows = policy->min_rows, .inspect = inspect, .admit = admit,
+             .resolve = resolve, .propose = propose,           .outline = outline, .keep = keep,
+             .conceal = conceal};
+  site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
+  if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
+  const char *state = state_open(serve, policy->name, &site->arena, error);
+  if (state == NULL || !state_read_secret(state, &policy->secret, error) ||
+      (site->memory_folder =
+           arena_take(&site->arena, file_join(state, "memory-1", error), error)) == NULL)
+    return false;
+  site->budget = (SiteBudget){serve, state, (int64_t)site->jobs.offers.class_count,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
+  return site_budget_start(&site->budget, error);
+}
+
+void site_start_rank(Site *site, Job *serve) {
+  *site = (Site){.host.resolve = resolve,
+                 .policy.serve = serve,
+                 .jobs = {&site->policy, .lock = PTHREAD_MUTEX_INITIALIZER}};
+}
+
+void site_destroy(Site *site) {
+  job_cache_destroy(&site->jobs);
+  site_budget_destroy(&site->budget);
+  arena_destroy(&site->arena);
+}

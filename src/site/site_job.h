@@ -1,0 +1,36 @@
+/* A job as a site or a rank holds it: what the caller asked for, and the rows that were read for
+ * it. */
+#ifndef HANSA_SITE_SITE_JOB_H
+#define HANSA_SITE_SITE_JOB_H
+
+#include <stdatomic.h>
+
+#include "base/digest.h"
+#include "data/observations.h"
+#include "jobs/job.h"
+#include "service/methods.h"
+
+/* What the rows are read for. */
+typedef enum { USE_OUTLINE, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS } Use;
+
+/* Reference counted, and constant once it has been read. */
+typedef struct {
+  atomic_size_t references;
+  Digest key; /* in the cache */
+  Use use;
+  Options asked;   /* the caller's */
+  Options options; /* the site's own, with those of the caller's that it takes */
+  Digest digest;   /* what the owner approves */
+  /* The filters in `options` are the site's own, then those that it offers, then any others. */
+  size_t own_filter_count, free_filter_count;
+  size_t rows_by_failures[1 << MAX_CALLER_FILTERS]; /* see SiteOptions */
+
+  Dataset *dataset; /* its arena owns the arrays below */
+  Observations observations;
+  Names label_words; /* the common ones, where --positive tests for one */
+  int64_t *withheld; /* in a training, as for WITHHELD */
+  Digest rows;       /* of a training's data */
+  Value *permit;     /* for a training's stages, unless the site trusts its coordinator */
+} SiteJob;
+
+#endif

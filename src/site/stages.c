@@ -1,0 +1,90 @@
+#include "site/stages.h"
+
+#include <string.h>
+
+#include "jobs/parts.h"
+#include "jobs/protection.h"
+#include "jobs/query.h"
+
+/* Frees the digests. The job's key keeps the values of two jobs apart. */
+static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
+  Text text = {0};
+  text_add(&text, "%s", job->key.text);
+  for (size_t i = 0; i < digests->count; i++) text_add(&text, " %s", digests->items[i].text);
+  char *joined = ok ? text_finish(&text, error) : NULL;
+  Value *permit = joined != NULL ? value_string(joined, strlen(joined), error) : NULL;
+  memory_free(joined);
+  memory_free(text.items);
+  memory_free(digests->items);
+  return permit;
+}
+
+/* As the coordinator builds it, from what it has agreed with all the sites. */
+static Learner *build_learner(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                              Error *error) {
+  const Options *asked = &job->asked;
+  uint32_t clusters = 0;
+  if (!parts_check(asked, error) ||
+      !parts_count_clusters(policy->serve->types, asked, &clusters, error))
+    return NULL;
+  if (clusters > 0)
+    return error_set(error, HANSA_USAGE_ERROR, "a site trains only to classify or to regress"),
+           NULL;
+  Dataset agreed = *job->dataset;
+  agreed.is_remote = true;
+  agreed.client_count = recipe->client_count;
+  agreed.test.runs = agreed.train.runs;
+  PrivacySettings privacy = protection_settings(asked, &agreed);
+  if (!option_given(asked, OPTION_NOISE_MULTIPLIER)) privacy.multiplier = recipe->noise_multiplier;
+  privacy.hides_losses = recipe->hides_losses;
+  privacy.hides_metrics = recipe->hides_metrics;
+  return learner_create(policy->serve->types, asked, &agreed,
+                        protection_is_asked(asked) ? &privacy : NULL, false, error);
+}
+
+/* The owner has approved these, as part of the job's digest. */
+static bool list_own_code(const Wire__Recipe *recipe, Digests *digests, Error *error) {
+  for (size_t i = 0; i < recipe->n_stages; i++) {
+    Digest digest;
+    snprintf(digest.text, sizeof digest.text, "%s", recipe->stages[i]);
+    if (!list_push(digests, digest, error)) return false;
+  }
+  return true;
+}
+
+Value *stages_permit_training(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                              Error *error) {
+  Digests digests = {0};
+  Learner *learner = recipe->has_own_code ? NULL : build_learner(policy, job, recipe, error);
+  bool ok = (recipe->has_own_code || learner != NULL) &&
+            policy_judge_training(policy, job, learner, error) &&
+            (learner != NULL ? learner_digest_stages(learner, &digests, error)
+                             : list_own_code(recipe, &digests, error));
+  learner_destroy(learner);
+  return write_permit(ok, job, &digests, error);
+}
+
+Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
+                           const Type *type, Error *error) {
+  Types *types = policy->serve->types;
+  Digests digests = {0};
+  Workbench bench;
+  const Node *lambda = workbench_open(&bench, types, NULL, 0, (Names){0}, false, error)
+                           ? query_trace(&bench, question, type)
+                           : NULL;
+  bool ok = lambda != NULL && digest_stages(types, lambda, &digests, error);
+  workbench_close(&bench);
+  return write_permit(ok, job, &digests, error);
+}
+
+bool stages_check(const Value *permit, const Digest *program, Error *error) {
+  const String *listed = permit != NULL ? permit->data : NULL;
+  if (listed != NULL &&
+      memmem(listed->bytes, listed->length, program->text, strlen(program->text)) != NULL)
+    return true;
+  error_set_code(
+      error, CODE_DENIED,
+      "a site runs only the stages that it builds from a job, and the program %s is not one",
+      program->text);
+  return fail_hint(error, "use `hansa train` or `hansa analyze`, of the release that the site has");
+}

@@ -1,0 +1,17 @@
+/* Builds a job's stages with the site's own library. A permit lists their digests, and the site
+ * runs no other program on the job's rows. A permit is a string value, as service/host.h says. */
+#ifndef HANSA_SITE_STAGES_H
+#define HANSA_SITE_STAGES_H
+
+#include "site/policy.h"
+
+/* Also judges the training, whose rows have been read. */
+Value *stages_permit_training(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
+                              Error *error);
+/* For one of the library's queries on clients of that type, or with NULL for their plain total. */
+Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
+                           const Type *type, Error *error);
+/* Refuses a program that the permit does not list. NULL lists none. */
+bool stages_check(const Value *permit, const Digest *program, Error *error);
+
+#endif

@@ -1,0 +1,126 @@
+#include "site/state.h"
+
+#include <dirent.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+/* A state's source.txt says which data its ledger is for: a digest of the file, and its path. */
+typedef struct {
+  Digest contents;
+  char path[PATH_MAX];
+} DataSource;
+
+static bool describe_source(const char *path, DataSource *source, Error *error) {
+  Hash hash;
+  hash_begin(&hash);
+  FILE *file = realpath(path, source->path) != NULL ? fopen(path, "rbe") : NULL;
+  if (file == NULL) return fail_file("open", path, error);
+  /* A folder of arrays reads as nothing, and is known by its labels. */
+  FILE *labels = fopen(file_path(path, "y.npy").text, "rbe");
+  char chunk[16 * 1024];
+  size_t total = 0;
+  for (size_t count; (count = fread(chunk, 1, sizeof chunk, labels != NULL ? labels : file)) > 0;
+       total += count)
+    hash_add(&hash, chunk, count);
+  if (total == 0) hash_add_text(&hash, source->path);
+  if (labels != NULL) fclose(labels);
+  fclose(file);
+  source->contents = hash_finish(&hash);
+  return true;
+}
+
+static bool read_source(const char *state, DataSource *source) {
+  size_t length;
+  char *text = file_read(file_path(state, "source.txt").text, sizeof *source, &length, &(Error){0});
+  bool is_whole = text != NULL && length > sizeof(Digest);
+  if (is_whole) {
+    snprintf(source->contents.text, sizeof(Digest), "%s", text);
+    snprintf(source->path, sizeof source->path, "%s", text + sizeof(Digest));
+  }
+  memory_free(text);
+  return is_whole;
+}
+
+static bool has_ledger(const char *state) {
+  return access(file_path(state, "ledger.csv").text, F_OK) == 0;
+}
+
+/* The same bytes under another name are the same data. A file that has gone from the same folder
+ * may be this one, renamed and edited, which only the owner can say. */
+static bool find_earlier_state(const char *base, DataSource own, Path *state, Error *error) {
+  Path doubtful = {""};
+  DIR *listing = opendir(base);
+  const char *folder = dirname(own.path);
+  bool is_found = false;
+  for (const struct dirent *entry;
+       !is_found && listing != NULL && (entry = readdir(listing)) != NULL;) {
+    Path other = file_path(base, entry->d_name);
+    DataSource source;
+    if (entry->d_name[0] == '.' || !has_ledger(other.text) || !read_source(other.text, &source))
+      continue;
+    if ((is_found = strcmp(source.contents.text, own.contents.text) == 0))
+      *state = other;
+    else if (access(source.path, F_OK) != 0 && strcmp(dirname(source.path), folder) == 0)
+      doubtful = other;
+  }
+  if (listing != NULL) closedir(listing);
+  if (is_found || doubtful.text[0] == '\0') return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "the ledger in '%.500s' is for a file that has gone from this folder, and may be for "
+            "these rows",
+            doubtful.text);
+  return fail_hint(error, "give that folder to --state if it is, and a new one if it is not");
+}
+
+/* It does not depend on where the site is started, or a budget could be lost by accident. */
+static bool find_default(const char *name, const DataSource *source, Path *state, Error *error) {
+  Text escaped = {0};
+  for (const char *at = name; *at != '\0'; at++)
+    text_add(&escaped, *at == '/' || *at == '%' || (*at == '.' && at == name) ? "%%%02X" : "%c",
+             *at);
+  char *leaf = text_finish(&escaped, error),
+       *base = leaf != NULL ? file_in_state_folder("", error) : NULL;
+  if (base != NULL) *state = file_path(base, leaf);
+  if (error->status == HANSA_USAGE_ERROR) error_set_hint(error, "give the site --state DIR");
+  bool ok = base != NULL && (source == NULL || has_ledger(state->text) ||
+                             find_earlier_state(base, *source, state, error));
+  memory_free(leaf);
+  memory_free(base);
+  return ok;
+}
+
+const char *state_open(Job *serve, const char *name, Arena *arena, Error *error) {
+  const char *given = option_text(serve->options, OPTION_SITE_STATE);
+  DataSource source;
+  Path state;
+  /* Any site's ledger is charged, and counts if the site is later given a budget. */
+  bool has_source = given == NULL && describe_source(option_text(serve->options, OPTION_SITE_DATA),
+                                                     &source, &(Error){0});
+  bool seeks_ledger = has_source && option_given(serve->options, OPTION_MAX_EPSILON);
+  if (given == NULL && !find_default(name, seeks_ledger ? &source : NULL, &state, error))
+    return NULL;
+  const char *folder =
+      given != NULL ? given : arena_copy_text(arena, state.text, strlen(state.text), error);
+  if (folder == NULL || !file_make_private_folders(folder, error)) return NULL;
+  if (!has_source) return folder;
+  Text text = {0};
+  text_add(&text, "%s\n%s", source.contents.text, source.path);
+  return file_replace_text(file_path(folder, "source.txt").text, &text, error) ? folder : NULL;
+}
+
+bool state_read_secret(const char *folder, Digest *secret, Error *error) {
+  Path path = file_path(folder, "secret");
+  unsigned char random[32];
+  randombytes_buf(random, sizeof random);
+  if (access(path.text, F_OK) != 0 && !file_replace(path.text, random, sizeof random, error))
+    return false;
+  size_t length;
+  char *bytes = file_read(path.text, sizeof random, &length, error);
+  if (bytes != NULL) *secret = digest_bytes(bytes, length);
+  memory_free(bytes);
+  return bytes != NULL;
+}

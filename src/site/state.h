@@ -1,0 +1,14 @@
+/* The folder in which a site keeps its ledger, its memory and its secret. Only its owner can enter
+ * it. */
+#ifndef HANSA_SITE_STATE_H
+#define HANSA_SITE_STATE_H
+
+#include "base/digest.h"
+#include "jobs/job.h"
+
+/* Finds the folder and makes it. The path lives in the arena. */
+const char *state_open(Job *serve, const char *name, Arena *arena, Error *error);
+/* Reads the secret by which the site chooses rows, which is made on first use. */
+bool state_read_secret(const char *folder, Digest *secret, Error *error);
+
+#endif

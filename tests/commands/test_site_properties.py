@@ -1,0 +1,265 @@
+"""Random command lines at default sites whose tables hold planted values."""
+
+import csv
+import json
+import random
+import re
+import shutil
+
+import numpy as np
+from conftest import run
+from safetensors.numpy import load_file
+from servers import workers
+
+ROWS = 70
+# The rows that have a rare level, a rare label, an extreme value or the only cost.
+MARKED = (0, 1, 2, 17, 18, 40, 41, 68, 69)
+OFFERS = ["age>=50", "age>=21", "sex=f", "weight<200", "diagnosis!=angina"]
+SITE_FLAGS = [f"--offer-where={offer}" for offer in OFFERS]
+QUERIES = ["count", "sum", "mean", "variance", "histogram", "histogram", "quantiles"]
+QUERIES += ["distinct", "heavy-hitters"]
+NUMBERS = ["age", "weight", "weight", "dose", "cost", "smokes", "record"]
+WORDS = ["diagnosis", "diagnosis", "sex", "outcome", "name", "note", "smokes", "age", "weight"]
+
+
+def make_table(site):
+    """Gives the rows, and the texts and numbers that only one or two of them have."""
+    chance = random.Random(site)
+    rows = [
+        {
+            "name": f"Zq{site}person{chance.getrandbits(30)}",
+            "record": 8675000 + 1000 * site + i,
+            "age": chance.randrange(20, 80),
+            "sex": "fm"[i % 2],
+            "weight": round(chance.gauss(75, 12), 6),
+            "dose": round(chance.uniform(1, 5), 6) if i % 11 else "",
+            "cost": 0,
+            "smokes": int(i in MARKED[:3]),
+            "diagnosis": chance.choice(["angina", "asthma"]),
+            "note": f"seen about Zq{site}matter{i}",
+            "outcome": chance.choice(["ill", "well"]),
+        }
+        for i in range(ROWS)
+    ]
+    rows[0]["weight"], rows[17]["weight"] = 241.738291 + site, 21.619483 + site
+    rows[1]["cost"], rows[68]["outcome"] = 6173.928471 + site, f"Zq{site}outcome"
+    for i in 2, 18, 40, 41, 69:
+        rows[i]["diagnosis"] = f"Zq{site}disease{i // 2}"
+    numbers = {row[key] for row in rows for key in ("record", "weight", "dose", "cost")} - {"", 0}
+    return rows, numbers
+
+
+def write_table(path, rows):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def some(chance, *choices):
+    """Each choice is a likelihood, a flag and its values."""
+    return [
+        f"--{flag}={chance.choice(values)}"
+        for odds, flag, values in choices
+        if chance.random() < odds
+    ]
+
+
+def random_query(chance):
+    query = chance.choice(QUERIES)
+    by_keys = query in ("distinct", "heavy-hitters") or (
+        query == "histogram" and chance.random() < 0.5
+    )
+    low = chance.choice([0, 22, 60, 74.9, 110, 240])
+    words = ["analyze", query, f"--column={chance.choice(WORDS if by_keys else NUMBERS)}"]
+    words += some(
+        chance,
+        (0.4, "group-by", WORDS),
+        (0.05, "max-per-client", [1, 11, ROWS - 1]),
+        (0.15 * by_keys, "words", ["true"]),
+        (0.4 * (not by_keys), "range", [f"{low},{low + width}" for width in (0.2, 30, 500)]),
+        (0.5 * (query == "histogram" and not by_keys), "bins", [1, 2, 7, 500]),
+        (0.5 * (query == "quantiles"), "quantiles", ["0,1", "0.01,0.5,0.99", "0.1,0.3,0.9"]),
+        (0.1, "noise-multiplier", [0]),
+    )
+    return words
+
+
+def random_training(chance):
+    label = chance.choice(
+        ["outcome"] * 4 + ["weight", "diagnosis", "smokes", "cost", "name", "record"]
+    )
+    flags = some(
+        chance,
+        (0.4, "features", ["age", "dose,sex", "diagnosis,cost", "smokes,age", "name", "note"]),
+        (0.15, "categorical", ["age", "dose", "record", "smokes"]),
+        (0.3, "steps", [1, 1, 2, 5]),
+        (0.5, "batch-size", [1, 5, 10, 11, 55, 100]),
+        (0.2, "test-fraction", [0, 0.02, 0.5, 0.9]),
+        (0.1, "test-every", [2, 69]),
+        (0.15, "missing", ["drop"]),
+        (0.1, "task", ["classification", "regression"]),
+        (0.5 * (label == "weight"), "positive", [">200", ">75", "241.738291"]),
+        (0.15, "model", ["mlp:1", "mlp:40"]),
+        (0.3, "algorithm", ["fedsgd", "scaffold", "ditto"]),
+        (0.1, "no-shuffle", ["true"]),
+        (0.1, "fine-tune", ["true"]),
+        (0.3, "seed", range(9)),
+    )
+    return ["train", f"--label={label}", "--rounds=1", *flags]
+
+
+def random_commands(seed, count):
+    chance = random.Random(seed)
+    filters = [*OFFERS, "record=8675017", "record!=8675000", "weight>240", "smokes=1"]
+    for _ in range(count):
+        words = (random_training if chance.random() < 0.35 else random_query)(chance)
+        yield words + some(chance, (0.25, "where", filters), (0.05, "where", filters))
+
+
+def find_planted(network, tmp_path, commands, *flags):
+    """Searches what the caller prints, what it saves, and all that it is sent."""
+    tables = [make_table(site) for site in range(3)]
+    files = [write_table(tmp_path / f"s{i}.csv", rows) for i, (rows, _) in enumerate(tables)]
+    proxies = [network.proxy(site) for site in network.sites(files, *flags)]
+    numbers = set().union(*(numbers for _, numbers in tables))
+    written = {str(x).encode() for x in numbers if len(str(x)) > 6}
+
+    def is_in_text(text):
+        return b"zq" in text.lower() or not written.isdisjoint(re.findall(rb"[\d.]+", text))
+
+    def is_in_bytes(data):
+        """Keys travel four letters to a word, and other bytes match two letters by chance."""
+        starts = (
+            np.frombuffer(data, "<f8", (len(data) - i) // 8, i) for i in range(8) if len(data) >= 8
+        )
+        return (
+            re.search(b"[Zz]q[0-2][pmdo]", data)
+            or np.isin(np.concatenate([[], *starts]), list(numbers)).any()
+        )
+
+    found, answered = [], 0
+    for index, words in enumerate(commands):
+        out = ["--out", tmp_path / f"run{index}"] * (words[0] == "train")
+        masks = ["--secure-aggregation"] * (index % 4 == 0)
+        done = run(
+            *words,
+            *out,
+            *masks,
+            *workers(*proxies[: 3 if masks else 1 + index % 3]),
+            "--json",
+            status=None,
+        )
+        assert done.returncode in (0, 1, 2) and (done.returncode == 0 or "hint: " in done.stderr)
+        answered += done.returncode == 0
+        texts = [(done.stdout + done.stderr).encode()]
+        texts += [
+            p.read_bytes()
+            for p in (tmp_path / f"run{index}").glob("*")
+            if p.suffix in (".json", ".csv", ".html")
+        ]
+        sent = [reply for p in proxies for method, _, reply in p.calls if method != "Mask"]
+        sent += [p.read_bytes() for p in (tmp_path / f"run{index}").rglob("*") if p.is_file()]
+        if any(map(is_in_text, texts)) or is_in_bytes(b"".join(sent)):
+            found.append(words)
+        for proxy in proxies:
+            proxy.calls.clear()
+    return found, answered
+
+
+def test_no_planted_value_leaves(network, tmp_path):
+    found, answered = find_planted(network, tmp_path, random_commands(1, 120), *SITE_FLAGS)
+    assert found == [] and answered > 48
+
+
+def test_the_search_finds_what_trusting_sites_give(network, tmp_path):
+    found, _ = find_planted(network, tmp_path, random_commands(1, 30), "--trust-coordinator")
+    assert len(found) > 5
+
+
+def numbers_in(value, path=()):
+    """An accuracy moves in steps, and so by chance; the loss beside it has the same rows."""
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in items:
+            name = item.get("key", key) if isinstance(item, dict) else key
+            yield from numbers_in(item, (*path, name))
+    elif isinstance(value, int | float) and path[-1] not in ("seconds", "test_accuracy"):
+        yield path, value
+
+
+def answer(words, site, folder):
+    out = ["--out", folder] * (words[0] == "train")
+    done = run(*words, *out, *workers(site), "--json", status=None)
+    result = json.loads(done.stdout.splitlines()[-1]) if done.returncode == 0 else {}
+    if out and result:
+        result["data"] = json.loads((folder / "run.json").read_text())["data"]
+        result["model"] = {
+            k: v.tolist() for k, v in load_file(folder / "model.safetensors").items()
+        }
+    shutil.rmtree(folder, ignore_errors=True)
+    return dict(numbers_in(result))
+
+
+def nudged(rows, which):
+    """Changes the numbers of some rows, but not which of them pass a filter or are unusual."""
+    chance = random.Random(0)
+    changes = {"weight": 2, "dose": 0.3, "cost": 50}
+    return [
+        {
+            key: value + changes[key] * chance.uniform(1, 2)
+            if i in which and key in changes and value
+            else value
+            for key, value in row.items()
+        }
+        for i, row in enumerate(rows)
+    ]
+
+
+def is_count(words, path):
+    counted = words[1] == "count" and path[0] == "result" and "--count=clients" not in words
+    return counted or path[-1] in ("count", "examples")
+
+
+def find_thin(network, tmp_path, commands, *flags):
+    """A number rests on few rows if it is a small count, or if it moves with nine rows and not with
+    all the others. The three sites differ in nothing else: they share a name and a secret."""
+    rows, _ = make_table(0)
+    worlds = [rows, nudged(rows, MARKED), nudged(rows, set(range(ROWS)) - set(MARKED))]
+    sites = []
+    for index, table in enumerate(worlds):
+        (tmp_path / f"state{index}").mkdir()
+        (tmp_path / f"state{index}/secret").write_bytes(b"s" * 32)
+        file = write_table(tmp_path / f"s{index}.csv", table)
+        sites.append(
+            network.serve("--data", file, "--name=s", "--state", tmp_path / f"state{index}", *flags)
+        )
+    found, checked = [], 0
+    for words in commands:
+        first = answer(words, sites[0], tmp_path / "run")
+        few, rest = (answer(words, site, tmp_path / "run") if first else {} for site in sites[1:])
+        counts = [value for path, value in first.items() if is_count(words, path)]
+        moved = [
+            path
+            for path, value in first.items()
+            if not is_count(words, path) and few.get(path, value) != value == rest.get(path)
+        ]
+        is_of_all = words[1] in ("count", "histogram") and not re.search(
+            "where|words|dose|noise|max-per", str(words)
+        )
+        rest_count = [ROWS - sum(counts)] if is_of_all and counts else []
+        checked += len(first)
+        if moved or any(0 < count < 10 for count in counts + rest_count):
+            found.append((words, moved, counts))
+    return found, checked
+
+
+def test_no_number_rests_on_fewer_than_ten_rows(network, tmp_path):
+    found, checked = find_thin(network, tmp_path, random_commands(2, 120), *SITE_FLAGS)
+    assert found == [] and checked > 300
+
+
+def test_the_search_finds_the_few_rows_at_a_trusting_site(network, tmp_path):
+    found, _ = find_thin(network, tmp_path, random_commands(2, 40), "--trust-coordinator")
+    assert any(moved for _, moved, _ in found) and len(found) > 5
