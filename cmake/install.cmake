@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS hansa hansa_shared hansa_static)
 install(FILES include/hansa.h TYPE INCLUDE)
-install(FILES README.md TYPE DOC)
+install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
 
 if(NOT CMAKE_CROSSCOMPILING AND NOT HANSA_SANITIZE)
