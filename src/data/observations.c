@@ -6,13 +6,21 @@
 #include <string.h>
 #include <utf8proc.h>
 
-static bool add_level(Observations *observations, Levels *levels, const char *text, size_t length,
-                      uint32_t *code, Error *error) {
-  if (length > observations->longest) {
-    observations->cut_count++;
-    for (length = observations->longest; length > 0 && (text[length] & 0xC0) == 0x80;) length--;
-  }
-  return levels_add(levels, text, length, code, error);
+#include "base/digest.h"
+
+/* A long text is cut, and ends in a digest of the whole, so that it stays apart from the others. */
+static bool add_level(const Observations *observations, Levels *levels, const char *text,
+                      size_t length, uint32_t *code, Error *error) {
+  enum { DIGITS = 16, ENDING = DIGITS + sizeof "..." - 1 };
+  if (length <= observations->longest) return levels_add(levels, text, length, code, error);
+  size_t kept = observations->longest > ENDING ? observations->longest - ENDING : 0;
+  while (kept > 0 && (text[kept] & 0xC0) == 0x80) kept--;
+  Text cut = {0};
+  text_add(&cut, "%.*s...%.*s", (int)kept, text, DIGITS, digest_bytes(text, length).text);
+  char *key = text_finish(&cut, error);
+  bool ok = key != NULL && levels_add(levels, key, strlen(key), code, error);
+  memory_free(key);
+  return ok;
 }
 
 static bool add_key(Observations *observations, Observation seen, const char *text, size_t length,

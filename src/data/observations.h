@@ -31,7 +31,6 @@ typedef struct Observations {
   LIST(Observation) items;
   LIST(Origin) origins; /* one for each, if SiteOptions.rows_by_failures is given */
   Levels groups, keys;
-  size_t cut_count;
 } Observations;
 
 /* Adds what one row shows: a word each, one thing, or nothing if its cell is missing. `cell` is

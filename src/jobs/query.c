@@ -47,12 +47,7 @@ bool query_read(Query *query, ObservationKind kind, Error *error) {
   DataOptions request = job_data_options(query->job, options);
   /* Warnings count rows exactly. */
   if (query->is_private) request.warn = NULL;
-  if ((query->dataset = dataset_observe(&request, &query->observations, error)) == NULL)
-    return false;
-  if (query->observations.cut_count > 0 && !query->is_private)
-    job_say(query->job, HANSA_EVENT_WARNING, "%zu keys or groups were cut to their first %d bytes",
-            query->observations.cut_count, LONGEST_KEY);
-  return true;
+  return (query->dataset = dataset_observe(&request, &query->observations, error)) != NULL;
 }
 
 static Wire__Question question_of(Query *query, const char *function, bool noised,

@@ -277,3 +277,14 @@ def test_a_private_query_tells_nothing_exact_and_its_ledger_holds_all(crowd, tmp
     assert (first["ledger_epsilon"], first["ledger_delta"]) == (first["epsilon"], 1e-5)
     assert second["ledger_delta"] == pytest.approx(1.5e-5)
     refused(*words, "--ledger", tmp_path / "ledger", "--noise-seed", 1, status=2)
+
+
+def test_long_keys_that_begin_alike_stay_apart(tmp_path):
+    path = tmp_path / "long.csv"
+    texts = ["é" * 600 + ending for ending in "aaabbc"]
+    path.write_text("c,x\n" + "".join(f"{i % 2},{text}\n" for i, text in enumerate(texts)))
+    words = [path, "--client-column=c", "--column=x"]
+    assert result("distinct", *words) == 3
+    found = counts(result("histogram", *words))
+    assert sorted(found.values()) == [1, 2, 3]
+    assert all(key.startswith("é" * 400) and len(key.encode()) <= 1000 for key in found)
