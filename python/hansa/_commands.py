@@ -78,6 +78,11 @@ class Answer:
     details: dict[str, Any]
     text: str
 
+    @property
+    def withheld(self) -> list[str]:
+        """What sites held back, in sentences. It is empty when the answer is whole."""
+        return list(self.details.get("withheld", []))
+
     def __repr__(self) -> str:
         return self.text.rstrip()
 

@@ -153,8 +153,11 @@ class Run:
             raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
         self._folder = folder
         self.model = TrainedModel(folder, text_columns)
+        record = _read_record(folder)
+        # What sites held back from the training, in sentences.
+        self.withheld: list[str] = record.get("withheld", [])
         # With baselines=True, the score beside those of pooled and local-only training.
-        self.baselines: dict[str, Any] | None = _read_record(folder).get("baselines")
+        self.baselines: dict[str, Any] | None = record.get("baselines")
         with (folder.path / "metrics.csv").open(newline="", encoding="utf-8") as file:
             # A dict of metrics for each round, which pandas.DataFrame takes as it is.
             self.history: list[dict[str, float]] = [

@@ -160,8 +160,10 @@ static bool number_classes(const Request *request, Examples *examples, Dataset *
       error_set(error, HANSA_DATA_ERROR,
                 "the label '%s' is '%s' in some rows, a class that the model lacks",
                 examples->label_name, words->texts.items[cell_word(*cell)]);
-      return fail_hint(error, "its classes are %s",
-                       list_names(dataset->class_names, dataset->class_count).text);
+      return fail_hint(
+          error,
+          "its classes are %s; --map reads a label as one of them, and --where leaves rows out",
+          list_names(dataset->class_names, dataset->class_count).text);
     }
     cell->class_index =
         places[cell_word(*cell)] != NO_LEVEL ? (int32_t)places[cell_word(*cell)] : NO_CLASS;

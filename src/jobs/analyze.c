@@ -237,13 +237,18 @@ static bool add_privacy(const Analysis *analysis, json_object *root, Text *text,
 }
 
 /* Whether a site has kept anything back is an exact fact about it, which no noise would cover. */
-static bool list_withheld(Query *query, Error *error) {
+static bool list_withheld(Query *query, json_object *answers, Error *error) {
   if (query->min_rows == 0 || query->question.function == NULL) return true;
-  return query->is_private ? withheld_add(query, error,
-                                          "Sites may have left out what rests on fewer than %zu "
-                                          "rows. A private query does not say which did.",
-                                          query->min_rows)
-                           : withheld_ask(query, error);
+  if (query->is_private)
+    return withheld_add(query, error,
+                        "Sites may have left out what rests on fewer than %zu rows. A private "
+                        "query does not say which did.",
+                        query->min_rows);
+  bool is_all = false, ok = withheld_ask(query, &is_all, error);
+  /* A sum of no rows would read as 0. */
+  if (is_all && query->observations.kind == OBSERVE_NUMBERS && query->observations.group_by == NULL)
+    json_object_object_del(answers, "");
+  return ok;
 }
 
 static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
@@ -260,7 +265,9 @@ static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
               *result = grouped ? answers : json_object_object_get(answers, "");
   bool ok = json_attach_text(root, "query", analysis->name, error) &&
             (result != NULL ? json_attach(root, "result", json_object_get(result), error) != NULL
-                            : json_attach_number(root, "result", NAN, error)) &&
+             : query->withheld.count > 0 ? json_object_object_add(root, "result", NULL) == 0 ||
+                                               fail(error, HANSA_NO_MEMORY, "out of memory")
+                                         : json_attach_number(root, "result", NAN, error)) &&
             (query->is_private
                  ? add_privacy(analysis, root, &text, error)
                  : json_attach(root, "undecoded", json_object_new_int64(query->undecoded), error) !=
@@ -300,7 +307,7 @@ static bool analyze(Analysis *analysis, Error *error) {
   json_object *answers = json_object_new_object();
   bool ok = (answers != NULL || fail(error, HANSA_NO_MEMORY, "out of memory")) &&
             answers_find(query, analysis->name, gives_keys(analysis), answers, error) &&
-            list_withheld(query, error) && emit(analysis, answers, error);
+            list_withheld(query, answers, error) && emit(analysis, answers, error);
   json_object_put(answers);
   return ok;
 }

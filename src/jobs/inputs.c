@@ -90,10 +90,13 @@ static bool check_same(const Inputs *inputs, const json_object *record, const js
 
 bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
                         Error *error) {
-  return previous == NULL ||
-         strcmp(digest_dataset(dataset).text,
-                json_member_text(json_object_object_get(previous, "digests"), "data")) == 0 ||
-         refuse_data(&(Inputs){options, .dataset = dataset}, error);
+  if (previous == NULL ||
+      strcmp(digest_dataset(dataset).text,
+             json_member_text(json_object_object_get(previous, "digests"), "data")) == 0)
+    return true;
+  refuse_data(&(Inputs){options, .dataset = dataset}, error);
+  return fail_hint(error, "restore it, with each site's --min-rows or --trust-coordinator as when "
+                          "the run began, or start a new run from this one's model with --init");
 }
 
 bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,

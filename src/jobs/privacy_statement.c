@@ -36,8 +36,9 @@ static void describe_reach(const Protection *protection, Text *text) {
   if (protection->has_test)
     text_add(text, " The test scores are about the separate test set, which it does not protect.");
   else
-    text_add(text, " It could not cover losses or scores, so there are none; --test gives scores "
-                   "on a separate set.");
+    text_add(text, " It could not cover losses or scores, so there are none; %s.",
+             protection->at_sites ? "`hansa eval` scores the model where there are rows"
+                                  : "--test gives scores on a separate set");
 }
 
 char *privacy_statement(const Protection *protection, Error *error) {
@@ -59,6 +60,8 @@ char *privacy_statement(const Protection *protection, Error *error) {
   if (!is_void) describe_reach(protection, &text);
   if (inherited->charges.count > 0)
     text_add(&text, " The epsilon goes on from the %.4g that the first weights had spent.", before);
+  else if (!is_void && option_given(protection->options, OPTION_INIT))
+    text_add(&text, " The first weights count as public, since they carry no charges.");
   if (inherited->is_conditional)
     text_add(&text, " Theirs was conditional on their run's scaling or split, so this one is too.");
   return text_finish(&text, error);

@@ -51,7 +51,8 @@ enum {
   WITHHELD_LABELS,
   WITHHELD_ROWS,
   WITHHELD_TEST,
-  OFFERS_TEST, /* the one thing here that is not held back */
+  OFFERS_TEST, /* these two are not held back */
+  GIVES_ROWS,
   WITHHELD_FIRST_COLUMN
 };
 

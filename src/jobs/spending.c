@@ -67,7 +67,8 @@ bool spending_from_json(const json_object *json, const char *neighbours, Spendin
   return true;
 }
 
-static bool shares_data(const json_object *record, const Options *options) {
+/* A run at sites names no files, so its rows may be any. */
+static bool may_share_data(const json_object *record, const Options *options) {
   const json_object *theirs = record_option(record, OPTION_DATA);
   Names ours = option_list(options, OPTION_DATA);
   for (size_t i = 0; i < json_count(theirs); i++)
@@ -75,7 +76,7 @@ static bool shares_data(const json_object *record, const Options *options) {
       const char *path = json_object_get_string(json_item(theirs, i));
       if (path != NULL && file_is_same(path, ours.items[j])) return true;
     }
-  return theirs == NULL && ours.count == 0;
+  return theirs == NULL;
 }
 
 /* Weights with no such metadata are judged by the run folder that they lie in, if they do. */
@@ -90,12 +91,12 @@ static bool read_run(const Options *options, const char *neighbours, Arena *aren
   json_object *record = record_read(paths[RUN_RECORD], error);
   if (record == NULL || !arena_adopt(arena, json_release, record, error)) return false;
   const json_object *privacy = json_object_object_get(record, "privacy");
-  if (privacy == NULL && shares_data(record, options)) {
+  if (privacy == NULL && may_share_data(record, options)) {
     error_set(error, HANSA_DATA_ERROR,
-              "'%s' was trained on this data with no privacy, so no epsilon would be true of a "
-              "run that starts from it",
+              "'%s' was trained with no privacy, on this data or at sites, so no epsilon would be "
+              "true of a run that starts from it",
               weights);
-    return fail_hint(error, "start from a private run, or from weights that other data gave");
+    return fail_hint(error, "start from a private run, or from weights that public data gave");
   }
   if (privacy == NULL) return true;
   read_flaws(privacy, spending);

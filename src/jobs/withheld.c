@@ -22,12 +22,12 @@ bool withheld_add(Query *query, Error *error, const char *format, ...) {
 /* A "#" stands for the fewest rows that may be behind an answer. */
 static const char *const sentences[OFFERS_TEST] = {
     [WITHHELD_CELLS] =
-        "left out groups or values that fewer than # rows have, or lack, and enough "
-        "other rows that subtraction cannot recover them. The answer is about the rest.",
-    [WITHHELD_TAILS] = "had fewer than # rows beyond an end of the range, and left them out with "
-                       "some others. A range that takes in every row avoids that.",
+        "left out groups or values that would rest on fewer than # rows, and enough other rows "
+        "that subtraction cannot recover them. The answer is about the rest.",
+    [WITHHELD_TAILS] = "had an end of the range close to their outermost # rows, and clipped only "
+                       "the mean of those, so the answer is an estimate.",
     [WITHHELD_DETAIL] =
-        "gave only the means of runs of # sorted numbers, so the answer is an estimate.",
+        "sorted their numbers and gave only the mean of each #, so the answer is an estimate.",
     [WITHHELD_LABELS] = "did not train on labels that fewer than # rows have.",
     [WITHHELD_ROWS] = "kept up to # more rows out of training, so that the few which were not used "
                       "cannot be found by subtraction.",
@@ -44,8 +44,16 @@ static bool add_sentences(Query *query, const Value *counts, Error *error) {
   return counts != NULL;
 }
 
-bool withheld_ask(Query *query, Error *error) {
-  return add_sentences(query, query_withheld(query, WITHHELD_FIRST_COLUMN, error), error);
+bool withheld_ask(Query *query, bool *is_all, Error *error) {
+  const Value *counts = query_withheld(query, WITHHELD_FIRST_COLUMN, error);
+  *is_all = counts != NULL && value_integer(counts, WITHHELD_CELLS) > 0 &&
+            value_integer(counts, GIVES_ROWS) == 0;
+  return *is_all
+             ? withheld_add(query, error,
+                            "There is no answer, as each site's would rest on fewer than %zu rows: "
+                            "those of a group, of a value, or that differ from the usual value.",
+                            query->min_rows)
+             : add_sentences(query, counts, error);
 }
 
 bool withheld_ask_of_training(Query *query, const Dataset *dataset, bool *has_test, Error *error) {

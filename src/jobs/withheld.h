@@ -6,8 +6,9 @@
 
 /* Adds a sentence to the query's list. */
 bool withheld_add(Query *query, Error *error, const char *format, ...) PRINTF_LIKE(3, 4);
-/* Asks the sites about the query's last question, and adds what they say. */
-bool withheld_ask(Query *query, Error *error);
+/* Asks the sites about the query's last question, and adds what they say. Sets whether they have
+ * withheld all their rows. */
+bool withheld_ask(Query *query, bool *is_all, Error *error);
 /* The same for a training, whose recipe the query has. Sets whether any site will score a model. */
 bool withheld_ask_of_training(Query *query, const Dataset *dataset, bool *has_test, Error *error);
 

@@ -6,14 +6,10 @@
 #include "site/lump.h"
 #include "site/shown_numbers.h"
 
-/* Where a number lies, if a range clips it. */
-typedef enum { WITHIN, BELOW, ABOVE, SIDE_COUNT } Side;
-
 typedef struct {
   uint32_t group, key;
   uint32_t order, row; /* within a cell, rows are withheld in a secret order */
   uint32_t item;
-  uint8_t side;
   bool is_out; /* the caller has left it out, and could ask again with it */
   bool is_unusual, is_hidden;
 } Entry;
@@ -130,8 +126,7 @@ static bool list_entries(Screen *screen, bool by_key, size_t most, Error *error)
   return true;
 }
 
-/* `range` is the question if its stage clips numbers that are exact, or else NULL. */
-static bool mark_numbers(Screen *screen, const Wire__Question *range, Error *error) {
+static bool mark_numbers(Screen *screen, Error *error) {
   size_t count = screen->all->items.count, kept = 0;
   double *numbers = arena_allocate(&screen->arena, count, sizeof *numbers, error);
   if (numbers == NULL) return false;
@@ -139,16 +134,9 @@ static bool mark_numbers(Screen *screen, const Wire__Question *range, Error *err
     if (!screen->entries[i].is_out)
       numbers[kept++] = observation_number(&screen->all->items.items[i]);
   screen->lump = lump_find(numbers, kept);
-  for (size_t i = 0; i < count; i++) {
-    double number = observation_number(&screen->all->items.items[i]);
-    Entry *entry = &screen->entries[i];
-    entry->side = range == NULL          ? WITHIN
-                  : number < range->low  ? BELOW
-                  : number > range->high ? ABOVE
-                                         : WITHIN;
-    entry->is_unusual =
-        screen->lump.exists && number != screen->lump.value && entry->side == WITHIN;
-  }
+  for (size_t i = 0; screen->lump.exists && i < count; i++)
+    screen->entries[i].is_unusual =
+        observation_number(&screen->all->items.items[i]) != screen->lump.value;
   return true;
 }
 
@@ -166,20 +154,6 @@ static void find_cells(Screen *screen) {
 }
 
 /* ---- Withholding ---- */
-
-/* The same sum with another range would show the few rows on one side of a bound. */
-static void hide_thin_sides(Screen *screen, QueryCell *cell) {
-  size_t sides[SIDE_COUNT] = {0}, before = cell->counts.rows;
-  for (const Entry *entry = cell->first; entry < cell->end; entry++)
-    sides[entry->side] += !entry->is_out;
-  for (Entry *entry = cell->first; before > 0 && entry < cell->end; entry++)
-    if (!entry->is_out && policy_is_thin(screen->policy, sides[entry->side]))
-      hide(screen, cell, entry);
-  if (cell->counts.rows == before) return;
-  size_t least = screen->policy->min_rows, hidden = before - cell->counts.rows;
-  shave(screen, cell, hidden < 2 * least ? 2 * least - hidden : 0);
-  screen->shown->withheld[WITHHELD_TAILS] = 1;
-}
 
 /* Takes the next row, in the secret order, of the cells that can spare one. */
 static bool hide_at_random(Screen *screen) {
@@ -230,7 +204,6 @@ static void withhold(Screen *screen, bool is_table) {
     bool is_empty = cell->counts.rows == 0;
     if (is_empty || !may_leave(screen, cell->counts)) hide_cell(screen, cell);
     if (!is_empty && cell->counts.rows == 0) screen->shown->withheld[WITHHELD_CELLS] = 1;
-    hide_thin_sides(screen, cell);
   }
   bool shaves_all = is_table && screen->shown->withheld[WITHHELD_CELLS];
   for (QueryCell *cell = screen->cells; shaves_all && cell < end; cell++)
@@ -249,10 +222,10 @@ static bool list_shown(Screen *screen, const Wire__Question *question, Error *er
         shown->items.items[shown->items.count++] = screen->all->items.items[entry->item];
     if (shown->kind == OBSERVE_NUMBERS && shown->items.count > first &&
         !shown_numbers_replace(question, screen->policy->min_rows, shown->items.items + first,
-                               shown->items.count - first,
-                               &screen->shown->withheld[WITHHELD_DETAIL], error))
+                               shown->items.count - first, screen->shown->withheld, error))
       return false;
   }
+  screen->shown->withheld[GIVES_ROWS] = shown->items.count > 0;
   return true;
 }
 
@@ -266,8 +239,7 @@ bool cells_show(const Policy *policy, const SiteJob *job, const Wire__Recipe *re
   memset(&shown->observations.items, 0, sizeof shown->observations.items);
   Screen screen = {policy, all, .shown = shown};
   bool ok = list_entries(&screen, by_key, is_keyed ? 0 : question->most, error) &&
-            (all->kind != OBSERVE_NUMBERS ||
-             mark_numbers(&screen, shown_numbers_are_clipped(question) ? question : NULL, error));
+            (all->kind != OBSERVE_NUMBERS || mark_numbers(&screen, error));
   if (ok) {
     find_cells(&screen);
     withhold(&screen, by_key && all->group_by != NULL);

@@ -24,7 +24,9 @@ static const char identifying_names[] =
     "insurance|socialsecurity)-?(#|no|nr|num|number|code|key|id)?$|"
     "^(patient|subject|participant|person|first|last|full|given|family|middle|sur|fore|user)?-?"
     "name$|"
-    "^(patient|home|mobile)?-?(e-?mail|(tele)?phone|address)-?(no|number|address)?$";
+    "^(patient|home|mobile)?-?(e-?mail|(tele)?phone|address)-?(no|number|address)?$|"
+    "^(case|encounter|visit|chart)-?(#|id)$|^(case|chart)-?(no|nr|num|number)$|^zip$|^(zip|post|"
+    "postal)-?code$";
 
 static int by_value(const void *first, const void *second) {
   float a = *(const float *)first, b = *(const float *)second;
@@ -86,18 +88,23 @@ static bool list_offered(Review *review, Table *table, Examples *examples, Datas
   Offering *offering = (Offering *)review;
   Offers *offers = offering->offers;
   const Policy *policy = offering->policy;
-  const char **names = arena_allocate(&offers->arena, table->column_count, sizeof *names, error);
+  const char **names =
+      arena_allocate(&offers->arena, 2 * table->column_count, sizeof *names, error);
   if (names == NULL ||
       (policy->min_rows > 0 && !option_given(policy->serve->options, OPTION_OFFER) &&
        !withhold_the_unused(offering, table, examples->count, error)))
     return false;
   offers->columns.items = names;
+  offers->kept.items = names + table->column_count;
   for (const TableColumn *column = table->columns;
-       column != NULL && column < table->columns + table->column_count; column++)
-    if (!column->withheld && !table_column_is_padding(column) &&
-        (names[offers->columns.count++] = arena_copy_text(
-             &offers->arena, column->about.name, strlen(column->about.name), error)) == NULL)
-      return false;
+       column != NULL && column < table->columns + table->column_count; column++) {
+    if (table_column_is_padding(column)) continue;
+    size_t place =
+        column->withheld ? table->column_count + offers->kept.count++ : offers->columns.count++;
+    names[place] =
+        arena_copy_text(&offers->arena, column->about.name, strlen(column->about.name), error);
+    if (names[place] == NULL) return false;
+  }
   return true;
 }
 

@@ -8,8 +8,8 @@
 /* Start from {0}. */
 typedef struct {
   Arena arena;
-  Digest stamp; /* of the files as they were when this was found */
-  Names columns;
+  Digest stamp;        /* of the files as they were when this was found */
+  Names columns, kept; /* those that it offers, and the others */
   size_t row_count, class_count;
 } Offers;
 

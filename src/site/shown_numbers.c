@@ -4,13 +4,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "jobs/recipes.h"
+#include "site/clipping.h"
 #include "site/smoothing.h"
 
 static bool asks(const Wire__Question *question, const char *function) {
   return strcmp(question->function, function) == 0;
 }
 
-bool shown_numbers_are_clipped(const Wire__Question *question) {
+static bool clips(const Wire__Question *question) {
   return question->is_bounded &&
          (asks(question, "bounded_sum") || asks(question, "mean") || asks(question, "variance"));
 }
@@ -34,23 +36,36 @@ static int by_value(const void *first, const void *second) {
   return (a > b) - (a < b);
 }
 
-bool shown_numbers_replace(const Wire__Question *question, size_t least, Observation *rows,
-                           size_t count, int64_t *is_estimate, Error *error) {
-  if (asks(question, "exact_sum")) keep_only_total(rows, count);
-  if (!asks(question, "quantiles") && !asks(question, "histogram")) return true;
+/* There is room for as many stand-ins after the numbers, and they take the numbers' place. */
+static bool smooth(const Wire__Question *question, size_t least, double *numbers, size_t count,
+                   int64_t *is_estimate, Error *error) {
   Bins bins = {question->low, (question->high - question->low) / question->bins, question->bins};
   bool has_bins = asks(question, "histogram") && bins.width > 0 && isfinite(bins.width);
-  double *numbers = memory_allocate(count, 2 * sizeof *numbers, error);
-  size_t *bin_rows = numbers != NULL ? memory_allocate(bins.count, sizeof *bin_rows, error) : NULL;
-  if (bin_rows == NULL) return memory_free(numbers), false;
-  double *smooth = numbers + count;
-  for (size_t i = 0; i < count; i++) numbers[i] = observation_number(&rows[i]);
-  qsort(numbers, count, sizeof *numbers, by_value);
-  bool has_changed = smoothing_apply(numbers, count, (Smoothing){least, has_bins}, smooth);
+  size_t *bin_rows = memory_allocate(bins.count, sizeof *bin_rows, error);
+  if (bin_rows == NULL) return false;
+  double *stand_ins = numbers + count;
+  bool has_changed = smoothing_apply(numbers, count, (Smoothing){least, has_bins}, stand_ins);
   *is_estimate |=
-      (!has_bins || smoothing_bin(numbers, count, least, bins, bin_rows, smooth)) && has_changed;
-  for (size_t i = 0; i < count; i++) rows[i] = (Observation){rows[i].group, .rest = smooth[i]};
-  memory_free(numbers);
+      (!has_bins || smoothing_bin(numbers, count, least, bins, bin_rows, stand_ins)) && has_changed;
+  memcpy(numbers, stand_ins, count * sizeof *numbers);
   memory_free(bin_rows);
   return true;
+}
+
+bool shown_numbers_replace(const Wire__Question *question, size_t least, Observation *rows,
+                           size_t count, int64_t *withheld, Error *error) {
+  if (asks(question, "exact_sum")) keep_only_total(rows, count);
+  if (!clips(question) && !asks(question, "quantiles") && !asks(question, "histogram")) return true;
+  double *numbers = memory_allocate(count, 2 * sizeof *numbers, error);
+  if (numbers == NULL) return false;
+  for (size_t i = 0; i < count; i++) numbers[i] = observation_number(&rows[i]);
+  qsort(numbers, count, sizeof *numbers, by_value);
+  if (clips(question))
+    withheld[WITHHELD_TAILS] |=
+        clipping_prepare(numbers, count, least, question->low, question->high);
+  bool ok =
+      clips(question) || smooth(question, least, numbers, count, &withheld[WITHHELD_DETAIL], error);
+  for (size_t i = 0; i < count; i++) rows[i] = (Observation){rows[i].group, .rest = numbers[i]};
+  memory_free(numbers);
+  return ok;
 }

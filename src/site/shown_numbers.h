@@ -5,10 +5,9 @@
 #include "data/observations.h"
 #include "service/methods.h"
 
-/* Whether the question's stage gets the true numbers, and clips them to its range. */
-bool shown_numbers_are_clipped(const Wire__Question *question);
-/* There are at least `least` rows. Sets `is_estimate` if the answer will not be exact. */
+/* There are at least `least` rows. Where the answer will not be exact, it says why in `withheld`,
+ * which is laid out as for WITHHELD. */
 bool shown_numbers_replace(const Wire__Question *question, size_t least, Observation *rows,
-                           size_t count, int64_t *is_estimate, Error *error);
+                           size_t count, int64_t *withheld, Error *error);
 
 #endif

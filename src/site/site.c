@@ -228,6 +228,11 @@ static bool try_data(Site *site, Error *error) {
   if (offers->columns.count > 0)
     job_say(policy->serve, HANSA_EVENT_NOTE, "It offers %s.",
             list_names(offers->columns.items, offers->columns.count).text);
+  if (offers->kept.count > 0)
+    job_say(policy->serve, HANSA_EVENT_NOTE,
+            "It keeps %s to itself. Columns that look like ids, dates or free text leave only if "
+            "--offer lists them.",
+            list_names(offers->kept.items, offers->kept.count).text);
   job_say(policy->serve, HANSA_EVENT_NOTE, "Nothing leaves that rests on fewer than %zu rows.",
           policy->min_rows);
   return true;

@@ -15,16 +15,21 @@ static double gap_after(const double *numbers, size_t count, size_t runs, size_t
 }
 
 /* Each run becomes a line through its mean, as steep as the smaller of the two nearest gaps between
- * means allows, so that an outlier bends no other run. */
-static void smooth_stretch(const double *numbers, size_t count, Smoothing how, double *smooth) {
-  size_t runs = count / how.least;
+ * means allows, so that an outlier bends no other run. Nor may it carry off the rest of its own, so
+ * an end run stays within a few such gaps of its neighbour. */
+static void smooth_stretch(const double *numbers, size_t count, size_t runs, bool spreads_ends,
+                           double *smooth) {
+  enum { MOST_GAPS = 3 };
   for (size_t run = 0; run < runs; run++) {
     size_t inner = run == 0 ? 1 : run + 1 == runs ? run - 1 : run;
-    double mean = mean_of_run(numbers, count, runs, run),
-           rise = runs < 3 || (inner != run && !how.spreads_ends)
-                      ? 0
-                      : fmin(gap_after(numbers, count, runs, inner - 1),
-                             gap_after(numbers, count, runs, inner));
+    double mean = mean_of_run(numbers, count, runs, run), rise = 0;
+    if (runs >= 3) {
+      double gap = fmin(gap_after(numbers, count, runs, inner - 1),
+                        gap_after(numbers, count, runs, inner)),
+             beside = mean_of_run(numbers, count, runs, inner);
+      mean = fmin(fmax(mean, beside - MOST_GAPS * gap), beside + MOST_GAPS * gap);
+      rise = inner == run || spreads_ends ? gap : 0;
+    }
     size_t first = run * count / runs, size = (run + 1) * count / runs - first;
     for (size_t i = 0; i < size; i++)
       smooth[first + i] = mean + rise * (((double)i + 0.5) / (double)size - 0.5);
@@ -40,13 +45,15 @@ static size_t count_ties(const double *numbers, size_t count) {
 /* A run that was mostly one known value would show the rest, so ties stand apart, and take in any
  * stretch beside them that is too short. */
 bool smoothing_apply(const double *numbers, size_t count, Smoothing how, double *smooth) {
-  size_t least = how.least;
+  size_t least = how.least > 0 ? how.least : 1;
   bool has_changed = false;
   for (size_t first = 0, end = 0, ties = 0; first < count; first = end = end + ties) {
     while (end < count && (ties = count_ties(numbers + end, count - end)) < least) end += ties;
     if (end == count) ties = 0;
     has_changed |= end > first;
-    if (end - first >= least) smooth_stretch(numbers + first, end - first, how, smooth + first);
+    if (end - first >= least)
+      smooth_stretch(numbers + first, end - first, (end - first) / least, how.spreads_ends,
+                     smooth + first);
     for (size_t i = first; end - first < least && i < end; i++)
       smooth[i] = numbers[first > 0 ? first - 1 : end];
     memcpy(smooth + end, numbers + end, ties * sizeof *smooth);

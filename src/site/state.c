@@ -2,55 +2,18 @@
 
 #include <dirent.h>
 #include <libgen.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
-
-/* A state's source.txt says which data its ledger is for: a digest of the file, and its path. */
-typedef struct {
-  Digest contents;
-  char path[PATH_MAX];
-} DataSource;
-
-static bool describe_source(const char *path, DataSource *source, Error *error) {
-  Hash hash;
-  hash_begin(&hash);
-  FILE *file = realpath(path, source->path) != NULL ? fopen(path, "rbe") : NULL;
-  if (file == NULL) return fail_file("open", path, error);
-  /* A folder of arrays reads as nothing, and is known by its labels. */
-  FILE *labels = fopen(file_path(path, "y.npy").text, "rbe");
-  char chunk[16 * 1024];
-  size_t total = 0;
-  for (size_t count; (count = fread(chunk, 1, sizeof chunk, labels != NULL ? labels : file)) > 0;
-       total += count)
-    hash_add(&hash, chunk, count);
-  if (total == 0) hash_add_text(&hash, source->path);
-  if (labels != NULL) fclose(labels);
-  fclose(file);
-  source->contents = hash_finish(&hash);
-  return true;
-}
-
-static bool read_source(const char *state, DataSource *source) {
-  size_t length;
-  char *text = file_read(file_path(state, "source.txt").text, sizeof *source, &length, &(Error){0});
-  bool is_whole = text != NULL && length > sizeof(Digest);
-  if (is_whole) {
-    snprintf(source->contents.text, sizeof(Digest), "%s", text);
-    snprintf(source->path, sizeof source->path, "%s", text + sizeof(Digest));
-  }
-  memory_free(text);
-  return is_whole;
-}
+#include "site/source.h"
 
 static bool has_ledger(const char *state) {
   return access(file_path(state, "ledger.csv").text, F_OK) == 0;
 }
 
-/* The same bytes under another name are the same data. A file that has gone from the same folder
- * may be this one, renamed and edited, which only the owner can say. */
+/* The same rows under another name have the same ledger. A file that has gone from the same folder
+ * may be this one in another layout, which only the owner can say. */
 static bool find_earlier_state(const char *base, DataSource own, Path *state, Error *error) {
   Path doubtful = {""};
   DIR *listing = opendir(base);
@@ -60,9 +23,9 @@ static bool find_earlier_state(const char *base, DataSource own, Path *state, Er
        !is_found && listing != NULL && (entry = readdir(listing)) != NULL;) {
     Path other = file_path(base, entry->d_name);
     DataSource source;
-    if (entry->d_name[0] == '.' || !has_ledger(other.text) || !read_source(other.text, &source))
+    if (entry->d_name[0] == '.' || !has_ledger(other.text) || !source_read(other.text, &source))
       continue;
-    if ((is_found = strcmp(source.contents.text, own.contents.text) == 0))
+    if ((is_found = source_overlaps(&source, &own)))
       *state = other;
     else if (access(source.path, F_OK) != 0 && strcmp(dirname(source.path), folder) == 0)
       doubtful = other;
@@ -98,18 +61,15 @@ const char *state_open(Job *serve, const char *name, Arena *arena, Error *error)
   DataSource source;
   Path state;
   /* Any site's ledger is charged, and counts if the site is later given a budget. */
-  bool has_source = given == NULL && describe_source(option_text(serve->options, OPTION_SITE_DATA),
-                                                     &source, &(Error){0});
+  bool has_source =
+      given == NULL && source_describe(option_text(serve->options, OPTION_SITE_DATA), &source);
   bool seeks_ledger = has_source && option_given(serve->options, OPTION_MAX_EPSILON);
   if (given == NULL && !find_default(name, seeks_ledger ? &source : NULL, &state, error))
     return NULL;
   const char *folder =
       given != NULL ? given : arena_copy_text(arena, state.text, strlen(state.text), error);
   if (folder == NULL || !file_make_private_folders(folder, error)) return NULL;
-  if (!has_source) return folder;
-  Text text = {0};
-  text_add(&text, "%s\n%s", source.contents.text, source.path);
-  return file_replace_text(file_path(folder, "source.txt").text, &text, error) ? folder : NULL;
+  return !has_source || source_write(folder, &source, error) ? folder : NULL;
 }
 
 bool state_read_secret(const char *folder, Digest *secret, Error *error) {

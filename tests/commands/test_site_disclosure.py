@@ -163,6 +163,31 @@ def test_no_choice_of_bins_finds_the_largest_value(serve):
             assert first == second
 
 
+def test_no_choice_of_range_finds_an_extreme(serve):
+    """Two sites have the same sum and variance, and differ only in their outermost rows."""
+    common = [*range(50, 57), *np.linspace(0, 40, 30).round(3)]
+    tails = [60, 64, 65], [61, 62, 66]
+    pair = [serve(x=[*common, *tail, *(-x for x in common + tail)]) for tail in tails]
+    for end in 59, 60.5, 63, 65.5, 66, 70, 500:
+        for query, bounds in ("sum", (-9, end)), ("mean", (-end, 9)), ("variance", (end, 999)):
+            words = ["analyze", query, "--column=x", f"--range={bounds[0]},{bounds[1]}"]
+            first, second = (last(*words, *site) for site in pair)
+            assert first["result"] == pytest.approx(second["result"])
+            assert first.get("withheld") == second.get("withheld")
+    inner = last("analyze", "mean", "--column=x", "--range=-9,30", *pair[0])
+    values = np.array(common + tails[0])
+    assert inner["result"] == pytest.approx(np.clip([values, -values], -9, 30).mean())
+    assert "withheld" not in inner
+
+
+def test_an_outlier_takes_no_other_row_into_its_bin(serve):
+    x = np.array([*np.random.default_rng(0).normal(50, 10, 199).round(2), 1e6])
+    bins = last("analyze", "histogram", "--column=x", *serve(x=x))["result"]
+    below = np.cumsum([entry["count"] for entry in bins])[:-1]
+    assert len(bins) > 4
+    assert below == pytest.approx([sum(x < entry["high"]) for entry in bins[:-1]], abs=6)
+
+
 @MASKS
 def test_rare_levels_are_withheld_beyond_subtraction(sites, masks):
     found = last("analyze", "histogram", "--column=diagnosis", *sites, *masks)
@@ -203,11 +228,11 @@ def test_a_sum_that_is_really_of_a_few_rows_is_withheld(serve):
     )
     for column in "cost", "flag":
         found = last("analyze", "sum", "--column", column, *site)
-        assert not found["result"] and found["withheld"]
-    whole = last("analyze", "sum", "--column=x", "--range=0,1000", *site)
+        assert found["result"] is None and "no answer" in found["withheld"][0]
+    whole = last("analyze", "sum", "--column=x", "--range=0,2000", *site)
     assert whole["result"] == pytest.approx(x[:-1].sum() + 900) and "withheld" not in whole
     clipped = last("analyze", "sum", "--column=x", "--range=0,100", *site)
-    assert clipped["result"] < x[:-1].sum() - x[:9].sum() and clipped["withheld"]
+    assert clipped["result"] == pytest.approx(x[:-10].sum() + 10 * 100) and clipped["withheld"]
     message = refused("analyze", "mean", "--column=word", *site)
     assert "holds words" in message and "hint:" in message
 

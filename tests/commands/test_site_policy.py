@@ -350,9 +350,15 @@ def start_with_default_state(file, *words):
 
 def test_a_ledger_survives_a_renamed_file(network, clinics, schema, tmp_path):
     flags = [*schema, "--max-epsilon=1"]
-    for name, status in ("east.csv", 0), ("renamed.csv", 1):
-        clinics[0] = shutil.move(clinics[0], tmp_path / name)
-        site, address = start_with_default_state(clinics[0], *flags)
+    header, *rows = clinics[0].read_text().splitlines(keepends=True)
+    for name, status in ("east.csv", 0), ("renamed.csv", 1), ("export.csv", 1), ("other.csv", 0):
+        if name == "export.csv":
+            (tmp_path / name).write_text(header + "".join(sorted(rows[5:])) + "50,,a,ward,ill,1\n")
+        elif name == "other.csv":
+            shutil.copy(clinics[1], tmp_path / name)
+        else:
+            clinics[0] = shutil.move(clinics[0], tmp_path / name)
+        site, address = start_with_default_state(tmp_path / name, *flags)
         with site:
             done = run(
                 "train",
@@ -364,8 +370,8 @@ def test_a_ledger_survives_a_renamed_file(network, clinics, schema, tmp_path):
             )
             site.kill()
         assert done.returncode == status and ("past its budget" in done.stderr) == bool(status)
-    (tmp_path / "edited.csv").write_text(clinics[0].read_text() + "50,,a,ward,ill,1\n")
-    clinics[0].unlink()
+    (tmp_path / "edited.csv").write_text((header + "".join(rows)).replace(",", ";"))
+    (tmp_path / "export.csv").unlink()
     message = refused("serve", "--data", tmp_path / "edited.csv", "--insecure", *flags)
     assert "hansa/east" in message and "--state" in message
 

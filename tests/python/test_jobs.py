@@ -292,6 +292,14 @@ def test_progress_in_a_notebook(monkeypatch, toy, capsys):
     assert capsys.readouterr().err == ""
 
 
+def test_what_sites_withhold_is_listed(network):
+    site = network.serve("--data", ROOT / "tests/fixtures/sites/hospitals/north.csv", "--label=ill")
+    asked = {"workers": site.address, "progress": False}
+    assert hansa.analyze("mean", column="weight", **asked).withheld == []
+    assert "fewer than 10" in hansa.analyze("histogram", column="diagnosis", **asked).withheld[0]
+    assert "'diagnosis'" in hansa.train(rounds=1, **asked).withheld[0]
+
+
 def test_workers_are_reached_through_the_packages_module(network, toy):
     worker = network.serve()
     found = train(toy.clients, workers=worker.address).history[-1]["train_loss"]
