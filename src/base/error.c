@@ -42,6 +42,10 @@ void error_locate(Error *error, Span span) {
   span_excerpt(span, error->excerpt, sizeof error->excerpt);
 }
 
+bool error_is_named(const Error *error, const char *name) {
+  return error->name != NULL && strcmp(error->name, name) == 0;
+}
+
 void error_render(const Error *error, char *buffer, size_t capacity) {
   bool located = error->position[0] != '\0', named = error->name != NULL;
   snprintf(buffer, capacity, "%s%serror%s%s%s: %s%s%s%s%s%s", error->position, located ? ": " : "",

@@ -31,6 +31,7 @@ void error_set_hint(Error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_add_note(Error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Points the error at source text, unless it already points somewhere or the span is empty. */
 void error_locate(Error *error, Span span);
+bool error_is_named(const Error *error, const char *name);
 void error_render(const Error *error, char *buffer, size_t capacity);
 
 /* The same as expressions that are false, for `return fail(...)`. Macros let analysis see that. */

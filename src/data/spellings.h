@@ -5,6 +5,9 @@
 #include "base/arena.h"
 #include "data/options.h"
 
+/* Beyond this many levels, comparing each with each would be slow, and they are codes. */
+enum { MOST_COMPARED = 100 };
+
 bool names_hold(Names names, const char *name);
 /* Whether they differ only in case or spacing, or one abbreviates the other, or both mean yes, or
  * both no. Running out of memory gives false, and sets the error. */

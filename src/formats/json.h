@@ -24,6 +24,10 @@ static inline bool json_attach_text(json_object *parent, const char *key, const 
   return json_attach(parent, key, json_object_new_string(text), error) != NULL;
 }
 
+static inline bool json_attach_flag(json_object *parent, const char *key, bool flag, Error *error) {
+  return json_attach(parent, key, json_object_new_boolean(flag), error) != NULL;
+}
+
 static inline bool json_attach_texts(json_object *parent, const char *key, const char *const *texts,
                                      size_t count, Error *error) {
   json_object *array = json_attach(parent, key, json_object_new_array(), error);

@@ -7,9 +7,6 @@
 #include "data/spellings.h"
 #include "jobs/recipes.h"
 
-/* Beyond this many levels, comparing each with each would be slow, and they are codes. */
-enum { MOST_COMPARED = 100 };
-
 /* The levels of one column at one or more sites. */
 typedef struct {
   size_t place;
@@ -25,10 +22,6 @@ typedef struct {
   LevelSet *sets;
   size_t count;
 } Comparison;
-
-static int in_order(const void *first, const void *second) {
-  return compare_ids(*(const char *const *)first, *(const char *const *)second);
-}
 
 static int by_place(const void *first, const void *second) {
   const LevelSet *a = first, *b = second;
@@ -115,19 +108,18 @@ static bool compare(const Comparison *comparison, Error *error) {
 }
 
 static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error *error) {
-  size_t total = 0, count = 0;
-  for (size_t i = 0; i < comparison->count; i++) total += comparison->sets[i].levels.count;
-  const char **texts = arena_allocate(arena, total, sizeof *texts, error);
-  if (texts == NULL) return false;
-  for (const LevelSet *set = comparison->sets; count < total; count += set->levels.count, set++)
-    memcpy((void *)(texts + count), (const void *)set->levels.items,
-           set->levels.count * sizeof *texts);
-  qsort((void *)texts, total, sizeof *texts, in_order);
-  count = 0;
-  for (size_t i = 0; i < total; i++)
-    if (count == 0 || strcmp(texts[count - 1], texts[i]) != 0) texts[count++] = texts[i];
-  *all = (Names){texts, count};
-  return count <= MAX_LEVELS ||
+  Levels levels = {.arena = arena};
+  uint32_t code;
+  bool ok = true;
+  for (const LevelSet *set = comparison->sets; set < comparison->sets + comparison->count; set++)
+    for (size_t i = 0; ok && i < set->levels.count; i++)
+      ok = levels_add(&levels, set->levels.items[i], strlen(set->levels.items[i]), &code, error);
+  uint32_t *marks = ok ? arena_allocate(arena, levels.texts.count, sizeof *marks, error) : NULL;
+  for (size_t i = 0; marks != NULL && i < levels.texts.count; i++) marks[i] = 1;
+  ok = marks != NULL && levels_sort(&levels, marks, &all->items, &all->count, error);
+  levels_destroy(&levels);
+  if (!ok) return false;
+  return all->count <= MAX_LEVELS ||
          fail(error, HANSA_LIMIT_ERROR,
               "the sites have more than the limit of %d categories in one column", MAX_LEVELS);
 }

@@ -233,7 +233,7 @@ static bool add_privacy(const Analysis *analysis, json_object *root, Text *text,
          json_attach_number(root, "delta", delta, error) &&
          json_attach_number(root, "noise_multiplier", query->multiplier, error) &&
          json_attach_text(root, "unit", "client", error) &&
-         json_attach(root, "private", json_object_new_boolean(is_private), error) != NULL;
+         json_attach_flag(root, "private", is_private, error);
 }
 
 /* Whether a site has kept anything back is an exact fact about it, which no noise would cover. */
@@ -259,20 +259,19 @@ static bool emit(const Analysis *analysis, json_object *answers, Error *error) {
   if (query->observations.column != NULL)
     unicode_show(&text, query->observations.column, NAME_WIDTH);
   answers_draw(answers, grouped, &text);
-  for (size_t i = 0; i < query->withheld.count; i++)
-    text_add(&text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n", query->withheld.items[i]);
+  for (size_t i = 0; i < json_count(query->withheld); i++)
+    text_add(&text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n",
+             json_object_get_string(json_item(query->withheld, i)));
   json_object *root = json_object_new_object(),
               *result = grouped ? answers : json_object_object_get(answers, "");
-  bool ok = json_attach_text(root, "query", analysis->name, error) &&
-            (result != NULL ? json_attach(root, "result", json_object_get(result), error) != NULL
-             : query->withheld.count > 0 ? json_object_object_add(root, "result", NULL) == 0 ||
-                                               fail(error, HANSA_NO_MEMORY, "out of memory")
-                                         : json_attach_number(root, "result", NAN, error)) &&
-            (query->is_private
-                 ? add_privacy(analysis, root, &text, error)
-                 : json_attach(root, "undecoded", json_object_new_int64(query->undecoded), error) !=
-                       NULL) &&
-            withheld_attach(query, root, error) && job_result(query->job, &text, root, error);
+  bool ok =
+      json_attach_text(root, "query", analysis->name, error) &&
+      (result != NULL ? json_attach(root, "result", json_object_get(result), error) != NULL
+                      : json_attach_number(root, "result", NAN, error)) &&
+      (query->is_private ? add_privacy(analysis, root, &text, error)
+                         : json_attach(root, "undecoded", json_object_new_int64(query->undecoded),
+                                       error) != NULL) &&
+      withheld_attach(query->withheld, root, error) && job_result(query->job, &text, root, error);
   if (ok && !query->is_private && query->undecoded != 0)
     job_say(query->job, HANSA_EVENT_WARNING,
             "keys that count %" PRId64

@@ -15,9 +15,8 @@ static bool attach_flow(json_object *flows, const Flow *flow, Error *error) {
          json_attach_number(object, "stage", (double)flow->stage + 1, error) &&
          json_attach_text(object, "flow", flow_kind_name(flow), error) &&
          json_attach_text(object, "through", flow->through, error) &&
-         json_attach(object, "secure", json_object_new_boolean(flow->secure), error) != NULL &&
-         json_attach(object, "individual", json_object_new_boolean(flow_is_individual(flow)),
-                     error) != NULL &&
+         json_attach_flag(object, "secure", flow->secure, error) &&
+         json_attach_flag(object, "individual", flow_is_individual(flow), error) &&
          json_attach_number(object, "bytes_per_client",
                             flow->byte_count == UNKNOWN ? NAN : (double)flow->byte_count, error) &&
          (flow->span.source == NULL ||

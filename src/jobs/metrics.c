@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "jobs/leaf_names.h"
+#include "jobs/withheld.h"
 
 bool metrics_declare(Metrics *metrics, const Type *type, const char *prefix, Error *error) {
   const HansaMetric *before =
@@ -128,13 +129,11 @@ bool metrics_emit(const Metrics *metrics, Job *job, HansaEventKind kind, size_t 
                       .metric_count = metrics->measured};
   json_object *object = json_object_new_object();
   /* The result repeats the last round, which programs have already read. */
-  bool ok =
-      text != NULL &&
-      (kind == HANSA_EVENT_RESULT ||
-       (metrics_to_json(metrics->items, metrics->measured, object, error) &&
-        (metrics->withheld == NULL || event.round < round_count ||
-         json_attach(object, "withheld", json_object_get(metrics->withheld), error) != NULL) &&
-        (event.json = json_text(object, false, error)) != NULL));
+  bool ok = text != NULL &&
+            (kind == HANSA_EVENT_RESULT ||
+             (metrics_to_json(metrics->items, metrics->measured, object, error) &&
+              (event.round < round_count || withheld_attach(metrics->withheld, object, error)) &&
+              (event.json = json_text(object, false, error)) != NULL));
   if (ok) job_emit(job, &event);
   json_object_put(object);
   memory_free(text);

@@ -67,10 +67,6 @@ char *privacy_statement(const Protection *protection, Error *error) {
   return text_finish(&text, error);
 }
 
-static bool attach_flag(json_object *object, const char *key, bool flag, Error *error) {
-  return json_attach(object, key, json_object_new_boolean(flag), error) != NULL;
-}
-
 bool privacy_record(const Protection *protection, json_object *record, Error *error) {
   const Options *options = protection->options;
   if (protection->previous != NULL)
@@ -84,9 +80,9 @@ bool privacy_record(const Protection *protection, json_object *record, Error *er
       json_attach_text(object, "unit", option_text(options, OPTION_PRIVACY_UNIT), error) &&
       json_attach_number(object, "noise_multiplier", protection->settings.multiplier, error) &&
       json_attach_number(object, "delta", option_number(options, OPTION_DELTA), error) &&
-      attach_flag(object, "private", !spending.is_void, error) &&
-      attach_flag(object, "covers_output", protection->covers_output, error) &&
-      (!spending.is_conditional || attach_flag(object, "conditional", true, error)) &&
+      json_attach_flag(object, "private", !spending.is_void, error) &&
+      json_attach_flag(object, "covers_output", protection->covers_output, error) &&
+      (!spending.is_conditional || json_attach_flag(object, "conditional", true, error)) &&
       (!option_given(options, OPTION_INIT) ||
        json_attach(
            object, "inherited",

@@ -52,14 +52,10 @@ static bool ask_what_is_withheld(Trainer *trainer, Error *error) {
   query.min_rows = min_rows;
   ok = ok && withheld_ask_of_training(&query, dataset, &has_test, error);
   dataset->test.runs = has_test ? dataset->train.runs : NULL;
-  if (ok && query.withheld.count > 0) {
-    json_object *result = json_object_new_object();
-    ok = withheld_attach(&query, result, error);
-    trainer->metrics.withheld = json_object_get(json_object_object_get(result, "withheld"));
-    json_object_put(result);
-  }
-  for (size_t i = 0; ok && i < query.withheld.count; i++)
-    job_say(trainer->job, HANSA_EVENT_NOTE, "Withheld: %s", query.withheld.items[i]);
+  trainer->metrics.withheld = json_object_get(query.withheld);
+  for (size_t i = 0; ok && i < json_count(query.withheld); i++)
+    job_say(trainer->job, HANSA_EVENT_NOTE, "Withheld: %s",
+            json_object_get_string(json_item(query.withheld, i)));
   query_close(&query);
   return ok;
 }

@@ -244,7 +244,7 @@ static Learner *compile_covered(Protection *protection, Job *job, const Dataset 
                                 Error *error) {
   Learner *learner = compile_checked(protection, job, dataset, error);
   if (learner != NULL || !protection->covers_output || protection->settings.hides_metrics ||
-      error->name == NULL || strcmp(error->name, "privacy") != 0)
+      !error_is_named(error, "privacy"))
     return learner;
   *error = (Error){0};
   protection->settings.hides_metrics = true;
@@ -351,7 +351,7 @@ static bool limit_rounds(Protection *protection, Job *job, size_t done, size_t *
 }
 
 const char *protection_neighbours(const Protection *protection) {
-  return protection->settings.unit == UNIT_EXAMPLE ? "add or remove one example"
+  return protection->settings.unit == UNIT_EXAMPLE ? EXAMPLE_NEIGHBOURS
          : is_fixed(protection)                    ? "replace one client"
          : is_tree(protection)                     ? "zero one client"
                                                    : "add or remove one client";

@@ -14,7 +14,7 @@ bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
 void query_close(Query *query) {
   workbench_close(&query->bench);
   packer_destroy(&query->recipes);
-  memory_free((void *)query->withheld.items);
+  json_object_put(query->withheld);
   observations_destroy(&query->observations);
   dataset_destroy(query->dataset);
 }

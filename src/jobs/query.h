@@ -2,6 +2,7 @@
 #ifndef HANSA_JOBS_QUERY_H
 #define HANSA_JOBS_QUERY_H
 
+#include "formats/json.h"
 #include "formats/wire/wire.h"
 #include "jobs/budget.h"
 #include "jobs/execution.h"
@@ -29,9 +30,9 @@ typedef struct {
   const char *const *groups; /* one, "", if the query has none */
   size_t group_count;
   int64_t undecoded;
-  size_t min_rows;             /* that sites demand, or 0 */
-  double spread;               /* with that, roughly how far apart the numbers lie */
-  LIST(const char *) withheld; /* sentences, in the bench's arena */
+  size_t min_rows;       /* that sites demand, or 0 */
+  double spread;         /* with that, roughly how far apart the numbers lie */
+  json_object *withheld; /* an array of sentences; owned, or NULL if there are none */
 } Query;
 
 /* It must be closed even if this fails. Both may be called with the execution open or not. */

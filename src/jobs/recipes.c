@@ -74,12 +74,12 @@ bool recipes_check_options(const Options *options, Error *error) {
   return true;
 }
 
-static bool is_of_job(const Options *options, OptionId id) {
+bool option_is_of_job(const Options *options, OptionId id) {
   return option_reach(id) != REACH_NONE && !part_is_own_code(options, id);
 }
 
 static bool is_sent(const Options *options, OptionId id, bool for_sites) {
-  return is_of_job(options, id) ||
+  return option_is_of_job(options, id) ||
          (!for_sites && (id == OPTION_DATA || id == OPTION_TEST || id == OPTION_SCHEMA ||
                          id == OPTION_STRAGGLER_RATE));
 }
@@ -126,7 +126,8 @@ Digest recipe_job_digest(const Wire__Recipe *recipe, const Options *options) {
   hash_begin(&hash);
   hash_add_text(&hash, recipe->has_own_code ? "a job with its own code" : "a job");
   for (OptionId id = 0; id < OPTION_COUNT; id++)
-    if (is_of_job(options, id) && (id != OPTION_ROUNDS || option_given(options, OPTION_EPSILON)))
+    if (option_is_of_job(options, id) &&
+        (id != OPTION_ROUNDS || option_given(options, OPTION_EPSILON)))
       for (size_t i = 0; i < options->values[id].count; i++)
         add_option(&hash, option_info(id), options->values[id].items[i]);
   for (size_t i = 0; i < recipe->n_stages; i++) {

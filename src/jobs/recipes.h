@@ -16,6 +16,8 @@ typedef enum {
 } Reach;
 
 Reach option_reach(OptionId id);
+/* Whether the option, as it is given, is part of the job that a site is sent and approves. */
+bool option_is_of_job(const Options *options, OptionId id);
 /* Refuses options that mean nothing where sites hold the data. */
 bool recipes_check_options(const Options *options, Error *error);
 

@@ -29,8 +29,7 @@ bool option_shapes_run(OptionId id) {
 static bool attach_option(json_object *object, const Options *options, OptionId id, Error *error) {
   const HansaOption *info = option_info(id);
   if (info->kind == HANSA_OPTION_FLAG)
-    return !option_flag(options, id) ||
-           json_attach(object, info->name, json_object_new_boolean(true), error) != NULL;
+    return !option_flag(options, id) || json_attach_flag(object, info->name, true, error);
   if (option_text(options, id) == NULL) return true;
   if (info->kind == HANSA_OPTION_INTEGER)
     return json_attach(object, info->name, json_object_new_uint64(option_integer(options, id)),

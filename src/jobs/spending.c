@@ -23,9 +23,8 @@ json_object *spending_to_json(const Spending *spending, const char *neighbours, 
   json_object *json = json_object_new_object(),
               *list = json_attach(json, "charges", json_object_new_array(), error);
   bool ok = json_attach_text(json, "neighbours", neighbours, error) &&
-            json_attach(json, "private", json_object_new_boolean(!spending->is_void), error) &&
-            (!spending->is_conditional ||
-             json_attach(json, "conditional", json_object_new_boolean(true), error));
+            json_attach_flag(json, "private", !spending->is_void, error) &&
+            (!spending->is_conditional || json_attach_flag(json, "conditional", true, error));
   for (size_t i = 0; ok && i < spending->charges.count; i++)
     ok = attach_charge(list, spending->charges.items[i], error);
   if (ok) return json;

@@ -13,6 +13,7 @@
 #include "jobs/proposal.h"
 #include "jobs/recipes.h"
 #include "jobs/record.h"
+#include "jobs/withheld.h"
 
 static const json_object *previous_record(const Trainer *trainer) {
   return trainer->folder != NULL ? trainer->folder->previous : NULL;
@@ -170,11 +171,9 @@ static bool write_recipe(Trainer *trainer, Error *error) {
 }
 
 static bool record_sites(const Trainer *trainer, json_object *record, Error *error) {
-  json_object *withheld = trainer->metrics.withheld;
   return json_attach_text(record, "run_id", trainer->recipe->run, error) &&
-         json_attach(record, KNOWN_TO_SITES, json_object_new_boolean(true), error) != NULL &&
-         (withheld == NULL ||
-          json_attach(record, "withheld", json_object_get(withheld), error) != NULL);
+         json_attach_flag(record, KNOWN_TO_SITES, true, error) &&
+         withheld_attach(trainer->metrics.withheld, record, error);
 }
 
 static bool start_folder(Trainer *trainer, Error *error) {

@@ -15,8 +15,8 @@ bool withheld_add(Query *query, Error *error, const char *format, ...) {
   /* A column's name may come from a site, and must not drive this terminal. */
   Text shown = {0};
   unicode_show(&shown, sentence, sizeof sentence);
-  const char *kept = arena_take(query->bench.builder.arena, text_finish(&shown, error), error);
-  return kept != NULL && list_push(&query->withheld, kept, error);
+  if (query->withheld == NULL) query->withheld = json_object_new_array();
+  return json_attach_built(query->withheld, NULL, &shown, error);
 }
 
 /* A "#" stands for the fewest rows that may be behind an answer. */
@@ -72,7 +72,7 @@ bool withheld_ask_of_training(Query *query, const Dataset *dataset, bool *has_te
   return true;
 }
 
-bool withheld_attach(const Query *query, json_object *result, Error *error) {
-  return query->withheld.count == 0 ||
-         json_attach_texts(result, "withheld", query->withheld.items, query->withheld.count, error);
+bool withheld_attach(json_object *withheld, json_object *result, Error *error) {
+  return withheld == NULL ||
+         json_attach(result, "withheld", json_object_get(withheld), error) != NULL;
 }

@@ -12,7 +12,7 @@ bool withheld_ask(Query *query, bool *is_all, Error *error);
 /* The same for a training, whose recipe the query has. Sets whether any site will score a model. */
 bool withheld_ask_of_training(Query *query, const Dataset *dataset, bool *has_test, Error *error);
 
-/* Adds "withheld" to a result, unless the list is empty. */
-bool withheld_attach(const Query *query, json_object *result, Error *error);
+/* Adds "withheld" to a result, unless the list is NULL. */
+bool withheld_attach(json_object *withheld, json_object *result, Error *error);
 
 #endif

@@ -6,6 +6,9 @@
 
 #include "privacy/accountant.h"
 
+/* The `neighbours` of a ledger that protects examples. */
+#define EXAMPLE_NEIGHBOURS "add or remove one example"
+
 /* Start from {0}, which is a ledger that is kept only in memory. */
 typedef struct {
   Charges charges;

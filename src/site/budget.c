@@ -8,9 +8,9 @@
 #include "jobs/budget.h"
 #include "jobs/spending.h"
 #include "service/methods.h"
+#include "site/state.h"
 
 #define LARGEST_CHARGED 1e12
-static const char neighbours[] = "add or remove one example";
 
 static bool has_limit(const SiteBudget *budget) {
   return option_given(budget->job->options, OPTION_MAX_EPSILON);
@@ -19,9 +19,9 @@ static bool has_limit(const SiteBudget *budget) {
 static bool open_ledger(SiteBudget *budget, Error *error) {
   if (budget->ledger.file != NULL) return true;
   if (budget->path == NULL &&
-      (budget->path = file_join(budget->folder, "ledger.csv", error)) == NULL)
+      (budget->path = file_join(budget->folder, SITE_LEDGER_FILE, error)) == NULL)
     return false;
-  if (ledger_open(&budget->ledger, budget->path, neighbours, error)) return true;
+  if (ledger_open(&budget->ledger, budget->path, EXAMPLE_NEIGHBOURS, error)) return true;
   ledger_close(&budget->ledger);
   budget->ledger = (Ledger){0};
   return false;
@@ -78,13 +78,12 @@ static Charge charge_of(const Mechanism *mechanism) {
                   mechanism->count};
 }
 
-/* Frees the charges. */
+/* Adds the ledger's own charges to those. */
 static bool check_affordable(const SiteBudget *budget, Charges *charges, Error *error) {
   const Options *options = budget->job->options;
   double epsilon = INFINITY;
-  bool ok = error->status == HANSA_OK && charges_add_all(charges, &budget->ledger.charges, error) &&
+  bool ok = charges_add_all(charges, &budget->ledger.charges, error) &&
             budget_epsilon(options, charges, &epsilon, error);
-  memory_free(charges->items);
   if (!ok || epsilon <= option_number(options, OPTION_MAX_EPSILON)) return ok;
   error_set_code(error, CODE_DENIED,
                  "that would bring this site's epsilon to %.4g, past its budget of %s", epsilon,
@@ -93,17 +92,24 @@ static bool check_affordable(const SiteBudget *budget, Charges *charges, Error *
                           "and only the site can raise it");
 }
 
+static bool check_call_affordable(const SiteBudget *budget, Error *error) {
+  Charges charges = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < budget->mechanisms.count; i++)
+    ok = charges_add(&charges, charge_of(&budget->mechanisms.items[i]), error);
+  ok = ok && check_affordable(budget, &charges, error);
+  memory_free(charges.items);
+  return ok;
+}
+
 static bool charge(SiteBudget *budget, Error *error) {
   const Mechanisms *mechanisms = &budget->mechanisms;
   for (size_t i = 0; i < mechanisms->count; i++)
     if (mechanisms->items[i].count > LARGEST_CHARGED)
       return fail_code(error, CODE_DENIED, "the program takes more steps than a ledger can hold");
   if (mechanisms->count == 0) return true;
-  if (!open_ledger(budget, error)) return false;
-  Charges charges = {0};
-  for (size_t i = 0; has_limit(budget) && i < mechanisms->count; i++)
-    if (!charges_add(&charges, charge_of(&mechanisms->items[i]), error)) break;
-  if (has_limit(budget) && !check_affordable(budget, &charges, error)) return false;
+  if (!open_ledger(budget, error) || (has_limit(budget) && !check_call_affordable(budget, error)))
+    return false;
   for (size_t i = 0; i < mechanisms->count; i++)
     if (!ledger_charge(&budget->ledger, charge_of(&mechanisms->items[i]), 0, error)) return false;
   return true;
@@ -120,12 +126,13 @@ bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error)
   if (spending[0] == '\0') return site_budget_refuse(error), false;
   json_object *json = NULL;
   Spending planned = {0};
-  if (json_parse(spending, strlen(spending), &json, error))
-    spending_from_json(json, neighbours, &planned, error);
+  bool ok = json_parse(spending, strlen(spending), &json, error) &&
+            spending_from_json(json, EXAMPLE_NEIGHBOURS, &planned, error);
   json_object_put(json);
   pthread_mutex_lock(&budget->lock);
-  bool ok = check_affordable(budget, &planned.charges, error);
+  ok = ok && check_affordable(budget, &planned.charges, error);
   pthread_mutex_unlock(&budget->lock);
+  memory_free(planned.charges.items);
   return ok;
 }
 

@@ -30,9 +30,7 @@ static bool add_columns(const Dataset *dataset, json_object *root, Error *error)
 }
 
 static bool describe(const Dataset *dataset, json_object *root, Error *error) {
-  if (json_attach(root, "has_test", json_object_new_boolean(dataset->test.count > 0), error) ==
-      NULL)
-    return false;
+  if (!json_attach_flag(root, "has_test", dataset->test.count > 0, error)) return false;
   if (dataset->is_public)
     return json_attach(root, "description", json_object_get(dataset->description), error) != NULL;
   return json_attach_text(root, "format", dataset->format, error) &&

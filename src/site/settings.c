@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/parts.h"
 #include "jobs/recipes.h"
 
 enum { JOB_GROUPS = TRAIN_GROUPS | GROUP_ANALYZE };
@@ -19,9 +18,7 @@ static bool read_setting(const Policy *policy, const Wire__Setting *setting, Opt
   char *value = memory_copy_text(given.bytes, given.length, error);
   bool ok = value != NULL && options_set(asked, setting->name, value, error);
   memory_free(value);
-  if (!ok || policy->name == NULL ||
-      (option_reach(id) != REACH_NONE && !part_is_own_code(asked, id)))
-    return ok;
+  if (!ok || policy->name == NULL || option_is_of_job(asked, id)) return ok;
   error_set_code(error, CODE_DENIED, "a site takes no --%s like that from its coordinator",
                  setting->name);
   return fail_hint(error, "a site opens no path that a caller names; leave it out");

@@ -15,21 +15,17 @@
 #include "site/stages.h"
 #include "site/state.h"
 
-static bool is_named(const Error *error, const char *name) {
-  return error->name != NULL && strcmp(error->name, name) == 0;
-}
-
 static void conceal(Host *host, Error *error) {
   Code code = error_code(error);
   site_log(((Site *)host)->policy.serve, "%s: %s%s%s", code == CODE_DENIED ? "refused" : "failed",
            error->message, error->hint[0] != '\0' ? "\n  hint: " : "", error->hint);
   if (code == CODE_DENIED || code == CODE_UNIMPLEMENTED) return;
-  if (is_named(error, WORD_ERROR)) {
+  if (error_is_named(error, WORD_ERROR)) {
     error_set_code(error, CODE_DENIED,
                    "the column holds words at this site, and the query needs numbers");
     error_set_hint(error, "count its values with `analyze histogram`, or ask the site's owner, "
                           "whose log has the word");
-  } else if (error->status != HANSA_USAGE_ERROR && !is_named(error, COLUMN_ERROR)) {
+  } else if (error->status != HANSA_USAGE_ERROR && !error_is_named(error, COLUMN_ERROR)) {
     error_set(error, HANSA_DATA_ERROR,
               "the job does not work on this site's rows, and the cause could show one");
     error_set_hint(
@@ -194,7 +190,7 @@ bool site_check_options(const Options *options, Error *error) {
 static bool set_demands(Site *site, Roster *roster, Error *error) {
   const Options *options = site->policy.serve->options;
   Host *host = &site->host;
-  host->has_budget = option_given(options, OPTION_MAX_EPSILON);
+  host->has_budget = policy_has_budget(&site->policy);
   host->requires_masking =
       option_flag(options, OPTION_REQUIRE_MASKING) || option_given(options, OPTION_LEAST_PEERS);
   if (roster == NULL) roster = &site->own_roster;

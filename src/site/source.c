@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/map.h"
 #include "base/memory.h"
 
 enum { FEWEST_LINES = 10, HASH_DIGITS = 16 };
@@ -13,9 +14,7 @@ static const char file_name[] = "source.txt";
 
 /* Counts in `repeats` how often each line of the sample has come again. */
 static void sample_line(DataSource *source, size_t *repeats, const char *line) {
-  static const unsigned char key[crypto_shorthash_KEYBYTES];
-  uint64_t hash;
-  crypto_shorthash((unsigned char *)&hash, (const unsigned char *)line, strcspn(line, "\r\n"), key);
+  uint64_t hash = hash_bytes(line, strcspn(line, "\r\n"));
   size_t place = source->sample_count;
   while (place > 0 && source->sample[place - 1] >= hash) place--;
   if (place < source->sample_count && source->sample[place] == hash) {

@@ -4,8 +4,6 @@
 
 #include "data/spellings.h"
 
-enum { MOST_COMPARED = 100 };
-
 Names spelling_common_words(const Levels *words, const Cell *cells, size_t count, size_t stride,
                             size_t least, Arena *arena, Error *error) {
   size_t *rows = arena_allocate(arena, words->texts.count, sizeof *rows, error), found = 0;

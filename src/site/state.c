@@ -9,7 +9,7 @@
 #include "site/source.h"
 
 static bool has_ledger(const char *state) {
-  return access(file_path(state, "ledger.csv").text, F_OK) == 0;
+  return access(file_path(state, SITE_LEDGER_FILE).text, F_OK) == 0;
 }
 
 /* The same rows under another name have the same ledger. A file that has gone from the same folder

@@ -6,6 +6,8 @@
 #include "base/digest.h"
 #include "jobs/job.h"
 
+#define SITE_LEDGER_FILE "ledger.csv"
+
 /* Finds the folder and makes it. The path lives in the arena. */
 const char *state_open(Job *serve, const char *name, Arena *arena, Error *error);
 /* Reads the secret by which the site chooses rows, which is made on first use. */

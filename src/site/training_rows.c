@@ -240,11 +240,11 @@ static bool review_rows(Review *review, Table *table, Examples *examples, Datase
                    .withheld = arena_allocate(
                        arena, WITHHELD_FIRST_COLUMN + table->stored.count + dataset->column_count,
                        sizeof(int64_t), error)};
-  own->job->withheld = choice.withheld;
+  if ((own->job->withheld = choice.withheld) == NULL) return false;
   /* An outline has no number from a row. */
-  if (choice.withheld == NULL || own->policy->min_rows == 0 || own->job->use == USE_OUTLINE) {
-    if (choice.withheld != NULL) choice.withheld[OFFERS_TEST] = dataset->test.count > 0;
-    return choice.withheld != NULL;
+  if (own->policy->min_rows == 0 || own->job->use == USE_OUTLINE) {
+    choice.withheld[OFFERS_TEST] = dataset->test.count > 0;
+    return true;
   }
   return (choice.train = own_order(&dataset->train, examples->count, arena, error)) != NULL &&
          (choice.test = own_order(&dataset->test, dataset->test.count, arena, error)) != NULL &&
