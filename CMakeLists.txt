@@ -40,7 +40,7 @@ endif()
 include(cmake/dependencies.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cli|remote|cluster)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|remote|mpi)/[^/]*$")
 add_library(hansa_core OBJECT ${core_sources})
 target_include_directories(hansa_core PUBLIC include src)
 target_link_libraries(hansa_core PUBLIC hansa_dependencies)

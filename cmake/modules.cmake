@@ -17,7 +17,7 @@ function(add_module name folder)
 endfunction()
 
 add_module(grpc remote grpc libcrypto>=3)
-add_module(mpi cluster ompi-c)
+add_module(mpi mpi ompi-c)
 
 # dlopen finds them beside a build, and under lib/ once installed. A sanitizer's dlopen heeds only
 # the older kind of search path.

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "values/runs.h"
+#include "values/members.h"
 
 const char *hansa_version(void) { return HANSA_VERSION; }
 

@@ -2,7 +2,7 @@
 #ifndef HANSA_API_API_H
 #define HANSA_API_API_H
 
-#include "jobs/workbench.h"
+#include "programs/compilation.h"
 #include "runtime/context.h"
 
 struct HansaRuntime {

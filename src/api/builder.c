@@ -8,7 +8,7 @@
 #define outer_term(term) ((const HansaTerm *)(term))
 
 typedef struct {
-  Workbench bench;
+  Compilation compilation;
   Error error;
 } OwnedBench;
 
@@ -17,17 +17,17 @@ HansaStatus hansa_builder_create(HansaRuntime *runtime, const char *const *setti
   Error cause = {0};
   OwnedBench *owned =
       given(runtime && out, &cause) ? memory_allocate(1, sizeof *owned, &cause) : NULL;
-  if (owned != NULL && !workbench_open(&owned->bench, runtime->types, NULL, 0,
-                                       names_import(settings), false, &owned->error)) {
+  if (owned != NULL && !compilation_open(&owned->compilation, runtime->types, NULL, 0,
+                                         names_import(settings), false, &owned->error)) {
     cause = owned->error;
-    hansa_builder_destroy(&owned->bench);
+    hansa_builder_destroy(&owned->compilation);
     owned = NULL;
   }
   return result_export(owned, (void *)out, &cause, error);
 }
 
 void hansa_builder_destroy(HansaBuilder *builder) {
-  if (builder != NULL) workbench_close(builder);
+  if (builder != NULL) compilation_close(builder);
   memory_free(builder);
 }
 
@@ -60,20 +60,20 @@ HansaStatus hansa_builder_finish(HansaBuilder *builder, const HansaTerm *functio
       (node->type->kind != TYPE_FUNCTION || !node_is_closed(&builder->builder, node)))
     builder_fail(&builder->builder, "scope",
                  "a computation is a function that uses no value from outside it");
-  return result_export(workbench_computation(builder, node), (void *)out, builder->builder.error,
+  return result_export(compilation_computation(builder, node), (void *)out, builder->builder.error,
                        error);
 }
 
-static const Source *find_source(HansaBuilder *bench, const char *name, const char *text) {
-  Builder *builder = &bench->builder;
-  const Source *known = map_get_bytes(&bench->sources, name, strlen(name));
+static const Source *find_source(HansaBuilder *compilation, const char *name, const char *text) {
+  Builder *builder = &compilation->builder;
+  const Source *known = map_get_bytes(&compilation->sources, name, strlen(name));
   Source *source = known == NULL ? builder_allocate(builder, 1, sizeof *source) : NULL;
   if (source == NULL) return known;
   size_t length = strnlen(text, MAX_SOURCE_BYTES);
   *source = (Source){arena_copy_text(builder->arena, name, strlen(name), builder->error),
                      arena_copy_text(builder->arena, text, length, builder->error), length};
-  return !builder_failed(builder) &&
-                 map_put_bytes(&bench->sources, source->name, strlen(name), source, builder->error)
+  return !builder_failed(builder) && map_put_bytes(&compilation->sources, source->name,
+                                                   strlen(name), source, builder->error)
              ? source
              : NULL;
 }
@@ -91,7 +91,7 @@ const HansaTerm *hansa_term_module(HansaBuilder *builder, const char *name, cons
   if (!ready(builder, name)) return NULL;
   if (source != NULL)
     return outer_term(module_from_text(builder->workspace, name, source, strlen(source)));
-  return outer_term(workbench_module(builder, name));
+  return outer_term(compilation_module(builder, name));
 }
 
 const HansaTerm *hansa_term_integer(HansaBuilder *builder, int64_t value) {
@@ -196,7 +196,7 @@ typedef struct {
 static const Term *run_emitter(void *state, Workspace *workspace, const Term *const *arguments) {
   (void)workspace;
   const Emitter *emitter = state;
-  return workbench_emit(emitter->builder, emitter->emit, emitter->state, arguments);
+  return compilation_emit(emitter->builder, emitter->emit, emitter->state, arguments);
 }
 
 const HansaTerm *hansa_term_function(HansaBuilder *builder, const char *const *parameters,

@@ -1,7 +1,7 @@
 #include "jobs/job.h"
 
 #include "api/api.h"
-#include "jobs/command.h"
+#include "commands/command.h"
 #include "kernels/dispatch.h"
 
 struct HansaJob {

@@ -1,6 +1,6 @@
 #include "api/api.h"
 #include "formats/protobuf.h"
-#include "jobs/program_file.h"
+#include "programs/program_file.h"
 
 HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const char *function,
                                const char *const *settings, HansaValue **out, HansaError *error) {
@@ -9,7 +9,7 @@ HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const ch
   Value *computation = NULL;
   if (given(runtime && path && out, &cause) &&
       program_file_open(&file, runtime->types, path, names_import(settings), &cause))
-    computation = workbench_computation(&file.bench, program_file_entry(&file, function));
+    computation = compilation_computation(&file.compilation, program_file_entry(&file, function));
   program_file_close(&file);
   return result_export(computation, (void *)out, &cause, error);
 }

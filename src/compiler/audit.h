@@ -17,7 +17,7 @@ typedef enum {
 typedef struct {
   FlowKind kind;
   size_t stage;        /* counting from 0 */
-  const char *through; /* the row, or "the result" */
+  const char *through; /* the operation, or "the result" */
   bool secure;
   const Type *type;   /* of one client's value */
   int64_t byte_count; /* or UNKNOWN */

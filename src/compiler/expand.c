@@ -3,8 +3,9 @@
 #include "compiler/autodiff.h"
 #include "ir/op.h"
 
-/* What a row expands into may call rows that expand in turn, so it is built aside and replayed. */
-static const Node *expand_row(Replay *replay, const Op *op, const Node *argument) {
+/* What an operation expands into may call operations that expand in turn, so it is built aside and
+ * replayed. */
+static const Node *expand_op(Replay *replay, const Op *op, const Node *argument) {
   Builder *builder = replay->builder;
   const Node *const *operands = op_parameter_count(op) == 1 ? &argument : argument->fields;
   Scope scope;
@@ -21,7 +22,7 @@ static const Node *expand_call(Replay *replay, const Node *function, const Node 
     return build_call(builder, function, argument);
   const Node *result = op->kind == OP_GRAD
                            ? build_gradient(builder, argument->fields[0], argument->fields[1])
-                           : expand_row(replay, op, argument);
+                           : expand_op(replay, op, argument);
   return build_conform(builder, result, function->type->result, op->name);
 }
 
@@ -32,7 +33,8 @@ static const Node *replay_once(Replay replay, const Node *lambda) {
 }
 
 const Node *compile_expand(Builder *builder, const Node *lambda) {
-  /* The first pass turns rows that are passed as functions into calls, which the second can see. */
+  /* The first pass turns operations that are passed as functions into calls, which the second can
+   * see. */
   lambda = replay_once((Replay){.builder = builder}, lambda);
   return replay_once((Replay){.builder = builder, .call = expand_call}, lambda);
 }

@@ -15,15 +15,15 @@ const Node *pass_strip_placement(Builder *builder, const Node *lambda);
  * no argument, a function keeps its parameter, and anything else gets a lambda with none. */
 const Node *pass_fuse(Builder *builder, const Node *function, const Node *argument);
 
-/* f(x) = after(<x, rows(before(x))>), where each row is called once. */
+/* f(x) = after(<x, operations(before(x))>), where each operation is called once. */
 typedef struct {
-  const Node *before; /* gives a field ROW_param for each row */
-  const Node *after;  /* takes <original_arg,intrinsic_results>, with a field ROW_result for each */
+  const Node *before; /* gives a field OP_param for each operation */
+  const Node *after;  /* takes <original_arg,intrinsic_results>, with a field OP_result for each */
 } Halves;
 
-/* The lambda has been through compile_expand. The rows are among federated_broadcast, the secure
- * sums and federated_aggregate, which stands for every other aggregation that folds. A lambda with
- * no parameter has <> as its original_arg. */
+/* The lambda has been through compile_expand. The operations are among federated_broadcast, the
+ * secure sums and federated_aggregate, which stands for every other aggregation that folds. A
+ * lambda with no parameter has <> as its original_arg. */
 Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *rows,
                             size_t count);
 

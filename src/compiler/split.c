@@ -13,20 +13,20 @@ enum { MAX_ROWS = 5, NAME_BYTES = 64 };
 typedef struct {
   Builder *builder;
   const Node *lambda;
-  const Op *const *rows;
-  size_t row_count;
+  const Op *const *ops;
+  size_t op_count;
   ExchangeList calls[MAX_ROWS];
   Map causes; /* from a variable to the listed call that it is, or depends on */
   const Node *cause;
   Map drawn;
 } Splitter;
 
-static size_t row_of(const Splitter *splitter, const Node *node) {
+static size_t place_of(const Splitter *splitter, const Node *node) {
   const Op *op = node_called_op(node);
   if (op != NULL && op->kind == OP_FEDERATED_AGGREGATE && !op->secure) op = &op_federated_aggregate;
-  size_t row = 0;
-  while (row < splitter->row_count && splitter->rows[row] != op) row++;
-  return row;
+  size_t place = 0;
+  while (place < splitter->op_count && splitter->ops[place] != op) place++;
+  return place;
 }
 
 static bool note_cause(void *state, const Variable *variable, Error *error) {
@@ -43,12 +43,12 @@ static void find_calls(Splitter *splitter) {
        local < body.locals + body.count && !builder_failed(builder); local++) {
     splitter->cause = NULL;
     node_visit_references(local->value, note_cause, splitter, NULL);
-    size_t row = row_of(splitter, local->value);
-    if (row < splitter->row_count && splitter->cause != NULL) {
+    size_t place = place_of(splitter, local->value);
+    if (place < splitter->op_count && splitter->cause != NULL) {
       refuse_dependency(builder, local->value, splitter->cause);
-    } else if (row < splitter->row_count) {
+    } else if (place < splitter->op_count) {
       splitter->cause = local->value;
-      (void)list_push(&splitter->calls[row], exchange_as_written(local), builder->error);
+      (void)list_push(&splitter->calls[place], exchange_as_written(local), builder->error);
     }
     if (splitter->cause != NULL && !builder_failed(builder))
       map_put(&splitter->causes, local->variable, (void *)splitter->cause, builder->error);
@@ -63,9 +63,9 @@ static const Node *operands_at(Builder *builder, const ExchangeList *calls, size
 }
 
 /* The one call's argument, in terms of the original variables and before any zip. */
-static const Node *merged_argument(Builder *builder, const Op *row, const ExchangeList *calls) {
-  if (row == &op_federated_broadcast) return operands_at(builder, calls, 0);
-  if (row->secure)
+static const Node *merged_argument(Builder *builder, const Op *op, const ExchangeList *calls) {
+  if (op == &op_federated_broadcast) return operands_at(builder, calls, 0);
+  if (op->secure)
     return build_tuple(builder, operands_at(builder, calls, 0), operands_at(builder, calls, 1));
   const Node *members = folds_members(builder, calls, exchange_is_plain),
              *zero = folds_zero(builder, calls, exchange_is_plain);
@@ -78,9 +78,9 @@ static const Node *merged_argument(Builder *builder, const Op *row, const Exchan
       folds_report(builder, calls, exchange_is_plain, state));
 }
 
-static const Node *with_zip(Builder *builder, const Op *row, const Node *argument) {
+static const Node *with_zip(Builder *builder, const Op *op, const Node *argument) {
   if (argument == NULL) return NULL;
-  if (row == &op_federated_broadcast) return build_placed(builder, argument, &placement_server);
+  if (op == &op_federated_broadcast) return build_placed(builder, argument, &placement_server);
   const Node *operands[MAX_PARAMETERS] = {0};
   for (size_t i = 0; i < argument->type->count; i++)
     operands[i] = build_select(builder, argument, i);
@@ -97,16 +97,16 @@ static const Node *build_before(Splitter *splitter, Field *results,
   Cut cut = {builder, locals_of(splitter->lambda), .drawn = &splitter->drawn};
   const Node *parameter = cut_open(&cut, splitter->lambda->type->parameter);
   if (parameter != NULL) replay_bind(&cut.replay, splitter->lambda->lambda.parameter, parameter);
-  for (size_t i = 0; i < splitter->row_count; i++) {
-    const Op *row = splitter->rows[i];
+  for (size_t i = 0; i < splitter->op_count; i++) {
+    const Op *op = splitter->ops[i];
     fields[i] =
-        with_zip(builder, row, cut_take(&cut, merged_argument(builder, row, &splitter->calls[i])));
-    snprintf(texts[i], NAME_BYTES, "%s_param", row->name);
-    snprintf(result_names[i], NAME_BYTES, "%s_result", row->name);
+        with_zip(builder, op, cut_take(&cut, merged_argument(builder, op, &splitter->calls[i])));
+    snprintf(texts[i], NAME_BYTES, "%s_param", op->name);
+    snprintf(result_names[i], NAME_BYTES, "%s_result", op->name);
     names[i] = texts[i];
-    results[i] = (Field){result_names[i], op_result_type(builder, row, fields[i]), 0};
+    results[i] = (Field){result_names[i], op_result_type(builder, op, fields[i]), 0};
   }
-  return cut_close(&cut, node_struct(builder, fields, names, splitter->row_count));
+  return cut_close(&cut, node_struct(builder, fields, names, splitter->op_count));
 }
 
 static const Node *build_after(Splitter *splitter, const Field *results) {
@@ -116,27 +116,27 @@ static const Node *build_after(Splitter *splitter, const Field *results) {
   Field fields[] = {
       {"original_arg", own != NULL ? own : type_struct(builder->types, NULL, 0, builder->error), 0},
       {"intrinsic_results",
-       type_struct(builder->types, results, splitter->row_count, builder->error), 0}};
+       type_struct(builder->types, results, splitter->op_count, builder->error), 0}};
   Cut cut = {builder, locals_of(splitter->lambda), .drawn = &splitter->drawn};
   const Node *parameter = cut_open(&cut, type_struct(builder->types, fields, 2, builder->error));
   if (own != NULL)
     replay_bind(&cut.replay, splitter->lambda->lambda.parameter,
                 build_select(builder, parameter, 0));
-  for (size_t row = 0; row < splitter->row_count; row++) {
-    const Node *merged = build_select(builder, build_select(builder, parameter, 1), row);
-    for (size_t i = 0; i < splitter->calls[row].count; i++)
-      replay_bind(&cut.replay, splitter->calls[row].items[i].result,
+  for (size_t place = 0; place < splitter->op_count; place++) {
+    const Node *merged = build_select(builder, build_select(builder, parameter, 1), place);
+    for (size_t i = 0; i < splitter->calls[place].count; i++)
+      replay_bind(&cut.replay, splitter->calls[place].items[i].result,
                   build_field(builder, merged, i));
   }
   return cut_close(&cut, cut_take(&cut, lambda_body(splitter->lambda).result));
 }
 
-Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *rows,
+Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *ops,
                             size_t count) {
   if (count > MAX_ROWS)
     builder_fail(builder, "form", "a program is split on at most %d rows", MAX_ROWS);
   if (builder_failed(builder)) return (Halves){0};
-  Splitter splitter = {.builder = builder, .lambda = lambda, .rows = rows, .row_count = count};
+  Splitter splitter = {.builder = builder, .lambda = lambda, .ops = ops, .op_count = count};
   Field results[MAX_ROWS];
   char result_names[MAX_ROWS][NAME_BYTES];
   find_calls(&splitter);

@@ -15,7 +15,7 @@
 
 /* A call that moves values between the server and the clients. */
 typedef struct {
-  const Node *call;                     /* as written: its row, its placed types and its span */
+  const Node *call; /* as written: its operation, its placed types and its span */
   const Node *operands[MAX_PARAMETERS]; /* atoms and lambdas over the stages' variables */
   const Variable *result;               /* NULL for a broadcast, whose operand stands for it */
 } Exchange;

@@ -34,9 +34,9 @@ static int32_t take_character(String *text) {
 
 static void summarise(const void *context, size_t client, Moments *counts) {
   const Alphabet *alphabet = context;
-  Run run = alphabet->train->runs[client];
-  for (size_t i = 0; i < run.count; i++)
-    for (String text = text_at(alphabet->examples, rows_at(alphabet->train, run.first + i));
+  RowRange range = alphabet->train->ranges[client];
+  for (size_t i = 0; i < range.count; i++)
+    for (String text = text_at(alphabet->examples, rows_at(alphabet->train, range.first + i));
          text.length > 0;)
       counts[alphabet->codes[take_character(&text)]].count++;
 }
@@ -147,25 +147,26 @@ static bool encode_rows(const Alphabet *alphabet, size_t first_text, Rows *rows,
     total += count_windows(text_at(examples, first_text + rows_at(rows, i)), length);
   if (total > MAX_ROWS)
     return fail(error, HANSA_LIMIT_ERROR, "the text passes the limit of %d sequences", MAX_ROWS);
-  size_t run_count = rows->runs != NULL ? dataset->client_count : 1;
+  size_t range_count = rows->ranges != NULL ? dataset->client_count : 1;
   float *features = arena_allocate(&dataset->arena, total, length * sizeof *features, error);
   int32_t *labels = arena_allocate(&dataset->arena, total, length * sizeof *labels, error);
-  Run *runs = arena_allocate(&dataset->arena, run_count, sizeof *runs, error);
-  if (features == NULL || labels == NULL || runs == NULL) return false;
-  for (size_t client = 0, written = 0; client < run_count; client++) {
-    Run texts = rows->runs != NULL ? rows->runs[client] : (Run){0, (uint32_t)rows->count};
+  RowRange *ranges = arena_allocate(&dataset->arena, range_count, sizeof *ranges, error);
+  if (features == NULL || labels == NULL || ranges == NULL) return false;
+  for (size_t client = 0, written = 0; client < range_count; client++) {
+    RowRange texts =
+        rows->ranges != NULL ? rows->ranges[client] : (RowRange){0, (uint32_t)rows->count};
     size_t first = written;
     for (size_t i = 0; i < texts.count; i++)
       written +=
           write_windows(alphabet, text_at(examples, first_text + rows_at(rows, texts.first + i)),
                         features + written * length, labels + written * length);
-    runs[client] = (Run){(uint32_t)first, (uint32_t)(written - first)};
+    ranges[client] = (RowRange){(uint32_t)first, (uint32_t)(written - first)};
   }
-  *rows = (Rows){features, labels, NULL, total, rows->runs != NULL ? runs : NULL, NULL};
+  *rows = (Rows){features, labels, NULL, total, rows->ranges != NULL ? ranges : NULL, NULL};
   return true;
 }
 
-bool characters_encode(const Request *request, const Examples *examples, Dataset *dataset,
+bool characters_encode(const DataRequest *request, const Examples *examples, Dataset *dataset,
                        Error *error) {
   if (!request->has_schema) {
     size_t asked = request->options->sequence_length;

@@ -7,7 +7,7 @@
 
 /* The data set's rows name the examples' texts. Replaces each with the windows that cover it, so
    a text is never split between training and testing. */
-bool characters_encode(const Request *request, const Examples *examples, Dataset *dataset,
+bool characters_encode(const DataRequest *request, const Examples *examples, Dataset *dataset,
                        Error *error);
 
 #endif

@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "data/characters.h"
-#include "data/clients.h"
+#include "data/description.h"
 #include "data/labels.h"
-#include "data/observations.h"
 #include "data/public_schema.h"
-#include "data/schema.h"
-#include "data/sources.h"
-#include "data/synthetic.h"
+#include "data/readers/sources.h"
+#include "data/readers/synthetic.h"
+#include "data/split/arrange.h"
+#include "data/table/observations.h"
 
 static bool check_fits_schema(const Examples *examples, const Dataset *dataset, Error *error) {
   bool is_text = examples->text_ends.count > 0;
@@ -33,7 +33,7 @@ static bool list_columns(const Table *table, Dataset *dataset, Error *error) {
   return true;
 }
 
-static bool prepare(const Request *request, Table *table, Examples *examples, Dataset *dataset,
+static bool prepare(const DataRequest *request, Table *table, Examples *examples, Dataset *dataset,
                     Error *error) {
   bool is_table = table->columns != NULL, is_text = examples->text_ends.count > 0;
   if (is_table && !table_classify(request, table, examples, error)) return false;
@@ -64,7 +64,7 @@ static bool prepare(const Request *request, Table *table, Examples *examples, Da
 }
 
 static bool load(const DataOptions *options, Purpose purpose, Dataset *dataset, Error *error) {
-  Request request;
+  DataRequest request;
   if (!request_parse(options, purpose, &request, error)) return false;
   if (population_is_wanted(&request)) return population_load(&request, dataset, error);
   Table table = {0};
@@ -138,9 +138,9 @@ static bool note_if_public(Dataset *dataset, Error *error) {
 }
 
 static bool load_site(const DataOptions *options, Dataset *dataset, Error *error) {
-  if (options->site->description == NULL) return load(options, FOR_SURVEY, dataset, error);
+  if (options->site->description == NULL) return load(options, FOR_INSPECTION, dataset, error);
   DataOptions used = *options;
-  if (!schema_read(options->site->description, dataset, error)) return false;
+  if (!description_read(options->site->description, dataset, error)) return false;
   used.task = NULL;
   return (dataset->task <= TASK_REGRESSION ||
           fail(error, HANSA_USAGE_ERROR, "a site trains only to classify or to regress")) &&
@@ -157,16 +157,16 @@ Dataset *dataset_load(const DataOptions *options, Error *error) {
   bool by_schema = options->schema != NULL && options->text == NULL;
   return keep_if(
       dataset != NULL && (!by_schema || public_schema_apply(options, dataset, error)) &&
-          load(options, clusters && !by_schema ? FOR_SURVEY : FOR_TRAINING, dataset, error) &&
+          load(options, clusters && !by_schema ? FOR_INSPECTION : FOR_TRAINING, dataset, error) &&
           (!clusters || label_as_clusters(dataset, options->clusters, error)) &&
-          note_if_public(dataset, error) && schema_describe(dataset, error),
+          note_if_public(dataset, error) && description_write(dataset, error),
       dataset);
 }
 
 Dataset *dataset_observe(const DataOptions *options, Observations *observations, Error *error) {
   Dataset *dataset = dataset_create(error);
   if (dataset == NULL) return NULL;
-  Request request;
+  DataRequest request;
   Table table = {0};
   Examples examples = examples_start(&dataset->arena);
   observations->groups.arena = observations->keys.arena = &dataset->arena;
@@ -181,15 +181,16 @@ Dataset *dataset_observe(const DataOptions *options, Observations *observations,
   return keep_if(ok, dataset);
 }
 
-Dataset *dataset_survey(const DataOptions *options, Error *error) {
+Dataset *dataset_inspect(const DataOptions *options, Error *error) {
   Dataset *dataset = dataset_create(error);
-  return keep_if(dataset != NULL && load(options, FOR_SURVEY, dataset, error), dataset);
+  return keep_if(dataset != NULL && load(options, FOR_INSPECTION, dataset, error), dataset);
 }
 
 Dataset *dataset_apply(struct json_object *description, const DataOptions *options, bool labelled,
                        Error *error) {
   Dataset *dataset = dataset_create(error);
-  if (dataset == NULL || !schema_read(description, dataset, error)) return keep_if(false, dataset);
+  if (dataset == NULL || !description_read(description, dataset, error))
+    return keep_if(false, dataset);
   if (labelled && dataset->task == TASK_CLUSTERING) {
     error_set(error, HANSA_DATA_ERROR, "this model finds clusters, so no labels can score it");
     error_set_hint(error, "`hansa predict` gives each row's cluster");

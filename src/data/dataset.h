@@ -62,12 +62,13 @@ typedef struct Dataset {
 
   size_t client_count;           /* at least 1 */
   const char *const *client_ids; /* sorted by id, whole numbers first and by value */
-  Rows train;                    /* a client's run is empty only in a private run */
-  Rows test; /* may be empty; `runs` is NULL unless the rows were split off the clients' own */
+  Rows train;                    /* a client's range is empty only in a private run */
+  Rows test; /* may be empty; `ranges` is NULL unless the rows were split off the clients' own */
 
   bool has_separate_test; /* the test rows came apart from the training rows */
-  bool is_remote; /* the clients are sites, and no row is here; `test.runs` says if they have tests
-                   */
+  bool
+      is_remote; /* the clients are sites, and no row is here; `test.ranges` says if they have tests
+                  */
   const char *format;    /* such as "table" or "npy" */
   size_t row_count;      /* taken from the source, for training or testing */
   const Column *columns; /* a table's; the features are in their order */
@@ -83,7 +84,7 @@ typedef struct Dataset {
 Dataset *dataset_load(const DataOptions *options, Error *error);
 /* The same for looking at data, which needs no features and no label. Without a label, label_name
    and the rows' labels are NULL. */
-Dataset *dataset_survey(const DataOptions *options, Error *error);
+Dataset *dataset_inspect(const DataOptions *options, Error *error);
 /* Reads a table's cells for analysis. The training rows are indices into the observations. */
 Dataset *dataset_observe(const DataOptions *options, struct Observations *observations,
                          Error *error);
@@ -97,7 +98,7 @@ Dataset *dataset_apply(struct json_object *description, const DataOptions *optio
 Dataset *dataset_create(Error *error);
 
 static inline bool dataset_has_test(const Dataset *dataset) {
-  return dataset->is_remote ? dataset->test.runs != NULL : dataset->test.count > 0;
+  return dataset->is_remote ? dataset->test.ranges != NULL : dataset->test.count > 0;
 }
 
 /* Takes NULL too. */

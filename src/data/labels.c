@@ -37,7 +37,7 @@ static bool has_few_large_values(const Examples *examples, size_t *count) {
   return *count > 0 && 2 * *count <= examples->labels.count;
 }
 
-static Task choose_task(const Request *request, const Examples *examples) {
+static Task choose_task(const DataRequest *request, const Examples *examples) {
   if (request->wants_regression) return TASK_REGRESSION;
   if (request->wants_classes || request->options->positive != NULL ||
       examples->label_words.texts.count > 0)
@@ -89,7 +89,7 @@ bool labels_name_positives(const char *positive, Dataset *dataset, Error *error)
   return true;
 }
 
-static bool mark_positives(const Request *request, Examples *examples, Dataset *dataset,
+static bool mark_positives(const DataRequest *request, Examples *examples, Dataset *dataset,
                            Error *error) {
   const Condition *condition = &request->positive;
   const char *typed = request->options->positive;
@@ -128,19 +128,19 @@ static bool spell_labels(Examples *examples, Error *error) {
   return fail_hint(error, "if it is a quantity, use --task regression");
 }
 
-static bool find_classes(const Request *request, Examples *examples, uint32_t *places,
+static bool find_classes(const DataRequest *request, Examples *examples, uint32_t *places,
                          Dataset *dataset, Error *error) {
   for (size_t i = 0; i < examples->labels.count; i++)
     places[cell_word(examples->labels.items[i])] = 1;
   if (!levels_sort(&examples->label_words, places, &dataset->class_names, &dataset->class_count,
                    error))
     return false;
-  return dataset->class_count >= 2 || request->purpose == FOR_SURVEY ||
+  return dataset->class_count >= 2 || request->purpose == FOR_INSPECTION ||
          fail(error, HANSA_DATA_ERROR, "the label '%s' is '%s' in every row", examples->label_name,
               dataset->class_names[0]);
 }
 
-static bool number_classes(const Request *request, Examples *examples, Dataset *dataset,
+static bool number_classes(const DataRequest *request, Examples *examples, Dataset *dataset,
                            Error *error) {
   if (!spell_labels(examples, error)) return false;
   const Levels *words = &examples->label_words;
@@ -171,7 +171,8 @@ static bool number_classes(const Request *request, Examples *examples, Dataset *
   return true;
 }
 
-bool labels_resolve(const Request *request, Examples *examples, Dataset *dataset, Error *error) {
+bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dataset,
+                    Error *error) {
   if (!request->has_schema) {
     dataset->task = choose_task(request, examples);
     dataset->label_name = examples->label_name;
@@ -185,12 +186,12 @@ bool labels_resolve(const Request *request, Examples *examples, Dataset *dataset
 
 static void summarise(const void *context, size_t client, Moments *summary) {
   const Rows *train = context;
-  Run run = train->runs[client];
-  for (size_t i = 0; i < run.count; i++)
-    moments_add(summary, ((const Cell *)train->labels)[rows_at(train, run.first + i)].number);
+  RowRange range = train->ranges[client];
+  for (size_t i = 0; i < range.count; i++)
+    moments_add(summary, ((const Cell *)train->labels)[rows_at(train, range.first + i)].number);
 }
 
-static bool fit_scale(const Request *request, Dataset *dataset, Error *error) {
+static bool fit_scale(const DataRequest *request, Dataset *dataset, Error *error) {
   Moments total;
   if (!statistics_pool(&(Summaries){dataset->client_count, 1, summarise, &dataset->train}, &total,
                        error))
@@ -198,12 +199,12 @@ static bool fit_scale(const Request *request, Dataset *dataset, Error *error) {
   dataset->label_moments = total;
   dataset->label_mean = total.mean;
   dataset->label_scale = moments_scale(total);
-  return total.squares > 0 || request->purpose == FOR_SURVEY ||
+  return total.squares > 0 || request->purpose == FOR_INSPECTION ||
          fail(error, HANSA_DATA_ERROR, "the label '%s' is %g in every training row",
               dataset->label_name, total.mean);
 }
 
-bool labels_standardise(const Request *request, Examples *examples, Dataset *dataset,
+bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
                         Error *error) {
   if (!request->has_schema && !fit_scale(request, dataset, error)) return false;
   Cell *cells = examples->labels.items;

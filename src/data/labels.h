@@ -10,9 +10,10 @@
 enum { FEW_CLASSES = 10 };
 
 /* Settles the task and the classes, and rewrites the examples' labels in place. */
-bool labels_resolve(const Request *request, Examples *examples, Dataset *dataset, Error *error);
+bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dataset, Error *error);
 /* For regression, once the training rows are known. */
-bool labels_standardise(const Request *request, Examples *examples, Dataset *dataset, Error *error);
+bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
+                        Error *error);
 /* Names the two classes that --positive makes. */
 bool labels_name_positives(const char *typed, Dataset *dataset, Error *error);
 

@@ -45,7 +45,7 @@ typedef struct {
   size_t *rows_by_failures;
   bool takes_any_label;            /* one that the description lacks becomes NO_CLASS */
   Review *review;                  /* optional, as is each of its functions */
-  struct json_object *description; /* once agreed. Without it or a schema, the data is surveyed */
+  struct json_object *description; /* once agreed. Without it or a schema, the data is inspected */
 } SiteOptions;
 
 /* The name of an error at a site that tells only of its columns, and of none of its rows. */

@@ -12,7 +12,7 @@ static bool parse_choice(const char *flag, const char *typed, const char *first,
          fail(error, HANSA_USAGE_ERROR, "%s is %s or %s, not '%s'", flag, first, second, typed);
 }
 
-static bool parse_split(const DataOptions *options, Request *request, Error *error) {
+static bool parse_split(const DataOptions *options, DataRequest *request, Error *error) {
   if (options->has_test_fraction + (options->test_every > 0) + (options->test_paths.count > 0) > 1)
     return fail(error, HANSA_USAGE_ERROR,
                 "give only one of --test, --test-fraction and --test-every");
@@ -28,7 +28,7 @@ static bool parse_split(const DataOptions *options, Request *request, Error *err
          fail(error, HANSA_USAGE_ERROR, "--test-every 1 would leave no rows to train on");
 }
 
-static bool parse_layout(const DataOptions *options, Request *request, Error *error) {
+static bool parse_layout(const DataOptions *options, DataRequest *request, Error *error) {
   bool point, comma;
   if (!parse_choice("--decimal", options->decimal, "point", &point, "comma", &comma, error))
     return false;
@@ -52,10 +52,11 @@ static bool check_text(const DataOptions *options, Error *error) {
               "them, so it takes no label and no features");
 }
 
-bool request_parse(const DataOptions *options, Purpose purpose, Request *request, Error *error) {
-  *request = (Request){.options = options,
-                       .purpose = purpose,
-                       .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
+bool request_parse(const DataOptions *options, Purpose purpose, DataRequest *request,
+                   Error *error) {
+  *request = (DataRequest){.options = options,
+                           .purpose = purpose,
+                           .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
   request->has_schema =
       request->is_new_data || (purpose == FOR_TRAINING && options->site != NULL) ||
       (purpose == FOR_TRAINING && options->schema != NULL && options->text == NULL);
@@ -85,7 +86,7 @@ bool request_parse(const DataOptions *options, Purpose purpose, Request *request
           partition_parse(options->partition, &request->partition, error));
 }
 
-bool request_refuse_table_flags(const Request *request, bool has_fields, Error *error) {
+bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Error *error) {
   const DataOptions *options = request->options;
   const struct {
     const char *name;

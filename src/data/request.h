@@ -5,9 +5,9 @@
 #include "data/condition.h"
 #include "data/number.h"
 #include "data/options.h"
-#include "data/partition.h"
+#include "data/split/partition.h"
 
-typedef enum { FOR_TRAINING, FOR_SURVEY, FOR_EVALUATION, FOR_PREDICTION, FOR_ANALYSIS } Purpose;
+typedef enum { FOR_TRAINING, FOR_INSPECTION, FOR_EVALUATION, FOR_PREDICTION, FOR_ANALYSIS } Purpose;
 
 typedef struct {
   const DataOptions *options;
@@ -23,11 +23,11 @@ typedef struct {
   double test_fraction;
   Condition positive;  /* if options->positive */
   Partition partition; /* if options->partition */
-} Request;
+} DataRequest;
 
-bool request_parse(const DataOptions *options, Purpose purpose, Request *request, Error *error);
+bool request_parse(const DataOptions *options, Purpose purpose, DataRequest *request, Error *error);
 /* For sources other than tables, on which these flags would have no effect. Some still have fields
    with names. */
-bool request_refuse_table_flags(const Request *request, bool has_fields, Error *error);
+bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Error *error);
 
 #endif

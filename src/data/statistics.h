@@ -12,7 +12,8 @@ typedef struct {
   const void *context;
 } Summaries;
 
-/* Writes `width` moments, by running library/statistics.hansa on one client at a time. */
+/* Writes `width` moments, by running library/statistics/statistics.hansa on one client at a time.
+ */
 bool statistics_pool(const Summaries *summaries, Moments *pooled, Error *error);
 
 #endif

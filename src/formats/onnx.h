@@ -4,7 +4,8 @@
 
 #include "lang/lang.h"
 
-/* Gives a struct that stands for a model's module. Its operators are in library/onnx.hansa. */
+/* Gives a struct that stands for a model's module. Its operators are in library/models/onnx.hansa.
+ */
 const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path);
 
 typedef struct {

@@ -4,8 +4,8 @@
  * - Each local is a call of an intrinsic or of an external function, or is external data.
  * - An atom is a reference, a literal, a lambda, a struct of atoms, or a selection from a
  * reference.
- * - A call's argument has exactly its parameter's type. For a row with several parameters it is a
- *   struct node, and each function in it is a lambda node.
+ * - A call's argument has exactly its parameter's type. For an operation with several parameters it
+ * is a struct node, and each function in it is a lambda node.
  *
  * Functions here take and give atoms. Unused locals are dropped when their scope closes. */
 #ifndef HANSA_IR_BUILDER_H
@@ -34,11 +34,12 @@ const Node *build_call(Builder *builder, const Node *function, const Node *argum
 const Node *build_lambda(Builder *builder, const Node *atom);
 /* The argument as build_call would pass it. */
 const Node *call_argument(Builder *builder, const Node *function, const Node *argument);
-/* Calls a row as it stands, on one operand for each of its parameters: no defaults, no auto-zip. */
+/* Calls an operation as it stands, on one operand for each of its parameters: no defaults, no
+ * auto-zip. */
 const Node *build_intrinsic(Builder *builder, const Op *op, const Node *const *operands);
 /* Binds a value that is not an atom in the open scope, and gives a reference to it. */
 const Node *build_local(Builder *builder, const Node *value);
-/* The row's call that the atom refers to, if it is among the open scope's latest; or NULL. */
+/* The operation's call that the atom refers to, if it is among the open scope's latest; or NULL. */
 const Node *find_recent_call(const Builder *builder, const Node *atom, const Op *op);
 /* A field of a struct. Looks through struct nodes. */
 const Node *build_select(Builder *builder, const Node *source, size_t index);

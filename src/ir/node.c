@@ -167,7 +167,8 @@ const Node *node_intrinsic(Builder *builder, const Op *op, const Type *type) {
         !check_result(builder, op, type->result, op->type(builder, op, type->parameter)))
       return NULL;
   } else if (op->type(builder, op, type) == NULL) {
-    return NULL; /* a row with no parameters is a value, and its rule checks the value's type */
+    return NULL; /* an operation with no parameters is a value, and its rule checks the value's type
+                  */
   }
   return finish(builder, (Node){NODE_INTRINSIC, 0, type, .op = op});
 }

@@ -128,7 +128,8 @@ const Node *node_block(Builder *builder, const Local *locals, size_t count, cons
 const Node *node_struct(Builder *builder, const Node *const *fields, const char *const *names,
                         size_t count);
 const Node *node_selection(Builder *builder, const Node *source, size_t index);
-/* Checks the function type against the row. A tensor operation is checked when it is called. */
+/* Checks the function type against the operation. A tensor operation is checked when it is called.
+ */
 const Node *node_intrinsic(Builder *builder, const Op *op, const Type *type);
 /* Takes the tensor, also on failure. */
 const Node *node_literal(Builder *builder, Value *tensor);
@@ -141,7 +142,7 @@ Value *external_run(const Node *node, Value *argument, Error *error);
 /* The same where that may be placed, and so must suit the number of clients. */
 Value *external_run_for(const Node *node, Value *argument, size_t client_count, Error *error);
 
-/* The row that the node calls, or NULL if it is not a call of an intrinsic. */
+/* The operation that the node calls, or NULL if it is not a call of an intrinsic. */
 static inline const Op *node_called_op(const Node *node) {
   bool direct = node->kind == NODE_CALL && node->call.function->kind == NODE_INTRINSIC;
   return direct ? node->call.function->op : NULL;

@@ -1,4 +1,4 @@
-/* The shape of a row: all that Hansa knows about one intrinsic or tensor operation. */
+/* The shape of an operation: all that Hansa knows about one intrinsic or tensor operation. */
 #ifndef HANSA_IR_OP_H
 #define HANSA_IR_OP_H
 
@@ -44,8 +44,9 @@ typedef struct {
 /* A tensor operation made ready for known shapes. It points into nothing but static data. */
 typedef struct Kernel {
   /* Operands are indexed by parameter; only those of PARAMETER_VALUE may be read. `out` overlaps
-   * none of them, unless the row is elementwise. Gives NULL, or a static text of what went wrong.
-   * NULL in place of the function says that the result is the first operand's bytes, unchanged. */
+   * none of them, unless the operation is elementwise. Gives NULL, or a static text of what went
+   * wrong. NULL in place of the function says that the result is the first operand's bytes,
+   * unchanged. */
   const char *(*run)(const struct Kernel *kernel, void *out, const void *const *operands,
                      void *scratch);
   size_t scratch_bytes;
@@ -55,8 +56,8 @@ typedef struct Kernel {
 static inline const void *kernel_state(const Kernel *kernel) { return kernel->state; }
 
 /* A call that reverse mode has reached, as atoms of the open scope. The cotangent has the result's
- * type. A scalar may stand for every element: any rule may give one, and reduce_sum and the rows
- * with `element` may get one. */
+ * type. A scalar may stand for every element: any rule may give one, and reduce_sum and the
+ * operations with `element` may get one. */
 typedef struct {
   Builder *builder;
   const Op *op;
@@ -72,7 +73,7 @@ typedef struct {
   const Node *report;     /* (A -> result) */
 } Fold;
 
-/* How a row's `evaluate` reaches the executor that runs it. */
+/* How an operation's `evaluate` reaches the executor that runs it. */
 typedef struct Evaluator {
   Value *(*call)(struct Evaluator *evaluator, Value *function, Value *argument);
   size_t client_count;
@@ -89,7 +90,7 @@ typedef enum {
   OP_REDUCE,   /* <E*,C,(<C,E> -> C)> to C */
   OP_MAP,      /* <(E -> O),E*> to O* */
   OP_GRAD,     /* the compiler expands it */
-  OP_OPERATOR, /* only builds other rows, and never appears in the IR */
+  OP_OPERATOR, /* only builds other operations, and never appears in the IR */
   OP_FEDERATED_BROADCAST,
   OP_FEDERATED_VALUE,
   OP_FEDERATED_EVAL,
@@ -100,7 +101,8 @@ typedef enum {
   OP_FEDERATED_SELECT
 } OpKind;
 
-/* With one parameter, a row's argument is that operand; with more, a struct without names. */
+/* With one parameter, an operation's argument is that operand; with more, a struct without names.
+ */
 struct Op {
   const char *name;    /* in the language, and its uri on the wire */
   const char *summary; /* one sentence, for the reference */
@@ -110,8 +112,8 @@ struct Op {
   bool impure;   /* each call draws from the operating system's randomness */
   Parameter parameters[MAX_PARAMETERS];
 
-  /* Optional: turns a front end's arguments, one for each parameter, into calls of rows. Integers
-   * and dtypes have already become vectors, and whatever is required is there. */
+  /* Optional: turns a front end's arguments, one for each parameter, into calls of operations.
+   * Integers and dtypes have already become vectors, and whatever is required is there. */
   const Node *(*build)(Builder *builder, const Op *op, const Argument *arguments);
 
   /* Tensor operations. `shape` serves both the type checker, where sizes or ranks may be unknown,
@@ -119,13 +121,14 @@ struct Op {
   bool (*shape)(const TensorCall *call, Shape *result, Error *error);
   void (*prepare)(const TensorCall *call, const Shape *result, Kernel *kernel);
   ElementFunction element; /* set if each element depends only on those at its place */
-  unsigned dtypes;         /* for rules that several rows share */
+  unsigned dtypes;         /* for rules that several operations share */
 
-  /* Other rows: the result type for an argument type, which has the right number of fields. */
+  /* Other operations: the result type for an argument type, which has the right number of fields.
+   */
   const Type *(*type)(Builder *builder, const Op *op, const Type *argument);
   /* The plain meaning. `type` is the intrinsic's function type. */
   Value *(*evaluate)(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);
-  /* Optional: the same call written in simpler rows, which the compiler puts in its place. */
+  /* Optional: the same call written in simpler operations, which the compiler puts in its place. */
   const Node *(*expand)(Builder *builder, const Op *op, const Node *const *operands);
   /* Aggregations. `type` is the intrinsic's function type; operands that are placed are NULL. */
   bool (*fold)(Builder *builder, const Op *op, const Type *type, const Node *const *operands,
@@ -135,7 +138,7 @@ struct Op {
   const Node *(*gradient)(const Backward *backward, size_t operand);
 };
 
-/* Whether the row moves values between the server and the clients, or places one there. */
+/* Whether the operation moves values between the server and the clients, or places one there. */
 static inline bool op_is_exchange(const Op *op) {
   return op->kind == OP_FEDERATED_BROADCAST || op->kind == OP_FEDERATED_VALUE ||
          op->kind == OP_FEDERATED_AGGREGATE || op->kind == OP_FEDERATED_COLLECT ||
@@ -145,7 +148,7 @@ static inline bool op_is_exchange(const Op *op) {
 size_t op_parameter_count(const Op *op);
 /* Operand `index` of a call-dominant call. */
 const Node *call_operand(const Node *call, size_t index);
-/* The result type for an argument node, by the row's shape or type rule. */
+/* The result type for an argument node, by the operation's shape or type rule. */
 const Type *op_result_type(Builder *builder, const Op *op, const Node *argument);
 /* The shape rule, and then the limits on shapes. */
 bool op_result_shape(const TensorCall *call, Shape *result, Error *error);

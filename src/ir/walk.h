@@ -16,7 +16,7 @@ bool node_free_variables(const Node *node, VariableList *variables, Error *error
 
 /* The first node inside it, itself included, that passes the test. NULL if there is none. */
 const Node *node_search(const Node *node, bool (*test)(const Node *node));
-/* A test for that: an external or a row that may give another result when it runs again. */
+/* A test for that: an external or an operation that may give another result when it runs again. */
 bool node_is_impure(const Node *node);
 
 /* What a run of selections starts from. Adds to *first_leaf where the selected part begins in it.

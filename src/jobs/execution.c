@@ -1,8 +1,8 @@
 #include "jobs/execution.h"
 
+#include "clients/client_request.h"
 #include "data/number.h"
 #include "formats/trace_file.h"
-#include "jobs/recipes.h"
 #include "service/modules.h"
 
 enum { SITE_ATTEMPTS = 3 };
@@ -74,16 +74,16 @@ static bool make_fleet(Execution *execution, Job *job, Error *error) {
   const RemoteModule *module = NULL;
   Arena arena = {0};
   Addresses addresses = {0};
-  if (job->cluster != NULL
+  if (job->mpi != NULL
           ? list_ranks(job, &arena, &addresses, error)
           : list_workers(options, &arena, &addresses, error) &&
                 (module = module_remote(error)) != NULL &&
                 (folder == NULL || credentials_read(&execution->credentials, folder, false, error)))
-    execution->fleet = fleet_create(execution->engine,
-                                    module != NULL ? &module->transport : &job->cluster->transport,
-                                    (Names){addresses.items, addresses.count},
-                                    folder != NULL ? &execution->credentials.tls : NULL,
-                                    option_number(options, OPTION_DEADLINE), error);
+    execution->fleet =
+        fleet_create(execution->engine, module != NULL ? &module->transport : &job->mpi->transport,
+                     (Names){addresses.items, addresses.count},
+                     folder != NULL ? &execution->credentials.tls : NULL,
+                     option_number(options, OPTION_DEADLINE), error);
   memory_free((void *)addresses.items);
   arena_destroy(&arena);
   return execution->fleet != NULL;
@@ -112,7 +112,7 @@ static Factory *reach_sites(Execution *execution, Job *job, Error *error) {
 
 static Factory *reach_workers(Execution *execution, const Job *job, Error *error) {
   Fleet *fleet = execution->fleet;
-  fleet->works_too = job->cluster != NULL;
+  fleet->works_too = job->mpi != NULL;
   fleet->max_fanout = option_integer(job->options, OPTION_MAX_FANOUT);
   if (!fleet->works_too && !fleet_greet(fleet, 1, error)) return NULL;
   for (size_t i = 0; i < fleet->count && option_given(job->options, OPTION_DATA); i++) {
@@ -133,7 +133,7 @@ static bool check_options(const Options *options, bool at_sites, Error *error) {
                 "--min-sites is for sites, which hold the data themselves");
   return options_check_apart(options, OPTION_EXECUTOR, OPTION_WORKERS, error) &&
          options_check_apart(options, OPTION_EXECUTOR, OPTION_MPI, error) &&
-         (!at_sites || recipes_check_options(options, error));
+         (!at_sites || client_request_check_options(options, error));
 }
 
 bool execution_connect(Execution *execution, Job *job, bool at_sites, Error *error) {

@@ -20,9 +20,9 @@ typedef struct {
   HansaListener *listener;        /* may be NULL */
   void *context;
   locale_t listener_locale;
-  pthread_mutex_t speaking;     /* any thread may emit */
-  atomic_bool cancelled;        /* the listener has asked to stop */
-  const ClusterModule *cluster; /* under --mpi, where this is rank 0 */
+  pthread_mutex_t speaking; /* any thread may emit */
+  atomic_bool cancelled;    /* the listener has asked to stop */
+  const MpiModule *mpi;     /* under --mpi, where this is rank 0 */
   int rank_count;
 } Job;
 

@@ -23,7 +23,7 @@ void copy_rows(size_t outer, size_t row_bytes, void *out, size_t out_stride, con
   }
 }
 
-/* The result's axes, outermost first, over runs of bytes that stay together. */
+/* The result's axes, outermost first, over ranges of bytes that stay together. */
 typedef struct {
   int rank;
   size_t run_bytes, counts[MAX_RANK], input_strides[MAX_RANK], out_strides[MAX_RANK];

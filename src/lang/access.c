@@ -81,7 +81,7 @@ const Term *term_items(Workspace *workspace, const Term *term, const char *what)
   if (count == UNKNOWN) return refuse_items(workspace, term, what);
   const Term **rows = terms_allocate(workspace, (size_t)count);
   for (int64_t i = 0; rows != NULL && i < count; i++)
-    rows[i] = row_on(workspace, &op_gather, term, term_integer(workspace, i));
+    rows[i] = op_on(workspace, &op_gather, term, term_integer(workspace, i));
   return term_collect(workspace, TERM_LIST, rows, NULL, (size_t)count);
 }
 
@@ -124,10 +124,10 @@ const Term *term_member(Workspace *workspace, const Term *term, const char *name
 
 static const Term *index_tensor(Workspace *workspace, const Term *term, const Term *index) {
   if (index != NULL && index->kind == TERM_INTEGER && index->integer < 0) {
-    const Term *length = row_on(workspace, &op_size, term, term_integer(workspace, 0));
-    index = row_on(workspace, &op_add, length, index);
+    const Term *length = op_on(workspace, &op_size, term, term_integer(workspace, 0));
+    index = op_on(workspace, &op_add, length, index);
   }
-  return row_on(workspace, &op_gather, term, index);
+  return op_on(workspace, &op_gather, term, index);
 }
 
 const Term *term_index(Workspace *workspace, const Term *term, const Term *index) {
@@ -164,7 +164,7 @@ const Term *term_slice(Workspace *workspace, const Term *term, const Term *start
   if (workspace_failed(workspace)) return NULL;
   if (term_is_node(term, TYPE_TENSOR)) {
     const Term *zero = term_integer(workspace, 0);
-    return row_on(workspace, &op_slice, term, zero, start != NULL ? start : zero, stop);
+    return op_on(workspace, &op_slice, term, zero, start != NULL ? start : zero, stop);
   }
   if ((term = term_items(workspace, term, "a slice")) == NULL) return NULL;
   int64_t count = (int64_t)term->count, first = 0, end = count;

@@ -1,4 +1,5 @@
-/* Operators, and the arithmetic that rows cannot do: on exact integers, and on other constants. */
+/* Operators, and the arithmetic that operations cannot do: on exact integers, and on other
+ * constants. */
 #include <string.h>
 
 #include "lang/workspace.h"
@@ -36,8 +37,7 @@ static bool power_overflows(int64_t base, int64_t exponent, int64_t *result) {
 static const Term *fold_integers(Workspace *workspace, const Op *op, int64_t a, int64_t b) {
   Builder *builder = workspace->builder;
   if (op == &op_divide || (op == &op_power && b < 0))
-    return row_on(workspace, op, term_float(workspace, (double)a),
-                  term_float(workspace, (double)b));
+    return op_on(workspace, op, term_float(workspace, (double)a), term_float(workspace, (double)b));
   if ((op == &op_floor_divide || op == &op_modulo) && b == 0) {
     builder_fail(builder, "arithmetic", "this divides an integer by zero");
     return builder_hint(builder,
@@ -84,8 +84,7 @@ static const Term *fold_pair(Workspace *workspace, const Op *op, const Term *a, 
   return op == &op_logical_or ? (a->truth ? a : b) : NULL;
 }
 
-const Term *fold_row(Workspace *workspace, const Op *op, const Term *const *operands,
-                     size_t count) {
+const Term *fold_op(Workspace *workspace, const Op *op, const Term *const *operands, size_t count) {
   const Term *first = count > 0 ? operands[0] : NULL;
   if (first == NULL || op->element == ELEMENT_NONE) return NULL;
   if (count == 2 && operands[1] != NULL) return fold_pair(workspace, op, first, operands[1]);
@@ -113,5 +112,5 @@ const Term *apply_binary(Workspace *workspace, TokenKind symbol, const Term *lef
                                                    [TOKEN_SLASH] = &op_divide,
                                                    [TOKEN_PERCENT] = &op_modulo};
   bool swapped = symbol == TOKEN_GREATER || symbol == TOKEN_GREATER_EQUAL;
-  return row_on(workspace, rows[symbol], swapped ? right : left, swapped ? left : right);
+  return op_on(workspace, rows[symbol], swapped ? right : left, swapped ? left : right);
 }

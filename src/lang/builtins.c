@@ -31,7 +31,7 @@ static const Term *run_both(Workspace *workspace, const Function *function, Argu
   Partial partial = {function->state, arguments};
   const Term *of_first =
       term_function(workspace, (Function){.run = run_partial, .variadic = true, .state = &partial});
-  return row_on(workspace, &op_grad, of_first, arguments.items[0]);
+  return op_on(workspace, &op_grad, of_first, arguments.items[0]);
 }
 
 static const Term *run_gradient(Workspace *workspace, const Function *function,
@@ -154,7 +154,7 @@ const Term *builtin_find(Workspace *workspace, const char *name) {
   DType dtype = dtype_from_name(name, strlen(name));
   if (dtype != DTYPE_INVALID) return term_dtype(workspace, dtype);
   const Op *op = op_find(name);
-  return op != NULL && !op->internal ? row_function(workspace, op) : NULL;
+  return op != NULL && !op->internal ? op_function(workspace, op) : NULL;
 }
 
 void builtin_offer_all(Suggestion *suggestion) {

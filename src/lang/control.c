@@ -40,8 +40,8 @@ static const Term *record_if(Workspace *workspace, const Expression *branch, con
   }
   Branch then = {branch->branch.then, frame}, otherwise = {branch->branch.otherwise, frame};
   point_at(workspace, branch->span);
-  return row_on(workspace, &op_if_else, condition, branch_function(workspace, &then),
-                branch_function(workspace, &otherwise));
+  return op_on(workspace, &op_if_else, condition, branch_function(workspace, &then),
+               branch_function(workspace, &otherwise));
 }
 
 const Term *evaluate_if(Workspace *workspace, const Expression *branch, Frame *frame) {
@@ -88,14 +88,14 @@ const Term *evaluate_for(Workspace *workspace, const Expression *loop, Frame *fr
   const Term *body = closure_create(workspace, loop->loop.body, frame);
   point_at(workspace, loop->span);
   if (!recorded) return unroll(workspace, items, body, start);
-  return start != NULL ? row_on(workspace, &op_sequence_reduce, items, start, body)
-                       : row_on(workspace, &op_sequence_map, body, items);
+  return start != NULL ? op_on(workspace, &op_sequence_reduce, items, start, body)
+                       : op_on(workspace, &op_sequence_map, body, items);
 }
 
 const Term *evaluate_while(Workspace *workspace, const Expression *loop, Frame *frame) {
   const Term *start = evaluate_start(workspace, loop, frame);
   point_at(workspace, loop->span);
-  return row_on(workspace, &op_while_loop, start,
-                closure_create(workspace, loop->loop.condition, frame),
-                closure_create(workspace, loop->loop.body, frame));
+  return op_on(workspace, &op_while_loop, start,
+               closure_create(workspace, loop->loop.condition, frame),
+               closure_create(workspace, loop->loop.body, frame));
 }

@@ -7,21 +7,21 @@
 static bool is_element(const Term *term) { return term->kind <= TERM_TEXT; }
 
 /* Collects the kinds of the elements as bits. False if anything else is in the lists. */
-static bool survey(const Term *term, unsigned *kinds, bool *wide) {
+static bool summary(const Term *term, unsigned *kinds, bool *wide) {
   if (term->kind != TERM_LIST) {
     *kinds |= 1U << term->kind;
     *wide |= term->kind == TERM_INTEGER && (term->integer < INT32_MIN || term->integer > INT32_MAX);
     return is_element(term);
   }
   for (size_t i = 0; i < term->count; i++)
-    if (!survey(term->items[i], kinds, wide)) return false;
+    if (!summary(term->items[i], kinds, wide)) return false;
   return true;
 }
 
 DType constant_dtype(const Term *term) {
   unsigned kinds = 0;
   bool wide = false;
-  if (!term->constant || !survey(term, &kinds, &wide)) return DTYPE_INVALID;
+  if (!term->constant || !summary(term, &kinds, &wide)) return DTYPE_INVALID;
   if (kinds == 1U << TERM_INTEGER) return wide ? DTYPE_INT64 : DTYPE_INT32;
   if ((kinds & ~(1U << TERM_INTEGER)) == 1U << TERM_FLOAT) return DTYPE_FLOAT32;
   if (kinds == 1U << TERM_BOOL) return DTYPE_BOOL;

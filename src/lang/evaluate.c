@@ -114,8 +114,8 @@ static const Term *evaluate_chain(Workspace *workspace, const Expression *chain,
 static const Term *evaluate_prefix(Workspace *workspace, const Expression *prefix, Frame *frame) {
   const Term *operand = evaluate(workspace, prefix->prefix.operand, frame);
   point_at(workspace, prefix->span);
-  return row_on(workspace, prefix->prefix.symbol == TOKEN_NOT ? &op_logical_not : &op_negate,
-                operand);
+  return op_on(workspace, prefix->prefix.symbol == TOKEN_NOT ? &op_logical_not : &op_negate,
+               operand);
 }
 
 static const Term *evaluate_kind(Workspace *workspace, const Expression *expression, Frame *frame) {

@@ -29,7 +29,7 @@ typedef enum {
   TERM_STRUCT,
   TERM_LIST,
   TERM_NODE,     /* a run-time value: an atom of the scope that made it */
-  TERM_FUNCTION, /* a closure, a row, a built-in or a host callback */
+  TERM_FUNCTION, /* a closure, an operation, a built-in or a host callback */
   TERM_MODULE
 } TermKind;
 
@@ -87,6 +87,7 @@ Digest workspace_digest_files(const Workspace *workspace);
 /* The modules that are built in, in order of name. */
 typedef struct {
   const char *name; /* the file's, without ".hansa" */
+  const char *path; /* as messages show it */
   const char *text; /* NUL-terminated */
   size_t length;
 } LibraryModule;
@@ -117,7 +118,7 @@ const Term *term_struct(Workspace *workspace, const Term *const *items, const ch
 /* An atom. A lambda can be called like any other function. */
 const Term *term_node(Workspace *workspace, const Node *node);
 
-/* What the name means in any program: a member of the prelude, a built-in or a row. */
+/* What the name means in any program: a member of the prelude, a built-in or an operation. */
 const Term *term_named(Workspace *workspace, const char *name);
 
 /* A function written in C, which is given one term for each parameter, or NULL for one left out. */

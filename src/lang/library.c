@@ -1,7 +1,7 @@
 #include "lang/workspace.h"
 
 static const LibraryModule modules[] = {
-#include "library_rows.inc"
+#include "library_modules.inc"
     {0} /* C has no empty arrays */
 };
 

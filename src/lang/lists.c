@@ -8,7 +8,7 @@ static const Term *run_length(Workspace *workspace, const Function *function, Ar
   const Term *items = arguments.items[0];
   if (term_length(items) != UNKNOWN) return term_integer(workspace, term_length(items));
   if (term_is_node(items, TYPE_TENSOR))
-    return row_on(workspace, &op_size, items, term_integer(workspace, 0));
+    return op_on(workspace, &op_size, items, term_integer(workspace, 0));
   return term_items(workspace, items, function->name);
 }
 

@@ -145,21 +145,21 @@ static const Term *find_loaded(Workspace *workspace, const char *key) {
   return builder_hint(workspace->builder, "move what the modules share into a module of its own");
 }
 
-static bool is_internal(const LibraryModule *row) {
+static bool is_internal(const LibraryModule *found) {
   static const char mark[] = "# Internal:";
-  return strncmp(row->text, mark, strlen(mark)) == 0;
+  return strncmp(found->text, mark, strlen(mark)) == 0;
 }
 
 const Term *module_for_users(Workspace *workspace, const char *name) {
   if (workspace_failed(workspace)) return NULL;
-  const LibraryModule *row = library_find(name);
-  if (row != NULL && !is_internal(row)) return module_from_library(workspace, name);
+  const LibraryModule *found = library_find(name);
+  if (found != NULL && !is_internal(found)) return module_from_library(workspace, name);
   builder_fail(workspace->builder, "import",
-               row == NULL ? "the library has no module '%s'"
-                           : "the module '%s' is internal, and may change in any release",
+               found == NULL ? "the library has no module '%s'"
+                             : "the module '%s' is internal, and may change in any release",
                name);
   Suggestion suggestion = {.typed = name};
-  for (size_t i = 0; row == NULL && i < library_count(); i++)
+  for (size_t i = 0; found == NULL && i < library_count(); i++)
     if (!is_internal(library_at(i))) suggestion_offer(&suggestion, library_at(i)->name);
   if (suggestion.best != NULL)
     return builder_hint(workspace->builder, "did you mean '%s'?", suggestion.best);
@@ -170,14 +170,11 @@ const Term *module_for_users(Workspace *workspace, const char *name) {
 
 const Term *module_from_library(Workspace *workspace, const char *name) {
   if (workspace_failed(workspace)) return NULL;
-  const LibraryModule *row = library_find(name);
-  const Term *loaded = find_loaded(workspace, row->name);
+  const LibraryModule *found = library_find(name);
+  const Term *loaded = find_loaded(workspace, found->name);
   if (loaded != NULL) return loaded;
-  Text text = {0};
-  text_add(&text, "library/%s.hansa", row->name);
-  return load(workspace,
-              module_create(workspace, keep_text(workspace, &text), row->text, row->length),
-              row->name);
+  return load(workspace, module_create(workspace, found->path, found->text, found->length),
+              found->name);
 }
 
 const Term *module_from_file(Workspace *workspace, const char *path) {

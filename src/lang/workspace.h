@@ -195,22 +195,25 @@ const Node *trace_packed(Workspace *workspace, const Term *function, const Type 
 const Node *trace_typed(Workspace *workspace, const Term *function);
 bool term_is_typed_function(const Term *term);
 
-/* row.c */
-const Term *row_function(Workspace *workspace, const Op *op);
-/* One term for each of the row's first `count` parameters; NULL leaves one out. */
-const Term *row_apply(Workspace *workspace, const Op *op, const Term *const *terms, size_t count);
-#define row_on(workspace, op, ...)                                                                 \
-  row_apply(workspace, op, (const Term *[]){__VA_ARGS__}, COUNT_OF(((const Term *[]){__VA_ARGS__})))
+/* operation.c */
+const Term *op_function(Workspace *workspace, const Op *op);
+/* One term for each of the operation's first `count` parameters; NULL leaves one out. */
+const Term *op_apply_terms(Workspace *workspace, const Op *op, const Term *const *terms,
+                           size_t count);
+#define op_on(workspace, op, ...)                                                                  \
+  op_apply_terms(workspace, op, (const Term *[]){__VA_ARGS__},                                     \
+                 COUNT_OF(((const Term *[]){__VA_ARGS__})))
 
 /* arithmetic.c */
-/* The row's result, if its operands are compile-time values that it can work on at once. NULL, with
- * no error, if they are not. */
-const Term *fold_row(Workspace *workspace, const Op *op, const Term *const *operands, size_t count);
+/* The operation's result, if its operands are compile-time values that it can work on at once.
+ * NULL, with no error, if they are not. */
+const Term *fold_op(Workspace *workspace, const Op *op, const Term *const *operands, size_t count);
 const Term *apply_binary(Workspace *workspace, TokenKind symbol, const Term *left,
                          const Term *right);
 
 /* builtins.c */
-/* A built-in function or constant, a dtype or a row. NULL, with no error, if there is none. */
+/* A built-in function or constant, a dtype or an operation. NULL, with no error, if there is none.
+ */
 const Term *builtin_find(Workspace *workspace, const char *name);
 void builtin_offer_all(Suggestion *suggestion);
 

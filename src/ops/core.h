@@ -1,12 +1,12 @@
-/* The rows that are not tensor operations. */
+/* The operations that are not tensor operations. */
 #ifndef HANSA_OPS_CORE_H
 #define HANSA_OPS_CORE_H
 
 #include "ir/op.h"
 
-/* Operators that choose a row by placement. */
+/* Operators that choose an operation by placement. */
 extern const Op op_federated_value, op_federated_eval, op_federated_zip;
-/* The operator, which chooses a row by whether it is given a weight. */
+/* The operator, which chooses an operation by whether it is given a weight. */
 extern const Op op_federated_mean;
 
 extern const Op op_federated_broadcast, op_federated_value_at_clients, op_federated_value_at_server,

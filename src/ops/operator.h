@@ -5,9 +5,9 @@
 #include "ir/builder.h"
 #include "ir/op.h"
 
-/* Applies a row as a user means it. Arguments go by parameter, and those past `count` are left out.
- * Integers may be given as a number, a bool, an integer literal or a struct of numbers; a dtype as
- * its number. Elementwise rows map over structs leaf by leaf. */
+/* Applies an operation as a user means it. Arguments go by parameter, and those past `count` are
+ * left out. Integers may be given as a number, a bool, an integer literal or a struct of numbers; a
+ * dtype as its number. Elementwise operations map over structs leaf by leaf. */
 const Node *build_operator(Builder *builder, const Op *op, const Argument *arguments, size_t count);
 
 /* The same for nodes alone: apply(builder, &op_add, a, b). */

@@ -2,23 +2,23 @@
 
 #include <string.h>
 
-static size_t row_count(const Op *const *rows) {
+static size_t list_length(const Op *const *ops) {
   size_t count = 0;
-  while (rows[count] != NULL) count++;
+  while (ops[count] != NULL) count++;
   return count;
 }
 
-size_t op_count(void) { return row_count(core_ops) + row_count(tensor_ops); }
+size_t op_count(void) { return list_length(core_ops) + list_length(tensor_ops); }
 
 const Op *op_at(size_t index) {
-  size_t core_count = row_count(core_ops);
+  size_t core_count = list_length(core_ops);
   return index < core_count ? core_ops[index] : tensor_ops[index - core_count];
 }
 
-static const Op *find_in(const Op *const *rows, const char *name, bool operators) {
-  for (; *rows != NULL; rows++)
-    if (strcmp((*rows)->name, name) == 0 && (operators || (*rows)->kind != OP_OPERATOR)) break;
-  return *rows;
+static const Op *find_in(const Op *const *ops, const char *name, bool operators) {
+  for (; *ops != NULL; ops++)
+    if (strcmp((*ops)->name, name) == 0 && (operators || (*ops)->kind != OP_OPERATOR)) break;
+  return *ops;
 }
 
 static const Op *find(const char *name, bool operators) {

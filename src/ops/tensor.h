@@ -1,5 +1,5 @@
-/* The rows of the tensor operations. The comments give their parameters; ? marks an optional one.
- * Of a `like`, only the shape and dtype are read. Negative axes count from the end. */
+/* The tensor operations. The comments give their parameters; ? marks an optional
+ * one. Of a `like`, only the shape and dtype are read. Negative axes count from the end. */
 #ifndef HANSA_OPS_TENSOR_H
 #define HANSA_OPS_TENSOR_H
 
@@ -37,7 +37,7 @@ extern const Op op_slice_like;   /* (x, like, axis, start?) */
 extern const Op op_pad_like;     /* (x, like, axis, start?) */
 extern const Op op_concatenate;  /* (x, y, axis?) */
 extern const Op op_gather;       /* (x, indices, axis?) */
-extern const Op op_scatter_add;  /* (rows, indices, like, axis?) */
+extern const Op op_scatter_add;  /* (operations, indices, like, axis?) */
 
 extern const Op op_matmul; /* (x, y, transpose_x?, transpose_y?) */
 
@@ -58,11 +58,11 @@ extern const Op op_random_uniform_like, op_random_normal_like; /* (key, like) */
 
 extern const Op op_grad; /* (function, x), which gives <value,gradient> */
 
-/* Calls a row with no conversions, filling in only the optional integers that are left off the end:
- * call_row(builder, &op_reduce_sum, x). */
-const Node *build_row(Builder *builder, const Op *op, const Node *const *operands, size_t count);
-#define call_row(builder, op, ...)                                                                 \
-  build_row(builder, op, (const Node *[]){__VA_ARGS__}, COUNT_OF(((const Node *[]){__VA_ARGS__})))
+/* Calls an operation with no conversions, filling in only the optional integers that are left off
+ * the end: call_row(builder, &op_reduce_sum, x). */
+const Node *build_op(Builder *builder, const Op *op, const Node *const *operands, size_t count);
+#define call_op(builder, op, ...)                                                                  \
+  build_op(builder, op, (const Node *[]){__VA_ARGS__}, COUNT_OF(((const Node *[]){__VA_ARGS__})))
 
 /* A scalar literal of a dtype in NUMBER or BOOL. */
 const Node *build_scalar(Builder *builder, DType dtype, double value);

@@ -16,7 +16,7 @@ Executor *leaf_executor(Engine *engine, Error *error);
 Executor *federating_executor(Engine *engine, size_t client_count, size_t thread_limit,
                               Executor *leaf, Error *error);
 
-/* Gives each child its own run of clients, a whole stage in one call, and merges in order. */
+/* Gives each child its own range of clients, a whole stage in one call, and merges in order. */
 Executor *composing_executor(Engine *engine, Executor *const *children, size_t count, Error *error);
 
 /* Interprets lambdas, blocks, references, structs and selections. Each other call goes to the child

@@ -1,9 +1,9 @@
 #include "runtime/program.h"
 
 #include "compiler/expand.h"
-#include "runtime/lower.h"
 #include "runtime/reference.h"
-#include "runtime/schedule.h"
+#include "runtime/stage/lower.h"
+#include "runtime/stage/schedule.h"
 #include "values/cardinality.h"
 
 struct Program {

@@ -5,7 +5,7 @@
 #include "compiler/stages.h"
 #include "ir/computation.h"
 #include "runtime/observer.h"
-#include "runtime/pass.h"
+#include "runtime/stage/pass.h"
 
 typedef struct Program Program;
 

@@ -15,7 +15,7 @@
 enum { MAX_NESTING = 4 * MAX_NODE_DEPTH };
 
 typedef struct {
-  Evaluator evaluator; /* first, so that a row's callback finds the rest */
+  Evaluator evaluator; /* first, so that an operation's callback finds the rest */
   size_t nesting;
 } Reference;
 
@@ -113,7 +113,7 @@ static bool report_call(Evaluator *evaluator, const Node *node, Value *argument,
   return ok && report(evaluator, op, true, result, node->type->result);
 }
 
-static Value *call_row(Evaluator *evaluator, const Node *node, Value *argument) {
+static Value *call_op(Evaluator *evaluator, const Node *node, Value *argument) {
   Value *result = node->op->evaluate(evaluator, node->op, node->type, argument);
   if (result == NULL || report_call(evaluator, node, argument, result)) return result;
   value_release(result);
@@ -128,7 +128,7 @@ static Value *call_leaf(Evaluator *evaluator, const Node *node, Value *argument)
   if (op->kind == OP_TENSOR)
     return op_run_tensor(op, op_parameter_count(op) == 1 ? &argument : argument->items,
                          evaluator->error);
-  if (op->evaluate != NULL) return call_row(evaluator, node, argument);
+  if (op->evaluate != NULL) return call_op(evaluator, node, argument);
   error_set(evaluator->error, HANSA_PROGRAM_ERROR, "%s must be compiled before it runs", op->name);
   return NULL;
 }

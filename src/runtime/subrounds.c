@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "values/cardinality.h"
-#include "values/runs.h"
+#include "values/members.h"
 
 static bool any_varies(const Type *type) {
   for (size_t i = 0; i < type->count; i++)

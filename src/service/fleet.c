@@ -47,7 +47,7 @@ Fleet *fleet_create(Engine *engine, const Transport *transport, Names addresses,
 void fleet_destroy(Fleet *fleet) {
   if (fleet == NULL) return;
   fleet->is_closing = true;
-  errand_finish(&fleet->heartbeat);
+  side_thread_finish(&fleet->heartbeat);
   for (size_t i = 0; i < fleet->count; i++) {
     Worker *worker = &fleet->workers[i];
     factory_release(worker->executors);
@@ -102,7 +102,7 @@ bool fleet_greet(Fleet *fleet, size_t least, Error *error) {
     worker->is_out = true;
     activity_warn("going on without %s", cause.message);
   }
-  return errand_start(&fleet->heartbeat, beat, fleet) ||
+  return side_thread_start(&fleet->heartbeat, beat, fleet) ||
          fail(error, HANSA_SYSTEM_ERROR, "cannot start a thread");
 }
 

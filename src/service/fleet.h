@@ -26,7 +26,7 @@ typedef struct {
   Factory *own;   /* this process's executors */
   bool works_too; /* it takes a share of the clients, as rank 0 does */
   /* Tells the workers that this caller has not vanished. */
-  Errand heartbeat;
+  SideThread heartbeat;
   atomic_bool is_closing;
 } Fleet;
 

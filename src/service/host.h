@@ -15,13 +15,13 @@ typedef struct Host {
   /* Sees it again before each call, with the permit of the call's argument, or NULL. */
   bool (*admit)(struct Host *host, Value *computation, const Digest *digest, const Value *permit,
                 Error *error);
-  /* Gives the clients that a recipe names, which must be of exactly that type. It may set a permit:
-   * a string that stays with them, and with every value that is made from them. */
-  Value *(*resolve)(struct Host *host, const Wire__Recipe *recipe, const Type *type, Value **permit,
-                    Error *error);
+  /* Gives the clients that a request names, which must be of exactly that type. It may set a
+   * permit: a string that stays with them, and with every value that is made from them. */
+  Value *(*resolve)(struct Host *host, const Wire__ClientRequest *request, const Type *type,
+                    Value **permit, Error *error);
   bool (*propose)(struct Host *host, const Wire__Proposal *proposal, Error *error);
   /* Gives text for memory_free. */
-  char *(*outline)(struct Host *host, const Wire__Recipe *recipe, Error *error);
+  char *(*column_list)(struct Host *host, const Wire__ClientRequest *request, Error *error);
   /* The memory and its type are NULL if the run is to be forgotten. */
   bool (*keep)(struct Host *host, const Wire__Keep *request, Value *memory, const Type *type,
                Error *error);

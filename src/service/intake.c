@@ -38,11 +38,11 @@ static Taken resolve(Host *host, const Node *node, Error *error) {
     return (Taken){0};
   }
   String payload = node->external->payload;
-  Wire__Recipe *recipe =
-      wire_unpack(&wire__recipe__descriptor, payload.bytes, payload.length, error);
+  Wire__ClientRequest *request =
+      wire_unpack(&wire__client_request__descriptor, payload.bytes, payload.length, error);
   Taken taken = {.type = node->type, .is_lazy = true};
-  if (recipe != NULL) taken.value = host->resolve(host, recipe, node->type, &taken.permit, error);
-  wire_free(recipe);
+  if (request != NULL) taken.value = host->resolve(host, request, node->type, &taken.permit, error);
+  wire_free(request);
   return taken;
 }
 
@@ -73,7 +73,8 @@ static Taken take_computation(Intake *intake, String bytes, Error *error) {
   if (unit == NULL) return taken;
   Builder builder = {.arena = &unit->arena, .types = intake->types, .error = error};
   const Node *node = protobuf_to_node(&builder, bytes.bytes, bytes.length, NULL);
-  if (node != NULL && node->kind == NODE_EXTERNAL && strcmp(node->external->name, WIRE_RECIPE) == 0)
+  if (node != NULL && node->kind == NODE_EXTERNAL &&
+      strcmp(node->external->name, WIRE_CLIENT_REQUEST) == 0)
     taken = resolve(intake->host, node, error);
   else if (node != NULL)
     taken = take_program(intake, &builder, unit, node, &digest);

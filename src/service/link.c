@@ -49,20 +49,20 @@ void *link_call(const Link *link, Method method, const void *request, Limit limi
   return response;
 }
 
-static void *run_errand(void *state) {
-  Errand *errand = state;
-  *activity() = errand->activity;
-  errand->run(errand->state);
+static void *run_side(void *state) {
+  SideThread *side = state;
+  *activity() = side->activity;
+  side->run(side->state);
   return NULL;
 }
 
-bool errand_start(Errand *errand, void (*run)(void *state), void *state) {
-  *errand = (Errand){run, state, .activity = *activity()};
-  errand->is_running = pthread_create(&errand->thread, NULL, run_errand, errand) == 0;
-  return errand->is_running;
+bool side_thread_start(SideThread *side, void (*run)(void *state), void *state) {
+  *side = (SideThread){run, state, .activity = *activity()};
+  side->is_running = pthread_create(&side->thread, NULL, run_side, side) == 0;
+  return side->is_running;
 }
 
-void errand_finish(Errand *errand) {
-  if (errand->is_running) pthread_join(errand->thread, NULL);
-  errand->is_running = false;
+void side_thread_finish(SideThread *side) {
+  if (side->is_running) pthread_join(side->thread, NULL);
+  side->is_running = false;
 }

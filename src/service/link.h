@@ -31,10 +31,10 @@ typedef struct {
   Activity activity;
   pthread_t thread;
   bool is_running;
-} Errand;
+} SideThread;
 
-/* False if no thread can be started. The errand must not move. */
-bool errand_start(Errand *errand, void (*run)(void *state), void *state);
-void errand_finish(Errand *errand);
+/* False if no thread can be started. The side thread must not move. */
+bool side_thread_start(SideThread *side, void (*run)(void *state), void *state);
+void side_thread_finish(SideThread *side);
 
 #endif

@@ -16,7 +16,7 @@ typedef enum {
   METHOD_DISPOSE,
   METHOD_DISPOSE_EXECUTOR,
   METHOD_IDENTIFY,
-  METHOD_OUTLINE,
+  METHOD_LIST_COLUMNS,
   METHOD_KEEP,
   METHOD_MASK,
   METHOD_PROPOSE,
@@ -43,7 +43,7 @@ void error_from_reply(const Reply *reply, const char *who, Error *error);
 static inline String bytes_of(ProtobufCBinaryData data) {
   return (String){data.len > 0 ? (const char *)data.data : "", data.len};
 }
-enum { MAX_NAME_BYTES = 200, RECIPE_VERSION = 2 };
+enum { MAX_NAME_BYTES = 200, CLIENT_REQUEST_VERSION = 2 };
 
 /* A name is up to that many bytes of UTF-8, with no control character. */
 bool site_name_check(const char *name, Error *error);

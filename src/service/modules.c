@@ -16,6 +16,4 @@ static const void *load(const char *file, const char *package, Error *error) {
 
 const RemoteModule *module_remote(Error *error) { return load("libhansa-grpc.so", "gRPC", error); }
 
-const ClusterModule *module_cluster(Error *error) {
-  return load("libhansa-mpi.so", "Open MPI", error);
-}
+const MpiModule *module_mpi(Error *error) { return load("libhansa-mpi.so", "Open MPI", error); }

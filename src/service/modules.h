@@ -5,6 +5,6 @@
 #include "service/transport.h"
 
 const RemoteModule *module_remote(Error *error);
-const ClusterModule *module_cluster(Error *error);
+const MpiModule *module_mpi(Error *error);
 
 #endif

@@ -23,7 +23,7 @@ typedef struct Item {
   Value *value; /* if it is local */
   size_t index; /* of a selection */
   double began; /* when its call started */
-  Errand errand;
+  SideThread side;
   atomic_bool abandoned;
   /* Under the remote's `sending`: */
   char *id;
@@ -68,7 +68,7 @@ static void item_release(Item *item) {
   if (item == NULL || !shared_release(&item->references)) return;
   Remote *remote = item->remote;
   item->abandoned = true;
-  errand_finish(&item->errand);
+  side_thread_finish(&item->side);
   release_parts(item);
   pthread_mutex_lock(&remote->lock);
   if (item->id == NULL || item->generation != remote->generation ||
@@ -301,7 +301,7 @@ static void *remote_call(Executor *executor, Handle function, Handle argument, E
   if (item == NULL) return NULL;
   item->parts[0] = item_retain(function.id);
   if (argument.id != NULL) item->parts[1] = item_retain(argument.id);
-  if (!remote->link->transport->is_distant || !errand_start(&item->errand, send_call, item))
+  if (!remote->link->transport->is_distant || !side_thread_start(&item->side, send_call, item))
     send_call(item);
   return item;
 }

@@ -242,9 +242,9 @@ static bool identify(Turn *turn, const void *message, void *response) {
   return true;
 }
 
-static bool outline(Turn *turn, const void *message, void *response) {
+static bool column_list(Turn *turn, const void *message, void *response) {
   Host *host = turn->service->host;
-  char *json = ((Wire__Outline *)response)->json = host->outline(host, message, turn->error);
+  char *json = ((Wire__ColumnList *)response)->json = host->column_list(host, message, turn->error);
   return arena_take(&turn->packer.arena, json, turn->error) != NULL;
 }
 
@@ -325,7 +325,7 @@ static bool answer(Turn *turn, Reply *reply) {
       [METHOD_DISPOSE] = dispose,
       [METHOD_DISPOSE_EXECUTOR] = dispose_executor,
       [METHOD_IDENTIFY] = identify,
-      [METHOD_OUTLINE] = outline,
+      [METHOD_LIST_COLUMNS] = column_list,
       [METHOD_KEEP] = keep,
       [METHOD_MASK] = mask,
       [METHOD_PROPOSE] = propose};

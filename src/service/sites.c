@@ -6,7 +6,7 @@
 #include "data/levels.h"
 #include "runtime/executors/held.h"
 #include "service/remote.h"
-#include "values/runs.h"
+#include "values/members.h"
 
 static int by_name(const void *first, const void *second) {
   return compare_ids((*(Worker *const *)first)->name, (*(Worker *const *)second)->name);
@@ -109,10 +109,10 @@ void sites_ask(const Sites *sites, Method method, Inquiry *inquiries) {
     Inquiry *inquiry = &inquiries[i];
     inquiry->link = &sites->chosen[i]->link;
     inquiry->method = method;
-    if (inquiry->request != NULL && !errand_start(&inquiry->errand, inquire, inquiry))
+    if (inquiry->request != NULL && !side_thread_start(&inquiry->side, inquire, inquiry))
       inquire(inquiry);
   }
-  for (size_t i = 0; i < sites->chosen_count; i++) errand_finish(&inquiries[i].errand);
+  for (size_t i = 0; i < sites->chosen_count; i++) side_thread_finish(&inquiries[i].side);
 }
 
 typedef struct {

@@ -43,7 +43,7 @@ typedef struct {
   Error error;
   const Link *link;
   Method method;
-  Errand errand;
+  SideThread side;
 } Inquiry;
 
 void sites_ask(const Sites *sites, Method method, Inquiry *inquiries);

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "types/notation.h"
-#include "values/runs.h"
+#include "values/members.h"
 
 struct Store {
   Host *host;

@@ -125,7 +125,7 @@ typedef struct {
   /* Answers rank 0, one call at a time, until it finishes. It does `work` after each reply. */
   void (*serve)(Handler *handle, void (*work)(void *state), void *state);
   void (*finish)(void);
-} ClusterModule;
+} MpiModule;
 
 static inline bool pins_hold(const Pins *pins, const Fingerprint *fingerprint, size_t *place) {
   for (*place = 0; *place < pins->count; ++*place)

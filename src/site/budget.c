@@ -6,7 +6,7 @@
 #include "formats/json_value.h"
 #include "ir/computation.h"
 #include "jobs/budget.h"
-#include "jobs/spending.h"
+#include "privacy/spending.h"
 #include "service/methods.h"
 #include "site/state.h"
 

@@ -4,8 +4,8 @@
 #ifndef HANSA_SITE_CELLS_H
 #define HANSA_SITE_CELLS_H
 
-#include "jobs/query_clients.h"
-#include "jobs/recipes.h"
+#include "clients/client_request.h"
+#include "clients/query_clients.h"
 #include "site/policy.h"
 
 /* Start from {0}, and end with memory_free(observations.items.items). It borrows the job's groups
@@ -15,9 +15,9 @@ typedef struct {
   int64_t withheld[WITHHELD_FIRST_COLUMN];
 } Shown;
 
-/* For the recipe's question. */
-bool cells_show(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe, Shown *shown,
-                Error *error);
+/* For the request's question. */
+bool cells_show(const Policy *policy, const SiteJob *job, const Wire__ClientRequest *request,
+                Shown *shown, Error *error);
 /* As keys_describe, but of the groups and keys that enough rows have. */
 bool cells_describe_keys(const Policy *policy, const Observations *all, int64_t facts[FACT_COUNT],
                          Error *error);

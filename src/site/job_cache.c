@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/shared.h"
+#include "clients/query_clients.h"
 #include "formats/json_value.h"
-#include "jobs/query_clients.h"
 #include "site/log.h"
 #include "site/settings.h"
 #include "site/stages.h"
@@ -26,32 +26,32 @@ void job_cache_destroy(JobCache *cache) {
   offers_destroy(&cache->offers);
 }
 
-Use recipe_use(const Wire__Recipe *recipe) {
-  switch (recipe->kind) {
-  case WIRE__RECIPE__KIND__ROUND:
-  case WIRE__RECIPE__KIND__PERSONAL_TEST:
-  case WIRE__RECIPE__KIND__TEST: return USE_TRAINING;
-  case WIRE__RECIPE__KIND__ROWS:
-  case WIRE__RECIPE__KIND__KEYS:
-  case WIRE__RECIPE__KIND__KEY_FACTS: return USE_ANALYSIS;
-  case WIRE__RECIPE__KIND__WITHHELD:
-    return recipe->description[0] != '\0' ? USE_TRAINING : USE_ANALYSIS;
+Use client_request_use(const Wire__ClientRequest *request) {
+  switch (request->kind) {
+  case WIRE__CLIENT_REQUEST__KIND__ROUND:
+  case WIRE__CLIENT_REQUEST__KIND__PERSONAL_TEST:
+  case WIRE__CLIENT_REQUEST__KIND__TEST: return USE_TRAINING;
+  case WIRE__CLIENT_REQUEST__KIND__ROWS:
+  case WIRE__CLIENT_REQUEST__KIND__KEYS:
+  case WIRE__CLIENT_REQUEST__KIND__KEY_FACTS: return USE_ANALYSIS;
+  case WIRE__CLIENT_REQUEST__KIND__WITHHELD:
+    return request->description[0] != '\0' ? USE_TRAINING : USE_ANALYSIS;
   default: return USE_STATISTICS;
   }
 }
 
 /* ---- Reading ---- */
 
-static bool observe(const Policy *policy, const DataOptions *request, const Wire__Recipe *recipe,
-                    SiteJob *job, Error *error) {
+static bool observe(const Policy *policy, const DataOptions *data,
+                    const Wire__ClientRequest *request, SiteJob *job, Error *error) {
   job->observations = (Observations){
-      recipe->observed <= OBSERVE_WORDS ? (ObservationKind)recipe->observed : OBSERVE_ROWS,
+      request->observed <= OBSERVE_WORDS ? (ObservationKind)request->observed : OBSERVE_ROWS,
       option_text(&job->options, OPTION_COLUMN), option_text(&job->options, OPTION_GROUP_BY),
-      .longest = recipe->longest < LONGEST_KEY ? recipe->longest : LONGEST_KEY};
+      .longest = request->longest < LONGEST_KEY ? request->longest : LONGEST_KEY};
   if (!option_given(&job->options, OPTION_QUERY) ||
       (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
     return fail(error, HANSA_USAGE_ERROR, "the job needs a query and its --column");
-  return (job->dataset = dataset_observe(request, &job->observations, error)) != NULL &&
+  return (job->dataset = dataset_observe(data, &job->observations, error)) != NULL &&
          (policy->min_rows == 0 ||
           policy_judge_selection(policy, job, job->rows_by_failures[0], error));
 }
@@ -69,38 +69,39 @@ static uint64_t seed_of_split(const Policy *policy, const SiteJob *job) {
   return key.words[0] | (uint64_t)key.words[1] << 32;
 }
 
-static bool load(const Policy *policy, DataOptions request, SiteOptions *site,
-                 const Wire__Recipe *recipe, SiteJob *job, Error *error) {
-  bool is_described = job->use == USE_TRAINING && request.schema == NULL;
-  TrainingReview review = training_review(policy, job, is_described && recipe->has_schema);
+static bool load(const Policy *policy, DataOptions data, SiteOptions *site,
+                 const Wire__ClientRequest *request, SiteJob *job, Error *error) {
+  bool is_described = job->use == USE_TRAINING && data.schema == NULL;
+  TrainingReview review = training_review(policy, job, is_described && request->has_schema);
   site->review = &review.review;
   site->takes_any_label = policy->min_rows > 0;
-  request.seed = seed_of_split(policy, job);
-  request.privacy =
-      (DataPrivacy){policy_relies_on_noise(policy, job) && recipe->protects > 0 ? PROTECTS_EXAMPLES
-                                                                                : PROTECTS_NOTHING,
-                    recipe->has_noise};
+  data.seed = seed_of_split(policy, job);
+  data.privacy =
+      (DataPrivacy){policy_relies_on_noise(policy, job) && request->protects > 0 ? PROTECTS_EXAMPLES
+                                                                                 : PROTECTS_NOTHING,
+                    request->has_noise};
   if (job->use == USE_STATISTICS) {
-    request.features = (Names){(const char *const *)recipe->names, recipe->n_names};
-    request.warn = NULL;
+    data.features = (Names){(const char *const *)request->names, request->n_names};
+    data.warn = NULL;
   }
   if (is_described &&
-      (!json_parse(recipe->description, strlen(recipe->description), &site->description, error) ||
+      (!json_parse(request->description, strlen(request->description), &site->description, error) ||
        (site->description == NULL &&
-        !fail(error, HANSA_USAGE_ERROR, "the recipe has no description"))))
+        !fail(error, HANSA_USAGE_ERROR, "the request has no description"))))
     return false;
-  job->dataset = dataset_load(&request, error);
+  job->dataset = dataset_load(&data, error);
   json_object_put(site->description);
   site->review = NULL;
   return job->dataset != NULL;
 }
 
-static bool read_at_site(JobCache *cache, const Wire__Recipe *recipe, SiteJob *job, Error *error) {
+static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, SiteJob *job,
+                         Error *error) {
   const Policy *policy = cache->policy;
   const Options *own = policy->serve->options;
   bool guards = policy->min_rows > 0;
   if (job->use != USE_STATISTICS) site_log_job(policy->serve, job);
-  if ((guards && !policy_judge_request(policy, job, recipe, error)) ||
+  if ((guards && !policy_judge_request(policy, job, request, error)) ||
       !offers_update(&cache->offers, policy, error))
     return false;
   SiteOptions site = {policy->name,
@@ -111,54 +112,54 @@ static bool read_at_site(JobCache *cache, const Wire__Recipe *recipe, SiteJob *j
                       job->own_filter_count,
                       job->free_filter_count,
                       .rows_by_failures = guards ? job->rows_by_failures : NULL};
-  DataOptions request = job_data_options(policy->serve, &job->options);
-  request.site = &site;
-  if (job->use == USE_ANALYSIS) return observe(policy, &request, recipe, job, error);
-  if (!load(policy, request, &site, recipe, job, error)) return false;
+  DataOptions data = job_data_options(policy->serve, &job->options);
+  data.site = &site;
+  if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
+  if (!load(policy, data, &site, request, job, error)) return false;
   if (job->use != USE_TRAINING) return true;
   job->rows = digest_dataset(job->dataset);
-  return !guards || (job->permit = stages_permit_training(policy, job, recipe, error)) != NULL;
+  return !guards || (job->permit = stages_permit_training(policy, job, request, error)) != NULL;
 }
 
-static bool read_at_rank(const Policy *policy, const Wire__Recipe *recipe, SiteJob *job,
+static bool read_at_rank(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                          Error *error) {
-  DataOptions request = job_data_options(policy->serve, &job->options);
-  request.clusters = recipe->clusters;
-  request.privacy = (DataPrivacy){(Protects)recipe->protects, recipe->has_noise};
-  request.warn = NULL;
-  if ((job->dataset = dataset_load(&request, error)) == NULL) return false;
-  if (job->dataset->row_count == recipe->row_count) return true;
+  DataOptions data = job_data_options(policy->serve, &job->options);
+  data.clusters = request->clusters;
+  data.privacy = (DataPrivacy){(Protects)request->protects, request->has_noise};
+  data.warn = NULL;
+  if ((job->dataset = dataset_load(&data, error)) == NULL) return false;
+  if (job->dataset->row_count == request->row_count) return true;
   error_set(error, HANSA_DATA_ERROR, "'%s' has %zu rows here, and %" PRIu64 " at rank 0",
-            request.paths.items[0], job->dataset->row_count, recipe->row_count);
+            data.paths.items[0], job->dataset->row_count, request->row_count);
   return fail_hint(error, "every rank needs the same files at the same paths");
 }
 
-static bool check_version(const Wire__Recipe *recipe, Error *error) {
-  if (recipe->version == RECIPE_VERSION) return true;
-  error_set_code(error, CODE_UNIMPLEMENTED, "a recipe has version %u, and this Hansa reads %d",
-                 recipe->version, RECIPE_VERSION);
+static bool check_version(const Wire__ClientRequest *request, Error *error) {
+  if (request->version == CLIENT_REQUEST_VERSION) return true;
+  error_set_code(error, CODE_UNIMPLEMENTED, "a request has version %u, and this Hansa reads %d",
+                 request->version, CLIENT_REQUEST_VERSION);
   return fail_hint(error, "use one release of Hansa at the coordinator and at every site");
 }
 
-static SiteJob *read_job(JobCache *cache, const Wire__Recipe *recipe, Use use, const Digest *key,
-                         Error *error) {
+static SiteJob *read_job(JobCache *cache, const Wire__ClientRequest *request, Use use,
+                         const Digest *key, Error *error) {
   const Policy *policy = cache->policy;
   SiteJob *job = memory_allocate(1, sizeof *job, error);
   if (job == NULL) return NULL;
   *job = (SiteJob){1, *key, .use = use};
-  if (settings_merge(policy, recipe, job, error) && check_version(recipe, error) &&
-      (policy->name != NULL ? read_at_site(cache, recipe, job, error)
-                            : read_at_rank(policy, recipe, job, error)))
+  if (settings_merge(policy, request, job, error) && check_version(request, error) &&
+      (policy->name != NULL ? read_at_site(cache, request, job, error)
+                            : read_at_rank(policy, request, job, error)))
     return job;
   site_job_release(job);
   return NULL;
 }
 
-/* Covers all of the recipe but what changes from call to call. A site's file may be replaced
+/* Covers all of the request but what changes from call to call. A site's file may be replaced
  * between runs, which is why a run has a name. */
-static bool find_key(const Wire__Recipe *recipe, Use use, Digest *key, Error *error) {
-  Wire__Recipe fixed = *recipe;
-  fixed.kind = (Wire__Recipe__Kind)use;
+static bool find_key(const Wire__ClientRequest *request, Use use, Digest *key, Error *error) {
+  Wire__ClientRequest fixed = *request;
+  fixed.kind = (Wire__ClientRequest__Kind)use;
   fixed.round = fixed.nonce = fixed.n_clients = fixed.memory.len = fixed.n_means = fixed.limbs = 0;
   fixed.with_key = false;
   fixed.question = NULL;
@@ -170,13 +171,14 @@ static bool find_key(const Wire__Recipe *recipe, Use use, Digest *key, Error *er
   return bytes != NULL;
 }
 
-SiteJob *job_cache_get(JobCache *cache, const Wire__Recipe *recipe, Use use, Error *error) {
+SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error) {
   Digest key;
-  if (!find_key(recipe, use, &key, error)) return NULL;
+  if (!find_key(request, use, &key, error)) return NULL;
   pthread_mutex_lock(&cache->lock);
-  if (cache->last == NULL || use == USE_OUTLINE || strcmp(cache->last->key.text, key.text) != 0) {
+  if (cache->last == NULL || use == USE_COLUMN_LIST ||
+      strcmp(cache->last->key.text, key.text) != 0) {
     site_job_release(cache->last);
-    cache->last = read_job(cache, recipe, use, &key, error);
+    cache->last = read_job(cache, request, use, &key, error);
   }
   SiteJob *job = cache->last;
   if (job != NULL) shared_retain(&job->references);

@@ -17,10 +17,10 @@ typedef struct {
 
 void job_cache_destroy(JobCache *cache);
 
-/* What the recipe's kind needs the rows for. */
-Use recipe_use(const Wire__Recipe *recipe);
-/* Gives a job that the policy has passed. An outline is always read afresh. */
-SiteJob *job_cache_get(JobCache *cache, const Wire__Recipe *recipe, Use use, Error *error);
+/* What the request's kind needs the rows for. */
+Use client_request_use(const Wire__ClientRequest *request);
+/* Gives a job that the policy has passed. A column list is always read afresh. */
+SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error);
 /* Accepts NULL. */
 void site_job_release(SiteJob *job);
 

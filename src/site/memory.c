@@ -11,8 +11,8 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/list.h"
+#include "clients/memories.h"
 #include "formats/protobuf.h"
-#include "jobs/memories.h"
 
 typedef LIST(uint64_t) Rounds;
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "data/table.h"
+#include "data/table/table.h"
 #include "data/unicode.h"
 #include "site/settings.h"
 #include "site/spelling_check.h"
@@ -126,11 +126,12 @@ static Names list_named(const Options *own, Arena *arena, Error *error) {
   return (Names){names, count};
 }
 
-static bool survey(Offering *offering, SiteJob *job, Error *error) {
+static bool inspect_data(Offering *offering, SiteJob *job, Error *error) {
   const Policy *policy = offering->policy;
   const Options *own = policy->serve->options;
   Offers *offers = offering->offers;
-  if (!settings_merge(policy, &(Wire__Recipe)WIRE__RECIPE__INIT, job, error)) return false;
+  if (!settings_merge(policy, &(Wire__ClientRequest)WIRE__CLIENT_REQUEST__INIT, job, error))
+    return false;
   SiteOptions site = {policy->name,
                       option_list(own, OPTION_DROP),
                       list_named(own, &offers->arena, error),
@@ -172,7 +173,7 @@ bool offers_update(Offers *offers, const Policy *policy, Error *error) {
   if (regcomp(&offering.identifying, identifying_names, REG_EXTENDED | REG_NOSUB) != 0)
     return fail(error, HANSA_NO_MEMORY, "out of memory");
   SiteJob job = {0};
-  bool ok = survey(&offering, &job, error);
+  bool ok = inspect_data(&offering, &job, error);
   regfree(&offering.identifying);
   dataset_destroy(job.dataset);
   options_destroy(&job.options);

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "jobs/parts.h"
-#include "jobs/protection.h"
-#include "jobs/query.h"
+#include "clients/query.h"
+#include "learning/protection.h"
+#include "programs/parts.h"
 
 enum { ROWS_A_NUMBER = 3 };
 /* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
@@ -45,12 +45,12 @@ static bool unless_approved(const Policy *policy, const SiteJob *job, const char
 
 /* ---- The request ---- */
 
-static bool counts_first_rows(const SiteJob *job, const Wire__Recipe *recipe) {
-  return option_given(&job->asked, OPTION_MAX_PER_CLIENT) && recipe->observed <= OBSERVE_NUMBERS;
+static bool counts_first_rows(const SiteJob *job, const Wire__ClientRequest *request) {
+  return option_given(&job->asked, OPTION_MAX_PER_CLIENT) && request->observed <= OBSERVE_NUMBERS;
 }
 
-bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                          Error *error) {
+bool policy_judge_request(const Policy *policy, const SiteJob *job,
+                          const Wire__ClientRequest *request, Error *error) {
   const Options *own = policy->serve->options;
   size_t filters = job->options.values[OPTION_WHERE].count;
   const char *cure = NULL;
@@ -58,7 +58,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__
     error_set_code(error, CODE_DENIED, "a site takes at most %d filters", MAX_CALLER_FILTERS);
     return fail_hint(error, "give --where less often");
   }
-  if (job->use == USE_TRAINING && recipe->has_own_code) {
+  if (job->use == USE_TRAINING && request->has_own_code) {
     error_set_code(error, CODE_DENIED, "the job has code of its own, which has not been approved");
     cure = "use parts that `hansa show` lists";
   } else if (filters > job->free_filter_count) {
@@ -67,7 +67,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__
   } else if (job->options.values[OPTION_MAP].count > own->values[OPTION_MAP].count) {
     error_set_code(error, CODE_DENIED, "a caller's --map could join a rare value to a common one");
     cure = "have the site give itself that --map";
-  } else if (job->use == USE_ANALYSIS && counts_first_rows(job, recipe)) {
+  } else if (job->use == USE_ANALYSIS && counts_first_rows(job, request)) {
     error_set_code(error, CODE_DENIED, "--max-per-client would choose rows by their place");
     cure = "leave it out";
   }
@@ -124,11 +124,11 @@ static bool judge_batches(const Policy *policy, const SiteJob *job, Error *error
 }
 
 /* Two classes need only one set of weights, so a last layer that has two is counted as half. */
-static size_t count_fitted(const Learner *learner, const Dataset *dataset) {
-  const Type *weights = learner->model->fields[0].type;
+static size_t count_fitted(const TrainingProgram *program, const Dataset *dataset) {
+  const Type *weights = program->model->fields[0].type;
   size_t count = 0;
-  for (size_t i = 0; i < learner->model->leaf_count; i++) {
-    const Shape *shape = &type_leaf(learner->model, i)->shape;
+  for (size_t i = 0; i < program->model->leaf_count; i++) {
+    const Shape *shape = &type_leaf(program->model, i)->shape;
     bool is_last = i < weights->leaf_count && i + 2 >= weights->leaf_count;
     count +=
         shape_elements(shape) /
@@ -144,10 +144,10 @@ static size_t count_room(const Dataset *dataset) {
   return (all < training * 3 / 2 ? all : training * 3 / 2) / ROWS_A_NUMBER;
 }
 
-static bool find_epsilon(Learner *learner, double rounds, double *epsilon, Error *error) {
+static bool find_epsilon(TrainingProgram *program, double rounds, double *epsilon, Error *error) {
   Mechanisms mechanisms = {0};
   Charges charges = {0};
-  bool ok = mechanism_check(&learner->bench.builder, learner_lambda(learner, LEARNER_NEXT),
+  bool ok = mechanism_check(&program->compilation.builder, training_lambda(program, TRAINING_NEXT),
                             (Demands){UNIT_EXAMPLE, .exempt = SIZE_MAX}, &mechanisms);
   for (size_t i = 0; ok && i < mechanisms.count; i++) {
     const Mechanism *each = &mechanisms.items[i];
@@ -162,11 +162,11 @@ static bool find_epsilon(Learner *learner, double rounds, double *epsilon, Error
 
 /* A small model needs noise only in place of the fewest rows, which is a rule for each update. A
  * large one could learn every row over its rounds. A budget is the owner's own bound. */
-static bool judge_noise(const Policy *policy, const SiteJob *job, Learner *learner, bool is_large,
-                        Error *error) {
+static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgram *program,
+                        bool is_large, Error *error) {
   double epsilon = 0, rounds = is_large ? option_number(&job->asked, OPTION_ROUNDS) : 1;
   if (policy_has_budget(policy)) return true;
-  if (!find_epsilon(learner, rounds, &epsilon, error)) return false;
+  if (!find_epsilon(program, rounds, &epsilon, error)) return false;
   if (epsilon <= LARGEST_EPSILON * 1.001) return true;
   error_set_code(
       error, CODE_DENIED,
@@ -180,12 +180,12 @@ static bool judge_noise(const Policy *policy, const SiteJob *job, Learner *learn
   return unless_approved(policy, job, "lower --epsilon", error);
 }
 
-bool policy_judge_training(const Policy *policy, const SiteJob *job, Learner *learner,
+bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error) {
-  size_t fitted = learner != NULL ? count_fitted(learner, job->dataset) : 0,
+  size_t fitted = program != NULL ? count_fitted(program, job->dataset) : 0,
          room = count_room(job->dataset);
   if (policy_relies_on_noise(policy, job))
-    return learner == NULL || judge_noise(policy, job, learner, fitted > room, error);
+    return program == NULL || judge_noise(policy, job, program, fitted > room, error);
   if (!judge_batches(policy, job, error)) return false;
   if (fitted <= room) return true;
   error_set_code(error, CODE_DENIED,
@@ -221,27 +221,28 @@ static bool is_within_limits(const Wire__Question *question) {
          question->bins <= MAX_GROUPS && question->capacity <= 8 * MAX_CAPACITY;
 }
 
-static bool follows_from_job(const SiteJob *job, const Wire__Recipe *recipe) {
-  const Wire__Question *question = recipe->question;
+static bool follows_from_job(const SiteJob *job, const Wire__ClientRequest *request) {
+  const Wire__Question *question = request->question;
   if (question == NULL)
-    return recipe->kind != WIRE__RECIPE__KIND__ROWS && recipe->kind != WIRE__RECIPE__KIND__KEYS &&
-           recipe->kind != WIRE__RECIPE__KIND__LEVELS &&
-           recipe->kind != WIRE__RECIPE__KIND__WITHHELD;
+    return request->kind != WIRE__CLIENT_REQUEST__KIND__ROWS &&
+           request->kind != WIRE__CLIENT_REQUEST__KIND__KEYS &&
+           request->kind != WIRE__CLIENT_REQUEST__KIND__LEVELS &&
+           request->kind != WIRE__CLIENT_REQUEST__KIND__WITHHELD;
   bool is_keyed = strcmp(question->function, "keyed") == 0;
   if (!is_within_limits(question)) return false;
   if (job->use != USE_ANALYSIS) return is_keyed;
   return (is_keyed
-              ? recipe->kind != WIRE__RECIPE__KIND__ROWS
-              : recipe->kind != WIRE__RECIPE__KIND__KEYS &&
+              ? request->kind != WIRE__CLIENT_REQUEST__KIND__ROWS
+              : request->kind != WIRE__CLIENT_REQUEST__KIND__KEYS &&
                     serves_query(question->function, option_text(&job->asked, OPTION_QUERY))) &&
-         (recipe->observed == OBSERVE_WORDS) == option_flag(&job->asked, OPTION_WORDS) &&
-         (recipe->longest == LONGEST_KEY || recipe->longest == LONGEST_PRIVATE_KEY) &&
+         (request->observed == OBSERVE_WORDS) == option_flag(&job->asked, OPTION_WORDS) &&
+         (request->longest == LONGEST_KEY || request->longest == LONGEST_PRIVATE_KEY) &&
          (question->most == 0 || question->most == PRIVATE_MOST ||
           question->most == option_integer(&job->asked, OPTION_MAX_PER_CLIENT));
 }
 
-bool policy_judge_question(const SiteJob *job, const Wire__Recipe *recipe, Error *error) {
-  if (job->use == USE_TRAINING || follows_from_job(job, recipe)) return true;
+bool policy_judge_question(const SiteJob *job, const Wire__ClientRequest *request, Error *error) {
+  if (job->use == USE_TRAINING || follows_from_job(job, request)) return true;
   error_set_code(error, CODE_DENIED, "the question is not one that the job would ask");
   return fail_hint(error, "use the release of Hansa that the site has");
 }

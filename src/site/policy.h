@@ -4,7 +4,7 @@
 #ifndef HANSA_SITE_POLICY_H
 #define HANSA_SITE_POLICY_H
 
-#include "jobs/learner.h"
+#include "programs/training_program.h"
 #include "site/site_job.h"
 
 typedef struct {
@@ -28,14 +28,14 @@ bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count);
 
 /* Before any row is read. */
-bool policy_judge_request(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                          Error *error);
+bool policy_judge_request(const Policy *policy, const SiteJob *job,
+                          const Wire__ClientRequest *request, Error *error);
 /* Once `rows` rows have passed the filters. */
 bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error);
-/* The learner is NULL for the caller's own code. */
-bool policy_judge_training(const Policy *policy, const SiteJob *job, Learner *learner,
+/* The training program is NULL for the caller's own code. */
+bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error);
-bool policy_judge_question(const SiteJob *job, const Wire__Recipe *recipe, Error *error);
+bool policy_judge_question(const SiteJob *job, const Wire__ClientRequest *request, Error *error);
 
 /* The rows that one round of the training reads. */
 size_t policy_rows_in_round(const SiteJob *job);

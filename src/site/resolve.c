@@ -1,11 +1,11 @@
 #include "site/resolve.h"
 
-#include "jobs/clients.h"
-#include "jobs/query_clients.h"
+#include "clients/clients.h"
+#include "clients/query_clients.h"
 #include "service/methods.h"
 #include "site/cells.h"
+#include "site/column_list.h"
 #include "site/memory.h"
-#include "site/outline.h"
 #include "site/stages.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
@@ -58,15 +58,15 @@ static const Type *find_memory_type(Types *types, const Dataset *dataset, Role r
 }
 
 static bool find_memory(Resolved *resolved, Types *types, const char *folder,
-                        const Wire__Recipe *recipe, size_t count, Error *error) {
+                        const Wire__ClientRequest *request, size_t count, Error *error) {
   if (resolved->clients.memory_type->leaf_count == 0) return true;
   const Type *type =
       type_federated(types, resolved->clients.memory_type, &placement_clients, false, error);
-  if (type == NULL || (folder != NULL && !site_memory_load(folder, recipe->run, recipe->round, type,
-                                                           &resolved->memory, error)))
+  if (type == NULL || (folder != NULL && !site_memory_load(folder, request->run, request->round,
+                                                           type, &resolved->memory, error)))
     return false;
   if (resolved->memory == NULL)
-    resolved->memory = protobuf_to_value(recipe->memory.data, recipe->memory.len, type, error);
+    resolved->memory = protobuf_to_value(request->memory.data, request->memory.len, type, error);
   return resolved->memory != NULL && check_client_count(resolved->memory, type, count, error);
 }
 
@@ -81,29 +81,29 @@ static void draw_in_secret(const Policy *policy, const SiteJob *job, Clients *cl
 
 /* Takes the job. */
 static Value *resolve_training(const Policy *policy, SiteJob *job, const char *folder,
-                               const Wire__Recipe *recipe, const Type *type, Error *error) {
+                               const Wire__ClientRequest *request, const Type *type, Error *error) {
   static const Backing backing = {.load = load, .destroy = destroy};
   Types *types = policy->serve->types;
-  size_t count = folder != NULL ? 1 : recipe->n_clients;
+  size_t count = folder != NULL ? 1 : request->n_clients;
   Resolved *resolved = memory_allocate(1, sizeof *resolved + count * sizeof(uint32_t), error);
   if (resolved == NULL) return site_job_release(job), NULL;
   resolved->job = job;
-  resolved->role = recipe->kind == WIRE__RECIPE__KIND__ROUND  ? ROLE_ROUND
-                   : recipe->kind == WIRE__RECIPE__KIND__TEST ? ROLE_TEST
-                                                              : ROLE_PERSONAL_TEST;
+  resolved->role = request->kind == WIRE__CLIENT_REQUEST__KIND__ROUND  ? ROLE_ROUND
+                   : request->kind == WIRE__CLIENT_REQUEST__KIND__TEST ? ROLE_TEST
+                                                                       : ROLE_PERSONAL_TEST;
   Clients *clients = &resolved->clients;
   clients_start(clients, job->dataset, &job->options,
                 find_memory_type(types, job->dataset, resolved->role, type, error));
   draw_in_secret(policy, job, clients);
-  clients_set_round(clients, recipe->round);
+  clients_set_round(clients, request->round);
   clients->is_site = folder != NULL;
   bool ok =
       clients->memory_type != NULL &&
-      (folder == NULL || site_memory_check_rows(folder, recipe->run, &job->rows, false, error)) &&
-      find_memory(resolved, types, folder, recipe, count, error);
+      (folder == NULL || site_memory_check_rows(folder, request->run, &job->rows, false, error)) &&
+      find_memory(resolved, types, folder, request, count, error);
   for (size_t i = 0; ok && folder == NULL && i < count; i++)
-    ok = (resolved->numbers[i] = recipe->clients[i]) < clients_count(clients, resolved->role) ||
-         fail(error, HANSA_DATA_ERROR, "there is no client %u here", recipe->clients[i]);
+    ok = (resolved->numbers[i] = request->clients[i]) < clients_count(clients, resolved->role) ||
+         fail(error, HANSA_DATA_ERROR, "there is no client %u here", request->clients[i]);
   if (ok) return value_backed(VALUE_FEDERATED, count, &backing, resolved, error);
   destroy(resolved);
   return NULL;
@@ -120,16 +120,17 @@ static Value *make_integers(const int64_t *integers, size_t count, Error *error)
   return value_tensor_copy(&(Shape){DTYPE_INT64, 1, {(int64_t)count}}, integers, error);
 }
 
-static Value *make_client(const Observations *all, const Wire__Recipe *recipe, Error *error) {
-  Dataset one = {.client_count = 1, .train.runs = &(Run){0, (uint32_t)all->items.count}};
+static Value *make_client(const Observations *all, const Wire__ClientRequest *request,
+                          Error *error) {
+  Dataset one = {.client_count = 1, .train.ranges = &(RowRange){0, (uint32_t)all->items.count}};
   QueryClients clients = {&one, all, all->group_by != NULL,
-                          recipe->with_key && all->kind >= OBSERVE_KEYS,
-                          .limb_count = recipe->limbs};
-  if (recipe->kind == WIRE__RECIPE__KIND__KEYS)
+                          request->with_key && all->kind >= OBSERVE_KEYS,
+                          .limb_count = request->limbs};
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__KEYS)
     return only_member(key_clients(&clients, error), error);
   Arena scratch = {0};
   const char *unknown;
-  clients.places = levels_match(&all->groups, (const char *const *)recipe->names, recipe->n_names,
+  clients.places = levels_match(&all->groups, (const char *const *)request->names, request->n_names,
                                 &unknown, &scratch, error);
   Value *rows = clients.places != NULL ? only_member(row_clients(&clients, error), error) : NULL;
   arena_destroy(&scratch);
@@ -145,63 +146,67 @@ static Value *make_key_facts(const Policy *policy, const Observations *all, Erro
   return make_integers(facts, FACT_COUNT, error);
 }
 
-static Value *make_observed(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                            Error *error) {
-  if (recipe->kind == WIRE__RECIPE__KIND__KEY_FACTS)
+static Value *make_observed(const Policy *policy, const SiteJob *job,
+                            const Wire__ClientRequest *request, Error *error) {
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__KEY_FACTS)
     return make_key_facts(policy, &job->observations, error);
   Shown shown = {0};
   Value *member = NULL;
-  if (policy->min_rows == 0 || cells_show(policy, job, recipe, &shown, error))
-    member = recipe->kind == WIRE__RECIPE__KIND__WITHHELD
+  if (policy->min_rows == 0 || cells_show(policy, job, request, &shown, error))
+    member = request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD
                  ? make_integers(shown.withheld, COUNT_OF(shown.withheld), error)
                  : make_client(policy->min_rows > 0 ? &shown.observations : &job->observations,
-                               recipe, error);
+                               request, error);
   memory_free(shown.observations.items.items);
   return member;
 }
 
-static Value *make_member(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                          Error *error) {
-  if (recipe->limbs > MAX_LIMBS)
+static Value *make_member(const Policy *policy, const SiteJob *job,
+                          const Wire__ClientRequest *request, Error *error) {
+  if (request->limbs > MAX_LIMBS)
     return error_set(error, HANSA_USAGE_ERROR, "a key has at most %d limbs", MAX_LIMBS), NULL;
-  if (job->use == USE_ANALYSIS) return make_observed(policy, job, recipe, error);
-  if (recipe->kind == WIRE__RECIPE__KIND__WITHHELD)
+  if (job->use == USE_ANALYSIS) return make_observed(policy, job, request, error);
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
     return make_integers(job->withheld, WITHHELD_FIRST_COLUMN + job->dataset->column_count, error);
-  if (recipe->kind == WIRE__RECIPE__KIND__TALLIES)
-    return outline_tallies(job->dataset, recipe, error);
-  if (recipe->kind == WIRE__RECIPE__KIND__LEVELS) return outline_levels(job, recipe, error);
-  if (recipe->kind == WIRE__RECIPE__KIND__LEVEL_FACTS)
-    return outline_level_facts(job, recipe, error);
-  error_set_code(error, CODE_UNIMPLEMENTED, "this Hansa knows no such kind of recipe");
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__TALLIES)
+    return column_list_tallies(job->dataset, request, error);
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS)
+    return column_list_levels(job, request, error);
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVEL_FACTS)
+    return column_list_level_facts(job, request, error);
+  error_set_code(error, CODE_UNIMPLEMENTED, "this Hansa knows no such kind of request");
   return NULL;
 }
 
-static Value *resolve_query(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                            const Type *type, Value **permit, Error *error) {
-  bool guards = policy->min_rows > 0, has_question = recipe->kind == WIRE__RECIPE__KIND__ROWS ||
-                                                     recipe->kind == WIRE__RECIPE__KIND__KEYS ||
-                                                     recipe->kind == WIRE__RECIPE__KIND__LEVELS;
-  Value *clients = !guards || policy_judge_question(job, recipe, error)
+static Value *resolve_query(const Policy *policy, const SiteJob *job,
+                            const Wire__ClientRequest *request, const Type *type, Value **permit,
+                            Error *error) {
+  bool guards = policy->min_rows > 0,
+       has_question = request->kind == WIRE__CLIENT_REQUEST__KIND__ROWS ||
+                      request->kind == WIRE__CLIENT_REQUEST__KIND__KEYS ||
+                      request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS;
+  Value *clients = !guards || policy_judge_question(job, request, error)
                        ? value_federated(&placement_clients, 1, error)
                        : NULL;
-  if (clients != NULL) clients = value_fill(clients, 0, make_member(policy, job, recipe, error));
+  if (clients != NULL) clients = value_fill(clients, 0, make_member(policy, job, request, error));
   if (clients != NULL && value_check(clients, type, error) &&
       (!guards || (*permit = stages_permit_query(
-                       policy, job, has_question ? recipe->question : NULL, type, error)) != NULL))
+                       policy, job, has_question ? request->question : NULL, type, error)) != NULL))
     return clients;
   value_release(clients);
   return NULL;
 }
 
-Value *resolve_recipe(JobCache *cache, const char *memory_folder, const Wire__Recipe *recipe,
-                      const Type *type, Value **permit, Error *error) {
-  SiteJob *job = job_cache_get(cache, recipe, recipe_use(recipe), error);
+Value *resolve_request(JobCache *cache, const char *memory_folder,
+                       const Wire__ClientRequest *request, const Type *type, Value **permit,
+                       Error *error) {
+  SiteJob *job = job_cache_get(cache, request, client_request_use(request), error);
   if (job == NULL) return NULL;
-  if (job->use == USE_TRAINING && recipe->kind != WIRE__RECIPE__KIND__WITHHELD) {
+  if (job->use == USE_TRAINING && request->kind != WIRE__CLIENT_REQUEST__KIND__WITHHELD) {
     *permit = value_retain(job->permit);
-    return resolve_training(cache->policy, job, memory_folder, recipe, type, error);
+    return resolve_training(cache->policy, job, memory_folder, request, type, error);
   }
-  Value *clients = resolve_query(cache->policy, job, recipe, type, permit, error);
+  Value *clients = resolve_query(cache->policy, job, request, type, permit, error);
   site_job_release(job);
   return clients;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/recipes.h"
+#include "clients/client_request.h"
 
 enum { JOB_GROUPS = TRAIN_GROUPS | GROUP_ANALYZE };
 
@@ -102,20 +102,21 @@ static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
   return true;
 }
 
-bool settings_merge(const Policy *policy, const Wire__Recipe *recipe, SiteJob *job, Error *error) {
+bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
+                    Error *error) {
   const Options *own = policy->serve->options;
   Options *options = &job->options;
   job->asked.groups = options->groups = JOB_GROUPS;
   options->attachments = own->attachments;
-  for (size_t i = 0; i < recipe->n_options; i++)
-    if (!read_setting(policy, recipe->options[i], policy->name != NULL ? &job->asked : options,
+  for (size_t i = 0; i < request->n_options; i++)
+    if (!read_setting(policy, request->options[i], policy->name != NULL ? &job->asked : options,
                       error))
       return false;
   if (policy->name == NULL) return true;
-  job->digest = recipe_job_digest(recipe, &job->asked);
+  job->digest = client_request_job_digest(request, &job->asked);
   /* With a budget, each row comes once and moves no other, as the accounting assumes. */
   return take_own(own, options, error) && take_asked(policy, job, error) &&
-         (!recipe->regresses || options_set(options, "task", "regression", error)) &&
+         (!request->regresses || options_set(options, "task", "regression", error)) &&
          (!policy_has_budget(policy) || (options_set(options, "privacy-unit", "example", error) &&
                                          options_set(options, "test-fraction", "0", error)));
 }

@@ -5,6 +5,7 @@
 #include "site/policy.h"
 
 /* Fills the job's two sets of options, its counts of filters and its digest. */
-bool settings_merge(const Policy *policy, const Wire__Recipe *recipe, SiteJob *job, Error *error);
+bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
+                    Error *error);
 
 #endif

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "jobs/recipes.h"
+#include "clients/client_request.h"
 #include "site/clipping.h"
 #include "site/smoothing.h"
 

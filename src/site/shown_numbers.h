@@ -2,7 +2,7 @@
 #ifndef HANSA_SITE_SHOWN_NUMBERS_H
 #define HANSA_SITE_SHOWN_NUMBERS_H
 
-#include "data/observations.h"
+#include "data/table/observations.h"
 #include "service/methods.h"
 
 /* There are at least `least` rows. Where the answer will not be exact, it says why in `withheld`,

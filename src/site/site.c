@@ -8,9 +8,9 @@
 #include "ir/computation.h"
 #include "ir/walk.h"
 #include "service/methods.h"
+#include "site/column_list.h"
 #include "site/log.h"
 #include "site/memory.h"
-#include "site/outline.h"
 #include "site/resolve.h"
 #include "site/stages.h"
 #include "site/state.h"
@@ -104,22 +104,22 @@ static bool admit(Host *host, Value *computation, const Digest *digest, const Va
 
 /* ---- Data ---- */
 
-static Value *resolve(Host *host, const Wire__Recipe *recipe, const Type *type, Value **permit,
-                      Error *error) {
+static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type *type,
+                      Value **permit, Error *error) {
   Site *site = (Site *)host;
   Value *clients = NULL;
   /* The privacy check follows only what is in a sequence of batches. */
-  if (host->has_budget && recipe->kind != WIRE__RECIPE__KIND__ROUND)
+  if (host->has_budget && request->kind != WIRE__CLIENT_REQUEST__KIND__ROUND)
     site_budget_refuse(error);
   else
-    clients = resolve_recipe(&site->jobs, site->memory_folder, recipe, type, permit, error);
+    clients = resolve_request(&site->jobs, site->memory_folder, request, type, permit, error);
   if (clients == NULL && host->conceal != NULL) conceal(host, error);
   return clients;
 }
 
-static char *outline(Host *host, const Wire__Recipe *recipe, Error *error) {
-  SiteJob *job = job_cache_get(&((Site *)host)->jobs, recipe, USE_OUTLINE, error);
-  char *text = job != NULL ? outline_write(job, error) : NULL;
+static char *column_list(Host *host, const Wire__ClientRequest *request, Error *error) {
+  SiteJob *job = job_cache_get(&((Site *)host)->jobs, request, USE_COLUMN_LIST, error);
+  char *text = job != NULL ? column_list_write(job, error) : NULL;
   site_job_release(job);
   if (text == NULL) conceal(host, error);
   return text;
@@ -127,12 +127,12 @@ static char *outline(Host *host, const Wire__Recipe *recipe, Error *error) {
 
 static bool propose(Host *host, const Wire__Proposal *proposal, Error *error) {
   Site *site = (Site *)host;
-  const Wire__Recipe *recipe = proposal->recipe;
+  const Wire__ClientRequest *request = proposal->request;
   SiteJob *job = NULL;
-  bool ok = (recipe != NULL || fail(error, HANSA_USAGE_ERROR, "the proposal has no job")) &&
+  bool ok = (request != NULL || fail(error, HANSA_USAGE_ERROR, "the proposal has no job")) &&
             site_budget_foresee(&site->budget, proposal->spending, error) &&
-            (job = job_cache_get(&site->jobs, recipe, USE_TRAINING, error)) != NULL &&
-            site_memory_check_rows(site->memory_folder, recipe->run, &job->rows,
+            (job = job_cache_get(&site->jobs, request, USE_TRAINING, error)) != NULL &&
+            site_memory_check_rows(site->memory_folder, request->run, &job->rows,
                                    !proposal->has_begun, error);
   site_job_release(job);
   if (!ok) conceal(host, error);
@@ -242,10 +242,10 @@ bool site_start(Site *site, Job *serve, Roster *roster, Error *error) {
   if ((policy->name = find_name(site, error)) == NULL) return false;
   if (!option_flag(options, OPTION_TRUST_COORDINATOR))
     policy->min_rows = option_integer(options, OPTION_MIN_ROWS);
-  site->host =
-      (Host){policy->name,       .min_rows = policy->min_rows, .inspect = inspect, .admit = admit,
-             .resolve = resolve, .propose = propose,           .outline = outline, .keep = keep,
-             .conceal = conceal};
+  site->host = (Host){
+      policy->name,       .min_rows = policy->min_rows, .inspect = inspect,         .admit = admit,
+      .resolve = resolve, .propose = propose,           .column_list = column_list, .keep = keep,
+      .conceal = conceal};
   site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
   const char *state = state_open(serve, policy->name, &site->arena, error);

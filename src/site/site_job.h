@@ -6,12 +6,12 @@
 #include <stdatomic.h>
 
 #include "base/digest.h"
-#include "data/observations.h"
+#include "data/table/observations.h"
 #include "jobs/job.h"
 #include "service/methods.h"
 
 /* What the rows are read for. */
-typedef enum { USE_OUTLINE, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS } Use;
+typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS } Use;
 
 /* Reference counted, and constant once it has been read. */
 typedef struct {

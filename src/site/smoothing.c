@@ -3,34 +3,34 @@
 #include <math.h>
 #include <string.h>
 
-static double mean_of_run(const double *numbers, size_t count, size_t runs, size_t run) {
-  size_t first = run * count / runs, end = (run + 1) * count / runs;
+static double mean_of_band(const double *numbers, size_t count, size_t bands, size_t band) {
+  size_t first = band * count / bands, end = (band + 1) * count / bands;
   double mean = 0;
   for (size_t i = first; i < end; i++) mean += numbers[i] / (double)(end - first);
   return mean;
 }
 
-static double gap_after(const double *numbers, size_t count, size_t runs, size_t run) {
-  return mean_of_run(numbers, count, runs, run + 1) - mean_of_run(numbers, count, runs, run);
+static double gap_after(const double *numbers, size_t count, size_t bands, size_t band) {
+  return mean_of_band(numbers, count, bands, band + 1) - mean_of_band(numbers, count, bands, band);
 }
 
-/* Each run becomes a line through its mean, as steep as the smaller of the two nearest gaps between
- * means allows, so that an outlier bends no other run. Nor may it carry off the rest of its own, so
- * an end run stays within a few such gaps of its neighbour. */
-static void smooth_stretch(const double *numbers, size_t count, size_t runs, bool spreads_ends,
+/* Each band becomes a line through its mean, as steep as the smaller of the two nearest gaps
+ * between means allows, so that an outlier bends no other band. Nor may it carry off the rest of
+ * its own, so an end band stays within a few such gaps of its neighbour. */
+static void smooth_stretch(const double *numbers, size_t count, size_t bands, bool spreads_ends,
                            double *smooth) {
   enum { MOST_GAPS = 3 };
-  for (size_t run = 0; run < runs; run++) {
-    size_t inner = run == 0 ? 1 : run + 1 == runs ? run - 1 : run;
-    double mean = mean_of_run(numbers, count, runs, run), rise = 0;
-    if (runs >= 3) {
-      double gap = fmin(gap_after(numbers, count, runs, inner - 1),
-                        gap_after(numbers, count, runs, inner)),
-             beside = mean_of_run(numbers, count, runs, inner);
+  for (size_t band = 0; band < bands; band++) {
+    size_t inner = band == 0 ? 1 : band + 1 == bands ? band - 1 : band;
+    double mean = mean_of_band(numbers, count, bands, band), rise = 0;
+    if (bands >= 3) {
+      double gap = fmin(gap_after(numbers, count, bands, inner - 1),
+                        gap_after(numbers, count, bands, inner)),
+             beside = mean_of_band(numbers, count, bands, inner);
       mean = fmin(fmax(mean, beside - MOST_GAPS * gap), beside + MOST_GAPS * gap);
-      rise = inner == run || spreads_ends ? gap : 0;
+      rise = inner == band || spreads_ends ? gap : 0;
     }
-    size_t first = run * count / runs, size = (run + 1) * count / runs - first;
+    size_t first = band * count / bands, size = (band + 1) * count / bands - first;
     for (size_t i = 0; i < size; i++)
       smooth[first + i] = mean + rise * (((double)i + 0.5) / (double)size - 0.5);
   }
@@ -42,7 +42,7 @@ static size_t count_ties(const double *numbers, size_t count) {
   return ties;
 }
 
-/* A run that was mostly one known value would show the rest, so ties stand apart, and take in any
+/* A band that was mostly one known value would show the rest, so ties stand apart, and take in any
  * stretch beside them that is too short. */
 bool smoothing_apply(const double *numbers, size_t count, Smoothing how, double *smooth) {
   size_t least = how.least > 0 ? how.least : 1;
@@ -61,7 +61,7 @@ bool smoothing_apply(const double *numbers, size_t count, Smoothing how, double 
   return has_changed;
 }
 
-/* As library/analytics.hansa has it. */
+/* As library/statistics/analytics.hansa has it. */
 static size_t bin_of(Bins bins, double number) {
   double place = floor((number - (bins.low - 1e-9 * bins.width)) / bins.width);
   return (size_t)fmin(fmax(place, 0), (double)bins.count - 1);

@@ -1,5 +1,5 @@
 /* Replaces a site's numbers with stand-ins for histograms and quantiles. The stand-ins follow from
- * the means of runs of sorted numbers alone, so no choice of bins or quantiles can reach a row. */
+ * the means of bands of sorted numbers alone, so no choice of bins or quantiles can reach a row. */
 #ifndef HANSA_SITE_SMOOTHING_H
 #define HANSA_SITE_SMOOTHING_H
 
@@ -7,11 +7,11 @@
 #include <stddef.h>
 
 typedef struct {
-  size_t least;      /* the shortest run */
-  bool spreads_ends; /* else the outermost runs are flat, and stay well within the extremes */
+  size_t least;      /* the shortest band */
+  bool spreads_ends; /* else the outermost bands are flat, and stay well within the extremes */
 } Smoothing;
 
-/* The numbers are sorted, and make at least one run. A value that a run's worth of rows share is
+/* The numbers are sorted, and make at least one band. A value that a band's worth of rows share is
  * kept as it is. Gives whether any is not. */
 bool smoothing_apply(const double *numbers, size_t count, Smoothing how, double *smooth);
 

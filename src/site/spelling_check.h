@@ -2,7 +2,7 @@
 #ifndef HANSA_SITE_SPELLING_CHECK_H
 #define HANSA_SITE_SPELLING_CHECK_H
 
-#include "data/table.h"
+#include "data/table/table.h"
 #include "site/policy.h"
 
 /* The words that at least `least` of the cells hold, which are `stride` apart. They live in the

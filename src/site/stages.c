@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "jobs/parts.h"
-#include "jobs/protection.h"
-#include "jobs/query.h"
+#include "clients/query.h"
+#include "learning/protection.h"
+#include "programs/parts.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
@@ -20,8 +20,8 @@ static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error 
 }
 
 /* As the coordinator builds it, from what it has agreed with all the sites. */
-static Learner *build_learner(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                              Error *error) {
+static TrainingProgram *build_program(const Policy *policy, const SiteJob *job,
+                                      const Wire__ClientRequest *request, Error *error) {
   const Options *asked = &job->asked;
   uint32_t clusters = 0;
   if (!parts_check(asked, error) ||
@@ -32,35 +32,36 @@ static Learner *build_learner(const Policy *policy, const SiteJob *job, const Wi
            NULL;
   Dataset agreed = *job->dataset;
   agreed.is_remote = true;
-  agreed.client_count = recipe->client_count;
-  agreed.test.runs = agreed.train.runs;
+  agreed.client_count = request->client_count;
+  agreed.test.ranges = agreed.train.ranges;
   PrivacySettings privacy = protection_settings(asked, &agreed);
-  if (!option_given(asked, OPTION_NOISE_MULTIPLIER)) privacy.multiplier = recipe->noise_multiplier;
-  privacy.hides_losses = recipe->hides_losses;
-  privacy.hides_metrics = recipe->hides_metrics;
-  return learner_create(policy->serve->types, asked, &agreed,
-                        protection_is_asked(asked) ? &privacy : NULL, false, error);
+  if (!option_given(asked, OPTION_NOISE_MULTIPLIER)) privacy.multiplier = request->noise_multiplier;
+  privacy.hides_losses = request->hides_losses;
+  privacy.hides_metrics = request->hides_metrics;
+  return training_program_create(policy->serve->types, asked, &agreed,
+                                 protection_is_asked(asked) ? &privacy : NULL, false, error);
 }
 
 /* The owner has approved these, as part of the job's digest. */
-static bool list_own_code(const Wire__Recipe *recipe, Digests *digests, Error *error) {
-  for (size_t i = 0; i < recipe->n_stages; i++) {
+static bool list_own_code(const Wire__ClientRequest *request, Digests *digests, Error *error) {
+  for (size_t i = 0; i < request->n_stages; i++) {
     Digest digest;
-    snprintf(digest.text, sizeof digest.text, "%s", recipe->stages[i]);
+    snprintf(digest.text, sizeof digest.text, "%s", request->stages[i]);
     if (!list_push(digests, digest, error)) return false;
   }
   return true;
 }
 
-Value *stages_permit_training(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                              Error *error) {
+Value *stages_permit_training(const Policy *policy, const SiteJob *job,
+                              const Wire__ClientRequest *request, Error *error) {
   Digests digests = {0};
-  Learner *learner = recipe->has_own_code ? NULL : build_learner(policy, job, recipe, error);
-  bool ok = (recipe->has_own_code || learner != NULL) &&
-            policy_judge_training(policy, job, learner, error) &&
-            (learner != NULL ? learner_digest_stages(learner, &digests, error)
-                             : list_own_code(recipe, &digests, error));
-  learner_destroy(learner);
+  TrainingProgram *program =
+      request->has_own_code ? NULL : build_program(policy, job, request, error);
+  bool ok = (request->has_own_code || program != NULL) &&
+            policy_judge_training(policy, job, program, error) &&
+            (program != NULL ? training_program_digest_stages(program, &digests, error)
+                             : list_own_code(request, &digests, error));
+  training_program_destroy(program);
   return write_permit(ok, job, &digests, error);
 }
 
@@ -68,12 +69,12 @@ Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire_
                            const Type *type, Error *error) {
   Types *types = policy->serve->types;
   Digests digests = {0};
-  Workbench bench;
-  const Node *lambda = workbench_open(&bench, types, NULL, 0, (Names){0}, false, error)
-                           ? query_trace(&bench, question, type)
+  Compilation compilation;
+  const Node *lambda = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error)
+                           ? query_trace(&compilation, question, type)
                            : NULL;
   bool ok = lambda != NULL && digest_stages(types, lambda, &digests, error);
-  workbench_close(&bench);
+  compilation_close(&compilation);
   return write_permit(ok, job, &digests, error);
 }
 

@@ -6,8 +6,8 @@
 #include "site/policy.h"
 
 /* Also judges the training, whose rows have been read. */
-Value *stages_permit_training(const Policy *policy, const SiteJob *job, const Wire__Recipe *recipe,
-                              Error *error);
+Value *stages_permit_training(const Policy *policy, const SiteJob *job,
+                              const Wire__ClientRequest *request, Error *error);
 /* For one of the library's queries on clients of that type, or with NULL for their plain total. */
 Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                            const Type *type, Error *error);

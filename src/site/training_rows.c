@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "jobs/recipes.h"
+#include "clients/client_request.h"
 #include "site/lump.h"
 #include "site/spelling_check.h"
 
@@ -128,9 +128,9 @@ static uint32_t *own_order(Rows *rows, size_t room, Arena *arena, Error *error) 
   return order;
 }
 
-static bool set_run(Rows *rows, Arena *arena, Error *error) {
-  return (rows->runs =
-              arena_copy(arena, &(Run){0, (uint32_t)rows->count}, 1, sizeof(Run), error)) != NULL;
+static bool set_range(Rows *rows, Arena *arena, Error *error) {
+  return (rows->ranges = arena_copy(arena, &(RowRange){0, (uint32_t)rows->count}, 1,
+                                    sizeof(RowRange), error)) != NULL;
 }
 
 /* ---- Pooling values ---- */
@@ -241,8 +241,8 @@ static bool review_rows(Review *review, Table *table, Examples *examples, Datase
                        arena, WITHHELD_FIRST_COLUMN + table->stored.count + dataset->column_count,
                        sizeof(int64_t), error)};
   if ((own->job->withheld = choice.withheld) == NULL) return false;
-  /* An outline has no number from a row. */
-  if (own->policy->min_rows == 0 || own->job->use == USE_OUTLINE) {
+  /* A column list has no number from a row. */
+  if (own->policy->min_rows == 0 || own->job->use == USE_COLUMN_LIST) {
     choice.withheld[OFFERS_TEST] = dataset->test.count > 0;
     return true;
   }
@@ -250,8 +250,8 @@ static bool review_rows(Review *review, Table *table, Examples *examples, Datase
          (choice.test = own_order(&dataset->test, dataset->test.count, arena, error)) != NULL &&
          (choice.class_rows = arena_allocate(arena, dataset->class_count, sizeof(size_t), error)) !=
              NULL &&
-         protect(own, &choice, table, examples, error) && set_run(&dataset->train, arena, error) &&
-         set_run(&dataset->test, arena, error);
+         protect(own, &choice, table, examples, error) &&
+         set_range(&dataset->train, arena, error) && set_range(&dataset->test, arena, error);
 }
 
 TrainingReview training_review(const Policy *policy, SiteJob *job, bool checks_spelling) {

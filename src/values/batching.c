@@ -10,10 +10,10 @@ enum { FEATURES, LABELS, LABEL_BYTES = 4 };
 
 typedef struct {
   const Batching *batching;
-  Run run;
+  RowRange range;
   RandomKey key;
   size_t count;
-  Run following;
+  RowRange following;
 } Batches;
 
 /* What a reader keeps at the start of its scratch. The arrays follow it there. */
@@ -51,13 +51,13 @@ static bool start_reading(const Batches *batches, Cursor *cursor, Error *error) 
   const Batching *batching = batches->batching;
   size_t row_bytes = shape_bytes(batching->example);
   size_t label_bytes = LABEL_BYTES * (batching->text_length > 0 ? batching->text_length : 1);
-  size_t rows = smaller(batching->batch_size, batches->run.count);
+  size_t rows = smaller(batching->batch_size, batches->range.count);
   bool gathers =
       batching->shuffle || batching->rows->order != NULL || batching->rows->maker != NULL;
   size_t features_at = memory_round_up(sizeof(Reader));
   size_t labels_at = features_at + memory_round_up(rows * row_bytes);
   size_t order_at = labels_at + memory_round_up(rows * label_bytes);
-  size_t end = gathers ? order_at + batches->run.count * sizeof(uint32_t) : sizeof(Reader);
+  size_t end = gathers ? order_at + batches->range.count * sizeof(uint32_t) : sizeof(Reader);
   if (!scratch_reserve(&cursor->scratch, end, error)) return false;
 
   char *bytes = cursor->scratch.bytes;
@@ -76,12 +76,12 @@ static bool start_reading(const Batches *batches, Cursor *cursor, Error *error) 
 }
 
 static void order_epoch(const Batches *batches, Reader *reader) {
-  Run run = batches->run;
-  for (uint32_t i = 0; i < run.count; i++)
-    reader->order[i] = (uint32_t)rows_at(batches->batching->rows, (size_t)run.first + i);
+  RowRange range = batches->range;
+  for (uint32_t i = 0; i < range.count; i++)
+    reader->order[i] = (uint32_t)rows_at(batches->batching->rows, (size_t)range.first + i);
   if (!batches->batching->shuffle) return;
   RandomStream stream = {.key = random_fold(batches->key, reader->epoch)};
-  random_shuffle(&stream, reader->order, run.count);
+  random_shuffle(&stream, reader->order, range.count);
 }
 
 static inline void gather(char *out, const char *stored, size_t row_bytes, const uint32_t *rows,
@@ -127,15 +127,15 @@ static void expect_rows(const Batches *batches, const Reader *reader, const uint
 /* Which rows a shuffle will take first is not known yet, so several batches' worth are expected. */
 static void expect_next_batch(const Batches *batches, const Reader *reader, bool is_last) {
   const Batching *batching = batches->batching;
-  Run run = is_last ? batches->following : batches->run;
+  RowRange range = is_last ? batches->following : batches->range;
   if (is_last) {
-    size_t count = smaller(run.count, batching->batch_size);
-    if (batching->shuffle && run.count / 4 <= count) count = run.count;
-    expect_rows(batches, reader, batching->rows->order, run.first, count);
+    size_t count = smaller(range.count, batching->batch_size);
+    if (batching->shuffle && range.count / 4 <= count) count = range.count;
+    expect_rows(batches, reader, batching->rows->order, range.first, count);
   } else if (reader->offset > 0) {
     expect_rows(batches, reader, reader->order,
-                reader->offset + (reader->order != NULL ? 0 : run.first),
-                smaller(batching->batch_size, run.count - reader->offset));
+                reader->offset + (reader->order != NULL ? 0 : range.first),
+                smaller(batching->batch_size, range.count - reader->offset));
   }
 }
 
@@ -144,12 +144,12 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   const Batching *batching = batches->batching;
   if (cursor->index == 0 && !start_reading(batches, cursor, error)) return false;
   Reader *reader = (Reader *)cursor->scratch.bytes;
-  size_t count = smaller(batching->batch_size, batches->run.count - reader->offset);
+  size_t count = smaller(batching->batch_size, batches->range.count - reader->offset);
 
   /* Readers never write through a view, so the stored rows stay constant. */
   char *features = (char *)batching->rows->features, *labels = (char *)batching->rows->labels;
   if (reader->order == NULL) {
-    size_t first = batches->run.first + reader->offset;
+    size_t first = batches->range.first + reader->offset;
     features += first * reader->row_bytes;
     labels += first * reader->label_bytes;
   } else if (is_wanted(cursor, FEATURES) || is_wanted(cursor, LABELS)) {
@@ -164,7 +164,7 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
       (View){labels, reader->label_dims, batching->text_length > 0 ? 2 : 1, NULL};
 
   reader->offset += count;
-  if (reader->offset == batches->run.count) {
+  if (reader->offset == batches->range.count) {
     reader->offset = 0;
     reader->epoch++;
   }
@@ -173,15 +173,15 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   return true;
 }
 
-Value *batches_create(const Batching *batching, Run run, RandomKey key, Error *error) {
+Value *batches_create(const Batching *batching, RowRange range, RandomKey key, Error *error) {
   static const Backing backing = {.read = read_batch, .destroy = memory_free};
   Batches *batches = memory_resize(NULL, 1, sizeof *batches, error);
   if (batches == NULL) return NULL;
-  *batches = (Batches){batching, run, key, .count = batching_count(batching, run.count)};
+  *batches = (Batches){batching, range, key, .count = batching_count(batching, range.count)};
   return value_backed(VALUE_SEQUENCE, batches->count, &backing, batches, error);
 }
 
-void batches_precede(Value *sequence, Run following) {
+void batches_precede(Value *sequence, RowRange following) {
   ((Batches *)sequence->state)->following = following;
 }
 
@@ -189,14 +189,14 @@ bool batches_repeat(const Value *sequence) {
   if (sequence->backing == NULL || sequence->backing->read != read_batch) return false;
   const Batches *batches = sequence->state;
   size_t batch_size = batches->batching->batch_size;
-  return sequence->count > (batches->run.count + batch_size - 1) / batch_size;
+  return sequence->count > (batches->range.count + batch_size - 1) / batch_size;
 }
 
 Epochs batches_to_epochs(const Value *sequence, const Type *element, Error *error) {
   const Batches *batches = sequence->state;
   const Batching *own = batches->batching;
-  Batching whole = {own->example, own->text_length, own->rows, batches->run.count, .epochs = 1};
-  Value *lazy = batches_create(&whole, batches->run, batches->key, error);
+  Batching whole = {own->example, own->text_length, own->rows, batches->range.count, .epochs = 1};
+  Value *lazy = batches_create(&whole, batches->range, batches->key, error);
   Value *listed = lazy != NULL ? sequence_listed(lazy, element, error) : NULL;
   Value *rows = listed != NULL ? value_retain(listed->items[0]) : NULL;
   value_release(lazy);

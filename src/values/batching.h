@@ -1,4 +1,4 @@
-/* A run of rows as a lazy sequence of batches, each a struct of features and labels. */
+/* A range of rows as a lazy sequence of batches, each a struct of features and labels. */
 #ifndef HANSA_VALUES_BATCHING_H
 #define HANSA_VALUES_BATCHING_H
 
@@ -8,7 +8,7 @@
 /* The positions from `first` up to `first + count` of a Rows. */
 typedef struct {
   uint32_t first, count;
-} Run;
+} RowRange;
 
 /* Makes a row whenever it is needed, the same each time. Gives its class. `features` may be NULL.
  */
@@ -23,8 +23,8 @@ typedef struct {
   const void *labels;    /* labels_per_row for each: int32_t classes, or float for regression */
   const uint32_t *order; /* the stored row at each position; NULL if they are the same */
   size_t count;
-  const Run *runs;       /* one for each client, in any order of `first`; see Dataset */
-  const RowMaker *maker; /* if not NULL, no rows are stored */
+  const RowRange *ranges; /* one for each client, in any order of `first`; see Dataset */
+  const RowMaker *maker;  /* if not NULL, no rows are stored */
 } Rows;
 
 static inline size_t rows_at(const Rows *rows, size_t position) {
@@ -53,9 +53,9 @@ static inline size_t batching_count(const Batching *batching, size_t rows) {
 }
 
 /* The batching outlives the sequence, and the key fixes its shuffles. */
-Value *batches_create(const Batching *batching, Run run, RandomKey key, Error *error);
+Value *batches_create(const Batching *batching, RowRange range, RandomKey key, Error *error);
 /* Says which rows the same thread will probably read next, so that they can be fetched in time. */
-void batches_precede(Value *sequence, Run following);
+void batches_precede(Value *sequence, RowRange following);
 
 /* Batches that pass over their rows more than once, in a size that does not grow with them. */
 typedef struct {

@@ -28,7 +28,7 @@ typedef struct {
   /* A lazy federated value: makes one member. The same index always gives an equal value. */
   Value *(*load)(void *state, size_t index, Error *error);
   void (*destroy)(void *state);
-  /* A federated value whose members another process holds: a recipe for a run of them, for
+  /* A federated value whose members another process holds: a request for a range of them, for
    * memory_free. */
   char *(*describe)(void *state, size_t first, size_t count, size_t *length, Error *error);
   /* Optional: the bytes that the state keeps alive. */

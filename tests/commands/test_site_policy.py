@@ -236,8 +236,8 @@ def test_requests_that_a_site_never_grants(network, clinics, tmp_path):
     )
 
     def outline(name, value):
-        recipe = field(1, 1) + field(3, field(1, name) + field(2, str(value)))
-        return executor.channel.unary_unary("/hansa.v1.Site/Outline")(recipe)
+        request = field(1, 1) + field(3, field(1, name) + field(2, str(value)))
+        return executor.channel.unary_unary("/hansa.v1.Site/Outline")(request)
 
     for request, reason in [
         (lambda: executor.compute(own), "value at the clients"),

@@ -53,7 +53,7 @@ def flags():
 
 def library_names():
     for module in lines("show"):
-        text = (ROOT / "library" / f"{module['name'].replace('-', '_')}.hansa").read_text()
+        text = hansa.command("show", module["name"])[0]["source"]
         if not module["summary"].startswith("Internal"):
             for found in re.findall(r"(?ms)^pub fn (.*?) \{|^pub let (\w+)|^(setting \w+)", text):
                 yield f"library {module['name']} {' '.join(''.join(found).split())}"

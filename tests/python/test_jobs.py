@@ -192,7 +192,10 @@ def test_analysis(table):
     options = {"sampling_rate": 0.01, "noise_multiplier": 1}
     expected = lines("privacy", "--sampling-rate", 0.01, "--noise-multiplier", 1)
     assert hansa.command("privacy", **options) == expected
-    assert hansa.command("show", "mean")[0]["source"] == (ROOT / "library/mean.hansa").read_text()
+    assert (
+        hansa.command("show", "mean")[0]["source"]
+        == (ROOT / "library/aggregators/mean.hansa").read_text()
+    )
 
 
 class Descent:

@@ -54,7 +54,7 @@ static inline Part *loss_part(Part *result) {
 }
 
 /* A call of sequence_map, sequence_reduce or sequence_scan, as the scan that it is a case of. What
- * the row lacks is an empty struct. */
+ * the operation lacks is an empty struct. */
 typedef struct {
   const Node *step;
   Part *sequence, *zero; /* operands */
@@ -64,7 +64,7 @@ typedef struct {
 } Loop;
 
 bool loop_describe(Activity *activity, const Local *local, Loop *loop);
-/* Whether the row only moves whole strands, each to the same position of its result. */
+/* Whether the operation only moves whole strands, each to the same position of its result. */
 bool op_rearranges(const Op *op);
 
 #endif

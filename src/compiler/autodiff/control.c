@@ -54,7 +54,7 @@ void if_backward(Sweep *sweep, const Local *local) {
   const Node *first = branch_backward(sweep, call_operand(call, 1), result, captured);
   const Node *second = branch_backward(sweep, call_operand(call, 2), result, captured);
   set_cotangents(sweep->builder, captured,
-                 call_row(sweep->builder, &op_if_else, condition, first, second));
+                 call_op(sweep->builder, &op_if_else, condition, first, second));
 }
 
 /* ---- Loops ---- */
@@ -76,7 +76,7 @@ static const Node *step_argument(Builder *builder, const Node *step, const Node 
 static const Node *on_sequences(Builder *builder, const Op *op, const Node *value,
                                 const Type *type) {
   if (builder_failed(builder) || !type_contains(type, TYPE_SEQUENCE)) return value;
-  if (type->kind == TYPE_SEQUENCE) return call_row(builder, op, value);
+  if (type->kind == TYPE_SEQUENCE) return call_op(builder, op, value);
   const Node **fields = builder_allocate(builder, type->count, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
     fields[i] = on_sequences(builder, op, build_select(builder, value, i), type->fields[i].type);
@@ -100,7 +100,7 @@ const Node *loop_forward(Sweep *sweep, const Local *local) {
     next = build_select(builder, next, 0);
   }
   const Node *saving = scope_close(builder, &scope, build_tuple(builder, next, kept));
-  const Node *scan = call_row(builder, &op_sequence_scan, sequence, zero, saving);
+  const Node *scan = call_op(builder, &op_sequence_scan, sequence, zero, saving);
 
   const Node *result = build_select(builder, scan, 0), *carries = build_select(builder, scan, 1);
   if (scans) {
@@ -123,8 +123,8 @@ typedef struct {
 static const Node *zip_all(Builder *builder, const Node *const *sequences, size_t count) {
   if (count == 1) return *sequences;
   const Node *first = zip_all(builder, sequences, count / 2);
-  return call_row(builder, &op_sequence_zip, first,
-                  zip_all(builder, sequences + count / 2, count - count / 2));
+  return call_op(builder, &op_sequence_zip, first,
+                 zip_all(builder, sequences + count / 2, count - count / 2));
 }
 
 static void unzip_all(Builder *builder, const Node *element, const Node **parts, size_t count) {
@@ -171,7 +171,7 @@ static const Node *backward_sequence(Sweep *sweep, const Local *local, const Rev
   if (parts == NULL) return NULL;
   const Node *carries = map_get(&sweep->carries, local->variable);
   parts[0] = replay_node(&sweep->replay, call_operand(local->value, carries != NULL ? 0 : 1));
-  if (carries != NULL) parts[0] = call_row(builder, &op_sequence_zip, carries, parts[0]);
+  if (carries != NULL) parts[0] = call_op(builder, &op_sequence_zip, carries, parts[0]);
   for (size_t i = 1; i < count; i++)
     parts[i] = cotangent_full(sweep, reversal->outputs.items[i - 1]);
   return zip_all(builder, parts, count);
@@ -201,11 +201,11 @@ void loop_backward(Sweep *sweep, const Local *local) {
   bool ordered = reversal.carried.count > 0, scans = reversal.elements.count > 0;
 
   const Node *sequence = backward_sequence(sweep, local, &reversal);
-  if (ordered) sequence = call_row(builder, &op_sequence_reverse, sequence);
+  if (ordered) sequence = call_op(builder, &op_sequence_reverse, sequence);
   const Node *zero = backward_zero(sweep, &reversal);
   const Node *step = step_backward(sweep, &reversal, sequence, zero);
   const Node *result =
-      call_row(builder, scans ? &op_sequence_scan : &op_sequence_reduce, sequence, zero, step);
+      call_op(builder, scans ? &op_sequence_scan : &op_sequence_reduce, sequence, zero, step);
 
   const Node *last = scans ? build_select(builder, result, 0) : result;
   set_cotangents(builder, reversal.captured, build_select(builder, last, 1));
@@ -213,7 +213,7 @@ void loop_backward(Sweep *sweep, const Local *local) {
                  build_select(builder, last, 0));
   if (!scans) return;
   const Node *elements = build_select(builder, result, 1);
-  if (ordered) elements = call_row(builder, &op_sequence_reverse, elements);
+  if (ordered) elements = call_op(builder, &op_sequence_reverse, elements);
   Strands sources = where_active(sweep, loop->sequence, loop->element);
   for (size_t i = 0; i < sources.count; i++)
     cotangent_add(sweep, sources.items[i], sequence_field(builder, elements, i));

@@ -18,7 +18,7 @@ static const Node *mapping_open(Builder *builder, Mapping *mapping, const Node *
 
 static const Node *mapping_close(Builder *builder, Mapping *mapping, const Node *result) {
   const Node *function = scope_close(builder, &mapping->scope, result);
-  return call_row(builder, &op_sequence_map, function, mapping->sequence);
+  return call_op(builder, &op_sequence_map, function, mapping->sequence);
 }
 
 /* Follows a path of fields, entering a sequence on the way. */
@@ -35,13 +35,13 @@ const Node *sequence_field(Builder *builder, const Node *sequence, size_t index)
   return project(builder, sequence, &index, 1);
 }
 
-/* Applies a row of one or two operands to tensors, or to the elements of sequences. */
+/* Applies an operation of one or two operands to tensors, or to the elements of sequences. */
 static const Node *lift(Builder *builder, const Op *op, const Node *x, const Node *y) {
   if (builder_failed(builder)) return NULL;
-  if (x->type->kind == TYPE_TENSOR) return call_row(builder, op, x, y);
+  if (x->type->kind == TYPE_TENSOR) return call_op(builder, op, x, y);
   Mapping mapping;
   bool paired = y != NULL;
-  x = mapping_open(builder, &mapping, paired ? call_row(builder, &op_sequence_zip, x, y) : x);
+  x = mapping_open(builder, &mapping, paired ? call_op(builder, &op_sequence_zip, x, y) : x);
   if (paired) {
     y = build_select(builder, x, 1);
     x = build_select(builder, x, 0);
@@ -79,7 +79,7 @@ const Node *cotangent_full(Sweep *sweep, const Part *strand) {
   if (cotangent != NULL && cotangent->type == cotangent_type(sweep, strand)) return cotangent;
   const Node *value = strand_value(sweep, strand);
   return cotangent == NULL ? lift(sweep->builder, &op_zeros_like, value, NULL)
-                           : call_row(sweep->builder, &op_broadcast_like, cotangent, value);
+                           : call_op(sweep->builder, &op_broadcast_like, cotangent, value);
 }
 
 const Node *cotangents_full(Sweep *sweep, Strands strands) {

@@ -71,12 +71,12 @@ static void rearrangement_backward(Sweep *sweep, const Local *local, const Op *o
   for (size_t i = 0; i < operands.count; i++) {
     if (results.items[i]->cotangent == NULL) continue;
     const Node *cotangent = cotangent_full(sweep, results.items[i]);
-    if (op == &op_sequence_reverse) cotangent = call_row(builder, op, cotangent);
-    if (op == &op_stack) cotangent = call_row(builder, &op_unstack, cotangent);
+    if (op == &op_sequence_reverse) cotangent = call_op(builder, op, cotangent);
+    if (op == &op_stack) cotangent = call_op(builder, &op_unstack, cotangent);
     /* A stack of no elements does not know their sizes. */
     if (op == &op_unstack)
-      cotangent = call_row(builder, &op_reshape_like, call_row(builder, &op_stack, cotangent),
-                           strand_value(sweep, operands.items[i]));
+      cotangent = call_op(builder, &op_reshape_like, call_op(builder, &op_stack, cotangent),
+                          strand_value(sweep, operands.items[i]));
     cotangent_add(sweep, operands.items[i], cotangent);
   }
 }

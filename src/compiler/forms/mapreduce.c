@@ -18,9 +18,9 @@ enum {
 
 /* What the clients send: the plain slot, and then one for each secure sum. */
 enum { SLOT_COUNT = 4 };
-static const Op *const secure_rows[SLOT_COUNT] = {NULL, &op_federated_secure_sum_bitwidth,
-                                                  &op_federated_secure_sum,
-                                                  &op_federated_secure_modular_sum};
+static const Op *const secure_ops[SLOT_COUNT] = {NULL, &op_federated_secure_sum_bitwidth,
+                                                 &op_federated_secure_sum,
+                                                 &op_federated_secure_modular_sum};
 
 static size_t work_count(const Bundle *form) {
   return form->parts[WORK]->type->result->count == SLOT_COUNT + 1 ? SLOT_COUNT + 1 : SLOT_COUNT;
@@ -90,7 +90,7 @@ static void fill_slot(Builder *builder, Splitter *splitter, size_t slot) {
   for (size_t i = 0; i < aggregations->count && !builder_failed(builder); i++) {
     const Exchange *exchange = &aggregations->items[i];
     if (slot == 0 ? !exchange_is_plain(exchange)
-                  : node_called_op(exchange->call) != secure_rows[slot])
+                  : node_called_op(exchange->call) != secure_ops[slot])
       continue;
     members[results->count] = exchange_member(builder, exchange);
     bounds[results->count] = exchange->operands[1];
@@ -190,7 +190,7 @@ static const Node *join_total(Builder *builder, const Bundle *form, const Node *
   const Type *type = members->type->member;
   if (type->leaf_count == 0)
     return build_placed(builder, build_from_leaves(builder, type, NULL), &placement_server);
-  return apply(builder, secure_rows[slot], members,
+  return apply(builder, secure_ops[slot], members,
                build_call(builder, parts[FIRST_BOUND + slot - 1], NULL));
 }
 

@@ -125,7 +125,7 @@ static Symbol *visit_loop(Exporter *exporter, const Node *call, const Symbol *el
   return scan ? symbol_pair(exporter, carry, outputs) : carry;
 }
 
-static Symbol *visit_row(Exporter *exporter, const Node *call) {
+static Symbol *visit_op(Exporter *exporter, const Node *call) {
   const Op *op = node_called_op(call);
   if (op == NULL) return refuse(exporter, "an external function");
   Symbol *argument = visit(exporter, call->call.argument);
@@ -148,7 +148,7 @@ static Symbol *visit(Exporter *exporter, const Node *node) {
   case NODE_SELECTION:
     made = visit(exporter, node->selection.source);
     return made != NULL ? made->items[node->selection.index] : NULL;
-  case NODE_CALL: made = visit_row(exporter, node); break;
+  case NODE_CALL: made = visit_op(exporter, node); break;
   case NODE_STRUCT:
     made = symbol_create(exporter, NULL, NULL, node->type->count);
     for (size_t i = 0; made != NULL && i < made->count; i++)

@@ -6,7 +6,7 @@ typedef struct {
   Graph *graph;
   const Node *call;
   const char *const *operands;
-  const char *type; /* the row's nearest operator */
+  const char *type; /* the operation's nearest operator */
 } Translation;
 
 static const Value *literal(const Translation *at, size_t operand) {

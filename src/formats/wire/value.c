@@ -3,7 +3,7 @@
 #include "ir/computation.h"
 #include "types/notation.h"
 #include "values/batching.h"
-#include "values/runs.h"
+#include "values/members.h"
 #include "values/sequence.h"
 
 static Value *read_value(const Wire__Value *message, const Type *type, Error *error);
@@ -205,10 +205,10 @@ static Wire__Value *write_computation(Packer *packer, Wire__Value *message, cons
 /* Clients that the receiver holds itself go as data for it to resolve. */
 static const Node *refer(Packer *packer, const Value *clients, const Type *type) {
   Builder builder = {.arena = &packer->arena, .types = packer->table, .error = packer->error};
-  External recipe = {.name = WIRE_RECIPE};
-  char *bytes = members_describe(clients, &recipe.payload.length, packer->error);
-  recipe.payload.bytes = bytes;
-  const Node *node = bytes != NULL ? node_external(&builder, &recipe, type) : NULL;
+  External request = {.name = WIRE_CLIENT_REQUEST};
+  char *bytes = members_describe(clients, &request.payload.length, packer->error);
+  request.payload.bytes = bytes;
+  const Node *node = bytes != NULL ? node_external(&builder, &request, type) : NULL;
   memory_free(bytes);
   return node;
 }
@@ -218,7 +218,7 @@ Wire__Value *wire_write_value(Packer *packer, Value *value, const Type *type) {
   if (message == NULL || value == NULL) return NULL;
   if (packer->table != NULL && type->kind == TYPE_FUNCTION)
     return write_computation(packer, message, computation_node(value));
-  if (packer->table != NULL && members_have_recipe(value))
+  if (packer->table != NULL && members_are_described(value))
     return write_computation(packer, message, refer(packer, value, type));
   switch (type->kind) {
   case TYPE_TENSOR:

@@ -12,7 +12,7 @@
 #define WIRE_TENSORFLOW "federated_language.TensorFlow"
 #define WIRE_XLA "federated_language.Xla"
 #define WIRE_LOCAL_FUNCTION "hansa/LocalFunction"
-#define WIRE_RECIPE "hansa/Recipe"
+#define WIRE_CLIENT_REQUEST "hansa/Recipe"
 enum { LOCAL_FUNCTION_VERSION = 1 };
 
 /* ---- Reading ---- */

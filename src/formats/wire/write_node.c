@@ -8,7 +8,7 @@
 #include "ir/walk.h"
 
 /* What a node's tree holds. */
-enum { PLACED = 1, OWN_ROW = 2 };
+enum { PLACED = 1, OWN_OP = 2 };
 
 /* What the writers of one computation share. */
 typedef struct {
@@ -37,7 +37,7 @@ static void writer_destroy(Writer *writer) {
   memory_free((void *)writer->parameters.items);
 }
 
-static bool is_shared_row(const Op *op) {
+static bool is_shared_op(const Op *op) {
   return op->kind >= OP_FEDERATED_BROADCAST || op->kind == OP_IDENTITY || op->kind == OP_MAP ||
          op->kind == OP_REDUCE || strcmp(op->name, "sequence_sum") == 0 ||
          strncmp(op->name, "generic_", strlen("generic_")) == 0;
@@ -54,7 +54,7 @@ static unsigned contents_of(Output *output, const Node *node);
 static unsigned parts_contents(Output *output, const Node *node) {
   unsigned found = 0;
   switch (node->kind) {
-  case NODE_INTRINSIC: return is_shared_row(node->op) ? 0 : OWN_ROW;
+  case NODE_INTRINSIC: return is_shared_op(node->op) ? 0 : OWN_OP;
   case NODE_LAMBDA: return contents_of(output, node->lambda.body);
   case NODE_SELECTION:
     return path_root(node) != NULL ? 0 : contents_of(output, node->selection.source);
@@ -76,7 +76,7 @@ static unsigned parts_contents(Output *output, const Node *node) {
 }
 
 static unsigned contents_of(Output *output, const Node *node) {
-  static const unsigned char answers[] = {0, PLACED, OWN_ROW, PLACED | OWN_ROW};
+  static const unsigned char answers[] = {0, PLACED, OWN_OP, PLACED | OWN_OP};
   if (node == NULL || packer_failed(&output->packer)) return 0;
   const unsigned char *known = map_get(&output->contents, node);
   if (known != NULL) return *known;
@@ -336,7 +336,7 @@ static Wire__Computation *write_node(Writer *writer, const Node *node) {
   if (node == NULL || packer_failed(&writer->output->packer)) return NULL;
   const Variable *root = writer->local ? path_root(node) : NULL;
   if (root != NULL && map_get(&writer->names, root) == NULL) return write_capture(writer, node);
-  if (!writer->local && node->kind != NODE_STRUCT && contents_of(writer->output, node) == OWN_ROW)
+  if (!writer->local && node->kind != NODE_STRUCT && contents_of(writer->output, node) == OWN_OP)
     return write_local_function(writer, node);
   switch (node->kind) {
   case NODE_REFERENCE: return write_reference(writer, node->reference, node->type);

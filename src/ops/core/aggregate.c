@@ -1,4 +1,5 @@
-/* Rows that bring the clients' members to the server whole, or through the user's own functions. */
+/* Operations that bring the clients' members to the server whole, or through the user's own
+ * functions. */
 #include "ops/core/rules.h"
 
 enum { VALUE, ZERO, ACCUMULATE, MERGE, REPORT };
@@ -24,7 +25,8 @@ static Value *fold_clients(Evaluator *evaluator, Value *argument, size_t first, 
   return state;
 }
 
-/* Folds each half of the clients on its own, so that a wrong merge shows here as in a cluster. */
+/* Folds each half of the clients on its own, so that a wrong merge shows here as it would over MPI.
+ */
 static Value *aggregate(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
   (void)op, (void)type;
   size_t count = evaluator->client_count, half = count - count / 2;

@@ -1,7 +1,7 @@
 /* TFF's arithmetic on two values of one type, element by element through structs. */
 #include "ops/core/rules.h"
 
-static const Op *tensor_row(const Op *op) {
+static const Op *tensor_op(const Op *op) {
   return op == &op_generic_plus ? &op_add : op == &op_generic_multiply ? &op_multiply : &op_divide;
 }
 
@@ -35,7 +35,7 @@ static const Type *generic_type(Builder *builder, const Op *op, const Type *argu
 static Value *combine(const Op *op, Value *x, Value *y, Error *error) {
   if (x->kind == VALUE_TENSOR) {
     DType dtype = working_dtype(op, x->dtype);
-    return run_binary(tensor_row(op), run_cast(value_retain(x), dtype, error),
+    return run_binary(tensor_op(op), run_cast(value_retain(x), dtype, error),
                       run_cast(value_retain(y), dtype, error), error);
   }
   Value *result = value_container(VALUE_STRUCT, x->count, error);
@@ -58,7 +58,7 @@ static const Node *expand(Builder *builder, const Op *op, const Node *const *ope
   for (size_t i = 0; i < operands[0]->type->leaf_count; i++) {
     DType dtype = working_dtype(op, x[i]->type->shape.dtype);
     const Node *left = build_cast(builder, x[i], dtype);
-    x[i] = call_row(builder, tensor_row(op), left, build_cast(builder, y[i], dtype));
+    x[i] = call_op(builder, tensor_op(op), left, build_cast(builder, y[i], dtype));
   }
   return build_from_leaves(builder, operands[0]->type, x);
 }

@@ -1,4 +1,4 @@
-/* Rows that place values, move them to the clients, and work on them where they are. */
+/* Operations that place values, move them to the clients, and work on them where they are. */
 #include "ops/core/rules.h"
 
 static const Placement *placement_of(const Op *op) {
@@ -222,8 +222,8 @@ const Op op_federated_map = {
     .evaluate = map,
 };
 
-/* The rows that the operators above choose between. */
-#define CHOSEN_ROW(uri, KIND, rule, meaning, text, ...)                                            \
+/* The operations that the operators above choose between. */
+#define CHOSEN_OP(uri, KIND, rule, meaning, text, ...)                                             \
   const Op op_##uri = {.name = #uri,                                                               \
                        .summary = (text),                                                          \
                        .kind = (KIND),                                                             \
@@ -232,20 +232,20 @@ const Op op_federated_map = {
                        .type = (rule),                                                             \
                        .evaluate = (meaning)}
 
-CHOSEN_ROW(federated_value_at_clients, OP_FEDERATED_VALUE, value_type, place,
-           "Places a value at every client.", {.name = "value"});
-CHOSEN_ROW(federated_value_at_server, OP_FEDERATED_VALUE, value_type, place,
-           "Places a value at the server.", {.name = "value"});
-CHOSEN_ROW(federated_eval_at_clients, OP_FEDERATED_EVAL, eval_type, eval,
-           "Calls a function once at each client.", FUNCTION("function"));
-CHOSEN_ROW(federated_eval_at_server, OP_FEDERATED_EVAL, eval_type, eval,
-           "Calls a function at the server.", FUNCTION("function"));
-CHOSEN_ROW(federated_apply, OP_FEDERATED_MAP, map_type, map,
-           "Calls a function on a value at the server.", FUNCTION("function"), {.name = "value"});
-CHOSEN_ROW(federated_map_all_equal, OP_FEDERATED_MAP, map_type, map,
-           "Calls a function on a value that all clients share.", FUNCTION("function"),
-           {.name = "value"});
-CHOSEN_ROW(federated_zip_at_clients, OP_FEDERATED_ZIP, zip_type, zip,
-           "Zips a struct of values at the clients.", {.name = "values"});
-CHOSEN_ROW(federated_zip_at_server, OP_FEDERATED_ZIP, zip_type, zip,
-           "Zips a struct of values at the server.", {.name = "values"});
+CHOSEN_OP(federated_value_at_clients, OP_FEDERATED_VALUE, value_type, place,
+          "Places a value at every client.", {.name = "value"});
+CHOSEN_OP(federated_value_at_server, OP_FEDERATED_VALUE, value_type, place,
+          "Places a value at the server.", {.name = "value"});
+CHOSEN_OP(federated_eval_at_clients, OP_FEDERATED_EVAL, eval_type, eval,
+          "Calls a function once at each client.", FUNCTION("function"));
+CHOSEN_OP(federated_eval_at_server, OP_FEDERATED_EVAL, eval_type, eval,
+          "Calls a function at the server.", FUNCTION("function"));
+CHOSEN_OP(federated_apply, OP_FEDERATED_MAP, map_type, map,
+          "Calls a function on a value at the server.", FUNCTION("function"), {.name = "value"});
+CHOSEN_OP(federated_map_all_equal, OP_FEDERATED_MAP, map_type, map,
+          "Calls a function on a value that all clients share.", FUNCTION("function"),
+          {.name = "value"});
+CHOSEN_OP(federated_zip_at_clients, OP_FEDERATED_ZIP, zip_type, zip,
+          "Zips a struct of values at the clients.", {.name = "values"});
+CHOSEN_OP(federated_zip_at_server, OP_FEDERATED_ZIP, zip_type, zip,
+          "Zips a struct of values at the server.", {.name = "values"});

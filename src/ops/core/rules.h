@@ -1,5 +1,5 @@
-/* What the rules of the core rows share. Like the builder's own functions, these accept NULL once
- * it has failed. */
+/* What the rules of the core operations share. Like the builder's own functions, these accept NULL
+ * once it has failed. */
 #ifndef HANSA_OPS_CORE_RULES_H
 #define HANSA_OPS_CORE_RULES_H
 
@@ -11,14 +11,14 @@
 #define FUNCTION(text)                                                                             \
   { .name = (text), .kind = PARAMETER_FUNCTION }
 
-/* One operand of a row, as its errors name it. */
+/* One operand of an operation, as its errors name it. */
 typedef struct {
   const Op *op;
   size_t index;
   const Type *type;
 } Operand;
 
-/* From the type of the row's whole argument. */
+/* From the type of the operation's whole argument. */
 static inline Operand operand_of(const Op *op, const Type *argument, size_t index) {
   return (Operand){op, index,
                    op_parameter_count(op) == 1 ? argument : argument->fields[index].type};
@@ -48,11 +48,11 @@ const Type *expect_function(Builder *builder, Operand operand, const Type *given
 
 /* Zips a struct of placed values, and gives anything else back as it is. */
 const Node *build_zipped(Builder *builder, const Node *value);
-/* Zips the first argument, and calls the row. */
+/* Zips the first argument, and calls the operation. */
 const Node *build_on_zipped(Builder *builder, const Op *op, const Argument *arguments);
-/* Applies a row where its first value is placed, to the members of all its values. */
+/* Applies an operation where its first value is placed, to the members of all its values. */
 const Node *build_at_placement(Builder *builder, const Op *op, const Argument *arguments);
-/* For rows of one or two values, the first of them a sequence that may be placed. */
+/* For operations of one or two values, the first of them a sequence that may be placed. */
 const Node *build_on_sequence(Builder *builder, const Op *op, const Argument *arguments);
 
 /* A lambda that takes `parameter` and passes it on to the function. */
@@ -69,7 +69,7 @@ typedef struct {
 } Conformed;
 
 const Node *emit_conformed(void *state, Builder *builder, const Node *argument);
-/* A callback is conformed. A node keeps its type, for the row's rule to judge. */
+/* A callback is conformed. A node keeps its type, for the operation's rule to judge. */
 Argument conformed_argument(Conformed *conformed);
 /* A loop's step: (<carry,element> -> carry). */
 const Node *build_step(Builder *builder, const Argument *function, const Type *carry,

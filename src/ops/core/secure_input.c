@@ -1,4 +1,4 @@
-/* The row that checks or reduces one input of a secure sum. */
+/* The operation that checks or reduces one input of a secure sum. */
 #include "ops/core.h"
 #include "ops/tensor/rules.h"
 

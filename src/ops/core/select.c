@@ -1,4 +1,4 @@
-/* Rows that send each client the parts of a server value that it asks for. */
+/* Operations that send each client the parts of a server value that it asks for. */
 #include "ops/core/rules.h"
 
 enum { KEYS, MAX_KEY, TABLE, SELECTOR };
@@ -95,7 +95,7 @@ static Value *select_all(Evaluator *evaluator, const Op *op, const Type *type, V
   return value_if(filled, result);
 }
 
-#define SELECT_ROW(uri, hidden, text)                                                              \
+#define SELECT_OP(uri, hidden, text)                                                               \
   const Op op_##uri = {.name = #uri,                                                               \
                        .summary = (text),                                                          \
                        .kind = OP_FEDERATED_SELECT,                                                \
@@ -108,7 +108,7 @@ static Value *select_all(Evaluator *evaluator, const Op *op, const Type *type, V
                        .type = select_type,                                                        \
                        .evaluate = select_all}
 
-SELECT_ROW(federated_select, false,
-           "Gives each client select(value, key) for each of its keys, in order.");
-SELECT_ROW(federated_secure_select, true,
-           "Marks a selection whose keys a backend should hide; Hansa's own does not hide them.");
+SELECT_OP(federated_select, false,
+          "Gives each client select(value, key) for each of its keys, in order.");
+SELECT_OP(federated_secure_select, true,
+          "Marks a selection whose keys a backend should hide; Hansa's own does not hide them.");

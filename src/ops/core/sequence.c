@@ -1,4 +1,4 @@
-/* Rows that walk sequences. */
+/* Operations that walk sequences. */
 #include "values/sequence.h"
 #include "ops/core/rules.h"
 

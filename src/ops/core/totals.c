@@ -1,4 +1,4 @@
-/* The rows of sums, means, extremes and secure sums, and their types. */
+/* The operations of sums, means, extremes and secure sums, and their types. */
 #include "ops/core/totals.h"
 
 #include <string.h>

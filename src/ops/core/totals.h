@@ -15,7 +15,8 @@ Total total_of(const Op *op);
 /* The scalar that the total starts from. */
 Value *total_start(const Total *total, DType dtype, Error *error);
 
-/* The `evaluate` and the `fold` of these rows. They share no arithmetic, so each tests the other.
+/* The `evaluate` and the `fold` of these operations. They share no arithmetic, so each tests the
+ * other.
  */
 Value *total_evaluate(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);
 bool total_fold(Builder *builder, const Op *op, const Type *type, const Node *const *operands,

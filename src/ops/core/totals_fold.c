@@ -18,7 +18,7 @@ static const Node *second(Builder *builder, const Node *pair) {
   return build_select(builder, pair, 1);
 }
 
-/* Applies the row to each tensor and a scalar of that tensor's dtype. */
+/* Applies the operation to each tensor and a scalar of that tensor's dtype. */
 static const Node *with_scalar(Builder *builder, const Op *op, const Node *value,
                                const Node *scalar) {
   const Node **leaves = build_leaves(builder, value), *cast[DTYPE_LIMIT] = {0};
@@ -26,8 +26,8 @@ static const Node *with_scalar(Builder *builder, const Op *op, const Node *value
   for (size_t i = 0; i < value->type->leaf_count; i++) {
     DType dtype = leaves[i]->type->shape.dtype;
     if (cast[dtype] == NULL) cast[dtype] = build_cast(builder, scalar, dtype);
-    leaves[i] = op == &op_multiply ? call_row(builder, op, cast[dtype], leaves[i])
-                                   : call_row(builder, op, leaves[i], cast[dtype]);
+    leaves[i] = op == &op_multiply ? call_op(builder, op, cast[dtype], leaves[i])
+                                   : call_op(builder, op, leaves[i], cast[dtype]);
   }
   return build_from_leaves(builder, value->type, leaves);
 }
@@ -37,8 +37,8 @@ static const Node *secured(Builder *builder, const Folding *folding, const Node 
   if (builder_failed(builder) || !folding->total.secure) return value;
   const Type *type = value->type;
   if (type->kind == TYPE_TENSOR)
-    return call_row(builder, &op_secure_input, value, bound,
-                    build_integers(builder, &(int64_t){folding->total.rule}, 1));
+    return call_op(builder, &op_secure_input, value, bound,
+                   build_integers(builder, &(int64_t){folding->total.rule}, 1));
   const Node **fields = builder_allocate(builder, type->count, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
     fields[i] = secured(builder, folding, build_select(builder, value, i),
@@ -58,7 +58,7 @@ static const Node *start_of(Builder *builder, const Total *total, const Type *ty
   const Node *start = build_zeros(builder, type_tensor(builder->types, &shape, builder->error));
   if (start != NULL && total->combine != &op_add) {
     const Node *end = node_literal(builder, total_start(total, shape.dtype, builder->error));
-    start = call_row(builder, &op_broadcast_like, end, start);
+    start = call_op(builder, &op_broadcast_like, end, start);
   }
   return build_conform(builder, start, type, "the start");
 }
@@ -104,7 +104,7 @@ static const Node *emit_started(void *state, Builder *builder, const Node *argum
   const Node **leaves = build_leaves(builder, step->other);
   for (size_t i = 0; !builder_failed(builder) && i < step->other->type->leaf_count; i++) {
     Value *start = total_start(total, leaves[i]->type->shape.dtype, builder->error);
-    leaves[i] = call_row(builder, total->combine, node_literal(builder, start), leaves[i]);
+    leaves[i] = call_op(builder, total->combine, node_literal(builder, start), leaves[i]);
   }
   return build_from_leaves(builder, step->folding->sums, leaves);
 }

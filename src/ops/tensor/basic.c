@@ -1,4 +1,4 @@
-/* Rows that convert a tensor, pass it on, or make one from a shape. */
+/* Operations that convert a tensor, pass it on, or make one from a shape. */
 #include "ops/tensor/rules.h"
 
 static bool read_dtype(const TensorCall *call, size_t parameter, DType *dtype, Error *error) {

@@ -3,7 +3,7 @@
 #include "ops/tensor/rules.h"
 #include "types/notation.h"
 
-const Node *build_row(Builder *builder, const Op *op, const Node *const *operands, size_t count) {
+const Node *build_op(Builder *builder, const Op *op, const Node *const *operands, size_t count) {
   const Node *all[MAX_PARAMETERS] = {0};
   for (size_t i = 0; i < op_parameter_count(op); i++)
     all[i] = i < count ? operands[i] : build_integers(builder, &(int64_t){0}, 0);
@@ -28,9 +28,9 @@ const Node *build_zeros(Builder *builder, const Type *type) {
     return builder_fail(builder, "shape", "zeros need tensors of known shapes, but found %s",
                         type_label(type).text);
   if (type->kind == TYPE_TENSOR)
-    return call_row(builder, &op_zeros,
-                    build_integers(builder, type->shape.dims, (size_t)type->shape.rank),
-                    build_one_integer(builder, type->shape.dtype));
+    return call_op(builder, &op_zeros,
+                   build_integers(builder, type->shape.dims, (size_t)type->shape.rank),
+                   build_one_integer(builder, type->shape.dtype));
   const Node **fields = builder_allocate(builder, type->count, sizeof *fields);
   if (fields == NULL) return NULL;
   for (size_t i = 0; i < type->count; i++) fields[i] = build_zeros(builder, type->fields[i].type);

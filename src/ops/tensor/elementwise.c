@@ -1,4 +1,4 @@
-/* Rows that work element by element, with broadcasting. */
+/* Operations that work element by element, with broadcasting. */
 #include "ops/tensor/rules.h"
 
 /* NumPy's rules. An unknown size that meets a known one other than 1 can only give that one. */
@@ -67,7 +67,7 @@ static bool is_float_literal(const Node *node, double *value) {
 static const Node *scaled(const Backward *backward, const Node *factor) {
   double value;
   if (is_float_literal(backward->cotangent, &value) && value == 1) return factor;
-  return call_row(backward->builder, &op_multiply, backward->cotangent, factor);
+  return call_op(backward->builder, &op_multiply, backward->cotangent, factor);
 }
 
 /* Whether broadcasting with `other` may make the operand larger. */
@@ -107,31 +107,31 @@ static const Node *to_operand(const Backward *backward, size_t operand, size_t c
   for (size_t i = 0; i < count; i++) stretched |= may_stretch(own, backward->operands[i]);
   if (!stretched && node_is_scalar(contribution)) return contribution;
   if (may_be_smaller(backward, count, contribution))
-    contribution = call_row(builder, &op_broadcast_like, contribution, backward->result);
-  return stretched ? call_row(builder, &op_sum_like, contribution, own) : contribution;
+    contribution = call_op(builder, &op_broadcast_like, contribution, backward->result);
+  return stretched ? call_op(builder, &op_sum_like, contribution, own) : contribution;
 }
 
 static const Node *unary_contribution(const Backward *backward, ElementFunction function) {
   Builder *builder = backward->builder;
   const Node *x = backward->operands[0], *y = backward->result, *cotangent = backward->cotangent;
   switch (function) {
-  case ELEMENT_NEGATE: return call_row(builder, &op_negate, cotangent);
-  case ELEMENT_ABS: return scaled(backward, call_row(builder, &op_sign, x));
-  case ELEMENT_RELU: return call_row(builder, &op_relu_gate, y, cotangent);
+  case ELEMENT_NEGATE: return call_op(builder, &op_negate, cotangent);
+  case ELEMENT_ABS: return scaled(backward, call_op(builder, &op_sign, x));
+  case ELEMENT_RELU: return call_op(builder, &op_relu_gate, y, cotangent);
   case ELEMENT_EXP: return scaled(backward, y);
-  case ELEMENT_LOG: return call_row(builder, &op_divide, cotangent, x);
+  case ELEMENT_LOG: return call_op(builder, &op_divide, cotangent, x);
   case ELEMENT_SQRT:
-    return call_row(builder, &op_divide, scaled(backward, number(backward, 0.5)), y);
+    return call_op(builder, &op_divide, scaled(backward, number(backward, 0.5)), y);
   case ELEMENT_TANH: {
-    const Node *square = call_row(builder, &op_multiply, y, y);
-    return scaled(backward, call_row(builder, &op_subtract, number(backward, 1), square));
+    const Node *square = call_op(builder, &op_multiply, y, y);
+    return scaled(backward, call_op(builder, &op_subtract, number(backward, 1), square));
   }
   case ELEMENT_SIGMOID: {
-    const Node *rest = call_row(builder, &op_subtract, number(backward, 1), y);
-    return scaled(backward, call_row(builder, &op_multiply, y, rest));
+    const Node *rest = call_op(builder, &op_subtract, number(backward, 1), y);
+    return scaled(backward, call_op(builder, &op_multiply, y, rest));
   }
-  case ELEMENT_SIN: return scaled(backward, call_row(builder, &op_cos, x));
-  default: return call_row(builder, &op_negate, scaled(backward, call_row(builder, &op_sin, x)));
+  case ELEMENT_SIN: return scaled(backward, call_op(builder, &op_cos, x));
+  default: return call_op(builder, &op_negate, scaled(backward, call_op(builder, &op_sin, x)));
   }
 }
 
@@ -140,34 +140,34 @@ static const Node *power_contribution(const Backward *backward, size_t operand) 
   const Node *x = backward->operands[0], *y = backward->operands[1];
   const Node *zero = number(backward, 0), *one = number(backward, 1), *lower;
   /* Where x is 0, a base of 1 in its place gives the limit, and not 0 times infinity. */
-  const Node *at_zero = call_row(builder, &op_equal, x, zero);
+  const Node *at_zero = call_op(builder, &op_equal, x, zero);
   if (operand == 1) {
-    const Node *slope = call_row(builder, &op_log, call_row(builder, &op_select, at_zero, one, x));
-    return scaled(backward, call_row(builder, &op_multiply, backward->result, slope));
+    const Node *slope = call_op(builder, &op_log, call_op(builder, &op_select, at_zero, one, x));
+    return scaled(backward, call_op(builder, &op_multiply, backward->result, slope));
   }
   double exponent;
   if (!is_float_literal(y, &exponent)) {
-    const Node *flat = call_row(builder, &op_equal, y, zero);
-    flat = call_row(builder, &op_logical_and, at_zero, flat);
-    const Node *base = call_row(builder, &op_select, flat, one, x);
-    lower = call_row(builder, &op_power, base, call_row(builder, &op_subtract, y, one));
+    const Node *flat = call_op(builder, &op_equal, y, zero);
+    flat = call_op(builder, &op_logical_and, at_zero, flat);
+    const Node *base = call_op(builder, &op_select, flat, one, x);
+    lower = call_op(builder, &op_power, base, call_op(builder, &op_subtract, y, one));
   } else if (exponent == 0) {
     return NULL;
   } else {
-    lower = exponent == 2 ? x : call_row(builder, &op_power, x, number(backward, exponent - 1));
+    lower = exponent == 2 ? x : call_op(builder, &op_power, x, number(backward, exponent - 1));
   }
-  return call_row(builder, &op_multiply, scaled(backward, y), lower);
+  return call_op(builder, &op_multiply, scaled(backward, y), lower);
 }
 
 /* The winner takes the cotangent, and a tie shares it. */
 static const Node *extreme_contribution(const Backward *backward, const Node *low,
                                         const Node *high) {
   Builder *builder = backward->builder;
-  const Node *tie = call_row(builder, &op_equal, low, high);
+  const Node *tie = call_op(builder, &op_equal, low, high);
   const Node *half = scaled(backward, number(backward, 0.5));
-  const Node *otherwise = call_row(builder, &op_select, tie, half, number(backward, 0));
-  return call_row(builder, &op_select, call_row(builder, &op_less, low, high), backward->cotangent,
-                  otherwise);
+  const Node *otherwise = call_op(builder, &op_select, tie, half, number(backward, 0));
+  return call_op(builder, &op_select, call_op(builder, &op_less, low, high), backward->cotangent,
+                 otherwise);
 }
 
 static const Node *binary_contribution(const Backward *backward, ElementFunction function,
@@ -178,20 +178,19 @@ static const Node *binary_contribution(const Backward *backward, ElementFunction
   const Node *cotangent = backward->cotangent;
   switch (function) {
   case ELEMENT_ADD: return cotangent;
-  case ELEMENT_SUBTRACT: return operand == 0 ? cotangent : call_row(builder, &op_negate, cotangent);
+  case ELEMENT_SUBTRACT: return operand == 0 ? cotangent : call_op(builder, &op_negate, cotangent);
   case ELEMENT_MULTIPLY: return scaled(backward, other);
   case ELEMENT_DIVIDE:
-    if (operand == 0) return call_row(builder, &op_divide, cotangent, y);
-    return call_row(builder, &op_negate,
-                    call_row(builder, &op_divide, scaled(backward, backward->result), y));
+    if (operand == 0) return call_op(builder, &op_divide, cotangent, y);
+    return call_op(builder, &op_negate,
+                   call_op(builder, &op_divide, scaled(backward, backward->result), y));
   case ELEMENT_MODULO:
     if (operand == 0) return cotangent;
-    return call_row(builder, &op_negate,
-                    scaled(backward, call_row(builder, &op_floor_divide, x, y)));
+    return call_op(builder, &op_negate, scaled(backward, call_op(builder, &op_floor_divide, x, y)));
   case ELEMENT_POWER: return power_contribution(backward, operand);
   case ELEMENT_MINIMUM: return extreme_contribution(backward, own, other);
   case ELEMENT_MAXIMUM: return extreme_contribution(backward, other, own);
-  default: return operand == 0 ? NULL : call_row(builder, &op_relu_gate, x, cotangent);
+  default: return operand == 0 ? NULL : call_op(builder, &op_relu_gate, x, cotangent);
   }
 }
 
@@ -205,13 +204,13 @@ static const Node *elementwise_gradient(const Backward *backward, size_t operand
     contribution = binary_contribution(backward, function, operand);
   } else {
     const Node *zero = number(backward, 0), *cotangent = backward->cotangent;
-    contribution = call_row(backward->builder, &op_select, backward->operands[0],
-                            operand == 1 ? cotangent : zero, operand == 1 ? zero : cotangent);
+    contribution = call_op(backward->builder, &op_select, backward->operands[0],
+                           operand == 1 ? cotangent : zero, operand == 1 ? zero : cotangent);
   }
   return to_operand(backward, operand, count, contribution);
 }
 
-/* ---- Rows ---- */
+/* ---- Operations ---- */
 
 #define ROW(row, function, set, rule, text, ...)                                                   \
   const Op op_##row = {.name = #row,                                                               \

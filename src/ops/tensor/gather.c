@@ -52,8 +52,8 @@ static void gather_prepare(const TensorCall *call, const Shape *result, Kernel *
 
 static const Node *gather_gradient(const Backward *backward, size_t operand) {
   const Node *const *operands = backward->operands;
-  return call_row(backward->builder, &op_scatter_add, backward->cotangent, operands[1],
-                  operands[operand], operands[2]);
+  return call_op(backward->builder, &op_scatter_add, backward->cotangent, operands[1],
+                 operands[operand], operands[2]);
 }
 
 const Op op_gather = {
@@ -88,8 +88,8 @@ static void scatter_add_prepare(const TensorCall *call, const Shape *result, Ker
 
 static const Node *scatter_add_gradient(const Backward *backward, size_t operand) {
   (void)operand;
-  return call_row(backward->builder, &op_gather, backward->cotangent, backward->operands[1],
-                  backward->operands[3]);
+  return call_op(backward->builder, &op_gather, backward->cotangent, backward->operands[1],
+                 backward->operands[3]);
 }
 
 const Op op_scatter_add = {

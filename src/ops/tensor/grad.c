@@ -1,4 +1,4 @@
-/* The row that asks for a gradient. compiler/expand.c replaces its calls. */
+/* The operation that asks for a gradient. compiler/expand.c replaces its calls. */
 #include "ops/operator.h"
 #include "ops/tensor/rules.h"
 #include "types/notation.h"
@@ -35,7 +35,7 @@ static const Type *grad_type(Builder *builder, const Op *op, const Type *argumen
   return type_struct(builder->types, fields, COUNT_OF(fields), builder->error);
 }
 
-/* An untyped integer becomes a float, as it does for any row of floats. */
+/* An untyped integer becomes a float, as it does for any operation of floats. */
 static const Node *as_floats(Builder *builder, const Node *x) {
   const Node **leaves = build_leaves(builder, x);
   if (leaves == NULL) return NULL;
@@ -56,7 +56,7 @@ static const Node *grad_build(Builder *builder, const Op *op, const Argument *ar
   else if (function->type->parameter != NULL && !type_contains(x->type, TYPE_FEDERATED))
     x = build_conform(builder, x, function->type->parameter, "the argument of grad");
   if (x == NULL || !check_variable(builder, x->type)) return NULL;
-  return call_row(builder, op, build_function(builder, &arguments[0], x->type), x);
+  return call_op(builder, op, build_function(builder, &arguments[0], x->type), x);
 }
 
 const Op op_grad = {

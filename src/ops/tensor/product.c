@@ -87,8 +87,8 @@ static void matmul_prepare(const TensorCall *call, const Shape *result, Kernel *
 
 static const Node *build_product(Builder *builder, const Node *x, const Node *y, bool transpose_x,
                                  bool transpose_y) {
-  return call_row(builder, &op_matmul, x, y, build_one_integer(builder, transpose_x),
-                  build_one_integer(builder, transpose_y));
+  return call_op(builder, &op_matmul, x, y, build_one_integer(builder, transpose_x),
+                 build_one_integer(builder, transpose_y));
 }
 
 static const Node *matmul_gradient(const Backward *backward, size_t operand) {
@@ -114,14 +114,14 @@ static const Node *build_flattened(Builder *builder, const Node *x, const Node *
   if (columns == UNKNOWN || depth == UNKNOWN)
     return build_product(builder, x, y, false, transpose_y);
   const Node *rows =
-      call_row(builder, &op_reshape, x, build_integers(builder, (int64_t[]){-1, depth}, 2));
+      call_op(builder, &op_reshape, x, build_integers(builder, (int64_t[]){-1, depth}, 2));
   const Node *product = build_product(builder, rows, y, false, transpose_y);
   /* Only the shape of `like` is read, so a plan never computes it. */
-  const Node *leading = call_row(builder, &op_reduce_sum, x, build_one_integer(builder, -1),
-                                 build_one_integer(builder, true));
-  const Node *last = call_row(builder, &op_zeros, build_one_integer(builder, columns),
-                              build_one_integer(builder, shape->dtype));
-  return call_row(builder, &op_reshape_like, product, call_row(builder, &op_add, leading, last));
+  const Node *leading = call_op(builder, &op_reduce_sum, x, build_one_integer(builder, -1),
+                                build_one_integer(builder, true));
+  const Node *last = call_op(builder, &op_zeros, build_one_integer(builder, columns),
+                             build_one_integer(builder, shape->dtype));
+  return call_op(builder, &op_reshape_like, product, call_op(builder, &op_add, leading, last));
 }
 
 static int rank_of(const Node *node) {
@@ -150,19 +150,19 @@ static const Node *matmul_build(Builder *builder, const Op *op, const Argument *
    * away, which costs nothing. */
   bool x_vector = rank_of(x) == 1 && rank_of(y) > 0, y_vector = rank_of(y) == 1 && rank_of(x) > 0;
   if (x_vector) {
-    x = call_row(builder, &op_insert_axes, x, first);
+    x = call_op(builder, &op_insert_axes, x, first);
     transpose_x = build_one_integer(builder, false);
   }
   if (y_vector) {
-    y = call_row(builder, &op_insert_axes, y, last);
+    y = call_op(builder, &op_insert_axes, y, last);
     transpose_y = build_one_integer(builder, false);
   }
   if (builder_failed(builder)) return NULL;
   const Node *product = rank_of(x) > 2 && rank_of(y) == 2 && !literal_flag(transpose_x)
                             ? build_flattened(builder, x, y, literal_flag(transpose_y))
-                            : call_row(builder, op, x, y, transpose_x, transpose_y);
-  if (y_vector) product = call_row(builder, &op_reduce_sum, product, last);
-  return x_vector ? call_row(builder, &op_reduce_sum, product, first) : product;
+                            : call_op(builder, op, x, y, transpose_x, transpose_y);
+  if (y_vector) product = call_op(builder, &op_reduce_sum, product, last);
+  return x_vector ? call_op(builder, &op_reduce_sum, product, first) : product;
 }
 
 const Op op_matmul = {

@@ -54,24 +54,24 @@ static void reduce_prepare(const TensorCall *call, const Shape *result, Kernel *
 static const Node *with_axes(const Backward *backward, const Node *reduced) {
   const Node *axes = backward->operands[1];
   if (literal_count(axes) == 0 || literal_flag(backward->operands[2])) return reduced;
-  return call_row(backward->builder, &op_insert_axes, reduced, axes);
+  return call_op(backward->builder, &op_insert_axes, reduced, axes);
 }
 
 static const Node *sum_gradient(const Backward *backward, size_t operand) {
   if (node_is_scalar(backward->cotangent)) return backward->cotangent;
-  return call_row(backward->builder, &op_broadcast_like, with_axes(backward, backward->cotangent),
-                  backward->operands[operand]);
+  return call_op(backward->builder, &op_broadcast_like, with_axes(backward, backward->cotangent),
+                 backward->operands[operand]);
 }
 
 static const Node *extreme_gradient(const Backward *backward, size_t operand) {
   Builder *builder = backward->builder;
   const Node *x = backward->operands[operand];
-  const Node *chosen = call_row(builder, &op_equal, x, with_axes(backward, backward->result));
+  const Node *chosen = call_op(builder, &op_equal, x, with_axes(backward, backward->result));
   chosen = build_cast(builder, chosen, x->type->shape.dtype);
   const Node *ties =
-      call_row(builder, &op_reduce_sum, chosen, backward->operands[1], backward->operands[2]);
-  const Node *share = call_row(builder, &op_divide, backward->cotangent, ties);
-  return call_row(builder, &op_multiply, chosen, with_axes(backward, share));
+      call_op(builder, &op_reduce_sum, chosen, backward->operands[1], backward->operands[2]);
+  const Node *share = call_op(builder, &op_divide, backward->cotangent, ties);
+  return call_op(builder, &op_multiply, chosen, with_axes(backward, share));
 }
 
 #define REDUCTION(row, set, rule, text)                                                            \
@@ -163,8 +163,7 @@ static void broadcast_like_prepare(const TensorCall *call, const Shape *result, 
 }
 
 static const Node *broadcast_like_gradient(const Backward *backward, size_t operand) {
-  return call_row(backward->builder, &op_sum_like, backward->cotangent,
-                  backward->operands[operand]);
+  return call_op(backward->builder, &op_sum_like, backward->cotangent, backward->operands[operand]);
 }
 
 const Op op_broadcast_like = {
@@ -191,8 +190,8 @@ static void sum_like_prepare(const TensorCall *call, const Shape *result, Kernel
 }
 
 static const Node *sum_like_gradient(const Backward *backward, size_t operand) {
-  return call_row(backward->builder, &op_broadcast_like, backward->cotangent,
-                  backward->operands[operand]);
+  return call_op(backward->builder, &op_broadcast_like, backward->cotangent,
+                 backward->operands[operand]);
 }
 
 const Op op_sum_like = {

@@ -1,4 +1,4 @@
-/* Rows that give the same elements other sizes or another order. */
+/* Operations that give the same elements other sizes or another order. */
 #include "kernels/movement.h"
 #include "ops/tensor/rules.h"
 
@@ -153,8 +153,8 @@ static const Node *transpose_gradient(const Backward *backward, size_t operand) 
   int64_t rank = (int64_t)literal_count(order), inverse[MAX_RANK] = {0};
   for (int64_t axis = 0; axis < rank; axis++)
     inverse[(literal_integer(order, (size_t)axis) + rank) % rank] = axis;
-  return call_row(backward->builder, &op_transpose, backward->cotangent,
-                  build_integers(backward->builder, inverse, (size_t)rank));
+  return call_op(backward->builder, &op_transpose, backward->cotangent,
+                 build_integers(backward->builder, inverse, (size_t)rank));
 }
 
 const Op op_transpose = {

@@ -177,6 +177,6 @@ const Node *gradient_unchanged(const Backward *backward, size_t operand) {
 }
 
 const Node *gradient_reshape(const Backward *backward, size_t operand) {
-  return call_row(backward->builder, &op_reshape_like, backward->cotangent,
-                  backward->operands[operand]);
+  return call_op(backward->builder, &op_reshape_like, backward->cotangent,
+                 backward->operands[operand]);
 }

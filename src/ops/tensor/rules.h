@@ -1,4 +1,4 @@
-/* What the tensor rows share. */
+/* What the tensor operations share. */
 #ifndef HANSA_OPS_TENSOR_RULES_H
 #define HANSA_OPS_TENSOR_RULES_H
 
@@ -18,7 +18,7 @@
 
 /* ---- Shape rules ---- */
 
-/* A program error of that name. Its message is the row's name, and then this text. */
+/* A program error of that name. Its message is the operation's name, and then this text. */
 void rule_error(const TensorCall *call, const char *name, Error *error, const char *format, ...)
     PRINTF_LIKE(4, 5);
 #define fail_shape(call, error, ...) (rule_error(call, "shape", error, __VA_ARGS__), failed())
@@ -84,8 +84,8 @@ void prepare_loop(const TensorCall *call, const Shape *result, ElementLoop *loop
 
 /* ---- Building ---- */
 
-/* The `build` hooks of rows that map over structs. With the first, untyped numbers take the dtype
- * of the other operands; with the second, of the `like`. */
+/* The `build` hooks of operations that map over structs. With the first, untyped numbers take the
+ * dtype of the other operands; with the second, of the `like`. */
 const Node *build_elementwise(Builder *builder, const Op *op, const Argument *arguments);
 const Node *build_each_like(Builder *builder, const Op *op, const Argument *arguments);
 const Node *build_each_cast(Builder *builder, const Op *op, const Argument *arguments);
@@ -103,7 +103,7 @@ static inline bool literal_flag(const Node *integers) {
 }
 static inline bool node_is_scalar(const Node *node) { return node->type->shape.rank == 0; }
 
-/* ---- Gradients that several rows have ---- */
+/* ---- Gradients that several operations have ---- */
 
 const Node *gradient_unchanged(const Backward *backward, size_t operand);
 const Node *gradient_reshape(const Backward *backward, size_t operand);

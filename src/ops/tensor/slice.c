@@ -1,4 +1,4 @@
-/* Rows that cut or join tensors along one axis. */
+/* Operations that cut or join tensors along one axis. */
 #include "kernels/movement.h"
 #include "ops/tensor/rules.h"
 
@@ -95,8 +95,8 @@ static void slice_prepare(const TensorCall *call, const Shape *result, Kernel *k
 
 static const Node *slice_gradient(const Backward *backward, size_t operand) {
   const Node *const *operands = backward->operands;
-  return call_row(backward->builder, &op_pad_like, backward->cotangent, operands[operand],
-                  operands[1], operands[2]);
+  return call_op(backward->builder, &op_pad_like, backward->cotangent, operands[operand],
+                 operands[1], operands[2]);
 }
 
 const Op op_slice = {
@@ -145,8 +145,8 @@ static void part_prepare(const TensorCall *call, const Shape *result, Kernel *ke
 
 static const Node *part_gradient(const Backward *backward, size_t operand) {
   const Node *const *operands = backward->operands;
-  return call_row(backward->builder, backward->op == &op_pad_like ? &op_slice_like : &op_pad_like,
-                  backward->cotangent, operands[operand], operands[2], operands[3]);
+  return call_op(backward->builder, backward->op == &op_pad_like ? &op_slice_like : &op_pad_like,
+                 backward->cotangent, operands[operand], operands[2], operands[3]);
 }
 
 const Op op_slice_like = {
@@ -212,7 +212,7 @@ static const Node *concatenate_gradient(const Backward *backward, size_t operand
   const Node *operands[] = {backward->cotangent, backward->operands[operand],
                             literal_count(axis) == 0 ? zero : axis, zero};
   /* The second part has no start: it ends where the axis does. */
-  return build_row(builder, &op_slice_like, operands, operand == 0 ? 4 : 3);
+  return build_op(builder, &op_slice_like, operands, operand == 0 ? 4 : 3);
 }
 
 const Op op_concatenate = {

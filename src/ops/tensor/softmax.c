@@ -63,10 +63,10 @@ static void logits_prepare(const TensorCall *call, const Shape *result, Kernel *
 
 /* The cotangent of the logits, from that of their softmax. */
 static const Node *through_softmax(Builder *builder, const Node *softmax, const Node *cotangent) {
-  const Node *weighted = call_row(builder, &op_multiply, softmax, cotangent);
-  const Node *mean = call_row(builder, &op_reduce_sum, weighted, build_one_integer(builder, -1),
-                              build_one_integer(builder, true));
-  return call_row(builder, &op_multiply, softmax, call_row(builder, &op_subtract, cotangent, mean));
+  const Node *weighted = call_op(builder, &op_multiply, softmax, cotangent);
+  const Node *mean = call_op(builder, &op_reduce_sum, weighted, build_one_integer(builder, -1),
+                             build_one_integer(builder, true));
+  return call_op(builder, &op_multiply, softmax, call_op(builder, &op_subtract, cotangent, mean));
 }
 
 static const Node *softmax_gradient(const Backward *backward, size_t operand) {
@@ -75,8 +75,8 @@ static const Node *softmax_gradient(const Backward *backward, size_t operand) {
 }
 
 static const Node *cross_entropy_first_gradient(const Backward *backward, size_t operand) {
-  return call_row(backward->builder, &op_softmax_cross_entropy_gradient,
-                  backward->operands[operand], backward->operands[1], backward->cotangent);
+  return call_op(backward->builder, &op_softmax_cross_entropy_gradient, backward->operands[operand],
+                 backward->operands[1], backward->cotangent);
 }
 
 static const Node *cross_entropy_second_gradient(const Backward *backward, size_t operand) {
@@ -84,15 +84,15 @@ static const Node *cross_entropy_second_gradient(const Backward *backward, size_
   const Node *logits = backward->operands[0], *weights = backward->operands[2];
   const Node *last = build_one_integer(builder, -1);
   if (operand == 0) {
-    const Node *column = call_row(builder, &op_insert_axes, weights, last);
-    const Node *weighted = call_row(builder, &op_multiply, backward->cotangent, column);
-    return through_softmax(builder, call_row(builder, &op_softmax, logits), weighted);
+    const Node *column = call_op(builder, &op_insert_axes, weights, last);
+    const Node *weighted = call_op(builder, &op_multiply, backward->cotangent, column);
+    return through_softmax(builder, call_op(builder, &op_softmax, logits), weighted);
   }
   const Node *one = build_scalar(builder, logits->type->shape.dtype, 1);
-  const Node *slopes = call_row(builder, backward->op, logits, backward->operands[1],
-                                call_row(builder, &op_broadcast_like, one, weights));
-  return call_row(builder, &op_reduce_sum,
-                  call_row(builder, &op_multiply, slopes, backward->cotangent), last);
+  const Node *slopes = call_op(builder, backward->op, logits, backward->operands[1],
+                               call_op(builder, &op_broadcast_like, one, weights));
+  return call_op(builder, &op_reduce_sum,
+                 call_op(builder, &op_multiply, slopes, backward->cotangent), last);
 }
 
 const Op op_softmax = {

@@ -158,10 +158,10 @@ static const Node *convolution_gradient(const Backward *backward, size_t operand
   size_t last = op_parameter_count(op) - 1;
   const Node *strides = operands[last - 1], *padding = operands[last];
   if (operand == 2)
-    return call_row(backward->builder, &op_conv2d, parts[0], parts[1], strides, padding);
-  return call_row(backward->builder,
-                  operand == 0 ? &op_conv2d_image_gradient : &op_conv2d_filter_gradient, parts[0],
-                  parts[1], parts[2], strides, padding);
+    return call_op(backward->builder, &op_conv2d, parts[0], parts[1], strides, padding);
+  return call_op(backward->builder,
+                 operand == 0 ? &op_conv2d_image_gradient : &op_conv2d_filter_gradient, parts[0],
+                 parts[1], parts[2], strides, padding);
 }
 
 #define CONVOLUTION(row, is_internal, text, ...)                                                   \
@@ -240,13 +240,13 @@ static const Node *pooling_gradient(const Backward *backward, size_t operand) {
   if (operand != first - 1) return NULL;
   const Node *const *settings = backward->operands + first;
   if (op == &op_average_pool2d_gradient)
-    return call_row(backward->builder, &op_average_pool2d, backward->cotangent, settings[0],
-                    settings[1], settings[2]);
+    return call_op(backward->builder, &op_average_pool2d, backward->cotangent, settings[0],
+                   settings[1], settings[2]);
   const Op *adjoint = op == &op_average_pool2d       ? &op_average_pool2d_gradient
                       : op == &op_max_pool2d_scatter ? &op_max_pool2d_gather
                                                      : &op_max_pool2d_scatter;
-  return call_row(backward->builder, adjoint, backward->operands[0], backward->cotangent,
-                  settings[0], settings[1], settings[2]);
+  return call_op(backward->builder, adjoint, backward->operands[0], backward->cotangent,
+                 settings[0], settings[1], settings[2]);
 }
 
 #define POOLING(row, is_internal, text, ...)                                                       \

@@ -5,7 +5,7 @@
 
 #include "ir/walk.h"
 #include "runtime/executors.h"
-#include "values/runs.h"
+#include "values/members.h"
 
 typedef struct {
   Value *computation, *result;

@@ -2,7 +2,7 @@
 
 #include "ops/core.h"
 #include "runtime/executors/held.h"
-#include "values/runs.h"
+#include "values/members.h"
 
 typedef struct {
   Executor executor;

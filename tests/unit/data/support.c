@@ -101,9 +101,9 @@ int32_t class_at(const Rows *rows, size_t position) {
   return bits;
 }
 
-static bool same_run(const Dataset *dataset, const Rows *a, const Rows *b, size_t client) {
-  Run left = a->runs != NULL ? a->runs[client] : (Run){0, (uint32_t)a->count};
-  Run right = b->runs != NULL ? b->runs[client] : (Run){0, (uint32_t)b->count};
+static bool same_range(const Dataset *dataset, const Rows *a, const Rows *b, size_t client) {
+  RowRange left = a->ranges != NULL ? a->ranges[client] : (RowRange){0, (uint32_t)a->count};
+  RowRange right = b->ranges != NULL ? b->ranges[client] : (RowRange){0, (uint32_t)b->count};
   bool same = left.count == right.count;
   for (size_t i = 0; same && i < left.count; i++)
     same = class_at(a, left.first + i) == class_at(b, right.first + i) &&
@@ -119,6 +119,6 @@ void assert_same_data(const Dataset *a, const Dataset *b, const char *context) {
             "the shape differs with %s", context);
   for (size_t i = 0; i < a->client_count; i++)
     cr_assert(strcmp(a->client_ids[i], b->client_ids[i]) == 0 &&
-                  same_run(a, &a->train, &b->train, i) && same_run(a, &a->test, &b->test, i),
+                  same_range(a, &a->train, &b->train, i) && same_range(a, &a->test, &b->test, i),
               "client '%s' differs with %s", a->client_ids[i], context);
 }

@@ -17,9 +17,9 @@ Test(arrays, npy_rows_are_grouped_by_client_id) {
   const Dataset *data = load((DataOptions){.paths = NAMES(".")});
   cr_assert(data->client_count == 2 && data->class_count == 2 && data->test.count == 1);
   cr_assert_str_eq(data->client_ids[0], "9");
-  Run run = data->train.runs[0];
-  cr_assert(run.count == 2 && class_at(&data->train, run.first) == 1);
-  cr_assert_arr_eq(features_at(data, &data->train, run.first + 1), ((float[]){7, 8}), 8);
+  RowRange range = data->train.ranges[0];
+  cr_assert(range.count == 2 && class_at(&data->train, range.first) == 1);
+  cr_assert_arr_eq(features_at(data, &data->train, range.first + 1), ((float[]){7, 8}), 8);
   cr_assert_arr_eq(features_at(data, &data->test, 0), ((float[]){0.5F, -1}), 8);
 }
 

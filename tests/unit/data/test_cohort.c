@@ -1,4 +1,4 @@
-#include "data/cohort.h"
+#include "data/split/cohort.h"
 #include "data/support.h"
 
 TestSuite(cohort, .init = data_test_start, .fini = data_test_end);

@@ -59,7 +59,7 @@ Test(source, names_what_other_tools_and_languages_put_in) {
       {"fn f() { b }\nlet a = f()\nlet b = 1", "error[order]"},
       {"let a = 1\nfn a() { 2 }", "already declared on line 1"},
       {"setting a = (1, 2)", "a setting cannot be"},
-      {"import trainer", "is internal"},
+      {"import training_program", "is internal"},
       {"import helpers", "write import \"helpers.hansa\" as helpers"},
       {"import preldue", "did you mean 'prelude'?"},
       {"import \"nowhere.hansa\" as n", "no file 'nowhere.hansa'"},

@@ -137,7 +137,7 @@ const Node *call_lambda(const Call *call, Knowledge knowledge, unsigned dtypes, 
     operands[i] = is_passed(call, i, dtypes)
                       ? build_select(&builder, parameter, passed++)
                       : node_literal(&builder, value_retain(call->operands[i]));
-  return scope_close(&builder, &scope, build_row(&builder, call->op, operands, call->count));
+  return scope_close(&builder, &scope, build_op(&builder, call->op, operands, call->count));
 }
 
 const Node *lambda_from_source(const char *source) {
@@ -220,7 +220,7 @@ const Node *gradient_lambda(const Node *lambda) {
   if (lambda == NULL) return NULL;
   Scope scope;
   const Node *x = scope_open(&builder, &scope, "x", lambda->type->parameter);
-  const Node *both = call_row(&builder, &op_grad, lambda, x);
+  const Node *both = call_op(&builder, &op_grad, lambda, x);
   return scope_close(&builder, &scope, build_select(&builder, both, 1));
 }
 
@@ -268,8 +268,8 @@ void assert_gradients(const Node *lambda, Value *argument, const char *context) 
   const Node **leaves = build_leaves(&builder, build_call(&builder, gradient, x));
   const Node *total = build_scalar(&builder, DTYPE_FLOAT64, 0);
   for (size_t i = 0; leaves != NULL && i < x->type->leaf_count; i++) {
-    const Node *bent = call_row(&builder, &op_sin, leaves[i]);
-    total = call_row(&builder, &op_add, total, call_row(&builder, &op_reduce_sum, bent));
+    const Node *bent = call_op(&builder, &op_sin, leaves[i]);
+    total = call_op(&builder, &op_add, total, call_op(&builder, &op_reduce_sum, bent));
   }
   check_gradient(scope_close(&builder, &scope, total), argument, context);
 }

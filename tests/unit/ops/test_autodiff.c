@@ -158,8 +158,8 @@ static const Node *product_with_external(bool stopped) {
   Scope scope;
   const Node *w = scope_open(builder, &scope, "w", number);
   const Node *found =
-      build_call(builder, host, stopped ? call_row(builder, &op_stop_gradient, w) : w);
-  return scope_close(builder, &scope, call_row(builder, &op_multiply, w, found));
+      build_call(builder, host, stopped ? call_op(builder, &op_stop_gradient, w) : w);
+  return scope_close(builder, &scope, call_op(builder, &op_multiply, w, found));
 }
 
 Test(autodiff, refuses_an_external_function_only_if_the_gradient_must_cross_it) {

@@ -99,8 +99,8 @@ static const Node *loss_of(const Node *lambda, bool bent) {
   Scope scope;
   const Node *result =
       build_call(builder, lambda, scope_open(builder, &scope, "x", lambda->type->parameter));
-  if (bent) result = call_row(builder, &op_sin, result);
-  return scope_close(builder, &scope, call_row(builder, &op_reduce_sum, result));
+  if (bent) result = call_op(builder, &op_sin, result);
+  return scope_close(builder, &scope, call_op(builder, &op_reduce_sum, result));
 }
 
 static void check_call_gradients(const Call *call) {

@@ -1,0 +1,198 @@
+#include "clients/clients.h"
+
+#include <string.h>
+
+enum { TEST_BLOCK_ROWS = 256, TEST_BATCH_ROWS = 64 };
+enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA, CLIENT_MEMORY };
+
+RandomKey key_for(const Options *options, const char *purpose) {
+  RandomKey root = random_key(option_integer(options, OPTION_SEED));
+  return random_fold_text(root, purpose, strlen(purpose));
+}
+
+void clients_start(Clients *clients, const Dataset *dataset, const Options *options,
+                   const Type *memory_type) {
+  *clients = (Clients){
+      .dataset = dataset,
+      .training = batching_of(dataset, &dataset->train, option_integer(options, OPTION_BATCH_SIZE)),
+      .testing = batching_of(dataset, &dataset->test, TEST_BATCH_ROWS),
+      .key = key_for(options, "clients"),
+      .dropout_rate = option_number(options, OPTION_DROPOUT_RATE),
+      .straggler_rate = option_number(options, OPTION_STRAGGLER_RATE),
+      .memory_type = memory_type};
+  clients->training.epochs = option_integer(options, OPTION_EPOCHS);
+  clients->training.steps = option_integer(options, OPTION_STEPS);
+  clients->training.shuffle = !option_flag(options, OPTION_NO_SHUFFLE);
+  /* Each private step samples from all the rows, which must come once each. */
+  if (option_is(options, OPTION_PRIVACY_UNIT, "example"))
+    clients->training = batching_of(dataset, &dataset->train, TEST_BATCH_ROWS);
+}
+
+void clients_destroy(Clients *clients) {
+  memories_destroy(clients->memories);
+  value_release(clients->first_memory);
+  memory_free(clients->cohort.items);
+}
+
+static const Shape key_shape = {DTYPE_UINT32, 1, {2}};
+
+const Type *key_type(Types *types, Error *error) { return type_tensor(types, &key_shape, error); }
+
+Value *key_value(RandomKey key, Error *error) {
+  return value_tensor_copy(&key_shape, key.words, error);
+}
+
+const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error) {
+  Field fields[] = {{.name = "id", .type = type_scalar(types, DTYPE_STRING, error)},
+                    {.name = "key", .type = key_type(types, error)},
+                    {.name = "data", .type = batches},
+                    {.name = "memory", .type = memory}};
+  return type_struct(types, fields, COUNT_OF(fields), error);
+}
+
+Value *clients_memory(const Clients *clients, uint32_t client, Error *error) {
+  if (clients->first_memory != NULL) return value_retain(clients->first_memory);
+  /* Making an empty struct is cheaper than threads contending for one's count of references. */
+  if (clients->memories == NULL) return value_from_leaves(clients->memory_type, NULL, error);
+  return memories_load(clients->memories, client, error);
+}
+
+static RandomStream chance_of(RandomKey key, const char *id) {
+  return (RandomStream){.key = random_fold_text(key, id, strlen(id))};
+}
+
+/* Keeps at least one batch, and loses at least one if there are two. */
+static void straggle(const Clients *clients, const char *id, Value *batches) {
+  RandomStream chance = chance_of(clients->straggler_key, id);
+  if (batches != NULL && batches->count > 1 && random_uniform(&chance) < clients->straggler_rate)
+    batches->count = 1 + (size_t)(random_uniform(&chance) * (double)(batches->count - 1));
+}
+
+static Value *make_client(const Clients *clients, uint32_t client, Value *memory, bool may_straggle,
+                          Error *error) {
+  const char *id = clients->dataset->client_ids[client];
+  size_t length = strlen(id);
+  RandomKey shuffle_key = clients->shuffle_key;
+  if (clients->training.shuffle) shuffle_key = random_fold_text(shuffle_key, id, length);
+  Value *fields[] = {value_string(id, length, error),
+                     key_value(random_fold_text(clients->program_key, id, length), error),
+                     batches_create(&clients->training, clients->dataset->train.ranges[client],
+                                    shuffle_key, error),
+                     memory};
+  if (may_straggle) straggle(clients, id, fields[CLIENT_DATA]);
+  return value_struct(fields, COUNT_OF(fields), error);
+}
+
+/* Where the test rows have no owners, as at a site with its own --test, they are all the client's.
+ */
+static Value *make_test(const Clients *clients, Role role, uint32_t number, Error *error) {
+  const Rows *rows = clients->testing.rows;
+  RowRange range = {0, (uint32_t)rows->count};
+  if (role == ROLE_PERSONAL_TEST && rows->ranges != NULL) range = rows->ranges[number];
+  if (role == ROLE_TEST && !clients->is_site) {
+    range = (RowRange){number * TEST_BLOCK_ROWS, range.count - number * TEST_BLOCK_ROWS};
+    if (range.count > TEST_BLOCK_ROWS) range.count = TEST_BLOCK_ROWS;
+  }
+  return batches_create(&clients->testing, range, clients->key, error);
+}
+
+size_t clients_count(const Clients *clients, Role role) {
+  if (role != ROLE_TEST || clients->is_site) return clients->dataset->client_count;
+  return (clients->testing.rows->count + TEST_BLOCK_ROWS - 1) / TEST_BLOCK_ROWS;
+}
+
+Value *clients_member(const Clients *clients, Role role, uint32_t number, Value *memory,
+                      Error *error) {
+  if (role == ROLE_TEST) return make_test(clients, role, number, error);
+  Value *client = make_client(clients, number, memory,
+                              role == ROLE_ROUND && clients->straggler_rate > 0, error);
+  return role == ROLE_ROUND ? client
+                            : value_tuple(error, client, make_test(clients, role, number, error));
+}
+
+static void prefetch_first_rows(const Dataset *dataset, uint32_t client) {
+  enum { PAGE_BYTES = 4096 };
+  const Rows *rows = &dataset->train;
+  RowRange range = rows->ranges[client];
+  __builtin_prefetch(dataset->client_ids[client]);
+  if (rows->maker != NULL) return;
+  if (rows->order != NULL) {
+    __builtin_prefetch(rows->order + range.first);
+    return;
+  }
+  size_t row_bytes = shape_bytes(&dataset->example);
+  const char *features = (const char *)rows->features + range.first * row_bytes;
+  __builtin_prefetch((const int32_t *)rows->labels + range.first * dataset->labels_per_row);
+  for (size_t at = 0; at < range.count * row_bytes && at <= PAGE_BYTES; at += PAGE_BYTES)
+    __builtin_prefetch(features + at, 0, 2);
+}
+
+/* Small clients lie far apart, so finding their pages would take longer than training them. That
+ * is done for a group at a time, whose waits then overlap, and each step in time for the next. */
+static void prefetch_later_clients(const Clients *clients, size_t index) {
+  enum { GROUP = 4 };
+  if (index % GROUP != 0 || index + 3 * GROUP > clients->cohort.count) return;
+  const Dataset *dataset = clients->dataset;
+  for (const uint32_t *next = clients->cohort.items + index + GROUP, *end = next + GROUP;
+       next < end; next++) {
+    __builtin_prefetch(&dataset->train.ranges[next[GROUP]]);
+    __builtin_prefetch((const void *)&dataset->client_ids[next[GROUP]]);
+    prefetch_first_rows(dataset, *next);
+  }
+}
+
+static Value *load_client(void *state, size_t index, Error *error) {
+  const Clients *clients = state;
+  prefetch_later_clients(clients, index);
+  const uint32_t *client = clients->cohort.items + index;
+  Value *member =
+      clients_member(clients, ROLE_ROUND, *client, clients_memory(clients, *client, error), error);
+  if (member != NULL && index + 1 < clients->cohort.count)
+    batches_precede(member->items[CLIENT_DATA], clients->dataset->train.ranges[client[1]]);
+  return member;
+}
+
+void clients_set_round(Clients *clients, size_t round) {
+  RandomKey key = random_fold(clients->key, round);
+  clients->program_key = random_fold(key, 0);
+  clients->shuffle_key = random_fold(key, 1);
+  clients->straggler_key = random_fold(key, 2);
+  clients->dropout_key = random_fold(key, 3);
+}
+
+Value *clients_of_round(Clients *clients, size_t round, const uint32_t *cohort, size_t count,
+                        Error *error) {
+  static const Backing backing = {.load = load_client};
+  clients_set_round(clients, round);
+  if (!list_reserve(&clients->cohort, count + 1, error)) return NULL;
+  clients->cohort.count = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (clients->dropout_rate > 0) {
+      RandomStream chance =
+          chance_of(clients->dropout_key, clients->dataset->client_ids[cohort[i]]);
+      if (random_uniform(&chance) < clients->dropout_rate) continue;
+    }
+    clients->cohort.items[clients->cohort.count++] = cohort[i];
+  }
+  return value_backed(VALUE_FEDERATED, clients->cohort.count, &backing, clients, error);
+}
+
+static Value *load_with_test(void *state, size_t index, Error *error) {
+  return clients_member(state, ROLE_PERSONAL_TEST, (uint32_t)index,
+                        clients_memory(state, (uint32_t)index, error), error);
+}
+
+Value *clients_with_tests(Clients *clients, size_t round, Error *error) {
+  static const Backing backing = {.load = load_with_test};
+  clients_set_round(clients, round);
+  return value_backed(VALUE_FEDERATED, clients->dataset->client_count, &backing, clients, error);
+}
+
+static Value *load_test_block(void *state, size_t index, Error *error) {
+  return clients_member(state, ROLE_TEST, (uint32_t)index, NULL, error);
+}
+
+Value *clients_of_test(Clients *clients, Error *error) {
+  static const Backing backing = {.load = load_test_block};
+  return value_backed(VALUE_FEDERATED, clients_count(clients, ROLE_TEST), &backing, clients, error);
+}

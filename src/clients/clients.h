@@ -1,0 +1,60 @@
+/* Presents a data set's clients to a training program as a value at CLIENTS. A client's batches are
+ * made only while that client runs. */
+#ifndef HANSA_CLIENTS_CLIENTS_H
+#define HANSA_CLIENTS_CLIENTS_H
+
+#include "clients/memories.h"
+#include "jobs/options.h"
+#include "programs/batches.h"
+
+/* It must not move while a value made from it lives. */
+typedef struct {
+  const Dataset *dataset;
+  Batching training, testing;
+  RandomKey key;
+  double dropout_rate, straggler_rate;
+  bool is_site; /* all of the one client's test rows are one block */
+  const Type *memory_type;
+  Memories *memories;  /* NULL if that type has no leaves, or the memory is elsewhere */
+  Value *first_memory; /* in place of that, where sites keep their own */
+  /* Of the round, and set by clients_of_round: */
+  LIST(uint32_t) cohort; /* those who did not drop out */
+  RandomKey program_key, shuffle_key, straggler_key, dropout_key;
+} Clients;
+
+/* Sets how the data set's clients make batches, and where their keys come from. */
+void clients_start(Clients *clients, const Dataset *dataset, const Options *options,
+                   const Type *memory_type);
+void clients_destroy(Clients *clients);
+
+/* An independent stream of the run's seed, by its name. */
+RandomKey key_for(const Options *options, const char *purpose);
+
+/* uint32[2] */
+const Type *key_type(Types *types, Error *error);
+Value *key_value(RandomKey key, Error *error);
+
+/* <id=str,key=uint32[2],data=batches,memory=memory> */
+const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error);
+
+/* The value from the last call of either must have been released. The second pairs each of the
+ * data set's clients with its own test rows. */
+Value *clients_of_round(Clients *clients, size_t round, const uint32_t *cohort, size_t count,
+                        Error *error);
+Value *clients_with_tests(Clients *clients, size_t round, Error *error);
+
+/* The test rows as {batches}@CLIENTS, cut into blocks that have nothing to do with their owners. */
+Value *clients_of_test(Clients *clients, Error *error);
+/* ---- One at a time, for those who are told which clients to make ---- */
+
+typedef enum { ROLE_ROUND, ROLE_PERSONAL_TEST, ROLE_TEST } Role;
+
+void clients_set_round(Clients *clients, size_t round);
+/* How many there are to choose from: clients, or blocks of test rows. */
+size_t clients_count(const Clients *clients, Role role);
+/* A member of one of the three values above. Takes the memory, which a test block has none of. */
+Value *clients_member(const Clients *clients, Role role, uint32_t number, Value *memory,
+                      Error *error);
+Value *clients_memory(const Clients *clients, uint32_t client, Error *error);
+
+#endif

@@ -1,0 +1,252 @@
+#include "clients/query.h"
+
+#include <stdlib.h>
+
+#include "clients/client_request.h"
+
+enum { FIRST_CAPACITY = 256 };
+
+bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
+  *query = (Query){job, execution, .packer.error = error};
+  return compilation_open(&query->compilation, job->types, NULL, 0, (Names){0}, false, error);
+}
+
+void query_close(Query *query) {
+  compilation_close(&query->compilation);
+  packer_destroy(&query->packer);
+  json_object_put(query->withheld);
+  observations_destroy(&query->observations);
+  dataset_destroy(query->dataset);
+}
+
+static bool write_request(Query *query) {
+  Wire__ClientRequest *request = query->request =
+      client_request_create(&query->packer, query->job->options, true);
+  if (request == NULL) return false;
+  query->min_rows = sites_min_rows(&query->execution->sites);
+  request->kind = WIRE__CLIENT_REQUEST__KIND__KEYS;
+  request->run = client_request_name_run(&query->packer);
+  request->observed = query->observations.kind;
+  request->longest = (uint32_t)query->observations.longest;
+  return request->run != NULL;
+}
+
+static Value *site_clients(Query *query, const Wire__ClientRequest *request, Error *error) {
+  RequestedClients order = {.request = *request};
+  order.request.question = query->question.function != NULL ? &query->question : NULL;
+  return clients_by_request(&order, query->execution->sites.chosen_count, error);
+}
+
+bool query_read(Query *query, ObservationKind kind, Error *error) {
+  const Options *options = query->job->options;
+  observations_destroy(&query->observations);
+  dataset_destroy(query->dataset);
+  query->observations = (Observations){
+      kind, option_text(options, OPTION_COLUMN), option_text(options, OPTION_GROUP_BY),
+      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
+  if (execution_has_sites(query->execution)) return write_request(query);
+  DataOptions data = job_data_options(query->job, options);
+  /* Warnings count rows exactly. */
+  if (query->is_private) data.warn = NULL;
+  return (query->dataset = dataset_observe(&data, &query->observations, error)) != NULL;
+}
+
+static Wire__Question question_of(Query *query, const char *function, bool noised,
+                                  bool by_clients) {
+  Wire__Question question = WIRE__QUESTION__INIT;
+  question.function = (char *)function;
+  question.is_private = noised;
+  question.is_bounded = query->is_bounded;
+  question.by_clients = by_clients;
+  question.finds_most = !option_given(query->job->options, OPTION_MAX_PER_CLIENT);
+  question.multiplier = query->multiplier;
+  question.delta = query->delta;
+  question.low = query->low;
+  question.high = query->high;
+  question.most = (uint32_t)query->most;
+  question.most_per_key = (uint32_t)query->most_per_key;
+  question.bins = (uint32_t)query->bins;
+  question.capacity = (uint32_t)query->capacity;
+  question.groups = (uint32_t)query->group_count;
+  question.shares = query->shares;
+  question.n_shares = query->share_count;
+  return question;
+}
+
+static const Term *describe(Workspace *workspace, const Wire__Question *question) {
+  const Term *shares[MAX_SHARES];
+  for (size_t i = 0; i < question->n_shares; i++)
+    shares[i] = term_float(workspace, question->shares[i]);
+  static const char *const names[] = {
+      "private", "bounded", "by_clients",   "finds_most", "multiplier", "delta",  "low",
+      "high",    "most",    "most_per_key", "bins",       "capacity",   "groups", "shares"};
+  const Term *items[] = {term_bool(workspace, question->is_private),
+                         term_bool(workspace, question->is_bounded),
+                         term_bool(workspace, question->by_clients),
+                         term_bool(workspace, question->finds_most),
+                         term_float(workspace, question->multiplier),
+                         term_float(workspace, question->delta),
+                         term_float(workspace, question->low),
+                         term_float(workspace, question->high),
+                         term_integer(workspace, question->most),
+                         term_integer(workspace, question->most_per_key),
+                         term_integer(workspace, question->bins),
+                         term_integer(workspace, question->capacity),
+                         term_integer(workspace, question->groups),
+                         term_list(workspace, shares, question->n_shares)};
+  return term_struct(workspace, items, names, COUNT_OF(items));
+}
+
+const Node *query_trace(Compilation *compilation, const Wire__Question *question,
+                        const Type *type) {
+  Workspace *workspace = compilation->workspace;
+  const Term *function = term_field(workspace, module_from_library(workspace, "analytics"),
+                                    question != NULL ? question->function : "plain_total");
+  if (question != NULL)
+    function =
+        term_call(workspace, function, (const Term *[]){describe(workspace, question)}, NULL, 1);
+  return term_trace(workspace, function, &(Field){.type = type}, 1);
+}
+
+/* Takes the argument. */
+static const Value *call(Query *query, const Wire__Question *question, const Type *type,
+                         Value *argument, Error *error) {
+  Value *computation = compilation_computation(&query->compilation,
+                                               query_trace(&query->compilation, question, type));
+  if (computation == NULL) return value_release(argument), NULL;
+  bool placed = type->kind == TYPE_FEDERATED;
+  const Value *result = arena_keep(query->compilation.builder.arena,
+                                   (placed ? execution_call : execution_call_here)(
+                                       query->execution, computation, argument, error),
+                                   error);
+  value_release(computation);
+  return result != NULL && placed ? result->items[0] : result;
+}
+
+const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
+  Wire__Question question = question_of(query, function, query->is_private, query->by_clients);
+  if (argument != NULL) {
+    Shape shape = value_shape(argument);
+    return call(query, &question, type_tensor(query->job->types, &shape, error), argument, error);
+  }
+  if (query->request != NULL) {
+    Wire__ClientRequest request = *query->request;
+    query->question = question;
+    request.kind = WIRE__CLIENT_REQUEST__KIND__ROWS;
+    request.names = (char **)query->groups;
+    request.n_names = query->group_count;
+    return call(query, &question, row_clients_type(query->job->types, error),
+                site_clients(query, &request, error), error);
+  }
+  const char *unknown;
+  QueryClients clients = {query->dataset, &query->observations,
+                          .places = levels_match(&query->observations.groups, query->groups,
+                                                 query->group_count, &unknown,
+                                                 query->compilation.builder.arena, error)};
+  return clients.places != NULL ? call(query, &question, row_clients_type(query->job->types, error),
+                                       row_clients(&clients, error), error)
+                                : NULL;
+}
+
+const Value *query_sites(Query *query, const Wire__ClientRequest *request, DType dtype,
+                         size_t count, Error *error) {
+  Types *types = query->job->types;
+  const Type *type =
+      type_federated(types, type_tensor(types, &(Shape){dtype, 1, {(int64_t)count}}, error),
+                     &placement_clients, false, error);
+  return type != NULL ? call(query, NULL, type, site_clients(query, request, error), error) : NULL;
+}
+
+const Value *query_withheld(Query *query, size_t count, Error *error) {
+  Wire__ClientRequest request = *query->request;
+  request.kind = WIRE__CLIENT_REQUEST__KIND__WITHHELD;
+  return query_sites(query, &request, DTYPE_INT64, count, error);
+}
+
+bool query_facts(Query *query, int64_t facts[FACT_COUNT], Error *error) {
+  if (query->request == NULL) return keys_describe(&query->observations.keys, 0, facts), true;
+  Wire__ClientRequest request = *query->request;
+  request.kind = request.kind == WIRE__CLIENT_REQUEST__KIND__LEVELS
+                     ? WIRE__CLIENT_REQUEST__KIND__LEVEL_FACTS
+                     : WIRE__CLIENT_REQUEST__KIND__KEY_FACTS;
+  const Value *total = query_sites(query, &request, DTYPE_INT64, FACT_COUNT, error);
+  if (total != NULL) memcpy(facts, total->data, FACT_COUNT * sizeof *facts);
+  return total != NULL;
+}
+
+/* 0 after a failure. Sites are not asked in a private query, whose keys are short. */
+static size_t count_limbs(Query *query, bool with_key, Error *error) {
+  const Observations *all = &query->observations;
+  if (query->request == NULL)
+    return (levels_longest(&all->groups) + (with_key ? levels_longest(&all->keys) : 0)) / 4 + 1;
+  if (query->is_private) return 2 * LONGEST_PRIVATE_KEY / 4 + 1;
+  int64_t facts[FACT_COUNT];
+  if (!query_facts(query, facts, error)) return 0;
+  size_t power = FACT_LENGTHS - 1;
+  while (power > 0 && facts[power] == 0) power--;
+  return (size_t)1 << power;
+}
+
+static Value *clients_with_keys(Query *query, QueryClients *clients, Error *error) {
+  if (query->request == NULL) return key_clients(clients, error);
+  query->request->limbs = (uint32_t)clients->limb_count;
+  query->request->with_key = clients->with_key;
+  return site_clients(query, query->request, error);
+}
+
+static int in_order(const void *first, const void *second) {
+  const KeyCount *a = first, *b = second;
+  int order = compare_ids(a->group, b->group);
+  return order != 0             ? order
+         : a->count != b->count ? (a->count < b->count) - (a->count > b->count)
+                                : compare_ids(a->key, b->key);
+}
+
+static bool read_keys(Query *query, const QueryClients *clients, const Value *found,
+                      KeyCounts *counts, Error *error) {
+  const Value *totals = found->items[1];
+  Arena *arena = query->compilation.builder.arena;
+  *counts = (KeyCounts){arena_allocate(arena, totals->count, sizeof(KeyCount), error), 0};
+  if (counts->items == NULL) return false;
+  for (size_t i = 0; i < totals->count; i++) {
+    if (value_integer(totals, i) <= 0) continue;
+    char *text = arena_allocate(arena, 4 * clients->limb_count + 1, 1, error);
+    if (text == NULL) return false;
+    key_text((const int64_t *)found->items[0]->data + i * clients->limb_count, clients->limb_count,
+             text);
+    char *end = clients->with_group && clients->with_key ? strchr(text, KEY_SEPARATOR) : NULL;
+    if (end != NULL) *end = '\0';
+    counts->items[counts->count++] = (KeyCount){
+        clients->with_group ? text : "", end != NULL ? end + 1 : text, value_integer(totals, i)};
+  }
+  qsort(counts->items, counts->count, sizeof(KeyCount), in_order);
+  return true;
+}
+
+/* A table that is too small is thrown away unseen, and a larger one is tried. Whether a key decodes
+ * depends on all the others, so a private query takes only a table that decodes in full. */
+bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
+  const Options *options = query->job->options;
+  const Observations *all = &query->observations;
+  QueryClients clients = {query->dataset, all, all->group_by != NULL, with_key,
+                          .limb_count = count_limbs(query, with_key, error)};
+  if (clients.limb_count == 0) return false;
+  bool is_given = option_given(options, OPTION_CAPACITY), grows = !is_given || query->is_private;
+  for (query->capacity = is_given ? option_integer(options, OPTION_CAPACITY) : FIRST_CAPACITY;;
+       query->capacity *= 8) {
+    query->question = question_of(query, "keyed", noised, query->by_clients || !with_key);
+    const Value *found = call(query, &query->question,
+                              key_clients_type(query->job->types, clients.limb_count, error),
+                              clients_with_keys(query, &clients, error), error);
+    if (found == NULL) return false;
+    int64_t undecoded = value_integer(found->items[2], 0);
+    if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;
+    if (undecoded != 0 && query->is_private) {
+      error_set(error, HANSA_LIMIT_ERROR, "a private query has room for %d different keys",
+                MAX_CAPACITY);
+      return fail_hint(error, "lower --max-per-client");
+    }
+    query->undecoded += undecoded;
+    return read_keys(query, &clients, found, counts, error);
+  }
+}

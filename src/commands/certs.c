@@ -1,0 +1,180 @@
+/* `hansa certs` makes the files that --tls reads. A private key is made where it is used, and never
+ * moves. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "commands/command.h"
+#include "service/credentials.h"
+#include "service/modules.h"
+
+enum { AUTHORITY_DAYS = 3650, CERTIFICATE_DAYS = 730, LONGEST_COMMON_NAME = 64 };
+
+typedef struct {
+  Job *job;
+  const Options *options;
+  const char *folder;
+  const Certifier *certifier;
+  Arena arena;
+} Certs;
+
+static char *path_of(Certs *certs, const char *name, Error *error) {
+  return arena_take(&certs->arena, file_join(certs->folder, name, error), error);
+}
+
+static bool holds(Certs *certs, const char *name) {
+  return access(file_path(certs->folder, name).text, F_OK) == 0;
+}
+
+/* NULL fails. */
+static bool save(Certs *certs, const char *name, const char *text, Error *error) {
+  const char *path = text != NULL ? path_of(certs, name, error) : NULL;
+  return path != NULL && file_replace(path, text, strlen(text), error);
+}
+
+/* A key that is there already is kept, so its fingerprint outlives a certificate. */
+static const char *own_key(Certs *certs, Error *error) {
+  if (holds(certs, TLS_KEY))
+    return credentials_read_file(certs->folder, TLS_KEY, &certs->arena, error);
+  const char *path = path_of(certs, TLS_KEY, error),
+             *key = arena_take(&certs->arena, certs->certifier->make_key(error), error);
+  if (path == NULL || key == NULL || !file_make_folders(certs->folder, error)) return NULL;
+  int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  if (file < 0) return file_error("create", path, error), NULL;
+  bool ok = (write(file, key, strlen(key)) == (ssize_t)strlen(key) && fsync(file) == 0) ||
+            fail_file("write", path, error);
+  close(file);
+  if (!ok) unlink(path);
+  return ok ? key : NULL;
+}
+
+static const char *own_name(Certs *certs, Error *error) {
+  const char *name = option_text(certs->options, OPTION_CERTS_NAME);
+  size_t length = name != NULL ? strlen(name) : 0;
+  if (name == NULL) name = file_stem(certs->folder, &length);
+  if (length > 0 && length <= LONGEST_COMMON_NAME && text_is_utf8(name, length))
+    return arena_copy_text(&certs->arena, name, length, error);
+  error_set(error, HANSA_USAGE_ERROR, "a certificate's --name is up to %d bytes of UTF-8",
+            LONGEST_COMMON_NAME);
+  return NULL;
+}
+
+static int days(const Certs *certs, int usual) {
+  return option_given(certs->options, OPTION_CERTS_DAYS)
+             ? (int)option_integer(certs->options, OPTION_CERTS_DAYS)
+             : usual;
+}
+
+static bool make_authority(Certs *certs, Error *error) {
+  if (holds(certs, TLS_AUTHORITY) || holds(certs, TLS_KEY)) {
+    error_set(error, HANSA_DATA_ERROR, "'%s' already holds a key or an authority", certs->folder);
+    return fail_hint(error, "give a new authority a new folder");
+  }
+  const char *name = own_name(certs, error), *key = name != NULL ? own_key(certs, error) : NULL;
+  return key != NULL && save(certs, TLS_AUTHORITY,
+                             arena_take(&certs->arena,
+                                        certs->certifier->make_authority(
+                                            key, name, days(certs, AUTHORITY_DAYS), error),
+                                        error),
+                             error);
+}
+
+static bool make_request(Certs *certs, Error *error) {
+  const char *name = own_name(certs, error), *key = name != NULL ? own_key(certs, error) : NULL;
+  return key != NULL &&
+         save(certs, TLS_REQUEST,
+              arena_take(&certs->arena, certs->certifier->make_request(key, name, error), error),
+              error);
+}
+
+static bool sign(Certs *certs, Error *error) {
+  const char *folder = option_text(certs->options, OPTION_CERTS_AUTHORITY), *request, *authority,
+             *key;
+  if (folder == NULL) return fail(error, HANSA_USAGE_ERROR, "signing needs --authority DIR");
+  return (request = credentials_read_file(certs->folder, TLS_REQUEST, &certs->arena, error)) !=
+             NULL &&
+         (authority = credentials_read_file(folder, TLS_AUTHORITY, &certs->arena, error)) != NULL &&
+         (key = credentials_read_file(folder, TLS_KEY, &certs->arena, error)) != NULL &&
+         save(certs, TLS_CERTIFICATE,
+              arena_take(&certs->arena,
+                         certs->certifier->sign_request(request, authority, key,
+                                                        days(certs, CERTIFICATE_DAYS), error),
+                         error),
+              error) &&
+         save(certs, TLS_AUTHORITY, authority, error);
+}
+
+/* What is in the file stays as it is, comments and all. */
+static bool pin_all(Certs *certs, OptionId id, const char *name, Error *error) {
+  Names given = option_list(certs->options, id);
+  if (given.count == 0) return true;
+  Pins pins = {0};
+  Text text = {0};
+  const char *before =
+      holds(certs, name) ? credentials_read_file(certs->folder, name, &certs->arena, error) : "";
+  bool ok = before != NULL && pins_read(certs->folder, name, &pins, error);
+  size_t known = pins.count;
+  for (size_t i = 0; ok && i < given.count; i++)
+    ok = pins_add(&pins, given.items[i], strlen(given.items[i]), error);
+  if (ok)
+    text_add(&text, "%s%s", before,
+             before[0] != '\0' && before[strlen(before) - 1] != '\n' ? "\n" : "");
+  for (size_t i = known; ok && i < pins.count; i++) text_add(&text, "%s\n", pins.items[i].text);
+  memory_free(pins.items);
+  return ok &&
+         save(certs, name, arena_take(&certs->arena, text_finish(&text, error), error), error);
+}
+
+static bool pin(Certs *certs, Error *error) {
+  if (!option_given(certs->options, OPTION_PIN_COORDINATOR) &&
+      !option_given(certs->options, OPTION_PIN_SITE))
+    return fail(error, HANSA_USAGE_ERROR, "pinning needs --coordinator or --site");
+  return pin_all(certs, OPTION_PIN_COORDINATOR, TLS_COORDINATORS, error) &&
+         pin_all(certs, OPTION_PIN_SITE, TLS_SITES, error);
+}
+
+static bool show(Certs *certs, Error *error) {
+  const char *name = holds(certs, TLS_KEY)           ? TLS_KEY
+                     : holds(certs, TLS_CERTIFICATE) ? TLS_CERTIFICATE
+                                                     : TLS_REQUEST;
+  const char *pem = credentials_read_file(certs->folder, name, &certs->arena, error);
+  Fingerprint fingerprint;
+  if (pem == NULL || !certs->certifier->fingerprint(pem, &fingerprint, error)) return false;
+  char json[100];
+  snprintf(json, sizeof json, "{\"fingerprint\":\"%s\"}", fingerprint.text);
+  job_emit(certs->job,
+           &(HansaEvent){.kind = HANSA_EVENT_RESULT, .text = fingerprint.text, .json = json});
+  return true;
+}
+
+static bool act(Certs *certs, Error *error) {
+  const Options *options = certs->options;
+  const char *action = option_text(options, OPTION_CERTS_ACTION);
+  static const struct {
+    OptionId id;
+    const char *actions;
+  } flags[] = {{OPTION_CERTS_NAME, "authority request"},
+               {OPTION_CERTS_AUTHORITY, "sign"},
+               {OPTION_CERTS_DAYS, "authority sign"},
+               {OPTION_PIN_COORDINATOR, "pin"},
+               {OPTION_PIN_SITE, "pin"}};
+  for (size_t i = 0; i < COUNT_OF(flags); i++)
+    if (option_given(options, flags[i].id) && strstr(flags[i].actions, action) == NULL)
+      return fail(error, HANSA_USAGE_ERROR, "--%s has no effect on `certs %s`",
+                  option_info(flags[i].id)->name, action);
+  if (strcmp(action, "pin") == 0) return pin(certs, error);
+  if (strcmp(action, "sign") == 0) return sign(certs, error);
+  if (strcmp(action, "authority") == 0) return make_authority(certs, error);
+  return (strcmp(action, "show") == 0 || make_request(certs, error)) && show(certs, error);
+}
+
+bool run_certs(Job *job, Error *error) {
+  const RemoteModule *module = module_remote(error);
+  if (module == NULL) return false;
+  Certs certs = {job, job->options, option_text(job->options, OPTION_CERTS_FOLDER),
+                 .certifier = module->certifier};
+  bool ok = act(&certs, error);
+  arena_destroy(&certs.arena);
+  return ok;
+}

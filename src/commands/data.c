@@ -1,0 +1,199 @@
+/* `hansa data` describes the rows, clients, columns and labels that training would see. */
+#include <stdio.h>
+#include <string.h>
+
+#include "commands/command.h"
+#include "data/summary.h"
+#include "data/unicode.h"
+#include "render/terminal.h"
+
+enum {
+
+  LISTED_COLUMNS = 100,
+  LISTED_CLASSES = 20,
+  LISTED_LEVELS = 4
+};
+
+static const char *const use_names[] = {
+    [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text",
+    [COLUMN_LABEL] = "label",   [COLUMN_CLIENT] = "client",     [COLUMN_LEFT_OUT] = "left out"};
+
+static void draw_bar(Text *text, const char *name, size_t count, size_t most) {
+  draw_name(text, name);
+  text_add(text, " %9zu ", count);
+  draw_share(text, most > 0 ? (double)count / (double)most : 0);
+}
+
+static void draw_column(Text *text, const Column *column) {
+  draw_name(text, column->name);
+  text_add(text, " %-9s %8zu", use_names[column->use], column->missing_count);
+  if (column->use == COLUMN_NUMBER)
+    text_add(text, "  mean %.5g, scale %.5g", column->mean, column->scale);
+  if (column->use == COLUMN_LEFT_OUT) text_add(text, "  %s", column->reason);
+  for (size_t i = 0; i < column->level_count && i < LISTED_LEVELS; i++) {
+    text_add(text, i == 0 ? "  " : " | ");
+    unicode_show(text, column->levels[i], NAME_WIDTH / 2);
+  }
+  if (column->level_count > LISTED_LEVELS)
+    text_add(text, " | %zu more", column->level_count - LISTED_LEVELS);
+}
+
+static void draw_columns(Text *text, const Dataset *dataset) {
+  if (dataset->column_count == 0) return;
+  text_add(text, "\n\n%-*s %-9s %8s", NAME_WIDTH + 2, "Columns", "use", "missing");
+  for (size_t i = 0; i < dataset->column_count && i < LISTED_COLUMNS; i++)
+    draw_column(text, &dataset->columns[i]);
+  if (dataset->column_count > LISTED_COLUMNS)
+    text_add(text, "\n  and %zu more, which --json lists", dataset->column_count - LISTED_COLUMNS);
+}
+
+static size_t largest_of(const size_t *counts, size_t count) {
+  size_t largest = 0;
+  for (size_t i = 0; i < count; i++) largest = counts[i] > largest ? counts[i] : largest;
+  return largest;
+}
+
+static void draw_sizes(Text *text, const Dataset *dataset, const DataSummary *summary) {
+  text_add(text, "\n\nExamples per client: smallest %zu, median %zu, largest %zu",
+           summary->smallest, summary->median, summary->largest);
+  for (size_t i = 0; i < SIZE_BUCKETS && dataset->client_count > LISTED_CLIENTS; i++) {
+    size_t low = (size_t)1 << i, high = 2 * low - 1;
+    if (high < summary->smallest || low > summary->largest) continue;
+    char name[64];
+    snprintf(name, sizeof name, low == high ? "clients with %zu" : "clients with %zu to %zu", low,
+             high);
+    draw_bar(text, name, summary->buckets[i], largest_of(summary->buckets, SIZE_BUCKETS));
+  }
+  text_add(text,
+           dataset->client_count > LISTED_CLIENTS ? "\n\nThe largest clients" : "\n\nClients");
+  for (size_t i = 0; i < summary->listed_count; i++) {
+    const ClientSummary *client = &summary->listed[i];
+    draw_bar(text, dataset->client_ids[client->client], client->size, summary->largest);
+    if (client->labels.count > 0) text_add(text, "  mean %.5g", client->labels.mean);
+    if (client->commonest_count == 0 || dataset->task != TASK_CLASSIFICATION) continue;
+    text_add(text, "  %3.0f%% ", 100.0 * (double)client->commonest_count / (double)client->size);
+    unicode_show(text, dataset->class_names[client->commonest_class], NAME_WIDTH);
+  }
+}
+
+static void draw_label(Text *text, const Dataset *dataset, const DataSummary *summary) {
+  if (dataset->label_name == NULL) {
+    text_add(text, "\n\nAdd --label to see how the labels differ between clients.");
+    return;
+  }
+  text_add(text, "\n\nLabel '");
+  unicode_show(text, dataset->label_name, NAME_WIDTH);
+  if (dataset->task == TASK_REGRESSION) {
+    text_add(text, "': mean %.6g, standard deviation %.6g", summary->labels.mean,
+             sqrt(summary->labels.squares / summary->labels.count));
+    text_add(text, "\n\nLabel skew: %.2f of the variance is between clients", summary->skew);
+    return;
+  }
+  size_t count = dataset->class_count;
+  size_t listed = dataset->task == TASK_CLASSIFICATION ? LISTED_CLASSES : 0;
+  text_add(text, "': %zu %s", count, listed > 0 ? "classes" : "characters");
+  for (size_t i = 0; i < count && i < listed; i++)
+    draw_bar(text, dataset->class_names[i], summary->class_counts[i],
+             largest_of(summary->class_counts, count));
+  if (listed > 0 && count > listed)
+    text_add(text, "\n  and %zu more, which --json lists", count - listed);
+  text_add(text,
+           "\n\nLabel skew: %.2f, where 0 is the same mix at every client and 1 is no overlap",
+           summary->skew);
+}
+
+/* An array's columns are its features. */
+static size_t count_columns(const Dataset *dataset) {
+  return dataset->column_count > 0 ? dataset->column_count : shape_elements(&dataset->example);
+}
+
+static void draw(Text *text, const Dataset *dataset, const DataSummary *summary) {
+  text_add(text, "%zu rows, %zu clients, %zu columns\n", dataset->row_count, dataset->client_count,
+           count_columns(dataset));
+  text_add(text, "%zu examples for training and %zu for testing, each %s", dataset->train.count,
+           dataset->test.count, shape_label(&dataset->example).text);
+  draw_columns(text, dataset);
+  draw_sizes(text, dataset, summary);
+  draw_label(text, dataset, summary);
+}
+
+static bool attach_count(json_object *parent, const char *key, size_t count, Error *error) {
+  return json_attach(parent, key, json_object_new_uint64(count), error) != NULL;
+}
+
+static bool attach_columns(json_object *root, const Dataset *dataset, Error *error) {
+  json_object *list = json_attach(root, "column_details", json_object_new_array(), error);
+  size_t missing = 0;
+  for (size_t i = 0; i < dataset->column_count; i++) {
+    const Column *column = &dataset->columns[i];
+    json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
+    missing += column->missing_count;
+    if (!json_attach_text(entry, "name", column->name, error) ||
+        !json_attach_text(entry, "use", use_names[column->use], error) ||
+        !attach_count(entry, "missing", column->missing_count, error) ||
+        (column->use == COLUMN_LEFT_OUT &&
+         !json_attach_text(entry, "reason", column->reason, error)) ||
+        (column->use == COLUMN_NUMBER &&
+         (!json_attach_number(entry, "mean", column->mean, error) ||
+          !json_attach_number(entry, "scale", column->scale, error))) ||
+        (column->use == COLUMN_CATEGORY &&
+         !json_attach_texts(entry, "levels", column->levels, column->level_count, error)))
+      return false;
+  }
+  return list != NULL && attach_count(root, "missing", missing, error);
+}
+
+static bool attach_sizes(json_object *root, const Dataset *dataset, const DataSummary *summary,
+                         Error *error) {
+  json_object *sizes = json_attach(root, "client_sizes", json_object_new_object(), error);
+  json_object *listed = json_attach(root, "largest_clients", json_object_new_object(), error);
+  for (size_t i = 0; i < summary->listed_count; i++)
+    if (!attach_count(listed, dataset->client_ids[summary->listed[i].client],
+                      summary->listed[i].size, error))
+      return false;
+  return attach_count(sizes, "smallest", summary->smallest, error) &&
+         attach_count(sizes, "median", summary->median, error) &&
+         attach_count(sizes, "largest", summary->largest, error);
+}
+
+static bool attach_label(json_object *root, const Dataset *dataset, const DataSummary *summary,
+                         Error *error) {
+  if (dataset->label_name == NULL) return true;
+  json_object *label = json_attach(root, "label", json_object_new_object(), error);
+  if (!json_attach_text(label, "name", dataset->label_name, error) ||
+      !json_attach_number(label, "skew", summary->skew, error))
+    return false;
+  if (dataset->task == TASK_REGRESSION)
+    return json_attach_number(label, "mean", summary->labels.mean, error);
+  json_object *classes = json_attach(label, "classes", json_object_new_object(), error);
+  for (size_t i = 0; i < dataset->class_count; i++)
+    if (!attach_count(classes, dataset->class_names[i], summary->class_counts[i], error))
+      return false;
+  return true;
+}
+
+bool run_data(Job *job, Error *error) {
+  DataOptions options = job_data_options(job, job->options);
+  Dataset *dataset = dataset_inspect(&options, error);
+  if (dataset == NULL) return false;
+  DataSummary summary;
+  json_object *root = json_object_new_object();
+  bool ok = data_summarise(dataset, &summary, error) &&
+            attach_count(root, "rows", dataset->row_count, error) &&
+            attach_count(root, "clients", dataset->client_count, error) &&
+            attach_count(root, "columns", count_columns(dataset), error) &&
+            attach_count(root, "features", shape_elements(&dataset->example), error) &&
+            attach_count(root, "train_examples", dataset->train.count, error) &&
+            attach_count(root, "test_examples", dataset->test.count, error) &&
+            attach_sizes(root, dataset, &summary, error) &&
+            attach_label(root, dataset, &summary, error) && attach_columns(root, dataset, error);
+  if (ok) {
+    Text text = {0};
+    draw(&text, dataset, &summary);
+    ok = job_result(job, &text, root, error);
+  }
+  json_object_put(root);
+  memory_free(summary.class_counts);
+  dataset_destroy(dataset);
+  return ok;
+}

@@ -1,0 +1,54 @@
+/* `hansa eval` scores a saved model, overall and for each client. */
+#include "commands/command.h"
+#include "learning/scores.h"
+#include "render/terminal.h"
+#include "runs/saved_run.h"
+
+enum { SHOWN_CLIENTS = 50 };
+
+static void draw_scores(Text *text, const char *name, const Scores *scores) {
+  draw_name(text, name);
+  for (size_t i = 0; i < SCORE_COUNT; i++)
+    text_add(text, " %10s", metric_display(scores->items[i].name, scores->items[i].value).text);
+}
+
+static bool add_clients(const Predictor *predictor, Text *text, json_object *root, Error *error) {
+  const Dataset *dataset = predictor->dataset;
+  json_object *clients = json_attach(root, "clients", json_object_new_object(), error);
+  for (size_t i = 0; dataset->test.ranges != NULL && i < dataset->client_count; i++) {
+    Scores scores;
+    const char *id = dataset->client_ids[i];
+    if (!scores_measure(predictor, &dataset->test, dataset->test.ranges[i], &scores, error) ||
+        !metrics_to_json(scores.items, SCORE_COUNT,
+                         json_attach(clients, id, json_object_new_object(), error), error))
+      return false;
+    if (i < SHOWN_CLIENTS) draw_scores(text, id, &scores);
+  }
+  if (dataset->client_count > SHOWN_CLIENTS)
+    text_add(text, "\n  and %zu more, which --json lists", dataset->client_count - SHOWN_CLIENTS);
+  return clients != NULL;
+}
+
+static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
+  const Rows *rows = &predictor->dataset->test;
+  Scores all;
+  if (!scores_measure(predictor, rows, range_of_all(rows), &all, error)) return false;
+  Text text = {0};
+  text_add(&text, "  %-*s", NAME_WIDTH, "client");
+  for (size_t i = 0; i < SCORE_COUNT; i++) text_add(&text, " %10s", all.items[i].name);
+  draw_scores(&text, "(all)", &all);
+  json_object *root = json_object_new_object();
+  bool ok = metrics_to_json(all.items, SCORE_COUNT, root, error) &&
+            add_clients(predictor, &text, root, error) && job_result(job, &text, root, error);
+  json_object_put(root);
+  memory_free(text.items);
+  return ok;
+}
+
+bool run_eval(Job *job, Error *error) {
+  SavedRun range;
+  bool ok = saved_run_open(&range, job, error) && saved_run_read_data(&range, job, true, error) &&
+            evaluate_model(job, &range.predictor, error);
+  saved_run_close(&range);
+  return ok;
+}

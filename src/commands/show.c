@@ -1,0 +1,32 @@
+/* `hansa show` prints a module of the library, or lists them all. */
+#include "commands/command.h"
+#include "programs/catalog.h"
+
+static bool show_module(Job *job, const LibraryModule *module, bool whole, Error *error) {
+  Label name = catalog_name(module), summary = catalog_summary(module);
+  json_object *object = json_object_new_object();
+  bool ok = json_attach_text(object, "name", name.text, error) &&
+            json_attach_text(object, "summary", summary.text, error) &&
+            (!whole || json_attach_text(object, "source", module->text, error));
+  if (ok) {
+    Text text = {0};
+    if (whole)
+      text_add(&text, "%s", module->text);
+    else
+      text_add(&text, "%-12s %s", name.text, summary.text);
+    ok = job_result(job, &text, object, error);
+  }
+  json_object_put(object);
+  return ok;
+}
+
+bool run_show(Job *job, Error *error) {
+  const char *name = option_text(job->options, OPTION_MODULE);
+  if (name != NULL) {
+    const LibraryModule *module = catalog_find(NULL, name, error);
+    return module != NULL && show_module(job, module, true, error);
+  }
+  for (size_t i = 0; i < library_count(); i++)
+    if (!show_module(job, library_at(i), false, error)) return false;
+  return true;
+}

@@ -1,0 +1,181 @@
+#include "coordinator/agreement_levels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "clients/client_request.h"
+#include "data/labels.h"
+#include "data/spellings.h"
+
+/* The levels of one column at one or more sites. */
+typedef struct {
+  size_t place;
+  Names levels;
+  size_t camp; /* sets that share a level, even through others, have the same */
+} LevelSet;
+
+typedef struct {
+  Query *query;
+  const Dataset *draft;
+  const char *name;
+  bool is_label;
+  LevelSet *sets;
+  size_t count;
+} Comparison;
+
+static int by_place(const void *first, const void *second) {
+  const LevelSet *a = first, *b = second;
+  return a->place != b->place ? (a->place > b->place) - (a->place < b->place)
+                              : compare_ids(b->levels.items[0], a->levels.items[0]);
+}
+
+static bool refuse(const Comparison *comparison, Names first, Names second, Error *error) {
+  Text maps = {0};
+  for (size_t i = 0; i < second.count && maps.count < 200; i++) {
+    const char *twin = names_hold(first, second.items[i])
+                           ? NULL
+                           : spellings_find_alike(second.items[i], first, second, error);
+    if (twin != NULL) text_add(&maps, " --map '%s:%s=%s'", comparison->name, second.items[i], twin);
+  }
+  if (maps.count == 0) text_add(&maps, " --map '%s:FROM=TO'", comparison->name);
+  error_set(error, HANSA_DATA_ERROR,
+            "the sites spell '%s' differently: some have %s, and others %s", comparison->name,
+            list_names(first.items, first.count).text, list_names(second.items, second.count).text);
+  error_set_hint(
+      error, "start the latter with%s; if the values really differ, list them all in a --schema",
+      maps.items != NULL ? maps.items : "");
+  memory_free(maps.items);
+  return false;
+}
+
+static bool meet(const Comparison *comparison, const char *first, const char *second) {
+  for (const LevelSet *set = comparison->sets; set < comparison->sets + comparison->count; set++)
+    if (names_hold(set->levels, first) && names_hold(set->levels, second)) return true;
+  return false;
+}
+
+/* Two levels that look alike are one, unless some site has both. */
+static bool check_lookalikes(const Comparison *comparison, Names first, Names second,
+                             Error *error) {
+  for (size_t i = 0; i < second.count; i++) {
+    const char *own = second.items[i],
+               *twin =
+                   names_hold(first, own) ? NULL : spellings_find_alike(own, first, second, error);
+    if (twin != NULL && !meet(comparison, own, twin))
+      return refuse(comparison, first, second, error);
+  }
+  return error->status == HANSA_OK;
+}
+
+static void join_camps(const Comparison *comparison, LevelSet *first, const LevelSet *second) {
+  bool share = false;
+  for (size_t i = 0; i < second->levels.count; i++)
+    share |= names_hold(first->levels, second->levels.items[i]);
+  for (size_t i = 0, old = second->camp; share && i < comparison->count; i++)
+    if (comparison->sets[i].camp == old) comparison->sets[i].camp = first->camp;
+}
+
+/* One level to a site, such as its town, is no disagreement, and nor are arrays' numbered classes.
+ * Where sites trust their coordinator, a feature's longer lists only get a warning. */
+static bool check_camps(const Comparison *comparison, const LevelSet *first, const LevelSet *second,
+                        bool *has_warned, Error *error) {
+  Names a = first->levels, b = second->levels;
+  if (first->camp == second->camp || a.count < 2 || b.count < 2 ||
+      (comparison->draft->column_count == 0 && texts_are_numbers(a.items, a.count)))
+    return true;
+  if (comparison->is_label || comparison->query->min_rows > 0 || a.count + b.count == 4)
+    return refuse(comparison, a, b, error);
+  if (!*has_warned)
+    job_say(comparison->query->job, HANSA_EVENT_WARNING,
+            "some sites have no level of '%s' in common; if they only spell them differently, use "
+            "--map",
+            comparison->name);
+  return *has_warned = true;
+}
+
+static bool compare(const Comparison *comparison, Error *error) {
+  LevelSet *sets = comparison->sets, *end = sets + comparison->count;
+  for (LevelSet *set = sets; set < end; set++) set->camp = (size_t)(set - sets);
+  for (LevelSet *set = sets; set < end; set++)
+    for (const LevelSet *other = set + 1; other < end; other++) join_camps(comparison, set, other);
+  bool has_warned = false;
+  for (const LevelSet *set = sets; set < end; set++)
+    for (const LevelSet *other = set + 1; other < end; other++)
+      if (!check_lookalikes(comparison, set->levels, other->levels, error) ||
+          !check_camps(comparison, set, other, &has_warned, error))
+        return false;
+  return true;
+}
+
+static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error *error) {
+  Levels levels = {.arena = arena};
+  uint32_t code;
+  bool ok = true;
+  for (const LevelSet *set = comparison->sets; set < comparison->sets + comparison->count; set++)
+    for (size_t i = 0; ok && i < set->levels.count; i++)
+      ok = levels_add(&levels, set->levels.items[i], strlen(set->levels.items[i]), &code, error);
+  uint32_t *marks = ok ? arena_allocate(arena, levels.texts.count, sizeof *marks, error) : NULL;
+  for (size_t i = 0; marks != NULL && i < levels.texts.count; i++) marks[i] = 1;
+  ok = marks != NULL && levels_sort(&levels, marks, &all->items, &all->count, error);
+  levels_destroy(&levels);
+  if (!ok) return false;
+  return all->count <= MAX_LEVELS ||
+         fail(error, HANSA_LIMIT_ERROR,
+              "the sites have more than the limit of %d categories in one column", MAX_LEVELS);
+}
+
+static bool take_place(Query *query, Dataset *draft, LevelSet *sets, size_t count, Error *error) {
+  Column *column = sets->place >= PLACE_FIRST_COLUMN
+                       ? (Column *)&draft->columns[sets->place - PLACE_FIRST_COLUMN]
+                       : NULL;
+  Comparison comparison = {query,          draft, column != NULL ? column->name : draft->label_name,
+                           column == NULL, sets,  count};
+  Names all;
+  if (!unite(&comparison, &draft->arena, &all, error)) return false;
+  if (column != NULL) column->levels = all.items, column->level_count = all.count;
+  if (sets->place == PLACE_CLASSES) draft->class_names = all.items, draft->class_count = all.count;
+  /* Many numbers are a quantity, and the classes that --positive makes are checked by their words.
+   */
+  bool are_classes =
+      column != NULL || ((sets->place == PLACE_CLASSES) == (draft->positive == NULL) &&
+                         (all.count <= FEW_CLASSES || !texts_are_numbers(all.items, all.count)));
+  return !are_classes || all.count > MOST_COMPARED || compare(&comparison, error);
+}
+
+/* The keys come in order of their groups. */
+static LevelSet *list_sets(KeyCounts keys, Arena *arena, size_t *count, Error *error) {
+  LevelSet *sets = arena_allocate(arena, keys.count, sizeof *sets, error);
+  const char **texts = arena_allocate(arena, keys.count, sizeof *texts, error);
+  if (sets == NULL || texts == NULL) return NULL;
+  *count = 0;
+  for (size_t i = 0; i < keys.count; i++) {
+    if (i == 0 || strcmp(keys.items[i - 1].group, keys.items[i].group) != 0)
+      sets[(*count)++] =
+          (LevelSet){strtoul(keys.items[i].group, NULL, 10), .levels.items = texts + i};
+    texts[i] = keys.items[i].key;
+    sets[*count - 1].levels.count++;
+  }
+  qsort(sets, *count, sizeof *sets, by_place);
+  return sets;
+}
+
+bool levels_agree(Query *query, Dataset *draft, bool checks_positive, Error *error) {
+  KeyCounts keys;
+  size_t count;
+  query->observations.group_by = "the column";
+  LevelSet *sets = query_keys(query, true, false, &keys, error)
+                       ? list_sets(keys, &draft->arena, &count, error)
+                       : NULL;
+  if (sets == NULL) return false;
+  if (query->undecoded != 0)
+    return fail(error, HANSA_LIMIT_ERROR, "the sites have too many categories");
+  for (size_t first = 0, end = 0; first < count; first = end) {
+    size_t place = sets[first].place;
+    while (end < count && sets[end].place == place) end++;
+    if (place < PLACE_FIRST_COLUMN + draft->column_count &&
+        (place != PLACE_LABEL_WORDS || checks_positive) &&
+        !take_place(query, draft, sets + first, end - first, error))
+      return false;
+  }
+  return true;
+}

@@ -1,0 +1,14 @@
+/* Writes and reads a data set's description: the JSON that says how a user's row becomes a row of a
+ * batch. A run saves it, so that new data is encoded as the training data was. */
+#ifndef HANSA_DATA_DESCRIPTION_H
+#define HANSA_DATA_DESCRIPTION_H
+
+#include "data/dataset.h"
+
+/* Sets the data set's description. */
+bool description_write(Dataset *dataset, Error *error);
+/* Checks a description, and from it fills an empty data set's example, task, label, classes,
+   format and the columns that are in use. The data set's arena keeps a reference to it. */
+bool description_read(struct json_object *description, Dataset *dataset, Error *error);
+
+#endif

@@ -1,0 +1,189 @@
+/* Reads a folder of NumPy arrays: x.npy and y.npy, and perhaps client.npy, test_x.npy and
+ * test_y.npy. */
+#include <float.h>
+#include <math.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "data/readers/sources.h"
+#include "formats/npy.h"
+
+enum { BLOCK = 1024 };
+
+typedef struct {
+  const char *path;
+  NpyArray array;
+} ArrayFile;
+
+static bool has_file(const DataOptions *options, const char *folder, const char *name) {
+  Path path = file_path(folder, name);
+  return attached_tensor(options->attachments, path.text) != NULL || access(path.text, F_OK) == 0;
+}
+
+static bool holds(const DataOptions *options, const char *folder, bool test_files) {
+  return has_file(options, folder, test_files ? "test_x.npy" : "x.npy") ||
+         has_file(options, folder, test_files ? "test_y.npy" : "y.npy");
+}
+
+static bool borrow_array(const Value *tensor, Arena *arena, ArrayFile *file, Error *error) {
+  if (!dtype_in(tensor->dtype, DTYPES_ORDERED | DTYPES_BOOL) && tensor->dtype != DTYPE_FLOAT16 &&
+      tensor->dtype != DTYPE_STRING)
+    return fail(error, HANSA_DATA_ERROR, "'%s' is %s, but data is real numbers or text", file->path,
+                dtype_name(tensor->dtype));
+  file->array = (NpyArray){value_shape(tensor), tensor->data};
+  if (tensor->dtype != DTYPE_STRING) return true;
+  String *texts = arena_copy(arena, tensor->data, tensor->count, sizeof *texts, error);
+  for (size_t i = 0; texts != NULL && i < tensor->count; i++)
+    if ((texts[i].bytes = arena_copy_text(arena, texts[i].bytes, texts[i].length, error)) == NULL)
+      return false;
+  return (file->array.elements = texts) != NULL;
+}
+
+static bool open_array(const DataOptions *options, const char *folder, const char *name,
+                       Arena *arena, ArrayFile *file, Error *error) {
+  char *path = file_join(folder, name, error);
+  file->path = path;
+  if (arena_take(arena, path, error) == NULL) return false;
+  const Value *tensor = attached_tensor(options->attachments, path);
+  return tensor != NULL ? borrow_array(tensor, arena, file, error)
+                        : npy_map(path, arena, &file->array, error);
+}
+
+static bool check_one_for_each_row(const ArrayFile *file, size_t count, Error *error) {
+  const Shape *shape = &file->array.shape;
+  if (shape->rank > 0 && (size_t)shape->dims[0] == count && shape_elements(shape) == count)
+    return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' is %s, but should hold one value for each of %zu rows",
+            file->path, shape_label(shape).text, count);
+  return shape->rank == 2 && fail_hint(error, "turn one-hot labels into classes with .argmax(1)");
+}
+
+/* Reads the block that starts at `first`, and returns its size. */
+static size_t read_block(const ArrayFile *file, size_t first, size_t total, double *numbers) {
+  size_t count = total - first < BLOCK ? total - first : BLOCK;
+  npy_numbers(&file->array, first, count, numbers);
+  return count;
+}
+
+static bool refuse_number(const ArrayFile *file, size_t index, double number, Error *error) {
+  const Shape *shape = &file->array.shape;
+  error_set(error, HANSA_DATA_ERROR, "'%s' holds %g in row %zu, counting from 0", file->path,
+            number, index / (size_t)shape_product(shape, 1, shape->rank));
+  return fail_hint(error, "remove or fill in such rows before saving");
+}
+
+static bool convert_to_floats(const ArrayFile *file, float *floats, Error *error) {
+  size_t total = shape_elements(&file->array.shape);
+  double numbers[BLOCK];
+  for (size_t first = 0; first < total; first += BLOCK)
+    for (size_t i = 0, count = read_block(file, first, total, numbers); i < count; i++) {
+      if (!(fabs(numbers[i]) <= FLT_MAX)) return refuse_number(file, first + i, numbers[i], error);
+      floats[first + i] = (float)numbers[i];
+    }
+  return true;
+}
+
+static bool read_features(const DataOptions *options, const ArrayFile *file, Examples *examples,
+                          Error *error) {
+  const Shape *shape = &file->array.shape;
+  if (shape->dtype == DTYPE_STRING)
+    return fail(error, HANSA_DATA_ERROR, "'%s' holds text, but features are numbers", file->path);
+  if (shape->dtype == DTYPE_FLOAT32) {
+    examples_set_features(examples, file->array.elements);
+    return true;
+  }
+  if (shape->dtype == DTYPE_UINT8 && examples->test_count == 0 &&
+      memchr(file->array.elements, UINT8_MAX, shape_bytes(shape)) != NULL)
+    data_warn(options, "'%s' holds bytes, which are not scaled; pixels train better divided by 255",
+              file->path);
+  float *features = examples_allocate_features(examples, (size_t)shape->dims[0], error);
+  examples_set_features(examples, features);
+  return features != NULL && convert_to_floats(file, features, error);
+}
+
+static bool add_element(const ArrayFile *file, size_t index, Levels *levels, uint32_t *code,
+                        Error *error) {
+  char digits[NPY_DIGITS];
+  const char *text = npy_text(&file->array, index, digits);
+  return levels_add(levels, text, strlen(text), code, error);
+}
+
+static bool read_labels(const ArrayFile *file, size_t count, Cell *labels, Examples *examples,
+                        Error *error) {
+  if (!check_one_for_each_row(file, count, error)) return false;
+  DType dtype = file->array.shape.dtype;
+  if (examples->test_count == 0) examples->labels_are_integers = dtype_in(dtype, DTYPES_INTEGER);
+  if (dtype != DTYPE_STRING) return convert_to_floats(file, &labels->number, error);
+  for (size_t row = 0; row < count; row++) {
+    uint32_t code;
+    if (!add_element(file, row, &examples->label_words, &code, error)) return false;
+    if (code >= MAX_LEVELS)
+      return fail(error, HANSA_LIMIT_ERROR, "'%s' has more than the limit of %d classes",
+                  file->path, MAX_LEVELS);
+    labels[row] = cell_of_word(code);
+  }
+  return true;
+}
+
+static bool read_numbered_owners(const ArrayFile *file, Examples *examples, Error *error) {
+  bool is_integer = dtype_in(file->array.shape.dtype, DTYPES_INTEGER);
+  uint32_t code = 0;
+  double numbers[BLOCK], previous = NAN;
+  for (size_t first = 0; first < examples->count; first += BLOCK)
+    for (size_t i = 0, count = read_block(file, first, examples->count, numbers); i < count; i++) {
+      double id = numbers[i];
+      if (is_integer && fabs(id) >= 1e15) { /* a double may not tell it from its neighbours */
+        previous = NAN;
+        if (!add_element(file, first + i, &examples->clients, &code, error)) return false;
+      } else if (id != previous) {
+        previous = id;
+        if (!isfinite(id)) return refuse_number(file, first + i, id, error);
+        if (!levels_add_number(&examples->clients, id, &code, error)) return false;
+      }
+      examples->owners.items[first + i] = code;
+    }
+  return true;
+}
+
+static bool read_owners(const ArrayFile *file, Examples *examples, Error *error) {
+  if (!check_one_for_each_row(file, examples->count, error) ||
+      !list_reserve(&examples->owners, examples->count, error))
+    return false;
+  examples->owners.count = examples->count;
+  if (file->array.shape.dtype != DTYPE_STRING) return read_numbered_owners(file, examples, error);
+  for (size_t row = 0; row < examples->count; row++)
+    if (!add_element(file, row, &examples->clients, &examples->owners.items[row], error))
+      return false;
+  return true;
+}
+
+/* The features stay mapped; the other files go with `scratch`. */
+static bool read_arrays(const DataRequest *request, const char *folder, bool test_files,
+                        Examples *examples, Arena *scratch, Error *error) {
+  const DataOptions *options = request->options;
+  ArrayFile x, y, client;
+  if (!open_array(options, folder, test_files ? "test_x.npy" : "x.npy", examples->arena, &x, error))
+    return false;
+  examples->label_name = "y.npy";
+  Cell *labels = examples_add_rows(examples, x.path, &x.array.shape, error);
+  if (labels == NULL || !read_features(options, &x, examples, error)) return false;
+  if (request->purpose == FOR_PREDICTION) return true;
+  if (!open_array(options, folder, test_files ? "test_y.npy" : "y.npy", scratch, &y, error) ||
+      !read_labels(&y, (size_t)x.array.shape.dims[0], labels, examples, error))
+    return false;
+  arena_destroy(scratch);
+  return test_files || examples->test_count > 0 || !has_file(options, folder, "client.npy") ||
+         (open_array(options, folder, "client.npy", scratch, &client, error) &&
+          read_owners(&client, examples, error));
+}
+
+static bool read_folder(const DataRequest *request, const char *folder, bool test_files,
+                        Examples *examples, Error *error) {
+  Arena scratch = {0};
+  bool ok = read_arrays(request, folder, test_files, examples, &scratch, error);
+  arena_destroy(&scratch);
+  return ok;
+}
+
+const Format npy_folder = {"npy", false, holds, read_folder};

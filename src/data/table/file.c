@@ -1,0 +1,182 @@
+#include "data/table/file.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+/* Small enough that the records stay in the cache. */
+enum { SLICE_BYTES = 32 * 1024 };
+
+static bool name_file(const TableFile *file, Error *error) {
+  Error cause = *error;
+  error_set(error, cause.status, "'%s': %s", file->path, cause.message);
+  return fail_hint(error, "%s", cause.hint);
+}
+
+static bool refuse_encoding(const TableFile *file, Error *error) {
+  const char *encoding = file->options->encoding;
+  error_set(error, HANSA_DATA_ERROR, "'%s': line %zu is not %s text", file->path,
+            file->records.line, encoding != NULL ? encoding : "UTF-8");
+  return fail_hint(error, "name its encoding, as in --encoding windows-1252 or --encoding utf-16");
+}
+
+static bool feed(TableFile *file, Error *error) {
+  TextStream *text = &file->text;
+  if (file->offset == text->length) {
+    if (text->invalid) return refuse_encoding(file, error);
+    file->ended = text->ended;
+    if (file->ended) return records_finish(&file->records, error) || name_file(file, error);
+    file->offset = 0;
+    return text_stream_next(text, error);
+  }
+  size_t start = file->offset;
+  file->offset = text->length - start < SLICE_BYTES ? text->length : start + SLICE_BYTES;
+  return records_feed(&file->records, text->chunk + start, file->offset - start, error) ||
+         name_file(file, error);
+}
+
+/* Stays one record ahead, so that the last is known for what it is. */
+static bool peek(TableFile *file, Record *record, Error *error) {
+  Records *records = &file->records;
+  while (file->next + 2 > records->places.count && !file->ended) {
+    records_forget(records, file->next);
+    file->next = 0;
+    if (!feed(file, error)) return false;
+  }
+  *record = file->next < records->places.count ? records_at(records, file->next) : (Record){0};
+  return true;
+}
+
+/* Names that are numbers count upwards, as years and pandas' defaults do. */
+static bool looks_like_data(const Record *record) {
+  size_t numbers = 0, words = 0;
+  bool counts = true;
+  double previous = -1, number;
+  for (size_t i = 0; i < record->count; i++) {
+    DecimalMark mark;
+    if (!number_parse(record_field(record, i), &number, &mark)) {
+      words += !text_is_missing(record_field(record, i));
+      continue;
+    }
+    counts &= mark == MARK_NONE && number > previous;
+    previous = number;
+    numbers++;
+  }
+  return !counts && 2 * numbers > words;
+}
+
+static bool read_names(TableFile *file, const Record *first, Arena *arena, Error *error) {
+  const DataOptions *options = file->options;
+  if (first->count > MAX_COLUMNS)
+    return fail(error, HANSA_LIMIT_ERROR, "'%s' has %zu columns, past the limit of %d", file->path,
+                first->count, MAX_COLUMNS);
+  if (!options->no_header && !options->has_skip_lines && looks_like_data(first)) {
+    error_set(error, HANSA_DATA_ERROR, "'%s': line %zu holds numbers, not the names of columns",
+              file->path, first->line);
+    return fail_hint(error, "add --no-header, or --skip-lines N if the names are on line N + 1");
+  }
+  file->column_count = first->count;
+  file->names = arena_allocate(arena, first->count, sizeof *file->names, error);
+  for (size_t i = 0; file->names != NULL && i < first->count; i++) {
+    Spelling number = number_spell((double)i + 1);
+    const char *name = options->no_header ? number.text : record_field(first, i);
+    file->names[i] = arena_copy_text(arena, name, strlen(name), error);
+    if (file->names[i] == NULL) return false;
+  }
+  file->next += !options->no_header;
+  return file->names != NULL;
+}
+
+bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
+                     const char *known_name, Arena *arena, Error *error) {
+  const DataOptions *options = request->options;
+  const Value *attached = attached_tensor(options->attachments, path);
+  *file = (TableFile){
+      .path = path, .options = options, .is_plain = attached != NULL, .records.line = 1};
+  TextStream *text = &file->text;
+  if (!text_stream_open(text, path, attached, options->encoding, error) ||
+      !text_stream_next(text, error))
+    return false;
+  if (memchr(text->chunk, '\0', text->length < 4 ? text->length : 4) != NULL)
+    return refuse_encoding(file, error);
+  Layout *layout = &file->layout;
+  if (!layout_detect(request, known_name, text->chunk, text->length, text->ended, layout, error))
+    return false;
+  file->offset = layout_skip_lines(text->chunk, text->length, layout->skipped_lines);
+  if (file->offset == text->length && !text->ended && !text->invalid)
+    return fail(error, HANSA_LIMIT_ERROR, "'%s': the lines to skip pass the limit of %d MiB", path,
+                TEXT_CHUNK_BYTES >> 20);
+  records_start(&file->records, layout->delimiter, layout->skipped_lines + 1, true);
+  Record first;
+  if (!peek(file, &first, error)) return false;
+  if (first.count == 0) return fail(error, HANSA_DATA_ERROR, "'%s' is empty", path);
+  if (layout->skipped_lines > 0 && !options->has_skip_lines)
+    data_warn(options, "'%s': the table is taken to start on line %zu; --skip-lines changes that",
+              path, first.line);
+  return read_names(file, &first, arena, error);
+}
+
+static bool repeats_header(const TableFile *file, const Record *record) {
+  if (file->options->no_header || file->column_count < 2) return false;
+  for (size_t i = 0; i < file->column_count; i++)
+    if (strcmp(record_field(record, i), file->names[i]) != 0) return false;
+  return true;
+}
+
+static bool starts_with_total(const Record *record) {
+  static const char *const words[] = {"total", "totals", "total:", "grand total", "sum"};
+  const char *first = record_field(record, 0);
+  for (size_t i = 0; i < COUNT_OF(words); i++)
+    if ((*first | 0x20) == *words[i] && strcasecmp(first, words[i]) == 0) return true;
+  return false;
+}
+
+static void report(const TableFile *file, Tally tally, const char *what) {
+  if (tally.count > 0)
+    data_warn(file->options, "'%s': %zu %s %s (first on line %zu)", file->path, tally.count,
+              tally.count == 1 ? "line" : "lines", what, tally.first_line);
+}
+
+/* The tally for a record that is not data, or NULL. */
+static Tally *find_fault(TableFile *file, const Record *record) {
+  if (file->is_plain) return NULL;
+  if (record->count == 1 && file->column_count > 2) return &file->notes;
+  if (repeats_header(file, record)) return &file->repeated_headers;
+  if (!starts_with_total(record)) return NULL;
+  bool is_last = file->ended && file->next == file->records.places.count;
+  if (is_last && file->totals.count == 0 && file->column_count > 1) return &file->notes;
+  tally_add(&file->totals, record->line);
+  return NULL;
+}
+
+bool table_file_next(TableFile *file, Record *row, Error *error) {
+  for (;;) {
+    if (!peek(file, row, error)) return false;
+    if (row->count == 0) break;
+    file->next++;
+    Tally *fault = find_fault(file, row);
+    if (fault == NULL) break;
+    tally_add(fault, row->line);
+  }
+  if (row->count == 0) {
+    report(file, file->notes, "left out as a note or a total");
+    report(file, file->repeated_headers, "left out for repeating the header");
+    report(file, file->short_rows, "with too few cells, the last being taken as missing");
+  } else if (row->count < file->column_count && *file->names[row->count] != '\0') {
+    tally_add(&file->short_rows, row->line);
+  }
+  for (size_t i = file->column_count; i < row->count; i++) {
+    if (*record_field(row, i) == '\0') continue;
+    error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has %zu cells, but there are %zu columns",
+              file->path, row->line, row->count, file->column_count);
+    return fail_hint(error, "put quotes around a cell that holds the delimiter, or say how the "
+                            "table is laid out with --delimiter and --skip-lines");
+  }
+  return true;
+}
+
+void table_file_close(TableFile *file) {
+  text_stream_close(&file->text);
+  records_destroy(&file->records);
+}

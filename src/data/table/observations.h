@@ -1,0 +1,42 @@
+/* Keeps one column's cells for a query, at full precision, each with the group of its row. */
+#ifndef HANSA_DATA_TABLE_OBSERVATIONS_H
+#define HANSA_DATA_TABLE_OBSERVATIONS_H
+
+#include "data/levels.h"
+#include "data/table/cell_reader.h"
+
+typedef enum { OBSERVE_ROWS, OBSERVE_NUMBERS, OBSERVE_KEYS, OBSERVE_WORDS } ObservationKind;
+
+typedef struct {
+  uint32_t group, key;
+  int64_t whole; /* a number is this if it is written as a 64-bit integer, and else the next */
+  double rest;
+} Observation;
+
+static inline double observation_number(const Observation *seen) {
+  return (double)seen->whole + seen->rest;
+}
+
+/* Where an observation came from, which a site needs in order to count rows. */
+typedef struct {
+  uint32_t row;
+  bool is_filtered_out; /* by one of the caller's filters */
+} Origin;
+
+/* Set the first four members, and end with observations_destroy. */
+typedef struct Observations {
+  ObservationKind kind;
+  const char *column, *group_by; /* either may be NULL */
+  size_t longest;                /* groups and keys are cut to this many bytes */
+  LIST(Observation) items;
+  LIST(Origin) origins; /* one for each, if SiteOptions.rows_by_failures is given */
+  Levels groups, keys;
+} Observations;
+
+/* Adds what one row shows: a word each, one thing, or nothing if its cell is missing. `cell` is
+ * NULL if there is no column, and `group` if there are no groups. */
+bool observations_add(Observations *observations, CellReader *reader, const char *group,
+                      const Content *cell, Error *error);
+void observations_destroy(Observations *observations);
+
+#endif

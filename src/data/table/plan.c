@@ -1,0 +1,335 @@
+/* Decides what each column of a table is for, from the flags or from a saved description. */
+#include <string.h>
+
+#include "data/table/observations.h"
+#include "data/table/table.h"
+
+typedef struct {
+  const DataRequest *request;
+  Header *header;
+  Table *table;
+} Plan;
+
+static TableColumn *require(Plan *plan, const char *name, const char *asker, Error *error) {
+  size_t index;
+  return header_require(plan->header, name, asker, &index, error) ? &plan->table->columns[index]
+                                                                  : NULL;
+}
+
+static TableColumn *claim(Plan *plan, const char *name, const char *asker, ColumnUse use,
+                          Error *error) {
+  TableColumn *column = require(plan, name, asker, error);
+  if (column == NULL) return NULL;
+  /* Clients that each hold one class are a fair thing to ask for. */
+  if (column->about.use != COLUMN_CLIENT || use == COLUMN_LABEL) column->about.use = use;
+  return column;
+}
+
+/* Takes the longest name that the text starts with and that ends at a comma or at the end. Names
+   may hold commas themselves. */
+static TableColumn *take_name(Plan *plan, char **text, const char *flag, Error *error) {
+  char *start = *text + strspn(*text, " "), *end = start + strlen(start);
+  size_t index = NO_COLUMN;
+  /* Past this, a name is taken to end at its first comma, so that long lists stay quick. */
+  enum { LONGEST_NAME_WITH_COMMA = 200 };
+  char *first_end = start + strcspn(start, ",");
+  if (end - first_end > LONGEST_NAME_WITH_COMMA) end = first_end + LONGEST_NAME_WITH_COMMA;
+  for (; index == NO_COLUMN; end--) {
+    char held = *end;
+    if (held != ',' && held != '\0') continue;
+    *end = '\0';
+    if (end == first_end ? !header_require(plan->header, start, flag, &index, error)
+                         : !header_find(plan->header, start, &index, error))
+      return NULL;
+    *end = held;
+    *text = end + (held == ',');
+  }
+  return &plan->table->columns[index];
+}
+
+typedef bool Marker(TableColumn *column, Error *error);
+
+static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
+  for (size_t i = 0; i < lists.count; i++) {
+    char *list =
+        arena_copy_text(&plan->header->scratch, lists.items[i], strlen(lists.items[i]), error);
+    if (list == NULL) return false;
+    while (list[strspn(list, " ")] != '\0') {
+      TableColumn *column = take_name(plan, &list, flag, error);
+      if (column == NULL || !mark(column, error)) return false;
+    }
+  }
+  return true;
+}
+
+static bool mark_feature(TableColumn *column, Error *error) {
+  if (column->about.use == COLUMN_LABEL)
+    return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so it cannot be among --features",
+                column->about.name);
+  column->about.use = COLUMN_NUMBER;
+  column->chosen = true;
+  return true;
+}
+
+static bool mark_categorical(TableColumn *column, Error *error) {
+  column->categorical = true;
+  return column->about.use == COLUMN_LABEL || column->about.use == COLUMN_CLIENT ||
+         mark_feature(column, error);
+}
+
+static bool mark_dropped(TableColumn *column, Error *error) {
+  if (column->about.use == COLUMN_LABEL)
+    return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so --drop cannot leave it out",
+                column->about.name);
+  if (column->about.use != COLUMN_CLIENT) column->about.use = COLUMN_LEFT_OUT;
+  column->about.reason = "--drop";
+  return true;
+}
+
+static bool reads_label_as_words(const DataRequest *request, bool has_classes) {
+  if (request->options->positive == NULL) return has_classes;
+  return !condition_orders(&request->positive) && is_long_code(request->positive.number);
+}
+
+static bool plan_by_flags(Plan *plan, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  if (options->text != NULL)
+    return (table->text = claim(plan, options->text, "--text", COLUMN_TEXT, error)) != NULL;
+  if (options->label != NULL) {
+    table->label = claim(plan, options->label, "--label", COLUMN_LABEL, error);
+    if (table->label == NULL) return false;
+    table->label->categorical = reads_label_as_words(plan->request, plan->request->wants_classes);
+  } else if (plan->request->purpose != FOR_INSPECTION) {
+    error_set(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+    return fail_hint(error, "the columns are %s",
+                     list_names(plan->header->names.texts.items, table->column_count).text);
+  }
+  for (size_t i = 0; i < table->column_count && options->features.count == 0; i++)
+    if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
+  if (!mark_each(plan, options->features, "--features", mark_feature, error) ||
+      !mark_each(plan, options->categorical, "--categorical", mark_categorical, error) ||
+      !mark_each(plan, options->drop, "--drop", mark_dropped, error))
+    return false;
+  for (size_t i = 0; i < table->column_count; i++)
+    if (table->columns[i].about.use == COLUMN_NUMBER &&
+        !list_push(&table->stored, &table->columns[i], error))
+      return false;
+  return true;
+}
+
+static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
+  Table *table = plan->table;
+  for (size_t i = 0; i < dataset->column_count; i++) {
+    const Column *saved = &dataset->columns[i];
+    TableColumn *column = require(plan, saved->name, "the model", error);
+    if (column == NULL) return false;
+    column->about = *saved;
+    column->chosen = true;
+    column->categorical = saved->use == COLUMN_CATEGORY;
+    if (saved->use == COLUMN_TEXT)
+      table->text = column;
+    else if (!list_push(&table->stored, column, error))
+      return false;
+  }
+  if (table->text != NULL || plan->request->purpose == FOR_PREDICTION ||
+      plan->request->options->clusters > 0)
+    return true;
+  table->label = claim(plan, dataset->label_name, "the model's label", COLUMN_LABEL, error);
+  if (table->label == NULL) return false;
+  table->label->categorical =
+      reads_label_as_words(plan->request, dataset->task == TASK_CLASSIFICATION);
+  return true;
+}
+
+static bool plan_analysis(Plan *plan, Error *error) {
+  const Observations *asked = plan->request->observations;
+  return (asked->column == NULL || (plan->table->observed = claim(plan, asked->column, "--column",
+                                                                  COLUMN_TEXT, error)) != NULL) &&
+         (asked->group_by == NULL ||
+          (plan->table->group = claim(plan, asked->group_by, "--group-by", COLUMN_TEXT, error)) !=
+              NULL);
+}
+
+/* COLUMN OPERATOR VALUE. A name may hold an operator, so each is tried as the end of the name. */
+static bool add_filter(Plan *plan, const char *typed, Error *error) {
+  char *name = arena_copy_text(&plan->header->scratch, typed, strlen(typed), error);
+  if (name == NULL) return false;
+  size_t index = NO_COLUMN, length = 0, shortest = strcspn(typed, "!=<>");
+  if (typed[shortest] == '\0') {
+    error_set(error, HANSA_USAGE_ERROR, "--where '%s' compares nothing", typed);
+    return fail_hint(error, "write it in quotes, as in --where 'age>=18' or --where 'site!=B'");
+  }
+  for (size_t end = shortest; index == NO_COLUMN && typed[end] != '\0';
+       end += 1 + strcspn(typed + end + 1, "!=<>")) {
+    name[length = end] = '\0';
+    if (!header_find(plan->header, name, &index, error)) return false;
+    name[end] = typed[end];
+  }
+  name[index != NO_COLUMN ? length : shortest] = '\0';
+  Filter filter = {.column = require(plan, name, "--where", error), .typed = typed};
+  if (filter.column == NULL) return false;
+  filter.column->filtered = true;
+  return condition_parse("--where", typed + length, &filter.condition, error) &&
+         list_push(&plan->table->filters, filter, error);
+}
+
+/* COLUMN:FROM=TO. A name may hold a colon, so each is tried as the end of the name. */
+static bool add_respelling(Plan *plan, const char *typed, Error *error) {
+  Arena *arena = plan->header->names.arena;
+  char *name = arena_copy_text(arena, typed, strlen(typed), error);
+  Respelling *respelling = arena_allocate(arena, 1, sizeof *respelling, error);
+  if (name == NULL || respelling == NULL) return false;
+  char *first = strchr(name, ':');
+  for (char *colon = first; colon != NULL && strchr(colon, '=') != NULL;
+       colon = strchr(colon + 1, ':')) {
+    size_t index;
+    *colon = '\0';
+    if (!header_find(plan->header, name, &index, error)) return false;
+    *colon = ':';
+    if (index == NO_COLUMN) continue;
+    char *equals = strchr(colon, '=');
+    *equals = '\0';
+    *respelling = (Respelling){colon + 1, equals + 1, plan->table->columns[index].respellings};
+    plan->table->columns[index].respellings = respelling;
+    return true;
+  }
+  if (first == NULL || strchr(first, '=') == NULL)
+    return fail(error, HANSA_USAGE_ERROR, "--map takes COLUMN:FROM=TO, as in 'ill:Y=yes', not '%s'",
+                typed);
+  *first = '\0';
+  return plan->request->purpose == FOR_PREDICTION || require(plan, name, "--map", error) != NULL;
+}
+
+static bool plan_clients(Plan *plan, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  if (plan->request->purpose == FOR_PREDICTION) return true;
+  if (options->client_columns.count == 0 && options->paths.count > 1)
+    return list_push(&table->clients, NULL, error);
+  for (size_t i = 0; i < options->client_columns.count; i++) {
+    const char *name = options->client_columns.items[i];
+    bool is_file = strcmp(name, "@file") == 0;
+    size_t index = 0;
+    if (!is_file && plan->request->purpose == FOR_EVALUATION &&
+        !header_find(plan->header, name, &index, error))
+      return false;
+    if (index == NO_COLUMN) { /* a model can be scored on rows of no client */
+      table->clients.count = 0;
+      break;
+    }
+    TableColumn *column =
+        is_file ? NULL : claim(plan, name, "--client-column", COLUMN_CLIENT, error);
+    if ((!is_file && column == NULL) || !list_push(&table->clients, column, error)) return false;
+  }
+  return true;
+}
+
+static bool mark_withheld(TableColumn *column, Error *error) {
+  (void)error;
+  return column->withheld = true;
+}
+
+static bool mark_offered(TableColumn *column, Error *error) {
+  (void)error;
+  column->withheld = false;
+  return true;
+}
+
+static bool is_asked_for(const Table *table, const TableColumn *column, size_t free_filters) {
+  bool asked = column->chosen || column == table->label || column == table->observed ||
+               column == table->group || column == table->text;
+  for (size_t i = free_filters; i < table->filters.count; i++)
+    asked |= table->filters.items[i].column == column;
+  return asked;
+}
+
+static bool refuse_withheld(const Table *table, const SiteOptions *site, Error *error) {
+  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++) {
+    if (!column->withheld || !is_asked_for(table, column, site->free_filter_count)) continue;
+    error_set(error, HANSA_DATA_ERROR, "the site withholds the column '%s'", column->about.name);
+    return fail_hint(error, "use another; a site keeps names, ids and free text to itself, and its "
+                            "owner chooses what callers may use with --offer");
+  }
+  return true;
+}
+
+static void withhold_all(Table *table, bool withheld) {
+  for (size_t i = 0; i < table->column_count; i++) table->columns[i].withheld = withheld;
+}
+
+/* An agreed description may use only what the job's flags choose, which is what gets approved. */
+static bool check_description(Plan *plan, const SiteOptions *site, Error *error) {
+  const DataOptions *options = plan->request->options;
+  Table *table = plan->table;
+  withhold_all(table, options->features.count > 0);
+  table->label->withheld = options->label != NULL;
+  TableColumn *label =
+      options->label != NULL ? require(plan, options->label, "--label", error) : NULL;
+  if (options->label != NULL && (label == NULL || !mark_offered(label, error))) return false;
+  if (!mark_each(plan, options->features, "--features", mark_offered, error) ||
+      !mark_each(plan, options->categorical, "--categorical", mark_offered, error) ||
+      !mark_each(plan, options->drop, "--drop", mark_withheld, error))
+    return false;
+  SiteOptions any_filter = *site;
+  any_filter.free_filter_count = table->filters.count;
+  return refuse_withheld(table, &any_filter, error);
+}
+
+/* A withheld column that nobody named is left out, and one that was named is refused. */
+static bool check_withheld(Plan *plan, const SiteOptions *site, Error *error) {
+  Table *table = plan->table;
+  if (site->description != NULL && table->label != NULL && !check_description(plan, site, error))
+    return false;
+  withhold_all(table, site->offers_some);
+  TableColumn *label = site->label != NULL ? require(plan, site->label, "--label", error) : NULL;
+  if ((site->label != NULL && (label == NULL || !mark_offered(label, error))) ||
+      !mark_each(plan, site->offered, "--offer", mark_offered, error) ||
+      !mark_each(plan, site->withheld, "--drop", mark_withheld, error) ||
+      !refuse_withheld(table, site, error))
+    return false;
+  size_t kept = 0;
+  for (size_t i = 0; i < table->stored.count; i++) {
+    TableColumn *column = table->stored.items[i];
+    if (column->withheld)
+      column->about = (Column){column->about.name, COLUMN_LEFT_OUT, NOT_OFFERED,
+                               .is_candidate = !column->unnamed};
+    else
+      table->stored.items[kept++] = column;
+  }
+  table->stored.count = kept;
+  return true;
+}
+
+static bool plan_all(Plan *plan, const Dataset *dataset, Error *error) {
+  const DataRequest *request = plan->request;
+  const DataOptions *options = request->options;
+  for (size_t i = 0; i < options->where.count; i++)
+    if (!add_filter(plan, options->where.items[i], error)) return false;
+  for (size_t i = 0; i < options->maps.count; i++)
+    if (!add_respelling(plan, options->maps.items[i], error)) return false;
+  return plan_clients(plan, error) &&
+         (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
+          : request->has_schema            ? plan_by_schema(plan, dataset, error)
+                                           : plan_by_flags(plan, error)) &&
+         (options->site == NULL || check_withheld(plan, options->site, error));
+}
+
+bool table_plan(const DataRequest *request, const Dataset *dataset, const TableFile *file,
+                Header *header, Table *table, Error *error) {
+  const DataOptions *options = request->options;
+  Arena *arena = header->names.arena;
+  table->columns = arena_allocate(arena, file->column_count, sizeof *table->columns, error);
+  if (table->columns == NULL) return false;
+  table->column_count = file->column_count;
+  for (size_t i = 0; i < table->column_count; i++)
+    table->columns[i] = (TableColumn){.about = {.name = header->names.texts.items[i],
+                                                .use = COLUMN_LEFT_OUT,
+                                                .reason = "not asked for"},
+                                      .unnamed = *file->names[i] == '\0',
+                                      .words.arena = arena};
+  if (plan_all(&(Plan){request, header, table}, dataset, error)) return true;
+  if (options->site != NULL) error->name = COLUMN_ERROR;
+  return false;
+}

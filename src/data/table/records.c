@@ -1,0 +1,152 @@
+#include "data/table/records.h"
+
+#include <string.h>
+
+enum { FIELD_GROWTH_BYTES = 64 * 1024 };
+
+/* The length of the padding character at `at`, or 0. */
+static size_t padding_at(const char *at, size_t room) {
+  if (room >= 1 && (*at == ' ' || *at == '\0' || (*at >= '\t' && *at <= '\r'))) return 1;
+  return room >= 2 && memcmp(at, "\u00a0", 2) == 0 ? 2 : 0;
+}
+
+static bool may_be_padding(char byte) { return (signed char)byte <= ' '; }
+
+static const char *trim(const char *text, size_t *length) {
+  const char *end = text + *length;
+  for (size_t step; (step = padding_at(text, (size_t)(end - text))) > 0;) text += step;
+  while (end > text) {
+    size_t step = padding_at(end - 1, 1);
+    if (step == 0 && end - text >= 2 && padding_at(end - 2, 2) == 2) step = 2;
+    if (step == 0) break;
+    end -= step;
+  }
+  *length = (size_t)(end - text);
+  return text;
+}
+
+/* Rewrites the line ends within a field as LF, and counts them. */
+static size_t unify_line_ends(char *field, size_t length, size_t *line) {
+  size_t kept = 0;
+  for (size_t i = 0; i < length; i++) {
+    if (field[i] == '\r' && i + 1 < length && field[i + 1] == '\n') continue;
+    field[kept] = (char)(field[i] == '\r' ? '\n' : field[i]);
+    *line += field[kept++] == '\n';
+  }
+  return kept;
+}
+
+static void on_field(void *field, size_t length, void *context) {
+  Records *records = context;
+  if (records->has_quotes) length = unify_line_ends(field, length, &records->line);
+  const char *text = field;
+  if (length > 0 && (may_be_padding(text[0]) || may_be_padding(text[length - 1])))
+    text = trim(text, &length);
+  size_t start = records->bytes.count, end = start + length + 1;
+  if (end > records->bytes.capacity || records->starts.count == records->starts.capacity)
+    records->ok &= list_reserve(&records->bytes, end, records->error) &&
+                   list_reserve(&records->starts, records->starts.count + 1, records->error);
+  if (!records->ok) return;
+  if (length > 0) memcpy(records->bytes.items + start, text, length);
+  records->bytes.items[end - 1] = '\0';
+  records->bytes.count = end;
+  records->starts.items[records->starts.count++] = (uint32_t)start;
+  records->open_has_text |= length > 0;
+}
+
+static void on_line_end(int byte, void *context) {
+  Records *records = context;
+  RecordPlace *open = &records->open;
+  open->field_count = records->starts.count - open->first_field;
+  records->line += !(byte == '\n' && records->after_return && open->field_count == 0);
+  records->after_return = byte == '\r';
+  if (records->open_has_text) {
+    records->ok &= list_push(&records->places, *open, records->error);
+  } else if (open->field_count > 0) {
+    records->bytes.count = records->starts.items[open->first_field];
+    records->starts.count = open->first_field;
+  }
+  records->open_has_text = false;
+  *open = (RecordPlace){.first_field = records->starts.count, .line = records->line};
+}
+
+void records_start(Records *records, char delimiter, size_t line, bool strict) {
+  *records = (Records){.open.line = line, .line = line, .ok = true};
+  csv_init(&records->parser, CSV_REPALL_NL | (strict ? CSV_STRICT | CSV_STRICT_FINI : 0));
+  csv_set_delim(&records->parser, (unsigned char)delimiter);
+  csv_set_blk_size(&records->parser, FIELD_GROWTH_BYTES);
+}
+
+static bool refuse_quote(const Records *records, Error *error) {
+  error_set(error, HANSA_DATA_ERROR, "line %zu opens a quote that does not close at the cell's end",
+            records->line);
+  return fail_hint(error, "close it, and write a quote within a quoted cell twice");
+}
+
+/* A quote in the middle of an unquoted cell, as in 5" nail, can only be text. */
+static size_t take_quote_as_text(Records *records) {
+  int options = csv_get_opts(&records->parser);
+  csv_set_opts(&records->parser, CSV_REPALL_NL);
+  csv_parse(&records->parser, "\"", 1, on_field, on_line_end, records);
+  csv_set_opts(&records->parser, (unsigned char)options);
+  return 1;
+}
+
+bool records_feed(Records *records, const char *text, size_t length, Error *error) {
+  struct csv_parser *parser = &records->parser;
+  records->error = error;
+  records->has_quotes |= memchr(text, '"', length) != NULL;
+  for (size_t done = 0;; done += take_quote_as_text(records)) {
+    done += csv_parse(parser, text + done, length - done, on_field, on_line_end, records);
+    if (done == length) break;
+    if (csv_error(parser) != CSV_EPARSE)
+      return fail(error, HANSA_NO_MEMORY, "line %zu does not fit in memory", records->line);
+    if (parser->quoted) return refuse_quote(records, error);
+  }
+  if (!records->ok) return false;
+  size_t first = records->open.first_field, held = records->bytes.count;
+  held -= first < records->starts.count ? records->starts.items[first] : held;
+  if (held + csv_get_buffer_size(parser) <= MAX_RECORD_BYTES) return true;
+  error_set(error, HANSA_LIMIT_ERROR, "line %zu starts a row past the limit of %d MiB",
+            records->open.line, MAX_RECORD_BYTES >> 20);
+  return fail_hint(error, "look for a quote that is never closed");
+}
+
+bool records_finish(Records *records, Error *error) {
+  records->error = error;
+  if (csv_fini(&records->parser, on_field, on_line_end, records) != 0)
+    return refuse_quote(records, error);
+  return records->ok;
+}
+
+Record records_at(const Records *records, size_t index) {
+  RecordPlace place = records->places.items[index];
+  return (Record){records->bytes.items, records->starts.items + place.first_field,
+                  place.field_count, place.line};
+}
+
+void records_forget(Records *records, size_t count) {
+  if (count == 0) return;
+  RecordPlace *places = records->places.items;
+  uint32_t *starts = records->starts.items;
+  size_t fields = places[count - 1].first_field + places[count - 1].field_count;
+  size_t bytes = fields < records->starts.count ? starts[fields] : records->bytes.count;
+  records->bytes.count -= bytes;
+  records->starts.count -= fields;
+  records->places.count -= count;
+  records->open.first_field -= fields;
+  memmove(records->bytes.items, records->bytes.items + bytes, records->bytes.count);
+  for (size_t i = 0; i < records->starts.count; i++)
+    starts[i] = starts[fields + i] - (uint32_t)bytes;
+  for (size_t i = 0; i < records->places.count; i++) {
+    places[i] = places[count + i];
+    places[i].first_field -= fields;
+  }
+}
+
+void records_destroy(Records *records) {
+  csv_free(&records->parser);
+  memory_free(records->bytes.items);
+  memory_free(records->starts.items);
+  memory_free(records->places.items);
+}

@@ -1,0 +1,50 @@
+/* Splits delimited text into records of fields, with libcsv. */
+#ifndef HANSA_DATA_TABLE_RECORDS_H
+#define HANSA_DATA_TABLE_RECORDS_H
+
+#include <csv.h>
+#include <stdint.h>
+
+#include "base/list.h"
+
+enum { MAX_RECORD_BYTES = 64 * 1024 * 1024 };
+
+/* Fields have no padding, and their line ends are LF. */
+typedef struct {
+  const char *bytes;
+  const uint32_t *starts;
+  size_t count, line;
+} Record;
+
+/* "" past the last. */
+static inline const char *record_field(const Record *record, size_t index) {
+  return index < record->count ? record->bytes + record->starts[index] : "";
+}
+
+typedef struct {
+  size_t first_field, field_count, line;
+} RecordPlace;
+
+/* The records met so far, leaving out those with nothing in them. */
+typedef struct {
+  struct csv_parser parser;
+  LIST(char) bytes;
+  LIST(uint32_t) starts;
+  LIST(RecordPlace) places;
+  RecordPlace open; /* the record that has not ended yet */
+  size_t line;
+  bool after_return, has_quotes, open_has_text, ok;
+  Error *error;
+} Records;
+
+/* Unless `strict`, a misplaced quote is taken as text. */
+void records_start(Records *records, char delimiter, size_t line, bool strict);
+/* An error's message goes on from the name of a file. */
+bool records_feed(Records *records, const char *text, size_t length, Error *error);
+bool records_finish(Records *records, Error *error);
+/* Valid until the records next change. */
+Record records_at(const Records *records, size_t index);
+void records_forget(Records *records, size_t count);
+void records_destroy(Records *records);
+
+#endif

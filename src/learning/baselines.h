@@ -1,0 +1,28 @@
+/* Trains the same model on all rows pooled, and on single clients alone, to show what federating
+ * gained or cost. */
+#ifndef HANSA_LEARNING_BASELINES_H
+#define HANSA_LEARNING_BASELINES_H
+
+#include "learning/scores.h"
+#include "learning/training.h"
+
+enum { MAX_LONE_CLIENTS = 20 };
+
+/* Each score is on all the test rows. */
+typedef struct {
+  const char *metric;
+  double federated, pooled, alone; /* the last is a mean over the clients that were tried */
+  size_t lone_count;
+} Baselines;
+
+/* Pooled training takes as many steps as the federation did. Emits a result, and adds it to the
+   run's record if there is one. */
+bool baselines_run(Job *job, Training *federated, size_t cohort_size, Baselines *baselines,
+                   json_object *record, Error *error);
+
+static inline Predictor training_predictor(const Training *training) {
+  return (Predictor){training->execution->engine, training->program->functions[TRAINING_OUTPUTS],
+                     training_model(training), training->clients.dataset};
+}
+
+#endif

@@ -1,0 +1,66 @@
+/* Makes one training differentially private. It sets the noise, draws the cohorts in secret, and
+ * charges each round to the ledger. */
+#ifndef HANSA_LEARNING_PROTECTION_H
+#define HANSA_LEARNING_PROTECTION_H
+
+#include "compiler/mechanism.h"
+#include "jobs/budget.h"
+#include "jobs/job.h"
+#include "privacy/ledger.h"
+#include "privacy/spending.h"
+#include "programs/training_program.h"
+
+/* Start from {0}. It must not move. */
+typedef struct {
+  const Options *options;
+  PrivacySettings settings;
+  size_t client_count, cohort_size;
+  const json_object *previous; /* a resumed run's "privacy", or NULL */
+  bool covers_output;    /* all that the run shows and saves must have been through the noise */
+  Spending inherited;    /* by the first weights */
+  Mechanisms mechanisms; /* of one round, for a multiplier of `traced_multiplier` */
+  double traced_multiplier;
+  size_t round_count;
+  Ledger ledger;
+  NoiseSource noise;
+  bool at_sites, has_test;
+  uint32_t *order;   /* every client; a cohort is a range of them */
+  size_t tree_steps; /* of the tree in use */
+} Protection;
+
+static inline bool protection_is_asked(const Options *options) {
+  return budget_is_asked(options) || option_given(options, OPTION_CLIP);
+}
+
+/* Refuses flags that need privacy without it, and pairings that have no accounting. */
+bool protection_check_options(const Options *options, Error *error);
+
+/* In these two, `previous` is a resumed run's record, or NULL. */
+DataPrivacy protection_of_data(const Options *options, const json_object *previous);
+/* Whether the epsilon would be false unless the scaling, levels and classes are public. */
+static inline bool protection_needs_public_data(const Options *options, DataPrivacy privacy) {
+  return privacy.has_noise && !option_given(options, OPTION_NOISE_SEED);
+}
+/* Writes a draft schema for the data set, and fails with its path. */
+bool protection_ask_for_schema(const Options *options, const Dataset *dataset, Error *error);
+
+/* As the options give them, so with no multiplier if --epsilon is to set that. */
+PrivacySettings protection_settings(const Options *options, const Dataset *dataset);
+/* Compiles a training program with enough noise, and checks it. */
+TrainingProgram *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
+                                    const json_object *previous, Error *error);
+/* Adds what that many more rounds will charge, or as many as --epsilon pays for. */
+bool protection_plan(const Protection *protection, size_t rounds, Charges *charges, Error *error);
+/* Opens the ledger, unless the path is NULL, and lowers `round_count` to what the budget allows. */
+bool protection_start(Protection *protection, Job *job, const char *path, size_t rounds_done,
+                      size_t *round_count, Error *error);
+/* Charges a round. For clients, it also draws the cohort, in place of the one that it is given. */
+bool protection_begin_round(Protection *protection, size_t round, const uint32_t **cohort,
+                            size_t *count, Error *error);
+void protection_destroy(Protection *protection);
+
+double protection_client_rate(const Protection *protection);
+/* What the charges protect, as a ledger's header says it. */
+const char *protection_neighbours(const Protection *protection);
+
+#endif

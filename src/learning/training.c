@@ -1,0 +1,130 @@
+#include "learning/training.h"
+
+#include <string.h>
+
+#include "clients/client_request.h"
+#include "programs/model_file.h"
+
+static Value *at_server(Value *value, Error *error) {
+  return value_all_equal(&placement_server, value_retain(value), error);
+}
+
+/* Takes the argument. */
+static Value *call(Training *training, TrainingFunction function, Value *argument, Error *error) {
+  return execution_call(training->execution, training->program->functions[function], argument,
+                        error);
+}
+
+/* Takes a value at the server, and gives its member. NULL gives NULL. */
+static Value *member_of(Value *placed) {
+  Value *member = placed != NULL ? value_retain(placed->items[0]) : NULL;
+  value_release(placed);
+  return member;
+}
+
+bool training_start_memories(Training *training, const char *path, Error *error) {
+  TrainingProgram *program = training->program;
+  if (program->memory->leaf_count == 0) return true;
+  Value *first = execution_call_here(training->execution, program->functions[TRAINING_MEMORY],
+                                     value_retain(training_model(training)), error);
+  if (first == NULL) return false;
+  if (training->clients.dataset->is_remote) return (training->clients.first_memory = first) != NULL;
+  training->clients.memories =
+      memories_create(program->memory, first, training->clients.dataset->client_count, path, error);
+  if (path != NULL) training->saved_memories = training->clients.memories;
+  value_release(first);
+  return training->clients.memories != NULL;
+}
+
+bool training_start(Training *training, TrainingProgram *program, Execution *execution,
+                    const Dataset *dataset, const Options *options, Error *error) {
+  *training = (Training){.program = program, .execution = execution};
+  clients_start(&training->clients, dataset, options, program->memory);
+  training->state =
+      member_of(engine_call(execution->engine, program->functions[TRAINING_INITIALIZE], NULL, false,
+                            (ProgramCall){0}, error));
+  return training->state != NULL;
+}
+
+void training_destroy(Training *training) {
+  clients_destroy(&training->clients);
+  value_release(training->state);
+}
+
+static Wire__Keep keep_request(Training *training) {
+  Wire__Keep keep = WIRE__KEEP__INIT;
+  keep.run = training->request->run;
+  keep.round = training->round + 1;
+  keep.saved = training->saved_rounds;
+  keep.n_saved = KEPT_CHECKPOINTS;
+  return keep;
+}
+
+void training_forget(Training *training) {
+  if (!training->clients.dataset->is_remote) return;
+  Wire__Keep keep = keep_request(training);
+  sites_choose(&training->execution->sites, NULL, 0);
+  sites_keep(&training->execution->sites, NULL, &keep, &(Error){0});
+}
+
+/* Takes clients of this process, and gives them as they go to whoever runs them. NULL gives NULL.
+ */
+static Value *for_sending(Training *training, Wire__ClientRequest__Kind kind, Value *local,
+                          Error *error) {
+  if (training->request == NULL || local == NULL) return local;
+  const Clients *clients = &training->clients;
+  RequestedClients order = {*training->request, local,
+                            kind == WIRE__CLIENT_REQUEST__KIND__ROUND ? clients->cohort.items
+                                                                      : NULL,
+                            kind != WIRE__CLIENT_REQUEST__KIND__TEST ? clients : NULL,
+                            engine_types(training->execution->engine)};
+  order.request.kind = kind;
+  order.request.round = training->round;
+  if (!clients->dataset->is_remote) return clients_by_request(&order, local->count, error);
+  Sites *sites = &training->execution->sites;
+  sites_choose(sites, order.numbers, local->count);
+  value_release(local);
+  order.local = NULL;
+  return clients_by_request(&order, sites->chosen_count, error);
+}
+
+static bool commit_memory(Training *training, Value *memory, Error *error) {
+  const Clients *clients = &training->clients;
+  if (clients->first_memory == NULL)
+    return clients->memories == NULL || memories_commit(clients->memories, clients->cohort.items,
+                                                        clients->cohort.count, memory, error);
+  Wire__Keep keep = keep_request(training);
+  return sites_keep(&training->execution->sites, memory, &keep, error);
+}
+
+Value *training_round(Training *training, const uint32_t *cohort, size_t count, Error *error) {
+  Value *clients = clients_of_round(&training->clients, training->round, cohort, count, error);
+  Value *argument =
+      value_tuple(error, at_server(training->state, error),
+                  for_sending(training, WIRE__CLIENT_REQUEST__KIND__ROUND, clients, error));
+  Value *result = call(training, TRAINING_NEXT, argument, error), *metrics = NULL;
+  if (result != NULL && commit_memory(training, result->items[ROUND_MEMORY], error)) {
+    value_release(training->state);
+    training->state = value_retain(result->items[ROUND_STATE]->items[0]);
+    training->round++;
+    metrics = value_retain(result->items[ROUND_METRICS]->items[0]);
+  } else {
+    error_add_note(error, "in round %zu", training->round + 1);
+  }
+  value_release(result);
+  return metrics;
+}
+
+Value *training_test(Training *training, Error *error) {
+  Value *argument = value_tuple(error, at_server(training_model(training), error),
+                                for_sending(training, WIRE__CLIENT_REQUEST__KIND__TEST,
+                                            clients_of_test(&training->clients, error), error));
+  Value *shared = member_of(call(training, TRAINING_TEST, argument, error));
+  if (shared == NULL || training->program->functions[TRAINING_PERSONAL_TEST] == NULL) return shared;
+  argument = value_tuple(error, at_server(training->state, error),
+                         for_sending(training, WIRE__CLIENT_REQUEST__KIND__PERSONAL_TEST,
+                                     clients_with_tests(&training->clients, training->round, error),
+                                     error));
+  return value_tuple(error, shared,
+                     member_of(call(training, TRAINING_PERSONAL_TEST, argument, error)));
+}

@@ -1,0 +1,53 @@
+/* Runs a compiled training program on a data set, one round or one test at a time. It holds the
+ * server's state, and knows nothing of files or reports. */
+#ifndef HANSA_LEARNING_TRAINING_H
+#define HANSA_LEARNING_TRAINING_H
+
+#include <string.h>
+
+#include "clients/clients.h"
+#include "jobs/execution.h"
+#include "programs/training_program.h"
+#include "service/methods.h"
+
+/* It must not move once started. */
+typedef struct {
+  TrainingProgram *program;
+  Execution *execution;
+  Clients clients;
+  Value *state;
+  size_t round;                            /* how many are done */
+  uint64_t saved_rounds[KEPT_CHECKPOINTS]; /* of the checkpoints, newest first */
+  Memories *saved_memories;                /* the clients', if checkpoints hold them */
+  const Wire__ClientRequest *request;      /* if sites or ranks hold these clients themselves */
+} Training;
+
+/* Call training_destroy whether or not it succeeds. */
+bool training_start(Training *training, TrainingProgram *program, Execution *execution,
+                    const Dataset *dataset, const Options *options, Error *error);
+/* Comes before the first round. For the path, see memories_create. */
+bool training_start_memories(Training *training, const char *path, Error *error);
+void training_destroy(Training *training);
+
+static inline void training_note_checkpoint(Training *training) {
+  if (training->saved_rounds[0] == training->round) return;
+  memmove(training->saved_rounds + 1, training->saved_rounds,
+          (KEPT_CHECKPOINTS - 1) * sizeof(uint64_t));
+  training->saved_rounds[0] = training->round;
+}
+
+/* Has any sites drop what they remember of a run that cannot be resumed. */
+void training_forget(Training *training);
+
+/* Gives the round's metrics. A failure leaves the state and the clients' memory as they were. */
+Value *training_round(Training *training, const uint32_t *cohort, size_t count, Error *error);
+/* Gives the model's metrics on the test rows, of which there are some, and then any personal ones.
+ */
+Value *training_test(Training *training, Error *error);
+
+/* Borrowed until the next round. */
+static inline Value *training_model(const Training *training) {
+  return training->state->items[training->program->model_field];
+}
+
+#endif

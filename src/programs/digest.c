@@ -1,0 +1,81 @@
+#include "programs/digest.h"
+#include "formats/json.h"
+#include "runtime/program.h"
+
+Digest digest_tensors(const NamedTensor *tensors, size_t count) {
+  unsigned char total[crypto_generichash_BYTES] = {0}, one[crypto_generichash_BYTES];
+  for (const NamedTensor *tensor = tensors; tensor < tensors + count; tensor++) {
+    Hash hash;
+    hash_begin(&hash);
+    hash_add_text(&hash, tensor->name);
+    hash_add(&hash, tensor->bytes, shape_bytes(&tensor->shape));
+    crypto_generichash_final(&hash, one, sizeof one);
+    sodium_add(total, one, sizeof total);
+  }
+  return digest_bytes(total, sizeof total);
+}
+
+static void add_rows(Hash *hash, const Dataset *dataset, const Rows *rows, RowRange range) {
+  size_t width = shape_elements(&dataset->example), labels = dataset->labels_per_row;
+  hash_add_count(hash, range.count);
+  /* Rows that are made on demand follow from the seed, as their test rows do. */
+  for (size_t i = 0; i < range.count && rows->maker == NULL; i++) {
+    size_t row = rows_at(rows, range.first + i);
+    hash_add(hash, rows->features + row * width, width * sizeof(float));
+    hash_add(hash, (const int32_t *)rows->labels + row * labels, labels * sizeof(int32_t));
+  }
+}
+
+Digest digest_dataset(const Dataset *dataset) {
+  Hash hash;
+  hash_begin(&hash);
+  if (dataset->is_remote) hash_add_text(&hash, json_object_to_json_string(dataset->description));
+  hash_add_count(&hash, dataset->class_count);
+  for (size_t i = 0; i < dataset->class_count; i++) hash_add_text(&hash, dataset->class_names[i]);
+  for (size_t client = 0; client < dataset->client_count; client++) {
+    hash_add_text(&hash, dataset->client_ids[client]);
+    add_rows(&hash, dataset, &dataset->train, dataset->train.ranges[client]);
+  }
+  add_rows(&hash, dataset, &dataset->test, (RowRange){0, (uint32_t)dataset->test.count});
+  return hash_finish(&hash);
+}
+
+Digest digest_cohorts(Cohorts *cohorts, size_t round_count) {
+  Hash hash;
+  hash_begin(&hash);
+  for (size_t round = 0, count; round < round_count; round++) {
+    const uint32_t *cohort = cohorts_round(cohorts, round, &count);
+    hash_add_count(&hash, count);
+    hash_add(&hash, cohort, count * sizeof *cohort);
+  }
+  return hash_finish(&hash);
+}
+
+bool digest_node(Types *types, const Node *node, Digest *digest, Error *error) {
+  size_t length = 0;
+  char *bytes = protobuf_from_node(types, node, &length, error);
+  if (bytes == NULL) return false;
+  *digest = digest_bytes(bytes, length);
+  memory_free(bytes);
+  return true;
+}
+
+typedef struct {
+  Types *types;
+  Digests *digests;
+} StageDigests;
+
+static bool add_stage(void *state, Value *partial, Error *error) {
+  const StageDigests *found = state;
+  Digest digest;
+  return digest_node(found->types, computation_node(partial), &digest, error) &&
+         list_push(found->digests, digest, error);
+}
+
+bool digest_stages(Types *types, const Node *lambda, Digests *digests, Error *error) {
+  Program *program = program_create(types, lambda, &(ProgramOptions){0}, error);
+  bool ok = program != NULL &&
+            program_visit_partials(program, add_stage, &(StageDigests){types, digests}, error);
+  program_destroy(program);
+  return ok;
+}

@@ -1,0 +1,100 @@
+#include "programs/model_file.h"
+
+#include <string.h>
+
+#include "base/text.h"
+#include "programs/leaf_names.h"
+
+const Metadatum tensors_version = {"hansa_format_version", "1"};
+
+NamedTensor *tensors_of(Value *value, const Type *type, Arena *arena, Error *error) {
+  size_t count = type->leaf_count;
+  NamedTensor *tensors = arena_allocate(arena, count + 1, sizeof *tensors, error);
+  const char **names = arena_allocate(arena, count, sizeof *names, error);
+  const Type **types = arena_allocate(arena, count, sizeof *types, error);
+  Value **leaves = arena_allocate(arena, count, sizeof *leaves, error);
+  if (tensors == NULL || names == NULL || types == NULL || leaves == NULL ||
+      !leaf_names(type, "", '.', arena, names, error))
+    return NULL;
+  type_leaves(type, types);
+  if (value != NULL) value_leaves(value, type, leaves);
+  static const char implied[] = "weights.";
+  for (size_t i = 0; i < count; i++) {
+    size_t skipped = strncmp(names[i], implied, strlen(implied)) == 0 ? strlen(implied) : 0;
+    tensors[i] =
+        (NamedTensor){names[i] + skipped, types[i]->shape, value != NULL ? leaves[i]->data : NULL};
+  }
+  return tensors;
+}
+
+static void list_differences(const Safetensors *model, const Safetensors *file, Text *text) {
+  enum { ENOUGH_BYTES = 600 };
+  for (size_t i = 0; i < model->tensor_count && text->count < ENOUGH_BYTES; i++) {
+    const NamedTensor *wanted = &model->tensors[i], *found = safetensors_find(file, wanted->name);
+    if (found == NULL)
+      text_add(text, "\n  '%s' is missing (%s)", wanted->name, shape_label(&wanted->shape).text);
+    else if (!shape_equal(&found->shape, &wanted->shape))
+      text_add(text, "\n  '%s' is %s, and the model's is %s", wanted->name,
+               shape_label(&found->shape).text, shape_label(&wanted->shape).text);
+  }
+  for (size_t i = 0; i < file->tensor_count && text->count < ENOUGH_BYTES; i++)
+    if (safetensors_find(model, file->tensors[i].name) == NULL)
+      text_add(text, "\n  '%s' is not in the model", file->tensors[i].name);
+  if (text->count >= ENOUGH_BYTES) text_add(text, "\n  ...");
+}
+
+static bool check_fit(const char *path, const Safetensors *wanted, const Safetensors *file,
+                      Error *error) {
+  Text text = {0};
+  list_differences(wanted, file, &text);
+  char *differences = text_finish(&text, error);
+  bool ok = differences != NULL && differences[0] == '\0';
+  if (differences != NULL && !ok) {
+    error_set(error, HANSA_DATA_ERROR, "'%s' does not fit the model:%s", path, differences);
+    error_set_hint(error, "use the --model and the data flags that the file was trained with");
+  }
+  memory_free(differences);
+  return ok;
+}
+
+Value *tensors_to_value(const char *path, const Safetensors *file, const Type *type, Error *error) {
+  Arena arena = {0};
+  Value *value = NULL, **leaves = arena_allocate(&arena, type->leaf_count, sizeof *leaves, error);
+  Safetensors wanted = {tensors_of(NULL, type, &arena, error), type->leaf_count, NULL, 0};
+  if (leaves != NULL && wanted.tensors != NULL && check_fit(path, &wanted, file, error)) {
+    for (size_t i = 0; i < type->leaf_count; i++) {
+      const NamedTensor *found = safetensors_find(file, wanted.tensors[i].name);
+      leaves[i] = value_tensor_copy(&found->shape, found->bytes, error);
+    }
+    value = value_from_leaves(type, leaves, error);
+  }
+  arena_destroy(&arena);
+  return value;
+}
+
+bool tensors_check_version(const char *path, const Safetensors *file, Error *error) {
+  const char *found = safetensors_metadata(file, tensors_version.key);
+  if (found == NULL || strcmp(found, tensors_version.value) == 0) return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' has format version %s, and this Hansa reads %s", path,
+            found, tensors_version.value);
+  return fail_hint(error, "use the Hansa that wrote it, or a later one");
+}
+
+bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error) {
+  Arena arena = {0};
+  Safetensors file = {tensors_of(model, type, &arena, error), type->leaf_count,
+                      (Metadatum[]){tensors_version, more}, 1 + (more.key != NULL)};
+  bool ok = file.tensors != NULL && safetensors_write(path, &file, error);
+  arena_destroy(&arena);
+  return ok;
+}
+
+Value *model_read(const char *path, const Type *type, Error *error) {
+  Arena arena = {0};
+  Safetensors file;
+  bool ok =
+      safetensors_read(path, &arena, &file, error) && tensors_check_version(path, &file, error);
+  Value *model = ok ? tensors_to_value(path, &file, type, error) : NULL;
+  arena_destroy(&arena);
+  return model;
+}

@@ -1,0 +1,26 @@
+/* Saves and loads models and states as safetensors files. In a model, <weights=...,statistics=...>,
+ * a weight is named by its path, as in "0.kernel". The path of a statistic starts with
+ * "statistics". */
+#ifndef HANSA_PROGRAMS_MODEL_FILE_H
+#define HANSA_PROGRAMS_MODEL_FILE_H
+
+#include "formats/safetensors.h"
+#include "values/value.h"
+
+/* Every type here holds only tensors of known shapes. */
+
+/* The value's leaves, named by path, in the arena and with room for one more. They borrow the
+ * value's data. With no value, they have only names and shapes. */
+NamedTensor *tensors_of(Value *value, const Type *type, Arena *arena, Error *error);
+/* The reverse. `path` is for messages. The file must hold exactly the type's tensors. */
+Value *tensors_to_value(const char *path, const Safetensors *file, const Type *type, Error *error);
+
+/* Refuses a version that this one cannot read. A file from another tool has none. */
+bool tensors_check_version(const char *path, const Safetensors *file, Error *error);
+extern const Metadatum tensors_version;
+
+/* `more` is further metadata, if its key is not NULL. */
+bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error);
+Value *model_read(const char *path, const Type *type, Error *error);
+
+#endif

@@ -1,0 +1,59 @@
+#include "render/terminal.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "data/unicode.h"
+#include "runs/metrics.h"
+
+enum { BAR_WIDTH = 24, PLOT_WIDTH = 64, PLOT_HEIGHT = 14 };
+
+void draw_name(Text *text, const char *name) {
+  text_add(text, "\n  ");
+  size_t width = unicode_show(text, name, NAME_WIDTH);
+  text_add(text, "%*s", (int)(NAME_WIDTH - width), "");
+}
+
+void draw_share(Text *text, double share) {
+  for (int i = 0; i < BAR_WIDTH; i++)
+    text_add(text, "%s", i < share * BAR_WIDTH ? "\u2588" : "\u00b7");
+}
+
+Extent curves_extent(const Curve *curves, size_t count) {
+  Extent extent = {INFINITY, -INFINITY, INFINITY, -INFINITY};
+  for (const Curve *curve = curves; curve < curves + count; curve++)
+    for (size_t i = 0; i < curve->count; i++) {
+      Point point = curve->points[i];
+      extent = (Extent){fmin(extent.left, point.x), fmax(extent.right, point.x),
+                        fmin(extent.low, point.y - point.spread),
+                        fmax(extent.high, point.y + point.spread)};
+    }
+  if (extent.left > extent.right) return (Extent){0, 1, 0, 1};
+  if (extent.left == extent.right) extent.left--;
+  if (extent.low == extent.high) extent.low -= fmax(fabs(extent.low) / 100, 0.01);
+  return extent;
+}
+
+void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count) {
+  char cells[PLOT_HEIGHT][PLOT_WIDTH];
+  memset(cells, ' ', sizeof cells);
+  Extent extent = curves_extent(curves, count);
+  for (size_t i = 0; i < count; i++)
+    for (size_t j = 0; j < curves[i].count; j++) {
+      Point point = curves[i].points[j];
+      double across = (point.x - extent.left) / (extent.right - extent.left),
+             down = (extent.high - point.y) / (extent.high - extent.low);
+      if (!(down >= 0 && down <= 1)) continue;
+      char *cell = &cells[lrint(down * (PLOT_HEIGHT - 1))][lrint(across * (PLOT_WIDTH - 1))],
+           mark = (char)('A' + i % 26);
+      *cell = (char)(*cell == ' ' || *cell == mark ? mark : '*');
+    }
+  text_add(text, "\n\n%s", metric_title(metric).text);
+  for (int row = 0; row < PLOT_HEIGHT; row++) {
+    double height = row == 0 ? extent.high : extent.low;
+    text_add(text, "\n%10s |%.*s",
+             row % (PLOT_HEIGHT - 1) == 0 ? metric_display(metric, height).text : "", PLOT_WIDTH,
+             cells[row]);
+  }
+  text_add(text, "\n%10s  %-*.0f%10.0f", "round", PLOT_WIDTH - 10, extent.left, extent.right);
+}

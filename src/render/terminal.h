@@ -1,0 +1,34 @@
+/* Draws tables, bars and line charts as text for a terminal. */
+#ifndef HANSA_RENDER_TERMINAL_H
+#define HANSA_RENDER_TERMINAL_H
+
+#include "base/text.h"
+
+enum { NAME_WIDTH = 28 };
+
+/* Starts a line with a user's text, cut or padded to NAME_WIDTH and free of control characters. */
+void draw_name(Text *text, const char *name);
+/* A bar, for a share from 0 to 1. */
+void draw_share(Text *text, double share);
+
+typedef struct {
+  double x, y;
+  double spread; /* of y, or 0 */
+} Point;
+
+typedef struct {
+  const char *name;
+  Point *points; /* finite, and in order of x */
+  size_t count;
+} Curve;
+
+typedef struct {
+  double left, right, low, high;
+} Extent;
+
+/* Covers the curves and their spreads, and is never empty. */
+Extent curves_extent(const Curve *curves, size_t count);
+/* Marks each curve with a letter, from A on. `metric` says how to write the heights. */
+void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count);
+
+#endif

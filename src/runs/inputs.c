@@ -1,0 +1,124 @@
+#include "runs/inputs.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "programs/digest.h"
+#include "programs/model_file.h"
+#include "programs/parts.h"
+#include "runs/record.h"
+
+static bool digest_model(const Inputs *inputs, Digest *digest, Error *error) {
+  Arena arena = {0};
+  const Type *type = inputs->program->model;
+  const NamedTensor *tensors = tensors_of(inputs->model, type, &arena, error);
+  if (tensors != NULL) *digest = digest_tensors(tensors, type->leaf_count);
+  arena_destroy(&arena);
+  return tensors != NULL;
+}
+
+static bool digest_programs(const Inputs *inputs, Digest *digest, Error *error) {
+  const Compilation *compilation = &inputs->program->compilation;
+  *digest = workspace_digest_files(compilation->workspace);
+  return !parts_are_attached(inputs->options) ||
+         digest_node(compilation->builder.types, training_lambda(inputs->program, TRAINING_NEXT),
+                     digest, error);
+}
+
+static bool refuse(const char *what, const char *name, Error *error) {
+  error_set(error, HANSA_DATA_ERROR, "--resume needs the run's own inputs, and %s '%s' has changed",
+            what, name);
+  return fail_hint(error, "restore it, or start a new run from this one's model with --init");
+}
+
+static bool same_member(const json_object *first, const json_object *second, const char *key) {
+  return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
+}
+
+static bool refuse_data(const Inputs *inputs, Error *error) {
+  const Options *options = inputs->options;
+  return inputs->dataset->is_remote
+             ? refuse("the data or the list of sites at", option_text(options, OPTION_WORKERS),
+                      error)
+             : refuse(option_given(options, OPTION_TEST) ? "--test or the data" : "the data",
+                      option_text(options, OPTION_DATA), error);
+}
+
+/* A digest of the rows would confirm a guess at one of them, so a private run keeps it out of its
+ * folder, in the user's own state. A run that has been moved resumes without this check, and so
+ * does one whose user has no such state. */
+static bool check_rows_in_secret(const Inputs *inputs, const json_object *previous, Error *error) {
+  Error ignored = {0};
+  char *range = realpath(option_text(inputs->options, OPTION_OUT), NULL),
+       *folder = file_in_state_folder(".runs", &ignored), *saved = NULL;
+  Digest rows = digest_dataset(inputs->dataset);
+  if (range != NULL && folder != NULL) {
+    Path path = file_path(folder, digest_bytes(range, strlen(range)).text);
+    if (previous != NULL) saved = file_read(path.text, sizeof rows.text, &(size_t){0}, &ignored);
+    if (saved == NULL && file_make_private_folders(folder, &ignored))
+      file_replace(path.text, rows.text, strlen(rows.text), &ignored);
+  }
+  bool is_same = saved == NULL || strcmp(saved, rows.text) == 0;
+  free(range);
+  memory_free(folder);
+  memory_free(saved);
+  if (ignored.status == HANSA_NO_MEMORY) return *error = ignored, false;
+  return is_same || refuse_data(inputs, error);
+}
+
+static bool check_same(const Inputs *inputs, const json_object *record, const json_object *previous,
+                       Error *error) {
+  const Options *options = inputs->options;
+  const json_object *now = json_object_object_get(record, "digests");
+  const json_object *before = json_object_object_get(previous, "digests");
+  if (!same_member(now, before, "data")) return refuse_data(inputs, error);
+  if (!same_member(now, before, "programs"))
+    return refuse("the code behind --model, --algorithm or another part of",
+                  option_text(options, OPTION_OUT), error);
+  OptionId source = option_given(options, OPTION_INIT) ? OPTION_INIT : OPTION_MODEL;
+  if (!same_member(now, before, "init"))
+    return refuse("the first weights, from", option_text(options, source), error);
+  if (!option_given(options, OPTION_COHORTS)) return true;
+  /* The file may have grown, to give more rounds. */
+  size_t rounds = json_object_get_uint64(record_option(previous, OPTION_ROUNDS));
+  return (rounds <= cohorts_round_count(inputs->cohorts) &&
+          strcmp(digest_cohorts(inputs->cohorts, rounds).text,
+                 json_member_text(before, "cohorts")) == 0) ||
+         refuse("--cohorts", option_text(options, OPTION_COHORTS), error);
+}
+
+bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
+                        Error *error) {
+  if (previous == NULL ||
+      strcmp(digest_dataset(dataset).text,
+             json_member_text(json_object_object_get(previous, "digests"), "data")) == 0)
+    return true;
+  refuse_data(&(Inputs){options, .dataset = dataset}, error);
+  return fail_hint(error, "restore it, with each site's --min-rows or --trust-coordinator as when "
+                          "the run began, or start a new run from this one's model with --init");
+}
+
+bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
+                   Error *error) {
+  const Options *options = inputs->options;
+  json_object *digests = json_attach(record, "digests", json_object_new_object(), error);
+  bool hides_rows = inputs->is_private && !inputs->dataset->is_remote;
+  const char *description = json_text(inputs->dataset->description, false, error);
+  if (description == NULL) return false;
+  Digest digest =
+      hides_rows ? digest_bytes(description, strlen(description)) : digest_dataset(inputs->dataset);
+  bool ok = json_attach_text(digests, "data", digest.text, error) &&
+            digest_programs(inputs, &digest, error) &&
+            json_attach_text(digests, "programs", digest.text, error);
+  if (ok && (option_given(options, OPTION_INIT) ||
+             file_has_suffix(option_text(options, OPTION_MODEL), ".onnx")))
+    ok = digest_model(inputs, &digest, error) &&
+         json_attach_text(digests, "init", digest.text, error);
+  if (ok && option_given(options, OPTION_COHORTS)) {
+    digest = digest_cohorts(inputs->cohorts, option_integer(options, OPTION_ROUNDS));
+    ok = json_attach_text(digests, "cohorts", digest.text, error);
+  }
+  return ok && (previous == NULL || check_same(inputs, record, previous, error)) &&
+         (!hides_rows || check_rows_in_secret(inputs, previous, error));
+}

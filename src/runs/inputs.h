@@ -1,0 +1,27 @@
+/* Records digests of a run's data, code and first weights, and refuses to resume the run if one has
+ * changed. */
+#ifndef HANSA_RUNS_INPUTS_H
+#define HANSA_RUNS_INPUTS_H
+
+#include "data/split/cohort.h"
+#include "formats/json.h"
+#include "programs/training_program.h"
+
+typedef struct {
+  const Options *options;
+  const Dataset *dataset;
+  Cohorts *cohorts;
+  const TrainingProgram *program;
+  Value *model;    /* the first */
+  bool is_private; /* the record must hold nothing that depends on the rows */
+} Inputs;
+
+/* Refuses sites that have agreed on other data than they did for `previous`, unless it is NULL. */
+bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
+                        Error *error);
+/* Adds them to the record, and refuses any that differ from those in `previous`, unless it is NULL.
+ */
+bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
+                   Error *error);
+
+#endif

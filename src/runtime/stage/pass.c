@@ -1,0 +1,286 @@
+/* Clients fall into blocks by position. Threads take blocks as they come free, and the blocks'
+ * accumulators are merged in order of index. */
+#include "runtime/stage/pass.h"
+
+#include <math.h>
+#include <pthread.h>
+
+/* What one thread needs to run clients and to merge. */
+typedef struct {
+  Routine *work, *merge;
+  View *views;    /* the leaves of A, S and C; `work` reads S and C, and `merge` A and S */
+  Value **values; /* the loaded members, and then the leaves of K */
+} Worker;
+
+struct PassRunner {
+  const Pass *pass;
+  Team *team;
+  const Type *state, *shared, *columns, *kept;
+  Worker *workers;
+  size_t thread_count;
+  View *zero;
+  size_t window; /* how far the blocks in progress may run ahead of those merged */
+  Carry *carries;
+
+  /* The call in progress. The lock guards all from `idle` on. */
+  PassCall *call;
+  Activity activity;
+  size_t block_size, block_count;
+  pthread_mutex_t lock;
+  pthread_cond_t merged_more;
+  Carry **idle, **finished; /* a stack, and a ring by block */
+  size_t idle_count, next_block, merged_count;
+  Carry *total;
+  bool merging;
+  size_t failed_block; /* or SIZE_MAX */
+  Error *error;
+};
+
+/* Where accumulators are small, a wider window keeps one large client from holding others up. */
+static size_t window_for(const Type *state, size_t thread_count) {
+  enum { FEWEST = 2, MOST = 16, BYTES_A_THREAD = 1024 * 1024 };
+  size_t byte_count = 1;
+  for (size_t i = 0; i < state->leaf_count && byte_count < BYTES_A_THREAD; i++) {
+    const Type *leaf = type_leaf(state, i);
+    byte_count += type_is_fixed(leaf) ? shape_bytes(&leaf->shape) : BYTES_A_THREAD;
+  }
+  size_t each = BYTES_A_THREAD / byte_count;
+  return thread_count * (each < FEWEST ? FEWEST : each > MOST ? MOST : each);
+}
+
+PassRunner *pass_runner_create(const Pass *pass, Team *team, Error *error) {
+  PassRunner *runner = memory_allocate(1, sizeof *runner, error);
+  if (runner == NULL) return NULL;
+  const Field *fields = pass->work->type->parameter->fields;
+  size_t thread_count = pool_thread_count(team->pool),
+         window = window_for(fields[0].type, thread_count);
+  *runner = (PassRunner){.pass = pass,
+                         .team = team,
+                         .state = fields[0].type,
+                         .shared = fields[1].type,
+                         .columns = fields[2].type,
+                         .kept = pass->work->type->result->fields[1].type,
+                         .thread_count = thread_count,
+                         .window = window};
+  pthread_mutex_init(&runner->lock, NULL);
+  pthread_cond_init(&runner->merged_more, NULL);
+  runner->workers = memory_allocate(thread_count, sizeof(Worker), error);
+  runner->zero = memory_allocate(runner->state->leaf_count, sizeof(View), error);
+  runner->carries = memory_allocate(window + 1, sizeof(Carry), error);
+  runner->idle = memory_allocate(window + 1, sizeof(Carry *), error);
+  runner->finished = memory_allocate(window, sizeof(Carry *), error);
+  if (runner->workers != NULL && runner->zero != NULL && runner->carries != NULL &&
+      runner->idle != NULL && runner->finished != NULL)
+    return runner;
+  pass_runner_destroy(runner);
+  return NULL;
+}
+
+void pass_runner_destroy(PassRunner *runner) {
+  if (runner == NULL) return;
+  for (size_t i = 0; runner->workers != NULL && i < runner->thread_count; i++) {
+    memory_free(runner->workers[i].views);
+    memory_free((void *)runner->workers[i].values);
+  }
+  for (size_t i = 0; runner->carries != NULL && i <= runner->window; i++)
+    carry_destroy(&runner->carries[i]);
+  pthread_cond_destroy(&runner->merged_more);
+  pthread_mutex_destroy(&runner->lock);
+  memory_free(runner->workers);
+  memory_free(runner->zero);
+  memory_free(runner->carries);
+  memory_free((void *)runner->idle);
+  memory_free((void *)runner->finished);
+  memory_free(runner);
+}
+
+static bool prepare_worker(PassRunner *runner, size_t thread, Error *error) {
+  Worker *worker = &runner->workers[thread];
+  const Pass *pass = runner->pass;
+  size_t carried = runner->state->leaf_count;
+  /* Aligned, so that no two threads write to one cache line. */
+  if (worker->views == NULL)
+    worker->views =
+        memory_allocate_aligned(pass->work->type->parameter->leaf_count + 2, sizeof(View), error);
+  if (worker->values == NULL)
+    worker->values = memory_allocate_aligned(runner->columns->count + runner->kept->leaf_count + 8,
+                                             sizeof(Value *), error);
+  if (worker->views == NULL || worker->values == NULL) return false;
+  worker->work = team_routine(runner->team, thread, pass->work, carried, error);
+  worker->merge = team_routine(runner->team, thread, pass->merge, carried, error);
+  value_views(runner->call->shared, runner->shared, worker->views + carried);
+  return worker->work != NULL && worker->merge != NULL;
+}
+
+/* Takes the leaves, also on failure. */
+static bool keep(const PassRunner *runner, Value *const *leaves, size_t client, Error *error) {
+  bool ok = true;
+  for (size_t i = 0; i < runner->kept->count; i++) {
+    const Field *field = &runner->kept->fields[i];
+    Value *member = value_from_leaves(field->type, leaves + field->first_leaf, error);
+    runner->call->kept[i]->items[client] = member;
+    ok = ok && member != NULL;
+  }
+  return ok;
+}
+
+/* That client's member of the first column that holds sequences in memory, or NULL. */
+static const Value *listed_batches(const PassRunner *runner, size_t client) {
+  for (size_t i = 0; i < runner->columns->count; i++) {
+    const Value *column = runner->call->columns[i];
+    if (column->items != NULL && client < column->count &&
+        type_contains(runner->columns->fields[i].type, TYPE_SEQUENCE))
+      return column->items[client];
+  }
+  return NULL;
+}
+
+static bool run_client(const PassRunner *runner, Worker *worker, Carry *carry, size_t client,
+                       Error *error) {
+  const Type *columns = runner->columns;
+  View *inputs = worker->views + runner->state->leaf_count;
+  Value **members = worker->values, **outputs = members + columns->count;
+  size_t loaded = 0;
+  for (; loaded < columns->count; loaded++) {
+    const Field *field = &columns->fields[loaded];
+    members[loaded] = value_member(runner->call->columns[loaded], client, error);
+    if (members[loaded] == NULL) break;
+    value_views(members[loaded], field->type,
+                inputs + runner->shared->leaf_count + field->first_leaf);
+  }
+  sequence_expect(listed_batches(runner, client + 1));
+  bool ok = loaded == columns->count && routine_step(worker->work, carry, inputs, outputs, error) &&
+            keep(runner, outputs, client, error);
+  sequence_expect(NULL);
+  for (size_t i = 0; i < loaded; i++) value_release(members[i]);
+  return ok || fail_note(error, "at client %zu", client);
+}
+
+static bool run_block(const PassRunner *runner, Worker *worker, Carry *carry, size_t block,
+                      Error *error) {
+  if (carry->bytes == NULL) {
+    carry_destroy(carry);
+    if (!carry_create(carry, runner->state, error)) return false;
+  }
+  if (!check_cancelled(runner->team->cancelled, error) || !carry_load(carry, runner->zero, error))
+    return false;
+  size_t first = block * runner->block_size, left = runner->call->client_count - first;
+  for (size_t i = 0; i < left && i < runner->block_size; i++)
+    if (!run_client(runner, worker, carry, first + i, error)) return false;
+  return true;
+}
+
+static void note_failure(PassRunner *runner, size_t block, const Error *error) {
+  if (block < runner->failed_block) *runner->error = *error;
+  if (block < runner->failed_block) runner->failed_block = block;
+  pthread_cond_broadcast(&runner->merged_more);
+}
+
+/* With the lock held, which it gives up while it merges. */
+static void merge_finished(PassRunner *runner, Worker *worker, Error *error) {
+  while (!runner->merging && runner->merged_count < runner->failed_block) {
+    Carry **place = &runner->finished[runner->merged_count % runner->window], *next = *place;
+    if (next == NULL) return;
+    *place = NULL;
+    if (runner->total == NULL) {
+      runner->total = next;
+    } else {
+      runner->merging = true;
+      pthread_mutex_unlock(&runner->lock);
+      for (size_t i = 0; i < runner->state->leaf_count; i++) worker->views[i] = next->leaves[i];
+      bool ok = routine_step(worker->merge, runner->total, worker->views, NULL, error);
+      pthread_mutex_lock(&runner->lock);
+      runner->merging = false;
+      runner->idle[runner->idle_count++] = next;
+      if (!ok) note_failure(runner, runner->merged_count, error);
+    }
+    runner->merged_count++;
+    pthread_cond_broadcast(&runner->merged_more);
+  }
+}
+
+static void run_blocks(void *state, size_t thread) {
+  PassRunner *runner = state;
+  Worker *worker = &runner->workers[thread];
+  Error error = {0};
+  bool ready = prepare_worker(runner, thread, &error);
+  pthread_mutex_lock(&runner->lock);
+  if (!ready) note_failure(runner, 0, &error);
+  while (runner->next_block < runner->block_count && runner->failed_block == SIZE_MAX) {
+    if (runner->next_block - runner->merged_count == runner->window) {
+      pthread_cond_wait(&runner->merged_more, &runner->lock);
+      continue;
+    }
+    size_t block = runner->next_block++;
+    Carry *carry = runner->idle[--runner->idle_count];
+    pthread_mutex_unlock(&runner->lock);
+    bool ok = run_block(runner, worker, carry, block, &error);
+    pthread_mutex_lock(&runner->lock);
+    if (ok)
+      runner->finished[block % runner->window] = carry;
+    else
+      note_failure(runner, block, &error);
+    merge_finished(runner, worker, &error);
+  }
+  pthread_mutex_unlock(&runner->lock);
+}
+
+static void run_thread(void *state, size_t thread) {
+  Activity own = *activity();
+  *activity() = ((PassRunner *)state)->activity;
+  HansaSpan span = trace_open("Stage", "Thread");
+  run_blocks(state, thread);
+  trace_close(&span, true);
+  *activity() = own;
+}
+
+/* Large enough that merging costs little, and small enough that threads end together. */
+static size_t block_size_for(size_t client_count) {
+  size_t size = (size_t)sqrt((double)client_count) / 4;
+  return size > 0 ? size : 1;
+}
+
+static Value *fold_blocks(PassRunner *runner, PassCall *call, Value *zero, Error *error) {
+  if (call->client_count == 0) return value_retain(zero);
+  value_views(zero, runner->state, runner->zero);
+  runner->call = call;
+  runner->error = error;
+  runner->block_size = block_size_for(call->client_count);
+  runner->block_count = (call->client_count - 1) / runner->block_size + 1;
+  runner->next_block = runner->merged_count = 0;
+  runner->failed_block = SIZE_MAX;
+  runner->total = NULL;
+  runner->idle_count = runner->window + 1;
+  for (size_t i = 0; i <= runner->window; i++) runner->idle[i] = &runner->carries[i];
+  for (size_t i = 0; i < runner->window; i++) runner->finished[i] = NULL;
+  runner->activity = *activity();
+  bool limited = call->thread_limit > 0 && call->thread_limit < runner->block_count;
+  pool_run(runner->team->pool, limited ? call->thread_limit : runner->block_count, run_thread,
+           runner);
+  return runner->failed_block == SIZE_MAX ? carry_value(runner->total, error) : NULL;
+}
+
+static Value *make_zero(const PassRunner *runner, Value *shared, Error *error) {
+  Routine *routine = team_routine(runner->team, 0, runner->pass->zero, 0, error);
+  return routine != NULL ? routine_call_closed(routine, NULL, shared->items, error) : NULL;
+}
+
+bool pass_drop_kept(PassCall *call, size_t count) {
+  for (size_t i = 0; i < count; i++) value_release(call->kept[i]);
+  return false;
+}
+
+bool pass_make_kept(const Pass *pass, PassCall *call, Error *error) {
+  for (size_t i = 0; i < pass_kept_count(pass); i++)
+    if ((call->kept[i] = value_federated(&placement_clients, call->client_count, error)) == NULL)
+      return pass_drop_kept(call, i);
+  return true;
+}
+
+bool pass_run(PassRunner *runner, PassCall *call, Error *error) {
+  if (!pass_make_kept(runner->pass, call, error)) return false;
+  Value *zero = make_zero(runner, call->shared, error);
+  call->accumulator = zero != NULL ? fold_blocks(runner, call, zero, error) : NULL;
+  value_release(zero);
+  return call->accumulator != NULL || pass_drop_kept(call, runner->kept->count);
+}

@@ -1,0 +1,171 @@
+#include "site/column_list.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "clients/client_request.h"
+#include "clients/query_clients.h"
+#include "formats/json.h"
+
+static const char *kind_of(const Column *column, size_t row_count) {
+  if (column->use == COLUMN_CATEGORY) return KIND_CATEGORY;
+  if (column->use == COLUMN_NUMBER)
+    return column->missing_count >= row_count && column->moments.count == 0 ? KIND_EMPTY
+                                                                            : KIND_NUMBER;
+  return column->use == COLUMN_LEFT_OUT && column->is_candidate ? column->reason : NULL;
+}
+
+static bool add_columns(const Dataset *dataset, json_object *root, Error *error) {
+  json_object *columns = json_attach(root, "columns", json_object_new_array(), error);
+  for (size_t i = 0; i < dataset->column_count; i++) {
+    const char *kind = kind_of(&dataset->columns[i], dataset->row_count);
+    json_object *entry =
+        kind != NULL ? json_attach(columns, NULL, json_object_new_object(), error) : NULL;
+    if (kind != NULL && !(json_attach_text(entry, "name", dataset->columns[i].name, error) &&
+                          json_attach_text(entry, "kind", kind, error)))
+      return false;
+  }
+  return columns != NULL;
+}
+
+static bool describe(const Dataset *dataset, json_object *root, Error *error) {
+  if (!json_attach_flag(root, "has_test", dataset->test.count > 0, error)) return false;
+  if (dataset->is_public)
+    return json_attach(root, "description", json_object_get(dataset->description), error) != NULL;
+  return json_attach_text(root, "format", dataset->format, error) &&
+         json_attach_text(root, "task", task_name(dataset->task), error) &&
+         json_attach_integers(root, "example", dataset->example.dims,
+                              dataset->column_count > 0 ? 0 : (size_t)dataset->example.rank,
+                              error) &&
+         (dataset->label_name == NULL ||
+          json_attach_text(root, "label", dataset->label_name, error)) &&
+         (dataset->positive == NULL ||
+          json_attach_text(root, "positive", dataset->positive, error)) &&
+         add_columns(dataset, root, error);
+}
+
+char *column_list_write(const SiteJob *job, Error *error) {
+  const Dataset *dataset = job->dataset;
+  bool asks_for_classes = option_is(&job->options, OPTION_TASK, "classification");
+  json_object *root = json_object_new_object();
+  const char *text =
+      describe(dataset, root, error) &&
+              (!asks_for_classes || json_attach_text(root, "asks_for_classes", "yes", error))
+          ? json_text(root, false, error)
+          : NULL;
+  char *copy = text != NULL ? memory_copy_text(text, strlen(text), error) : NULL;
+  json_object_put(root);
+  return copy;
+}
+
+static const Column *find_column(const Dataset *dataset, const char *name) {
+  static const Column none;
+  const Column *found = &none;
+  for (const Column *column = dataset->columns;
+       column != NULL && column < dataset->columns + dataset->column_count; column++) {
+    if (strcmp(column->name, name) == 0) return column;
+    if (strcasecmp(column->name, name) == 0) found = column;
+  }
+  return found;
+}
+
+Value *column_list_tallies(const Dataset *dataset, const Wire__ClientRequest *request,
+                           Error *error) {
+  Value *tallies =
+      value_tensor(&(Shape){DTYPE_FLOAT64, 1, {(int64_t)tallies_count(request->n_names)}}, error);
+  for (size_t i = 0; tallies != NULL && i <= request->n_names; i++) {
+    Moments own =
+        i == 0 ? dataset->label_moments : find_column(dataset, request->names[i - 1])->moments;
+    double *pair = (double *)tallies->data + 2 * i,
+           gap = i < request->n_means ? own.mean - request->means[i] : 0;
+    pair[0] = own.count;
+    pair[1] = request->n_means > 0 ? own.squares + own.count * gap * gap : own.count * own.mean;
+  }
+  return tallies;
+}
+
+typedef struct {
+  Arena arena;
+  LIST(KeyCount) keys;
+} LevelKeys;
+
+static int in_order(const void *first, const void *second) {
+  return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
+static bool add_levels(LevelKeys *found, size_t place, Names levels, Error *error) {
+  enum { GROUP_BYTES = 32 };
+  if (levels.count == 0) return true;
+  const char **sorted =
+      arena_copy(&found->arena, (const void *)levels.items, levels.count, sizeof *sorted, error);
+  char *group = arena_allocate(&found->arena, GROUP_BYTES, 1, error);
+  if (sorted == NULL || group == NULL) return false;
+  qsort((void *)sorted, levels.count, sizeof *sorted, in_order);
+  Hash hash;
+  hash_begin(&hash);
+  for (size_t i = 0; i < levels.count; i++) hash_add_text(&hash, sorted[i]);
+  snprintf(group, GROUP_BYTES, "%zu:%.8s", place, hash_finish(&hash).text);
+  for (size_t i = 0; i < levels.count; i++)
+    if (!list_push(&found->keys, ((KeyCount){group, sorted[i], 1}), error)) return false;
+  return true;
+}
+
+/* Only those that some row still has. */
+static bool add_classes(LevelKeys *found, const Dataset *dataset, Error *error) {
+  const char **names = arena_allocate(&found->arena, dataset->class_count, sizeof *names, error);
+  if (names == NULL) return false;
+  for (int part = 0; dataset->class_count > 0 && part < 2; part++) {
+    const Rows *rows = part == 0 ? &dataset->train : &dataset->test;
+    for (size_t i = 0; i < rows->count; i++) {
+      int32_t label = ((const int32_t *)rows->labels)[rows_at(rows, i)];
+      names[label] = dataset->class_names[label];
+    }
+  }
+  size_t count = 0;
+  for (size_t i = 0; i < dataset->class_count; i++)
+    if (names[i] != NULL) names[count++] = names[i];
+  return add_levels(found, PLACE_CLASSES, (Names){names, count}, error);
+}
+
+static bool list_keys(const SiteJob *job, const Wire__ClientRequest *request, LevelKeys *found,
+                      Error *error) {
+  bool ok = add_classes(found, job->dataset, error) &&
+            add_levels(found, PLACE_LABEL_WORDS, job->label_words, error);
+  for (size_t i = 0; ok && i < request->n_names; i++) {
+    const Column *column = find_column(job->dataset, request->names[i]);
+    ok = add_levels(found, PLACE_FIRST_COLUMN + i, (Names){column->levels, column->level_count},
+                    error);
+  }
+  return ok;
+}
+
+static void destroy_keys(LevelKeys *found) {
+  memory_free(found->keys.items);
+  arena_destroy(&found->arena);
+}
+
+Value *column_list_levels(const SiteJob *job, const Wire__ClientRequest *request, Error *error) {
+  LevelKeys found = {0};
+  QueryClients how = {.with_group = true, .with_key = true, .limb_count = request->limbs};
+  Value *packed = list_keys(job, request, &found, error)
+                      ? keys_pack(&how, found.keys.items, found.keys.count, error)
+                      : NULL;
+  destroy_keys(&found);
+  return packed;
+}
+
+Value *column_list_level_facts(const SiteJob *job, const Wire__ClientRequest *request,
+                               Error *error) {
+  LevelKeys found = {0};
+  bool ok = list_keys(job, request, &found, error);
+  size_t longest = 0;
+  for (size_t i = 0; i < found.keys.count; i++) {
+    size_t length = strlen(found.keys.items[i].group) + 1 + strlen(found.keys.items[i].key);
+    if (length > longest) longest = length;
+  }
+  destroy_keys(&found);
+  int64_t facts[FACT_COUNT];
+  keys_describe(&(Levels){0}, longest, facts);
+  return ok ? value_tensor_copy(&(Shape){DTYPE_INT64, 1, {FACT_COUNT}}, facts, error) : NULL;
+}
