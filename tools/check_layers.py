@@ -1,7 +1,12 @@
-"""Checks that a folder under src/ includes only itself and the folders before it in LAYERS."""
+"""Checks the shape of the source.
+
+A folder under src/ includes only itself and the folders before it in LAYERS, and no folder grows
+past MOST_FILES.
+"""
 
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -20,13 +25,23 @@ LAYERS = (
     "data",
     "privacy",
     "service",
+    "programs",
     "jobs",
+    "clients",
     "site",
+    "coordinator",
+    "learning",
+    "analysis",
+    "render",
+    "runs",
+    "commands",
     "api",
     "remote",
-    "cluster",
+    "mpi",
     "cli",
 )
+MOST_FILES = 40
+SOURCE_SUFFIXES = {".c", ".h", ".inc", ".hansa", ".py"}
 INCLUDE = re.compile(r'\s*#\s*include\s*(["<])([^">]+)')
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = (".inc", ".pb-c.h")
@@ -57,9 +72,18 @@ def violations(path: Path) -> Iterator[str]:
             yield f"{name}:{number}: {match[2]}: {reason}"
 
 
+def crowded_folders() -> Iterator[str]:
+    paths = (path for top in ("src", "library", "python") for path in (ROOT / top).rglob("*"))
+    sizes = Counter(path.parent for path in paths if path.suffix in SOURCE_SUFFIXES)
+    for folder, size in sorted(sizes.items()):
+        if size > MOST_FILES:
+            yield f"{folder.relative_to(ROOT)}: {size} files; give some of them a subfolder"
+
+
 def main() -> int:
     sources = sorted(p for p in (ROOT / "src").rglob("*") if p.suffix in {".c", ".h", ".inc"})
     found = [violation for path in sources for violation in violations(path)]
+    found += crowded_folders()
     for violation in found:
         print(violation, file=sys.stderr)
     return 1 if found else 0

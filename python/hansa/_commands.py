@@ -36,7 +36,8 @@ def _set_options(job: Job, options: dict[str, Any], feed: Feed) -> None:
 
 def _warn_of_scaling(description: dict[str, Any]) -> None:
     scaled = ["takes standardised features"] * (description["format"] == "table")
-    scaled += ["gives standardised labels"] * (description["task"] == "regression")
+    has_scale = "scale" in description.get("label", {}) or "labels" in description
+    scaled += ["gives standardised labels"] * has_scale
     if scaled:
         warn(
             f"the trained module {' and '.join(scaled)}; run.model.predict works in your own "
@@ -48,8 +49,8 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
     """Trains a model across clients. `hansa train --help` lists the options.
 
     The data is paths, a frame, a dict of frames by client, the arrays `x, y[, client]`, or a list
-    with each client's `(x, y)`. The model, algorithm, optimizers and aggregator may be Python
-    objects. A torch.nn.Module is given the trained weights.
+    with each client's `(x, y)`. The task, model, algorithm, optimizers and aggregator may be
+    Python objects. A torch.nn.Module is given the trained weights.
     """
     if options.get("dry_run"):
         raise UsageError('a dry run trains no model; use hansa.command("train", dry_run=True, ...)')
@@ -71,11 +72,15 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
 
 @dataclass(frozen=True, repr=False)
 class Answer:
-    """What `hansa.analyze` gives. `details` is all that --json prints."""
+    """What `hansa.analyze` gives."""
 
+    # A number or a list, or with `group_by` a dict that has one for each group.
     result: Any
+    # What a private query has spent. It is None for any other.
     epsilon: float | None
+    # All that --json prints.
     details: dict[str, Any]
+    # The answer as the command line shows it.
     text: str
 
     @property

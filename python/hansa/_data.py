@@ -81,6 +81,9 @@ class Feed:
         self._job, self._options, self._numbers_rows = job, options, numbers_rows
         self.has_arrays = False
         self.label = "<y>"
+        self.several_labels: list[str] = []
+        # A task may name its columns as it likes.
+        self.takes_any_arrays = options.get("task") is not None
         self.text_columns: set[str] = set()
 
     def add(self, option: str, data: Any) -> None:
@@ -98,6 +101,8 @@ class Feed:
         elif isinstance(data, list | tuple) and all(is_path(x) or is_table(x) for x in data):
             for index, source in enumerate(data):
                 self._add_source(option, f"<{option}>/{index}.csv", source)
+        elif isinstance(data, Mapping) and self.takes_any_arrays and _has_own_names(data):
+            self.add_arrays(option, data)
         elif is_frame((arrays := _name_arrays(data))["x"]) and set(arrays) <= set(_ARRAYS[:3]):
             self._add_source(option, f"<{option}>", self._join(arrays))
         else:
@@ -106,16 +111,27 @@ class Feed:
     def _join(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
         """Features with names are a table, whose label and client are further columns."""
         table = dict(_columns(arrays["x"]))
-        for key, name, keyword in (
-            ("y", self.label, "label"),
-            ("client", "<client>", "client_column"),
-        ):
+        for key, keyword in (("y", "label"), ("client", "client_column")):
             if key in arrays:
-                column = arrays[key]
-                table[name] = column.squeeze(axis=1) if np.ndim(column) == 2 else column
+                columns = self._name_columns(key, arrays[key])
+                if taken := set(columns) & set(table):
+                    raise DataError(f"x and {key} both have a column named {min(taken)!r}")
+                table |= columns
                 if keyword.replace("_", "-") in self._job.options:
-                    self._options.setdefault(keyword, name)
+                    self._options.setdefault(keyword, list(columns))
         return table
+
+    def _name_columns(self, key: str, values: Any) -> dict[str, Any]:
+        if np.ndim(values) != 2 or (np.shape(values)[1] == 1 and not self.several_labels):
+            name = self.label if key == "y" else "<client>"
+            return {name: values.squeeze(axis=1) if np.ndim(values) == 2 else values}
+        if is_frame(values):
+            return {str(name): column for name, column in values.items()}
+        columns = np.asarray(values).T
+        names = self.several_labels or [f"<{key} {place}>" for place in range(len(columns))]
+        if len(names) != len(columns):
+            raise DataError(f"{key} has {len(columns)} columns, and the model has {len(names)}")
+        return dict(zip(names, columns, strict=True))
 
     def add_arrays(self, option: str, arrays: Mapping[str, Any]) -> None:
         self.has_arrays = True
@@ -210,6 +226,10 @@ def _as_array(name: str, thing: Any) -> NDArray[Any]:
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must be an array of numbers, or of text: {error}") from None
+
+
+def _has_own_names(data: Mapping[str, Any]) -> bool:
+    return not set(data) <= set(_ARRAYS) and not all(map(_is_pair, data.values()))
 
 
 def _name_arrays(data: Any) -> Mapping[str, Any]:

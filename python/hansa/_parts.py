@@ -1,4 +1,4 @@
-"""Models, algorithms, optimizers and aggregators that are written in Python, as a job's modules."""
+"""Tasks, models, algorithms, optimizers and aggregators written in Python, as a job's modules."""
 
 import functools
 import sys
@@ -43,6 +43,7 @@ def _as_optimizer(part: Any) -> Any:
 
 
 _SHAPERS: dict[str, Callable[[Any], Any]] = {
+    "task": lambda part: part,
     "model": _as_model,
     "algorithm": lambda part: part,
     "client_optimizer": _as_optimizer,

@@ -70,16 +70,28 @@ def _typed_classes(names: list[str]) -> NDArray[Any]:
     return np.array(names, object)
 
 
+def _several_labels(description: dict[str, Any]) -> list[str]:
+    """The names of the table's columns that lie along one axis of a batch."""
+    if "labels" in description:
+        return [label["name"] for label in description["labels"]]
+    several = [x["from"] for x in description.get("batch", ()) if x.get("several")]
+    return list(several[0]) if several else []
+
+
 class TrainedModel:
-    """It takes new data in any form that `hansa.train` does, and scales it as in training."""
+    """A run's model. It takes data in any form that `hansa.train` does, and scales it alike."""
 
     def __init__(self, folder: Folder, text_columns: set[str]) -> None:
         self._folder = folder
+        record = _read_record(folder)
         # How a row becomes features and a label: the columns, their means, scales and levels.
-        self.description: dict[str, Any] = _read_record(folder)["data"]
+        self.description: dict[str, Any] = record["data"]
         label = self.description.get("label", {})
         names = label.get("classes")
-        # In the order of predict_proba's columns. None for regression.
+        if "probabilities" in record.get("predictions", {}).get("fields", ()):
+            names = record["predictions"]["names"]
+        self._names: list[str] = names or []
+        # What each column of `predict_proba` is for. It is None if the task has no probabilities.
         self.classes: NDArray[Any] | None = None
         if names is not None:
             is_text = label.get("name") in text_columns
@@ -90,8 +102,12 @@ class TrainedModel:
             job.set("run", self._folder.path)
             feed = Feed(job, options, numbers_rows=command == "predict")
             feed.label = self.description.get("label", {}).get("name", feed.label)
+            names = [column["name"] for column in self.description.get("batch", ())]
+            feed.takes_any_arrays = True
+            feed.several_labels = _several_labels(self.description)
             if self.description["format"] != "table" and command == "predict" and not is_path(data):
-                feed.add_arrays("data", {"x": data})
+                first = names[0] if names else "x"
+                feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
             elif self.description["format"] != "table" and command == "eval" and len(data) > 1:
                 feed.add("data", tuple(as_numpy(x) if is_frame(x) else x for x in data))
             elif isinstance(data, dict) and all(x is None or np.isscalar(x) for x in data.values()):
@@ -103,16 +119,25 @@ class TrainedModel:
             return [event.parsed() for event in job.run(progress=False)]
 
     def predict(self, data: Any, **options: Any) -> NDArray[Any]:
-        """For each row, the likeliest class, or a number in the label's units."""
-        if self.classes is not None:
-            likeliest: NDArray[Any] = self.classes[self.predict_proba(data, **options).argmax(1)]
-            return likeliest
-        return np.array([row["prediction"] for row in self._run("predict", data, options)], float)
+        """Gives the task's prediction for each row, such as a class or a number in its units.
+
+        A task with several labels or quantiles gives a column for each.
+        """
+        rows = self._run("predict", data, options)
+        if rows and "prediction" not in rows[0]:
+            raise UsageError("the task gives only probabilities; use predict_proba")
+        found = [row["prediction"] for row in rows]
+        if found and isinstance(found[0], str) and self.classes is not None:
+            places = {name: place for place, name in enumerate(self._names)}
+            return self.classes[[places[name] for name in found]]
+        table = np.array([list(x.values()) if isinstance(x, dict) else x for x in found])
+        # JSON has null for a number that is not finite.
+        return table.astype(float) if table.dtype == object else table
 
     def predict_proba(self, data: Any, **options: Any) -> NDArray[np.float64]:
         """For each row, the probability of each of `classes`."""
         if self.classes is None:
-            raise UsageError("a regression has no probabilities; use predict")
+            raise UsageError("this task gives no probabilities; use predict")
         rows = self._run("predict", data, options)
         return np.array([list(row["probabilities"].values()) for row in rows], float)
 
@@ -130,7 +155,7 @@ class TrainedModel:
 
     @property
     def weights(self) -> dict[str, NDArray[Any]]:
-        """As in model.safetensors."""
+        """The trained weights, by the names that model.safetensors gives them."""
         contents = bytearray((self._folder.path / "model.safetensors").read_bytes())
         start = 8 + int.from_bytes(contents[:8], "little")
         found = {}
@@ -152,6 +177,7 @@ class Run:
         if not (folder.path / "run.json").is_file():
             raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
         self._folder = folder
+        # The trained model, which predicts, scores and exports.
         self.model = TrainedModel(folder, text_columns)
         record = _read_record(folder)
         # What sites held back from the training, in sentences.
@@ -167,7 +193,7 @@ class Run:
 
     @property
     def folder(self) -> Path:
-        """Without `out`, it is removed along with this run and its model."""
+        """The run's folder. Without `out` it is temporary, and goes with this run and its model."""
         return self._folder.path
 
     def __fspath__(self) -> str:
@@ -192,5 +218,5 @@ class Run:
 
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
-    """A folder that `out`, `Run.save` or `hansa train --out` made."""
+    """Opens a run folder that `out`, `Run.save` or `hansa train --out` made."""
     return Run(Folder(folder), set())

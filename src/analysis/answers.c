@@ -5,8 +5,6 @@
 #include <stdlib.h>
 
 #include "coordinator/withheld.h"
-#include "data/unicode.h"
-#include "render/terminal.h"
 
 static bool attach_at(json_object *parent, const char *key, const Value *tensor, size_t index,
                       Error *error) {
@@ -163,7 +161,7 @@ static bool add_keys(Query *query, bool is_histogram, json_object *answers, Erro
   KeyCounts counts;
   if (!query_keys(query, true, query->is_private, &counts, error)) return false;
   if (is_histogram) qsort(counts.items, counts.count, sizeof(KeyCount), by_key);
-  size_t most = is_histogram ? SIZE_MAX : option_integer(query->job->options, OPTION_TOP);
+  size_t most = is_histogram ? SIZE_MAX : query->options.top;
   bool are_known = query->has_listed_groups || query->observations.group_by == NULL;
   for (size_t i = 0; are_known && i < query->group_count; i++)
     if (json_attach(answers, query->groups[i], json_object_new_array(), error) == NULL)
@@ -211,42 +209,4 @@ bool answers_find(Query *query, const char *name, bool by_keys, json_object *ans
       query_rows(query, strcmp(name, "sum") == 0 ? "bounded_sum" : name, NULL, error);
   return strcmp(name, "histogram") == 0 ? add_bins(query, found, answers, error)
                                         : add_numbers(query, found, answers, error);
-}
-
-static Label show(json_object *number) {
-  Label label = {"-"};
-  if (json_object_is_type(number, json_type_int))
-    snprintf(label.text, sizeof label.text, "%s", json_object_get_string(number));
-  else if (number != NULL)
-    snprintf(label.text, sizeof label.text, "%.10g", json_object_get_double(number));
-  return label;
-}
-
-static void draw_list(json_object *list, Text *text) {
-  double most = 1;
-  for (size_t i = 0; i < json_count(list); i++)
-    most = fmax(most, json_object_get_double(json_object_object_get(json_item(list, i), "count")));
-  for (size_t i = 0; i < json_count(list); i++) {
-    json_object *entry = json_item(list, i), *count = json_object_object_get(entry, "count");
-    draw_name(text, json_member_text(entry, "key"));
-    text_add(text, " %14s ",
-             show(count != NULL ? count : json_object_object_get(entry, "value")).text);
-    if (count != NULL) draw_share(text, json_object_get_double(count) / most);
-  }
-}
-
-void answers_draw(json_object *answers, bool grouped, Text *text) {
-  for (struct lh_entry *entry = lh_table_head(json_object_get_object(answers)); entry != NULL;
-       entry = lh_entry_next(entry)) {
-    const char *group = *(const char *)lh_entry_k(entry) != '\0' ? lh_entry_k(entry) : "(missing)";
-    json_object *answer = lh_entry_v(entry);
-    if (json_object_is_type(answer, json_type_array)) {
-      if (grouped) text_add(text, "\n\n");
-      if (grouped) unicode_show(text, group, NAME_WIDTH);
-      draw_list(answer, text);
-    } else {
-      if (grouped) draw_name(text, group);
-      text_add(text, grouped ? " %14s" : ": %s", show(answer).text);
-    }
-  }
 }

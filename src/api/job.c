@@ -6,7 +6,7 @@
 
 struct HansaJob {
   const Command *command;
-  Options options;
+  Flags flags;
   Attachments attachments;
   HansaRuntime *runtime; /* that of the attached modules, or NULL */
   locale_t locale;       /* "C": numbers are read and written the same way everywhere */
@@ -21,7 +21,8 @@ const HansaCommand *hansa_command_at(size_t index) {
 const HansaOption *hansa_command_option(const char *command, size_t index) {
   Error ignored;
   const Command *found = command != NULL ? command_find(command, &ignored) : NULL;
-  return found != NULL ? option_at(found->groups, index) : NULL;
+  const Option *option = found != NULL ? option_at(found->request, index) : NULL;
+  return option != NULL ? &option->info : NULL;
 }
 
 static bool create(const char *name, HansaJob **out, Error *error) {
@@ -30,9 +31,8 @@ static bool create(const char *name, HansaJob **out, Error *error) {
   const Command *command = command_find(name, error);
   HansaJob *job = command != NULL ? memory_allocate(1, sizeof *job, error) : NULL;
   if (job == NULL) return false;
-  *job = (HansaJob){command,
-                    {.groups = command->groups, .attachments = &job->attachments},
-                    .locale = newlocale(LC_ALL_MASK, "C", NULL)};
+  *job = (HansaJob){
+      command, {.request = command->request}, .locale = newlocale(LC_ALL_MASK, "C", NULL)};
   if (job->locale == NULL) {
     memory_free(job);
     return fail(error, HANSA_NO_MEMORY, "out of memory while making a locale");
@@ -49,7 +49,7 @@ HansaStatus hansa_job_create(const char *command, HansaJob **out, HansaError *er
 
 void hansa_job_destroy(HansaJob *job) {
   if (job == NULL) return;
-  options_destroy(&job->options);
+  flags_destroy(&job->flags);
   attachments_destroy(&job->attachments);
   freelocale(job->locale);
   memory_free(job);
@@ -59,7 +59,7 @@ static bool set(HansaJob *job, const char *option, const char *value, Error *err
   if (job == NULL || option == NULL || value == NULL)
     return fail(error, HANSA_USAGE_ERROR, "hansa_job_set needs a job, an option and a value");
   locale_t callers = uselocale(job->locale);
-  bool ok = options_set(&job->options, option, value, error);
+  bool ok = flags_set(&job->flags, option, value, error);
   uselocale(callers);
   return ok;
 }
@@ -94,15 +94,15 @@ HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime, const 
 
 static bool run(HansaJob *handle, HansaListener *listener, void *context, Error *error) {
   if (handle == NULL) return fail(error, HANSA_USAGE_ERROR, "hansa_job_run needs a job, not NULL");
-  Job job = {.options = &handle->options,
+  Job job = {.attachments = &handle->attachments,
              .interrupted = &handle->interrupted,
              .listener = listener,
              .context = context,
              .speaking = PTHREAD_MUTEX_INITIALIZER};
   job.listener_locale = uselocale(handle->locale);
   job.types = handle->runtime != NULL ? handle->runtime->types : types_create(error);
-  bool ok = job.types != NULL && options_check_required(job.options, error) &&
-            kernels_start(error) && command_run(handle->command, &job, error);
+  bool ok = job.types != NULL && kernels_start(error) &&
+            command_run(handle->command, &job, &handle->flags, error);
   if (handle->runtime == NULL) types_destroy(job.types);
   handle->interrupted = false;
   uselocale(job.listener_locale);

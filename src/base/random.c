@@ -73,3 +73,7 @@ void random_shuffle(RandomStream *stream, uint32_t *items, size_t count) {
     items[left - 1] = item;
   }
 }
+
+RandomKey random_key_for(uint64_t seed, const char *purpose) {
+  return random_fold_text(random_key(seed), purpose, strlen(purpose));
+}

@@ -16,6 +16,8 @@ RandomKey random_key(uint64_t seed);
 /* A key that is independent of its parent, and of those folded with other numbers. */
 RandomKey random_fold(RandomKey key, uint64_t number);
 RandomKey random_fold_text(RandomKey key, const char *text, size_t length);
+/* The key that a seed gives for one purpose, such as "split". */
+RandomKey random_key_for(uint64_t seed, const char *purpose);
 
 /* Draws from one key in turn. Start from {.key = key}. */
 typedef struct {

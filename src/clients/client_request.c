@@ -3,137 +3,115 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "data/spellings.h"
 #include "programs/parts.h"
 #include "service/methods.h"
 
-Reach option_reach(OptionId id) {
-  switch (id) {
-  case OPTION_SEED:
-  case OPTION_BATCH_SIZE:
-  case OPTION_EPOCHS:
-  case OPTION_STEPS:
-  case OPTION_NO_SHUFFLE:
-  case OPTION_PRIVACY_UNIT:
-  case OPTION_COLUMN:
-  case OPTION_GROUP_BY:
-  case OPTION_QUERY:
-  case OPTION_WORDS:
-  case OPTION_COUNTED:
-  case OPTION_BINS:
-  case OPTION_QUANTILES:
-  case OPTION_RANGE:
-  case OPTION_MAX_PER_CLIENT:
-  case OPTION_MAX_PER_KEY:
-  case OPTION_MODEL:
-  case OPTION_ALGORITHM:
-  case OPTION_ROUNDS:
-  case OPTION_CLIENT_OPTIMIZER:
-  case OPTION_CLIENT_LR:
-  case OPTION_CLIENT_MOMENTUM:
-  case OPTION_CLIENT_CLIP:
-  case OPTION_SERVER_OPTIMIZER:
-  case OPTION_SERVER_LR:
-  case OPTION_AGGREGATOR:
-  case OPTION_SET:
-  case OPTION_FINE_TUNE:
-  case OPTION_EPSILON:
-  case OPTION_NOISE_MULTIPLIER:
-  case OPTION_DELTA:
-  case OPTION_SAMPLING:
-  case OPTION_SAMPLING_RATE:
-  case OPTION_CLIP:
-  case OPTION_SECURE_AGGREGATION:
-  case OPTION_TASK: return REACH_FREE;
-  case OPTION_LABEL:
-  case OPTION_POSITIVE:
-  case OPTION_FEATURES:
-  case OPTION_DROP:
-  case OPTION_CATEGORICAL:
-  case OPTION_WHERE:
-  case OPTION_MISSING:
-  case OPTION_MAP:
-  case OPTION_TEST_FRACTION:
-  case OPTION_TEST_EVERY: return REACH_ROWS;
-  case OPTION_TEST: return REACH_NONE;
-  /* Whoever chose a table's layout could have a row read as the names of its columns. */
-  default: return option_in(id, GROUP_DATA | GROUP_EXAMPLES) ? REACH_REPEAT : REACH_NONE;
-  }
+static bool is_own_code(const Flag *flag, const Attachments *attachments) {
+  return flag->option->names_part &&
+         (part_names_file(flag->values.items[0]) || parts_are_attached(attachments));
 }
 
-bool client_request_check_options(const Options *options, Error *error) {
-  static const OptionId local[] = {OPTION_TEST,      OPTION_PARTITION,    OPTION_CLIENT_COLUMN,
-                                   OPTION_TEXT,      OPTION_DROPOUT_RATE, OPTION_STRAGGLER_RATE,
-                                   OPTION_BASELINES, OPTION_MAX_FANOUT,   OPTION_SUBROUNDS};
-  for (size_t i = 0; i < COUNT_OF(local); i++) {
-    if (!option_given(options, local[i])) continue;
-    error_set(error, HANSA_USAGE_ERROR,
-              "--%s is for data that is here, and each site is one client with its own",
-              option_info(local[i])->name);
-    return fail_hint(error, "leave it out");
+bool flag_is_of_job(const Flag *flag, const Attachments *attachments) {
+  return flag->option->reach != REACH_NONE && !is_own_code(flag, attachments);
+}
+
+/* A rank reads the same files as rank 0 does. */
+static bool is_for_ranks(const Flag *flag) {
+  static const char *const names[] = {"data", "test", "schema", "straggler-rate"};
+  return names_hold((Names){names, COUNT_OF(names)}, flag->option->info.name);
+}
+
+static bool add_settings(Packer *packer, Wire__ClientRequest *request, const Flag *flag) {
+  for (size_t i = 0; i < flag->values.count; i++) {
+    Wire__Setting *setting = request->options[request->n_options++] = new_message(packer, setting);
+    const char *value = flag->values.items[i];
+    char *copy = setting != NULL
+                     ? arena_copy_text(&packer->arena, value, strlen(value), packer->error)
+                     : NULL;
+    if (copy == NULL) return false;
+    setting->name = (char *)flag->option->info.name;
+    setting->value = (ProtobufCBinaryData){strlen(copy), (uint8_t *)copy};
   }
   return true;
 }
 
-bool option_is_of_job(const Options *options, OptionId id) {
-  return option_reach(id) != REACH_NONE && !part_is_own_code(options, id);
-}
-
-static bool is_sent(const Options *options, OptionId id, bool for_sites) {
-  return option_is_of_job(options, id) ||
-         (!for_sites && (id == OPTION_DATA || id == OPTION_TEST || id == OPTION_SCHEMA ||
-                         id == OPTION_STRAGGLER_RATE));
-}
-
-Wire__ClientRequest *client_request_create(Packer *packer, const Options *options, bool for_sites) {
+Wire__ClientRequest *client_request_create(Packer *packer, const Job *job, const Flags *flags,
+                                           bool for_sites) {
   size_t count = 0;
-  for (OptionId id = 0; id < OPTION_COUNT; id++) count += options->values[id].count;
+  for (size_t i = 0; i < flags->given.count; i++) count += flags->given.items[i].values.count;
   Wire__ClientRequest *request = new_message(packer, client_request);
   Wire__Setting **settings = packer_allocate(packer, count, sizeof *settings);
   if (settings == NULL) return NULL;
   request->version = CLIENT_REQUEST_VERSION;
   request->options = settings;
-  request->has_own_code = parts_have_own_code(options);
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    for (size_t i = 0; is_sent(options, id, for_sites) && i < options->values[id].count; i++) {
-      Wire__Setting *setting = settings[request->n_options++] = new_message(packer, setting);
-      const char *value = options->values[id].items[i];
-      char *copy = setting != NULL
-                       ? arena_copy_text(&packer->arena, value, strlen(value), packer->error)
-                       : NULL;
-      if (copy == NULL) return NULL;
-      setting->name = (char *)option_info(id)->name;
-      setting->value = (ProtobufCBinaryData){strlen(copy), (uint8_t *)copy};
-    }
+  for (size_t i = 0; i < flags->given.count; i++) {
+    const Flag *flag = &flags->given.items[i];
+    request->has_own_code |= is_own_code(flag, job->attachments);
+    if ((flag_is_of_job(flag, job->attachments) || (!for_sites && is_for_ranks(flag))) &&
+        !add_settings(packer, request, flag))
+      return NULL;
+  }
   return request;
 }
 
+bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
+                              const BatchColumns *batch) {
+  if (batch == NULL || batch->count == 0) return true;
+  json_object *root = json_object_new_object();
+  const char *text = batch_columns_attach(root, "batch", batch, packer->error)
+                         ? json_text(json_object_object_get(root, "batch"), false, packer->error)
+                         : NULL;
+  char *copy =
+      text != NULL ? arena_copy_text(&packer->arena, text, strlen(text), packer->error) : NULL;
+  json_object_put(root);
+  if (copy != NULL) request->batch = copy;
+  return copy != NULL;
+}
+
 /* A default is left out, so that a new option changes no digest. */
-static void add_option(Hash *hash, const HansaOption *info, const char *value) {
-  const char *usual = info->kind == HANSA_OPTION_FLAG ? "false" : info->default_value;
-  bool is_number = info->kind == HANSA_OPTION_INTEGER || info->kind == HANSA_OPTION_NUMBER;
-  char exact[40];
-  snprintf(exact, sizeof exact, "%a", strtod(value, NULL));
-  if (usual != NULL &&
-      (is_number ? strtod(value, NULL) == strtod(usual, NULL) : strcmp(value, usual) == 0))
-    return;
-  hash_add_text(hash, info->name);
-  hash_add_text(hash, is_number ? exact : value);
+static void add_flag(Hash *hash, const Flag *flag) {
+  const HansaOption *info = &flag->option->info;
+  for (size_t i = 0; i < flag->values.count; i++) {
+    const char *value = flag->values.items[i];
+    if (option_values_agree(flag->option, value, NULL)) continue;
+    char exact[40];
+    snprintf(exact, sizeof exact, "%a", strtod(value, NULL));
+    hash_add_text(hash, info->name);
+    hash_add_text(hash, info->kind == HANSA_OPTION_INTEGER || info->kind == HANSA_OPTION_NUMBER
+                            ? exact
+                            : value);
+  }
+}
+
+/* The flag whose name comes next after that one, or NULL. */
+static const Flag *next_by_name(const Flags *flags, const char *last) {
+  const Flag *next = NULL;
+  for (size_t i = 0; i < flags->given.count; i++) {
+    const Flag *flag = &flags->given.items[i];
+    if (strcmp(flag->option->info.name, last) > 0 &&
+        (next == NULL || strcmp(flag->option->info.name, next->option->info.name) < 0))
+      next = flag;
+  }
+  return next;
 }
 
 /* A job can be sent again, so its rounds count only where they set the noise. */
-Digest client_request_job_digest(const Wire__ClientRequest *request, const Options *options) {
+Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags *flags,
+                                 const Attachments *attachments) {
   Hash hash;
   hash_begin(&hash);
   hash_add_text(&hash, request->has_own_code ? "a job with its own code" : "a job");
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    if (option_is_of_job(options, id) &&
-        (id != OPTION_ROUNDS || option_given(options, OPTION_EPSILON)))
-      for (size_t i = 0; i < options->values[id].count; i++)
-        add_option(&hash, option_info(id), options->values[id].items[i]);
+  for (const Flag *flag = next_by_name(flags, ""); flag != NULL;
+       flag = next_by_name(flags, flag->option->info.name))
+    if (flag_is_of_job(flag, attachments) &&
+        (strcmp(flag->option->info.name, "rounds") != 0 || flags_use(flags, "epsilon")))
+      add_flag(&hash, flag);
   for (size_t i = 0; i < request->n_stages; i++) {
     hash_add_text(&hash, "stage");
     hash_add_text(&hash, request->stages[i]);
   }
+  if (request->n_stages > 0) hash_add_text(&hash, request->batch);
   return hash_finish(&hash);
 }
 

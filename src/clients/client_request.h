@@ -9,27 +9,22 @@
 #include "formats/wire/wire.h"
 #include "service/methods.h"
 
-/* What a coordinator may do with an option, at a site. */
-typedef enum {
-  REACH_NONE,
-  REACH_REPEAT, /* it may only say what the site has said */
-  REACH_ROWS,   /* it chooses rows or columns, which a strict site does not allow */
-  REACH_FREE
-} Reach;
+/* Whether the flag is part of the job that a site is sent and approves. The attachments may be
+ * NULL. */
+bool flag_is_of_job(const Flag *flag, const Attachments *attachments);
 
-Reach option_reach(OptionId id);
-/* Whether the option, as it is given, is part of the job that a site is sent and approves. */
-bool option_is_of_job(const Options *options, OptionId id);
-/* Refuses options that mean nothing where sites hold the data. */
-bool client_request_check_options(const Options *options, Error *error);
-
-/* A request that has only the job: the options that a site, or else a rank, reads. The packer owns
+/* A request that has only the job: the flags that a site, or else a rank, reads. The packer owns
  * it. */
-Wire__ClientRequest *client_request_create(Packer *packer, const Options *options, bool for_sites);
+Wire__ClientRequest *client_request_create(Packer *packer, const Job *job, const Flags *flags,
+                                           bool for_sites);
+/* Says which columns a batch has. NULL, or none, leaves that to the label. */
+bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
+                              const BatchColumns *batch);
 
-/* What a site's owner approves. It covers the job's options, whatever their order and however their
- * numbers are written, and the stages of the caller's own code. */
-Digest client_request_job_digest(const Wire__ClientRequest *request, const Options *options);
+/* What a site's owner approves. It covers the job's flags, whatever their order and however their
+ * numbers are written, and the stages and columns of the caller's own code. */
+Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags *flags,
+                                 const Attachments *attachments);
 /* A random name, which tells a site that it has not been asked this before. */
 char *client_request_name_run(Packer *packer);
 
@@ -38,9 +33,11 @@ char *client_request_name_run(Packer *packer);
 #define KIND_CATEGORY "category"
 #define KIND_EMPTY "empty"
 
-/* The layout of the vector that a site makes for TALLIES: a count and a sum for the label, and then
- * for each column that is named. */
-static inline size_t tallies_count(size_t column_count) { return 2 * (1 + column_count); }
+/* The layout of the vector that a site makes for TALLIES: a count and a sum for each standardised
+ * label, and then for each column that is named. */
+static inline size_t tallied_label_count(const Dataset *dataset) {
+  return dataset->label_columns != NULL ? dataset->labels_per_row : 0;
+}
 
 /* For LEVELS, a key's group is "PLACE:TAG". The tag is the same at sites that have the same levels.
  * The place is one of these, or counts on through the columns that are named. */

@@ -5,49 +5,25 @@
 enum { TEST_BLOCK_ROWS = 256, TEST_BATCH_ROWS = 64 };
 enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA, CLIENT_MEMORY };
 
-RandomKey key_for(const Options *options, const char *purpose) {
-  RandomKey root = random_key(option_integer(options, OPTION_SEED));
-  return random_fold_text(root, purpose, strlen(purpose));
-}
-
-void clients_start(Clients *clients, const Dataset *dataset, const Options *options,
+void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
-  *clients = (Clients){
-      .dataset = dataset,
-      .training = batching_of(dataset, &dataset->train, option_integer(options, OPTION_BATCH_SIZE)),
-      .testing = batching_of(dataset, &dataset->test, TEST_BATCH_ROWS),
-      .key = key_for(options, "clients"),
-      .dropout_rate = option_number(options, OPTION_DROPOUT_RATE),
-      .straggler_rate = option_number(options, OPTION_STRAGGLER_RATE),
-      .memory_type = memory_type};
-  clients->training.epochs = option_integer(options, OPTION_EPOCHS);
-  clients->training.steps = option_integer(options, OPTION_STEPS);
-  clients->training.shuffle = !option_flag(options, OPTION_NO_SHUFFLE);
+  *clients = (Clients){.dataset = dataset,
+                       .training = {&dataset->layout, &dataset->train, options->batch_size,
+                                    options->epochs, options->steps, !options->keeps_order},
+                       .testing = {&dataset->layout, &dataset->test, TEST_BATCH_ROWS, .epochs = 1},
+                       .key = random_key_for(options->seed, "clients"),
+                       .dropout_rate = options->dropout_rate,
+                       .straggler_rate = options->straggler_rate,
+                       .memory_type = memory_type};
   /* Each private step samples from all the rows, which must come once each. */
-  if (option_is(options, OPTION_PRIVACY_UNIT, "example"))
-    clients->training = batching_of(dataset, &dataset->train, TEST_BATCH_ROWS);
+  if (options->samples_rows)
+    clients->training = (Batching){&dataset->layout, &dataset->train, TEST_BATCH_ROWS, .epochs = 1};
 }
 
 void clients_destroy(Clients *clients) {
   memories_destroy(clients->memories);
   value_release(clients->first_memory);
   memory_free(clients->cohort.items);
-}
-
-static const Shape key_shape = {DTYPE_UINT32, 1, {2}};
-
-const Type *key_type(Types *types, Error *error) { return type_tensor(types, &key_shape, error); }
-
-Value *key_value(RandomKey key, Error *error) {
-  return value_tensor_copy(&key_shape, key.words, error);
-}
-
-const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error) {
-  Field fields[] = {{.name = "id", .type = type_scalar(types, DTYPE_STRING, error)},
-                    {.name = "key", .type = key_type(types, error)},
-                    {.name = "data", .type = batches},
-                    {.name = "memory", .type = memory}};
-  return type_struct(types, fields, COUNT_OF(fields), error);
 }
 
 Value *clients_memory(const Clients *clients, uint32_t client, Error *error) {
@@ -120,11 +96,12 @@ static void prefetch_first_rows(const Dataset *dataset, uint32_t client) {
     __builtin_prefetch(rows->order + range.first);
     return;
   }
-  size_t row_bytes = shape_bytes(&dataset->example);
-  const char *features = (const char *)rows->features + range.first * row_bytes;
-  __builtin_prefetch((const int32_t *)rows->labels + range.first * dataset->labels_per_row);
-  for (size_t at = 0; at < range.count * row_bytes && at <= PAGE_BYTES; at += PAGE_BYTES)
-    __builtin_prefetch(features + at, 0, 2);
+  for (const BatchField *field = dataset->layout.fields;
+       field < dataset->layout.fields + dataset->layout.count; field++) {
+    const char *first = (const char *)rows->columns[field->stored] + range.first * field->row_bytes;
+    for (size_t at = 0; at < range.count * field->row_bytes && at <= PAGE_BYTES; at += PAGE_BYTES)
+      __builtin_prefetch(first + at, 0, 2);
+  }
 }
 
 /* Small clients lie far apart, so finding their pages would take longer than training them. That

@@ -4,8 +4,8 @@
 #define HANSA_CLIENTS_CLIENTS_H
 
 #include "clients/memories.h"
-#include "jobs/options.h"
-#include "programs/batches.h"
+#include "jobs/train_request.h"
+#include "programs/client_type.h"
 
 /* It must not move while a value made from it lives. */
 typedef struct {
@@ -23,19 +23,9 @@ typedef struct {
 } Clients;
 
 /* Sets how the data set's clients make batches, and where their keys come from. */
-void clients_start(Clients *clients, const Dataset *dataset, const Options *options,
+void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type);
 void clients_destroy(Clients *clients);
-
-/* An independent stream of the run's seed, by its name. */
-RandomKey key_for(const Options *options, const char *purpose);
-
-/* uint32[2] */
-const Type *key_type(Types *types, Error *error);
-Value *key_value(RandomKey key, Error *error);
-
-/* <id=str,key=uint32[2],data=batches,memory=memory> */
-const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error);
 
 /* The value from the last call of either must have been released. The second pairs each of the
  * data set's clients with its own test rows. */

@@ -6,8 +6,8 @@
 
 enum { FIRST_CAPACITY = 256 };
 
-bool query_open(Query *query, Job *job, Execution *execution, Error *error) {
-  *query = (Query){job, execution, .packer.error = error};
+bool query_open(Query *query, Job *job, Execution *execution, const Flags *flags, Error *error) {
+  *query = (Query){job, execution, flags, .packer.error = error};
   return compilation_open(&query->compilation, job->types, NULL, 0, (Names){0}, false, error);
 }
 
@@ -21,7 +21,7 @@ void query_close(Query *query) {
 
 static bool write_request(Query *query) {
   Wire__ClientRequest *request = query->request =
-      client_request_create(&query->packer, query->job->options, true);
+      client_request_create(&query->packer, query->job, query->flags, true);
   if (request == NULL) return false;
   query->min_rows = sites_min_rows(&query->execution->sites);
   request->kind = WIRE__CLIENT_REQUEST__KIND__KEYS;
@@ -37,18 +37,17 @@ static Value *site_clients(Query *query, const Wire__ClientRequest *request, Err
   return clients_by_request(&order, query->execution->sites.chosen_count, error);
 }
 
-bool query_read(Query *query, ObservationKind kind, Error *error) {
-  const Options *options = query->job->options;
+bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error) {
   observations_destroy(&query->observations);
   dataset_destroy(query->dataset);
-  query->observations = (Observations){
-      kind, option_text(options, OPTION_COLUMN), option_text(options, OPTION_GROUP_BY),
-      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
+  query->observations =
+      (Observations){kind, query->options.column, query->options.group_by,
+                     .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
   if (execution_has_sites(query->execution)) return write_request(query);
-  DataOptions data = job_data_options(query->job, options);
+  DataOptions reading = *data;
   /* Warnings count rows exactly. */
-  if (query->is_private) data.warn = NULL;
-  return (query->dataset = dataset_observe(&data, &query->observations, error)) != NULL;
+  if (query->is_private) reading.warn = NULL;
+  return (query->dataset = dataset_observe(&reading, &query->observations, error)) != NULL;
 }
 
 static Wire__Question question_of(Query *query, const char *function, bool noised,
@@ -58,7 +57,7 @@ static Wire__Question question_of(Query *query, const char *function, bool noise
   question.is_private = noised;
   question.is_bounded = query->is_bounded;
   question.by_clients = by_clients;
-  question.finds_most = !option_given(query->job->options, OPTION_MAX_PER_CLIENT);
+  question.finds_most = query->options.max_per_client == 0;
   question.multiplier = query->multiplier;
   question.delta = query->delta;
   question.low = query->low;
@@ -226,13 +225,13 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
 /* A table that is too small is thrown away unseen, and a larger one is tried. Whether a key decodes
  * depends on all the others, so a private query takes only a table that decodes in full. */
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
-  const Options *options = query->job->options;
+
   const Observations *all = &query->observations;
   QueryClients clients = {query->dataset, all, all->group_by != NULL, with_key,
                           .limb_count = count_limbs(query, with_key, error)};
   if (clients.limb_count == 0) return false;
-  bool is_given = option_given(options, OPTION_CAPACITY), grows = !is_given || query->is_private;
-  for (query->capacity = is_given ? option_integer(options, OPTION_CAPACITY) : FIRST_CAPACITY;;
+  bool is_given = query->options.capacity > 0, grows = !is_given || query->is_private;
+  for (query->capacity = is_given ? query->options.capacity : FIRST_CAPACITY;;
        query->capacity *= 8) {
     query->question = question_of(query, "keyed", noised, query->by_clients || !with_key);
     const Value *found = call(query, &query->question,

@@ -7,8 +7,8 @@
 #include "clients/query_clients.h"
 #include "formats/json.h"
 #include "formats/wire/wire.h"
-#include "jobs/budget.h"
 #include "jobs/execution.h"
+#include "jobs/query_options.h"
 #include "programs/compilation.h"
 #include "service/methods.h"
 
@@ -20,6 +20,8 @@ enum { PRIVATE_MOST = 32, PRIVATE_MOST_PER_KEY = 8, LONGEST_PRIVATE_KEY = 63 };
 typedef struct {
   Job *job;
   Execution *execution;
+  const Flags *flags;           /* for the sites, who are told the whole job */
+  QueryOptions options;         /* all zero while sites agree on their columns */
   Wire__ClientRequest *request; /* where sites hold the data; its kind is that of their keys */
   Wire__Question question;      /* the last about the clients' rows or keys */
   Packer packer;
@@ -38,14 +40,14 @@ typedef struct {
 } Query;
 
 /* It must be closed even if this fails. Both may be called with the execution open or not. */
-bool query_open(Query *query, Job *job, Execution *execution, Error *error);
+bool query_open(Query *query, Job *job, Execution *execution, const Flags *flags, Error *error);
 void query_close(Query *query);
 
 /* The library's function for a question, on an argument of that type. NULL has none to ask. */
 const Node *query_trace(Compilation *compilation, const Wire__Question *question, const Type *type);
 
 /* Reads the data, or reads it again in another way. */
-bool query_read(Query *query, ObservationKind kind, Error *error);
+bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error);
 
 /* Calls a function of the library on the clients' rows or, if it is not NULL, on `argument`, which
  * it takes. The result has no placement, and lasts as long as the query. */

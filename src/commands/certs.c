@@ -9,11 +9,38 @@
 #include "service/credentials.h"
 #include "service/modules.h"
 
+typedef struct {
+  const char *action, *folder, *name, *authority;
+  uint32_t days; /* 0 if it was not given */
+  Names coordinators, sites;
+} CertsRequest;
+
+static const Option certs_options_list[] = {
+    {TEXT("action", "authority|request|sign|pin|show", NULL), REQUIRED, FIELD(CertsRequest, action),
+     ARGUMENT("make an authority; make a key and a request; sign that; say whom "
+              "to accept; or print the fingerprint")},
+    {TEXT("folder", "DIR", NULL), REQUIRED, FIELD(CertsRequest, folder),
+     ARGUMENT("the folder of one authority, site or coordinator")},
+    {TEXT("name", "NAME", NULL), FIELD(CertsRequest, name),
+     HELP("Certificates", "the name in a new certificate (default: the folder's)")},
+    {TEXT("authority", "DIR", NULL), FIELD(CertsRequest, authority),
+     HELP("Certificates", "the authority that signs")},
+    {INTEGER("days", NULL, 1, 36500), FIELD(CertsRequest, days),
+     HELP("Certificates", "how long it is valid (default: 730, or 3650 for an authority)")},
+    {TEXTS("coordinator", "FINGERPRINT"), FIELD(CertsRequest, coordinators),
+     HELP("Certificates", "pin a key that may call this one")},
+    {TEXTS("site", "FINGERPRINT"), FIELD(CertsRequest, sites),
+     HELP("Certificates", "pin a site or a worker, to call or to share a secure sum with")},
+};
+static const OptionGroup certs_options = {certs_options_list, COUNT_OF(certs_options_list)};
+
+static const RequestPart request_parts[] = {{&certs_options, 0}, {0}};
+
 enum { AUTHORITY_DAYS = 3650, CERTIFICATE_DAYS = 730, LONGEST_COMMON_NAME = 64 };
 
 typedef struct {
   Job *job;
-  const Options *options;
+  const CertsRequest *request;
   const char *folder;
   const Certifier *certifier;
   Arena arena;
@@ -50,7 +77,7 @@ static const char *own_key(Certs *certs, Error *error) {
 }
 
 static const char *own_name(Certs *certs, Error *error) {
-  const char *name = option_text(certs->options, OPTION_CERTS_NAME);
+  const char *name = certs->request->name;
   size_t length = name != NULL ? strlen(name) : 0;
   if (name == NULL) name = file_stem(certs->folder, &length);
   if (length > 0 && length <= LONGEST_COMMON_NAME && text_is_utf8(name, length))
@@ -61,9 +88,7 @@ static const char *own_name(Certs *certs, Error *error) {
 }
 
 static int days(const Certs *certs, int usual) {
-  return option_given(certs->options, OPTION_CERTS_DAYS)
-             ? (int)option_integer(certs->options, OPTION_CERTS_DAYS)
-             : usual;
+  return certs->request->days > 0 ? (int)certs->request->days : usual;
 }
 
 static bool make_authority(Certs *certs, Error *error) {
@@ -89,8 +114,7 @@ static bool make_request(Certs *certs, Error *error) {
 }
 
 static bool sign(Certs *certs, Error *error) {
-  const char *folder = option_text(certs->options, OPTION_CERTS_AUTHORITY), *request, *authority,
-             *key;
+  const char *folder = certs->request->authority, *request, *authority, *key;
   if (folder == NULL) return fail(error, HANSA_USAGE_ERROR, "signing needs --authority DIR");
   return (request = credentials_read_file(certs->folder, TLS_REQUEST, &certs->arena, error)) !=
              NULL &&
@@ -106,8 +130,7 @@ static bool sign(Certs *certs, Error *error) {
 }
 
 /* What is in the file stays as it is, comments and all. */
-static bool pin_all(Certs *certs, OptionId id, const char *name, Error *error) {
-  Names given = option_list(certs->options, id);
+static bool pin_all(Certs *certs, Names given, const char *name, Error *error) {
   if (given.count == 0) return true;
   Pins pins = {0};
   Text text = {0};
@@ -127,11 +150,10 @@ static bool pin_all(Certs *certs, OptionId id, const char *name, Error *error) {
 }
 
 static bool pin(Certs *certs, Error *error) {
-  if (!option_given(certs->options, OPTION_PIN_COORDINATOR) &&
-      !option_given(certs->options, OPTION_PIN_SITE))
+  if (certs->request->coordinators.count + certs->request->sites.count == 0)
     return fail(error, HANSA_USAGE_ERROR, "pinning needs --coordinator or --site");
-  return pin_all(certs, OPTION_PIN_COORDINATOR, TLS_COORDINATORS, error) &&
-         pin_all(certs, OPTION_PIN_SITE, TLS_SITES, error);
+  return pin_all(certs, certs->request->coordinators, TLS_COORDINATORS, error) &&
+         pin_all(certs, certs->request->sites, TLS_SITES, error);
 }
 
 static bool show(Certs *certs, Error *error) {
@@ -148,33 +170,38 @@ static bool show(Certs *certs, Error *error) {
   return true;
 }
 
-static bool act(Certs *certs, Error *error) {
-  const Options *options = certs->options;
-  const char *action = option_text(options, OPTION_CERTS_ACTION);
+static bool act(Certs *certs, const Flags *given, Error *error) {
+  const char *action = certs->request->action;
   static const struct {
-    OptionId id;
-    const char *actions;
-  } flags[] = {{OPTION_CERTS_NAME, "authority request"},
-               {OPTION_CERTS_AUTHORITY, "sign"},
-               {OPTION_CERTS_DAYS, "authority sign"},
-               {OPTION_PIN_COORDINATOR, "pin"},
-               {OPTION_PIN_SITE, "pin"}};
+    const char *name, *actions;
+  } flags[] = {{"name", "authority request"},
+               {"authority", "sign"},
+               {"days", "authority sign"},
+               {"coordinator", "pin"},
+               {"site", "pin"}};
   for (size_t i = 0; i < COUNT_OF(flags); i++)
-    if (option_given(options, flags[i].id) && strstr(flags[i].actions, action) == NULL)
-      return fail(error, HANSA_USAGE_ERROR, "--%s has no effect on `certs %s`",
-                  option_info(flags[i].id)->name, action);
+    if (flags_use(given, flags[i].name) && strstr(flags[i].actions, action) == NULL)
+      return fail(error, HANSA_USAGE_ERROR, "--%s has no effect on `certs %s`", flags[i].name,
+                  action);
   if (strcmp(action, "pin") == 0) return pin(certs, error);
   if (strcmp(action, "sign") == 0) return sign(certs, error);
   if (strcmp(action, "authority") == 0) return make_authority(certs, error);
   return (strcmp(action, "show") == 0 || make_request(certs, error)) && show(certs, error);
 }
 
-bool run_certs(Job *job, Error *error) {
+static bool run_certs(Job *job, const Flags *flags, Error *error) {
+  CertsRequest request = {0};
+  flags_parse(flags, &request);
+
   const RemoteModule *module = module_remote(error);
   if (module == NULL) return false;
-  Certs certs = {job, job->options, option_text(job->options, OPTION_CERTS_FOLDER),
-                 .certifier = module->certifier};
-  bool ok = act(&certs, error);
+  Certs certs = {job, &request, request.folder, .certifier = module->certifier};
+  bool ok = act(&certs, flags, error);
   arena_destroy(&certs.arena);
   return ok;
 }
+
+const Command certs_command = {{"certs", "Make, sign and pin the keys that --tls uses",
+                                "hansa certs request tls --name clinic"},
+                               request_parts,
+                               run_certs};

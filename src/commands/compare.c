@@ -2,11 +2,26 @@
 #include <string.h>
 
 #include "commands/command.h"
+#include "data/spellings.h"
 #include "data/unicode.h"
 #include "render/page.h"
 #include "runs/history.h"
 #include "runs/record.h"
 #include "runs/saved_run.h"
+
+typedef struct {
+  Names folders;
+  const char *output;
+} CompareRequest;
+
+static const Option compare_options_list[] = {
+    {TEXTS("runs", "RUN"), REQUIRED, FIELD(CompareRequest, folders),
+     ARGUMENT("folders that `hansa train --out` made")},
+};
+static const OptionGroup compare_options = {compare_options_list, COUNT_OF(compare_options_list)};
+
+static const RequestPart request_parts[] = {
+    {&compare_options, 0}, {&output_options, offsetof(CompareRequest, output)}, {0}};
 
 typedef struct {
   const char *folder; /* the first run's, as is the record */
@@ -17,18 +32,20 @@ typedef struct {
 } Group;
 
 typedef struct {
+  const char *output;
   Arena arena;
   Group *groups;
   size_t count;
 } Comparison;
 
-static const char *const shown_metrics[] = {"test_accuracy", "test_rmse", "test_loss", "train_loss",
-                                            "epsilon"};
+enum { MAX_SHOWN = 16 };
 
-static bool differs(const json_object *first, const json_object *second, OptionId id) {
-  bool counts = (option_shapes_run(id) && id != OPTION_SEED) || id == OPTION_DATA ||
-                id == OPTION_TEST || id == OPTION_ROUNDS;
-  return counts && !json_object_equal(record_option(first, id), record_option(second, id));
+static bool differs(const json_object *first, const json_object *second, const Option *option) {
+  static const char *const telling[] = {"data", "test", "rounds"};
+  bool counts = option->recording == RECORD_FIXED
+                    ? strcmp(option->info.name, "seed") != 0
+                    : names_hold((Names){telling, COUNT_OF(telling)}, option->info.name);
+  return counts && !records_agree(first, second, option);
 }
 
 static const char *programs_of(const json_object *record) {
@@ -36,8 +53,9 @@ static const char *programs_of(const json_object *record) {
 }
 
 static bool flags_agree(const json_object *first, const json_object *second) {
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    if (differs(first, second, id)) return false;
+  const Option *option;
+  for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
+    if (differs(first, second, option)) return false;
   return true;
 }
 
@@ -53,7 +71,9 @@ static bool add_range(Job *job, Comparison *comparison, const char *folder, size
                       Error *error) {
   const char *paths[RUN_FILE_COUNT];
   json_object *record = saved_run_record(folder, &comparison->arena, paths, error);
-  if (record == NULL || !job_check_output(job, (Names){paths, RUN_FILE_COUNT}, error)) return false;
+  if (record == NULL ||
+      !check_output_path(comparison->output, (Names){paths, RUN_FILE_COUNT}, error))
+    return false;
   if (strcmp(json_member_text(record, "status"), "finished") != 0)
     job_say(job, HANSA_EVENT_WARNING,
             "'%s' has not finished, so its group is shown as far as it got", folder);
@@ -72,12 +92,13 @@ static bool add_range(Job *job, Comparison *comparison, const char *folder, size
 /* A group is named by the flags in which any two differ, and by its first run if those fail. */
 static bool name_group(Comparison *comparison, Group *group, Error *error) {
   Text text = {0};
-  for (OptionId id = 0; id < OPTION_COUNT; id++) {
+  const Option *option;
+  for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++) {
     size_t other = 0;
     while (other < comparison->count &&
-           !differs(group->record, comparison->groups[other].record, id))
+           !differs(group->record, comparison->groups[other].record, option))
       other++;
-    if (other < comparison->count) record_add_option(group->record, id, &text);
+    if (other < comparison->count) record_add_option(group->record, option, &text);
   }
   size_t alike = 0;
   for (size_t i = 0; i < comparison->count; i++)
@@ -114,8 +135,8 @@ static Label describe_end(const char *metric, const Curve *curve, size_t range_c
 }
 
 typedef struct {
-  const char *metrics[COUNT_OF(shown_metrics)];
-  Curve *curves[COUNT_OF(shown_metrics)];
+  const char *metrics[MAX_SHOWN];
+  Curve *curves[MAX_SHOWN];
   size_t count;
 } Columns;
 
@@ -167,31 +188,53 @@ static bool write_page(Job *job, const Comparison *comparison, const Columns *co
   for (size_t i = 0; i < columns->count; i++)
     page_add_curves(&page, columns->metrics[i], columns->curves[i], comparison->count);
   page_end(&page);
-  return job_output(job, &page, error);
+  return job_output(job, comparison->output, &page, error);
+}
+
+static bool add_column(Comparison *comparison, const char *metric, Columns *columns, Error *error) {
+  if (columns->count == MAX_SHOWN || names_hold((Names){columns->metrics, columns->count}, metric))
+    return true;
+  size_t points = 0;
+  columns->metrics[columns->count] = metric;
+  if ((columns->curves[columns->count] = curves_of(comparison, metric, &points, error)) == NULL)
+    return false;
+  columns->count += points > 0;
+  return true;
+}
+
+/* The tasks' own scores come first, since the first column is the one that is plotted. */
+static bool choose_columns(Comparison *comparison, Columns *columns, Error *error) {
+  static const char *const common[] = {"test_loss", "train_loss", "epsilon"};
+  for (const Group *group = comparison->groups; group < comparison->groups + comparison->count;
+       group++)
+    for (size_t i = 0; i < group->histories->column_count; i++) {
+      const char *name = group->histories->names[i];
+      if (strncmp(name, "test_", strlen("test_")) == 0 && strcmp(name, common[0]) != 0 &&
+          strstr(name, "_personal_") == NULL && !add_column(comparison, name, columns, error))
+        return false;
+    }
+  for (size_t i = 0; i < COUNT_OF(common); i++)
+    if (!add_column(comparison, common[i], columns, error)) return false;
+  return true;
 }
 
 static bool present(Job *job, Comparison *comparison, Error *error) {
   Columns columns = {0};
-  for (size_t i = 0; i < COUNT_OF(shown_metrics); i++) {
-    size_t points = 0;
-    columns.metrics[columns.count] = shown_metrics[i];
-    if ((columns.curves[columns.count] = curves_of(comparison, shown_metrics[i], &points, error)) ==
-        NULL)
-      return false;
-    columns.count += points > 0;
-  }
+  if (!choose_columns(comparison, &columns, error)) return false;
   for (size_t i = 0; i < comparison->count; i++)
     if (!emit_group(job, &columns, &comparison->groups[i], i, error)) return false;
-  if (option_given(job->options, OPTION_OUTPUT))
-    return write_page(job, comparison, &columns, error);
+  if (comparison->output != NULL) return write_page(job, comparison, &columns, error);
   Text plot = {0};
   draw_curves(&plot, columns.metrics[0], columns.curves[0], comparison->count);
   return job_result(job, &plot, NULL, error);
 }
 
-bool run_compare(Job *job, Error *error) {
-  Names folders = option_list(job->options, OPTION_SAVED_RUNS);
-  Comparison comparison = {0};
+static bool run_compare(Job *job, const Flags *flags, Error *error) {
+  CompareRequest request = {0};
+  flags_parse(flags, &request);
+
+  Names folders = request.folders;
+  Comparison comparison = {.output = request.output};
   bool ok = (comparison.groups =
                  arena_allocate(&comparison.arena, folders.count, sizeof(Group), error)) != NULL;
   for (size_t i = 0; ok && i < folders.count; i++)
@@ -202,3 +245,9 @@ bool run_compare(Job *job, Error *error) {
   arena_destroy(&comparison.arena);
   return ok;
 }
+
+const Command compare_command = {{"compare",
+                                  "Tabulate and plot runs, with the mean and spread over seeds",
+                                  "hansa compare runs/* -o comparison.html"},
+                                 request_parts,
+                                 run_compare};

@@ -1,14 +1,21 @@
 /* `hansa compile` writes one function of a program as a Computation or a form, or prints it. */
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "commands/command.h"
+#include "commands/program_options.h"
 #include "compiler/expand.h"
-#include "compiler/forms.h"
 #include "formats/bundle_folder.h"
 #include "ir/print.h"
-#include "programs/program_file.h"
 #include "types/notation.h"
+
+typedef struct {
+  ProgramChoice program;
+  const char *output;
+} CompileRequest;
+
+static const RequestPart request_parts[] = {{&program_options, offsetof(CompileRequest, program)},
+                                            {&form_options, offsetof(CompileRequest, program)},
+                                            {&output_options, offsetof(CompileRequest, output)},
+                                            {0}};
 
 static bool print_lambda(Job *job, const Node *lambda, json_object *object, Error *error) {
   Text text = {0};
@@ -18,10 +25,10 @@ static bool print_lambda(Job *job, const Node *lambda, json_object *object, Erro
   return job_result(job, &text, object, error);
 }
 
-static bool write_lambda(Job *job, ProgramFile *file, const Node *lambda, json_object *object,
-                         Error *error) {
-  const char *path = option_text(job->options, OPTION_OUTPUT);
-  if (!job_check_output(job, (Names){&file->path, 1}, error)) return false;
+static bool write_lambda(Job *job, const CompileRequest *request, ProgramFile *file,
+                         const Node *lambda, json_object *object, Error *error) {
+  const char *path = request->output;
+  if (!check_output_path(path, (Names){&file->path, 1}, error)) return false;
   if (!protobuf_write_file(path, job->types, lambda, error) ||
       !json_attach_text(object, "output", path, error))
     return false;
@@ -31,35 +38,25 @@ static bool write_lambda(Job *job, ProgramFile *file, const Node *lambda, json_o
   return job_result(job, &text, object, error);
 }
 
-static bool compile_entry(Job *job, ProgramFile *file, Error *error) {
-  const Node *lambda = program_file_entry(file, option_text(job->options, OPTION_FUNCTION));
+static bool compile_entry(Job *job, const CompileRequest *request, ProgramFile *file,
+                          Error *error) {
+  const Node *lambda = program_file_entry(file, request->program.function);
   /* Expanding finds the last errors, but a backend wants each intrinsic as it was written. */
   if (lambda == NULL || compile_expand(&file->compilation.builder, lambda) == NULL) return false;
   json_object *object = json_object_new_object();
   Text type = {0};
   type_print(lambda->type, &type);
-  bool ok =
-      json_attach_built(object, "type", &type, error) &&
-      (option_given(job->options, OPTION_OUTPUT) ? write_lambda(job, file, lambda, object, error)
-                                                 : print_lambda(job, lambda, object, error));
+  bool ok = json_attach_built(object, "type", &type, error) &&
+            (request->output != NULL ? write_lambda(job, request, file, lambda, object, error)
+                                     : print_lambda(job, lambda, object, error));
   json_object_put(object);
   return ok;
 }
 
-bool job_split_form(Job *job, ProgramFile *file, const char *name, Bundle *form) {
-  Builder *builder = &file->compilation.builder;
-  const Node *lambda = program_file_entry(file, name), *initialize = NULL;
-  const BundleKind *kind =
-      bundle_find_kind(builder, bundle_kinds, option_text(job->options, OPTION_FORM));
-  if (kind == &mapreduce_form && program_file_has_entry(file, "initialize"))
-    initialize = program_file_entry(file, "initialize");
-  return form_split(builder, kind, lambda, initialize != lambda ? initialize : NULL, form);
-}
-
-static bool compile_form(Job *job, ProgramFile *file, Error *error) {
-  const char *folder = option_text(job->options, OPTION_OUTPUT);
+static bool compile_form(Job *job, const CompileRequest *request, ProgramFile *file, Error *error) {
+  const char *folder = request->output;
   Bundle form;
-  if (!job_split_form(job, file, option_text(job->options, OPTION_FUNCTION), &form) ||
+  if (!program_file_split(file, request->program.function, request->program.form, &form) ||
       (folder != NULL && !bundle_save(job->types, &form, folder, error)))
     return false;
   json_object *object = json_object_new_object(), *parts = NULL;
@@ -80,11 +77,20 @@ static bool compile_form(Job *job, ProgramFile *file, Error *error) {
   return ok;
 }
 
-bool run_compile(Job *job, Error *error) {
+static bool run_compile(Job *job, const Flags *flags, Error *error) {
+  CompileRequest request = {0};
+  flags_parse(flags, &request);
+
   ProgramFile file;
   bool ok =
-      job_open_program(job, &file, error) &&
-      (option_given(job->options, OPTION_FORM) ? compile_form : compile_entry)(job, &file, error);
+      program_file_open(&file, job->types, request.program.path, request.program.settings, error) &&
+      (request.program.form != NULL ? compile_form : compile_entry)(job, &request, &file, error);
   program_file_close(&file);
   return ok;
 }
+
+const Command compile_command = {
+    {"compile", "Compile a function of a program to a Computation, or to a deployment form",
+     "hansa compile examples/spread.hansa -o spread.pb"},
+    request_parts,
+    run_compile};

@@ -5,7 +5,12 @@
 #include "commands/command.h"
 #include "data/summary.h"
 #include "data/unicode.h"
+#include "jobs/data_options.h"
+#include "programs/task.h"
 #include "render/terminal.h"
+
+static const RequestPart request_parts[] = {
+    {&path_options, 0}, {&example_options, 0}, {&reading_options, 0}, {0}};
 
 enum {
 
@@ -70,27 +75,28 @@ static void draw_sizes(Text *text, const Dataset *dataset, const DataSummary *su
     const ClientSummary *client = &summary->listed[i];
     draw_bar(text, dataset->client_ids[client->client], client->size, summary->largest);
     if (client->labels.count > 0) text_add(text, "  mean %.5g", client->labels.mean);
-    if (client->commonest_count == 0 || dataset->task != TASK_CLASSIFICATION) continue;
+    if (client->commonest_count == 0 || dataset->label_encoding != ENCODING_CLASS) continue;
     text_add(text, "  %3.0f%% ", 100.0 * (double)client->commonest_count / (double)client->size);
     unicode_show(text, dataset->class_names[client->commonest_class], NAME_WIDTH);
   }
 }
 
 static void draw_label(Text *text, const Dataset *dataset, const DataSummary *summary) {
-  if (dataset->label_name == NULL) {
-    text_add(text, "\n\nAdd --label to see how the labels differ between clients.");
+  if (!dataset_has_one_label(dataset)) {
+    if (dataset->batch.count == 0)
+      text_add(text, "\n\nAdd --label to see how the labels differ between clients.");
     return;
   }
   text_add(text, "\n\nLabel '");
   unicode_show(text, dataset->label_name, NAME_WIDTH);
-  if (dataset->task == TASK_REGRESSION) {
+  if (dataset->label_encoding == ENCODING_STANDARDISED) {
     text_add(text, "': mean %.6g, standard deviation %.6g", summary->labels.mean,
              sqrt(summary->labels.squares / summary->labels.count));
     text_add(text, "\n\nLabel skew: %.2f of the variance is between clients", summary->skew);
     return;
   }
   size_t count = dataset->class_count;
-  size_t listed = dataset->task == TASK_CLASSIFICATION ? LISTED_CLASSES : 0;
+  size_t listed = dataset->label_encoding == ENCODING_CLASS ? LISTED_CLASSES : 0;
   text_add(text, "': %zu %s", count, listed > 0 ? "classes" : "characters");
   for (size_t i = 0; i < count && i < listed; i++)
     draw_bar(text, dataset->class_names[i], summary->class_counts[i],
@@ -158,12 +164,12 @@ static bool attach_sizes(json_object *root, const Dataset *dataset, const DataSu
 
 static bool attach_label(json_object *root, const Dataset *dataset, const DataSummary *summary,
                          Error *error) {
-  if (dataset->label_name == NULL) return true;
+  if (!dataset_has_one_label(dataset)) return true;
   json_object *label = json_attach(root, "label", json_object_new_object(), error);
   if (!json_attach_text(label, "name", dataset->label_name, error) ||
       !json_attach_number(label, "skew", summary->skew, error))
     return false;
-  if (dataset->task == TASK_REGRESSION)
+  if (dataset->label_encoding == ENCODING_STANDARDISED)
     return json_attach_number(label, "mean", summary->labels.mean, error);
   json_object *classes = json_attach(label, "classes", json_object_new_object(), error);
   for (size_t i = 0; i < dataset->class_count; i++)
@@ -172,10 +178,7 @@ static bool attach_label(json_object *root, const Dataset *dataset, const DataSu
   return true;
 }
 
-bool run_data(Job *job, Error *error) {
-  DataOptions options = job_data_options(job, job->options);
-  Dataset *dataset = dataset_inspect(&options, error);
-  if (dataset == NULL) return false;
+static bool emit(Job *job, const Dataset *dataset, Error *error) {
   DataSummary summary;
   json_object *root = json_object_new_object();
   bool ok = data_summarise(dataset, &summary, error) &&
@@ -194,6 +197,30 @@ bool run_data(Job *job, Error *error) {
   }
   json_object_put(root);
   memory_free(summary.class_counts);
-  dataset_destroy(dataset);
   return ok;
 }
+
+static bool run_data(Job *job, const Flags *flags, Error *error) {
+  DataOptions request = {0};
+  flags_parse(flags, &request);
+  job_equip_data(job, &request);
+
+  Task task = {0};
+  Dataset *dataset = NULL;
+  if (task_read(&task, job->types,
+                &(Parts){.names[PART_TASK] = request.task, .attachments = job->attachments},
+                error)) {
+    task_choose_columns(&task, &request);
+    dataset = dataset_inspect(&request, error);
+  }
+  bool ok = dataset != NULL && emit(job, dataset, error);
+  dataset_destroy(dataset);
+  arena_destroy(&task.arena);
+  return ok;
+}
+
+const Command data_command = {{"data",
+                               "Show the rows, clients, columns and labels that training would see",
+                               "hansa data patients.csv --client-column hospital --label outcome"},
+                              request_parts,
+                              run_data};

@@ -4,11 +4,21 @@
 #include "render/terminal.h"
 #include "runs/saved_run.h"
 
+typedef struct {
+  const char *run;
+  DataOptions data;
+} EvalRequest;
+
+static const RequestPart request_parts[] = {{&saved_run_options, offsetof(EvalRequest, run)},
+                                            {&path_options, offsetof(EvalRequest, data)},
+                                            {&reading_options, offsetof(EvalRequest, data)},
+                                            {0}};
+
 enum { SHOWN_CLIENTS = 50 };
 
 static void draw_scores(Text *text, const char *name, const Scores *scores) {
   draw_name(text, name);
-  for (size_t i = 0; i < SCORE_COUNT; i++)
+  for (size_t i = 0; i < scores->count; i++)
     text_add(text, " %10s", metric_display(scores->items[i].name, scores->items[i].value).text);
 }
 
@@ -19,7 +29,7 @@ static bool add_clients(const Predictor *predictor, Text *text, json_object *roo
     Scores scores;
     const char *id = dataset->client_ids[i];
     if (!scores_measure(predictor, &dataset->test, dataset->test.ranges[i], &scores, error) ||
-        !metrics_to_json(scores.items, SCORE_COUNT,
+        !metrics_to_json(scores.items, scores.count,
                          json_attach(clients, id, json_object_new_object(), error), error))
       return false;
     if (i < SHOWN_CLIENTS) draw_scores(text, id, &scores);
@@ -35,20 +45,30 @@ static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
   if (!scores_measure(predictor, rows, range_of_all(rows), &all, error)) return false;
   Text text = {0};
   text_add(&text, "  %-*s", NAME_WIDTH, "client");
-  for (size_t i = 0; i < SCORE_COUNT; i++) text_add(&text, " %10s", all.items[i].name);
+  for (size_t i = 0; i < all.count; i++) text_add(&text, " %10s", all.items[i].name);
   draw_scores(&text, "(all)", &all);
   json_object *root = json_object_new_object();
-  bool ok = metrics_to_json(all.items, SCORE_COUNT, root, error) &&
+  bool ok = metrics_to_json(all.items, all.count, root, error) &&
             add_clients(predictor, &text, root, error) && job_result(job, &text, root, error);
   json_object_put(root);
   memory_free(text.items);
   return ok;
 }
 
-bool run_eval(Job *job, Error *error) {
-  SavedRun range;
-  bool ok = saved_run_open(&range, job, error) && saved_run_read_data(&range, job, true, error) &&
-            evaluate_model(job, &range.predictor, error);
-  saved_run_close(&range);
+static bool run_eval(Job *job, const Flags *flags, Error *error) {
+  EvalRequest request = {0};
+  flags_parse(flags, &request);
+
+  SavedRun run;
+  bool ok = saved_run_open(&run, job->types, request.run, error) &&
+            saved_run_read_data(&run, job, flags, true, error) &&
+            evaluate_model(job, &run.predictor, error);
+  saved_run_close(&run);
   return ok;
 }
+
+const Command eval_command = {{"eval",
+                               "Score a run's model on labelled data, overall and for each client",
+                               "hansa eval runs/first new_patients.csv"},
+                              request_parts,
+                              run_eval};

@@ -1,90 +1,72 @@
 /* `hansa predict` gives a saved model's prediction for each row of the data, in order. */
 #include "commands/command.h"
-#include "formats/csv_text.h"
-#include "learning/scores.h"
+#include "render/predictions.h"
 #include "runs/saved_run.h"
 
 typedef struct {
+  const char *run;
+  DataOptions data;
+  const char *output;
+} PredictRequest;
+
+static const RequestPart request_parts[] = {{&saved_run_options, offsetof(PredictRequest, run)},
+                                            {&path_options, offsetof(PredictRequest, data)},
+                                            {&output_options, offsetof(PredictRequest, output)},
+                                            {&reading_options, offsetof(PredictRequest, data)},
+                                            {0}};
+
+typedef struct {
   Job *job;
-  const Dataset *dataset;
+  Predictions predictions;
   bool to_file;
   Text lines;
   size_t row;
 } Writer;
 
-static bool add_header(Writer *writer, Error *error) {
-  text_add(&writer->lines, "row,prediction");
-  for (size_t i = 0; i < writer->dataset->class_count; i++) {
-    Text built = {0};
-    text_add(&built, "probability_%s", writer->dataset->class_names[i]);
-    char *name = text_finish(&built, error);
-    if (name == NULL) return false;
-    text_add(&writer->lines, ",");
-    csv_add_cell(&writer->lines, name);
-    memory_free(name);
-  }
-  text_add(&writer->lines, "\n");
-  return true;
-}
-
-static bool describe_row(const Writer *writer, const double *prediction, json_object *object,
-                         Error *error) {
-  const Dataset *dataset = writer->dataset;
-  if (json_attach(object, "row", json_object_new_uint64(writer->row), error) == NULL) return false;
-  if (dataset->class_count == 0)
-    return json_attach_number(object, "prediction", *prediction, error);
-  if (!json_attach_text(object, "prediction",
-                        dataset->class_names[likeliest_class(prediction, dataset->class_count)],
-                        error))
-    return false;
-  json_object *all = json_attach(object, "probabilities", json_object_new_object(), error);
-  for (size_t i = 0; i < dataset->class_count; i++)
-    if (!json_attach_number(all, dataset->class_names[i], prediction[i], error)) return false;
-  return true;
-}
-
-static bool add_row(void *state, const double *prediction, const void *label, Error *error) {
-  (void)label;
-  Writer *writer = state;
-  size_t count = writer->dataset->class_count;
-  text_add(&writer->lines, "%zu,", ++writer->row);
-  if (count == 0)
-    text_add(&writer->lines, "%.7g", *prediction);
-  else
-    csv_add_cell(&writer->lines, writer->dataset->class_names[likeliest_class(prediction, count)]);
-  for (size_t i = 0; i < count; i++) text_add(&writer->lines, ",%.7g", prediction[i]);
-  text_add(&writer->lines, "\n");
+static bool add_row(Writer *writer, const Value *batch, size_t index, Error *error) {
+  predictions_add_line(&writer->predictions, batch, index, ++writer->row, &writer->lines);
   if (writer->to_file) return true;
-  json_object *object = json_object_new_object();
-  bool ok = describe_row(writer, prediction, object, error) &&
-            job_result(writer->job, &writer->lines, object, error);
+  json_object *object = predictions_to_json(&writer->predictions, batch, index, writer->row, error);
+  bool ok = object != NULL && job_result(writer->job, &writer->lines, object, error);
   json_object_put(object);
   return ok && (!writer->job->cancelled ||
                 fail(error, HANSA_CANCELLED, "stopped at row %zu", writer->row));
 }
 
-static bool predict(Job *job, const Predictor *predictor, Error *error) {
-  const Dataset *dataset = predictor->dataset;
-  if (dataset->task == TASK_NEXT_CHARACTER) {
-    error_set(error, HANSA_DATA_ERROR,
-              "this model predicts characters, and not a label for each row");
-    return fail_hint(error, "`hansa eval` scores it on text");
-  }
-  Writer writer = {job, dataset, .to_file = option_given(job->options, OPTION_OUTPUT)};
-  bool ok = add_header(&writer, error) &&
-            predictor_visit(predictor, &dataset->test, range_of_all(&dataset->test), add_row,
-                            &writer, error) &&
-            (!writer.to_file || job_output(job, &writer.lines, error));
+static bool add_batch(void *state, Value *batch, size_t row_count, Error *error) {
+  Writer *writer = state;
+  bool ok = predictions_check_batch(&writer->predictions, batch, row_count, error);
+  for (size_t i = 0; ok && i < row_count; i++) ok = add_row(writer, batch, i, error);
+  return ok;
+}
+
+static bool predict(Job *job, const Predictor *predictor, const char *output, Error *error) {
+  const Rows *rows = &predictor->dataset->test;
+  Writer writer = {job,
+                   {task_result_type(predictor->task, TASK_PREDICT), predictor->task->output_names},
+                   .to_file = output != NULL};
+  bool ok = predictions_add_header(&writer.predictions, &writer.lines, error) &&
+            predictor_visit(predictor, TASK_PREDICT, rows, range_of_all(rows), add_batch, &writer,
+                            error) &&
+            (!writer.to_file || job_output(job, output, &writer.lines, error));
   memory_free(writer.lines.items);
   return ok;
 }
 
-bool run_predict(Job *job, Error *error) {
+static bool run_predict(Job *job, const Flags *flags, Error *error) {
+  PredictRequest request = {0};
+  flags_parse(flags, &request);
   SavedRun run;
-  bool ok = saved_run_open(&run, job, error) &&
-            job_check_output(job, option_list(job->options, OPTION_DATA), error) &&
-            job_check_output(job, (Names){run.paths, RUN_FILE_COUNT}, error) &&
-            saved_run_read_data(&run, job, false, error) && predict(job, &run.predictor, error);
+  bool ok = saved_run_open(&run, job->types, request.run, error) &&
+            check_output_path(request.output, request.data.paths, error) &&
+            check_output_path(request.output, (Names){run.paths, RUN_FILE_COUNT}, error) &&
+            saved_run_read_data(&run, job, flags, false, error) &&
+            predict(job, &run.predictor, request.output, error);
   saved_run_close(&run);
   return ok;
 }
+
+const Command predict_command = {{"predict", "Write a run's predictions for new rows, as CSV",
+                                  "hansa predict runs/first new_patients.csv -o predictions.csv"},
+                                 request_parts,
+                                 run_predict};

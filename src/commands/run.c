@@ -4,12 +4,39 @@
 
 #include "base/file.h"
 #include "commands/command.h"
+#include "commands/program_options.h"
 #include "formats/json_value.h"
 #include "ir/walk.h"
 #include "jobs/execution.h"
-#include "programs/program_file.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
+
+typedef struct {
+  ProgramChoice program;
+  const char *argument;
+  size_t client_count;
+  bool has_client_count;
+  ExecutionOptions execution;
+} CallRequest;
+
+static const Option call_options_list[] = {
+    {TEXT("arg", "JSON", NULL), FIELD(CallRequest, argument),
+     HELP("Program",
+          "the argument, or @FILE to read it from; several parameters are one array or object")},
+    {INTEGER("num-clients", NULL, 0, 1e9), FIELD(CallRequest, client_count),
+     GIVEN(CallRequest, has_client_count),
+     HELP("Program", "the number of clients, if the argument does not give it")},
+    {FLAG("sizes"), FIELD(CallRequest, execution.measures_sizes),
+     HELP("Program", "report the bits that reach and leave the clients")},
+};
+static const OptionGroup call_options = {call_options_list, COUNT_OF(call_options_list)};
+
+static const RequestPart request_parts[] = {
+    {&program_options, offsetof(CallRequest, program)},
+    {&call_options, 0},
+    {&process_options, offsetof(CallRequest, execution)},
+    {&coordinator_options, offsetof(CallRequest, execution)},
+    {0}};
 
 static Value *parse_argument(const char *given, const Type *type, Error *error) {
   size_t length = strlen(given);
@@ -39,10 +66,10 @@ static bool is_at_clients(const Node *node) {
 }
 
 /* The argument's own count wins, and where nothing gives one there are no clients. */
-static bool count_clients(Job *job, const Node *lambda, const Value *argument, size_t *count,
-                          Error *error) {
-  bool given = option_given(job->options, OPTION_NUM_CLIENTS);
-  size_t asked = option_integer(job->options, OPTION_NUM_CLIENTS);
+static bool count_clients(Job *job, const CallRequest *request, const Node *lambda,
+                          const Value *argument, size_t *count, Error *error) {
+  bool given = request->has_client_count;
+  size_t asked = request->client_count;
   *count = SIZE_MAX;
   if (!check_argument(argument, lambda->type, count, error)) return false;
   if (*count == SIZE_MAX) {
@@ -82,11 +109,12 @@ static bool emit_result(Job *job, Value *result, const Type *type, Sizes *sizes,
   return ok;
 }
 
-static bool execute(Job *job, Value *computation, Value *argument, size_t client_count,
-                    Error *error) {
+static bool execute(Job *job, const ExecutionOptions *options, Value *computation, Value *argument,
+                    size_t client_count, Error *error) {
   Execution execution;
   Value *result = NULL;
-  if (execution_open(&execution, job, error) && execution_connect(&execution, job, false, error)) {
+  if (execution_open(&execution, job, options, error) &&
+      execution_connect(&execution, job, CLIENTS_IN_ARGUMENT, error)) {
     execution.context.client_count = client_count;
     result = context_invoke(&execution.context, computation, argument, error);
   }
@@ -96,21 +124,31 @@ static bool execute(Job *job, Value *computation, Value *argument, size_t client
   return execution_close(&execution, ok, error);
 }
 
-bool run_run(Job *job, Error *error) {
+static bool run_run(Job *job, const Flags *flags, Error *error) {
+  CallRequest request = {0};
+  flags_parse(flags, &request);
+  if (!execution_check_flags(flags, false, error)) return false;
+
   ProgramFile file;
-  const Node *lambda = job_open_program(job, &file, error)
-                           ? program_file_entry(&file, option_text(job->options, OPTION_FUNCTION))
-                           : NULL;
+  const Node *lambda =
+      program_file_open(&file, job->types, request.program.path, request.program.settings, error)
+          ? program_file_entry(&file, request.program.function)
+          : NULL;
   Value *computation = lambda != NULL ? compilation_computation(&file.compilation, lambda) : NULL,
         *argument = NULL;
   size_t client_count = 0;
   bool ok = computation != NULL &&
-            read_argument(option_text(job->options, OPTION_ARG), lambda->type->parameter, &argument,
-                          error) &&
-            count_clients(job, lambda, argument, &client_count, error) &&
-            execute(job, computation, argument, client_count, error);
+            read_argument(request.argument, lambda->type->parameter, &argument, error) &&
+            count_clients(job, &request, lambda, argument, &client_count, error) &&
+            execute(job, &request.execution, computation, argument, client_count, error);
   value_release(argument);
   value_release(computation);
   program_file_close(&file);
   return ok;
 }
+
+const Command run_command = {
+    {"run", "Call a function of a program, and print its result",
+     "hansa run examples/spread.hansa --arg '[[2, 4, 4], [4, 5], [5, 7, 9]]'"},
+    request_parts,
+    run_run};

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "commands/command.h"
+#include "jobs/execution_options.h"
 #include "service/credentials.h"
 #include "service/methods.h"
 #include "service/modules.h"
@@ -12,10 +13,42 @@
 #include "site/log.h"
 #include "site/site.h"
 
+typedef struct {
+  const char *address;
+  size_t max_message, max_memory, max_seconds, idle_seconds; /* the first two in MiB */
+  SiteOptions site;
+  ExecutionOptions execution;
+} ServeRequest;
+
+static const Option server_options_list[] = {
+    {TEXT("listen", "HOST:PORT", "127.0.0.1:10000"), FIELD(ServeRequest, address),
+     HELP("Serving", "where to listen; port 0 picks one")},
+    {INTEGER("max-message", "1907", 1, 1907), FIELD(ServeRequest, max_message),
+     HELP("Serving", "the largest request, in MiB")},
+    {INTEGER("max-memory", NULL, 1, 1e9), FIELD(ServeRequest, max_memory),
+     HELP("Serving", "the MiB that callers' values may take (default: half the machine's)")},
+    {INTEGER("max-seconds", "86400", 1, 1e8), FIELD(ServeRequest, max_seconds),
+     HELP("Serving", "the longest that one call may run")},
+    {INTEGER("idle-seconds", "900", 1, 1e8), FIELD(ServeRequest, idle_seconds),
+     HELP("Serving", "free the values of a caller who is silent for this long")},
+};
+static const OptionGroup server_options = {server_options_list, COUNT_OF(server_options_list)};
+
+static const RequestPart request_parts[] = {{&server_options, 0},
+                                            {&approval_options, offsetof(ServeRequest, site)},
+                                            {&site_options, offsetof(ServeRequest, site)},
+                                            {&example_options, offsetof(ServeRequest, site.data)},
+                                            {&reading_options, offsetof(ServeRequest, site.data)},
+                                            {&delta_options, offsetof(ServeRequest, site.privacy)},
+                                            {&schema_options, offsetof(ServeRequest, site.data)},
+                                            {&process_options, offsetof(ServeRequest, execution)},
+                                            {0}};
+
 enum { MEBIBYTE = 1 << 20 };
 
 typedef struct {
   Job *job;
+  ServeRequest request;
   Site site;
   Engine *engine;
   Service *service;
@@ -26,8 +59,8 @@ typedef struct {
 
 static bool start(Serving *serving, StoreLimits limits, Error *error) {
   Job *job = serving->job;
-  return (serving->engine = engine_create(job->types, option_integer(job->options, OPTION_THREADS),
-                                          error)) != NULL &&
+  return (serving->engine = engine_create(job->types, serving->request.execution.threads, error)) !=
+             NULL &&
          (serving->service = service_create(serving->engine, &serving->site.host, limits, error)) !=
              NULL;
 }
@@ -52,8 +85,7 @@ static void handle(void *state, Incoming *incoming, Reply *reply) {
 }
 
 /* An address has been checked, and holds nothing that JSON would need to escape. */
-static void announce(Job *job, int port) {
-  const char *address = option_text(job->options, OPTION_LISTEN);
+static void announce(Job *job, const char *address, int port) {
   int host_length = (int)(strrchr(address, ':') - address);
   char text[300], json[300];
   snprintf(text, sizeof text, "Listening on %.*s:%d.", host_length, address, port);
@@ -64,58 +96,57 @@ static void announce(Job *job, int port) {
 static bool tick(void *state, int port) {
   Serving *serving = state;
   Job *job = serving->job;
-  if (atomic_exchange(&serving->port, port) == 0) announce(job, port);
+  if (atomic_exchange(&serving->port, port) == 0) announce(job, serving->request.address, port);
   if (clock_seconds() - serving->swept_at > 0.1) {
     serving->swept_at = clock_seconds();
-    if (service_sweep(serving->service, option_number(job->options, OPTION_IDLE_SECONDS)) > 0)
+    if (service_sweep(serving->service, (double)serving->request.idle_seconds) > 0)
       site_log(job, "freed the values of a caller who has gone silent");
   }
   return !job->cancelled && !*job->interrupted;
 }
 
-static StoreLimits limits_of(const Options *options) {
+static StoreLimits limits_of(const ServeRequest *request) {
   size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-  return (StoreLimits){option_given(options, OPTION_MAX_MEMORY)
-                           ? option_integer(options, OPTION_MAX_MEMORY) * MEBIBYTE
-                           : machine / 2,
-                       .run_seconds = option_number(options, OPTION_MAX_SECONDS)};
+  return (StoreLimits){request->max_memory > 0 ? request->max_memory * MEBIBYTE : machine / 2,
+                       .run_seconds = (double)request->max_seconds};
 }
 
 /* Any user of the machine can reach loopback. A site that trusts its coordinator may be run there
  * with no keys, since it then takes the kernel's word for who is calling. */
 static bool choose_admission(Serving *serving, Error *error) {
-  const Options *options = serving->job->options;
-  if (!option_given(options, OPTION_SITE_DATA) || option_given(options, OPTION_TLS) ||
-      option_flag(options, OPTION_INSECURE))
+  const ServeRequest *request = &serving->request;
+  if (request->site.data.paths.count == 0 || request->execution.tls != NULL ||
+      request->execution.is_insecure)
     return true;
-  if ((serving->admits_own_user = option_flag(options, OPTION_TRUST_COORDINATOR))) return true;
+  if ((serving->admits_own_user = request->site.trusts_coordinator)) return true;
   error_set(
       error, HANSA_USAGE_ERROR,
       "a site needs credentials, even on loopback, where any user of this machine could call it");
   return fail_hint(error, "give --tls DIR, as docs/deploy.md shows, or for a trial --insecure");
 }
 
-bool run_serve(Job *job, Error *error) {
-  const Options *options = job->options;
-  const char *folder = option_text(options, OPTION_TLS);
+static bool run_serve(Job *job, const Flags *flags, Error *error) {
+  Serving serving = {.job = job, .request.site.flags = flags};
+  flags_parse(flags, &serving.request);
+  const ServeRequest *request = &serving.request;
+  const char *folder = request->execution.tls;
   Credentials credentials = {0};
-  Serving serving = {.job = job};
-  Listener listener = {option_text(options, OPTION_LISTEN),
+  Listener listener = {request->address,
                        folder != NULL ? &credentials.tls : NULL,
-                       option_integer(options, OPTION_MAX_MESSAGE) * MEBIBYTE,
+                       request->max_message * MEBIBYTE,
                        handle,
                        tick,
                        &serving};
   const RemoteModule *module =
-      address_check(listener.address, folder != NULL || option_flag(options, OPTION_INSECURE),
-                    error)
+      address_check(listener.address, folder != NULL || request->execution.is_insecure, error)
           ? module_remote(error)
           : NULL;
-  bool ok = module != NULL && site_check_options(options, error) &&
+  bool ok = module != NULL && site_check_options(&request->site, error) &&
             choose_admission(&serving, error) &&
             (folder == NULL || credentials_read(&credentials, folder, true, error)) &&
-            site_start(&serving.site, job, folder != NULL ? &credentials.roster : NULL, error) &&
-            start(&serving, limits_of(options), error) && module->serve(&listener, error);
+            site_start(&serving.site, job, &request->site,
+                       folder != NULL ? &credentials.roster : NULL, error) &&
+            start(&serving, limits_of(request), error) && module->serve(&listener, error);
   stop(&serving);
   credentials_destroy(&credentials);
   return ok;
@@ -124,11 +155,19 @@ bool run_serve(Job *job, Error *error) {
 /* A thread of its own would take the rank's core before the reply was sent, and hold up rank 0. */
 static void work(void *state) { service_run_deferred(((Serving *)state)->service); }
 
-bool run_rank(Job *job, Error *error) {
+bool serve_as_rank(Job *job, const Flags *flags, Error *error) {
+  static const RequestPart process_parts[] = {{&process_options, 0}, {0}};
   Serving serving = {.job = job};
+  flags_parse(&(Flags){process_parts, flags->given}, &serving.request.execution);
   site_start_rank(&serving.site, job);
   bool ok = start(&serving, (StoreLimits){SIZE_MAX, INFINITY, .defers_calls = true}, error);
   if (ok) job->mpi->serve(handle, work, &serving);
   stop(&serving);
   return ok;
 }
+
+const Command serve_command = {
+    {"serve", "Work for a coordinator, or with --data be a site whose rows stay here",
+     "hansa serve --data clinic.csv --label outcome --listen 127.0.0.1:10000 --tls tls"},
+    request_parts,
+    run_serve};

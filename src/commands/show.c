@@ -2,6 +2,17 @@
 #include "commands/command.h"
 #include "programs/catalog.h"
 
+typedef struct {
+  const char *name;
+} ShowRequest;
+
+static const Option show_options_list[] = {
+    {TEXT("name", "NAME", NULL), FIELD(ShowRequest, name), ARGUMENT("the module to print")},
+};
+static const OptionGroup show_options = {show_options_list, COUNT_OF(show_options_list)};
+
+static const RequestPart request_parts[] = {{&show_options, 0}, {0}};
+
 static bool show_module(Job *job, const LibraryModule *module, bool whole, Error *error) {
   Label name = catalog_name(module), summary = catalog_summary(module);
   json_object *object = json_object_new_object();
@@ -13,15 +24,18 @@ static bool show_module(Job *job, const LibraryModule *module, bool whole, Error
     if (whole)
       text_add(&text, "%s", module->text);
     else
-      text_add(&text, "%-12s %s", name.text, summary.text);
+      text_add(&text, "%-16s %s", name.text, summary.text);
     ok = job_result(job, &text, object, error);
   }
   json_object_put(object);
   return ok;
 }
 
-bool run_show(Job *job, Error *error) {
-  const char *name = option_text(job->options, OPTION_MODULE);
+static bool run_show(Job *job, const Flags *flags, Error *error) {
+  ShowRequest request = {0};
+  flags_parse(flags, &request);
+
+  const char *name = request.name;
   if (name != NULL) {
     const LibraryModule *module = catalog_find(NULL, name, error);
     return module != NULL && show_module(job, module, true, error);
@@ -30,3 +44,8 @@ bool run_show(Job *job, Error *error) {
     if (!show_module(job, library_at(i), false, error)) return false;
   return true;
 }
+
+const Command show_command = {
+    {"show", "Print a module of the library, or list them all", "hansa show fedavg > my.hansa"},
+    request_parts,
+    run_show};

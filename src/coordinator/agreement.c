@@ -9,13 +9,14 @@
 #include "data/description.h"
 #include "data/labels.h"
 #include "data/public_schema.h"
+#include "data/schema_draft.h"
 #include "formats/json_value.h"
-#include "learning/protection.h"
+#include "programs/task.h"
 
 typedef struct {
   Query query;
-  const Options *options;
-  DataPrivacy privacy;
+  const TrainRequest *request;
+  const DataOptions *data;
   const Sites *sites;
   json_object **column_lists;
   Dataset *draft; /* its arena owns the column lists */
@@ -25,12 +26,12 @@ typedef struct {
 static Wire__ClientRequest *start_request(Agreement *agreement) {
   Query *query = &agreement->query;
   Wire__ClientRequest *request = query->request =
-      client_request_create(&query->packer, agreement->options, true);
+      client_request_create(&query->packer, query->job, query->flags, true);
   if (request == NULL) return NULL;
-  request->protects = agreement->privacy.unit;
-  request->has_noise = agreement->privacy.has_noise;
-  request->regresses = agreement->draft->task == TASK_REGRESSION;
-  return request;
+  request->protects = agreement->data->privacy.unit;
+  request->has_noise = agreement->data->privacy.has_noise;
+  return client_request_set_batch(&query->packer, request, &agreement->draft->batch) ? request
+                                                                                     : NULL;
 }
 
 static bool take_column_list(Agreement *agreement, size_t site, const Inquiry *inquiry,
@@ -96,7 +97,8 @@ static bool agree_on_scaling(Agreement *agreement, Error *error) {
   if (!name_columns(agreement)) return false;
   Wire__ClientRequest *request = query->request;
   request->kind = WIRE__CLIENT_REQUEST__KIND__TALLIES;
-  size_t width = tallies_count(draft->column_count);
+  size_t labels = tallied_label_count(draft), width = 2 * (labels + draft->column_count);
+  if (width == 0) return true;
   const Value *sums = query_sites(query, request, DTYPE_FLOAT64, width, error);
   if (sums == NULL ||
       (request->means = packer_allocate(&query->packer, width / 2, sizeof(double))) == NULL)
@@ -106,9 +108,9 @@ static bool agree_on_scaling(Agreement *agreement, Error *error) {
   if ((sums = query_sites(query, request, DTYPE_FLOAT64, width, error)) == NULL) return false;
   for (size_t i = 0; i < width / 2; i++) {
     const double *pair = (const double *)sums->data + 2 * i;
-    Column *column = i > 0 ? (Column *)&draft->columns[i - 1] : NULL;
-    *(i > 0 ? &column->mean : &draft->label_mean) = request->means[i];
-    *(i > 0 ? &column->scale : &draft->label_scale) = scale_of(pair[0], request->means[i], pair[1]);
+    Column *column = i < labels ? &draft->label_columns[i] : (Column *)&draft->columns[i - labels];
+    column->mean = request->means[i];
+    column->scale = scale_of(pair[0], request->means[i], pair[1]);
   }
   return true;
 }
@@ -124,7 +126,7 @@ static bool is_quantity(const Agreement *agreement) {
   const Dataset *draft = agreement->draft;
   return texts_are_numbers(draft->class_names, draft->class_count) &&
          draft->class_count > FEW_CLASSES && draft->column_count > 0 &&
-         !any_says(agreement, "asks_for_classes", "yes");
+         !any_says(agreement, "task", usual_task(ENCODING_CLASS));
 }
 
 static bool check_classes(const Sites *sites, Dataset *draft, Error *error) {
@@ -140,30 +142,65 @@ static bool check_classes(const Sites *sites, Dataset *draft, Error *error) {
   return fail_hint(error, "rarer classes need --privacy-unit example, with --epsilon and --schema");
 }
 
+static bool make_quantity(Dataset *draft, Error *error) {
+  draft->batch = batch_columns_usual(ENCODING_STANDARDISED);
+  draft->task = usual_task(ENCODING_STANDARDISED);
+  draft->class_count = 0;
+  return dataset_set_label_columns(draft, (Names){&draft->label_name, 1}, error);
+}
+
 static bool agree_by_computing(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
-  if (any_says(agreement, "task", task_name(TASK_REGRESSION))) draft->task = TASK_REGRESSION;
-  if (protection_needs_public_data(agreement->options, agreement->privacy))
-    return protection_ask_for_schema(agreement->options, draft, error);
-  if (!name_columns(agreement) ||
-      !levels_agree(&agreement->query, draft, all_say_the_same(agreement, "positive"), error))
+  if (draft->batch.count == 0 && any_says(agreement, "is_quantity", "true") &&
+      !make_quantity(draft, error))
     return false;
-  if (is_quantity(agreement)) draft->task = TASK_REGRESSION;
-  if (draft->task == TASK_REGRESSION) return agree_on_scaling(agreement, error);
-  return check_classes(agreement->sites, draft, error) &&
-         (draft->column_count == 0 || agree_on_scaling(agreement, error));
+  if (privacy_needs_public_data(&agreement->request->privacy, agreement->data->privacy))
+    return schema_draft_ask(agreement->request->saving.folder, draft, error);
+  if (!name_columns(agreement) ||
+      !levels_agree(&agreement->query, draft, all_say_the_same(agreement, "positive"), error) ||
+      (draft->batch.count == 0 && is_quantity(agreement) && !make_quantity(draft, error)))
+    return false;
+  return (draft->label_encoding != ENCODING_CLASS ||
+          check_classes(agreement->sites, draft, error)) &&
+         agree_on_scaling(agreement, error);
 }
 
 /* ---- By a schema ---- */
 
+/* As --label would name them, though the sites may have named them themselves. */
+static bool list_labels(Dataset *draft, Names *labels, Error *error) {
+  LIST(const char *) names = {0};
+  BatchColumns batch = draft->batch.count > 0 ? draft->batch : batch_columns_usual(ENCODING_CLASS);
+  bool ok = true;
+  for (const BatchColumn *column = batch.items + batch_columns_input_count(&batch);
+       column < batch.items + batch.count; column++) {
+    bool is_plain = column->encoding == ENCODING_PLAIN;
+    for (size_t i = 0; ok && i < (is_plain ? column->sources.count : draft->labels_per_row); i++)
+      ok = list_push(&names,
+                     is_plain ? column->sources.items[i]
+                     : i > 0  ? draft->label_columns[i].name
+                              : draft->label_name,
+                     error);
+  }
+  *labels = (Names){names.items, names.count};
+  return arena_adopt(&draft->arena, memory_free, (void *)names.items, error) && ok;
+}
+
 static bool apply_schema(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
-  DataOptions data = job_data_options(agreement->query.job, agreement->options);
-  data.label = draft->label_name;
+  DataOptions data = *agreement->data;
+  Names labels;
+  bool is_table = strcmp(draft->format, "table") == 0;
+  size_t width = draft->labels_per_row;
+  if (!list_labels(draft, &labels, error)) return false;
+  if (is_table) data.labels = labels;
   data.positive = draft->positive;
   if (!public_schema_apply(&data, draft, error)) return false;
-  if (draft->example.rank > 0) draft->column_count = 0;
-  return agreement->is_public = true;
+  if (!is_table) draft->column_count = 0;
+  agreement->is_public = true;
+  if (draft->labels_per_row == width) return true;
+  const char **numbers = spell_numbers(width, &draft->arena, error);
+  return numbers != NULL && dataset_share_label_scaling(draft, (Names){numbers, width}, error);
 }
 
 /* That of the sites that have one, or NULL. */
@@ -171,40 +208,71 @@ static bool find_sites_schema(Agreement *agreement, json_object **description, E
   for (size_t i = 0, first = 0; i < agreement->sites->count; i++) {
     json_object *own = json_object_object_get(agreement->column_lists[i], "description");
     if (own != NULL && *description == NULL) *description = own, first = i;
+    /* A site knows no name for a task that only the coordinator has. */
+    if (own != NULL && !json_attach_text(own, "task", OWN_TASK, error)) return false;
     if (own == NULL || json_object_equal(own, *description)) continue;
     error_set(error, HANSA_DATA_ERROR, "%s has other columns, bounds or labels than %s",
               agreement->sites->all[i]->link.label, agreement->sites->all[first]->link.label);
     return fail_hint(error, "start them with the same --schema and data flags");
   }
-  if (*description != NULL && option_given(agreement->options, OPTION_SCHEMA))
+  if (*description != NULL && agreement->data->schema != NULL)
     job_say(agreement->query.job, HANSA_EVENT_NOTE,
             "A site has a --schema of its own, which is the one that counts.");
   agreement->is_public = *description != NULL;
   return true;
 }
 
-static json_object *settle(Agreement *agreement, Error *error) {
+/* A site's own --task always applies, so the job must be for the same. */
+static bool check_tasks(const Agreement *agreement, Error *error) {
+  for (size_t i = 0; agreement->data->batch == NULL && i < agreement->sites->count; i++) {
+    const char *task = json_member_text(agreement->column_lists[i], "task");
+    if (task[0] == '\0' || strcmp(task, usual_task(ENCODING_CLASS)) == 0 ||
+        strcmp(task, usual_task(ENCODING_STANDARDISED)) == 0)
+      continue;
+    error_set(error, HANSA_USAGE_ERROR, "%s was started for the task '%.100s'",
+              agreement->sites->all[i]->link.label, task);
+    return fail_hint(error, "give the same --task here");
+  }
+  return true;
+}
+
+static bool take_sites_schema(Agreement *agreement, json_object *description, Error *error) {
   Dataset *draft = agreement->draft;
-  json_object *description = NULL;
-  if (!ask_for_column_lists(agreement, error) ||
-      !find_sites_schema(agreement, &description, error) || description != NULL)
-    return error->status == HANSA_OK ? description : NULL;
-  ColumnLists column_lists = {agreement->sites->all, agreement->column_lists,
-                              agreement->sites->count};
-  if (!column_lists_combine(&column_lists, agreement->query.job, draft, error) ||
-      !(option_given(agreement->options, OPTION_SCHEMA) ? apply_schema
-                                                        : agree_by_computing)(agreement, error))
-    return NULL;
+  if (!description_read(description, draft, error)) return false;
+  BatchColumns found = draft->batch;
+  draft->batch = agreement->data->batch != NULL ? *agreement->data->batch : (BatchColumns){0};
+  draft->task = agreement->data->task;
+  return column_lists_take_sources(&found, &draft->batch, error);
+}
+
+static bool combine_and_agree(Agreement *agreement, Error *error) {
+  Dataset *draft = agreement->draft;
+  bool has_schema = agreement->data->schema != NULL;
+  ColumnLists lists = {agreement->sites->all, agreement->column_lists, agreement->sites->count};
+  if (!column_lists_combine(&lists, agreement->query.job, has_schema, draft, error) ||
+      !(has_schema ? apply_schema : agree_by_computing)(agreement, error))
+    return false;
+  if (!dataset_has_features(draft)) return true;
   if (draft->example.rank == 0) {
     draft->example = (Shape){DTYPE_FLOAT32, 1, {0}};
     for (size_t i = 0; i < draft->column_count; i++)
       draft->example.dims[0] += (int64_t)column_feature_count(&draft->columns[i]);
   }
-  if (shape_elements(&draft->example) > 0)
-    return description_write(draft, error) ? draft->description : NULL;
+  if (shape_elements(&draft->example) > 0) return true;
   error_set(error, HANSA_DATA_ERROR, "no column has a number or a common level to learn from");
-  error_set_hint(error, "choose others with --features");
-  return NULL;
+  return fail_hint(error, "choose others with --features");
+}
+
+static json_object *settle(Agreement *agreement, Error *error) {
+  Dataset *draft = agreement->draft;
+  json_object *description = NULL;
+  return ask_for_column_lists(agreement, error) && check_tasks(agreement, error) &&
+                 find_sites_schema(agreement, &description, error) &&
+                 (description != NULL ? take_sites_schema(agreement, description, error)
+                                      : combine_and_agree(agreement, error)) &&
+                 dataset_lay_out(draft, error) && description_write(draft, error)
+             ? draft->description
+             : NULL;
 }
 
 static bool make_clients(const Agreement *agreement, Dataset *dataset, Error *error) {
@@ -225,13 +293,15 @@ static bool make_clients(const Agreement *agreement, Dataset *dataset, Error *er
   return ids != NULL && dataset->train.ranges != NULL;
 }
 
-Dataset *agreement_reach(Job *job, DataPrivacy privacy, Execution *execution, Error *error) {
-  Agreement agreement = {.options = job->options,
-                         .privacy = privacy,
+Dataset *agreement_reach(Job *job, Execution *execution, const Flags *flags,
+                         const TrainRequest *request, Error *error) {
+  const DataOptions *data = &request->data;
+  Agreement agreement = {.request = request,
+                         .data = data,
                          .sites = &execution->sites,
-                         .draft = dataset_create(error)};
-  Dataset *dataset = dataset_create(error);
-  bool is_open = query_open(&agreement.query, job, execution, error);
+                         .draft = dataset_create(data, error)};
+  Dataset *dataset = dataset_create(NULL, error);
+  bool is_open = query_open(&agreement.query, job, execution, flags, error);
   agreement.query.min_rows = sites_min_rows(&execution->sites);
   json_object *description = is_open ? settle(&agreement, error) : NULL;
   if (description == NULL || !description_read(description, dataset, error) ||

@@ -5,14 +5,13 @@
 #include "clients/client_request.h"
 #include "data/spellings.h"
 
-static json_object *columns_of(const ColumnLists *column_lists, size_t site) {
-  return json_object_object_get(column_lists->column_lists[site], "columns");
+static json_object *columns_of(const ColumnLists *lists, size_t site) {
+  return json_object_object_get(lists->items[site], "columns");
 }
 
 /* NULL if the site lacks it. The place is where it is most likely to be. */
-static const char *kind_at(const ColumnLists *column_lists, size_t site, const char *name,
-                           size_t place) {
-  json_object *columns = columns_of(column_lists, site);
+static const char *kind_at(const ColumnLists *lists, size_t site, const char *name, size_t place) {
+  json_object *columns = columns_of(lists, site);
   for (size_t i = 0, count = json_count(columns); i < count; i++) {
     json_object *entry = json_item(columns, (place + i) % count);
     if (strcasecmp(json_member_text(entry, "name"), name) == 0)
@@ -21,49 +20,48 @@ static const char *kind_at(const ColumnLists *column_lists, size_t site, const c
   return NULL;
 }
 
-static const char *label_of(const ColumnLists *column_lists, size_t site) {
-  return column_lists->sites[site]->link.label;
+static const char *label_of(const ColumnLists *lists, size_t site) {
+  return lists->sites[site]->link.label;
 }
 
 /* Blames whichever side has fewer sites. */
-static bool check_everywhere(const ColumnLists *column_lists, size_t holder, const char *name,
+static bool check_everywhere(const ColumnLists *lists, size_t holder, const char *name,
                              size_t place, Error *error) {
   size_t lacking = 0, first = 0;
-  for (size_t site = column_lists->count; site-- > 0;)
-    if (kind_at(column_lists, site, name, place) == NULL) lacking++, first = site;
+  for (size_t site = lists->count; site-- > 0;)
+    if (kind_at(lists, site, name, place) == NULL) lacking++, first = site;
   if (lacking == 0) return true;
-  if (2 * lacking > column_lists->count)
+  if (2 * lacking > lists->count)
     error_set(error, HANSA_DATA_ERROR, "%s has a column '%s', which most sites lack",
-              label_of(column_lists, holder), name);
+              label_of(lists, holder), name);
   else
     error_set(error, HANSA_DATA_ERROR, "%s lacks the column '%s', which other sites have",
-              label_of(column_lists, first), name);
+              label_of(lists, first), name);
   return fail_hint(error,
                    "rename it at that site, or name the columns that all have with --features");
 }
 
-static bool check_same(const ColumnLists *column_lists, const char *key, Error *error) {
-  json_object *first = json_object_object_get(column_lists->column_lists[0], key);
-  for (size_t site = 1; site < column_lists->count; site++) {
-    json_object *own = json_object_object_get(column_lists->column_lists[site], key);
+static bool check_same(const ColumnLists *lists, const char *key, Error *error) {
+  json_object *first = json_object_object_get(lists->items[0], key);
+  for (size_t site = 1; site < lists->count; site++) {
+    json_object *own = json_object_object_get(lists->items[site], key);
     if (strcasecmp(json_object_to_json_string(first), json_object_to_json_string(own)) == 0 ||
         (strcmp(key, "positive") == 0 && first != NULL && own != NULL &&
          spellings_are_alike(json_object_get_string(first), json_object_get_string(own), error)))
       continue;
     error_set(error, HANSA_DATA_ERROR, "the %s is %s at %s, but %s at %s", key,
-              json_object_to_json_string(own), label_of(column_lists, site),
-              json_object_to_json_string(first), label_of(column_lists, 0));
+              json_object_to_json_string(own), label_of(lists, site),
+              json_object_to_json_string(first), label_of(lists, 0));
     return fail_hint(error, "start the sites with the same data flags");
   }
   return true;
 }
 
 /* A column that one site would leave out is left out, unless it is only empty there. */
-static bool combine_kinds(const ColumnLists *column_lists, size_t place, Column *column,
-                          Error *error) {
-  size_t none = column_lists->count, numbers = none, words = none;
-  for (size_t site = 0; site < column_lists->count; site++) {
-    const char *kind = kind_at(column_lists, site, column->name, place);
+static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column, Error *error) {
+  size_t none = lists->count, numbers = none, words = none;
+  for (size_t site = 0; site < lists->count; site++) {
+    const char *kind = kind_at(lists, site, column->name, place);
     if (strcmp(kind, KIND_NUMBER) == 0)
       numbers = site;
     else if (strcmp(kind, KIND_CATEGORY) == 0)
@@ -77,7 +75,7 @@ static bool combine_kinds(const ColumnLists *column_lists, size_t place, Column 
                                        : COLUMN_NUMBER;
   if (column->reason != NULL || numbers == none || words == none) return true;
   error_set(error, HANSA_DATA_ERROR, "'%s' holds words at %s, but numbers at %s", column->name,
-            label_of(column_lists, words), label_of(column_lists, numbers));
+            label_of(lists, words), label_of(lists, numbers));
   return fail_hint(error, "correct it there, or use --categorical or --drop");
 }
 
@@ -91,14 +89,13 @@ static void say_left_out(Job *job, const Column *column) {
             column->name, column->reason);
 }
 
-static bool combine_columns(const ColumnLists *column_lists, Job *job, Dataset *dataset,
-                            Error *error) {
-  json_object *listed = columns_of(column_lists, 0);
+static bool combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error) {
+  json_object *listed = columns_of(lists, 0);
   Column *columns = arena_allocate(&dataset->arena, json_count(listed), sizeof *columns, error);
   if ((dataset->columns = columns) == NULL) return false;
   for (size_t i = 0; i < json_count(listed); i++) {
     Column column = {json_member_text(json_item(listed, i), "name"), .scale = 1};
-    if (!combine_kinds(column_lists, i, &column, error)) return false;
+    if (!combine_kinds(lists, i, &column, error)) return false;
     if (column.use != COLUMN_LEFT_OUT)
       columns[dataset->column_count++] = column;
     else
@@ -108,28 +105,69 @@ static bool combine_columns(const ColumnLists *column_lists, Job *job, Dataset *
          fail(error, HANSA_DATA_ERROR, "no column is left to predict the label from");
 }
 
-bool column_lists_combine(const ColumnLists *column_lists, Job *job, Dataset *dataset,
+bool column_lists_take_sources(const BatchColumns *found, BatchColumns *batch, Error *error) {
+  if (batch->count > 0 && found->count != batch->count)
+    return fail(error, HANSA_DATA_ERROR, "a site has read its data for another task");
+  for (size_t i = 0; i < batch->count; i++) {
+    batch->items[i].sources = found->items[i].sources;
+    batch->items[i].row = found->items[i].row;
+    batch->items[i].row.dtype = batch->items[i].dtype;
+  }
+  return true;
+}
+
+static bool take_batch(const ColumnLists *lists, Dataset *dataset, Error *error) {
+  BatchColumns found;
+  return dataset->batch.count == 0 ||
+         (check_same(lists, "batch", error) &&
+          batch_columns_read(json_object_object_get(lists->items[0], "batch"), &dataset->arena,
+                             &found, error) &&
+          column_lists_take_sources(&found, &dataset->batch, error));
+}
+
+static bool take_label(json_object *label, Dataset *dataset, Error *error) {
+  const BatchColumns *batch = &dataset->batch;
+  Encoding encoding = dataset->label_encoding =
+      batch->count > 0 ? batch_columns_label_encoding(batch) : ENCODING_CLASS;
+  bool lacks_one = encoding != ENCODING_NONE && label == NULL;
+  for (size_t i = 0; i < batch->count && strcmp(dataset->format, "table") == 0; i++)
+    lacks_one |= batch->items[i].encoding == ENCODING_PLAIN && batch->items[i].sources.count == 0;
+  if (lacks_one) return fail(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+  if (encoding == ENCODING_NONE) return true;
+  size_t count = json_count(label) > 0 ? json_count(label) : 1;
+  const char **names = arena_allocate(&dataset->arena, count, sizeof *names, error);
+  if (names == NULL) return false;
+  for (size_t i = 0; i < count; i++)
+    if ((names[i] = json_object_get_string(json_count(label) > 0 ? json_item(label, i) : label)) ==
+        NULL)
+      return fail(error, HANSA_DATA_ERROR, "a site has a label with no name");
+  dataset->label_name = names[0];
+  return encoding == ENCODING_CLASS ||
+         dataset_set_label_columns(dataset, (Names){names, count}, error);
+}
+
+bool column_lists_combine(const ColumnLists *lists, Job *job, bool has_schema, Dataset *dataset,
                           Error *error) {
   static const char *const shared[] = {"example", "label", "positive"};
   for (size_t i = 0; i < COUNT_OF(shared); i++)
-    if (!check_same(column_lists, shared[i], error)) return false;
-  json_object *first = column_lists->column_lists[0],
-              *example = json_object_object_get(first, "example");
+    if (!check_same(lists, shared[i], error)) return false;
+  json_object *first = lists->items[0], *example = json_object_object_get(first, "example");
   dataset->format = json_member_text(first, "format");
-  dataset->label_name = json_object_get_string(json_object_object_get(first, "label"));
+
   dataset->positive = json_object_get_string(json_object_object_get(first, "positive"));
-  if (dataset->label_name == NULL)
-    return fail(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+  if (!take_batch(lists, dataset, error) ||
+      !take_label(json_object_object_get(first, "label"), dataset, error))
+    return false;
   dataset->example =
       (Shape){DTYPE_FLOAT32, .rank = (int)fmin((double)json_count(example), MAX_RANK)};
   for (int axis = 0; axis < dataset->example.rank; axis++)
     dataset->example.dims[axis] = json_object_get_int64(json_item(example, (size_t)axis));
-  if (dataset->example.rank > 0 || option_given(job->options, OPTION_SCHEMA)) return true;
-  for (size_t site = 0; site < column_lists->count; site++)
-    for (size_t i = 0; i < json_count(columns_of(column_lists, site)); i++)
-      if (!check_everywhere(column_lists, site,
-                            json_member_text(json_item(columns_of(column_lists, site), i), "name"),
-                            i, error))
+  if (dataset->example.rank > 0 || has_schema || !dataset_has_features(dataset)) return true;
+  for (size_t site = 0; site < lists->count; site++)
+    for (size_t i = 0; i < json_count(columns_of(lists, site)); i++)
+      if (!check_everywhere(lists, site,
+                            json_member_text(json_item(columns_of(lists, site), i), "name"), i,
+                            error))
         return false;
-  return combine_columns(column_lists, job, dataset, error);
+  return combine_columns(lists, job, dataset, error);
 }

@@ -8,12 +8,14 @@
 
 typedef struct {
   Worker *const *sites;
-  json_object *const *column_lists;
+  json_object *const *items;
   size_t count;
 } ColumnLists;
 
 /* Sets the data set's format, label and columns, which have no levels and no scaling yet. */
-bool column_lists_combine(const ColumnLists *column_lists, Job *job, Dataset *dataset,
+bool column_lists_combine(const ColumnLists *lists, Job *job, bool has_schema, Dataset *dataset,
                           Error *error);
+/* Gives a task's plain columns the sources and the shapes that a site has found for them. */
+bool column_lists_take_sources(const BatchColumns *found, BatchColumns *batch, Error *error);
 
 #endif

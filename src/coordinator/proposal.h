@@ -3,10 +3,18 @@
 #ifndef HANSA_COORDINATOR_PROPOSAL_H
 #define HANSA_COORDINATOR_PROPOSAL_H
 
-#include "runs/run.h"
+#include "privacy/spending.h"
+#include "service/methods.h"
+#include "service/sites.h"
 
-/* The run has its training program and its request. Sets whether its data set has tests, and what
- * the sites withhold. */
-bool proposal_send(Run *run, Error *error);
+typedef struct {
+  const Wire__ClientRequest *request;
+  bool has_begun; /* the sites must know the run already */
+  /* What the rounds to come will charge to each example. NULL if they protect no examples, which is
+   * all that a site's budget pays for. */
+  const Spending *planned;
+} Proposal;
+
+bool proposal_send(Sites *sites, const Proposal *proposal, Error *error);
 
 #endif

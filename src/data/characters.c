@@ -162,7 +162,7 @@ static bool encode_rows(const Alphabet *alphabet, size_t first_text, Rows *rows,
                         features + written * length, labels + written * length);
     ranges[client] = (RowRange){(uint32_t)first, (uint32_t)(written - first)};
   }
-  *rows = (Rows){features, labels, NULL, total, rows->ranges != NULL ? ranges : NULL, NULL};
+  *rows = (Rows){{features, labels}, NULL, total, rows->ranges != NULL ? ranges : NULL, NULL};
   return true;
 }
 
@@ -170,7 +170,7 @@ bool characters_encode(const DataRequest *request, const Examples *examples, Dat
                        Error *error) {
   if (!request->has_schema) {
     size_t asked = request->options->sequence_length;
-    dataset->task = TASK_NEXT_CHARACTER;
+    dataset->label_encoding = ENCODING_NEXT_CHARACTERS;
     dataset->label_name = examples->label_name;
     dataset->labels_per_row = asked > 0 ? asked : DEFAULT_LENGTH;
     dataset->example = (Shape){DTYPE_FLOAT32, 1, {(int64_t)dataset->labels_per_row}};

@@ -12,15 +12,29 @@
 #include "data/split/arrange.h"
 #include "data/table/observations.h"
 
-static bool check_fits_schema(const Examples *examples, const Dataset *dataset, Error *error) {
+static bool check_fits_model(const DataRequest *request, const Examples *examples,
+                             const Dataset *dataset, Error *error) {
   bool is_text = examples->text_ends.count > 0;
-  if (is_text != (dataset->task == TASK_NEXT_CHARACTER))
-    return fail(error, HANSA_DATA_ERROR, "the model reads %s, but this data holds %s",
-                is_text ? "numbers" : "text", is_text ? "text" : "numbers");
-  return examples->features == NULL ||
+  if (dataset->batch.count > 0 && is_text != (request->label_encoding == ENCODING_NEXT_CHARACTERS))
+    return fail(error, HANSA_DATA_ERROR, "the %s reads %s, but this data holds %s",
+                request->is_new_data ? "model" : "task", is_text ? "numbers" : "text",
+                is_text ? "text" : "numbers");
+  return !request->is_new_data || examples->features == NULL ||
          shape_elements(&examples->example) == shape_elements(&dataset->example) ||
          fail(error, HANSA_DATA_ERROR, "the model's examples are %s, but this data's are %s",
               shape_label(&dataset->example).text, shape_label(&examples->example).text);
+}
+
+static void point_at_columns(const Examples *examples, Dataset *dataset) {
+  dataset->train.columns[STORED_FEATURES] = examples->features;
+  dataset->test.columns[STORED_FEATURES] = examples->test_features;
+  for (size_t i = 0; i < dataset->batch.count; i++) {
+    const char *rows = examples->plain[i].items;
+    if (rows == NULL) continue;
+    dataset->train.columns[STORED_PLAIN + i] = rows;
+    dataset->test.columns[STORED_PLAIN + i] =
+        rows + examples->count * shape_bytes(&dataset->batch.items[i].row);
+  }
 }
 
 static bool list_columns(const Table *table, Dataset *dataset, Error *error) {
@@ -37,7 +51,7 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
                     Error *error) {
   bool is_table = table->columns != NULL, is_text = examples->text_ends.count > 0;
   if (is_table && !table_classify(request, table, examples, error)) return false;
-  if (request->is_new_data && !check_fits_schema(examples, dataset, error)) return false;
+  if (!check_fits_model(request, examples, dataset, error)) return false;
   if (!is_text && request->options->sequence_length > 0)
     return fail(error, HANSA_USAGE_ERROR,
                 "--sequence-length is for text; name a column with --text");
@@ -45,10 +59,8 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
     dataset->example = examples->example;
   dataset->row_count = examples->count + examples->test_count;
   dataset->has_separate_test = examples->test_count > 0;
-  dataset->train.features = examples->features;
-  dataset->test.features = examples->test_features;
-  bool labelled = examples->labels.count > 0 && request->purpose != FOR_PREDICTION &&
-                  !(request->has_schema && request->options->clusters > 0);
+  point_at_columns(examples, dataset);
+  bool labelled = examples->labels.count > 0 && request->reads_label;
   Review *review = request->options->site != NULL ? request->options->site->review : NULL;
   if ((review != NULL && review->labels != NULL &&
        !review->labels(review, table, examples, dataset, error)) ||
@@ -58,33 +70,101 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
        !review->rows(review, table, examples, dataset, error)))
     return false;
   if (is_text) return characters_encode(request, examples, dataset, error);
-  return (!is_table || table_encode(request, table, examples, dataset, error)) &&
-         (!labelled || dataset->task != TASK_REGRESSION ||
+  return (!is_table || !dataset_has_features(dataset) ||
+          table_encode(request, table, examples, dataset, error)) &&
+         (!labelled || dataset->label_encoding != ENCODING_STANDARDISED ||
           labels_standardise(request, examples, dataset, error));
+}
+
+static bool keep_targets(Examples *examples, Error *error) {
+  bool ok = arena_adopt(examples->arena, memory_free, examples->labels.items, error);
+  examples->labels.items = NULL;
+  for (size_t i = 0; ok && i < MAX_BATCH_COLUMNS; i++) {
+    ok = arena_adopt(examples->arena, memory_free, examples->plain[i].items, error);
+    examples->plain[i].items = NULL;
+  }
+  return ok;
 }
 
 static bool load(const DataOptions *options, Purpose purpose, Dataset *dataset, Error *error) {
   DataRequest request;
-  if (!request_parse(options, purpose, &request, error)) return false;
+  if (!request_parse(options, purpose, &dataset->batch, &request, error)) return false;
+  if (options->site != NULL && dataset->batch.count > 0 &&
+      !batch_columns_check_for_sites(&dataset->batch, error))
+    return false;
   if (population_is_wanted(&request)) return population_load(&request, dataset, error);
   Table table = {0};
-  Examples examples = examples_start(&dataset->arena);
+  Examples examples = examples_start(&dataset->arena, &dataset->batch);
   bool ok = sources_read(&request, dataset, &table, &examples, error) &&
             prepare(&request, &table, &examples, dataset, error) &&
-            (request.has_schema || list_columns(&table, dataset, error));
+            (request.has_schema || list_columns(&table, dataset, error)) &&
+            keep_targets(&examples, error);
   table_destroy(&table);
-  if (ok) {
-    ok = arena_adopt(&dataset->arena, memory_free, examples.labels.items, error);
-    examples.labels.items = NULL;
-  }
   examples_destroy(&examples);
   return ok;
 }
 
-Dataset *dataset_create(Error *error) {
+Dataset *dataset_create(const DataOptions *options, Error *error) {
   Dataset *dataset = memory_allocate(1, sizeof *dataset, error);
-  if (dataset != NULL) *dataset = (Dataset){.labels_per_row = 1, .label_scale = 1};
+  if (dataset == NULL) return NULL;
+  dataset->labels_per_row = 1;
+  if (options != NULL && options->batch != NULL)
+    dataset->batch = *options->batch, dataset->task = options->task;
   return dataset;
+}
+
+bool dataset_set_label_columns(Dataset *dataset, Names names, Error *error) {
+  Column *columns = arena_allocate(&dataset->arena, names.count, sizeof *columns, error);
+  for (size_t i = 0; columns != NULL && i < names.count; i++)
+    columns[i] = (Column){names.items[i], COLUMN_LABEL, .scale = 1};
+  dataset->label_encoding = ENCODING_STANDARDISED;
+  dataset->labels_per_row = names.count;
+  return (dataset->label_columns = columns) != NULL;
+}
+
+bool dataset_share_label_scaling(Dataset *dataset, Names names, Error *error) {
+  Column shared = dataset->label_columns[0];
+  if (!dataset_set_label_columns(dataset, names, error)) return false;
+  for (Column *each = dataset->label_columns; each < dataset->label_columns + names.count; each++)
+    each->mean = shared.mean, each->scale = shared.scale;
+  return true;
+}
+
+static BatchField field_of(const Dataset *dataset, size_t index) {
+  const BatchColumn *column = &dataset->batch.items[index];
+  BatchField field = {column->name, dataset->example, .stored = STORED_FEATURES};
+  if (column->encoding == ENCODING_PLAIN) {
+    field.row = column->row;
+    field.stored = STORED_PLAIN + index;
+  } else if (!column->is_input) {
+    field.row = (Shape){column->encoding == ENCODING_STANDARDISED ? DTYPE_FLOAT32 : DTYPE_INT32,
+                        column->takes_several || column->encoding == ENCODING_NEXT_CHARACTERS,
+                        {(int64_t)dataset->labels_per_row}};
+    field.stored = STORED_LABELS;
+  }
+  field.row_bytes = shape_bytes(&field.row);
+  return field;
+}
+
+bool dataset_lay_out(Dataset *dataset, Error *error) {
+  if (dataset->batch.count == 0) {
+    dataset->batch = batch_columns_usual(dataset->label_encoding);
+    dataset->task = usual_task(dataset->label_encoding);
+  }
+  dataset->layout.count = dataset->batch.count;
+  for (size_t i = 0; i < dataset->batch.count; i++)
+    if ((dataset->layout.fields[i] = field_of(dataset, i)).row.rank >= MAX_RANK)
+      return fail(error, HANSA_LIMIT_ERROR, "an example has more than %d axes", MAX_RANK - 1);
+  return true;
+}
+
+const void *dataset_labels(const Dataset *dataset, const Rows *rows, size_t position,
+                           int32_t *room) {
+  uint32_t row = (uint32_t)rows_at(rows, position);
+  if (rows->maker == NULL)
+    return (const int32_t *)rows->columns[STORED_LABELS] + row * dataset->labels_per_row;
+  rows->maker->make(rows->maker, STORED_LABELS, &row, 1, room);
+  return room;
 }
 
 static Dataset *keep_if(bool ok, Dataset *dataset) {
@@ -93,84 +173,74 @@ static Dataset *keep_if(bool ok, Dataset *dataset) {
   return NULL;
 }
 
-static bool label_as_clusters(Dataset *dataset, size_t count, Error *error) {
-  if (dataset->task == TASK_NEXT_CHARACTER || shape_elements(&dataset->example) == 0)
-    return fail(error, HANSA_DATA_ERROR,
-                "clustering needs features that are numbers or categories");
-  const char **names = arena_allocate(&dataset->arena, count, sizeof *names, error);
-  for (size_t i = 0; names != NULL && i < count; i++) {
-    char digits[24];
-    if ((names[i] = arena_copy_text(&dataset->arena, digits,
-                                    (size_t)snprintf(digits, sizeof digits, "%zu", i), error)) ==
-        NULL)
-      return false;
-  }
-  dataset->task = TASK_CLUSTERING;
-  dataset->label_name = "cluster";
-  dataset->positive = NULL;
-  dataset->class_names = names;
-  dataset->class_count = count;
-  dataset->train.labels = dataset->test.labels =
-      arena_allocate(&dataset->arena, dataset->row_count, sizeof(int32_t), error);
-  return names != NULL && dataset->train.labels != NULL;
+/* A label that the task does not take has served only to deal the rows out. */
+static void forget_unused_label(Dataset *dataset) {
+  if (dataset->batch.count == 0 || batch_columns_label_encoding(&dataset->batch) != ENCODING_NONE)
+    return;
+  dataset->label_encoding = ENCODING_NONE;
+  dataset->label_name = dataset->positive = NULL;
+  dataset->label_columns = NULL;
+  dataset->class_count = 0;
 }
 
 /* Arrays are not scaled, so only their classes could show a training row. Those do not if they
  * are what is assumed of any data, 0 and 1, or if a separate test set has them all. */
 static bool note_if_public(Dataset *dataset, Error *error) {
   if (dataset->is_public || strcmp(dataset->format, "table") == 0 ||
-      dataset->task == TASK_NEXT_CHARACTER)
+      dataset->label_encoding == ENCODING_NEXT_CHARACTERS)
     return true;
   size_t count = dataset->class_count, tested = 0;
   bool *seen = memory_allocate(count, sizeof *seen, error);
   if (seen == NULL) return false;
   for (size_t i = 0; count > 0 && dataset->has_separate_test && i < dataset->test.count; i++) {
-    int32_t label = ((const int32_t *)dataset->test.labels)[i];
+    int32_t label = ((const int32_t *)dataset->test.columns[STORED_LABELS])[i];
     tested += !seen[label];
     seen[label] = true;
   }
   memory_free(seen);
-  dataset->is_public = synthetic_is_named(dataset->format) || dataset->task == TASK_CLUSTERING ||
-                       dataset->positive != NULL || (count > 0 && tested == count) ||
+  dataset->is_public = synthetic_is_named(dataset->format) ||
+                       dataset->label_encoding == ENCODING_NONE || dataset->positive != NULL ||
+                       (count > 0 && tested == count) ||
                        (count == 2 && strcmp(dataset->class_names[0], "0") == 0 &&
                         strcmp(dataset->class_names[1], "1") == 0);
   return true;
 }
 
-static bool load_site(const DataOptions *options, Dataset *dataset, Error *error) {
-  if (options->site->description == NULL) return load(options, FOR_INSPECTION, dataset, error);
-  DataOptions used = *options;
+static bool load_described(const DataOptions *options, Dataset *dataset, Error *error) {
   if (!description_read(options->site->description, dataset, error)) return false;
-  used.task = NULL;
-  return (dataset->task <= TASK_REGRESSION ||
-          fail(error, HANSA_USAGE_ERROR, "a site trains only to classify or to regress")) &&
-         ((options->positive != NULL) == (dataset->positive != NULL) ||
+  if (options->batch != NULL && !batch_columns_equal(options->batch, &dataset->batch))
+    return fail(error, HANSA_USAGE_ERROR, "the description does not have the columns of the task");
+  return ((options->positive != NULL) == (dataset->positive != NULL) ||
           fail(error, HANSA_USAGE_ERROR, "--positive is given at some sites, and not at others")) &&
-         load(&used, FOR_TRAINING, dataset, error);
+         load(options, FOR_TRAINING, dataset, error);
 }
 
 Dataset *dataset_load(const DataOptions *options, Error *error) {
-  Dataset *dataset = dataset_create(error);
-  if (options->site != NULL && options->schema == NULL)
-    return keep_if(dataset != NULL && load_site(options, dataset, error), dataset);
-  bool clusters = options->clusters > 0;
+  bool is_agreeing = options->site != NULL && options->schema == NULL;
+  if (is_agreeing && options->site->description == NULL) return dataset_inspect(options, error);
+  Dataset *dataset = dataset_create(options, error);
+  if (dataset == NULL || is_agreeing)
+    return keep_if(dataset != NULL && load_described(options, dataset, error) &&
+                       dataset_lay_out(dataset, error),
+                   dataset);
   bool by_schema = options->schema != NULL && options->text == NULL;
-  return keep_if(
-      dataset != NULL && (!by_schema || public_schema_apply(options, dataset, error)) &&
-          load(options, clusters && !by_schema ? FOR_INSPECTION : FOR_TRAINING, dataset, error) &&
-          (!clusters || label_as_clusters(dataset, options->clusters, error)) &&
-          note_if_public(dataset, error) && description_write(dataset, error),
-      dataset);
+  if ((by_schema && !public_schema_apply(options, dataset, error)) ||
+      !load(options, FOR_TRAINING, dataset, error))
+    return keep_if(false, dataset);
+  forget_unused_label(dataset);
+  return keep_if(note_if_public(dataset, error) && dataset_lay_out(dataset, error) &&
+                     description_write(dataset, error),
+                 dataset);
 }
 
 Dataset *dataset_observe(const DataOptions *options, Observations *observations, Error *error) {
-  Dataset *dataset = dataset_create(error);
+  Dataset *dataset = dataset_create(NULL, error);
   if (dataset == NULL) return NULL;
   DataRequest request;
   Table table = {0};
-  Examples examples = examples_start(&dataset->arena);
+  Examples examples = examples_start(&dataset->arena, &dataset->batch);
   observations->groups.arena = observations->keys.arena = &dataset->arena;
-  bool ok = request_parse(options, FOR_ANALYSIS, &request, error);
+  bool ok = request_parse(options, FOR_ANALYSIS, &dataset->batch, &request, error);
   request.observations = observations;
   request.is_new_data = true;
   dataset->format = "table";
@@ -182,23 +252,20 @@ Dataset *dataset_observe(const DataOptions *options, Observations *observations,
 }
 
 Dataset *dataset_inspect(const DataOptions *options, Error *error) {
-  Dataset *dataset = dataset_create(error);
+  Dataset *dataset = dataset_create(options, error);
   return keep_if(dataset != NULL && load(options, FOR_INSPECTION, dataset, error), dataset);
 }
 
 Dataset *dataset_apply(struct json_object *description, const DataOptions *options, bool labelled,
                        Error *error) {
-  Dataset *dataset = dataset_create(error);
+  Dataset *dataset = dataset_create(NULL, error);
   if (dataset == NULL || !description_read(description, dataset, error))
     return keep_if(false, dataset);
-  if (labelled && dataset->task == TASK_CLUSTERING) {
-    error_set(error, HANSA_DATA_ERROR, "this model finds clusters, so no labels can score it");
-    error_set_hint(error, "`hansa predict` gives each row's cluster");
-    return keep_if(false, dataset);
-  }
+
   DataOptions used = *options;
   used.positive = dataset->positive;
-  used.task = used.partition = used.schema = NULL;
+  used.task = dataset->task;
+  used.partition = used.schema = NULL;
   used.test_paths.count = used.test_every = used.sequence_length = 0;
   used.has_test_fraction = false;
   if (!labelled) {

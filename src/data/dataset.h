@@ -1,20 +1,14 @@
-/* Examples ready for training: features and labels, grouped by client and split for testing. */
+/* Holds the rows that a training reads: encoded as its task asks, grouped by client, and split for
+ * testing. */
 #ifndef HANSA_DATA_DATASET_H
 #define HANSA_DATA_DATASET_H
 
 #include "base/arena.h"
+#include "data/batch_columns.h"
 #include "data/moments.h"
-#include "data/options.h"
-#include "types/shape.h"
-#include "values/batching.h"
 
 struct json_object;
 struct Observations;
-
-typedef enum { TASK_CLASSIFICATION, TASK_REGRESSION, TASK_NEXT_CHARACTER, TASK_CLUSTERING } Task;
-
-/* As a description and the library spell it. */
-const char *task_name(Task task);
 
 /* The label of each place past the end of a text. */
 enum { NO_CLASS = -1 };
@@ -47,18 +41,26 @@ static inline size_t column_feature_count(const Column *column) {
   return column->use == COLUMN_CATEGORY ? column->level_count : column->use == COLUMN_NUMBER;
 }
 
+/* The columns of a data set's Rows. A plain column is at STORED_PLAIN plus its place in the batch.
+ */
+enum { STORED_FEATURES, STORED_LABELS, STORED_PLAIN };
+
 /* Read-only once loaded, and safe to share between threads. */
 typedef struct Dataset {
-  Shape example; /* float32, without the axis of rows: [features], or [height,width,channels] */
-  Task task;
-  const char *label_name;
-  const char *positive;  /* the test that makes class 1, if --positive gave one */
-  size_t labels_per_row; /* 1; for text, the class that follows each of the example's classes */
-  size_t class_count;    /* 0 for regression, else at least 2 */
+  const char *task; /* its name */
+  BatchColumns batch;
+  BatchLayout layout; /* where the Rows hold each of those columns */
+  Shape example;      /* of the features, in float32: [features], or [height,width,channels] */
+
+  /* STORED_LABELS holds the one label that is not plain. It is ENCODING_NONE if there is none. */
+  Encoding label_encoding;
+  const char *label_name;         /* the first, if it comes from several columns */
+  size_t labels_per_row;          /* more than 1 for several columns, and for text */
+  const char *positive;           /* the test that makes class 1, if --positive gave one */
+  size_t class_count;             /* 0 for a standardised label, else at least 2 */
   const char *const *class_names; /* in the user's terms */
-  double label_mean, label_scale; /* regression: the user's value is label * scale + mean */
-  Moments label_moments;
-  bool is_public; /* none of that was learned from the training rows */
+  Column *label_columns;          /* of a standardised label: each of a row's, with its scaling */
+  bool is_public;                 /* none of that was learned from the training rows */
 
   size_t client_count;           /* at least 1 */
   const char *const *client_ids; /* sorted by id, whole numbers first and by value */
@@ -74,7 +76,8 @@ typedef struct Dataset {
   const Column *columns; /* a table's; the features are in their order */
   size_t column_count;
 
-  /* How a user's row becomes features and a label: see schema.h. Borrow it with json_object_get. */
+  /* How a user's row becomes features and a label: see description.h. Borrow it with
+   * json_object_get. */
   struct json_object *description;
   Arena arena; /* owns everything above */
 } Dataset;
@@ -82,8 +85,7 @@ typedef struct Dataset {
 /* The same files, options and seed give the same bits. A misspelt value of a flag is a
    HANSA_USAGE_ERROR; data that does not fit the request is a HANSA_DATA_ERROR. */
 Dataset *dataset_load(const DataOptions *options, Error *error);
-/* The same for looking at data, which needs no features and no label. Without a label, label_name
-   and the rows' labels are NULL. */
+/* The same for looking at data, which needs no features and no label. */
 Dataset *dataset_inspect(const DataOptions *options, Error *error);
 /* Reads a table's cells for analysis. The training rows are indices into the observations. */
 Dataset *dataset_observe(const DataOptions *options, struct Observations *observations,
@@ -94,8 +96,26 @@ Dataset *dataset_observe(const DataOptions *options, struct Observations *observ
    Unless `labelled`, it needs no labels or clients, and keeps every row in the source's order. */
 Dataset *dataset_apply(struct json_object *description, const DataOptions *options, bool labelled,
                        Error *error);
-/* With no rows and no clients, for the caller to describe. */
-Dataset *dataset_create(Error *error);
+/* With no rows and no clients, for the caller to describe. It has the task of the options, which
+ * may be NULL. */
+Dataset *dataset_create(const DataOptions *options, Error *error);
+
+/* Sets the layout, once the columns' sizes are known. With no task yet, it takes the usual one for
+ * the label. */
+bool dataset_lay_out(Dataset *dataset, Error *error);
+/* Makes the label a standardised one from those columns, with a mean of 0 and a scale of 1. */
+bool dataset_set_label_columns(Dataset *dataset, Names names, Error *error);
+
+/* The same, with the scaling that it has for all of them. A schema gives one for a whole array. */
+bool dataset_share_label_scaling(Dataset *dataset, Names names, Error *error);
+
+static inline bool dataset_has_features(const Dataset *dataset) {
+  return dataset->batch.count == 0 || dataset->batch.items[0].encoding != ENCODING_PLAIN;
+}
+
+/* The row's labels_per_row labels, as int32_t classes or as floats. `room` may be used for one. */
+const void *dataset_labels(const Dataset *dataset, const Rows *rows, size_t position,
+                           int32_t *room);
 
 static inline bool dataset_has_test(const Dataset *dataset) {
   return dataset->is_remote ? dataset->test.ranges != NULL : dataset->test.count > 0;

@@ -5,14 +5,7 @@
 
 #include "formats/json.h"
 
-enum { DESCRIPTION_VERSION = 1 };
-
-static const char *const task_names[] = {[TASK_CLASSIFICATION] = "classification",
-                                         [TASK_REGRESSION] = "regression",
-                                         [TASK_NEXT_CHARACTER] = "next-character",
-                                         [TASK_CLUSTERING] = "clustering"};
-
-const char *task_name(Task task) { return task_names[task]; }
+enum { DESCRIPTION_VERSION = 2 };
 
 static const char *const kind_names[] = {
     [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text"};
@@ -22,13 +15,28 @@ static bool attach_scaling(json_object *parent, double mean, double scale, Error
          json_attach(parent, "scale", json_object_new_double(scale), error) != NULL;
 }
 
-static bool describe_label(const Dataset *dataset, json_object *label, Error *error) {
-  if (!json_attach_text(label, "name", dataset->label_name, error)) return false;
-  if (dataset->task == TASK_REGRESSION)
-    return attach_scaling(label, dataset->label_mean, dataset->label_scale, error);
-  return json_attach_texts(label, "classes", dataset->class_names, dataset->class_count, error) &&
-         (dataset->positive == NULL ||
-          json_attach_text(label, "positive", dataset->positive, error));
+/* A label from several columns is a list, "labels", and any other is the one object "label". */
+static bool describe_label(const Dataset *dataset, json_object *root, Error *error) {
+  if (dataset->label_encoding == ENCODING_NONE) return true;
+  if (dataset->label_encoding != ENCODING_STANDARDISED) {
+    json_object *label = json_attach(root, "label", json_object_new_object(), error);
+    return json_attach_text(label, "name", dataset->label_name, error) &&
+           json_attach_texts(label, "classes", dataset->class_names, dataset->class_count, error) &&
+           (dataset->positive == NULL ||
+            json_attach_text(label, "positive", dataset->positive, error));
+  }
+  bool is_list = batch_columns_find(&dataset->batch, ENCODING_STANDARDISED)->takes_several;
+  json_object *parent =
+      is_list ? json_attach(root, "labels", json_object_new_array(), error) : root;
+  for (const Column *column = dataset->label_columns;
+       column < dataset->label_columns + dataset->labels_per_row; column++) {
+    json_object *label =
+        json_attach(parent, is_list ? NULL : "label", json_object_new_object(), error);
+    if (!json_attach_text(label, "name", column->name, error) ||
+        !attach_scaling(label, column->mean, column->scale, error))
+      return false;
+  }
+  return true;
 }
 
 static bool describe_column(const Column *column, json_object *columns, Error *error) {
@@ -48,9 +56,11 @@ bool description_write(Dataset *dataset, Error *error) {
   if (!arena_adopt(&dataset->arena, json_release, root, error) ||
       json_attach(root, "version", json_object_new_int(DESCRIPTION_VERSION), error) == NULL ||
       !json_attach_text(root, "format", dataset->format, error) ||
-      !json_attach_text(root, "task", task_names[dataset->task], error) ||
-      !json_attach_integers(root, "example", example->dims, (size_t)example->rank, error) ||
-      !describe_label(dataset, json_attach(root, "label", json_object_new_object(), error), error))
+      !json_attach_text(root, "task", dataset->task, error) ||
+      !batch_columns_attach(root, "batch", &dataset->batch, error) ||
+      (dataset_has_features(dataset) &&
+       !json_attach_integers(root, "example", example->dims, (size_t)example->rank, error)) ||
+      !describe_label(dataset, root, error))
     return false;
   json_object *columns = json_attach(root, "columns", json_object_new_array(), error);
   for (size_t i = 0; i < dataset->column_count; i++)
@@ -125,19 +135,51 @@ static bool read_example(json_object *root, Shape *example, Error *error) {
   return shape_check(example, error);
 }
 
+static bool read_label_columns(json_object *root, bool is_list, Dataset *dataset, Error *error) {
+  json_object *list = json_object_object_get(root, "labels");
+  size_t count = is_list ? json_count(list) : 1;
+  if (count == 0) return refuse("labels", error);
+  Column *columns = arena_allocate(&dataset->arena, count, sizeof *columns, error);
+  for (size_t i = 0; columns != NULL && i < count; i++) {
+    json_object *label = is_list ? json_item(list, i) : json_object_object_get(root, "label");
+    columns[i].use = COLUMN_LABEL;
+    if (!read_text(label, "name", &columns[i].name, error) ||
+        !read_scaling(label, &columns[i].mean, &columns[i].scale, error))
+      return false;
+  }
+  if ((dataset->label_columns = columns) == NULL) return false;
+  dataset->labels_per_row = count;
+  dataset->label_name = columns->name;
+  return true;
+}
+
 static bool read_label(json_object *root, Dataset *dataset, Error *error) {
-  json_object *label = member(root, "label", json_type_object, error);
-  if (label == NULL || !read_text(label, "name", &dataset->label_name, error)) return false;
-  dataset->label_scale = 1;
+  Encoding encoding = dataset->label_encoding = batch_columns_label_encoding(&dataset->batch);
   dataset->labels_per_row =
-      dataset->task == TASK_NEXT_CHARACTER ? shape_elements(&dataset->example) : 1;
-  if (dataset->task == TASK_REGRESSION)
-    return read_scaling(label, &dataset->label_mean, &dataset->label_scale, error);
-  return read_texts(label, "classes", &dataset->arena, &dataset->class_names, &dataset->class_count,
+      encoding == ENCODING_NEXT_CHARACTERS ? shape_elements(&dataset->example) : 1;
+  if (encoding == ENCODING_NONE) return true;
+  if (encoding == ENCODING_STANDARDISED)
+    return read_label_columns(root, batch_columns_find(&dataset->batch, encoding)->takes_several,
+                              dataset, error);
+  json_object *label = member(root, "label", json_type_object, error);
+  return label != NULL && read_text(label, "name", &dataset->label_name, error) &&
+         read_texts(label, "classes", &dataset->arena, &dataset->class_names, &dataset->class_count,
                     error) &&
          (dataset->class_count >= 2 || refuse("classes", error)) &&
          (!json_object_object_get_ex(label, "positive", NULL) ||
           read_text(label, "positive", &dataset->positive, error));
+}
+
+/* Version 1 has no "batch", as its tasks all had the usual columns. */
+static bool read_batch(json_object *root, int version, Dataset *dataset, Error *error) {
+  if (!read_text(root, "task", &dataset->task, error)) return false;
+  if (version > 1)
+    return batch_columns_read(json_object_object_get(root, "batch"), &dataset->arena,
+                              &dataset->batch, error);
+  for (Encoding label = 0; label < ENCODING_COUNT; label++)
+    if (usual_task(label) != NULL && strcmp(usual_task(label), dataset->task) == 0)
+      return dataset->batch = batch_columns_usual(label), true;
+  return refuse("task", error);
 }
 
 static bool read_column(json_object *entry, Arena *arena, Column *column, Error *error) {
@@ -165,26 +207,25 @@ static bool read_columns(json_object *root, Dataset *dataset, Error *error) {
   }
   dataset->columns = columns;
   dataset->column_count = count;
-  return strcmp(dataset->format, "table") != 0 || width == shape_elements(&dataset->example) ||
+  return strcmp(dataset->format, "table") != 0 ||
+         width == (dataset_has_features(dataset) ? shape_elements(&dataset->example) : 0) ||
          refuse("columns", error);
 }
 
 bool description_read(json_object *description, Dataset *dataset, Error *error) {
   json_object *version = member(description, "version", json_type_int, error);
   if (version == NULL) return false;
-  if (json_object_get_int(version) != DESCRIPTION_VERSION) {
+  if (json_object_get_int(version) < 1 || json_object_get_int(version) > DESCRIPTION_VERSION) {
     error_set(error, HANSA_DATA_ERROR,
               "the data's description has version %d, and this Hansa reads %d",
               json_object_get_int(version), DESCRIPTION_VERSION);
     return fail_hint(error, "use the release that wrote it, or a later one");
   }
   dataset->description = json_object_get(description);
-  size_t task;
-  if (!arena_adopt(&dataset->arena, json_release, description, error) ||
-      !read_choice(description, "task", task_names, COUNT_OF(task_names), &task, error))
-    return false;
-  dataset->task = (Task)task;
-  return read_text(description, "format", &dataset->format, error) &&
-         read_example(description, &dataset->example, error) &&
-         read_label(description, dataset, error) && read_columns(description, dataset, error);
+  return arena_adopt(&dataset->arena, json_release, description, error) &&
+         read_batch(description, json_object_get_int(version), dataset, error) &&
+         read_text(description, "format", &dataset->format, error) &&
+         (!dataset_has_features(dataset) || read_example(description, &dataset->example, error)) &&
+         read_label(description, dataset, error) && read_columns(description, dataset, error) &&
+         dataset_lay_out(dataset, error);
 }

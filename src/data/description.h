@@ -7,8 +7,8 @@
 
 /* Sets the data set's description. */
 bool description_write(Dataset *dataset, Error *error);
-/* Checks a description, and from it fills an empty data set's example, task, label, classes,
-   format and the columns that are in use. The data set's arena keeps a reference to it. */
+/* Checks a description, and from it fills an empty data set's task, batch, layout, label, format
+ * and the columns that are in use. The data set's arena keeps a reference to it. */
 bool description_read(struct json_object *description, Dataset *dataset, Error *error);
 
 #endif

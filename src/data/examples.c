@@ -17,8 +17,12 @@ bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words
   return true;
 }
 
-Examples examples_start(Arena *arena) {
-  return (Examples){.arena = arena, .label_words.arena = arena, .clients.arena = arena};
+Examples examples_start(Arena *arena, BatchColumns *batch) {
+  return (Examples){.arena = arena,
+                    .label_words.arena = arena,
+                    .clients.arena = arena,
+                    .label_width = 1,
+                    .batch = batch};
 }
 
 void examples_destroy(Examples *examples) {
@@ -27,11 +31,12 @@ void examples_destroy(Examples *examples) {
   memory_free(examples->values.items);
   memory_free(examples->characters.items);
   memory_free(examples->text_ends.items);
+  for (size_t i = 0; i < MAX_BATCH_COLUMNS; i++) memory_free(examples->plain[i].items);
   levels_destroy(&examples->label_words);
   levels_destroy(&examples->clients);
 }
 
-static bool count_rows(Examples *examples, const char *path, const Shape *features, Error *error) {
+bool examples_add_rows(Examples *examples, const char *path, const Shape *features, Error *error) {
   if (features->rank == 0 || shape_elements(features) == 0)
     return fail(error, HANSA_DATA_ERROR, "'%s' holds no examples: it is %s", path,
                 shape_label(features).text);
@@ -51,13 +56,18 @@ static bool count_rows(Examples *examples, const char *path, const Shape *featur
               path, shape_label(&example).text, shape_label(&examples->example).text);
 }
 
-Cell *examples_add_rows(Examples *examples, const char *path, const Shape *features, Error *error) {
-  size_t first = examples->count;
-  if (!count_rows(examples, path, features, error) ||
-      !list_reserve(&examples->labels, examples->count + examples->test_count, error))
-    return NULL;
-  examples->labels.count = examples->count + examples->test_count;
+Cell *examples_add_labels(Examples *examples, size_t row_count, Error *error) {
+  size_t first = examples->labels.count, end = first + row_count * examples->label_width;
+  if (!list_reserve(&examples->labels, end, error)) return NULL;
+  examples->labels.count = end;
   return examples->labels.items + first;
+}
+
+void *examples_add_plain(Examples *examples, size_t column, size_t byte_count, Error *error) {
+  size_t first = examples->plain[column].count;
+  if (!list_reserve(&examples->plain[column], first + byte_count, error)) return NULL;
+  examples->plain[column].count += byte_count;
+  return examples->plain[column].items + first;
 }
 
 void examples_set_features(Examples *examples, const float *features) {

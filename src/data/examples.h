@@ -2,9 +2,8 @@
 #ifndef HANSA_DATA_EXAMPLES_H
 #define HANSA_DATA_EXAMPLES_H
 
+#include "data/batch_columns.h"
 #include "data/levels.h"
-#include "data/options.h"
-#include "types/shape.h"
 
 enum { MAX_ROWS = INT32_MAX, MAX_LEVELS = 10000 };
 
@@ -37,7 +36,9 @@ typedef struct Examples {
   bool reads_test; /* the rows that are added now are test rows */
   Shape example;
   const float *features, *test_features; /* in the arena */
-  LIST(Cell) labels;                     /* for both kinds of row; none is missing */
+  LIST(Cell) labels; /* label_width for each row of both kinds; none is missing */
+  size_t label_width;
+  Names label_columns; /* their names, if a table has them */
   Levels label_words;
   const char *label_name;
   bool labels_are_integers; /* by their type, which suggests classes however many there are */
@@ -47,15 +48,19 @@ typedef struct Examples {
   values; /* the features of both kinds of row, from a reader that gives one at a time */
   LIST(char) characters; /* for text, in place of features and labels: each row's, in UTF-8 */
   LIST(size_t) text_ends;
+  BatchColumns *batch;                 /* the data set's */
+  LIST(char) plain[MAX_BATCH_COLUMNS]; /* the rows of each of its plain columns */
 } Examples;
 
-Examples examples_start(Arena *arena);
+Examples examples_start(Arena *arena, BatchColumns *batch);
 void examples_destroy(Examples *examples);
 
-/* For readers of arrays: adds the training rows or, once there are those, the test
-   rows. `features` has the rows as its first axis. Adds that many labels, and returns them to be
-   filled in. */
-Cell *examples_add_rows(Examples *examples, const char *path, const Shape *features, Error *error);
+/* For readers of arrays: adds the training rows or, once there are those, the test rows.
+ * `features` has the rows as its first axis. */
+bool examples_add_rows(Examples *examples, const char *path, const Shape *features, Error *error);
+/* Each adds room for those rows' labels or plain values, and returns it to be filled in. */
+Cell *examples_add_labels(Examples *examples, size_t row_count, Error *error);
+void *examples_add_plain(Examples *examples, size_t column, size_t byte_count, Error *error);
 /* Sets the features of the rows that were added last. */
 void examples_set_features(Examples *examples, const float *features);
 /* Room for features that lives as long as the examples' arena, and is not zeroed. */

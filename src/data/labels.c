@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/plain.h"
 #include "data/statistics.h"
 
 /* Whole numbers are taken for classes when they are small and there are this few of them. */
@@ -37,23 +38,22 @@ static bool has_few_large_values(const Examples *examples, size_t *count) {
   return *count > 0 && 2 * *count <= examples->labels.count;
 }
 
-static Task choose_task(const DataRequest *request, const Examples *examples) {
-  if (request->wants_regression) return TASK_REGRESSION;
-  if (request->wants_classes || request->options->positive != NULL ||
-      examples->label_words.texts.count > 0)
-    return TASK_CLASSIFICATION;
+static Encoding choose_encoding(const DataRequest *request, const Examples *examples) {
+  if (request->label_encoding != ENCODING_NONE) return request->label_encoding;
+  if (request->options->positive != NULL || examples->label_words.texts.count > 0)
+    return ENCODING_CLASS;
   size_t values = count_whole_values(examples);
   size_t few = examples->labels_are_integers ? FEW_INTEGER_CLASSES : FEW_CLASSES;
   /* At a small site, classes need not repeat. */
   bool repeat =
       values <= 2 || 2 * values <= examples->labels.count || request->options->site != NULL;
-  if (values > 0 && values <= few && repeat) return TASK_CLASSIFICATION;
+  if (values > 0 && values <= few && repeat) return ENCODING_CLASS;
   if (values > 0 ? values <= PLAUSIBLE_CLASSES : has_few_large_values(examples, &values))
     data_warn(request->options,
               "the label '%s' takes %zu whole values, and is predicted as a number; add "
               "--task classification if they are classes",
               examples->label_name, values);
-  return TASK_REGRESSION;
+  return ENCODING_STANDARDISED;
 }
 
 static bool require_numbers(const Examples *examples, const char *purpose, Error *error) {
@@ -135,7 +135,7 @@ static bool find_classes(const DataRequest *request, Examples *examples, uint32_
   if (!levels_sort(&examples->label_words, places, &dataset->class_names, &dataset->class_count,
                    error))
     return false;
-  return dataset->class_count >= 2 || request->purpose == FOR_INSPECTION ||
+  return dataset->class_count >= 2 || !request->needs_label ||
          fail(error, HANSA_DATA_ERROR, "the label '%s' is '%s' in every row", examples->label_name,
               dataset->class_names[0]);
 }
@@ -144,7 +144,7 @@ static bool number_classes(const DataRequest *request, Examples *examples, Datas
                            Error *error) {
   if (!spell_labels(examples, error)) return false;
   const Levels *words = &examples->label_words;
-  const SiteOptions *site = request->options->site;
+  const SiteLimits *site = request->options->site;
   const char *unknown;
   uint32_t *places =
       request->has_schema
@@ -171,44 +171,92 @@ static bool number_classes(const DataRequest *request, Examples *examples, Datas
   return true;
 }
 
+/* Where an array has several labels for a row, their names are numbers. */
+static bool fit_label_columns(const DataRequest *request, const Examples *examples,
+                              Dataset *dataset, Error *error) {
+  size_t width = examples->label_width;
+  if (request->has_schema && dataset->labels_per_row == width) return true;
+  if (request->is_described || (request->has_schema && dataset->labels_per_row > 1))
+    return fail(error, HANSA_DATA_ERROR,
+                "the model has %zu labels for each row, but this data has %zu",
+                dataset->labels_per_row, width);
+  Names names = examples->label_columns;
+  if (names.count == 0)
+    names = (Names){
+        width == 1 ? &dataset->label_name : spell_numbers(width, &dataset->arena, error), width};
+  return names.items != NULL &&
+         (request->has_schema ? dataset_share_label_scaling
+                              : dataset_set_label_columns)(dataset, names, error);
+}
+
+static bool check_bounds(const Examples *examples, const Dataset *dataset, Error *error) {
+  const BatchColumn *column = batch_columns_find(&dataset->batch, ENCODING_STANDARDISED);
+  Label words;
+  for (size_t i = 0; column != NULL && i < examples->labels.count; i++) {
+    float number = examples->labels.items[i].number;
+    const char *wanted = plain_objection(column, number, &words);
+    if (wanted == NULL) continue;
+    error_set(error, HANSA_DATA_ERROR, "the label '%s' is %g in some rows, where the task takes %s",
+              dataset->label_columns[i % examples->label_width].name, number, wanted);
+    return fail_hint(error, "correct them; or use --missing-marker to take that value as missing, "
+                            "or --where to leave the rows out");
+  }
+  return true;
+}
+
 bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dataset,
                     Error *error) {
   if (!request->has_schema) {
-    dataset->task = choose_task(request, examples);
+    dataset->label_encoding = choose_encoding(request, examples);
     dataset->label_name = examples->label_name;
   }
-  dataset->train.labels = examples->labels.items;
-  dataset->test.labels = examples->labels.items + examples->count;
-  if (dataset->task == TASK_REGRESSION) return require_numbers(examples, "regression", error);
+  dataset->train.columns[STORED_LABELS] = examples->labels.items;
+  dataset->test.columns[STORED_LABELS] =
+      examples->labels.items + examples->count * examples->label_width;
+  if (dataset->label_encoding == ENCODING_STANDARDISED)
+    return require_numbers(examples, dataset->task != NULL ? dataset->task : "regression", error) &&
+           fit_label_columns(request, examples, dataset, error) &&
+           check_bounds(examples, dataset, error);
   return request->options->positive != NULL ? mark_positives(request, examples, dataset, error)
                                             : number_classes(request, examples, dataset, error);
 }
 
-static void summarise(const void *context, size_t client, Moments *summary) {
-  const Rows *train = context;
+static void summarise(const void *context, size_t client, Moments *summaries) {
+  const Dataset *dataset = context;
+  const Rows *train = &dataset->train;
   RowRange range = train->ranges[client];
-  for (size_t i = 0; i < range.count; i++)
-    moments_add(summary, ((const Cell *)train->labels)[rows_at(train, range.first + i)].number);
+  for (size_t i = 0; i < range.count; i++) {
+    const float *labels = dataset_labels(dataset, train, range.first + i, NULL);
+    for (size_t j = 0; j < dataset->labels_per_row; j++) moments_add(&summaries[j], labels[j]);
+  }
 }
 
-static bool fit_scale(const DataRequest *request, Dataset *dataset, Error *error) {
-  Moments total;
-  if (!statistics_pool(&(Summaries){dataset->client_count, 1, summarise, &dataset->train}, &total,
+static bool fit_scales(const DataRequest *request, Dataset *dataset, Error *error) {
+  size_t width = dataset->labels_per_row;
+  Moments *totals = arena_allocate(&dataset->arena, width, sizeof *totals, error);
+  if (totals == NULL ||
+      !statistics_pool(&(Summaries){dataset->client_count, width, summarise, dataset}, totals,
                        error))
     return false;
-  dataset->label_moments = total;
-  dataset->label_mean = total.mean;
-  dataset->label_scale = moments_scale(total);
-  return total.squares > 0 || request->purpose == FOR_INSPECTION ||
-         fail(error, HANSA_DATA_ERROR, "the label '%s' is %g in every training row",
-              dataset->label_name, total.mean);
+  for (size_t i = 0; i < width; i++) {
+    Column *label = &dataset->label_columns[i];
+    label->moments = totals[i];
+    label->mean = totals[i].mean;
+    label->scale = moments_scale(totals[i]);
+    if (totals[i].squares == 0 && request->needs_label)
+      return fail(error, HANSA_DATA_ERROR, "the label '%s' is %g in every training row",
+                  label->name, label->mean);
+  }
+  return true;
 }
 
 bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
                         Error *error) {
-  if (!request->has_schema && !fit_scale(request, dataset, error)) return false;
-  Cell *cells = examples->labels.items;
-  for (size_t i = 0; i < examples->labels.count; i++)
-    cells[i].number = standardise(cells[i].number, dataset->label_mean, dataset->label_scale);
+  if (!request->has_schema && !fit_scales(request, dataset, error)) return false;
+  const Column *labels = dataset->label_columns;
+  for (Cell *row = examples->labels.items; row < examples->labels.items + examples->labels.count;
+       row += dataset->labels_per_row)
+    for (size_t i = 0; i < dataset->labels_per_row; i++)
+      row[i].number = standardise(row[i].number, labels[i].mean, labels[i].scale);
   return true;
 }

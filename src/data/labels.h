@@ -9,9 +9,9 @@
 /* A label of numbers that has more values than this is taken for a quantity. */
 enum { FEW_CLASSES = 10 };
 
-/* Settles the task and the classes, and rewrites the examples' labels in place. */
+/* Settles the encoding and the classes, and rewrites the examples' labels in place. */
 bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dataset, Error *error);
-/* For regression, once the training rows are known. */
+/* For a standardised label, once the training rows are known. */
 bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
                         Error *error);
 /* Names the two classes that --positive makes. */

@@ -126,3 +126,13 @@ Listing list_names(const char *const *names, size_t count) {
     sprintf(listing.text + used, shown > 0 ? " and %zu more" : "%zu in all", count - shown);
   return listing;
 }
+
+const char **spell_numbers(size_t count, Arena *arena, Error *error) {
+  size_t width = (size_t)snprintf(NULL, 0, "%zu", count) + 1;
+  const char **texts = arena_allocate(arena, count, sizeof *texts, error);
+  char *digits = arena_allocate(arena, count, width, error);
+  if (texts == NULL || digits == NULL) return NULL;
+  for (size_t i = 0; i < count; i++)
+    snprintf((char *)(texts[i] = digits + i * width), width, "%zu", i);
+  return texts;
+}

@@ -31,6 +31,9 @@ uint32_t *levels_match(const Levels *levels, const char *const *known, size_t kn
                        const char **unknown, Arena *arena, Error *error);
 void levels_destroy(Levels *levels);
 
+/* "0", "1" and so on, in the arena. */
+const char **spell_numbers(size_t count, Arena *arena, Error *error);
+
 /* A total order that needs no locale: whole numbers by value, then all else by bytes. */
 int compare_ids(const char *a, const char *b);
 

@@ -13,6 +13,7 @@ typedef struct {
   size_t count;
 } Names;
 
+struct BatchColumns;
 struct Table;
 struct Examples;
 struct Dataset;
@@ -33,10 +34,10 @@ enum { MAX_CALLER_FILTERS = 8 };
 typedef struct {
   const char *name; /* all the rows are this one client's */
   /* No flag may reach a column in `withheld` or, if `offers_some`, one that is neither in `offered`
-   * nor the label. */
+   * nor a label. */
   Names withheld, offered;
   bool offers_some;
-  const char *label;
+  Names labels;
   /* The first filters are the site's own, and the next those that it offers. Both may read any
    * column. */
   size_t own_filter_count, free_filter_count;
@@ -46,7 +47,7 @@ typedef struct {
   bool takes_any_label;            /* one that the description lacks becomes NO_CLASS */
   Review *review;                  /* optional, as is each of its functions */
   struct json_object *description; /* once agreed. Without it or a schema, the data is inspected */
-} SiteOptions;
+} SiteLimits;
 
 /* The name of an error at a site that tells only of its columns, and of none of its rows. */
 #define COLUMN_ERROR "column"
@@ -69,13 +70,13 @@ typedef struct {
 typedef struct {
   Names paths;          /* DATA: tables, LEAF files, a SQLite file, a folder, or "synthetic" */
   Names client_columns; /* "@file" is the file's name */
-  const char *label;
   const char *positive; /* VALUE, or >N, >=N, <N, <=N */
-  /* In these three, an item that is not a column's name is read as a list with commas. */
-  Names features, drop, categorical;
-  Names where;         /* COL=VALUE, with =, !=, <, <=, > or >= */
-  const char *missing; /* "impute" or "drop" */
-  const char *task;    /* "classification" or "regression" */
+  /* In these four, an item that is not a column's name is read as a list with commas. */
+  Names labels, features, drop, categorical;
+  Names where;                      /* COL=VALUE, with =, !=, <, <=, > or >= */
+  const char *missing;              /* "impute" or "drop" */
+  const char *task;                 /* its name, for the description */
+  const struct BatchColumns *batch; /* the task's columns; without them, the label decides */
   Names test_paths;
   bool has_test_fraction; /* so that 0 can mean "no test rows" */
   double test_fraction;
@@ -93,10 +94,10 @@ typedef struct {
   const char *split;     /* of a SQLite file */
   const char *partition; /* such as "dirichlet:100,0.5" */
   const char *schema; /* a file of public facts, which then settles the columns and the classes */
-  uint32_t clusters;  /* if not 0, the classes are this many clusters, and every label is 0 */
+
   uint64_t seed;
   DataPrivacy privacy;
-  const SiteOptions *site;
+  const SiteLimits *site;
   const Attachments *attachments; /* may be NULL. Attached features are used in place */
   /* Told what the user should know, a sentence at a time, on the calling thread. May be NULL. */
   void (*warn)(void *context, const char *message);

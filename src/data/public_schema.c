@@ -86,39 +86,88 @@ static bool is_listed(Names lists, const char *name) {
   return false;
 }
 
-static bool apply_label(const DataOptions *options, const PublicSchema *schema, Dataset *dataset,
-                        Error *error) {
-  const char *name = options->label != NULL ? options->label : "label";
-  if ((dataset->label_name = arena_copy_text(&dataset->arena, name, strlen(name), error)) == NULL)
-    return false;
-  if (options->clusters > 0) return true;
-  if (options->positive != NULL) return labels_name_positives(options->positive, dataset, error);
+/* An item of --label is one of the schema's columns, or else a list with commas. */
+static bool split_labels(Names typed, const PublicSchema *schema, Arena *arena, Names *labels,
+                         Error *error) {
+  LIST(const char *) names = {0};
+  bool ok = true;
+  for (size_t i = 0; i < typed.count; i++)
+    for (const char *rest = typed.items[i]; ok && *(rest += strspn(rest, ", ")) != '\0';) {
+      size_t length = public_schema_find(schema, rest) != NULL ? strlen(rest) : strcspn(rest, ",");
+      const char *name = arena_copy_text(arena, rest, length, error);
+      ok = name != NULL && list_push(&names, name, error);
+      rest += length;
+    }
+  *labels = (Names){names.items, names.count};
+  return arena_adopt(arena, memory_free, (void *)names.items, error) && ok;
+}
+
+static const Column *find_label(const DataOptions *options, const PublicSchema *schema,
+                                const char *name, Encoding wanted, Error *error) {
   const PublicColumn *known = public_schema_find(schema, name);
-  if (known == NULL || known->column.level_count == 1) {
-    error_set(error, HANSA_DATA_ERROR, "'%s' does not describe the label '%s'", options->schema,
-              name);
-    return fail_hint(error,
-                     "give its classes as \"levels\", or for regression its \"min\" and \"max\"");
+  size_t levels = known != NULL ? known->column.level_count : 1;
+  if (levels > 1 ? wanted != ENCODING_STANDARDISED : levels == 0 && wanted != ENCODING_CLASS)
+    return &known->column;
+  error_set(error, HANSA_DATA_ERROR, "'%s' does not describe the label '%s'%s", options->schema,
+            name, levels != 1 ? " as the task takes it" : "");
+  error_set_hint(error,
+                 "give its classes as \"levels\", or for a quantity its \"min\" and \"max\"");
+  return NULL;
+}
+
+static bool apply_label(const DataOptions *options, const PublicSchema *schema, Names names,
+                        Dataset *dataset, Error *error) {
+  Encoding wanted = batch_columns_label_encoding(&dataset->batch);
+  dataset->label_name = names.items[0];
+  dataset->label_encoding = ENCODING_CLASS;
+  if (options->positive != NULL) return labels_name_positives(options->positive, dataset, error);
+  for (size_t i = 0; i < names.count; i++) {
+    const Column *known = find_label(options, schema, names.items[i], wanted, error);
+    if (known == NULL) return false;
+    dataset->class_names = known->levels;
+    if ((dataset->class_count = known->level_count) > 0) return true;
+    if (i == 0 && !dataset_set_label_columns(dataset, names, error)) return false;
+    dataset->label_columns[i].mean = known->mean;
+    dataset->label_columns[i].scale = known->scale;
   }
-  dataset->class_names = known->column.levels;
-  dataset->class_count = known->column.level_count;
-  if (dataset->class_count > 0) return true;
-  dataset->task = TASK_REGRESSION;
-  dataset->label_mean = known->column.mean;
-  dataset->label_scale = known->column.scale;
   return true;
+}
+
+/* Gives the labels, and shares them among the batch's columns. Arrays have no names, so the schema
+ * knows their `y` as "label". */
+static bool apply_labels(const DataOptions *options, const PublicSchema *schema, Dataset *dataset,
+                         Names *labels, Error *error) {
+  static const char *const unnamed[] = {"label"};
+  BatchColumns *batch = &dataset->batch;
+  if (!split_labels(options->labels, schema, &dataset->arena, labels, error) ||
+      !batch_columns_take_labels(batch, *labels, &dataset->arena, error))
+    return false;
+  const BatchColumn *encoded = batch_columns_find(batch, batch_columns_label_encoding(batch));
+  if (encoded != NULL && encoded->sources.count > 0)
+    return apply_label(options, schema, encoded->sources, dataset, error);
+  if (labels->count == 0) *labels = (Names){unnamed, 1};
+  return (batch->count > 0 && encoded == NULL) ||
+         apply_label(options, schema, *labels, dataset, error);
+}
+
+static bool is_target(const Dataset *dataset, Names labels, const char *name) {
+  bool found = is_listed(labels, name);
+  for (size_t i = 0; i < dataset->batch.count; i++)
+    found |= is_listed(dataset->batch.items[i].sources, name);
+  return found;
 }
 
 bool public_schema_apply(const DataOptions *options, Dataset *dataset, Error *error) {
   PublicSchema schema;
+  Names labels;
   if (!public_schema_read(options->schema, &dataset->arena, &schema, error) ||
-      !apply_label(options, &schema, dataset, error))
+      !apply_labels(options, &schema, dataset, &labels, error))
     return false;
   Column *columns = arena_allocate(&dataset->arena, schema.count, sizeof *columns, error);
   for (size_t i = 0; columns != NULL && i < schema.count; i++) {
     const char *name = schema.columns[i].column.name;
-    if (strcasecmp(name, dataset->label_name) != 0 && !is_listed(options->client_columns, name) &&
-        !is_listed(options->drop, name) &&
+    if (dataset_has_features(dataset) && !is_target(dataset, labels, name) &&
+        !is_listed(options->client_columns, name) && !is_listed(options->drop, name) &&
         (options->features.count == 0 || is_listed(options->features, name)))
       columns[dataset->column_count++] = schema.columns[i].column;
   }

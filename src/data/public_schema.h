@@ -17,7 +17,7 @@ typedef struct {
 bool public_schema_read(const char *path, Arena *arena, PublicSchema *schema, Error *error);
 /* NULL if it has none of that name, or the name is NULL. */
 const PublicColumn *public_schema_find(const PublicSchema *schema, const char *name);
-/* Gives an empty data set its task, label and columns, from options->schema. */
+/* Gives an empty data set its label and columns, from options->schema. */
 bool public_schema_apply(const DataOptions *options, Dataset *dataset, Error *error);
 
 #endif

@@ -42,41 +42,60 @@ static bool parse_layout(const DataOptions *options, DataRequest *request, Error
               typed);
 }
 
-static bool check_text(const DataOptions *options, Error *error) {
-  bool predicts_label =
-      options->label != NULL || options->positive != NULL || options->task != NULL;
-  return options->text == NULL ||
-         (!predicts_label && options->features.count + options->categorical.count == 0) ||
+static bool check_text(const DataRequest *request, Error *error) {
+  const DataOptions *options = request->options;
+  if (options->text == NULL) return true;
+  if (request->batch->count > 0 && request->label_encoding != ENCODING_NEXT_CHARACTERS) {
+    error_set(error, HANSA_USAGE_ERROR, "the task '%s' reads no text", options->task);
+    return fail_hint(error, "leave out --text, or use --task %s",
+                     usual_task(ENCODING_NEXT_CHARACTERS));
+  }
+  return (options->positive == NULL &&
+          options->labels.count + options->features.count + options->categorical.count == 0) ||
          fail(error, HANSA_USAGE_ERROR,
               "--text predicts a column's characters from those before "
               "them, so it takes no label and no features");
 }
 
-bool request_parse(const DataOptions *options, Purpose purpose, DataRequest *request,
-                   Error *error) {
+/* A task with no labels may still be given one, to keep it from the features or to deal rows by. */
+static void choose_label(DataRequest *request) {
+  const BatchColumns *batch = request->batch;
+  request->label_encoding = batch_columns_label_encoding(batch);
+  bool is_in_batch = batch->count == 0 || request->label_encoding != ENCODING_NONE;
+  request->reads_label =
+      request->purpose != FOR_PREDICTION &&
+      (is_in_batch || (!batch_columns_have_labels(batch) && !request->has_schema));
+  request->needs_label = request->reads_label && is_in_batch && request->purpose != FOR_INSPECTION;
+}
+
+bool request_parse(const DataOptions *options, Purpose purpose, const BatchColumns *batch,
+                   DataRequest *request, Error *error) {
   *request = (DataRequest){.options = options,
                            .purpose = purpose,
+                           .batch = batch,
                            .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
-  request->has_schema =
-      request->is_new_data || (purpose == FOR_TRAINING && options->site != NULL) ||
-      (purpose == FOR_TRAINING && options->schema != NULL && options->text == NULL);
+  request->is_described =
+      request->is_new_data ||
+      (purpose == FOR_TRAINING && options->site != NULL && options->schema == NULL);
+  request->has_schema = request->is_described || (purpose == FOR_TRAINING &&
+                                                  options->schema != NULL && options->text == NULL);
   if (options->paths.count == 0) {
     error_set(error, HANSA_USAGE_ERROR, "no data was given");
     return fail_hint(
         error,
         "name a table, a folder of .npy or IDX files, LEAF JSON, a SQLite file or 'synthetic'");
   }
+  choose_label(request);
   bool imputes;
-  if (!parse_choice("--task", options->task, "classification", &request->wants_classes,
-                    "regression", &request->wants_regression, error) ||
-      !parse_choice("--missing", options->missing, "impute", &imputes, "drop",
+  if (!parse_choice("--missing", options->missing, "impute", &imputes, "drop",
                     &request->drops_missing, error) ||
       !parse_split(options, request, error) || !parse_layout(options, request, error) ||
-      !check_text(options, error))
+      !check_text(request, error))
     return false;
-  if (options->positive != NULL && request->wants_regression)
+  if (options->positive != NULL && batch_columns_have_labels(batch) &&
+      request->label_encoding != ENCODING_CLASS)
     return fail(error, HANSA_USAGE_ERROR,
-                "--positive makes two classes, so it cannot go with --task regression");
+                "--positive makes two classes, so it cannot go with --task %s", options->task);
   if (options->partition != NULL && options->client_columns.count > 0)
     return fail(error, HANSA_USAGE_ERROR,
                 "--partition and --client-column both say who the clients are; give only one");
@@ -92,7 +111,7 @@ bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Err
     const char *name;
     bool given;
   } flags[] = {{"--client-column", options->client_columns.count > 0},
-               {"--label", !has_fields && options->label != NULL},
+               {"--label", !has_fields && options->labels.count > 0},
                {"--features", !has_fields && options->features.count > 0},
                {"--drop", !has_fields && options->drop.count > 0},
                {"--categorical", options->categorical.count > 0},
@@ -112,4 +131,13 @@ bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Err
       return fail(error, HANSA_USAGE_ERROR, "%s is for tables, and '%s' is not one", flags[i].name,
                   options->paths.items[0]);
   return true;
+}
+
+bool request_refuse_plain_columns(const DataRequest *request, Error *error) {
+  const BatchColumn *plain = batch_columns_find(request->batch, ENCODING_PLAIN);
+  if (plain == NULL) return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "'%s' has only features and one label, so it cannot give the task its '%s' as %s",
+            request->options->paths.items[0], plain->name, dtype_name(plain->dtype));
+  return fail_hint(error, "use a table, or a folder of .npy files");
 }

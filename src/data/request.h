@@ -2,6 +2,7 @@
 #ifndef HANSA_DATA_REQUEST_H
 #define HANSA_DATA_REQUEST_H
 
+#include "data/batch_columns.h"
 #include "data/condition.h"
 #include "data/number.h"
 #include "data/options.h"
@@ -12,12 +13,16 @@ typedef enum { FOR_TRAINING, FOR_INSPECTION, FOR_EVALUATION, FOR_PREDICTION, FOR
 typedef struct {
   const DataOptions *options;
   Purpose purpose;
-  bool has_schema;                   /* which settles the columns, the scaling and the classes */
-  bool is_new_data;                  /* for a trained model, so it is neither split nor dealt out */
+  const BatchColumns *batch; /* the data set's */
+  bool is_described; /* by a run or by the sites' agreement, which also settles every shape */
+  bool has_schema;   /* which settles the columns, the scaling and the classes */
+  bool is_new_data;  /* for a trained model, so it is neither split nor dealt out */
   struct Observations *observations; /* for analysis */
   char delimiter;                    /* or NUL */
   DecimalMark decimal;
-  bool wants_classes, wants_regression; /* neither: infer the task */
+  Encoding label_encoding; /* that the task asks for; with none, a label's values decide */
+  bool reads_label;        /* one that is not plain, if the data has it */
+  bool needs_label;        /* and the data must have it */
   bool drops_missing;
   bool asks_for_split; /* by --test-fraction or --test-every */
   double test_fraction;
@@ -25,7 +30,15 @@ typedef struct {
   Partition partition; /* if options->partition */
 } DataRequest;
 
-bool request_parse(const DataOptions *options, Purpose purpose, DataRequest *request, Error *error);
+/* `batch` has the columns that are known before reading, from the task or a description. */
+bool request_parse(const DataOptions *options, Purpose purpose, const BatchColumns *batch,
+                   DataRequest *request, Error *error);
+static inline bool request_reads(const DataRequest *request, const BatchColumn *column) {
+  return column->is_input || request->purpose != FOR_PREDICTION;
+}
+
+/* For sources that have only features and one label. */
+bool request_refuse_plain_columns(const DataRequest *request, Error *error);
 /* For sources other than tables, on which these flags would have no effect. Some still have fields
    with names. */
 bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Error *error);

@@ -1,5 +1,6 @@
 #include "data/schema_draft.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,8 +24,18 @@ static char *draft(const Dataset *dataset, Error *error) {
        ok && column < dataset->columns + dataset->column_count; column++)
     ok = column->use > COLUMN_CATEGORY ||
          add_entry(column->name, column->use == COLUMN_NUMBER, &text, error);
-  if (ok && dataset->positive == NULL && dataset->task != TASK_CLUSTERING)
-    ok = add_entry(dataset->label_name, dataset->task == TASK_REGRESSION, &text, error);
+  /* The schema knows an array's labels as "label", however many a row has. */
+  bool is_table = strcmp(dataset->format, "table") == 0,
+       are_numbers = dataset->label_columns != NULL;
+  size_t count = dataset->positive != NULL || dataset->label_encoding == ENCODING_NONE ? 0
+                 : is_table && are_numbers ? dataset->labels_per_row
+                                           : 1;
+  for (size_t i = 0; ok && i < count; i++)
+    ok = add_entry(!is_table     ? "label"
+                   : are_numbers ? dataset->label_columns[i].name
+                                 : dataset->label_name,
+                   are_numbers, &text, error);
+  if (text.count == 0) text_add(&text, "{\"columns\": {");
   text_add(&text, "\n}}\n");
   if (ok) return text_finish(&text, error);
   memory_free(text.items);
@@ -39,7 +50,9 @@ static bool may_take(const char *path, const char *contents) {
   return is_same || access(path, F_OK) != 0;
 }
 
-char *schema_draft_write(const Dataset *dataset, const char *stem, Error *error) {
+/* Writes it as STEM.json, or as STEM-2.json and so on where that would replace other text. Gives
+ * the path, for memory_free. */
+static char *write_draft(const Dataset *dataset, const char *stem, Error *error) {
   char *contents = draft(dataset, error), *path = NULL;
   for (int number = 1; contents != NULL; number++) {
     Text name = {0};
@@ -52,4 +65,30 @@ char *schema_draft_write(const Dataset *dataset, const char *stem, Error *error)
   if (ok) return path;
   memory_free(path);
   return NULL;
+}
+
+/* The draft goes beside the run's folder, which is removed as the run has not begun. */
+bool schema_draft_ask(const char *out, const Dataset *dataset, Error *error) {
+  size_t length = out != NULL ? strlen(out) : 0;
+  while (length > 1 && out[length - 1] == '/') length--;
+  Path stem = {"schema"};
+  if (length > 0 && out[length - 1] != '.')
+    snprintf(stem.text, sizeof stem.text, "%.*s-schema", (int)length, out);
+  Error cause = {0};
+  char *path = write_draft(dataset, stem.text, &cause);
+  if (cause.status == HANSA_NO_MEMORY) return *error = cause, false;
+  error_set(error, HANSA_DATA_ERROR,
+            "a private run needs a schema, since the epsilon would not cover ranges, levels or "
+            "classes that came from the rows");
+  if (path != NULL)
+    error_set_hint(error,
+                   "a draft is in '%s'; fill it in from what is known without the rows, and "
+                   "give it to --schema",
+                   path);
+  else
+    error_set_hint(error,
+                   "write one as docs/privacy.md shows, for --schema; no draft was saved (%s)",
+                   cause.message);
+  memory_free(path);
+  return false;
 }

@@ -5,8 +5,8 @@
 
 #include "data/dataset.h"
 
-/* Writes it as STEM.json, or as STEM-2.json and so on where that would replace other text. Gives
- * the path, for memory_free. */
-char *schema_draft_write(const Dataset *dataset, const char *stem, Error *error);
+/* Refuses a private run that has no schema. It writes a draft beside `out`, the run's folder, or in
+ * the current folder if that is NULL, and fails with its path. */
+bool schema_draft_ask(const char *out, const Dataset *dataset, Error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "data/unicode.h"
 
@@ -13,13 +14,14 @@ bool names_hold(Names names, const char *name) {
   return false;
 }
 
-/* 1 for yes, -1 for no, and otherwise 0. */
-static int truth_of(const char *folded) {
-  static const char *const yes[] = {"yes", "y", "true", "t", "1"}, *const no[] = {"no", "n",
-                                                                                  "false", "f",
-                                                                                  "0"};
-  return names_hold((Names){yes, COUNT_OF(yes)}, folded) -
-         names_hold((Names){no, COUNT_OF(no)}, folded);
+int spelling_truth(const char *word) {
+  static const char *const pairs[][2] = {
+      {"yes", "no"}, {"y", "n"}, {"true", "false"}, {"t", "f"}, {"1", "0"}};
+  for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+    if (strcasecmp(word, pairs[i][0]) == 0) return 1;
+    if (strcasecmp(word, pairs[i][1]) == 0) return -1;
+  }
+  return 0;
 }
 
 /* A short code is not the word that it starts, or A would stand for AB, and I for III. */
@@ -35,7 +37,7 @@ bool spellings_are_alike(const char *first, const char *second, Error *error) {
   const char *a = unicode_fold(first, &arena, error), *b = unicode_fold(second, &arena, error);
   bool alike = a != NULL && b != NULL &&
                (strcmp(a, b) == 0 || abbreviates(a, b) || abbreviates(b, a) ||
-                (truth_of(a) != 0 && truth_of(a) == truth_of(b)));
+                (spelling_truth(a) != 0 && spelling_truth(a) == spelling_truth(b)));
   arena_destroy(&arena);
   return alike;
 }

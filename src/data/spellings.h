@@ -9,6 +9,8 @@
 enum { MOST_COMPARED = 100 };
 
 bool names_hold(Names names, const char *name);
+/* 1 if the word means yes, -1 if it means no, and otherwise 0. Case does not count. */
+int spelling_truth(const char *word);
 /* Whether they differ only in case or spacing, or one abbreviates the other, or both mean yes, or
  * both no. Running out of memory gives false, and sets the error. */
 bool spellings_are_alike(const char *first, const char *second, Error *error);

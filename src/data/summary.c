@@ -13,13 +13,13 @@ typedef struct {
 } Mix;
 
 static void add_range(const Dataset *dataset, const Rows *rows, RowRange range, Mix *mix) {
+  if (!dataset_has_one_label(dataset)) return;
   for (size_t i = 0; i < range.count; i++) {
     int32_t room;
-    const void *labels = rows_labels(rows, range.first + i, dataset->labels_per_row, &room);
-    if (labels == NULL) return;
-    if (dataset->task == TASK_REGRESSION) {
-      moments_add(&mix->moments,
-                  *(const float *)labels * dataset->label_scale + dataset->label_mean);
+    const void *labels = dataset_labels(dataset, rows, range.first + i, &room);
+    if (dataset->label_encoding == ENCODING_STANDARDISED) {
+      moments_add(&mix->moments, *(const float *)labels * dataset->label_columns->scale +
+                                     dataset->label_columns->mean);
       continue;
     }
     const int32_t *classes = labels;

@@ -26,6 +26,12 @@ typedef struct {
   double skew;
 } DataSummary;
 
+/* Whether the summary says anything of the labels. */
+static inline bool dataset_has_one_label(const Dataset *dataset) {
+  return dataset->label_encoding != ENCODING_NONE &&
+         (dataset->label_encoding != ENCODING_STANDARDISED || dataset->labels_per_row == 1);
+}
+
 bool data_summarise(const Dataset *dataset, DataSummary *summary, Error *error);
 
 #endif

@@ -1,43 +1,29 @@
 #include "jobs/execution.h"
 
-#include "clients/client_request.h"
 #include "data/number.h"
 #include "formats/trace_file.h"
 #include "service/modules.h"
 
 enum { SITE_ATTEMPTS = 3 };
 
-static Stack stack_of(const Options *options) {
-  return (Stack){.kind = option_is(options, OPTION_EXECUTOR, "reference") ? STACK_REFERENCE
-                         : option_is(options, OPTION_EXECUTOR, "layered") ? STACK_LAYERED
-                                                                          : STACK_COMPILED,
-                 .max_fanout = option_integer(options, OPTION_MAX_FANOUT),
-                 .subrounds = option_integer(options, OPTION_SUBROUNDS)};
-}
-
-bool execution_open(Execution *execution, Job *job, Error *error) {
-  const Options *options = job->options;
-  *execution = (Execution){.outer = *activity()};
+bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error) {
+  *execution = (Execution){*options, .outer = *activity()};
   *activity() = (Activity){.cancelled = job->interrupted, .warn = job_warn, .warn_state = job};
-  if (option_given(options, OPTION_TRACE)) {
-    if (!trace_file_open(option_text(options, OPTION_TRACE), &execution->trace, error))
-      return false;
+  if (options->trace != NULL) {
+    if (!trace_file_open(options->trace, &execution->trace, error)) return false;
     activity()->providers = &execution->trace;
     activity()->provider_count = 1;
   }
-  return (execution->engine =
-              engine_create(job->types, option_integer(options, OPTION_THREADS), error)) != NULL &&
-         (!option_flag(options, OPTION_SIZES) || (execution->sizes = sizes_create(error)) != NULL);
+  return (execution->engine = engine_create(job->types, options->threads, error)) != NULL &&
+         (!options->measures_sizes || (execution->sizes = sizes_create(error)) != NULL);
 }
 
 typedef LIST(const char *) Addresses;
 
-static bool add_address(const Options *options, const char *address, Addresses *addresses,
+static bool add_address(const ExecutionOptions *options, const char *address, Addresses *addresses,
                         Error *error) {
   if (address == NULL ||
-      !address_check(address,
-                     option_given(options, OPTION_TLS) || option_flag(options, OPTION_INSECURE),
-                     error))
+      !address_check(address, options->tls != NULL || options->is_insecure, error))
     return false;
   for (size_t i = 0; i < addresses->count; i++)
     if (strcmp(addresses->items[i], address) == 0)
@@ -47,9 +33,10 @@ static bool add_address(const Options *options, const char *address, Addresses *
          list_push(addresses, address, error);
 }
 
-static bool list_workers(const Options *options, Arena *arena, Addresses *addresses, Error *error) {
+static bool list_workers(const ExecutionOptions *options, Arena *arena, Addresses *addresses,
+                         Error *error) {
   static const char gaps[] = ", \t\r\n";
-  Names lists = option_list(options, OPTION_WORKERS);
+  Names lists = options->workers;
   for (size_t i = 0; i < lists.count; i++)
     for (const char *at = lists.items[i]; *(at += strspn(at, gaps)) != '\0';
          at += strcspn(at, gaps))
@@ -69,8 +56,8 @@ static bool list_ranks(const Job *job, Arena *arena, Addresses *addresses, Error
 }
 
 static bool make_fleet(Execution *execution, Job *job, Error *error) {
-  const Options *options = job->options;
-  const char *folder = option_text(options, OPTION_TLS);
+  const ExecutionOptions *options = &execution->options;
+  const char *folder = options->tls;
   const RemoteModule *module = NULL;
   Arena arena = {0};
   Addresses addresses = {0};
@@ -79,21 +66,20 @@ static bool make_fleet(Execution *execution, Job *job, Error *error) {
           : list_workers(options, &arena, &addresses, error) &&
                 (module = module_remote(error)) != NULL &&
                 (folder == NULL || credentials_read(&execution->credentials, folder, false, error)))
-    execution->fleet =
-        fleet_create(execution->engine, module != NULL ? &module->transport : &job->mpi->transport,
-                     (Names){addresses.items, addresses.count},
-                     folder != NULL ? &execution->credentials.tls : NULL,
-                     option_number(options, OPTION_DEADLINE), error);
+    execution->fleet = fleet_create(
+        execution->engine, module != NULL ? &module->transport : &job->mpi->transport,
+        (Names){addresses.items, addresses.count},
+        folder != NULL ? &execution->credentials.tls : NULL, options->deadline_seconds, error);
   memory_free((void *)addresses.items);
   arena_destroy(&arena);
   return execution->fleet != NULL;
 }
 
-static Factory *reach_sites(Execution *execution, Job *job, Error *error) {
-  const Options *options = job->options;
+static Factory *reach_sites(Execution *execution, Job *job, bool masks, Error *error) {
+  const ExecutionOptions *options = &execution->options;
   Fleet *fleet = execution->fleet;
-  size_t least = option_integer(options, OPTION_MIN_SITES);
-  bool masks = option_flag(options, OPTION_SECURE_AGGREGATION);
+  size_t least = options->min_sites;
+
   if (least > fleet->count)
     return error_set(error, HANSA_USAGE_ERROR, "--min-sites is %zu, and --workers has %zu", least,
                      fleet->count),
@@ -110,12 +96,12 @@ static Factory *reach_sites(Execution *execution, Job *job, Error *error) {
              : NULL;
 }
 
-static Factory *reach_workers(Execution *execution, const Job *job, Error *error) {
+static Factory *reach_workers(Execution *execution, const Job *job, bool has_data, Error *error) {
   Fleet *fleet = execution->fleet;
   fleet->works_too = job->mpi != NULL;
-  fleet->max_fanout = option_integer(job->options, OPTION_MAX_FANOUT);
+  fleet->max_fanout = execution->options.max_fanout;
   if (!fleet->works_too && !fleet_greet(fleet, 1, error)) return NULL;
-  for (size_t i = 0; i < fleet->count && option_given(job->options, OPTION_DATA); i++) {
+  for (size_t i = 0; i < fleet->count && has_data; i++) {
     if (fleet->workers[i].name[0] == '\0') continue;
     error_set(error, HANSA_USAGE_ERROR, "%s has data of its own", fleet->workers[i].link.label);
     error_set_hint(error, "leave DATA out, to use the sites'");
@@ -124,27 +110,18 @@ static Factory *reach_workers(Execution *execution, const Job *job, Error *error
   return fleet_factory(fleet, error);
 }
 
-static bool check_options(const Options *options, bool at_sites, Error *error) {
-  static const OptionId remote[] = {OPTION_TLS, OPTION_INSECURE, OPTION_MIN_SITES, OPTION_DEADLINE};
-  for (size_t i = 0; i < COUNT_OF(remote); i++)
-    if (!options_check_needs(options, remote[i], OPTION_WORKERS, error)) return false;
-  if (!at_sites && option_given(options, OPTION_MIN_SITES))
-    return fail(error, HANSA_USAGE_ERROR,
-                "--min-sites is for sites, which hold the data themselves");
-  return options_check_apart(options, OPTION_EXECUTOR, OPTION_WORKERS, error) &&
-         options_check_apart(options, OPTION_EXECUTOR, OPTION_MPI, error) &&
-         (!at_sites || client_request_check_options(options, error));
-}
-
-bool execution_connect(Execution *execution, Job *job, bool at_sites, Error *error) {
-  const Options *options = job->options;
-  Stack stack = stack_of(options);
-  stack.sizes = execution->sizes;
-  if (!check_options(options, at_sites, error)) return false;
-  if (option_given(options, OPTION_WORKERS) || job->rank_count > 1) {
+bool execution_connect(Execution *execution, Job *job, ClientSource source, Error *error) {
+  const ExecutionOptions *options = &execution->options;
+  Stack stack = {.kind = options->executor,
+                 .max_fanout = options->max_fanout,
+                 .subrounds = options->subrounds,
+                 .sizes = execution->sizes};
+  if (options->workers.count > 0 || job->rank_count > 1) {
     if (!make_fleet(execution, job, error) ||
-        (stack.inner = at_sites ? reach_sites(execution, job, error)
-                                : reach_workers(execution, job, error)) == NULL)
+        (stack.inner = source >= CLIENTS_AT_SITES
+                           ? reach_sites(execution, job, source == CLIENTS_AT_MASKED_SITES, error)
+                           : reach_workers(execution, job, source == CLIENTS_IN_DATA, error)) ==
+            NULL)
       return false;
     stack.max_fanout = 0;
   }

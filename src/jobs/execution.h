@@ -1,7 +1,8 @@
-/* Where a job runs: the executors that its options ask for. */
+/* Sets up where a job runs: on threads here, on MPI ranks, on workers, or at sites. */
 #ifndef HANSA_JOBS_EXECUTION_H
 #define HANSA_JOBS_EXECUTION_H
 
+#include "jobs/execution_options.h"
 #include "jobs/job.h"
 #include "runtime/context.h"
 #include "service/credentials.h"
@@ -9,6 +10,7 @@
 
 /* It must not move. */
 typedef struct {
+  ExecutionOptions options;
   Engine *engine;
   Context context;
   Sizes *sizes; /* or NULL */
@@ -20,10 +22,24 @@ typedef struct {
 } Execution;
 
 /* Sets the thread's activity until it is closed, which it must be even if this fails. */
-bool execution_open(Execution *execution, Job *job, Error *error);
-/* Comes before the first call, and reaches any workers or ranks. They must be sites if `at_sites`.
- */
-bool execution_connect(Execution *execution, Job *job, bool at_sites, Error *error);
+bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error);
+
+/* Who has the clients' values. */
+typedef enum {
+  CLIENTS_IN_ARGUMENT,
+  CLIENTS_IN_DATA,
+  CLIENTS_AT_SITES,
+  CLIENTS_AT_MASKED_SITES /* whose sums all go through secure aggregation */
+} ClientSource;
+
+static inline ClientSource client_source(const DataOptions *data, bool masks) {
+  return data->paths.count > 0 ? CLIENTS_IN_DATA
+         : masks               ? CLIENTS_AT_MASKED_SITES
+                               : CLIENTS_AT_SITES;
+}
+
+/* Comes before the first call, and reaches any workers, sites or ranks. */
+bool execution_connect(Execution *execution, Job *job, ClientSource source, Error *error);
 
 static inline bool execution_has_sites(const Execution *execution) {
   return execution->sites.count > 0;

@@ -37,16 +37,14 @@ void job_warn(void *job, const char *message) {
   job_emit(job, &(HansaEvent){.kind = HANSA_EVENT_WARNING, .text = message});
 }
 
-bool job_output(Job *job, Text *text, Error *error) {
-  const char *path = option_text(job->options, OPTION_OUTPUT);
+bool job_output(Job *job, const char *path, Text *text, Error *error) {
   if (path == NULL) return job_result(job, text, NULL, error);
   if (!file_replace_text(path, text, error)) return false;
   job_say(job, HANSA_EVENT_NOTE, "Wrote '%s'.", path);
   return true;
 }
 
-bool job_check_output(const Job *job, Names inputs, Error *error) {
-  const char *path = option_text(job->options, OPTION_OUTPUT);
+bool check_output_path(const char *path, Names inputs, Error *error) {
   for (size_t i = 0; path != NULL && i < inputs.count; i++) {
     if (!file_is_same(inputs.items[i], path)) continue;
     error_set(error, HANSA_USAGE_ERROR, "the output '%s' would replace an input", path);
@@ -55,39 +53,8 @@ bool job_check_output(const Job *job, Names inputs, Error *error) {
   return true;
 }
 
-DataOptions job_data_options(Job *job, const Options *options) {
-  return (DataOptions){
-      .paths = option_list(options, OPTION_DATA),
-      .client_columns = option_list(options, OPTION_CLIENT_COLUMN),
-      .label = option_text(options, OPTION_LABEL),
-      .positive = option_text(options, OPTION_POSITIVE),
-      .features = option_list(options, OPTION_FEATURES),
-      .drop = option_list(options, OPTION_DROP),
-      .categorical = option_list(options, OPTION_CATEGORICAL),
-      .where = option_list(options, OPTION_WHERE),
-      .missing = option_text(options, OPTION_MISSING),
-      .task = option_text(options, OPTION_TASK),
-      .test_paths = option_list(options, OPTION_TEST),
-      .has_test_fraction = option_given(options, OPTION_TEST_FRACTION),
-      .test_fraction = option_number(options, OPTION_TEST_FRACTION),
-      .test_every = (uint32_t)option_integer(options, OPTION_TEST_EVERY),
-      .no_header = option_flag(options, OPTION_NO_HEADER),
-      .encoding = option_text(options, OPTION_ENCODING),
-      .delimiter = option_text(options, OPTION_DELIMITER),
-      .decimal = option_text(options, OPTION_DECIMAL),
-      .has_skip_lines = option_given(options, OPTION_SKIP_LINES),
-      .skip_lines = (uint32_t)option_integer(options, OPTION_SKIP_LINES),
-      .missing_markers = option_list(options, OPTION_MISSING_MARKER),
-      .not_missing = option_list(options, OPTION_NOT_MISSING),
-      .maps = option_list(options, OPTION_MAP),
-      .text = option_text(options, OPTION_TEXT),
-      .sequence_length = (uint32_t)option_integer(options, OPTION_SEQUENCE_LENGTH),
-      .split = option_text(options, OPTION_SPLIT),
-      .partition = option_text(options, OPTION_PARTITION),
-      .schema = option_text(options, OPTION_SCHEMA),
-      .seed = option_integer(options, OPTION_SEED),
-      .attachments = options->attachments,
-      .warn = job_warn,
-      .warn_context = job,
-  };
+void job_equip_data(Job *job, DataOptions *data) {
+  data->attachments = job->attachments;
+  data->warn = job_warn;
+  data->warn_context = job;
 }

@@ -1,4 +1,5 @@
-/* A command while it runs: its options, and who listens to it. */
+/* Connects a running command to its caller: who listens to its results, how it is stopped, and what
+ * the caller has lent it. */
 #ifndef HANSA_JOBS_JOB_H
 #define HANSA_JOBS_JOB_H
 
@@ -9,12 +10,11 @@
 #include "base/text.h"
 #include "data/dataset.h"
 #include "formats/json.h"
-#include "jobs/options.h"
 #include "service/transport.h"
 #include "types/type.h"
 
 typedef struct {
-  const Options *options;
+  const Attachments *attachments;
   Types *types;
   const atomic_bool *interrupted; /* stop at once, even inside a round */
   HansaListener *listener;        /* may be NULL */
@@ -29,16 +29,16 @@ typedef struct {
 void job_emit(Job *job, const HansaEvent *event);
 /* A result for people and, unless it is NULL, for programs. Empties the text. */
 bool job_result(Job *job, Text *text, json_object *object, Error *error);
-/* Writes the text to --output, or else gives it as a result. Empties it. */
-bool job_output(Job *job, Text *text, Error *error);
-/* Refuses an --output that is one of those files. */
-bool job_check_output(const Job *job, Names inputs, Error *error);
+/* Writes the text to the file or, if the path is NULL, gives it as a result. Empties it. */
+bool job_output(Job *job, const char *path, Text *text, Error *error);
+/* Refuses an output that is one of those files. It may be NULL. */
+bool check_output_path(const char *path, Names inputs, Error *error);
 /* A warning, for whoever takes a callback. */
 void job_warn(void *job, const char *message);
 /* An event that is only a sentence. */
 void job_say(Job *job, HansaEventKind kind, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* What the data flags ask for. */
-DataOptions job_data_options(Job *job, const Options *options);
+/* Lets the readers use the job's attachments, and warn its listener. */
+void job_equip_data(Job *job, DataOptions *data);
 
 #endif

@@ -69,6 +69,9 @@ typedef struct {
 /* Copies the overrides and loads the prelude. The builder is borrowed, and must not move. The arena
  * destroys the workspace. Not thread-safe. */
 Workspace *workspace_create(Builder *builder, const Override *overrides, size_t count);
+/* Until this is called again, a setting of a module that loads starts from the value that this
+ * module's setting of the same name has. NULL shares none. */
+void workspace_share_settings(Workspace *workspace, const Term *module);
 /* Call it once every module is loaded. Refuses an override that no setting took. */
 bool workspace_check_overrides(Workspace *workspace);
 
@@ -81,6 +84,8 @@ const Term *module_from_file(Workspace *workspace, const char *path);
 const Term *module_from_text(Workspace *workspace, const char *name, const char *text,
                              size_t length);
 
+/* Its text, or NULL if the term is no module. */
+String module_source(const Term *module);
 /* Covers the text of every module in use that is not the library's. */
 Digest workspace_digest_files(const Workspace *workspace);
 
@@ -103,6 +108,9 @@ const char *module_entry_name(const Term *module, size_t index);
 /* The entry point as a closed lambda. Several parameters become a named struct. A NULL name asks
  * for the only entry point, or else for `main`. */
 const Node *module_compile(Workspace *workspace, const Term *module, const char *name);
+
+/* Type-checks each function of the module whose parameters all have types, called or not. */
+bool module_check_functions(Workspace *workspace, const Term *module);
 
 /* ---- Making terms. Texts and arrays are copied. ---- */
 

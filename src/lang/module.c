@@ -225,6 +225,11 @@ Workspace *workspace_create(Builder *builder, const Override *overrides, size_t 
   return workspace;
 }
 
+String module_source(const Term *module) {
+  if (module == NULL || module->kind != TERM_MODULE) return (String){0};
+  return (String){module->module->source.text, module->module->source.length};
+}
+
 Digest workspace_digest_files(const Workspace *workspace) {
   Hash hash;
   hash_begin(&hash);

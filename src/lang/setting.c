@@ -101,6 +101,21 @@ static void *blame_usage(Builder *builder) {
   return NULL;
 }
 
+void workspace_share_settings(Workspace *workspace, const Term *module) {
+  if (workspace_failed(workspace)) return;
+  workspace->shares_settings =
+      module != NULL && module->kind == TERM_MODULE ? module->module : NULL;
+}
+
+static const Term *shared_default(const Workspace *workspace, const char *name,
+                                  const Term *initial) {
+  const Declaration *other =
+      workspace->shares_settings != NULL ? module_member(workspace->shares_settings, name) : NULL;
+  return other != NULL && other->kind == DECLARATION_SETTING && other->term->kind == initial->kind
+             ? other->term
+             : initial;
+}
+
 const Term *setting_value(Workspace *workspace, const Module *module, const Declaration *setting,
                           const Term *initial) {
   if (workspace_failed(workspace)) return NULL;
@@ -119,7 +134,8 @@ const Term *setting_value(Workspace *workspace, const Module *module, const Decl
     use->used = true;
     text = use->override.value;
   }
-  const Term *value = text != NULL ? read_override(workspace, text, initial) : initial;
+  const Term *value = text != NULL ? read_override(workspace, text, initial)
+                                   : shared_default(workspace, setting->name, initial);
   if (value != NULL || builder_failed(builder)) return value;
   const char *usual = describe(workspace, initial);
   fail_at(builder, setting->span, "setting", "the setting '%s' takes %s, not '%s'", setting->name,

@@ -24,6 +24,7 @@ struct Workspace {
   OverrideUse *overrides;
   size_t override_count;
   Module *modules, *prelude;
+  const Module *shares_settings; /* or NULL */
   Map modules_by_key, traces;
   Region *region;
   size_t region_uses; /* how often a value that belongs to a region has been read */

@@ -15,14 +15,13 @@ typedef struct {
   size_t lone_count;
 } Baselines;
 
-/* Pooled training takes as many steps as the federation did. Emits a result, and adds it to the
-   run's record if there is one. */
-bool baselines_run(Job *job, Training *federated, size_t cohort_size, Baselines *baselines,
-                   json_object *record, Error *error);
+/* Pooled training takes as many steps as the federation did. */
+bool baselines_run(Job *job, const TrainRequest *request, Training *federated, size_t cohort_size,
+                   Baselines *baselines, Error *error);
 
 static inline Predictor training_predictor(const Training *training) {
   return (Predictor){training->execution->engine, training->program->functions[TRAINING_OUTPUTS],
-                     training_model(training), training->clients.dataset};
+                     training_model(training), &training->program->task, training->clients.dataset};
 }
 
 #endif

@@ -1,27 +1,25 @@
-/* Applies a trained model to rows in this process, and has its task turn the outputs into
- * predictions. */
+/* Applies a trained model to rows in this process, a batch at a time. Its task then turns the
+ * outputs into predictions or scores. */
 #ifndef HANSA_LEARNING_PREDICTOR_H
 #define HANSA_LEARNING_PREDICTOR_H
 
-#include "programs/batches.h"
+#include "programs/task_program.h"
 #include "runtime/engine.h"
 
 typedef struct {
   Engine *engine;
   Value *outputs, *model; /* see TRAINING_OUTPUTS */
+  const TaskProgram *task;
   const Dataset *dataset;
 } Predictor;
 
-/* Is given output_count numbers: probabilities, or a value in the user's units. `label` is NULL if
- * the rows have none. Each place of a text is a visit. */
-typedef bool PredictionVisitor(void *state, const double *prediction, const void *label,
-                               Error *error);
+/* Is given the function's result for that many rows. */
+typedef bool BatchVisitor(void *state, Value *result, size_t row_count, Error *error);
 
-bool predictor_visit(const Predictor *predictor, const Rows *rows, RowRange range,
-                     PredictionVisitor *visit, void *state, Error *error);
-
-static inline RowRange range_of_all(const Rows *rows) {
-  return (RowRange){0, (uint32_t)rows->count};
-}
+/* The function is TASK_PREDICT, for which the rows need no labels, or TASK_MEASURE. */
+bool predictor_visit(const Predictor *predictor, TaskFunction function, const Rows *rows,
+                     RowRange range, BatchVisitor *visit, void *state, Error *error);
+/* Takes the argument. NULL gives NULL. */
+Value *predictor_call(const Predictor *predictor, Value *function, Value *argument, Error *error);
 
 #endif

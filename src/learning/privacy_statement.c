@@ -4,27 +4,26 @@ static Spending spending_of(const Protection *protection) {
   return (Spending){
       protection->ledger.charges,
       protection->inherited.is_void || protection->settings.multiplier == 0 ||
-          option_given(protection->options, OPTION_NOISE_SEED),
+          protection->options->has_noise_seed,
       protection->inherited.is_conditional ||
           json_object_get_boolean(json_object_object_get(protection->previous, "conditional"))};
 }
 
 static void describe_noise(const Protection *protection, Text *text) {
-  const Options *options = protection->options;
+  const PrivacyOptions *options = protection->options;
   const PrivacySettings *settings = &protection->settings;
   text_add(text,
            "The unit of privacy is one %s, at a delta of %g, with a clip of %g, a noise multiplier "
            "of %.5g and ",
-           option_text(options, OPTION_PRIVACY_UNIT), option_number(options, OPTION_DELTA),
-           settings->clip, settings->multiplier);
+           privacy_unit_name(options->unit), options->delta, settings->clip, settings->multiplier);
   if (settings->unit == UNIT_EXAMPLE)
     text_add(text, "%zu steps a round on Poisson batches at a rate of %g.", settings->steps,
              settings->rate);
-  else if (option_is(options, OPTION_SAMPLING, "tree"))
+  else if (options->sampling == SAMPLING_TREE)
     text_add(text, "DP-FTRL's trees.");
   else
     text_add(text, "%s cohorts at a rate of %.4g.",
-             option_is(options, OPTION_SAMPLING, "fixed") ? "fixed-size" : "Poisson",
+             options->sampling == SAMPLING_FIXED ? "fixed-size" : "Poisson",
              protection_client_rate(protection));
 }
 
@@ -49,7 +48,7 @@ char *privacy_statement(const Protection *protection, Error *error) {
     return text_finish(&text, error);
   }
   double before = 0;
-  if (!budget_epsilon(protection->options, &inherited->charges, &before, error)) return NULL;
+  if (!privacy_epsilon(protection->options, &inherited->charges, &before, error)) return NULL;
   bool is_void = spending_of(protection).is_void;
   if (is_void)
     text_add(&text, "This run is NOT PRIVATE, as %s. ",
@@ -60,7 +59,7 @@ char *privacy_statement(const Protection *protection, Error *error) {
   if (!is_void) describe_reach(protection, &text);
   if (inherited->charges.count > 0)
     text_add(&text, " The epsilon goes on from the %.4g that the first weights had spent.", before);
-  else if (!is_void && option_given(protection->options, OPTION_INIT))
+  else if (!is_void && protection->has_first_weights)
     text_add(&text, " The first weights count as public, since they carry no charges.");
   if (inherited->is_conditional)
     text_add(&text, " Theirs was conditional on their run's scaling or split, so this one is too.");
@@ -68,7 +67,7 @@ char *privacy_statement(const Protection *protection, Error *error) {
 }
 
 bool privacy_record(const Protection *protection, json_object *record, Error *error) {
-  const Options *options = protection->options;
+  const PrivacyOptions *options = protection->options;
   if (protection->previous != NULL)
     return json_attach(record, "privacy", json_object_get((json_object *)protection->previous),
                        error) != NULL;
@@ -77,16 +76,16 @@ bool privacy_record(const Protection *protection, json_object *record, Error *er
   Spending spending = spending_of(protection);
   bool ok =
       statement != NULL && json_attach_text(object, "statement", statement, error) &&
-      json_attach_text(object, "unit", option_text(options, OPTION_PRIVACY_UNIT), error) &&
+      json_attach_text(object, "unit", privacy_unit_name(options->unit), error) &&
       json_attach_number(object, "noise_multiplier", protection->settings.multiplier, error) &&
-      json_attach_number(object, "delta", option_number(options, OPTION_DELTA), error) &&
+      json_attach_number(object, "delta", options->delta, error) &&
       json_attach_flag(object, "private", !spending.is_void, error) &&
       json_attach_flag(object, "covers_output", protection->covers_output, error) &&
       (!spending.is_conditional || json_attach_flag(object, "conditional", true, error)) &&
-      (!option_given(options, OPTION_INIT) ||
+      (!protection->has_first_weights ||
        json_attach(
            object, "inherited",
-           spending_to_json(&protection->inherited, protection_neighbours(protection), error),
+           spending_to_json(&protection->inherited, privacy_neighbours(protection->options), error),
            error) != NULL);
   memory_free(statement);
   return ok;
@@ -94,5 +93,5 @@ bool privacy_record(const Protection *protection, json_object *record, Error *er
 
 json_object *privacy_of_model(const Protection *protection, Error *error) {
   Spending spending = spending_of(protection);
-  return spending_to_json(&spending, protection_neighbours(protection), error);
+  return spending_to_json(&spending, privacy_neighbours(protection->options), error);
 }

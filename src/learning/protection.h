@@ -4,20 +4,19 @@
 #define HANSA_LEARNING_PROTECTION_H
 
 #include "compiler/mechanism.h"
-#include "jobs/budget.h"
-#include "jobs/job.h"
+#include "jobs/train_request.h"
 #include "privacy/ledger.h"
 #include "privacy/spending.h"
-#include "programs/training_program.h"
 
 /* Start from {0}. It must not move. */
 typedef struct {
-  const Options *options;
+  const PrivacyOptions *options;
+  bool has_first_weights;
   PrivacySettings settings;
   size_t client_count, cohort_size;
   const json_object *previous; /* a resumed run's "privacy", or NULL */
   bool covers_output;    /* all that the run shows and saves must have been through the noise */
-  Spending inherited;    /* by the first weights */
+  Spending inherited;    /* by the first weights. The caller sets it before compiling a new run */
   Mechanisms mechanisms; /* of one round, for a multiplier of `traced_multiplier` */
   double traced_multiplier;
   size_t round_count;
@@ -28,26 +27,12 @@ typedef struct {
   size_t tree_steps; /* of the tree in use */
 } Protection;
 
-static inline bool protection_is_asked(const Options *options) {
-  return budget_is_asked(options) || option_given(options, OPTION_CLIP);
-}
-
-/* Refuses flags that need privacy without it, and pairings that have no accounting. */
-bool protection_check_options(const Options *options, Error *error);
-
 /* In these two, `previous` is a resumed run's record, or NULL. */
-DataPrivacy protection_of_data(const Options *options, const json_object *previous);
-/* Whether the epsilon would be false unless the scaling, levels and classes are public. */
-static inline bool protection_needs_public_data(const Options *options, DataPrivacy privacy) {
-  return privacy.has_noise && !option_given(options, OPTION_NOISE_SEED);
-}
-/* Writes a draft schema for the data set, and fails with its path. */
-bool protection_ask_for_schema(const Options *options, const Dataset *dataset, Error *error);
-
-/* As the options give them, so with no multiplier if --epsilon is to set that. */
-PrivacySettings protection_settings(const Options *options, const Dataset *dataset);
-/* Compiles a training program with enough noise, and checks it. */
-TrainingProgram *protection_compile(Protection *protection, Job *job, const Dataset *dataset,
+DataPrivacy protection_of_data(const PrivacyOptions *options, const json_object *previous);
+/* Compiles a training program with enough noise, and checks it. The request outlives the
+ * protection. */
+TrainingProgram *protection_compile(Protection *protection, Types *types,
+                                    const TrainRequest *request, const Dataset *dataset,
                                     const json_object *previous, Error *error);
 /* Adds what that many more rounds will charge, or as many as --epsilon pays for. */
 bool protection_plan(const Protection *protection, size_t rounds, Charges *charges, Error *error);
@@ -60,7 +45,5 @@ bool protection_begin_round(Protection *protection, size_t round, const uint32_t
 void protection_destroy(Protection *protection);
 
 double protection_client_rate(const Protection *protection);
-/* What the charges protect, as a ledger's header says it. */
-const char *protection_neighbours(const Protection *protection);
 
 #endif

@@ -1,96 +1,83 @@
 #include "learning/scores.h"
 
-#include <stdlib.h>
+#include <math.h>
+#include <string.h>
 
-#include "data/moments.h"
+#include "base/text.h"
+#include "data/plain.h"
 
-enum { MAX_AUC_CLASSES = 100 };
+/* One tensor of what TASK_MEASURE gives, over all the batches so far. */
+typedef struct {
+  double sum;
+  Text kept;
+  int64_t row_count;
+} Total;
 
 typedef struct {
-  float probability;
-  bool positive;
-} Ranked;
-
-typedef struct {
-  const Dataset *dataset;
-  double count, loss, correct;
-  Moments labels;
-  Ranked *ranked; /* a run of `capacity` for each class, or NULL */
-  size_t capacity;
+  const Type *type; /* <sums,kept> */
+  Total *totals;
+  Value **leaves;
 } Tally;
 
-static bool add_example(void *state, const double *prediction, const void *label, Error *error) {
-  (void)error;
-  Tally *tally = state;
-  const Dataset *dataset = tally->dataset;
-  if (dataset->task == TASK_REGRESSION) {
-    double truth = *(const float *)label,
-           miss = (*prediction - dataset->label_mean) / dataset->label_scale - truth;
-    tally->loss += miss * miss;
-    moments_add(&tally->labels, truth);
-  } else {
-    int32_t truth = *(const int32_t *)label;
-    if (truth == NO_CLASS) return true;
-    tally->loss -= log(fmax(prediction[truth], DBL_MIN));
-    tally->correct += likeliest_class(prediction, dataset->class_count) == (size_t)truth;
-    for (size_t i = 0; tally->ranked != NULL && i < dataset->class_count; i++)
-      tally->ranked[i * tally->capacity + (size_t)tally->count] =
-          (Ranked){(float)fmax(prediction[i], 0), i == (size_t)truth};
+static bool add_batch(void *state, Value *result, size_t row_count, Error *error) {
+  (void)row_count;
+  const Tally *tally = state;
+  value_leaves(result, tally->type, tally->leaves);
+  for (size_t i = 0; i < tally->type->leaf_count; i++) {
+    const Value *leaf = tally->leaves[i];
+    Total *total = &tally->totals[i];
+    if (leaf->rank == 0) {
+      total->sum += *(const double *)leaf->data;
+      continue;
+    }
+    total->row_count += leaf->dims[0];
+    text_add_bytes(&total->kept, leaf->data, leaf->count * dtype_size(leaf->dtype));
+    if (total->kept.failed)
+      return fail(error, HANSA_NO_MEMORY, "out of memory while keeping rows to score");
   }
-  tally->count++;
   return true;
 }
 
-static int by_probability(const void *first, const void *second) {
-  float a = ((const Ranked *)first)->probability, b = ((const Ranked *)second)->probability;
-  return (a > b) - (a < b);
+static Value *join_totals(const Tally *tally, Error *error) {
+  for (size_t i = 0; i < tally->type->leaf_count; i++) {
+    const Total *total = &tally->totals[i];
+    Shape shape = type_leaf(tally->type, i)->shape;
+    shape.dims[0] = total->row_count;
+    tally->leaves[i] = value_tensor_copy(
+        &shape, shape.rank == 0 ? (const void *)&total->sum : total->kept.items, error);
+  }
+  return value_from_leaves(tally->type, tally->leaves, error);
 }
 
-/* The chance that a positive outranks a negative, where a tie counts half. */
-static double area_under_curve(Ranked *ranked, size_t count) {
-  qsort(ranked, count, sizeof *ranked, by_probability);
-  double positives = 0, negatives = 0, wins = 0;
-  for (size_t first = 0, end = 0; first < count; first = end) {
-    double tied = 0;
-    for (; end < count && ranked[end].probability == ranked[first].probability; end++)
-      tied += ranked[end].positive;
-    double others = (double)(end - first) - tied;
-    wins += tied * (negatives + others / 2);
-    positives += tied;
-    negatives += others;
-  }
-  return positives * negatives > 0 ? wins / (positives * negatives) : NAN;
-}
-
-static double mean_area(const Tally *tally) {
-  Moments areas = {0};
-  size_t count = tally->dataset->class_count;
-  for (size_t i = count == 2; tally->ranked != NULL && i < count; i++) {
-    double area = area_under_curve(tally->ranked + i * tally->capacity, (size_t)tally->count);
-    if (!isnan(area)) moments_add(&areas, area);
-  }
-  return areas.count > 0 ? areas.mean : NAN;
+static Value *score_rows(const Predictor *predictor, const Rows *rows, RowRange range,
+                         Error *error) {
+  const Type *type = task_result_type(predictor->task, TASK_MEASURE);
+  Tally tally = {type, memory_allocate(type->leaf_count, sizeof(Total), error),
+                 memory_allocate(type->leaf_count, sizeof(Value *), error)};
+  Value *totals =
+      tally.totals != NULL && tally.leaves != NULL &&
+              predictor_visit(predictor, TASK_MEASURE, rows, range, add_batch, &tally, error)
+          ? join_totals(&tally, error)
+          : NULL;
+  for (size_t i = 0; tally.totals != NULL && i < type->leaf_count; i++)
+    memory_free(tally.totals[i].kept.items);
+  memory_free(tally.totals);
+  memory_free((void *)tally.leaves);
+  return predictor_call(predictor, predictor->task->functions[TASK_SCORE], totals, error);
 }
 
 bool scores_measure(const Predictor *predictor, const Rows *rows, RowRange range, Scores *scores,
                     Error *error) {
-  const Dataset *dataset = predictor->dataset;
-  Tally tally = {dataset, .capacity = range.count};
-  if (dataset->task == TASK_CLASSIFICATION && dataset->class_count <= MAX_AUC_CLASSES &&
-      (tally.ranked = memory_allocate(range.count * dataset->class_count, sizeof(Ranked), error)) ==
-          NULL)
-    return false;
-  bool ok = predictor_visit(predictor, rows, range, add_example, &tally, error);
-  double count = tally.count > 0 ? tally.count : NAN, loss = tally.loss / count;
-  *scores = (Scores){{{"examples", tally.count},
-                      {"loss", loss},
-                      {"accuracy", tally.correct / count},
-                      {"auc", mean_area(&tally)}}};
-  if (dataset->task == TASK_REGRESSION) {
-    scores->items[SCORE_MAIN] = (HansaMetric){"rmse", dataset->label_scale * sqrt(loss)};
-    scores->items[SCORE_OTHER] =
-        (HansaMetric){"r2", tally.labels.squares > 0 ? 1 - tally.loss / tally.labels.squares : NAN};
-  }
-  memory_free(tally.ranked);
-  return ok;
+  Names names = predictor->task->score_names;
+  scores->count = names.count;
+  for (size_t i = 0; i < names.count; i++)
+    scores->items[i] = (HansaMetric){names.items[i], i == SCORE_EXAMPLES ? 0 : NAN};
+  if (range.count == 0) return true;
+  Value *found = score_rows(predictor, rows, range, error), *leaves[MAX_SCORES];
+  if (found == NULL) return false;
+  value_leaves(found, task_result_type(predictor->task, TASK_SCORE), leaves);
+  for (size_t i = 0; i < names.count; i++)
+    scores->items[i].value = plain_load(leaves[i]->dtype, leaves[i]->data);
+  value_release(found);
+  return true;
 }

@@ -37,7 +37,7 @@ bool training_start_memories(Training *training, const char *path, Error *error)
 }
 
 bool training_start(Training *training, TrainingProgram *program, Execution *execution,
-                    const Dataset *dataset, const Options *options, Error *error) {
+                    const Dataset *dataset, const ClientOptions *options, Error *error) {
   *training = (Training){.program = program, .execution = execution};
   clients_start(&training->clients, dataset, options, program->memory);
   training->state =

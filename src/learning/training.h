@@ -24,7 +24,7 @@ typedef struct {
 
 /* Call training_destroy whether or not it succeeds. */
 bool training_start(Training *training, TrainingProgram *program, Execution *execution,
-                    const Dataset *dataset, const Options *options, Error *error);
+                    const Dataset *dataset, const ClientOptions *options, Error *error);
 /* Comes before the first round. For the path, see memories_create. */
 bool training_start_memories(Training *training, const char *path, Error *error);
 void training_destroy(Training *training);

@@ -5,7 +5,6 @@
 #define HANSA_PRIVACY_SPENDING_H
 
 #include "formats/json.h"
-#include "jobs/options.h"
 #include "privacy/accountant.h"
 
 #define SPENDING_KEY "hansa_privacy"
@@ -23,9 +22,7 @@ json_object *spending_to_json(const Spending *spending, const char *neighbours, 
 bool spending_from_json(const json_object *json, const char *neighbours, Spending *spending,
                         Error *error);
 
-/* That of the weights that --init names. Refuses those that a run with no privacy learned from the
- * same data, since no noise could cover them. */
-bool spending_of_first_weights(const Options *options, const char *neighbours, Spending *spending,
-                               Error *error);
+/* Sets only the two flags, which a run's record has too. */
+void spending_read_flaws(const json_object *json, Spending *spending);
 
 #endif

@@ -3,7 +3,7 @@
 #ifndef HANSA_PROGRAMS_COMPILATION_H
 #define HANSA_PROGRAMS_COMPILATION_H
 
-#include "jobs/options.h"
+#include "data/options.h"
 #include "lang/lang.h"
 #include "runtime/engine.h"
 

@@ -15,15 +15,15 @@ Digest digest_tensors(const NamedTensor *tensors, size_t count) {
   return digest_bytes(total, sizeof total);
 }
 
-static void add_rows(Hash *hash, const Dataset *dataset, const Rows *rows, RowRange range) {
-  size_t width = shape_elements(&dataset->example), labels = dataset->labels_per_row;
+static void add_rows(Hash *hash, const BatchLayout *layout, const Rows *rows, RowRange range) {
   hash_add_count(hash, range.count);
   /* Rows that are made on demand follow from the seed, as their test rows do. */
-  for (size_t i = 0; i < range.count && rows->maker == NULL; i++) {
-    size_t row = rows_at(rows, range.first + i);
-    hash_add(hash, rows->features + row * width, width * sizeof(float));
-    hash_add(hash, (const int32_t *)rows->labels + row * labels, labels * sizeof(int32_t));
-  }
+  for (size_t i = 0; i < range.count && rows->maker == NULL; i++)
+    for (const BatchField *field = layout->fields; field < layout->fields + layout->count; field++)
+      hash_add(hash,
+               (const char *)rows->columns[field->stored] +
+                   rows_at(rows, range.first + i) * field->row_bytes,
+               field->row_bytes);
 }
 
 Digest digest_dataset(const Dataset *dataset) {
@@ -34,9 +34,9 @@ Digest digest_dataset(const Dataset *dataset) {
   for (size_t i = 0; i < dataset->class_count; i++) hash_add_text(&hash, dataset->class_names[i]);
   for (size_t client = 0; client < dataset->client_count; client++) {
     hash_add_text(&hash, dataset->client_ids[client]);
-    add_rows(&hash, dataset, &dataset->train, dataset->train.ranges[client]);
+    add_rows(&hash, &dataset->layout, &dataset->train, dataset->train.ranges[client]);
   }
-  add_rows(&hash, dataset, &dataset->test, (RowRange){0, (uint32_t)dataset->test.count});
+  add_rows(&hash, &dataset->layout, &dataset->test, (RowRange){0, (uint32_t)dataset->test.count});
   return hash_finish(&hash);
 }
 

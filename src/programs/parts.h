@@ -1,27 +1,60 @@
-/* Loads the parts of a training: the model, the algorithm, the optimizers and the aggregators. Each
- * is a module of the library, a file, or something that a host has attached. */
+/* Loads the parts of a training: the task, the model, the algorithm, the optimizers and the
+ * aggregators. Each is a module of the library, a file, or something that a host has attached. */
 #ifndef HANSA_PROGRAMS_PARTS_H
 #define HANSA_PROGRAMS_PARTS_H
 
 #include "programs/compilation.h"
 
-/* Refuses an unknown name or a missing file, which is worth knowing before the data is loaded. */
-bool parts_check(const Options *options, Error *error);
-/* Whether the option chooses a part, and names a file or something that a host lends. */
-bool part_is_own_code(const Options *options, OptionId id);
-bool parts_have_own_code(const Options *options);
-/* Whether a host lends any, which then have no text. */
-bool parts_are_attached(const Options *options);
-/* The algorithm's setting `clusters`, or 0 if it has none and so learns from labels. */
-bool parts_count_clusters(Types *types, const Options *options, uint32_t *count, Error *error);
+typedef enum {
+  PART_ALGORITHM,
+  PART_TASK,
+  PART_MODEL,
+  PART_CLIENT_OPTIMIZER,
+  PART_SERVER_OPTIMIZER,
+  PART_AGGREGATOR,
+  PART_COUNT
+} PartId;
 
-/* Opens a compilation with the options' settings. With `plain`, whatever the options say of the
- * algorithm, the server and the aggregator is passed over, which leaves the clients' own training.
- */
-bool parts_open(Compilation *compilation, Types *types, const Options *options, bool regression,
-                bool plain, Error *error);
-/* A struct of modules: model, algorithm, client_optimizer, server_optimizer, and as `aggregator` a
- * list of them. */
-const Term *parts_load(Compilation *compilation, const Options *options, bool plain);
+/* The settings that have flags of their own. */
+typedef enum {
+  SETTING_CLIENT_LR,
+  SETTING_CLIENT_MOMENTUM,
+  SETTING_CLIENT_CLIP,
+  SETTING_SERVER_LR,
+  SETTING_FLAG_COUNT
+} SettingFlag;
+
+/* Everything is as the user typed it. */
+typedef struct {
+  const char *names[PART_COUNT]; /* the task's is NULL until the data has decided it */
+  const char *setting_flags[SETTING_FLAG_COUNT];
+  Names settings;                 /* NAME=VALUE */
+  const Attachments *attachments; /* may be NULL */
+  bool ignores_unknown_settings;
+} Parts;
+
+#define DEFAULT_MODEL "linear"
+#define DEFAULT_ALGORITHM "fedavg"
+#define DEFAULT_OPTIMIZER "sgd"
+#define DEFAULT_AGGREGATOR "mean"
+
+/* Refuses an unknown name or a missing file, which is worth knowing before the data is loaded. */
+bool parts_check(const Parts *parts, Error *error);
+/* What is left for one client that trains alone: the task, the model and its own optimizer. */
+Parts parts_for_training_alone(const Parts *parts);
+
+/* Whether the name of a part is that of a file. */
+bool part_names_file(const char *name);
+/* Whether a host lends any part, which then has no text. */
+bool parts_are_attached(const Attachments *attachments);
+
+/* Opens a compilation with the parts' settings, which come after those defaults. It must be closed
+ * even if this fails. */
+bool parts_open(Compilation *compilation, Types *types, const Parts *parts,
+                const Override *defaults, size_t default_count, Error *error);
+/* One part's module. The aggregators are a list of modules. */
+const Term *part_load(Compilation *compilation, const Parts *parts, PartId id);
+/* A struct of them all, with fields named as their flags are. */
+const Term *parts_load(Compilation *compilation, const Parts *parts);
 
 #endif

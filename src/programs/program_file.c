@@ -60,3 +60,12 @@ const Node *program_file_entry(ProgramFile *file, const char *name) {
   error_set_hint(error, "leave out '%s'", name);
   return NULL;
 }
+
+bool program_file_split(ProgramFile *file, const char *name, const char *kind_name, Bundle *form) {
+  Builder *builder = &file->compilation.builder;
+  const Node *lambda = program_file_entry(file, name), *initialize = NULL;
+  const BundleKind *kind = bundle_find_kind(builder, bundle_kinds, kind_name);
+  if (kind == &mapreduce_form && program_file_has_entry(file, "initialize"))
+    initialize = program_file_entry(file, "initialize");
+  return form_split(builder, kind, lambda, initialize != lambda ? initialize : NULL, form);
+}

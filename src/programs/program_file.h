@@ -22,6 +22,8 @@ void program_file_close(ProgramFile *file);
 /* An entry point as a closed lambda. A NULL name asks for the only one, or else `main` or `next`.
  */
 const Node *program_file_entry(ProgramFile *file, const char *name);
+/* Cuts an entry point into the form of that name. */
+bool program_file_split(ProgramFile *file, const char *name, const char *kind_name, Bundle *form);
 bool program_file_has_entry(const ProgramFile *file, const char *name);
 
 #endif

@@ -4,12 +4,12 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "clients/clients.h"
 #include "formats/bundle_folder.h"
 #include "ops/core.h"
 #include "ops/operator.h"
+#include "programs/client_type.h"
 #include "programs/model_file.h"
-#include "programs/parts.h"
+#include "programs/task.h"
 #include "types/notation.h"
 
 enum {
@@ -20,11 +20,11 @@ enum {
 typedef struct {
   TrainingProgram *program;
   const Dataset *dataset;
-  const Options *options;
+  const ProgramSettings *settings;
   Builder *builder;
   Workspace *workspace;
   const Node *start, *init;
-  const Term *functions;
+  const Term *functions, *task, *data;
   const Type *key, *batches;
 } Tracer;
 
@@ -40,25 +40,30 @@ static const Term *describe_privacy(Workspace *workspace, const PrivacySettings 
                      COUNT_OF(items));
 }
 
-static const Term *describe_data(Workspace *workspace, const Dataset *dataset,
-                                 const Options *options, const PrivacySettings *privacy) {
-  const Term *sizes[MAX_RANK];
-  for (int axis = 0; axis < dataset->example.rank; axis++)
-    sizes[axis] = term_integer(workspace, dataset->example.dims[axis]);
-  const Term *items[] = {
-      term_list(workspace, sizes, (size_t)dataset->example.rank),
-      term_integer(workspace, (int64_t)dataset->class_count),
-      term_float(workspace, dataset->label_scale),
-      term_text(workspace, task_name(dataset->task), strlen(task_name(dataset->task))),
-      term_integer(workspace, (int64_t)dataset->client_count),
-      term_bool(workspace, option_flag(options, OPTION_FINE_TUNE)),
-      term_bool(workspace, option_flag(options, OPTION_SECURE_AGGREGATION)),
-      describe_privacy(workspace, privacy),
-      term_bool(workspace, privacy == NULL || !privacy->hides_losses),
-      term_bool(workspace, privacy == NULL || !privacy->hides_metrics)};
-  const char *names[] = {"example",        "classes",        "label_scale", "task",
-                         "clients",        "fine_tune",      "secure",      "privacy",
-                         "reports_losses", "reports_metrics"};
+/* A single input comes bare, and a model takes it as a batch of one column. */
+static const Term *name_inputs(void *state, Workspace *workspace, const Term *const *arguments) {
+  const Dataset *dataset = state;
+  return batch_columns_input_count(&dataset->batch) > 1
+             ? arguments[0]
+             : term_struct(workspace, arguments, &dataset->layout.fields[0].name, 1);
+}
+
+static const Term *describe_training(const Tracer *tracer, const PrivacySettings *privacy) {
+  Workspace *workspace = tracer->workspace;
+  const Dataset *dataset = tracer->dataset;
+  const Term *items[] = {tracer->data,
+                         term_host(workspace, &(HostFunction){"named", (const char *[]){"inputs"},
+                                                              1, name_inputs, (void *)dataset, 0}),
+                         term_bool(workspace, dataset->label_encoding == ENCODING_NEXT_CHARACTERS),
+                         term_bool(workspace, batch_columns_have_labels(&dataset->batch)),
+                         term_integer(workspace, (int64_t)dataset->client_count),
+                         term_bool(workspace, tracer->settings->fine_tunes),
+                         term_bool(workspace, tracer->settings->sums_securely),
+                         describe_privacy(workspace, privacy),
+                         term_bool(workspace, privacy == NULL || !privacy->hides_losses),
+                         term_bool(workspace, privacy == NULL || !privacy->hides_metrics)};
+  const char *names[] = {"data",      "named",  "is_text", "has_labels",     "clients",
+                         "fine_tune", "secure", "privacy", "reports_losses", "reports_metrics"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -103,11 +108,34 @@ static bool are_metrics(const Type *type) {
   return true;
 }
 
-static bool outputs_fit(const Type *type, const Dataset *dataset) {
-  if (type->kind != TYPE_TENSOR || type->shape.dtype != DTYPE_FLOAT32) return false;
-  int rank = dataset->task == TASK_NEXT_CHARACTER ? 3 : 2;
-  return type->shape.rank == rank && type->shape.dims[0] == UNKNOWN &&
-         type->shape.dims[rank - 1] == (int64_t)output_count(dataset);
+static bool check_outputs(Tracer *tracer, const Type *type) {
+  const TaskFacts *task = &tracer->program->task_facts;
+  if (type->kind == TYPE_TENSOR && type->shape.dtype == DTYPE_FLOAT32 &&
+      type->shape.rank == task->output_rank && type->shape.rank >= 2 &&
+      type->shape.dims[0] == UNKNOWN &&
+      type->shape.dims[type->shape.rank - 1] == task->output_count)
+    return true;
+  bool has_places = task->output_rank > 2;
+  char need[100];
+  snprintf(need, sizeof need, "a model must give a row of %zu float32 numbers for each %s",
+           (size_t)task->output_count, has_places ? "place of a text" : "example");
+  return refuse(tracer, need, type, has_places ? "lstm" : "mlp");
+}
+
+const Type *inputs_type(Types *types, const Dataset *dataset, Error *error) {
+  BatchLayout inputs = dataset->layout;
+  inputs.count = batch_columns_input_count(&dataset->batch);
+  const Type *type = batch_type(types, &inputs, error);
+  return type != NULL && type->count == 1 ? type->fields[0].type : type;
+}
+
+static bool trace_task(Tracer *tracer) {
+  TrainingProgram *program = tracer->program;
+  const Node *lambdas[TASK_FUNCTION_COUNT];
+  return task_trace(&program->compilation, tracer->task, tracer->data,
+                    training_lambda(program, TRAINING_OUTPUTS)->type->result,
+                    tracer->batches->member, lambdas) &&
+         task_program_start(&program->task, &program->compilation, lambdas);
 }
 
 static bool trace_model(Tracer *tracer) {
@@ -118,17 +146,12 @@ static bool trace_model(Tracer *tracer) {
   if (!is_storable(program->model))
     return refuse(tracer, "a model's `init` must give numbers of fixed shapes", program->model,
                   "layers");
-  const Type *outputs = keep(tracer, TRAINING_OUTPUTS,
-                             trace(tracer, "outputs", parameter("model", program->model),
-                                   parameter("x", tracer->batches->member->fields[0].type)));
-  if (outputs == NULL) return false;
-  if (!outputs_fit(outputs, tracer->dataset)) {
-    bool is_text = tracer->dataset->task == TASK_NEXT_CHARACTER;
-    char need[100];
-    snprintf(need, sizeof need, "a model must give a row of %zu float32 numbers for each %s",
-             output_count(tracer->dataset), is_text ? "place of a text" : "example");
-    return refuse(tracer, need, outputs, is_text ? "lstm" : "mlp");
-  }
+  const Type *outputs =
+      keep(tracer, TRAINING_OUTPUTS,
+           trace(tracer, "outputs", parameter("model", program->model),
+                 parameter("x", inputs_type(tracer->builder->types, tracer->dataset,
+                                            tracer->builder->error))));
+  if (outputs == NULL || !check_outputs(tracer, outputs)) return false;
   const Type *tested = keep(
       tracer, TRAINING_TEST,
       trace(tracer, "test", parameter("model", placed(tracer, program->model, &placement_server)),
@@ -212,15 +235,16 @@ static const Node *constant(Tracer *tracer, Value *value, const Type *type) {
 }
 
 static const Node *seeded_key(Tracer *tracer, const char *purpose) {
-  return constant(tracer, key_value(key_for(tracer->options, purpose), tracer->builder->error),
-                  tracer->key);
+  return constant(
+      tracer, key_value(random_key_for(tracer->settings->seed, purpose), tracer->builder->error),
+      tracer->key);
 }
 
 /* Starts from the weights that --init names, or else from those that the seed gives. */
 static const Node *build_initialize(Tracer *tracer) {
   Builder *builder = tracer->builder;
   const Type *type = tracer->program->model;
-  const char *path = option_text(tracer->options, OPTION_INIT);
+  const char *path = tracer->settings->first_weights;
   Scope scope;
   scope_open(builder, &scope, NULL, NULL);
   const Node *model = path != NULL
@@ -243,46 +267,95 @@ static bool complete_process(Tracer *tracer) {
   return bundle_check(tracer->builder, &program->process);
 }
 
-static bool trace_all(TrainingProgram *program, const Options *options, const Dataset *dataset,
-                      const PrivacySettings *privacy, bool plain) {
-  Builder *builder = &program->compilation.builder;
-  Workspace *workspace = program->compilation.workspace;
-  Tracer tracer = {.program = program,
-                   .dataset = dataset,
-                   .options = options,
-                   .builder = builder,
-                   .workspace = workspace,
-                   .key = key_type(builder->types, builder->error),
-                   .batches = batches_type(builder->types, dataset, builder->error)};
-  const Term *arguments[] = {parts_load(&program->compilation, options, plain),
-                             describe_data(workspace, dataset, options, privacy)};
-  const Term *run = module_from_library(workspace, "training_program");
+/* `entry` is the function of library/training_program.hansa that joins the parts. */
+static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySettings *privacy) {
+  TrainingProgram *program = tracer->program;
+  Builder *builder = tracer->builder = &program->compilation.builder;
+  Workspace *workspace = tracer->workspace = program->compilation.workspace;
+  tracer->key = key_type(builder->types, builder->error);
+  tracer->batches = batches_type(builder->types, tracer->dataset, builder->error);
+  const Term *chosen = parts_load(&program->compilation, &tracer->settings->parts),
+             *joiner = module_from_library(workspace, "training_program");
   if (!workspace_check_overrides(workspace)) return false;
-  tracer.functions = term_call(workspace, term_field(workspace, run, "functions"), arguments, NULL,
-                               COUNT_OF(arguments));
-  program->is_personal =
-      !plain && (option_flag(options, OPTION_FINE_TUNE) ||
-                 term_has_field(term_field(workspace, arguments[0], "algorithm"), "personal"));
-  return trace_model(&tracer) && trace_start(&tracer) && trace_round(&tracer) &&
-         trace_personal_test(&tracer) && complete_process(&tracer);
+  tracer->task = term_field(workspace, chosen, "task");
+  program->task_source = module_source(tracer->task);
+  tracer->data = task_describe_data(&program->compilation, tracer->dataset);
+  tracer->functions =
+      term_call(workspace, term_field(workspace, joiner, entry),
+                (const Term *[]){chosen, describe_training(tracer, privacy)}, NULL, 2);
+  program->is_personal = tracer->settings->fine_tunes ||
+                         term_has_field(term_field(workspace, chosen, "algorithm"), "personal");
+  return task_find_facts(&program->compilation, tracer->task, tracer->data, &program->task_facts,
+                         &program->task.output_names);
 }
 
-TrainingProgram *training_program_create(Types *types, const Options *options,
-                                         const Dataset *dataset, const PrivacySettings *privacy,
-                                         bool plain, Error *error) {
-  TrainingProgram *program = memory_allocate(1, sizeof *program, error);
-  if (program == NULL) return NULL;
-  if (parts_open(&program->compilation, types, options, dataset->task == TASK_REGRESSION, plain,
+/* Goes as far as the round. */
+static bool trace_training(Tracer *tracer, Types *types, const char *entry,
+                           const PrivacySettings *privacy, Error *error) {
+  const Parts *parts = &tracer->settings->parts;
+  Task task = {0};
+  bool ok =
+      task_read(&task, types, parts, error) &&
+      parts_open(&tracer->program->compilation, types, parts, task.defaults, task.default_count,
                  error) &&
-      trace_all(program, options, dataset, privacy, plain))
-    return program;
-  training_program_destroy(program);
+      (batch_columns_equal(&task.batch, &tracer->dataset->batch) ||
+       fail(error, HANSA_USAGE_ERROR, "the data was read for other columns than the task '%s' has",
+            parts->names[PART_TASK]));
+  arena_destroy(&task.arena);
+  return ok && start_tracer(tracer, entry, privacy) && trace_model(tracer) && trace_start(tracer) &&
+         trace_round(tracer);
+}
+
+TrainingProgram *training_program_create(Types *types, const ProgramSettings *settings,
+                                         const Dataset *dataset, const PrivacySettings *privacy,
+                                         Error *error) {
+  ProgramSettings settled = *settings;
+  if (settled.parts.names[PART_TASK] == NULL)
+    settled.parts.names[PART_TASK] = usual_task(dataset->label_encoding);
+  Tracer tracer = {memory_allocate(1, sizeof(TrainingProgram), error), dataset,
+                   .settings = &settled};
+  if (tracer.program != NULL && trace_training(&tracer, types, "functions", privacy, error) &&
+      trace_task(&tracer) && trace_personal_test(&tracer) && complete_process(&tracer))
+    return tracer.program;
+  training_program_destroy(tracer.program);
   return NULL;
+}
+
+/* Compiles the algorithm for rows of one feature and no label. */
+static bool runs_without_labels(Types *types, const Parts *parts, Error *error) {
+  Dataset unlabelled = {.example = {DTYPE_FLOAT32, 1, {1}}, .client_count = 1};
+  ProgramSettings settings = {
+      .parts = parts_for_training_alone(&(Parts){.attachments = parts->attachments})};
+  const char **names = settings.parts.names;
+  names[PART_ALGORITHM] = parts->names[PART_ALGORITHM];
+  names[PART_TASK] = usual_task(ENCODING_NONE);
+  names[PART_MODEL] = DEFAULT_MODEL;
+  names[PART_CLIENT_OPTIMIZER] = DEFAULT_OPTIMIZER;
+  Tracer tracer = {memory_allocate(1, sizeof(TrainingProgram), error), &unlabelled,
+                   .settings = &settings};
+  bool ok = tracer.program != NULL && dataset_lay_out(&unlabelled, error) &&
+            trace_training(&tracer, types, "without_gradients", NULL, error);
+  training_program_destroy(tracer.program);
+  return ok;
+}
+
+bool algorithm_find_facts(Types *types, const Parts *parts, AlgorithmFacts *facts, Error *error) {
+  Compilation compilation;
+  *facts = (AlgorithmFacts){
+      .has_model = parts_open(&compilation, types, parts, NULL, 0, error) &&
+                   term_has_field(part_load(&compilation, parts, PART_ALGORITHM), "create")};
+  compilation_close(&compilation);
+  if (error->status != HANSA_OK) return false;
+  facts->needs_no_labels =
+      facts->has_model && runs_without_labels(types, parts, &facts->why_labels);
+  if (facts->why_labels.status == HANSA_NO_MEMORY) *error = facts->why_labels;
+  return error->status == HANSA_OK;
 }
 
 void training_program_destroy(TrainingProgram *program) {
   if (program == NULL) return;
   for (size_t i = 0; i < TRAINING_FUNCTION_COUNT; i++) value_release(program->functions[i]);
+  task_program_destroy(&program->task);
   compilation_close(&program->compilation);
   memory_free(program);
 }

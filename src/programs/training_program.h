@@ -7,9 +7,9 @@
 #include "bundles/processes.h"
 #include "compiler/mechanism.h"
 #include "data/dataset.h"
-#include "jobs/options.h"
-#include "programs/compilation.h"
 #include "programs/digest.h"
+#include "programs/parts.h"
+#include "programs/task_program.h"
 
 typedef enum {
   TRAINING_INITIALIZE, /* -> state@SERVER */
@@ -17,7 +17,7 @@ typedef enum {
   TRAINING_GET_MODEL,  /* state -> model */
   TRAINING_SET_MODEL,  /* <state,model> -> state */
   TRAINING_MEMORY,     /* model -> memory */
-  TRAINING_OUTPUTS,    /* <model,x> -> float32[?,...,outputs] */
+  TRAINING_OUTPUTS,    /* <model,inputs> -> float32[?,...,outputs] */
   TRAINING_TEST,       /* <model@SERVER,{batches}@CLIENTS> -> metrics@SERVER */
   TRAINING_PERSONAL_TEST, /* <state@SERVER,{<client,batches>}@CLIENTS> -> metrics@SERVER; or NULL */
   TRAINING_FUNCTION_COUNT
@@ -31,7 +31,10 @@ typedef struct {
   Value *functions[TRAINING_FUNCTION_COUNT];
   const Type *model, *state, *memory, *metrics, *test_metrics; /* without placements */
   size_t model_field;                                          /* of the state */
-  bool is_personal; /* clients have models of their own */
+  TaskProgram task;
+  TaskFacts task_facts;
+  String task_source; /* NULL for a task that a host has attached */
+  bool is_personal;   /* clients have models of their own */
 } TrainingProgram;
 
 /* See library/privacy.hansa. */
@@ -43,12 +46,33 @@ typedef struct {
   bool hides_metrics; /* a round has no metrics at all */
 } PrivacySettings;
 
-/* `privacy` may be NULL. For `plain`, see parts_open. The types outlive the training program. */
-TrainingProgram *training_program_create(Types *types, const Options *options,
+/* What the flags say of the program. */
+typedef struct {
+  Parts parts;               /* with no task, it is the usual one for the data */
+  const char *first_weights; /* a file, or NULL */
+  uint64_t seed;
+  bool fine_tunes, sums_securely;
+} ProgramSettings;
+
+/* `privacy` may be NULL. The types outlive the program. */
+TrainingProgram *training_program_create(Types *types, const ProgramSettings *settings,
                                          const Dataset *dataset, const PrivacySettings *privacy,
-                                         bool plain, Error *error);
+                                         Error *error);
 /* Accepts NULL. */
 void training_program_destroy(TrainingProgram *program);
+
+/* What an algorithm's own code shows of it, before there is any data. */
+typedef struct {
+  bool has_model;       /* of its own, which takes the place of --model */
+  bool needs_no_labels; /* it has a model, and its round compiles with neither labels nor gradients
+                         */
+  Error why_labels;     /* if it has a model but does need them, how that round fails */
+} AlgorithmFacts;
+
+bool algorithm_find_facts(Types *types, const Parts *parts, AlgorithmFacts *facts, Error *error);
+
+/* The model's inputs, as TRAINING_OUTPUTS takes them: the one column, or a struct of several. */
+const Type *inputs_type(Types *types, const Dataset *dataset, Error *error);
 
 /* Adds the digests of the stages of its round and its tests. */
 bool training_program_digest_stages(const TrainingProgram *program, Digests *digests, Error *error);

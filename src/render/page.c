@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "runs/metrics.h"
+#include "render/metric_text.h"
 
 enum { LEFT = 58, RIGHT = 424, TOP = 10, BOTTOM = 210, TICKS = 4, MOST_POINTS = 500 };
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "data/unicode.h"
-#include "runs/metrics.h"
+#include "render/metric_text.h"
 
 enum { BAR_WIDTH = 24, PLOT_WIDTH = 64, PLOT_HEIGHT = 14 };
 

@@ -16,15 +16,22 @@
 #include "runs/record.h"
 #include "runs/tensorboard.h"
 
-static const char *const file_names[RUN_FILE_COUNT] = {[RUN_RECORD] = "run.json",
-                                                       [RUN_METRICS] = "metrics.csv",
-                                                       [RUN_MODEL] = "model.safetensors",
-                                                       [RUN_GRAPH] = "model.pb",
-                                                       [RUN_REPORT] = "report.html",
-                                                       [RUN_EVENTS] = "events.out.tfevents.hansa",
-                                                       [RUN_LEDGER] = "ledger.csv",
-                                                       [RUN_CHECKPOINTS] = "checkpoints",
-                                                       [RUN_MEMORY] = "checkpoints/memory.bin"};
+static const char *const file_names[RUN_FILE_COUNT] = {
+    [RUN_RECORD] = "run.json",
+    [RUN_METRICS] = "metrics.csv",
+    [RUN_MODEL] = "model.safetensors",
+    [RUN_GRAPH] = "model.pb",
+    [RUN_TASK] = "task.hansa",
+    [RUN_TASK_FOLDER] = "task",
+    [RUN_TASK_FUNCTIONS + TASK_PREDICT] = "task/predict.pb",
+    [RUN_TASK_FUNCTIONS + TASK_EXPORT] = "task/export.pb",
+    [RUN_TASK_FUNCTIONS + TASK_MEASURE] = "task/measure.pb",
+    [RUN_TASK_FUNCTIONS + TASK_SCORE] = "task/score.pb",
+    [RUN_REPORT] = "report.html",
+    [RUN_EVENTS] = "events.out.tfevents.hansa",
+    [RUN_LEDGER] = "ledger.csv",
+    [RUN_CHECKPOINTS] = "checkpoints",
+    [RUN_MEMORY] = "checkpoints/memory.bin"};
 
 bool run_paths(const char *folder, Arena *arena, const char *paths[RUN_FILE_COUNT], Error *error) {
   for (size_t i = 0; i < RUN_FILE_COUNT; i++) {
@@ -63,12 +70,12 @@ static bool claim(RunFolder *folder, bool resume, Error *error) {
   return true;
 }
 
-RunFolder *run_folder_open(const Options *options, Error *error) {
+RunFolder *run_folder_open(const SavingOptions *options, Error *error) {
   RunFolder *folder = memory_allocate(1, sizeof *folder, error);
   if (folder == NULL) return NULL;
-  *folder = (RunFolder){.path = option_text(options, OPTION_OUT), .lock = -1};
+  *folder = (RunFolder){.path = options->folder, .lock = -1};
   if (run_paths(folder->path, &folder->arena, folder->paths, error) && lock(folder, error) &&
-      claim(folder, option_flag(options, OPTION_RESUME), error))
+      claim(folder, options->resumes, error))
     return folder;
   run_folder_close(folder);
   return NULL;
@@ -89,7 +96,8 @@ void run_folder_close(RunFolder *folder) {
 
 /* What file_replace leaves of one of our files, when it is killed halfway. */
 static void remove_partial_files(const char *path) {
-  static const char pattern[] = "@(run.json|model.*|report.html|round-*).+([0-9]).partial";
+  static const char pattern[] =
+      "@(run.json|model.*|task.hansa|report.html|round-*).+([0-9]).partial";
   DIR *listing = opendir(path);
   if (listing == NULL) return;
   for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)
@@ -135,10 +143,10 @@ static bool set_rounds_saved(RunFolder *folder, size_t count, Error *error) {
   return json_attach(folder->record, "rounds_saved", json_object_new_uint64(count), error) != NULL;
 }
 
-bool run_folder_rewind(RunFolder *folder, Job *job, Training *training, Metrics *metrics,
-                       Error *error) {
+bool run_folder_rewind(RunFolder *folder, Job *job, const TrainRequest *request, Training *training,
+                       Metrics *metrics, Error *error) {
   if (!checkpoint_restore(folder->paths[RUN_CHECKPOINTS], training, job, error)) return false;
-  size_t wanted = option_integer(job->options, OPTION_ROUNDS);
+  size_t wanted = request->rounds;
   if (training->round > wanted) {
     error_set(error, HANSA_DATA_ERROR, "--rounds is %zu, and '%s' has already done %zu", wanted,
               folder->path, training->round);
@@ -146,7 +154,7 @@ bool run_folder_rewind(RunFolder *folder, Job *job, Training *training, Metrics 
   }
   History history = {0};
   if (!rewind_metrics(folder, training->round, metrics, &history, error)) return false;
-  if (option_flag(job->options, OPTION_TENSORBOARD)) {
+  if (request->saving.writes_events) {
     folder->events = fopen(folder->paths[RUN_EVENTS], "we");
     if (folder->events == NULL) return fail_file("write", folder->paths[RUN_EVENTS], error);
     tensorboard_begin(folder->events);

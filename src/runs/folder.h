@@ -13,7 +13,10 @@ typedef enum {
   RUN_METRICS,
   RUN_MODEL,
   RUN_GRAPH, /* the model's forward pass, as a Computation */
-  RUN_REPORT,
+  RUN_TASK,  /* a copy of its source */
+  RUN_TASK_FOLDER,
+  RUN_TASK_FUNCTIONS, /* a file in that folder for each TaskFunction */
+  RUN_REPORT = RUN_TASK_FUNCTIONS + TASK_FUNCTION_COUNT,
   RUN_EVENTS,
   RUN_LEDGER,
   RUN_CHECKPOINTS,
@@ -36,7 +39,7 @@ typedef struct {
 } RunFolder;
 
 /* Makes the folder and locks it. Refuses one that holds a run, unless the options say to resume. */
-RunFolder *run_folder_open(const Options *options, Error *error);
+RunFolder *run_folder_open(const SavingOptions *options, Error *error);
 /* Accepts NULL. A folder that was made for a run that never started is removed. */
 void run_folder_close(RunFolder *folder);
 
@@ -45,8 +48,8 @@ void run_folder_close(RunFolder *folder);
 bool run_folder_start(RunFolder *folder, json_object *record, Error *error);
 /* Restores the last checkpoint, if there is one, and cuts the logs back to it. The metrics become
  * those of its round. */
-bool run_folder_rewind(RunFolder *folder, Job *job, Training *training, Metrics *metrics,
-                       Error *error);
+bool run_folder_rewind(RunFolder *folder, Job *job, const TrainRequest *request, Training *training,
+                       Metrics *metrics, Error *error);
 
 bool run_folder_add_round(RunFolder *folder, const Metrics *metrics, Error *error);
 /* Saves a checkpoint and the model, which gets that metadata unless its key is NULL. */

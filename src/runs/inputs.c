@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "data/description.h"
+#include "data/levels.h"
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"
@@ -21,9 +23,40 @@ static bool digest_model(const Inputs *inputs, Digest *digest, Error *error) {
 static bool digest_programs(const Inputs *inputs, Digest *digest, Error *error) {
   const Compilation *compilation = &inputs->program->compilation;
   *digest = workspace_digest_files(compilation->workspace);
-  return !parts_are_attached(inputs->options) ||
+  return !parts_are_attached(inputs->request->program.parts.attachments) ||
          digest_node(compilation->builder.types, training_lambda(inputs->program, TRAINING_NEXT),
                      digest, error);
+}
+
+bool inputs_keep_description(Dataset *dataset, const json_object *previous, Error *error) {
+  json_object *saved = json_object_object_get(previous, "data");
+  if (saved == NULL) return true;
+  Dataset *migrated = dataset_create(NULL, error);
+  bool ok = migrated != NULL && description_read(saved, migrated, error) &&
+            description_write(migrated, error);
+  if (ok && json_object_equal(migrated->description, dataset->description))
+    dataset->description = saved;
+  dataset_destroy(migrated);
+  return ok;
+}
+
+/* Where a task has no labels, version 1 described its outputs as classes, and gave each row the
+ * first. */
+static bool digest_rows(const Dataset *dataset, Digest *digest, Error *error) {
+  const json_object *classes =
+      json_object_object_get(json_object_object_get(dataset->description, "label"), "classes");
+  if (classes == NULL || batch_columns_have_labels(&dataset->batch))
+    return *digest = digest_dataset(dataset), true;
+  Arena arena = {0};
+  Dataset labelled = *dataset;
+  labelled.class_names = spell_numbers(labelled.class_count = json_count(classes), &arena, error);
+  labelled.train.columns[STORED_LABELS] = labelled.test.columns[STORED_LABELS] =
+      arena_allocate(&arena, dataset->row_count, sizeof(int32_t), error);
+  labelled.layout.fields[labelled.layout.count++] =
+      (BatchField){.stored = STORED_LABELS, .row_bytes = sizeof(int32_t)};
+  if (error->status == HANSA_OK) *digest = digest_dataset(&labelled);
+  arena_destroy(&arena);
+  return error->status == HANSA_OK;
 }
 
 static bool refuse(const char *what, const char *name, Error *error) {
@@ -37,12 +70,12 @@ static bool same_member(const json_object *first, const json_object *second, con
 }
 
 static bool refuse_data(const Inputs *inputs, Error *error) {
-  const Options *options = inputs->options;
+  const TrainRequest *request = inputs->request;
   return inputs->dataset->is_remote
-             ? refuse("the data or the list of sites at", option_text(options, OPTION_WORKERS),
+             ? refuse("the data or the list of sites at", request->execution.workers.items[0],
                       error)
-             : refuse(option_given(options, OPTION_TEST) ? "--test or the data" : "the data",
-                      option_text(options, OPTION_DATA), error);
+             : refuse(request->data.test_paths.count > 0 ? "--test or the data" : "the data",
+                      request->data.paths.items[0], error);
 }
 
 /* A digest of the rows would confirm a guess at one of them, so a private run keeps it out of its
@@ -50,7 +83,7 @@ static bool refuse_data(const Inputs *inputs, Error *error) {
  * does one whose user has no such state. */
 static bool check_rows_in_secret(const Inputs *inputs, const json_object *previous, Error *error) {
   Error ignored = {0};
-  char *range = realpath(option_text(inputs->options, OPTION_OUT), NULL),
+  char *range = realpath(inputs->request->saving.folder, NULL),
        *folder = file_in_state_folder(".runs", &ignored), *saved = NULL;
   Digest rows = digest_dataset(inputs->dataset);
   if (range != NULL && folder != NULL) {
@@ -69,54 +102,57 @@ static bool check_rows_in_secret(const Inputs *inputs, const json_object *previo
 
 static bool check_same(const Inputs *inputs, const json_object *record, const json_object *previous,
                        Error *error) {
-  const Options *options = inputs->options;
+  const TrainRequest *request = inputs->request;
   const json_object *now = json_object_object_get(record, "digests");
   const json_object *before = json_object_object_get(previous, "digests");
   if (!same_member(now, before, "data")) return refuse_data(inputs, error);
   if (!same_member(now, before, "programs"))
-    return refuse("the code behind --model, --algorithm or another part of",
-                  option_text(options, OPTION_OUT), error);
-  OptionId source = option_given(options, OPTION_INIT) ? OPTION_INIT : OPTION_MODEL;
+    return refuse("the code behind --task, --model, --algorithm or another part of",
+                  request->saving.folder, error);
+  const ProgramSettings *program = &request->program;
   if (!same_member(now, before, "init"))
-    return refuse("the first weights, from", option_text(options, source), error);
-  if (!option_given(options, OPTION_COHORTS)) return true;
+    return refuse("the first weights, from",
+                  program->first_weights != NULL ? program->first_weights
+                                                 : program->parts.names[PART_MODEL],
+                  error);
+  if (request->cohorts == NULL) return true;
   /* The file may have grown, to give more rounds. */
-  size_t rounds = json_object_get_uint64(record_option(previous, OPTION_ROUNDS));
+  size_t rounds = json_object_get_uint64(record_option(previous, "rounds"));
   return (rounds <= cohorts_round_count(inputs->cohorts) &&
           strcmp(digest_cohorts(inputs->cohorts, rounds).text,
                  json_member_text(before, "cohorts")) == 0) ||
-         refuse("--cohorts", option_text(options, OPTION_COHORTS), error);
+         refuse("--cohorts", request->cohorts, error);
 }
 
-bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
-                        Error *error) {
+bool inputs_check_sites(const TrainRequest *request, const Dataset *dataset,
+                        const json_object *previous, Error *error) {
   if (previous == NULL ||
       strcmp(digest_dataset(dataset).text,
              json_member_text(json_object_object_get(previous, "digests"), "data")) == 0)
     return true;
-  refuse_data(&(Inputs){options, .dataset = dataset}, error);
+  refuse_data(&(Inputs){request, .dataset = dataset}, error);
   return fail_hint(error, "restore it, with each site's --min-rows or --trust-coordinator as when "
                           "the run began, or start a new run from this one's model with --init");
 }
 
 bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,
                    Error *error) {
-  const Options *options = inputs->options;
+  const TrainRequest *request = inputs->request;
   json_object *digests = json_attach(record, "digests", json_object_new_object(), error);
   bool hides_rows = inputs->is_private && !inputs->dataset->is_remote;
   const char *description = json_text(inputs->dataset->description, false, error);
   if (description == NULL) return false;
-  Digest digest =
-      hides_rows ? digest_bytes(description, strlen(description)) : digest_dataset(inputs->dataset);
-  bool ok = json_attach_text(digests, "data", digest.text, error) &&
+  Digest digest = digest_bytes(description, strlen(description));
+  bool ok = (hides_rows || digest_rows(inputs->dataset, &digest, error)) &&
+            json_attach_text(digests, "data", digest.text, error) &&
             digest_programs(inputs, &digest, error) &&
             json_attach_text(digests, "programs", digest.text, error);
-  if (ok && (option_given(options, OPTION_INIT) ||
-             file_has_suffix(option_text(options, OPTION_MODEL), ".onnx")))
+  if (ok && (request->program.first_weights != NULL ||
+             file_has_suffix(request->program.parts.names[PART_MODEL], ".onnx")))
     ok = digest_model(inputs, &digest, error) &&
          json_attach_text(digests, "init", digest.text, error);
-  if (ok && option_given(options, OPTION_COHORTS)) {
-    digest = digest_cohorts(inputs->cohorts, option_integer(options, OPTION_ROUNDS));
+  if (ok && request->cohorts != NULL) {
+    digest = digest_cohorts(inputs->cohorts, request->rounds);
     ok = json_attach_text(digests, "cohorts", digest.text, error);
   }
   return ok && (previous == NULL || check_same(inputs, record, previous, error)) &&

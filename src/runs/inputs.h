@@ -5,10 +5,11 @@
 
 #include "data/split/cohort.h"
 #include "formats/json.h"
+#include "jobs/train_request.h"
 #include "programs/training_program.h"
 
 typedef struct {
-  const Options *options;
+  const TrainRequest *request;
   const Dataset *dataset;
   Cohorts *cohorts;
   const TrainingProgram *program;
@@ -16,9 +17,12 @@ typedef struct {
   bool is_private; /* the record must hold nothing that depends on the rows */
 } Inputs;
 
+/* A run's digests cover its description as it was written, so a resumed run keeps that, if it says
+ * the same in an earlier version. `previous` may be NULL, and outlives the data set's use. */
+bool inputs_keep_description(Dataset *dataset, const json_object *previous, Error *error);
 /* Refuses sites that have agreed on other data than they did for `previous`, unless it is NULL. */
-bool inputs_check_sites(const Options *options, const Dataset *dataset, const json_object *previous,
-                        Error *error);
+bool inputs_check_sites(const TrainRequest *request, const Dataset *dataset,
+                        const json_object *previous, Error *error);
 /* Adds them to the record, and refuses any that differ from those in `previous`, unless it is NULL.
  */
 bool inputs_record(const Inputs *inputs, json_object *record, const json_object *previous,

@@ -76,26 +76,6 @@ Label metric_label(double value) {
   return label;
 }
 
-Label metric_title(const char *name) {
-  Label title;
-  snprintf(title.text, sizeof title.text, "%s", name);
-  for (char *mark = title.text; (mark = strchr(mark, '_')) != NULL;) *mark = ' ';
-  return title;
-}
-
-Label metric_display(const char *name, double value) {
-  Label label;
-  if (!isfinite(value))
-    snprintf(label.text, sizeof label.text, "-");
-  else if (strstr(name, "accuracy") != NULL)
-    snprintf(label.text, sizeof label.text, "%.2f%%", 100 * value);
-  else if (fabs(value) < 1e15 && (value == rint(value) || fabs(value) >= 1000))
-    snprintf(label.text, sizeof label.text, "%.0f", value);
-  else
-    snprintf(label.text, sizeof label.text, "%#.4g", value);
-  return label;
-}
-
 bool metric_is_shown(const HansaMetric *metric) {
   return strcmp(metric->name, "examples") != 0 &&
          (strcmp(metric->name, "left_out") != 0 || metric->value > 0);

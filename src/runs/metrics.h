@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/json.h"
 #include "jobs/job.h"
+#include "render/metric_text.h"
 #include "values/value.h"
 
 /* Start from {0}, and end with metrics_destroy. The names and their order are fixed before
@@ -32,9 +33,6 @@ double metrics_value(const Metrics *metrics, const char *name, double fallback);
 /* The first measured loss that is NaN or infinite, or NULL. */
 const HansaMetric *metrics_find_broken(const Metrics *metrics);
 
-/* For people: "test accuracy", and "86.52%". */
-Label metric_title(const char *name);
-Label metric_display(const char *name, double value);
 /* Whether a summary for people has room for it. */
 bool metric_is_shown(const HansaMetric *metric);
 /* Such as "train loss 0.4132, test accuracy 86.52%". */

@@ -3,59 +3,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "jobs/train_request.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
-/* These say where and how one invocation runs, and are not recorded. */
-static bool is_passing(OptionId id) {
-  return !option_in(id, TRAIN_GROUPS & ~GROUP_EXECUTION) || id == OPTION_OUT ||
-         id == OPTION_RESUME || id == OPTION_DRY_RUN;
-}
-
-bool option_shapes_run(OptionId id) {
-  switch (id) {
-  case OPTION_DATA:
-  case OPTION_TEST:
-  case OPTION_ROUNDS:
-  case OPTION_EVAL_EVERY:
-  case OPTION_CHECKPOINT_EVERY:
-  case OPTION_TENSORBOARD:
-  case OPTION_BASELINES: return false;
-  default: return !is_passing(id);
-  }
-}
-
-static bool attach_option(json_object *object, const Options *options, OptionId id, Error *error) {
-  const HansaOption *info = option_info(id);
+static bool attach_option(json_object *object, const Option *option, Names given, Error *error) {
+  const HansaOption *info = &option->info;
+  const char *text = given.count > 0 ? given.items[0] : info->default_value;
+  if (text == NULL || option->recording == RECORD_NOTHING) return true;
   if (info->kind == HANSA_OPTION_FLAG)
-    return !option_flag(options, id) || json_attach_flag(object, info->name, true, error);
-  if (option_text(options, id) == NULL) return true;
+    return option_values_agree(option, text, option->earlier_value) ||
+           json_attach_flag(object, info->name, strcmp(text, "true") == 0, error);
   if (info->kind == HANSA_OPTION_INTEGER)
-    return json_attach(object, info->name, json_object_new_uint64(option_integer(options, id)),
+    return json_attach(object, info->name, json_object_new_uint64((uint64_t)strtod(text, NULL)),
                        error) != NULL;
   if (info->kind == HANSA_OPTION_NUMBER)
-    return json_attach_number(object, info->name, option_number(options, id), error);
-  Names items = option_list(options, id);
-  return info->repeatable ? json_attach_texts(object, info->name, items.items, items.count, error)
-                          : json_attach_text(object, info->name, option_text(options, id), error);
+    return json_attach_number(object, info->name, strtod(text, NULL), error);
+  return given.count > 1 || (info->repeatable && !option->usually_has_one)
+             ? json_attach_texts(object, info->name, given.items, given.count, error)
+             : json_attach_text(object, info->name, text, error);
 }
 
-static bool attach_options(json_object *record, const Options *options, Error *error) {
+static bool attach_options(json_object *record, const Flags *flags, Error *error) {
   json_object *object = json_attach(record, "options", json_object_new_object(), error);
-  bool ok = object != NULL;
-  for (OptionId id = 0; ok && id < OPTION_COUNT; id++)
-    ok = is_passing(id) || attach_option(object, options, id, error);
-  return ok;
+  const Option *option;
+  for (size_t i = 0; object != NULL && (option = option_at(flags->request, i)) != NULL; i++)
+    if (!attach_option(object, option, flags_values(flags, option->info.name), error)) return false;
+  return object != NULL;
 }
 
-json_object *record_create(const Options *options, const Dataset *dataset, Error *error) {
+json_object *record_create(const Flags *flags, const Dataset *dataset, Error *error) {
   json_object *record = json_object_new_object();
   if (json_attach(record, "format_version", json_object_new_int(FORMAT_VERSION), error) &&
       json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
       json_attach_text(record, "status", "running", error) &&
       json_attach(record, "rounds_saved", json_object_new_int(0), error) &&
-      attach_options(record, options, error) &&
+      attach_options(record, flags, error) &&
       json_attach(record, "data", json_object_get(dataset->description), error))
     return record;
   json_object_put(record);
@@ -66,24 +49,33 @@ json_object *record_read(const char *path, Error *error) {
   return json_read_versioned(path, FORMAT_VERSION, error);
 }
 
-json_object *record_option(const json_object *record, OptionId id) {
-  return json_object_object_get(json_object_object_get(record, "options"), option_info(id)->name);
+json_object *record_option(const json_object *record, const char *name) {
+  return json_object_object_get(json_object_object_get(record, "options"), name);
 }
 
 /* The option's values in turn, as they would be typed, and then NULL. None if it is the default. */
-static const char *value_at(const json_object *record, OptionId id, size_t index) {
-  json_object *value = record_option(record, id);
+static const char *value_at(const json_object *record, const Option *option, size_t index) {
+  json_object *value = record_option(record, option->info.name);
   if (json_object_is_type(value, json_type_array))
-    return json_object_get_string(json_object_array_get_idx(value, index));
-  const char *text = json_object_get_string(value), *usual = option_info(id)->default_value;
-  return index > 0 || (text != NULL && usual != NULL && strcmp(text, usual) == 0) ? NULL : text;
+    return json_object_get_string(json_item(value, index));
+  const char *text = value != NULL ? json_object_get_string(value) : option->earlier_value;
+  return index > 0 || option_values_agree(option, text, NULL) ? NULL : text;
 }
 
-bool record_lend_option(const json_object *record, OptionId id, Options *options, Error *error) {
-  if (option_given(options, id)) return true;
+bool records_agree(const json_object *first, const json_object *second, const Option *option) {
+  for (size_t i = 0;; i++) {
+    const char *a = value_at(first, option, i), *b = value_at(second, option, i);
+    if (a == NULL || b == NULL) return a == b;
+    if (!option_values_agree(option, a, b)) return false;
+  }
+}
+
+bool record_lend_option(const json_object *record, const Option *option, Flags *flags,
+                        Error *error) {
+  if (flags_values(flags, option->info.name).count > 0) return true;
   const char *value;
-  for (size_t i = 0; (value = value_at(record, id, i)) != NULL; i++)
-    if (!options_set(options, option_info(id)->name, value, error))
+  for (size_t i = 0; (value = value_at(record, option, i)) != NULL; i++)
+    if (!flags_set(flags, option->info.name, value, error))
       return fail_note(error, "in the run's run.json");
   return true;
 }
@@ -108,41 +100,38 @@ static void add_value(const HansaOption *info, const char *value, Text *text) {
   add_word(value, text);
 }
 
-void record_add_option(const json_object *record, OptionId id, Text *text) {
-  const HansaOption *info = option_info(id);
-  const char *value = value_at(record, id, 0);
+void record_add_option(const json_object *record, const Option *option, Text *text) {
+  const HansaOption *info = &option->info;
+  const char *value = value_at(record, option, 0);
   if (value == NULL && info->default_value != NULL) add_value(info, info->default_value, text);
   if (value == NULL && info->default_value == NULL) text_add(text, " no --%s", info->name);
-  for (size_t i = 0; (value = value_at(record, id, i)) != NULL; i++) add_value(info, value, text);
+  for (size_t i = 0; (value = value_at(record, option, i)) != NULL; i++)
+    add_value(info, value, text);
 }
 
-static bool needs_out(OptionId id) {
-  return id == OPTION_CHECKPOINT_EVERY || id == OPTION_TENSORBOARD;
+static bool needs_out(const Option *option) {
+  return strcmp(option->info.name, "checkpoint-every") == 0 ||
+         strcmp(option->info.name, "tensorboard") == 0;
 }
 
 void record_add_command(const json_object *record, Text *text) {
   text_add(text, "hansa train");
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    if (!is_passing(id) && !needs_out(id) && value_at(record, id, 0) != NULL)
-      record_add_option(record, id, text);
+  const Option *option;
+  for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
+    if (!needs_out(option) && value_at(record, option, 0) != NULL)
+      record_add_option(record, option, text);
 }
 
-static bool is_same(json_object *first, json_object *second, HansaOptionKind kind) {
-  if (kind == HANSA_OPTION_TEXT || first == NULL || second == NULL)
-    return json_object_equal(first, second);
-  return json_object_get_double(first) == json_object_get_double(second);
-}
-
-static bool check_unchanged(const json_object *record, const json_object *asked, Error *error) {
+static bool check_unchanged(const json_object *record, const json_object *asked,
+                            const RequestPart *request, Error *error) {
   Text text = {0};
-  for (OptionId id = 0; id < OPTION_COUNT; id++) {
-    if (!option_shapes_run(id) ||
-        is_same(record_option(record, id), record_option(asked, id), option_info(id)->kind))
-      continue;
+  const Option *option;
+  for (size_t i = 0; (option = option_at(request, i)) != NULL; i++) {
+    if (option->recording != RECORD_FIXED || records_agree(record, asked, option)) continue;
     text_add(&text, "\n ");
-    record_add_option(asked, id, &text);
+    record_add_option(asked, option, &text);
     text_add(&text, ", where the run has");
-    record_add_option(record, id, &text);
+    record_add_option(record, option, &text);
   }
   char *changes = text_finish(&text, error);
   bool ok = changes != NULL && changes[0] == '\0';
@@ -154,12 +143,14 @@ static bool check_unchanged(const json_object *record, const json_object *asked,
   return ok;
 }
 
-bool record_resume_options(const json_object *record, Options *options, Error *error) {
-  bool ok = true;
-  for (OptionId id = 0; ok && id < OPTION_COUNT; id++)
-    ok = is_passing(id) || record_lend_option(record, id, options, error);
+bool record_resume_flags(const json_object *record, Flags *flags, Error *error) {
+  const Option *option;
+  for (size_t i = 0; (option = option_at(flags->request, i)) != NULL; i++)
+    if (option->recording != RECORD_NOTHING && !record_lend_option(record, option, flags, error))
+      return false;
   json_object *asked = json_object_new_object();
-  ok = ok && attach_options(asked, options, error) && check_unchanged(record, asked, error);
+  bool ok =
+      attach_options(asked, flags, error) && check_unchanged(record, asked, flags->request, error);
   json_object_put(asked);
   return ok;
 }

@@ -6,23 +6,25 @@
 #include "base/text.h"
 #include "data/dataset.h"
 #include "formats/json.h"
-#include "jobs/options.h"
+#include "jobs/flags.h"
 
-/* Each gives an object for json_object_put. */
-json_object *record_create(const Options *options, const Dataset *dataset, Error *error);
+/* Each gives an object for json_object_put. The flags are those of `hansa train`. */
+json_object *record_create(const Flags *flags, const Dataset *dataset, Error *error);
 json_object *record_read(const char *path, Error *error);
 
-/* The option's value in the run, or NULL if it had none. */
-json_object *record_option(const json_object *record, OptionId id);
+/* As it was recorded, or NULL if it was not. */
+json_object *record_option(const json_object *record, const char *name);
+/* Whether two runs have the same value. One that was saved before the option existed has its
+ * earlier value. */
+bool records_agree(const json_object *first, const json_object *second, const Option *option);
 /* Gives the option the run's value, unless it has been given one. */
-bool record_lend_option(const json_object *record, OptionId id, Options *options, Error *error);
+bool record_lend_option(const json_object *record, const Option *option, Flags *flags,
+                        Error *error);
 /* Lends the options of a run that is to be resumed, and refuses any that would change it. */
-bool record_resume_options(const json_object *record, Options *options, Error *error);
-/* Whether a change to the option can change the trained model, other than through the data. */
-bool option_shapes_run(OptionId id);
+bool record_resume_flags(const json_object *record, Flags *flags, Error *error);
 
 /* Adds an option's value in the run, as words for a POSIX shell: " --name value". */
-void record_add_option(const json_object *record, OptionId id, Text *text);
+void record_add_option(const json_object *record, const Option *option, Text *text);
 /* Adds the command line that repeats the run. */
 void record_add_command(const json_object *record, Text *text);
 

@@ -76,7 +76,7 @@ static bool measure_spread(const Training *training, Spread *spread, Error *erro
       range.count = SCORED_TRAINING_ROWS;
     Scores scores;
     if (!scores_measure(&predictor, rows, range, &scores, error)) return false;
-    HansaMetric score = scores.items[SCORE_MAIN];
+    HansaMetric score = scores_main(&scores);
     spread->metric = score.name;
     if (!isfinite(score.value)) continue;
     spread->least = fmin(spread->least, score.value);
@@ -127,7 +127,8 @@ static void add_class_mix(Text *page, const Dataset *dataset, size_t client, con
   double shares[COLOURED_CLASSES] = {0};
   RowRange range = dataset->train.ranges[client];
   for (size_t i = 0; i < range.count; i++) {
-    int32_t room, label = *(const int32_t *)rows_labels(&dataset->train, range.first + i, 1, &room);
+    int32_t room,
+        label = *(const int32_t *)dataset_labels(dataset, &dataset->train, range.first + i, &room);
     shares[label < COLOURED_CLASSES ? label : COLOURED_CLASSES - 1] += 1.0 / range.count;
   }
   page_add_bar(page, dataset->client_ids[client], shares, COLOURED_CLASSES, remark);
@@ -137,7 +138,7 @@ static bool add_skew(Text *page, const Dataset *dataset, Error *error) {
   DataSummary summary;
   if (!data_summarise(dataset, &summary, error)) return false;
   memory_free(summary.class_counts);
-  bool classes = dataset->task == TASK_CLASSIFICATION;
+  bool classes = dataset->label_encoding == ENCODING_CLASS;
   text_add(page,
            "<h2>Label skew</h2><p>%.2f, where 0 is the same labels at every client, and 1 is no "
            "overlap. The largest clients:</p><table>\n",
@@ -194,7 +195,7 @@ static bool add_traffic(Text *page, const Report *report) {
 static bool add_command(Text *page, const json_object *record, Error *error) {
   Text built = {0};
   record_add_command(record, &built);
-  if (record_option(record, OPTION_DATA) == NULL) text_add(&built, " --workers SITES");
+  if (record_option(record, "data") == NULL) text_add(&built, " --workers SITES");
   char *command = text_finish(&built, error);
   if (command == NULL) return false;
   page_add(page, "h2", "To repeat this run");
@@ -216,8 +217,9 @@ bool report_write(const Report *report, Error *error) {
   if (report->baselines != NULL) add_baselines(&page, report->baselines);
   const Dataset *dataset = report->training->clients.dataset;
   bool ok = add_curves(&page, report, error) &&
-            (dataset->task == TASK_CLUSTERING || dataset->is_remote || report->folder->is_private ||
-             (add_spread(&page, report->training, error) && add_skew(&page, dataset, error))) &&
+            (dataset->is_remote || report->folder->is_private ||
+             (add_spread(&page, report->training, error) &&
+              (!dataset_has_one_label(dataset) || add_skew(&page, dataset, error)))) &&
             add_traffic(&page, report) && add_command(&page, report->folder->record, error);
   page_end(&page);
   ok = ok && file_replace_text(report->folder->paths[RUN_REPORT], &page, error);

@@ -3,9 +3,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "data/description.h"
 #include "formats/protobuf.h"
 #include "programs/model_file.h"
 #include "runs/record.h"
+#include "runs/saved_task.h"
 
 json_object *saved_run_record(const char *folder, Arena *arena, const char *paths[RUN_FILE_COUNT],
                               Error *error) {
@@ -19,10 +21,10 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
   return record != NULL && arena_adopt(arena, json_release, record, error) ? record : NULL;
 }
 
-bool saved_run_open(SavedRun *run, Job *job, Error *error) {
+bool saved_run_open(SavedRun *run, Types *types, const char *folder, Error *error) {
   *run = (SavedRun){0};
-  const char *folder = option_text(job->options, OPTION_SAVED_RUN);
-  if (!compilation_open(&run->compilation, job->types, NULL, 0, (Names){0}, false, error) ||
+
+  if (!compilation_open(&run->compilation, types, NULL, 0, (Names){0}, false, error) ||
       (run->record = saved_run_record(folder, run->compilation.builder.arena, run->paths, error)) ==
           NULL)
     return false;
@@ -33,42 +35,59 @@ bool saved_run_open(SavedRun *run, Job *job, Error *error) {
   if ((run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH], NULL)) ==
       NULL)
     return false;
-  const Type *parameter = run->graph->type->parameter;
+  const Type *parameter = run->graph->type->parameter, *outputs = run->graph->type->result;
   if (parameter == NULL || parameter->count != 2 ||
       !type_is_tensors(parameter, DTYPES_ORDERED | DTYPES_BOOL) ||
-      !parameter->fields[0].type->known)
+      !parameter->fields[0].type->known || outputs->kind != TYPE_TENSOR || outputs->shape.rank < 2)
     return fail(error, HANSA_DATA_ERROR, "'%s' is not a model's function", run->paths[RUN_GRAPH]);
   Predictor *predictor = &run->predictor;
-  return (predictor->outputs = compilation_computation(&run->compilation, run->graph)) != NULL &&
+  predictor->task = &run->task;
+  return (run->described = dataset_create(NULL, error)) != NULL &&
+         description_read(json_object_object_get(run->record, "data"), run->described, error) &&
+         saved_task_read(run->paths, run->record, run->described, outputs, &run->compilation,
+                         &run->task) &&
+         (predictor->outputs = compilation_computation(&run->compilation, run->graph)) != NULL &&
          (predictor->model = model_read(run->paths[RUN_MODEL], parameter->fields[0].type, error)) !=
              NULL &&
-         (predictor->engine = engine_create(job->types, 1, error)) != NULL;
+         (predictor->engine = engine_create(types, 1, error)) != NULL;
 }
 
 /* A table's columns are in the saved description. Other formats need their fields' names again. */
-static bool is_lent(OptionId id, bool table) {
-  if (id == OPTION_LABEL || id == OPTION_FEATURES || id == OPTION_TEXT) return !table;
-  return id == OPTION_MISSING || id == OPTION_SPLIT || option_in(id, GROUP_DATA);
+static bool is_lent(const Option *option, bool is_table) {
+  const char *name = option->info.name;
+  if (strcmp(name, "label") == 0 || strcmp(name, "features") == 0 || strcmp(name, "text") == 0)
+    return !is_table;
+  return strcmp(name, "missing") == 0 || strcmp(name, "split") == 0 ||
+         group_holds(&reading_options, option);
 }
 
-bool saved_run_read_data(SavedRun *run, Job *job, bool labelled, Error *error) {
-  json_object *description = json_object_object_get(run->record, "data");
-  bool table = strcmp(json_member_text(description, "format"), "table") == 0;
-  Options options;
-  bool ok = options_copy(&options, job->options, error);
-  options.groups |= GROUP_EXAMPLES;
-  for (OptionId id = 0; ok && id < OPTION_COUNT; id++)
-    ok = !is_lent(id, table) || record_lend_option(run->record, id, &options, error);
-  DataOptions request = job_data_options(job, &options);
-  ok = ok &&
-       (run->predictor.dataset = dataset_apply(description, &request, labelled, error)) != NULL;
-  options_destroy(&options);
+bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool labelled, Error *error) {
+  static const RequestPart data_parts[] = {
+      {&path_options, 0}, {&reading_options, 0}, {&example_options, 0}, {0}};
+  bool is_table = strcmp(run->described->format, "table") == 0, ok = true;
+  Flags merged = {.request = data_parts};
+  const Option *option;
+  for (size_t i = 0; ok && (option = option_at(data_parts, i)) != NULL; i++) {
+    Names given = flags_values(flags, option->info.name);
+    for (size_t j = 0; ok && j < given.count; j++)
+      ok = flags_set(&merged, option->info.name, given.items[j], error);
+    ok = ok &&
+         (!is_lent(option, is_table) || record_lend_option(run->record, option, &merged, error));
+  }
+  DataOptions data = {0};
+  flags_parse(&merged, &data);
+  job_equip_data(job, &data);
+  ok = ok && (run->predictor.dataset =
+                  dataset_apply(run->described->description, &data, labelled, error)) != NULL;
+  flags_destroy(&merged);
   return ok;
 }
 
 void saved_run_close(SavedRun *run) {
   dataset_destroy((Dataset *)run->predictor.dataset);
+  dataset_destroy(run->described);
   engine_destroy(run->predictor.engine);
+  task_program_destroy(&run->task);
   value_release(run->predictor.model);
   value_release(run->predictor.outputs);
   compilation_close(&run->compilation);

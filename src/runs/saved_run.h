@@ -11,7 +11,9 @@ typedef struct {
   Compilation compilation;
   const char *paths[RUN_FILE_COUNT];
   json_object *record;
-  const Node *graph; /* see TRAINING_OUTPUTS */
+  const Node *graph;  /* see TRAINING_OUTPUTS */
+  Dataset *described; /* has no rows */
+  TaskProgram task;
   Predictor predictor;
 } SavedRun;
 
@@ -19,10 +21,10 @@ typedef struct {
 json_object *saved_run_record(const char *folder, Arena *arena, const char *paths[RUN_FILE_COUNT],
                               Error *error);
 
-/* Opens the job's RUN. It must be closed even if this fails. */
-bool saved_run_open(SavedRun *run, Job *job, Error *error);
-/* Reads the job's DATA into the predictor, with the run's data flags where the job has none. */
-bool saved_run_read_data(SavedRun *run, Job *job, bool labelled, Error *error);
+/* It must be closed even if this fails. */
+bool saved_run_open(SavedRun *run, Types *types, const char *folder, Error *error);
+/* Reads DATA into the predictor, with the run's own data flags where these have none. */
+bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool labelled, Error *error);
 void saved_run_close(SavedRun *run);
 
 #endif

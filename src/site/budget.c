@@ -5,16 +5,13 @@
 #include "base/file.h"
 #include "formats/json_value.h"
 #include "ir/computation.h"
-#include "jobs/budget.h"
 #include "privacy/spending.h"
 #include "service/methods.h"
 #include "site/state.h"
 
 #define LARGEST_CHARGED 1e12
 
-static bool has_limit(const SiteBudget *budget) {
-  return option_given(budget->job->options, OPTION_MAX_EPSILON);
-}
+static bool has_limit(const SiteBudget *budget) { return budget->options->has_budget; }
 
 static bool open_ledger(SiteBudget *budget, Error *error) {
   if (budget->ledger.file != NULL) return true;
@@ -28,15 +25,14 @@ static bool open_ledger(SiteBudget *budget, Error *error) {
 }
 
 bool site_budget_start(SiteBudget *budget, Error *error) {
-  const Options *options = budget->job->options;
+  const SiteOptions *options = budget->options;
   double spent;
   if (!has_limit(budget)) return true;
   if (!open_ledger(budget, error) ||
-      !budget_epsilon(options, &budget->ledger.charges, &spent, error))
+      !privacy_epsilon(&options->privacy, &budget->ledger.charges, &spent, error))
     return false;
-  job_say(budget->job, HANSA_EVENT_NOTE, "'%s' has spent epsilon %.4g of %s, at a delta of %g.",
-          budget->path, spent, option_text(options, OPTION_MAX_EPSILON),
-          option_number(options, OPTION_DELTA));
+  job_say(budget->job, HANSA_EVENT_NOTE, "'%s' has spent epsilon %.4g of %.10g, at a delta of %g.",
+          budget->path, spent, options->max_epsilon, options->privacy.delta);
   return true;
 }
 
@@ -80,14 +76,14 @@ static Charge charge_of(const Mechanism *mechanism) {
 
 /* Adds the ledger's own charges to those. */
 static bool check_affordable(const SiteBudget *budget, Charges *charges, Error *error) {
-  const Options *options = budget->job->options;
+  const SiteOptions *options = budget->options;
   double epsilon = INFINITY;
   bool ok = charges_add_all(charges, &budget->ledger.charges, error) &&
-            budget_epsilon(options, charges, &epsilon, error);
-  if (!ok || epsilon <= option_number(options, OPTION_MAX_EPSILON)) return ok;
+            privacy_epsilon(&options->privacy, charges, &epsilon, error);
+  if (!ok || epsilon <= options->max_epsilon) return ok;
   error_set_code(error, CODE_DENIED,
-                 "that would bring this site's epsilon to %.4g, past its budget of %s", epsilon,
-                 option_text(options, OPTION_MAX_EPSILON));
+                 "that would bring this site's epsilon to %.4g, past its budget of %.10g", epsilon,
+                 options->max_epsilon);
   return fail_hint(error, "ask for a lower --epsilon or fewer --rounds; a budget counts every run, "
                           "and only the site can raise it");
 }

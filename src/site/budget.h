@@ -7,10 +7,12 @@
 #include "compiler/mechanism.h"
 #include "jobs/job.h"
 #include "privacy/ledger.h"
+#include "site/options.h"
 
-/* Thread-safe. Set the first four members. */
+/* Thread-safe. Set the first five members. */
 typedef struct {
   Job *job;
+  const SiteOptions *options;
   const char *folder;
   int64_t class_count; /* of the site's schema */
   pthread_mutex_t lock;

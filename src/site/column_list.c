@@ -29,31 +29,44 @@ static bool add_columns(const Dataset *dataset, json_object *root, Error *error)
   return columns != NULL;
 }
 
-static bool describe(const Dataset *dataset, json_object *root, Error *error) {
-  if (!json_attach_flag(root, "has_test", dataset->test.count > 0, error)) return false;
+/* One name as text, and several as a list. */
+static bool add_label(const Dataset *dataset, json_object *root, Error *error) {
+  if (dataset->label_encoding == ENCODING_NONE) return true;
+  if (tallied_label_count(dataset) < 2)
+    return json_attach_text(root, "label", dataset->label_name, error);
+  json_object *names = json_attach(root, "label", json_object_new_array(), error);
+  for (size_t i = 0; i < dataset->labels_per_row; i++)
+    if (!json_attach_text(names, NULL, dataset->label_columns[i].name, error)) return false;
+  return true;
+}
+
+static bool describe(const SiteJob *job, json_object *root, Error *error) {
+  const Dataset *dataset = job->dataset;
+  if (!json_attach_flag(root, "has_test", dataset->test.count > 0, error) ||
+      (job->merged.train.data.task != NULL &&
+       !json_attach_text(root, "task", job->task.name.text, error)))
+    return false;
   if (dataset->is_public)
     return json_attach(root, "description", json_object_get(dataset->description), error) != NULL;
+  /* Some sites may have read it so, and all must say the same. */
+  BatchColumns batch = dataset->batch;
+  batch_columns_widen(&batch);
+  bool has_array = dataset->column_count == 0 && dataset_has_features(dataset);
   return json_attach_text(root, "format", dataset->format, error) &&
-         json_attach_text(root, "task", task_name(dataset->task), error) &&
+         json_attach_flag(root, "is_quantity", dataset->label_encoding == ENCODING_STANDARDISED,
+                          error) &&
+         batch_columns_attach(root, "batch", &batch, error) &&
          json_attach_integers(root, "example", dataset->example.dims,
-                              dataset->column_count > 0 ? 0 : (size_t)dataset->example.rank,
-                              error) &&
-         (dataset->label_name == NULL ||
-          json_attach_text(root, "label", dataset->label_name, error)) &&
+                              has_array ? (size_t)dataset->example.rank : 0, error) &&
+         add_label(dataset, root, error) &&
          (dataset->positive == NULL ||
           json_attach_text(root, "positive", dataset->positive, error)) &&
          add_columns(dataset, root, error);
 }
 
 char *column_list_write(const SiteJob *job, Error *error) {
-  const Dataset *dataset = job->dataset;
-  bool asks_for_classes = option_is(&job->options, OPTION_TASK, "classification");
   json_object *root = json_object_new_object();
-  const char *text =
-      describe(dataset, root, error) &&
-              (!asks_for_classes || json_attach_text(root, "asks_for_classes", "yes", error))
-          ? json_text(root, false, error)
-          : NULL;
+  const char *text = describe(job, root, error) ? json_text(root, false, error) : NULL;
   char *copy = text != NULL ? memory_copy_text(text, strlen(text), error) : NULL;
   json_object_put(root);
   return copy;
@@ -72,11 +85,12 @@ static const Column *find_column(const Dataset *dataset, const char *name) {
 
 Value *column_list_tallies(const Dataset *dataset, const Wire__ClientRequest *request,
                            Error *error) {
-  Value *tallies =
-      value_tensor(&(Shape){DTYPE_FLOAT64, 1, {(int64_t)tallies_count(request->n_names)}}, error);
-  for (size_t i = 0; tallies != NULL && i <= request->n_names; i++) {
+  size_t labels = tallied_label_count(dataset), count = labels + request->n_names;
+  Value *tallies = value_tensor(&(Shape){DTYPE_FLOAT64, 1, {2 * (int64_t)count}}, error);
+  for (size_t i = 0; tallies != NULL && i < count; i++) {
     Moments own =
-        i == 0 ? dataset->label_moments : find_column(dataset, request->names[i - 1])->moments;
+        (i < labels ? &dataset->label_columns[i] : find_column(dataset, request->names[i - labels]))
+            ->moments;
     double *pair = (double *)tallies->data + 2 * i,
            gap = i < request->n_means ? own.mean - request->means[i] : 0;
     pair[0] = own.count;
@@ -118,7 +132,7 @@ static bool add_classes(LevelKeys *found, const Dataset *dataset, Error *error) 
   for (int part = 0; dataset->class_count > 0 && part < 2; part++) {
     const Rows *rows = part == 0 ? &dataset->train : &dataset->test;
     for (size_t i = 0; i < rows->count; i++) {
-      int32_t label = ((const int32_t *)rows->labels)[rows_at(rows, i)];
+      int32_t label = ((const int32_t *)rows->columns[STORED_LABELS])[rows_at(rows, i)];
       names[label] = dataset->class_names[label];
     }
   }

@@ -6,18 +6,17 @@
 #include "base/shared.h"
 #include "clients/query_clients.h"
 #include "formats/json_value.h"
+#include "site/disclosure/training_rows.h"
 #include "site/log.h"
 #include "site/settings.h"
 #include "site/stages.h"
-#include "site/training_rows.h"
 
 void site_job_release(SiteJob *job) {
   if (job == NULL || !shared_release(&job->references)) return;
   observations_destroy(&job->observations);
   dataset_destroy(job->dataset);
   value_release(job->permit);
-  options_destroy(&job->asked);
-  options_destroy(&job->options);
+  settings_destroy(job);
   memory_free(job);
 }
 
@@ -46,9 +45,9 @@ static bool observe(const Policy *policy, const DataOptions *data,
                     const Wire__ClientRequest *request, SiteJob *job, Error *error) {
   job->observations = (Observations){
       request->observed <= OBSERVE_WORDS ? (ObservationKind)request->observed : OBSERVE_ROWS,
-      option_text(&job->options, OPTION_COLUMN), option_text(&job->options, OPTION_GROUP_BY),
+      job->merged.query.column, job->merged.query.group_by,
       .longest = request->longest < LONGEST_KEY ? request->longest : LONGEST_KEY};
-  if (!option_given(&job->options, OPTION_QUERY) ||
+  if (job->merged.query.name == NULL ||
       (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
     return fail(error, HANSA_USAGE_ERROR, "the job needs a query and its --column");
   return (job->dataset = dataset_observe(data, &job->observations, error)) != NULL &&
@@ -59,17 +58,16 @@ static bool observe(const Policy *policy, const DataOptions *data,
 /* Two splits that differ by one row would show that row, so where a caller chooses the share of
  * test rows, the site chooses them in secret, and afresh for each share. */
 static uint64_t seed_of_split(const Policy *policy, const SiteJob *job) {
-  const Options *options = &job->options;
-  if (policy->min_rows == 0 || option_given(policy->serve->options, OPTION_TEST_FRACTION) ||
-      !option_given(options, OPTION_TEST_FRACTION))
-    return option_integer(options, OPTION_SEED);
-  Spelling share = number_spell(option_number(options, OPTION_TEST_FRACTION));
-  RandomKey key = random_fold(policy_secret_key(policy, (const char *[]){"split", share.text}, 2),
-                              option_integer(options, OPTION_SEED));
+  const DataOptions *data = &job->merged.train.data;
+  if (policy->min_rows == 0 || policy->own->data.has_test_fraction || !data->has_test_fraction)
+    return data->seed;
+  Spelling share = number_spell(data->test_fraction);
+  RandomKey key =
+      random_fold(policy_secret_key(policy, (const char *[]){"split", share.text}, 2), data->seed);
   return key.words[0] | (uint64_t)key.words[1] << 32;
 }
 
-static bool load(const Policy *policy, DataOptions data, SiteOptions *site,
+static bool load(const Policy *policy, DataOptions data, SiteLimits *site,
                  const Wire__ClientRequest *request, SiteJob *job, Error *error) {
   bool is_described = job->use == USE_TRAINING && data.schema == NULL;
   TrainingReview review = training_review(policy, job, is_described && request->has_schema);
@@ -95,27 +93,58 @@ static bool load(const Policy *policy, DataOptions data, SiteOptions *site,
   return job->dataset != NULL;
 }
 
+static bool read_sent_batch(const Wire__ClientRequest *request, Arena *arena, BatchColumns *batch,
+                            Error *error) {
+  json_object *json = NULL;
+  return request->batch[0] == '\0' ||
+         (json_parse(request->batch, strlen(request->batch), &json, error) &&
+          arena_adopt(arena, json_release, json, error) &&
+          batch_columns_read(json, arena, batch, error));
+}
+
+/* The columns are those of a task that is here, or else those that the caller has sent. */
+static bool choose_columns(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
+                           DataOptions *data, Error *error) {
+  Task *task = &job->task;
+  BatchColumns sent = {0};
+  bool has_task = task->batch.count > 0;
+  if (!read_sent_batch(request, &task->arena, &sent, error)) return false;
+  if (has_task && sent.count > 0 && !batch_columns_equal(&sent, &task->batch)) {
+    error_set_code(error, CODE_DENIED, "this site's task, %s, has other columns than the job's",
+                   task->name.text);
+    return fail_hint(error, "give the coordinator and all the sites the same --task");
+  }
+  if (!has_task) task->batch = sent, task->name = (Label){OWN_TASK};
+  if (policy->name != NULL &&
+      !policy_judge_columns(policy, job, request, has_task, &task->batch, error))
+    return false;
+  task_choose_columns(task, data);
+  return true;
+}
+
 static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, SiteJob *job,
                          Error *error) {
   const Policy *policy = cache->policy;
-  const Options *own = policy->serve->options;
+  const DataOptions *own = &policy->own->data;
   bool guards = policy->min_rows > 0;
-  if (job->use != USE_STATISTICS) site_log_job(policy->serve, job);
+  if (job->use != USE_STATISTICS) site_log_job(policy->serve, job, request->has_own_code);
   if ((guards && !policy_judge_request(policy, job, request, error)) ||
       !offers_update(&cache->offers, policy, error))
     return false;
-  SiteOptions site = {policy->name,
-                      option_list(own, OPTION_DROP),
-                      cache->offers.columns,
-                      guards || option_given(own, OPTION_FEATURES),
-                      option_text(own, OPTION_LABEL),
-                      job->own_filter_count,
-                      job->free_filter_count,
-                      .rows_by_failures = guards ? job->rows_by_failures : NULL};
-  DataOptions data = job_data_options(policy->serve, &job->options);
+  SiteLimits site = {policy->name,
+                     own->drop,
+                     cache->offers.columns,
+                     guards || own->features.count > 0,
+                     own->labels,
+                     job->own_filter_count,
+                     job->free_filter_count,
+                     .rows_by_failures = guards ? job->rows_by_failures : NULL};
+  DataOptions data = job->merged.train.data;
   data.site = &site;
   if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
-  if (!load(policy, data, &site, request, job, error)) return false;
+  if (!choose_columns(policy, request, job, &data, error) ||
+      !load(policy, data, &site, request, job, error))
+    return false;
   if (job->use != USE_TRAINING) return true;
   job->rows = digest_dataset(job->dataset);
   return !guards || (job->permit = stages_permit_training(policy, job, request, error)) != NULL;
@@ -123,11 +152,12 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
 
 static bool read_at_rank(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                          Error *error) {
-  DataOptions data = job_data_options(policy->serve, &job->options);
-  data.clusters = request->clusters;
+  DataOptions data = job->merged.train.data;
   data.privacy = (DataPrivacy){(Protects)request->protects, request->has_noise};
   data.warn = NULL;
-  if ((job->dataset = dataset_load(&data, error)) == NULL) return false;
+  if (!choose_columns(policy, request, job, &data, error) ||
+      (job->dataset = dataset_load(&data, error)) == NULL)
+    return false;
   if (job->dataset->row_count == request->row_count) return true;
   error_set(error, HANSA_DATA_ERROR, "'%s' has %zu rows here, and %" PRIu64 " at rank 0",
             data.paths.items[0], job->dataset->row_count, request->row_count);

@@ -17,11 +17,14 @@ void site_log(Job *serve, const char *format, ...) {
   job_emit(serve, &(HansaEvent){.kind = HANSA_EVENT_NOTE, .text = line});
 }
 
-void site_log_job(Job *serve, const SiteJob *job) {
+void site_log_job(Job *serve, const SiteJob *job, bool has_own_code) {
   Text text = {0};
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    for (size_t i = 0; i < job->asked.values[id].count; i++)
-      text_add(&text, " --%s '%s'", option_info(id)->name, job->asked.values[id].items[i]);
+  for (size_t i = 0; i < job->asked_flags.given.count; i++) {
+    const Flag *flag = &job->asked_flags.given.items[i];
+    for (size_t j = 0; j < flag->values.count; j++)
+      text_add(&text, " --%s '%s'", flag->option->info.name, flag->values.items[j]);
+  }
+  if (has_own_code) text_add(&text, ", with code of the caller's own");
   site_log(serve, "job %s: %s%s", job->digest.text, job->use == USE_ANALYSIS ? "analyze" : "train",
            text.items != NULL ? text.items : "");
   memory_free(text.items);

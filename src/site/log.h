@@ -7,6 +7,6 @@
 /* A line, with the time. */
 void site_log(Job *serve, const char *format, ...) PRINTF_LIKE(2, 3);
 /* What was asked, as flags, beside the digest that would approve it. */
-void site_log_job(Job *serve, const SiteJob *job);
+void site_log_job(Job *serve, const SiteJob *job, bool has_own_code);
 
 #endif

@@ -70,7 +70,7 @@ static bool identifies(Offering *offering, const Table *table, size_t slot, size
 /* A column that is empty here may be of use at other sites. */
 static bool withhold_the_unused(Offering *offering, Table *table, size_t row_count, Error *error) {
   for (size_t i = 0; i < table->column_count; i++)
-    table->columns[i].withheld |= &table->columns[i] != table->label;
+    table->columns[i].withheld |= table->columns[i].about.use != COLUMN_LABEL;
   for (size_t slot = 0; slot < table->stored.count; slot++) {
     TableColumn *column = table->stored.items[slot];
     column->withheld =
@@ -90,9 +90,8 @@ static bool list_offered(Review *review, Table *table, Examples *examples, Datas
   const Policy *policy = offering->policy;
   const char **names =
       arena_allocate(&offers->arena, 2 * table->column_count, sizeof *names, error);
-  if (names == NULL ||
-      (policy->min_rows > 0 && !option_given(policy->serve->options, OPTION_OFFER) &&
-       !withhold_the_unused(offering, table, examples->count, error)))
+  if (names == NULL || (policy->min_rows > 0 && policy->own->offered.count == 0 &&
+                        !withhold_the_unused(offering, table, examples->count, error)))
     return false;
   offers->columns.items = names;
   offers->kept.items = names + table->column_count;
@@ -114,38 +113,40 @@ static bool check_own_schema(Review *review, const Table *table, const Examples 
 }
 
 /* What the owner has named for use. */
-static Names list_named(const Options *own, Arena *arena, Error *error) {
-  static const OptionId naming[] = {OPTION_OFFER, OPTION_FEATURES, OPTION_CATEGORICAL};
+static Names list_named(const SiteOptions *own, Arena *arena, Error *error) {
+  const Names naming[] = {own->offered, own->data.features, own->data.categorical};
   size_t count = 0;
-  for (size_t i = 0; i < COUNT_OF(naming); i++) count += own->values[naming[i]].count;
+  for (size_t i = 0; i < COUNT_OF(naming); i++) count += naming[i].count;
   const char **names = arena_allocate(arena, count, sizeof *names, error);
   count = 0;
   for (size_t i = 0; names != NULL && i < COUNT_OF(naming); i++)
-    for (size_t j = 0; j < own->values[naming[i]].count; j++)
-      names[count++] = own->values[naming[i]].items[j];
+    for (size_t j = 0; j < naming[i].count; j++) names[count++] = naming[i].items[j];
   return (Names){names, count};
 }
 
 static bool inspect_data(Offering *offering, SiteJob *job, Error *error) {
   const Policy *policy = offering->policy;
-  const Options *own = policy->serve->options;
+  const SiteOptions *own = policy->own;
   Offers *offers = offering->offers;
   if (!settings_merge(policy, &(Wire__ClientRequest)WIRE__CLIENT_REQUEST__INIT, job, error))
     return false;
-  SiteOptions site = {policy->name,
-                      option_list(own, OPTION_DROP),
-                      list_named(own, &offers->arena, error),
-                      option_given(own, OPTION_OFFER) || option_given(own, OPTION_FEATURES),
-                      option_text(own, OPTION_LABEL),
-                      job->own_filter_count,
-                      job->own_filter_count,
-                      .review = &offering->review};
-  DataOptions request = job_data_options(policy->serve, &job->options);
+  SiteLimits site = {policy->name,
+                     own->data.drop,
+                     list_named(own, &offers->arena, error),
+                     own->offered.count + own->data.features.count > 0,
+                     own->data.labels,
+                     job->own_filter_count,
+                     job->own_filter_count,
+                     .review = &offering->review};
+  DataOptions request = job->merged.train.data;
+  task_choose_columns(&job->task, &request);
   request.site = &site;
   if (site.offered.items == NULL || (job->dataset = dataset_load(&request, error)) == NULL)
     return false;
   offers->row_count = job->dataset->row_count;
-  offers->class_count = job->dataset->class_count;
+  offers->integer_limit = batch_columns_find(&job->dataset->batch, ENCODING_PLAIN) != NULL
+                              ? INT64_MAX
+                              : (int64_t)job->dataset->class_count;
   return true;
 }
 
@@ -163,20 +164,19 @@ static Digest stamp_of(Names paths) {
 }
 
 bool offers_update(Offers *offers, const Policy *policy, Error *error) {
-  const Options *own = policy->serve->options;
-  Digest stamp = stamp_of(option_list(own, OPTION_SITE_DATA));
+  const SiteOptions *own = policy->own;
+  Digest stamp = stamp_of(own->data.paths);
   if (strcmp(stamp.text, offers->stamp.text) == 0) return true;
   offers_destroy(offers);
-  Offering offering = {{option_given(own, OPTION_SCHEMA) ? check_own_schema : NULL, list_offered},
-                       policy,
-                       .offers = offers};
+  Offering offering = {
+      {own->data.schema != NULL ? check_own_schema : NULL, list_offered}, policy, .offers = offers};
   if (regcomp(&offering.identifying, identifying_names, REG_EXTENDED | REG_NOSUB) != 0)
     return fail(error, HANSA_NO_MEMORY, "out of memory");
   SiteJob job = {0};
   bool ok = inspect_data(&offering, &job, error);
   regfree(&offering.identifying);
   dataset_destroy(job.dataset);
-  options_destroy(&job.options);
+  settings_destroy(&job);
   if (ok) offers->stamp = stamp;
   return ok;
 }

@@ -10,7 +10,8 @@ typedef struct {
   Arena arena;
   Digest stamp;        /* of the files as they were when this was found */
   Names columns, kept; /* those that it offers, and the others */
-  size_t row_count, class_count;
+  size_t row_count;
+  int64_t integer_limit; /* every int32 of a batch is a label below it, or it is INT64_MAX */
 } Offers;
 
 /* Reads the site's data, unless its files are as they were. Their faults are for its owner. */

@@ -5,8 +5,6 @@
 #include <strings.h>
 
 #include "clients/query.h"
-#include "learning/protection.h"
-#include "programs/parts.h"
 
 enum { ROWS_A_NUMBER = 3 };
 /* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
@@ -14,7 +12,7 @@ enum { ROWS_A_NUMBER = 3 };
 #define USUAL_DELTA 1e-5
 
 bool policy_lists(const Policy *policy, const Digest *digest) {
-  Names allowed = option_list(policy->serve->options, OPTION_ALLOW);
+  Names allowed = policy->own->allowed;
   for (size_t i = 0; i < allowed.count; i++)
     if (strcasecmp(allowed.items[i], digest->text) == 0) return true;
   return false;
@@ -22,8 +20,8 @@ bool policy_lists(const Policy *policy, const Digest *digest) {
 
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job) {
   return policy_has_budget(policy) ||
-         (job->use == USE_TRAINING && protection_is_asked(&job->asked) &&
-          option_is(&job->asked, OPTION_PRIVACY_UNIT, "example"));
+         (job->use == USE_TRAINING && privacy_is_asked(&job->asked.train.privacy) &&
+          job->asked.train.privacy.unit == UNIT_EXAMPLE);
 }
 
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count) {
@@ -46,13 +44,13 @@ static bool unless_approved(const Policy *policy, const SiteJob *job, const char
 /* ---- The request ---- */
 
 static bool counts_first_rows(const SiteJob *job, const Wire__ClientRequest *request) {
-  return option_given(&job->asked, OPTION_MAX_PER_CLIENT) && request->observed <= OBSERVE_NUMBERS;
+  return job->asked.query.max_per_client > 0 && request->observed <= OBSERVE_NUMBERS;
 }
 
 bool policy_judge_request(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, Error *error) {
-  const Options *own = policy->serve->options;
-  size_t filters = job->options.values[OPTION_WHERE].count;
+
+  size_t filters = job->merged.train.data.where.count;
   const char *cure = NULL;
   if (filters - job->own_filter_count > MAX_CALLER_FILTERS) {
     error_set_code(error, CODE_DENIED, "a site takes at most %d filters", MAX_CALLER_FILTERS);
@@ -64,7 +62,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   } else if (filters > job->free_filter_count) {
     error_set_code(error, CODE_DENIED, "the job has a filter that this site does not offer");
     cure = "leave out --where, or use one that the site gives to --offer-where";
-  } else if (job->options.values[OPTION_MAP].count > own->values[OPTION_MAP].count) {
+  } else if (job->merged.train.data.maps.count > policy->own->data.maps.count) {
     error_set_code(error, CODE_DENIED, "a caller's --map could join a rare value to a common one");
     cure = "have the site give itself that --map";
   } else if (job->use == USE_ANALYSIS && counts_first_rows(job, request)) {
@@ -74,11 +72,33 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   return cure == NULL || unless_approved(policy, job, cure, error);
 }
 
+bool policy_judge_columns(const Policy *policy, const SiteJob *job,
+                          const Wire__ClientRequest *request, bool are_of_task, BatchColumns *batch,
+                          Error *error) {
+  bool is_usual = batch->count == 0 ? job->use != USE_TRAINING : batch_columns_are_usual(batch);
+  if (is_usual || policy->own->data.task != NULL) return true;
+  if (policy_has_budget(policy)) {
+    error_set_code(error, CODE_DENIED,
+                   "this site has a budget, so only it may choose a task with such columns");
+    return fail_hint(error, "start the site with the same --task");
+  }
+  if (policy->min_rows == 0 || are_of_task) return true;
+  if (!request->has_own_code || batch->count == 0) {
+    error_set_code(error, CODE_DENIED, "the job's columns are not those of its task");
+    return fail_hint(error, "use the release of Hansa that the site has");
+  }
+  /* The owner approves the training, and with it the columns. Agreeing comes before that, and a
+   * value that a column cannot hold fails it, so a caller who chose the bounds could search for the
+   * greatest. */
+  if (job->use != USE_TRAINING) batch_columns_widen(batch);
+  return true;
+}
+
 /* ---- The rows ---- */
 
 /* Dropping some of the filters gives another question, which could be subtracted from this one. */
 static bool leaves_out_few(const Policy *policy, const SiteJob *job) {
-  size_t sets = (size_t)1 << (job->options.values[OPTION_WHERE].count - job->own_filter_count);
+  size_t sets = (size_t)1 << (job->merged.train.data.where.count - job->own_filter_count);
   for (size_t dropped = 1; dropped < sets; dropped++) {
     size_t regained = 0;
     for (size_t failed = 1; failed < sets; failed++)
@@ -90,7 +110,7 @@ static bool leaves_out_few(const Policy *policy, const SiteJob *job) {
 
 bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error) {
   if (!policy_is_thin(policy, rows) && !leaves_out_few(policy, job)) return true;
-  if (job->options.values[OPTION_WHERE].count == job->own_filter_count) {
+  if (job->merged.train.data.where.count == job->own_filter_count) {
     error_set_code(error, CODE_DENIED, "this site has fewer than %zu rows", policy->min_rows);
     return fail_hint(error, "leave it out of --workers, or train with --privacy-unit example");
   }
@@ -103,15 +123,15 @@ bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t row
 /* ---- Training ---- */
 
 size_t policy_rows_in_round(const SiteJob *job) {
+  const ClientOptions *options = &job->merged.train.clients;
   double all = (double)job->dataset->train.count,
-         read = option_number(&job->options, OPTION_STEPS) *
-                option_number(&job->options, OPTION_BATCH_SIZE);
+         read = (double)options->steps * (double)options->batch_size;
   return (size_t)(read > 0 ? fmin(read, all) : all);
 }
 
 static bool judge_batches(const Policy *policy, const SiteJob *job, Error *error) {
   size_t read = policy_rows_in_round(job), unread = job->dataset->train.count - read;
-  if (unread > 0 && option_flag(&job->options, OPTION_NO_SHUFFLE)) {
+  if (unread > 0 && job->merged.train.clients.keeps_order) {
     error_set_code(error, CODE_DENIED,
                    "--no-shuffle with --steps would choose rows by their place");
     return fail_hint(error, "leave one of them out");
@@ -164,7 +184,8 @@ static bool find_epsilon(TrainingProgram *program, double rounds, double *epsilo
  * large one could learn every row over its rounds. A budget is the owner's own bound. */
 static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                         bool is_large, Error *error) {
-  double epsilon = 0, rounds = is_large ? option_number(&job->asked, OPTION_ROUNDS) : 1;
+  const PrivacyOptions *asked = &job->asked.train.privacy;
+  double epsilon = 0, rounds = is_large ? (double)job->asked.train.rounds : 1;
   if (policy_has_budget(policy)) return true;
   if (!find_epsilon(program, rounds, &epsilon, error)) return false;
   if (epsilon <= LARGEST_EPSILON * 1.001) return true;
@@ -173,11 +194,22 @@ static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgra
       "the noise gives %s an epsilon of %.3g, and this site counts only up to %g as privacy",
       is_large ? "this large model" : "a single round", epsilon, LARGEST_EPSILON);
   /* An approval of --epsilon is not one of whatever noise the caller then names. */
-  if (option_given(&job->asked, OPTION_EPSILON) &&
-      !option_given(&job->asked, OPTION_NOISE_MULTIPLIER) &&
-      !(epsilon <= 2 * option_number(&job->asked, OPTION_EPSILON)))
+  if (asked->has_epsilon && !asked->has_noise_multiplier && !(epsilon <= 2 * asked->epsilon))
     return fail_hint(error, "lower --epsilon or --delta");
   return unless_approved(policy, job, "lower --epsilon", error);
+}
+
+/* An outer quantile would learn the greatest or the least label. */
+static bool judge_share(const Policy *policy, const SiteJob *job, const TrainingProgram *program,
+                        Error *error) {
+  double share = program->task_facts.least_share;
+  if (share * (double)job->dataset->train.count * (1 + 1e-9) >= (double)policy->min_rows)
+    return true;
+  error_set_code(error, CODE_DENIED,
+                 "one of the model's outputs rests on %.3g%% of the rows, which at this site are "
+                 "fewer than %zu",
+                 100 * share, policy->min_rows);
+  return unless_approved(policy, job, "choose quantiles nearer the middle", error);
 }
 
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
@@ -186,7 +218,9 @@ bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingPro
          room = count_room(job->dataset);
   if (policy_relies_on_noise(policy, job))
     return program == NULL || judge_noise(policy, job, program, fitted > room, error);
-  if (!judge_batches(policy, job, error)) return false;
+  if (!judge_batches(policy, job, error) ||
+      (program != NULL && !judge_share(policy, job, program, error)))
+    return false;
   if (fitted <= room) return true;
   error_set_code(error, CODE_DENIED,
                  "the model has %zu fitted numbers, and this site allows %zu: one for each %d rows",
@@ -231,14 +265,13 @@ static bool follows_from_job(const SiteJob *job, const Wire__ClientRequest *requ
   bool is_keyed = strcmp(question->function, "keyed") == 0;
   if (!is_within_limits(question)) return false;
   if (job->use != USE_ANALYSIS) return is_keyed;
-  return (is_keyed
-              ? request->kind != WIRE__CLIENT_REQUEST__KIND__ROWS
-              : request->kind != WIRE__CLIENT_REQUEST__KIND__KEYS &&
-                    serves_query(question->function, option_text(&job->asked, OPTION_QUERY))) &&
-         (request->observed == OBSERVE_WORDS) == option_flag(&job->asked, OPTION_WORDS) &&
+  return (is_keyed ? request->kind != WIRE__CLIENT_REQUEST__KIND__ROWS
+                   : request->kind != WIRE__CLIENT_REQUEST__KIND__KEYS &&
+                         serves_query(question->function, job->asked.query.name)) &&
+         (request->observed == OBSERVE_WORDS) == job->asked.query.splits_words &&
          (request->longest == LONGEST_KEY || request->longest == LONGEST_PRIVATE_KEY) &&
          (question->most == 0 || question->most == PRIVATE_MOST ||
-          question->most == option_integer(&job->asked, OPTION_MAX_PER_CLIENT));
+          question->most == job->asked.query.max_per_client);
 }
 
 bool policy_judge_question(const SiteJob *job, const Wire__ClientRequest *request, Error *error) {

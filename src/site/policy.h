@@ -1,14 +1,16 @@
 /* A site's verdicts on a job. Every refusal by default is made here, as a sentence with its cure
- * that quotes no cell. What is pooled or withheld in place of a refusal is in site/cells.h and
- * site/training_rows.h. */
+ * that quotes no cell. What is pooled or withheld in place of a refusal is in
+ * site/disclosure/cells.h and site/disclosure/training_rows.h. */
 #ifndef HANSA_SITE_POLICY_H
 #define HANSA_SITE_POLICY_H
 
 #include "programs/training_program.h"
+#include "site/options.h"
 #include "site/site_job.h"
 
 typedef struct {
-  Job *serve;       /* its options are the site's own */
+  Job *serve;
+  const SiteOptions *own;
   const char *name; /* NULL at a rank, which does whatever rank 0 says */
   size_t min_rows;  /* 0 if it trusts its coordinator; then none of the verdicts is asked for */
   Digest secret;    /* from its state */
@@ -18,9 +20,7 @@ typedef struct {
 static inline bool policy_is_thin(const Policy *policy, size_t rows) {
   return rows > 0 && rows < policy->min_rows;
 }
-static inline bool policy_has_budget(const Policy *policy) {
-  return option_given(policy->serve->options, OPTION_MAX_EPSILON);
-}
+static inline bool policy_has_budget(const Policy *policy) { return policy->own->has_budget; }
 bool policy_lists(const Policy *policy, const Digest *digest);
 /* Whether noise protects each example, in which case no row may change how another is used. */
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
@@ -30,6 +30,10 @@ RandomKey policy_secret_key(const Policy *policy, const char *const *words, size
 /* Before any row is read. */
 bool policy_judge_request(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, Error *error);
+/* `are_of_task` says that the site has found them in a task that it has. Others it may widen. */
+bool policy_judge_columns(const Policy *policy, const SiteJob *job,
+                          const Wire__ClientRequest *request, bool are_of_task, BatchColumns *batch,
+                          Error *error);
 /* Once `rows` rows have passed the filters. */
 bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error);
 /* The training program is NULL for the caller's own code. */

@@ -3,8 +3,8 @@
 #include "clients/clients.h"
 #include "clients/query_clients.h"
 #include "service/methods.h"
-#include "site/cells.h"
 #include "site/column_list.h"
+#include "site/disclosure/cells.h"
 #include "site/memory.h"
 #include "site/stages.h"
 #include "types/notation.h"
@@ -76,7 +76,7 @@ static void draw_in_secret(const Policy *policy, const SiteJob *job, Clients *cl
   size_t read = policy_rows_in_round(job);
   if (policy->min_rows == 0 || read == job->dataset->train.count) return;
   RandomKey secret = policy_secret_key(policy, (const char *[]){"batches"}, 1);
-  clients->key = random_fold(random_fold(secret, read), option_integer(&job->options, OPTION_SEED));
+  clients->key = random_fold(random_fold(secret, read), job->merged.train.data.seed);
 }
 
 /* Takes the job. */
@@ -92,7 +92,7 @@ static Value *resolve_training(const Policy *policy, SiteJob *job, const char *f
                    : request->kind == WIRE__CLIENT_REQUEST__KIND__TEST ? ROLE_TEST
                                                                        : ROLE_PERSONAL_TEST;
   Clients *clients = &resolved->clients;
-  clients_start(clients, job->dataset, &job->options,
+  clients_start(clients, job->dataset, &job->merged.train.clients,
                 find_memory_type(types, job->dataset, resolved->role, type, error));
   draw_in_secret(policy, job, clients);
   clients_set_round(clients, request->round);

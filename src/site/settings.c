@@ -5,39 +5,46 @@
 
 #include "clients/client_request.h"
 
-enum { JOB_GROUPS = TRAIN_GROUPS | GROUP_ANALYZE };
+static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
+                                                {&query_name_options, offsetof(JobRequest, query)},
+                                                {&query_options, offsetof(JobRequest, query)},
+                                                {0}};
 
-static bool read_setting(const Policy *policy, const Wire__Setting *setting, Options *asked,
+static bool read_setting(const Policy *policy, const Wire__Setting *setting, Flags *asked,
                          Error *error) {
-  OptionId id = option_named(JOB_GROUPS, setting->name);
-  if (id == OPTION_COUNT) {
+  const Option *option = option_named(job_request_parts, setting->name);
+  if (option == NULL) {
     error_set_code(error, CODE_UNIMPLEMENTED, "this Hansa has no option '%.100s'", setting->name);
     return fail_hint(error, "leave it out, or use one release of Hansa everywhere");
   }
   String given = bytes_of(setting->value);
   char *value = memory_copy_text(given.bytes, given.length, error);
-  bool ok = value != NULL && options_set(asked, setting->name, value, error);
+  bool ok = value != NULL && flags_set(asked, setting->name, value, error),
+       is_of_job = ok && flag_is_of_job(&(Flag){option, .values.items = &value}, NULL);
   memory_free(value);
-  if (!ok || policy->name == NULL || option_is_of_job(asked, id)) return ok;
+  if (!ok || policy->name == NULL || is_of_job) return ok;
   error_set_code(error, CODE_DENIED, "a site takes no --%s like that from its coordinator",
                  setting->name);
   return fail_hint(error, "a site opens no path that a caller names; leave it out");
 }
 
-static bool is_already_so(const Policy *policy, OptionId id, const char *value) {
-  if (id == OPTION_TEST_FRACTION && policy_has_budget(policy)) return strtod(value, NULL) == 0;
-  Names values = option_list(policy->serve->options, id);
+static bool is_named(const Option *option, const char *name) {
+  return strcmp(option->info.name, name) == 0;
+}
+
+static bool is_already_so(const Policy *policy, const Option *option, const char *value) {
+  if (is_named(option, "test-fraction") && policy_has_budget(policy))
+    return strtod(value, NULL) == 0;
+  Names values =
+      option_is_of_data(option) ? flags_values(policy->own->flags, option->info.name) : (Names){0};
   for (size_t i = 0; i < values.count; i++)
-    if (option_info(id)->kind == HANSA_OPTION_NUMBER
-            ? strtod(values.items[i], NULL) == strtod(value, NULL)
-            : strcmp(values.items[i], value) == 0)
-      return true;
+    if (option_values_agree(option, values.items[i], value)) return true;
   return false;
 }
 
 /* Spaces do not count. */
 static bool is_offered(const Policy *policy, const char *filter) {
-  Names offered = option_list(policy->serve->options, OPTION_OFFER_WHERE);
+  Names offered = policy->own->offered_filters;
   for (size_t i = 0; i < offered.count; i++) {
     const char *a = offered.items[i], *b = filter;
     size_t first = strcspn(a, "!=<>"), second = strcspn(b, "!=<>");
@@ -56,67 +63,78 @@ static bool is_offered(const Policy *policy, const char *filter) {
 }
 
 /* A coordinator's filters and drops narrow the site's own. Otherwise the site's word stands. */
-static bool check_setting(const Policy *policy, OptionId id, Error *error) {
-  const Options *own = policy->serve->options;
-  Reach reach = option_reach(id);
+static bool check_setting(const Policy *policy, const Option *option, Error *error) {
   bool is_strict =
-      policy_has_budget(policy) || (policy->min_rows == 0 && option_given(own, OPTION_ALLOW));
-  bool is_settled = option_in(id, GROUP_DATA | GROUP_EXAMPLES) && option_given(own, id) &&
-                    id != OPTION_WHERE && id != OPTION_DROP;
-  if (!is_settled && (reach == REACH_FREE || (reach == REACH_ROWS && !is_strict))) return true;
+      policy_has_budget(policy) || (policy->min_rows == 0 && policy->own->allowed.count > 0);
+  bool is_settled = option_is_of_data(option) &&
+                    flags_values(policy->own->flags, option->info.name).count > 0 &&
+                    !is_named(option, "where") && !is_named(option, "drop");
+  if (!is_settled && (option->reach == REACH_FREE || (option->reach == REACH_ROWS && !is_strict)))
+    return true;
   error_set_code(error, CODE_DENIED,
                  is_settled ? "this site has a --%s of its own, which differs"
                             : "only this site may give itself --%s",
-                 option_info(id)->name);
+                 option->info.name);
   return fail_hint(error, "leave it out here, or start the site with the same");
 }
 
-static bool take_own(const Options *own, Options *options, Error *error) {
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    for (size_t i = 0; (id == OPTION_SITE_DATA || id == OPTION_SCHEMA ||
-                        option_in(id, GROUP_DATA | GROUP_EXAMPLES)) &&
-                       i < own->values[id].count;
-         i++)
-      if (!options_set(options, option_info(id)->name, own->values[id].items[i], error))
-        return false;
+static bool take_own(const Flags *own, Flags *flags, Error *error) {
+  for (size_t i = 0; i < own->given.count; i++) {
+    const Flag *flag = &own->given.items[i];
+    bool is_of_data = option_is_of_data(flag->option) || is_named(flag->option, "data") ||
+                      is_named(flag->option, "schema");
+    for (size_t j = 0; is_of_data && j < flag->values.count; j++)
+      if (!flags_set(flags, flag->option->info.name, flag->values.items[j], error)) return false;
+  }
   return true;
 }
 
 static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
-  Options *options = &job->options;
-  Names filters = option_list(&job->asked, OPTION_WHERE);
-  job->own_filter_count = options->values[OPTION_WHERE].count;
+  Flags *flags = &job->flags;
+  Names filters = flags_values(&job->asked_flags, "where");
+  job->own_filter_count = flags_values(flags, "where").count;
   for (size_t i = 0; i < filters.count; i++)
-    if (is_offered(policy, filters.items[i]) &&
-        !options_set(options, "where", filters.items[i], error))
+    if (is_offered(policy, filters.items[i]) && !flags_set(flags, "where", filters.items[i], error))
       return false;
-  job->free_filter_count = options->values[OPTION_WHERE].count;
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    for (size_t i = 0; i < job->asked.values[id].count; i++) {
-      const char *value = job->asked.values[id].items[i];
-      if (!is_already_so(policy, id, value) && !(id == OPTION_WHERE && is_offered(policy, value)) &&
-          !(check_setting(policy, id, error) &&
-            options_set(options, option_info(id)->name, value, error)))
+  job->free_filter_count = flags_values(flags, "where").count;
+  for (size_t i = 0; i < job->asked_flags.given.count; i++) {
+    const Flag *flag = &job->asked_flags.given.items[i];
+    for (size_t j = 0; j < flag->values.count; j++) {
+      const char *value = flag->values.items[j];
+      if (!is_already_so(policy, flag->option, value) &&
+          !(is_named(flag->option, "where") && is_offered(policy, value)) &&
+          !(check_setting(policy, flag->option, error) &&
+            flags_set(flags, flag->option->info.name, value, error)))
         return false;
     }
+  }
   return true;
+}
+
+/* With a budget, each row comes once and moves no other, as the accounting assumes. */
+static bool merge(const Policy *policy, SiteJob *job, Error *error) {
+  return take_own(policy->own->flags, &job->flags, error) && take_asked(policy, job, error) &&
+         (!policy_has_budget(policy) || (flags_set(&job->flags, "privacy-unit", "example", error) &&
+                                         flags_set(&job->flags, "test-fraction", "0", error)));
 }
 
 bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                     Error *error) {
-  const Options *own = policy->serve->options;
-  Options *options = &job->options;
-  job->asked.groups = options->groups = JOB_GROUPS;
-  options->attachments = own->attachments;
+  job->asked_flags.request = job->flags.request = job_request_parts;
+  bool is_site = policy->name != NULL;
   for (size_t i = 0; i < request->n_options; i++)
-    if (!read_setting(policy, request->options[i], policy->name != NULL ? &job->asked : options,
+    if (!read_setting(policy, request->options[i], is_site ? &job->asked_flags : &job->flags,
                       error))
       return false;
-  if (policy->name == NULL) return true;
-  job->digest = client_request_job_digest(request, &job->asked);
-  /* With a budget, each row comes once and moves no other, as the accounting assumes. */
-  return take_own(own, options, error) && take_asked(policy, job, error) &&
-         (!request->regresses || options_set(options, "task", "regression", error)) &&
-         (!policy_has_budget(policy) || (options_set(options, "privacy-unit", "example", error) &&
-                                         options_set(options, "test-fraction", "0", error)));
+  if (is_site && !merge(policy, job, error)) return false;
+  job->digest = client_request_job_digest(request, &job->asked_flags, NULL);
+  train_request_parse(&job->asked_flags, policy->serve, &job->asked.train);
+  train_request_parse(&job->flags, policy->serve, &job->merged.train);
+  return task_read(&job->task, policy->serve->types, &job->merged.train.program.parts, error);
+}
+
+void settings_destroy(SiteJob *job) {
+  arena_destroy(&job->task.arena);
+  flags_destroy(&job->asked_flags);
+  flags_destroy(&job->flags);
 }

@@ -4,8 +4,10 @@
 
 #include "site/policy.h"
 
-/* Fills the job's two sets of options, its counts of filters and its digest. */
+/* Fills the job's two sets of flags and their requests, its task, its counts of filters and its
+ * digest. Call settings_destroy whether or not it succeeds. */
 bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                     Error *error);
+void settings_destroy(SiteJob *job);
 
 #endif

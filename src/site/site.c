@@ -68,8 +68,7 @@ static bool audit(Site *site, const Node *lambda, const Digest *digest, Builder 
 
 /* Where there are no jobs to approve, --allow lists the only stages that may run. */
 static bool is_allowed(const Policy *policy, const Digest *digest) {
-  return policy->min_rows > 0 || !option_given(policy->serve->options, OPTION_ALLOW) ||
-         policy_lists(policy, digest);
+  return policy->min_rows > 0 || policy->own->allowed.count == 0 || policy_lists(policy, digest);
 }
 
 static bool inspect(Host *host, Value *computation, const Digest *digest, Error *error) {
@@ -152,50 +151,26 @@ static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Typ
 /* ---- Starting ---- */
 
 static const char *find_name(Site *site, Error *error) {
-  const Options *options = site->policy.serve->options;
-  const char *name = option_text(options, OPTION_SITE_NAME);
+  const SiteOptions *options = site->policy.own;
+  const char *name = options->name;
   size_t length = 0;
-  if (name == NULL && options->values[OPTION_SITE_DATA].count > 1)
+  if (name == NULL && options->data.paths.count > 1)
     return error_set(error, HANSA_USAGE_ERROR, "a site with several files needs a --name"), NULL;
   if (name == NULL) {
-    const char *stem = file_stem(option_text(options, OPTION_SITE_DATA), &length);
+    const char *stem = file_stem(options->data.paths.items[0], &length);
     name = arena_copy_text(&site->arena, stem, length, error);
   }
   return name != NULL && site_name_check(name, error) ? name : NULL;
 }
 
-bool site_check_options(const Options *options, Error *error) {
-  for (OptionId id = 0; id < OPTION_COUNT; id++)
-    if (option_in(id, GROUP_SITE | GROUP_DATA | GROUP_EXAMPLES) &&
-        !options_check_needs(options, id, OPTION_SITE_DATA, error))
-      return false;
-  Names allowed = option_list(options, OPTION_ALLOW);
-  for (size_t i = 0; i < allowed.count; i++)
-    if (strspn(allowed.items[i], "0123456789abcdefABCDEF") != sizeof(Digest) - 1 ||
-        allowed.items[i][sizeof(Digest) - 1] != '\0')
-      return fail(error, HANSA_USAGE_ERROR,
-                  "--allow takes one digest of 64 hexadecimal digits, not '%s'", allowed.items[i]);
-  static const OptionId splits[] = {OPTION_TEST, OPTION_TEST_FRACTION, OPTION_TEST_EVERY};
-  for (size_t i = 0; i < COUNT_OF(splits); i++)
-    if (!options_check_apart(options, OPTION_MAX_EPSILON, splits[i], error)) return false;
-  static const OptionId limits[] = {OPTION_MIN_ROWS, OPTION_OFFER, OPTION_OFFER_WHERE};
-  for (size_t i = 0; option_flag(options, OPTION_TRUST_COORDINATOR) && i < COUNT_OF(limits); i++)
-    if (!options_check_apart(options, OPTION_TRUST_COORDINATOR, limits[i], error)) return false;
-  return options_check_apart(options, OPTION_SITE_DATA, OPTION_PARTITION, error) &&
-         options_check_apart(options, OPTION_SITE_DATA, OPTION_TEXT, error) &&
-         options_check_needs(options, OPTION_MAX_EPSILON, OPTION_SCHEMA, error) &&
-         options_check_needs(options, OPTION_DELTA, OPTION_MAX_EPSILON, error);
-}
-
 static bool set_demands(Site *site, Roster *roster, Error *error) {
-  const Options *options = site->policy.serve->options;
+  const SiteOptions *options = site->policy.own;
   Host *host = &site->host;
   host->has_budget = policy_has_budget(&site->policy);
-  host->requires_masking =
-      option_flag(options, OPTION_REQUIRE_MASKING) || option_given(options, OPTION_LEAST_PEERS);
+  host->requires_masking = options->requires_masking || options->least_peers > 0;
   if (roster == NULL) roster = &site->own_roster;
-  roster->least = option_integer(options, OPTION_LEAST_PEERS);
-  roster->is_whole = option_flag(options, OPTION_REQUIRE_MASKING);
+  roster->least = options->least_peers;
+  roster->is_whole = options->requires_masking;
   host->roster = roster;
   if (host->requires_masking && roster->count == 0)
     job_say(site->policy.serve, HANSA_EVENT_WARNING,
@@ -234,33 +209,33 @@ static bool try_data(Site *site, Error *error) {
   return true;
 }
 
-bool site_start(Site *site, Job *serve, Roster *roster, Error *error) {
-  const Options *options = serve->options;
-  *site = (Site){.host.inspect = inspect, .policy.serve = serve};
-  if (!option_given(options, OPTION_SITE_DATA)) return true;
+bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Error *error) {
+  *site = (Site){.host.inspect = inspect, .policy.serve = serve, .policy.own = options};
+  if (options->data.paths.count == 0) return true;
   Policy *policy = &site->policy;
   if ((policy->name = find_name(site, error)) == NULL) return false;
-  if (!option_flag(options, OPTION_TRUST_COORDINATOR))
-    policy->min_rows = option_integer(options, OPTION_MIN_ROWS);
+  if (!options->trusts_coordinator) policy->min_rows = options->min_rows;
   site->host = (Host){
       policy->name,       .min_rows = policy->min_rows, .inspect = inspect,         .admit = admit,
       .resolve = resolve, .propose = propose,           .column_list = column_list, .keep = keep,
       .conceal = conceal};
   site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
-  const char *state = state_open(serve, policy->name, &site->arena, error);
+  const char *state = state_open(options, policy->name, &site->arena, error);
   if (state == NULL || !state_read_secret(state, &policy->secret, error) ||
       (site->memory_folder =
            arena_take(&site->arena, file_join(state, "memory-1", error), error)) == NULL)
     return false;
-  site->budget = (SiteBudget){serve, state, (int64_t)site->jobs.offers.class_count,
+  site->budget = (SiteBudget){serve, options, state, site->jobs.offers.integer_limit,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
   return site_budget_start(&site->budget, error);
 }
 
 void site_start_rank(Site *site, Job *serve) {
+  static const SiteOptions none;
   *site = (Site){.host.resolve = resolve,
                  .policy.serve = serve,
+                 .policy.own = &none,
                  .jobs = {&site->policy, .lock = PTHREAD_MUTEX_INITIALIZER}};
 }
 

@@ -18,11 +18,9 @@ typedef struct {
   SiteBudget budget;
 } Site;
 
-/* Comes before site_start. */
-bool site_check_options(const Options *options, Error *error);
 /* Each must be destroyed even if it fails. The first is a plain worker if there is no --data, and
  * has the roster of its credentials, or NULL. */
-bool site_start(Site *site, Job *serve, Roster *roster, Error *error);
+bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Error *error);
 void site_start_rank(Site *site, Job *serve);
 void site_destroy(Site *site);
 

@@ -7,23 +7,33 @@
 
 #include "base/digest.h"
 #include "data/table/observations.h"
-#include "jobs/job.h"
+#include "jobs/query_options.h"
+#include "jobs/train_request.h"
+#include "programs/task.h"
 #include "service/methods.h"
 
 /* What the rows are read for. */
 typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS } Use;
+
+/* All that a job may say. */
+typedef struct {
+  TrainRequest train;
+  QueryOptions query;
+} JobRequest;
 
 /* Reference counted, and constant once it has been read. */
 typedef struct {
   atomic_size_t references;
   Digest key; /* in the cache */
   Use use;
-  Options asked;   /* the caller's */
-  Options options; /* the site's own, with those of the caller's that it takes */
-  Digest digest;   /* what the owner approves */
-  /* The filters in `options` are the site's own, then those that it offers, then any others. */
+  Flags asked_flags;        /* the caller's */
+  Flags flags;              /* the site's own, with those of the caller's that it takes */
+  JobRequest asked, merged; /* those two, parsed */
+  Task task;                /* its batch is what the rows are read for, unless that is empty */
+  Digest digest;            /* what the owner approves */
+  /* The merged filters are the site's own, then those that it offers, then any others. */
   size_t own_filter_count, free_filter_count;
-  size_t rows_by_failures[1 << MAX_CALLER_FILTERS]; /* see SiteOptions */
+  size_t rows_by_failures[1 << MAX_CALLER_FILTERS]; /* see SiteLimits */
 
   Dataset *dataset; /* its arena owns the arrays below */
   Observations observations;

@@ -48,7 +48,7 @@ static bool compare(const char *column, bool is_label, Names own, Names listed, 
 
 bool spelling_check(const Policy *policy, const Table *table, const Examples *examples,
                     const Dataset *dataset, Error *error) {
-  size_t least = option_integer(policy->serve->options, OPTION_MIN_ROWS);
+  size_t least = policy->own->min_rows;
   Arena arena = {0};
   bool ok = dataset->class_count == 0 || dataset->positive != NULL ||
             compare(dataset->label_name, true,

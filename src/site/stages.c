@@ -3,8 +3,6 @@
 #include <string.h>
 
 #include "clients/query.h"
-#include "learning/protection.h"
-#include "programs/parts.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
@@ -22,24 +20,19 @@ static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error 
 /* As the coordinator builds it, from what it has agreed with all the sites. */
 static TrainingProgram *build_program(const Policy *policy, const SiteJob *job,
                                       const Wire__ClientRequest *request, Error *error) {
-  const Options *asked = &job->asked;
-  uint32_t clusters = 0;
-  if (!parts_check(asked, error) ||
-      !parts_count_clusters(policy->serve->types, asked, &clusters, error))
-    return NULL;
-  if (clusters > 0)
-    return error_set(error, HANSA_USAGE_ERROR, "a site trains only to classify or to regress"),
-           NULL;
+  const TrainRequest *asked = &job->asked.train;
+  ProgramSettings settings = asked->program;
+  settings.parts.names[PART_TASK] = job->merged.train.data.task;
   Dataset agreed = *job->dataset;
   agreed.is_remote = true;
   agreed.client_count = request->client_count;
   agreed.test.ranges = agreed.train.ranges;
-  PrivacySettings privacy = protection_settings(asked, &agreed);
-  if (!option_given(asked, OPTION_NOISE_MULTIPLIER)) privacy.multiplier = request->noise_multiplier;
+  PrivacySettings privacy = train_privacy_settings(asked, &agreed);
+  if (!asked->privacy.has_noise_multiplier) privacy.multiplier = request->noise_multiplier;
   privacy.hides_losses = request->hides_losses;
   privacy.hides_metrics = request->hides_metrics;
-  return training_program_create(policy->serve->types, asked, &agreed,
-                                 protection_is_asked(asked) ? &privacy : NULL, false, error);
+  return training_program_create(policy->serve->types, &settings, &agreed,
+                                 privacy_is_asked(&asked->privacy) ? &privacy : NULL, error);
 }
 
 /* The owner has approved these, as part of the job's digest. */

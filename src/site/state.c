@@ -56,14 +56,13 @@ static bool find_default(const char *name, const DataSource *source, Path *state
   return ok;
 }
 
-const char *state_open(Job *serve, const char *name, Arena *arena, Error *error) {
-  const char *given = option_text(serve->options, OPTION_SITE_STATE);
+const char *state_open(const SiteOptions *options, const char *name, Arena *arena, Error *error) {
+  const char *given = options->state;
   DataSource source;
   Path state;
   /* Any site's ledger is charged, and counts if the site is later given a budget. */
-  bool has_source =
-      given == NULL && source_describe(option_text(serve->options, OPTION_SITE_DATA), &source);
-  bool seeks_ledger = has_source && option_given(serve->options, OPTION_MAX_EPSILON);
+  bool has_source = given == NULL && source_describe(options->data.paths.items[0], &source);
+  bool seeks_ledger = has_source && options->has_budget;
   if (given == NULL && !find_default(name, seeks_ledger ? &source : NULL, &state, error))
     return NULL;
   const char *folder =

@@ -1,4 +1,5 @@
-/* A range of rows as a lazy sequence of batches, each a struct of features and labels. */
+/* Presents stored rows as a lazy sequence of batches. A batch is a struct of named tensors, one for
+ * each column, whose first axis is the rows. */
 #ifndef HANSA_VALUES_BATCHING_H
 #define HANSA_VALUES_BATCHING_H
 
@@ -10,17 +11,20 @@ typedef struct {
   uint32_t first, count;
 } RowRange;
 
-/* Makes a row whenever it is needed, the same each time. Gives its class. `features` may be NULL.
- */
+/* A data set may store a few columns that its batches do not have. */
+enum { MAX_BATCH_COLUMNS = 16, MAX_STORED_COLUMNS = MAX_BATCH_COLUMNS + 2 };
+
+/* Makes rows whenever they are needed, the same each time. */
 typedef struct RowMaker {
-  int32_t (*make)(const struct RowMaker *maker, size_t row, float *features);
+  /* Writes that column of those rows, one after another. */
+  void (*make)(const struct RowMaker *maker, size_t column, const uint32_t *rows, size_t count,
+               void *out);
 } RowMaker;
 
 /* `count` positions, each naming a stored row. The storage may hold other rows too, and may be
    a read-only mapping of a file, so it is only aligned to its elements. */
 typedef struct {
-  const float *features; /* a stored row is shape_elements(&example) floats */
-  const void *labels;    /* labels_per_row for each: int32_t classes, or float for regression */
+  const void *columns[MAX_STORED_COLUMNS]; /* NULL where there is none */
   const uint32_t *order; /* the stored row at each position; NULL if they are the same */
   size_t count;
   const RowRange *ranges; /* one for each client, in any order of `first`; see Dataset */
@@ -31,13 +35,30 @@ static inline size_t rows_at(const Rows *rows, size_t position) {
   return rows->order != NULL ? rows->order[position] : position;
 }
 
-void rows_copy_features(const Rows *rows, size_t position, size_t width, float *out);
-/* The row's `count` labels, which may be put in `room`. NULL if the rows have none. */
-const void *rows_labels(const Rows *rows, size_t position, size_t count, int32_t *room);
+static inline RowRange range_of_all(const Rows *rows) {
+  return (RowRange){0, (uint32_t)rows->count};
+}
+
+/* One tensor of a batch. */
+typedef struct {
+  const char *name;
+  Shape row;     /* its dtype, and its sizes without the axis of rows */
+  size_t stored; /* which of the Rows' columns holds it */
+  size_t row_bytes;
+} BatchField;
 
 typedef struct {
-  const Shape *example;
-  size_t text_length; /* the labels of a row of text; 0 if a row has just one */
+  BatchField fields[MAX_BATCH_COLUMNS];
+  size_t count;
+} BatchLayout;
+
+/* The type of one batch, such as <x=float32[?,13],y=int32[?]>. */
+const Type *batch_type(Types *types, const BatchLayout *layout, Error *error);
+/* A copy of those rows, as one batch. */
+Value *batch_copy(const BatchLayout *layout, const Rows *rows, RowRange range, Error *error);
+
+typedef struct {
+  const BatchLayout *layout;
   const Rows *rows;
   size_t batch_size; /* the last batch of an epoch may be shorter */
   size_t epochs;
@@ -67,7 +88,7 @@ typedef struct {
 
 bool batches_repeat(const Value *sequence);
 /* Of a sequence that does. The caller owns the rows, which are NULL on failure. */
-Epochs batches_to_epochs(const Value *sequence, const Type *element, Error *error);
+Epochs batches_to_epochs(const Value *sequence, Error *error);
 /* Takes the rows, and checks everything. NULL rows give NULL. */
 Value *batches_from_epochs(Epochs epochs, const Type *element, Error *error);
 

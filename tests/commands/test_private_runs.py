@@ -11,6 +11,7 @@ from conftest import last, lines, refused, run, save_arrays, site_files, write_s
 from safetensors.numpy import load_file, save_file
 
 FILES = site_files("hospitals")
+TASK_FILES = {"task.hansa", "measure.pb", "score.pb"}
 PRIVATE = ["--label=ill", "--epsilon=8", "--privacy-unit=example", "--rounds=5"]
 
 
@@ -64,7 +65,9 @@ def test_the_folder_and_the_output_hold_only_what_is_covered(tmp_path, schema, u
         # Examples' clients are public, and what they remember has been through the noise.
         kept = {name: data for name, data in files.items() if unit == "client" or "-" not in name}
         seen.append((done.stdout, done.stderr, kept))
-        assert not any(b"Patient" in data or b"loss" in data for data in files.values())
+        assert not any(b"Patient" in data for data in files.values())
+        # Only the task's code may speak of a loss.
+        assert {name for name in files if b"loss" in files[name]} <= TASK_FILES
         shutil.rmtree(tmp_path / "run")
     assert seen[0] == seen[1]
 

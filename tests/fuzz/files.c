@@ -76,10 +76,11 @@ bool fuzz_checkpoint(Input input) {
       "eval run=run data=clinic.csv", "export run=run output=model.onnx", "compare runs=run"};
   const char *command = commands[next_choice(&input, COUNT_OF(commands))];
   remove_folder("run");
-  write_files(input,
-              (const char *[]){"run/run.json", "run/checkpoints/round-000002.safetensors",
-                               "run/checkpoints/memory.bin", "run/metrics.csv",
-                               "run/model.safetensors", "run/model.pb", "run/ledger.csv", NULL});
+  write_files(input, (const char *[]){"run/run.json", "run/checkpoints/round-000002.safetensors",
+                                      "run/checkpoints/memory.bin", "run/metrics.csv",
+                                      "run/model.safetensors", "run/model.pb", "run/ledger.csv",
+                                      "run/task.hansa", "run/task/predict.pb", "run/task/export.pb",
+                                      "run/task/measure.pb", "run/task/score.pb", NULL});
   return run_job("%s", command);
 }
 

@@ -115,9 +115,11 @@ def sqlite():
 
 def run_files(*flags):
     names = "run.json checkpoints/round-000002.safetensors checkpoints/memory.bin metrics.csv"
+    names += " model.safetensors model.pb ledger.csv task.hansa"
+    names += " task/predict.pb task/export.pb task/measure.pb task/score.pb"
     with tempfile.TemporaryDirectory() as folder:
         run(*TRAIN, "--out", folder, *flags)
-        paths = [Path(folder, n) for n in f"{names} model.safetensors model.pb ledger.csv".split()]
+        paths = [Path(folder, name) for name in names.split()]
         return [path.read_bytes() if path.exists() else b"" for path in paths]
 
 

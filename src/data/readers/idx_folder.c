@@ -44,8 +44,8 @@ static Match find_file(const char *folder, bool test_files, const char *role) {
   return match;
 }
 
-static bool holds(const DataOptions *options, const char *folder, bool test_files) {
-  (void)options;
+static bool holds(const DataRequest *request, const char *folder, bool test_files) {
+  (void)request;
   return find_file(folder, test_files, "images").name[0] != '\0' ||
          find_file(folder, test_files, "labels").name[0] != '\0';
 }
@@ -106,7 +106,9 @@ static bool add_images(const IdxFile *images, const IdxFile *classes, Examples *
   if (classes->shape.rank != 1 || classes->bytes.count != count)
     return fail(error, HANSA_DATA_ERROR, "'%s' has %zu labels, but '%s' has %zu images",
                 classes->path, classes->bytes.count, images->path, count);
-  Cell *labels = examples_add_rows(examples, images->path, &shape, error);
+  Cell *labels = examples_add_rows(examples, images->path, &shape, error)
+                     ? examples_add_labels(examples, count, error)
+                     : NULL;
   float *features = labels != NULL ? examples_allocate_features(examples, count, error) : NULL;
   if (features == NULL) return false;
   float scaled[UINT8_MAX + 1];

@@ -230,8 +230,8 @@ static void free_paths(Paths *paths) {
   memory_free(paths->items);
 }
 
-static bool holds(const DataOptions *options, const char *path, bool test_part) {
-  (void)options;
+static bool holds(const DataRequest *request, const char *path, bool test_part) {
+  (void)request;
   if (!is_folder(path)) return !test_part && is_json_name(path);
   Paths paths = {0};
   Error ignored; /* reading the part reports a lack of memory */

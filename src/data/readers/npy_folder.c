@@ -1,11 +1,13 @@
-/* Reads a folder of NumPy arrays: x.npy and y.npy, and perhaps client.npy, test_x.npy and
- * test_y.npy. */
+/* Reads a folder of NumPy arrays, one for each column of the batch: usually x.npy and y.npy. It may
+ * also have client.npy, and a test set in test_x.npy and test_y.npy. */
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "data/plain.h"
 #include "data/readers/sources.h"
 #include "formats/npy.h"
 
@@ -21,9 +23,21 @@ static bool has_file(const DataOptions *options, const char *folder, const char 
   return attached_tensor(options->attachments, path.text) != NULL || access(path.text, F_OK) == 0;
 }
 
-static bool holds(const DataOptions *options, const char *folder, bool test_files) {
-  return has_file(options, folder, test_files ? "test_x.npy" : "x.npy") ||
-         has_file(options, folder, test_files ? "test_y.npy" : "y.npy");
+/* The file for a column of the batch. */
+static Label file_name(const char *column, bool test_files) {
+  Label name;
+  snprintf(name.text, sizeof name.text, "%s%s.npy", test_files ? "test_" : "", column);
+  return name;
+}
+
+static const char *input_name(const BatchColumns *batch) {
+  return batch->count > 0 ? batch->items[0].name : "x";
+}
+
+static bool holds(const DataRequest *request, const char *folder, bool test_files) {
+  return has_file(request->options, folder,
+                  file_name(input_name(request->batch), test_files).text) ||
+         has_file(request->options, folder, file_name("y", test_files).text);
 }
 
 static bool borrow_array(const Value *tensor, Arena *arena, ArrayFile *file, Error *error) {
@@ -56,7 +70,8 @@ static bool check_one_for_each_row(const ArrayFile *file, size_t count, Error *e
     return true;
   error_set(error, HANSA_DATA_ERROR, "'%s' is %s, but should hold one value for each of %zu rows",
             file->path, shape_label(shape).text, count);
-  return shape->rank == 2 && fail_hint(error, "turn one-hot labels into classes with .argmax(1)");
+  return shape->rank == 2 && fail_hint(error, "turn one-hot labels into classes with .argmax(1), "
+                                              "or choose a --task that takes several labels");
 }
 
 /* Reads the block that starts at `first`, and returns its size. */
@@ -109,9 +124,24 @@ static bool add_element(const ArrayFile *file, size_t index, Levels *levels, uin
   return levels_add(levels, text, strlen(text), code, error);
 }
 
-static bool read_labels(const ArrayFile *file, size_t count, Cell *labels, Examples *examples,
+static bool read_label_width(const ArrayFile *file, size_t count, bool takes_several,
+                             Examples *examples, Error *error) {
+  const Shape *shape = &file->array.shape;
+  if (!takes_several || shape->rank != 2 || shape->dims[1] == 0 ||
+      (size_t)shape->dims[0] != count || shape->dtype == DTYPE_STRING)
+    return check_one_for_each_row(file, count * examples->label_width, error);
+  if (examples->test_count == 0) examples->label_width = (size_t)shape->dims[1];
+  return (size_t)shape->dims[1] == examples->label_width ||
+         fail(error, HANSA_DATA_ERROR, "'%s' is %s, but a training row has %zu labels", file->path,
+              shape_label(shape).text, examples->label_width);
+}
+
+static bool read_labels(const ArrayFile *file, size_t count, bool takes_several, Examples *examples,
                         Error *error) {
-  if (!check_one_for_each_row(file, count, error)) return false;
+  Cell *labels = read_label_width(file, count, takes_several, examples, error)
+                     ? examples_add_labels(examples, count, error)
+                     : NULL;
+  if (labels == NULL) return false;
   DType dtype = file->array.shape.dtype;
   if (examples->test_count == 0) examples->labels_are_integers = dtype_in(dtype, DTYPES_INTEGER);
   if (dtype != DTYPE_STRING) return convert_to_floats(file, &labels->number, error);
@@ -124,6 +154,90 @@ static bool read_labels(const ArrayFile *file, size_t count, Cell *labels, Examp
     labels[row] = cell_of_word(code);
   }
   return true;
+}
+
+/* The first file for a column gives the shape of its rows, unless a description has. */
+static bool check_plain_shape(const ArrayFile *file, size_t count, bool is_known,
+                              BatchColumn *column, Error *error) {
+  const Shape *shape = &file->array.shape;
+  if (shape->dtype == DTYPE_STRING || shape->rank == 0 || (size_t)shape->dims[0] != count ||
+      shape_elements(shape) == 0)
+    return fail(error, HANSA_DATA_ERROR, "'%s' is %s, but should hold numbers for each of %zu rows",
+                file->path, shape_label(shape).text, count);
+  Shape row = {column->dtype, shape->rank - 1, {1}};
+  memcpy(row.dims, shape->dims + 1, (size_t)row.rank * sizeof *row.dims);
+  if (column->takes_several && row.rank == 0) row.rank = 1;
+  if (!is_known) column->row = row;
+  return shape_equal(&row, &column->row) ||
+         fail(error, HANSA_DATA_ERROR, "a row of '%s' is %s, but one for training is %s",
+              file->path, shape_label(&row).text, shape_label(&column->row).text);
+}
+
+static bool read_plain(const ArrayFile *file, const BatchColumn *column, char *out, Error *error) {
+  size_t total = shape_elements(&file->array.shape), size = dtype_size(column->dtype);
+  /* Integers of the column's own dtype are exact, however large. */
+  bool is_exact =
+      file->array.shape.dtype == column->dtype && dtype_in(column->dtype, DTYPES_INTEGER);
+  BatchColumn checked = *column;
+  if (is_exact) checked.dtype = DTYPE_FLOAT64, memcpy(out, file->array.elements, total * size);
+  double numbers[BLOCK];
+  Label words;
+  for (size_t first = 0; first < total; first += BLOCK)
+    for (size_t i = 0, count = read_block(file, first, total, numbers); i < count; i++) {
+      const char *wanted = plain_objection(&checked, numbers[i], &words);
+      if (wanted != NULL)
+        return refuse_number(file, first + i, numbers[i], error) ||
+               fail_note(error, "the task takes %s", wanted);
+      if (!is_exact) plain_store(column->dtype, numbers[i], out + (first + i) * size);
+    }
+  return true;
+}
+
+/* One part of a folder: its training files, or its test files. */
+typedef struct {
+  const DataRequest *request;
+  const char *folder;
+  bool test_files;
+  Examples *examples;
+  size_t row_count;
+} Part;
+
+static bool open_column(const Part *part, const char *name, Arena *arena, ArrayFile *file,
+                        Error *error) {
+  return open_array(part->request->options, part->folder, file_name(name, part->test_files).text,
+                    arena, file, error);
+}
+
+static bool add_plain(const Part *part, size_t index, Arena *scratch, Error *error) {
+  Examples *examples = part->examples;
+  BatchColumn *column = &examples->batch->items[index];
+  ArrayFile file;
+  if (!open_column(part, column->name, scratch, &file, error) ||
+      !check_plain_shape(&file, part->row_count,
+                         part->request->is_described || examples->test_count > 0, column, error))
+    return false;
+  column->sources.count = 0;
+  char *out =
+      examples_add_plain(examples, index, part->row_count * shape_bytes(&column->row), error);
+  return out != NULL && read_plain(&file, column, out, error);
+}
+
+static bool add_labels(const Part *part, Arena *scratch, Error *error) {
+  const DataRequest *request = part->request;
+  Examples *examples = part->examples;
+  const BatchColumn *column = batch_columns_find(examples->batch, request->label_encoding);
+  const char *name = column != NULL ? column->name : "y";
+  Label own = file_name(name, false);
+  bool is_there = examples->test_count > 0 ? examples->labels.count > 0
+                                           : has_file(request->options, part->folder,
+                                                      file_name(name, part->test_files).text);
+  if (!request->reads_label || (!request->needs_label && !is_there)) return true;
+  ArrayFile file;
+  return (examples->label_name =
+              arena_copy_text(examples->arena, own.text, strlen(own.text), error)) != NULL &&
+         open_column(part, name, scratch, &file, error) &&
+         read_labels(&file, part->row_count, column != NULL && column->takes_several, examples,
+                     error);
 }
 
 static bool read_numbered_owners(const ArrayFile *file, Examples *examples, Error *error) {
@@ -162,16 +276,22 @@ static bool read_owners(const ArrayFile *file, Examples *examples, Error *error)
 static bool read_arrays(const DataRequest *request, const char *folder, bool test_files,
                         Examples *examples, Arena *scratch, Error *error) {
   const DataOptions *options = request->options;
-  ArrayFile x, y, client;
-  if (!open_array(options, folder, test_files ? "test_x.npy" : "x.npy", examples->arena, &x, error))
+  const BatchColumns *batch = examples->batch;
+  bool has_features = batch->count == 0 || batch->items[0].encoding != ENCODING_PLAIN;
+  Part part = {request, folder, test_files, .examples = examples};
+  ArrayFile first, client;
+  if (!open_column(&part, input_name(batch), has_features ? examples->arena : scratch, &first,
+                   error) ||
+      !examples_add_rows(examples, first.path, &first.array.shape, error) ||
+      (has_features && !read_features(options, &first, examples, error)))
     return false;
-  examples->label_name = "y.npy";
-  Cell *labels = examples_add_rows(examples, x.path, &x.array.shape, error);
-  if (labels == NULL || !read_features(options, &x, examples, error)) return false;
+  part.row_count = (size_t)first.array.shape.dims[0];
+  for (size_t i = 0; i < batch->count; i++)
+    if (batch->items[i].encoding == ENCODING_PLAIN && request_reads(request, &batch->items[i]) &&
+        !add_plain(&part, i, scratch, error))
+      return false;
   if (request->purpose == FOR_PREDICTION) return true;
-  if (!open_array(options, folder, test_files ? "test_y.npy" : "y.npy", scratch, &y, error) ||
-      !read_labels(&y, (size_t)x.array.shape.dims[0], labels, examples, error))
-    return false;
+  if (!add_labels(&part, scratch, error)) return false;
   arena_destroy(scratch);
   return test_files || examples->test_count > 0 || !has_file(options, folder, "client.npy") ||
          (open_array(options, folder, "client.npy", scratch, &client, error) &&

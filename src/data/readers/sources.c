@@ -42,34 +42,35 @@ static bool refuse_foreign_file(const char *path, Error *error) {
 }
 
 /* NULL is a table. */
-static bool identify(const DataOptions *options, const char *path, const Format **format,
+static bool identify(const DataRequest *request, const char *path, const Format **format,
                      Error *error) {
   static const Format *const formats[] = {&npy_folder, &idx_folder, &tff_sqlite, &leaf_json};
   *format = NULL;
-  if (attached_tensor(options->attachments, path) != NULL) return true;
+  if (attached_tensor(request->options->attachments, path) != NULL) return true;
   struct stat status = {0};
-  if (!npy_folder.holds(options, path, false) && stat(path, &status) != 0)
+  if (!npy_folder.holds(request, path, false) && stat(path, &status) != 0)
     return fail_file("open", path, error);
   for (size_t i = 0; i < COUNT_OF(formats); i++) {
     *format = formats[i];
-    if (formats[i]->holds(options, path, false) || formats[i]->holds(options, path, true))
+    if (formats[i]->holds(request, path, false) || formats[i]->holds(request, path, true))
       return true;
   }
   *format = NULL;
   if (!S_ISDIR(status.st_mode)) return refuse_foreign_file(path, error);
-  error_set(error, HANSA_DATA_ERROR, "the folder '%s' holds no x.npy, IDX files or LEAF JSON",
-            path);
+  error_set(error, HANSA_DATA_ERROR, "the folder '%s' holds no %s.npy, IDX files or LEAF JSON",
+            path, request->batch->count > 0 ? request->batch->items[0].name : "x");
   return fail_hint(error, "to read the tables in it, name them, as in %s/*.csv", path);
 }
 
-static bool identify_all(const DataOptions *options, const Format **format, Error *error) {
+static bool identify_all(const DataRequest *request, const Format **format, Error *error) {
+  const DataOptions *options = request->options;
   const char *first = options->paths.items[0];
-  if (!identify(options, first, format, error)) return false;
+  if (!identify(request, first, format, error)) return false;
   size_t count = options->paths.count;
   for (size_t i = 1; i < count + options->test_paths.count; i++) {
     const char *path = i < count ? options->paths.items[i] : options->test_paths.items[i - count];
     const Format *other;
-    if (!identify(options, path, &other, error)) return false;
+    if (!identify(request, path, &other, error)) return false;
     if (other != *format)
       return fail(error, HANSA_USAGE_ERROR, "'%s' and '%s' are different kinds of data", first,
                   path);
@@ -85,8 +86,8 @@ static bool read_paths(const DataRequest *request, const Format *format, Names p
   const DataOptions *options = request->options;
   for (size_t i = 0; i < paths.count; i++) {
     const char *path = paths.items[i];
-    bool test_part = wants_test && format->holds(options, path, true);
-    if (test_part && request->is_new_data && format->holds(options, path, false))
+    bool test_part = wants_test && format->holds(request, path, true);
+    if (test_part && request->is_new_data && format->holds(request, path, false))
       data_warn(options, "'%s' has a test set, so that is what is read", path);
     if (!format->read(request, path, test_part, examples, error)) return false;
   }
@@ -102,7 +103,7 @@ static bool read_format(const DataRequest *request, const Format *format, Exampl
     return false;
   Names test = options->test_paths;
   if (test.count == 0 && !request->asks_for_split && !request->is_new_data &&
-      options->paths.count == 1 && format->holds(options, options->paths.items[0], true))
+      options->paths.count == 1 && format->holds(request, options->paths.items[0], true))
     test = options->paths;
   examples->reads_test = true;
   return (test.count == 0 || read_paths(request, format, test, true, examples, error)) &&
@@ -115,6 +116,9 @@ static bool set_format(const DataRequest *request, const char *name, Dataset *da
   if (request->purpose == FOR_ANALYSIS && strcmp(name, "table") != 0)
     return fail(error, HANSA_DATA_ERROR, "analysis needs a table, but '%s' is %s data",
                 request->options->paths.items[0], name);
+  if (strcmp(name, "table") != 0 && strcmp(name, npy_folder.name) != 0 &&
+      !request_refuse_plain_columns(request, error))
+    return false;
   if (!request->is_new_data) dataset->format = name;
   bool was_table = strcmp(dataset->format, "table") == 0;
   return was_table == (strcmp(name, "table") == 0) ||
@@ -133,7 +137,7 @@ bool sources_read(const DataRequest *request, Dataset *dataset, Table *table, Ex
            synthetic_generate(options->seed, examples, error);
   }
   const Format *format;
-  if (!identify_all(options, &format, error) ||
+  if (!identify_all(request, &format, error) ||
       !set_format(request, format != NULL ? format->name : "table", dataset, error))
     return false;
   if (options->split != NULL && format != &tff_sqlite && !request->has_schema)

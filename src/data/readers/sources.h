@@ -13,7 +13,7 @@ bool sources_read(const DataRequest *request, Dataset *dataset, Table *table, Ex
 typedef struct {
   const char *name;
   bool has_fields; /* which --label and --features can name */
-  bool (*holds)(const DataOptions *options, const char *path, bool test_part);
+  bool (*holds)(const DataRequest *request, const char *path, bool test_part);
   /* Reads the training or the test part, as the examples' training rows or, once
      examples->reads_test is set, as their test rows. */
   bool (*read)(const DataRequest *request, const char *path, bool test_part, Examples *examples,

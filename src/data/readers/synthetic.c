@@ -42,7 +42,7 @@ static void draw_rows(RandomStream *random, double centres[CLASSES][FEATURES], s
 }
 
 static RandomStream draw_centres(uint64_t seed, double centres[CLASSES][FEATURES]) {
-  RandomStream random = {.key = random_fold_text(random_key(seed), name, sizeof name - 1)};
+  RandomStream random = {.key = random_key_for(seed, name)};
   for (size_t label = 0; label < CLASSES; label++)
     draw_normals(&random, centre_spread, centres[label]);
   return random;
@@ -65,7 +65,9 @@ bool synthetic_generate(uint64_t seed, Examples *examples, Error *error) {
   }
   size_t count = examples->owners.count;
   Shape shape = {DTYPE_FLOAT32, 2, {(int64_t)count, FEATURES}};
-  Cell *labels = examples_add_rows(examples, name, &shape, error);
+  Cell *labels = examples_add_rows(examples, name, &shape, error)
+                     ? examples_add_labels(examples, count, error)
+                     : NULL;
   float *features = labels != NULL ? examples_allocate_features(examples, count, error) : NULL;
   if (features == NULL) return false;
   for (size_t client = 0, row = 0; client < CLIENTS; row += sizes[client++])
@@ -106,6 +108,15 @@ static int32_t make_row(const RowMaker *maker, size_t row, float *restrict featu
   return (int32_t)label;
 }
 
+static void make_column(const RowMaker *maker, size_t column, const uint32_t *rows, size_t count,
+                        void *out) {
+  for (size_t i = 0; i < count; i++)
+    if (column == STORED_LABELS)
+      ((int32_t *)out)[i] = make_row(maker, rows[i], NULL);
+    else
+      make_row(maker, rows[i], (float *)out + i * FEATURES);
+}
+
 static const RowMaker *create_maker(uint64_t seed, Arena *arena, Error *error) {
   Population *population = arena_allocate(arena, 1, sizeof *population, error);
   if (population == NULL) return NULL;
@@ -118,7 +129,7 @@ static const RowMaker *create_maker(uint64_t seed, Arena *arena, Error *error) {
     population->normals[i] = (float)pair[0];
   }
   population->salt = scramble(random_bits(&random));
-  population->maker.make = make_row;
+  population->maker.make = make_column;
   return &population->maker;
 }
 
@@ -130,27 +141,19 @@ static bool add_test_rows(Dataset *dataset, Error *error) {
   for (size_t i = 0; i < TEST_ROWS; i++)
     labels[i] = make_row(dataset->train.maker, (size_t)MAX_POPULATION * CLIENT_ROWS + i,
                          features + i * FEATURES);
-  dataset->test = (Rows){features, labels, .count = TEST_ROWS};
+  dataset->test = (Rows){{features, labels}, .count = TEST_ROWS};
   return true;
-}
-
-/* "0", "1" and so on. */
-static const char **spell_numbers(size_t count, Arena *arena, Error *error) {
-  size_t width = (size_t)snprintf(NULL, 0, "%zu", count) + 1;
-  const char **texts = arena_allocate(arena, count, sizeof *texts, error);
-  char *digits = arena_allocate(arena, count, width, error);
-  if (texts == NULL || digits == NULL) return NULL;
-  for (size_t i = 0; i < count; i++)
-    snprintf((char *)(texts[i] = digits + i * width), width, "%zu", i);
-  return texts;
 }
 
 static bool check_request(const DataRequest *request, Error *error) {
   const DataOptions *options = request->options;
+  bool has_classes =
+      request->label_encoding == ENCODING_NONE || request->label_encoding == ENCODING_CLASS;
   if (options->paths.count + options->test_paths.count == 1 && options->partition == NULL &&
       options->positive == NULL && options->site == NULL && options->sequence_length == 0 &&
-      !request->asks_for_split && !request->wants_regression && !request->has_schema)
-    return request_refuse_table_flags(request, false, error);
+      !request->asks_for_split && has_classes && !request->has_schema)
+    return request_refuse_table_flags(request, false, error) &&
+           request_refuse_plain_columns(request, error);
   error_set(error, HANSA_USAGE_ERROR, "'%s' has its own clients, classes and test rows",
             options->paths.items[0]);
   return fail_hint(error, "leave out the flags that set those, or use plain `synthetic`");
@@ -176,6 +179,7 @@ bool population_load(const DataRequest *request, Dataset *dataset, Error *error)
   dataset->example = (Shape){DTYPE_FLOAT32, 1, {FEATURES}};
   dataset->format = name;
   dataset->has_separate_test = true;
+  dataset->label_encoding = ENCODING_CLASS;
   dataset->label_name = "class";
   dataset->class_count = CLASSES;
   dataset->client_count = count;

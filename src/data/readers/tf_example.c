@@ -65,7 +65,8 @@ static Shape shape_of(const Wire__NamedFeature *field, float *divisor) {
 static bool make_room(ExampleReader *reader, const Shape *example, Error *error) {
   Shape rows = {DTYPE_FLOAT32, example->rank + 1, {(int64_t)reader->row_count}};
   memcpy(rows.dims + 1, example->dims, (size_t)example->rank * sizeof *rows.dims);
-  if ((reader->labels = examples_add_rows(reader->examples, reader->path, &rows, error)) == NULL ||
+  if (!examples_add_rows(reader->examples, reader->path, &rows, error) ||
+      (reader->labels = examples_add_labels(reader->examples, reader->row_count, error)) == NULL ||
       (reader->features = file_map_temporary(shape_bytes(&rows), reader->examples->arena, error)) ==
           NULL)
     return false;
@@ -74,8 +75,11 @@ static bool make_room(ExampleReader *reader, const Shape *example, Error *error)
 }
 
 static bool add_label(ExampleReader *reader, const Wire__ExampleFeatures *record, Error *error) {
+  Names named = reader->request->options->labels;
+  if (named.count > 1)
+    return fail(error, HANSA_USAGE_ERROR, "--label names one field of a SQLite file");
   const Wire__NamedFeature *label =
-      choose(record, reader->request->options->label, (const char *[]){"label", "y", NULL});
+      choose(record, named.count > 0 ? named.items[0] : NULL, (const char *[]){"label", "y", NULL});
   bool usable =
       label != NULL && number_count(label->value) == 1 && isfinite(number_at(label->value, 0));
   reader->labels[reader->added].number = usable ? number_at(label->value, 0) : 0;

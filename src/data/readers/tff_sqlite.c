@@ -55,8 +55,8 @@ static void close_file(Reading *reading) {
   sqlite3_close(reading->database);
 }
 
-static bool holds(const DataOptions *options, const char *path, bool test_part) {
-  (void)options;
+static bool holds(const DataRequest *request, const char *path, bool test_part) {
+  (void)request;
   if (!file_starts_with(path, "SQLite format 3", sizeof "SQLite format 3")) return false;
   Reading reading = {.path = path, .error = &(Error){0}};
   bool found =

@@ -6,10 +6,6 @@
 #include "data/split/groups.h"
 #include "data/split/row_keys.h"
 
-static RandomKey key_for(const DataRequest *request, const char *purpose) {
-  return random_fold_text(random_key(request->options->seed), purpose, strlen(purpose));
-}
-
 /* Clients are numbered in the order of their ids, so their place in the source has no effect. */
 static bool group_by_owner(Examples *examples, Dataset *dataset, Error *error) {
   uint32_t *owners = examples->owners.items;
@@ -80,7 +76,7 @@ static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset
   LIST(uint32_t) tested = {0};
   if (order == NULL || train == NULL) return false;
   RowRange *test = train + range_count;
-  RandomKey key = key_for(request, "split");
+  RandomKey key = random_key_for(request->options->seed, "split");
   uint32_t train_count = 0;
   for (size_t i = 0; i < range_count; i++) {
     RowRange range = has_clients ? all.ranges[i] : (RowRange){0, (uint32_t)all.count};
@@ -101,26 +97,21 @@ static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset
   }
   if (tested.items != NULL) memcpy(order + train_count, tested.items, tested.count * sizeof *order);
   memory_free(tested.items);
-  dataset->train =
-      (Rows){all.features, all.labels, order, train_count, has_clients ? train : NULL, NULL};
-  dataset->test = (Rows){
-      all.features, all.labels, order + train_count, tested.count, has_clients ? test : NULL, NULL};
+  dataset->test = all;
+  dataset->train.order = order;
+  dataset->train.count = train_count;
+  dataset->train.ranges = has_clients ? train : NULL;
+  dataset->test.order = order + train_count;
+  dataset->test.count = tested.count;
+  dataset->test.ranges = has_clients ? test : NULL;
   if (tested.count == 0)
     data_warn(request->options, "there are no test rows, as every client has too few to spare one");
   return true;
 }
 
 static bool number_clients(Dataset *dataset, size_t count, Error *error) {
-  const char **ids = arena_allocate(&dataset->arena, count, sizeof *ids, error);
-  if (ids == NULL) return false;
-  for (size_t i = 0; i < count; i++) {
-    Spelling id = number_spell((double)i);
-    ids[i] = arena_copy_text(&dataset->arena, id.text, strlen(id.text), error);
-    if (ids[i] == NULL) return false;
-  }
-  dataset->client_ids = ids;
   dataset->client_count = count;
-  return true;
+  return (dataset->client_ids = spell_numbers(count, &dataset->arena, error)) != NULL;
 }
 
 static bool make_clients(const DataRequest *request, const RandomKey *row_keys, Dataset *dataset,
@@ -139,8 +130,8 @@ static bool make_clients(const DataRequest *request, const RandomKey *row_keys, 
   uint32_t *owners = rows + train->count;
   for (size_t i = 0; i < train->count; i++) rows[i] = (uint32_t)rows_at(train, i);
   Groups groups;
-  bool ok = partition_deal(&partition, dataset, key_for(request, "partition"), row_keys, rows,
-                           owners, error) &&
+  bool ok = partition_deal(&partition, dataset, random_key_for(request->options->seed, "partition"),
+                           row_keys, rows, owners, error) &&
             group_positions(owners, train->count, partition.client_count, true, &dataset->arena,
                             &groups, error) &&
             number_clients(dataset, partition.client_count, error);

@@ -151,10 +151,11 @@ static int compare_labels(const void *left, const void *right) {
  * evenly over the classes or between their bounds. */
 static double expected_rank(const Deal *deal, size_t position) {
   const Dataset *dataset = deal->dataset;
-  Cell label = ((const Cell *)dataset->train.labels)[deal->order[position]];
+  Cell label = ((const Cell *)dataset->train.columns[STORED_LABELS])[deal->order[position]];
   double rank =
-      dataset->task == TASK_REGRESSION
-          ? 0.5 + (label.number - dataset->label_mean) / (4 * dataset->label_scale)
+      dataset->label_encoding == ENCODING_STANDARDISED
+          ? 0.5 +
+                (label.number - dataset->label_columns->mean) / (4 * dataset->label_columns->scale)
           : (label.class_index + chance_at(deal, position)) / (double)dataset->class_count;
   return fmin(fmax(rank, 0), nextafter(1, 0));
 }
@@ -175,9 +176,9 @@ static bool deal_shards(Deal *deal, Error *error) {
           shards[(size_t)(expected_rank(deal, i) * (double)shard_count)] % deal->client_count;
     return true;
   }
-  const void *labels = deal->dataset->train.labels;
+  const void *labels = deal->dataset->train.columns[STORED_LABELS];
   for (uint32_t i = 0; i < deal->row_count; i++)
-    rows[i] = (Labelled){deal->dataset->task == TASK_REGRESSION
+    rows[i] = (Labelled){deal->dataset->label_encoding == ENCODING_STANDARDISED
                              ? ((const float *)labels)[deal->order[i]]
                              : (float)((const int32_t *)labels)[deal->order[i]],
                          i};
@@ -294,14 +295,15 @@ Partition partition_default(size_t row_count) {
 
 static bool group_by_class(Deal *deal, const Partitioner *method, Error *error) {
   const Dataset *dataset = deal->dataset;
-  if (dataset->task != TASK_CLASSIFICATION) {
+  if (dataset->label_encoding != ENCODING_CLASS) {
     error_set(error, HANSA_DATA_ERROR, "--partition %s needs classes, but this is a regression",
               method->name);
     return fail_hint(error, "shards:N,K skews a numeric label between clients");
   }
   /* The owners are not known yet, so their space holds the classes meanwhile. */
   for (size_t i = 0; i < deal->row_count; i++)
-    deal->owners[i] = (uint32_t)((const int32_t *)dataset->train.labels)[deal->order[i]];
+    deal->owners[i] =
+        (uint32_t)((const int32_t *)dataset->train.columns[STORED_LABELS])[deal->order[i]];
   Groups groups;
   if (!group_positions(deal->owners, deal->row_count, dataset->class_count, true, &deal->scratch,
                        &groups, error))
@@ -328,9 +330,15 @@ bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKe
     return fail_hint(error, "every client needs a row, so ask --partition for fewer");
   }
   const Partitioner *method = partition->method;
-  if (dataset->train.labels == NULL && (method->by_class || method->deal == deal_shards))
-    return fail(error, HANSA_USAGE_ERROR,
-                "--partition %s deals rows by their labels, and there is no --label", method->name);
+  if ((dataset->train.columns[STORED_LABELS] == NULL || dataset->labels_per_row > 1) &&
+      (method->by_class || method->deal == deal_shards)) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "--partition %s deals rows by one class or standardised label, and there is %s",
+              method->name,
+              batch_columns_have_labels(&dataset->batch) ? "no such label in this task"
+                                                         : "no --label");
+    return fail_hint(error, "iid:N and lognormal:N,SIGMA need none");
+  }
   if (row_keys == NULL) random_shuffle(&deal.random, order, deal.row_count);
   bool ok =
       (!method->by_class || group_by_class(&deal, method, error)) && method->deal(&deal, error);

@@ -31,18 +31,26 @@ static uint64_t mix_cells(uint64_t hash, const Table *table, size_t row) {
 
 static uint64_t hash_row(const DataRequest *request, const Table *table, const Examples *examples,
                          size_t row) {
-  const SiteOptions *site = request->options->site;
+  const SiteLimits *site = request->options->site;
   uint64_t hash = 0;
   if (site != NULL || examples->owners.count > 0)
     hash =
         mix_text(hash, site != NULL ? site->name
                                     : examples->clients.texts.items[examples->owners.items[row]]);
-  if (row < examples->labels.count) hash = mix(hash, &examples->labels.items[row], sizeof(Cell));
+  if (examples->labels.count > 0)
+    hash = mix(hash, examples->labels.items + row * examples->label_width,
+               examples->label_width * sizeof(Cell));
+  for (size_t i = 0; i < examples->batch->count; i++) {
+    if (examples->plain[i].count == 0) continue;
+    size_t size = shape_bytes(&examples->batch->items[i].row);
+    hash = mix(hash, examples->plain[i].items + row * size, size);
+  }
   if (row < examples->text_ends.count) {
     size_t start = row > 0 ? examples->text_ends.items[row - 1] : 0;
     return mix(hash, examples->characters.items + start, examples->text_ends.items[row] - start);
   }
   if (table->columns != NULL) return mix_cells(hash, table, row);
+  if (examples->features == NULL) return hash;
   size_t width = shape_elements(&examples->example);
   return mix(hash, examples->features + row * width, width * sizeof(float));
 }

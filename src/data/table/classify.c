@@ -142,6 +142,18 @@ static bool is_complete(const Table *table, const Cell *cells) {
   return true;
 }
 
+static void move_targets(Examples *examples, size_t from, size_t to) {
+  size_t width = examples->label_width;
+  if (examples->labels.count > 0)
+    memmove(examples->labels.items + to * width, examples->labels.items + from * width,
+            width * sizeof(Cell));
+  for (size_t i = 0; i < examples->batch->count; i++) {
+    if (examples->plain[i].count == 0) continue;
+    size_t size = shape_bytes(&examples->batch->items[i].row);
+    memmove(examples->plain[i].items + to * size, examples->plain[i].items + from * size, size);
+  }
+}
+
 static bool drop_incomplete_rows(const DataRequest *request, Table *table, Examples *examples,
                                  Error *error) {
   size_t total = examples->count + examples->test_count, width = table->stored.count;
@@ -150,7 +162,7 @@ static bool drop_incomplete_rows(const DataRequest *request, Table *table, Examp
     const Cell *cells = table->cells.items + row * width;
     if (!is_complete(table, cells)) continue;
     memmove(table->cells.items + kept * width, cells, width * sizeof *cells);
-    if (row < examples->labels.count) examples->labels.items[kept] = examples->labels.items[row];
+    move_targets(examples, row, kept);
     if (row < examples->owners.count) examples->owners.items[kept] = examples->owners.items[row];
     kept++;
     kept_for_training += row < examples->count;
@@ -162,18 +174,30 @@ static bool drop_incomplete_rows(const DataRequest *request, Table *table, Examp
   }
   examples->count = kept_for_training;
   examples->test_count = kept - kept_for_training;
-  if (examples->labels.count > 0) examples->labels.count = kept;
+  if (examples->labels.count > 0) examples->labels.count = kept * examples->label_width;
   if (examples->owners.count > 0) examples->owners.count = kept_for_training;
   if (kept < total)
     data_warn(request->options, "--missing drop leaves out %zu of %zu rows", total - kept, total);
   return true;
 }
 
-static bool classify_label(const DataRequest *request, TableColumn *label, Examples *examples,
-                           Error *error) {
-  if (label == NULL) return true;
+static bool classify_labels(const DataRequest *request, const Table *table, Examples *examples,
+                            Error *error) {
+  size_t count = table->labels.count;
+  if (count == 0) return true;
+  const char **names = arena_allocate(examples->arena, count, sizeof *names, error);
+  if (names == NULL) return false;
+  for (size_t i = 0; i < count; i++) {
+    if (count > 1 && table->labels.items[i]->word_count > 0)
+      return refuse_word(table->labels.items[i], "", error);
+    names[i] = table->labels.items[i]->about.name;
+  }
+  examples->label_columns = (Names){names, count};
+  examples->label_width = count;
+  TableColumn *label = table->labels.items[0];
   size_t words = label->word_count;
-  bool needs_numbers = request->wants_regression || condition_orders(&request->positive);
+  bool needs_numbers =
+      request->label_encoding == ENCODING_STANDARDISED || condition_orders(&request->positive);
   if (words > 0 && (needs_numbers ? label->number_count > 0 : label->number_count > words))
     return refuse_word(label, needs_numbers ? "" : ", or --task classification", error);
   if (label->words.texts.count > MAX_LEVELS)
@@ -188,7 +212,7 @@ static bool classify_label(const DataRequest *request, TableColumn *label, Examp
 
 bool table_classify(const DataRequest *request, Table *table, Examples *examples, Error *error) {
   if (table->text != NULL) examples->label_name = table->text->about.name;
-  if (!classify_label(request, table->label, examples, error)) return false;
+  if (!classify_labels(request, table, examples, error)) return false;
   for (size_t slot = 0; slot < table->stored.count; slot++)
     if (!classify(request, table, slot, examples, error)) return false;
   const TableColumn *client = table->clients.count > 0 ? table->clients.items[0] : NULL;

@@ -155,8 +155,9 @@ static bool hand_over(Encoder *encoder, Table *table, const Examples *examples, 
   if (features == NULL) return false;
   table->cells.items = NULL;
   dataset->example = (Shape){DTYPE_FLOAT32, 1, {(int64_t)width}};
-  dataset->train.features = features;
-  dataset->test.features = features + (examples->test_count > 0 ? examples->count * width : 0);
+  dataset->train.columns[STORED_FEATURES] = features;
+  dataset->test.columns[STORED_FEATURES] =
+      features + (examples->test_count > 0 ? examples->count * width : 0);
   return arena_adopt(&dataset->arena, memory_free, features, error);
 }
 
@@ -171,7 +172,8 @@ static bool find_inputs(const DataRequest *request, Encoder *encoder, Error *err
           (Input){.slot = slot, .about = &column->about, .words = &column->words};
   }
   if (encoder->input_count > 0 || request->purpose == FOR_INSPECTION) return true;
-  error_set(error, HANSA_DATA_ERROR, "no column is left to predict the label from");
+  error_set(error, HANSA_DATA_ERROR, "no column is left to %s from",
+            request->needs_label ? "predict the label" : "learn");
   return fail_hint(error, "name some with --features, or use --text to predict characters");
 }
 

@@ -23,11 +23,11 @@ static size_t take_sample(const Table *table, size_t slot, const Dataset *datase
   for (size_t i = 0; i < train->count; i += train->count / SAMPLED_ROWS + 1) {
     size_t row = rows_at(train, i);
     Cell cell = table->cells.items[row * table->stored.count + slot];
-    Cell label = ((const Cell *)train->labels)[row];
+    Cell label = ((const Cell *)train->columns[STORED_LABELS])[row];
     if (cell_is_missing(cell)) continue;
-    pairs[count++] =
-        (Pair){cell_is_number(cell) ? cell.number : (float)cell_word(cell),
-               dataset->task == TASK_REGRESSION ? label.number : (float)label.class_index};
+    pairs[count++] = (Pair){
+        cell_is_number(cell) ? cell.number : (float)cell_word(cell),
+        dataset->label_encoding == ENCODING_STANDARDISED ? label.number : (float)label.class_index};
   }
   return count;
 }
@@ -76,7 +76,7 @@ static void check_column(const DataRequest *request, const Column *column, const
                          Pair *pairs, size_t count) {
   static const char advice[] = "--drop it unless it is known before the label is";
   bool is_number = column->use == COLUMN_NUMBER;
-  if (dataset->task != TASK_REGRESSION) {
+  if (dataset->label_encoding != ENCODING_STANDARDISED) {
     if (settles_class(pairs, count, is_number, dataset->class_count))
       data_warn(request->options, "the column '%s' gives the label away: it alone settles '%s'; %s",
                 column->name, dataset->label_name, advice);
@@ -95,7 +95,7 @@ static void check_column(const DataRequest *request, const Column *column, const
 
 bool table_report_leaks(const DataRequest *request, const Table *table, const Dataset *dataset,
                         Error *error) {
-  if (table->label == NULL) return true;
+  if (table->labels.count != 1) return true;
   Pair *pairs = memory_allocate(SAMPLED_ROWS, sizeof *pairs, error);
   if (pairs == NULL) return false;
   for (size_t slot = 0; slot < table->stored.count; slot++) {

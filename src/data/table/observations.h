@@ -29,7 +29,7 @@ typedef struct Observations {
   const char *column, *group_by; /* either may be NULL */
   size_t longest;                /* groups and keys are cut to this many bytes */
   LIST(Observation) items;
-  LIST(Origin) origins; /* one for each, if SiteOptions.rows_by_failures is given */
+  LIST(Origin) origins; /* one for each, if SiteLimits.rows_by_failures is given */
   Levels groups, keys;
 } Observations;
 

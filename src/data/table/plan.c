@@ -1,5 +1,6 @@
 /* Decides what each column of a table is for, from the flags or from a saved description. */
 #include <string.h>
+#include <strings.h>
 
 #include "data/table/observations.h"
 #include "data/table/table.h"
@@ -8,6 +9,7 @@ typedef struct {
   const DataRequest *request;
   Header *header;
   Table *table;
+  Dataset *dataset;
 } Plan;
 
 static TableColumn *require(Plan *plan, const char *name, const char *asker, Error *error) {
@@ -47,7 +49,7 @@ static TableColumn *take_name(Plan *plan, char **text, const char *flag, Error *
   return &plan->table->columns[index];
 }
 
-typedef bool Marker(TableColumn *column, Error *error);
+typedef bool Marker(Plan *plan, TableColumn *column, Error *error);
 
 static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
   for (size_t i = 0; i < lists.count; i++) {
@@ -56,13 +58,14 @@ static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, E
     if (list == NULL) return false;
     while (list[strspn(list, " ")] != '\0') {
       TableColumn *column = take_name(plan, &list, flag, error);
-      if (column == NULL || !mark(column, error)) return false;
+      if (column == NULL || !mark(plan, column, error)) return false;
     }
   }
   return true;
 }
 
-static bool mark_feature(TableColumn *column, Error *error) {
+static bool mark_feature(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
   if (column->about.use == COLUMN_LABEL)
     return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so it cannot be among --features",
                 column->about.name);
@@ -71,13 +74,14 @@ static bool mark_feature(TableColumn *column, Error *error) {
   return true;
 }
 
-static bool mark_categorical(TableColumn *column, Error *error) {
+static bool mark_categorical(Plan *plan, TableColumn *column, Error *error) {
   column->categorical = true;
   return column->about.use == COLUMN_LABEL || column->about.use == COLUMN_CLIENT ||
-         mark_feature(column, error);
+         mark_feature(plan, column, error);
 }
 
-static bool mark_dropped(TableColumn *column, Error *error) {
+static bool mark_dropped(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
   if (column->about.use == COLUMN_LABEL)
     return fail(error, HANSA_USAGE_ERROR, "'%s' is the label, so --drop cannot leave it out",
                 column->about.name);
@@ -86,9 +90,81 @@ static bool mark_dropped(TableColumn *column, Error *error) {
   return true;
 }
 
-static bool reads_label_as_words(const DataRequest *request, bool has_classes) {
-  if (request->options->positive == NULL) return has_classes;
+static bool reads_label_as_words(const DataRequest *request) {
+  if (request->options->positive == NULL) return request->label_encoding == ENCODING_CLASS;
   return !condition_orders(&request->positive) && is_long_code(request->positive.number);
+}
+
+static bool list_label(Plan *plan, TableColumn *column, Error *error) {
+  return list_push(&plan->table->labels, column, error);
+}
+
+/* The names that --label lists, as the header spells them. */
+static bool find_named_labels(Plan *plan, Names *names, Error *error) {
+  Table *table = plan->table;
+  if (!mark_each(plan, plan->request->options->labels, "--label", list_label, error)) return false;
+  const char **items =
+      arena_allocate(&plan->dataset->arena, table->labels.count, sizeof *items, error);
+  for (size_t i = 0; items != NULL && i < table->labels.count; i++)
+    items[i] = table->labels.items[i]->about.name;
+  *names = (Names){items, table->labels.count};
+  table->labels.count = 0;
+  return items != NULL;
+}
+
+static TableColumn *claim_label(Plan *plan, const char *name, const char *asker, Error *error) {
+  TableColumn *column = require(plan, name, asker, error);
+  if (column != NULL && column->about.use == COLUMN_LABEL)
+    return error_set(error, HANSA_USAGE_ERROR, "'%s' is a label twice", column->about.name), NULL;
+  return column != NULL ? claim(plan, name, asker, COLUMN_LABEL, error) : NULL;
+}
+
+static bool plan_label(Plan *plan, const char *name, const char *asker, Error *error) {
+  TableColumn *column = claim_label(plan, name, asker, error);
+  if (column == NULL) return false;
+  column->categorical = reads_label_as_words(plan->request);
+  return list_label(plan, column, error);
+}
+
+static bool ask_for_label(Plan *plan, Error *error) {
+  if (plan->request->purpose == FOR_INSPECTION) return true;
+  error_set(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
+  return fail_hint(error, "the columns are %s",
+                   list_names(plan->header->names.texts.items, plan->table->column_count).text);
+}
+
+static bool plan_plain(Plan *plan, const char *asker, Error *error) {
+  BatchColumns *batch = &plan->dataset->batch;
+  for (size_t i = 0; i < batch->count; i++) {
+    BatchColumn *column = &batch->items[i];
+    if (column->encoding != ENCODING_PLAIN || !request_reads(plan->request, column)) continue;
+    if (column->sources.count == 0 && !ask_for_label(plan, error)) return false;
+    column->row = (Shape){column->dtype, column->takes_several, {(int64_t)column->sources.count}};
+    if (column->sources.count == 0) column->row.dims[0] = 1;
+    if (column->sources.count > 1 && !column->takes_several)
+      return fail(error, HANSA_DATA_ERROR, "the description gives '%s' several columns",
+                  column->name);
+    for (size_t j = 0; j < column->sources.count; j++) {
+      PlainSource source = {claim_label(plan, column->sources.items[j], asker, error), i};
+      if (source.column == NULL || !list_push(&plan->table->plain, source, error)) return false;
+    }
+  }
+  return true;
+}
+
+static bool plan_labels_by_flags(Plan *plan, Error *error) {
+  const DataRequest *request = plan->request;
+  BatchColumns *batch = &plan->dataset->batch;
+  Names names;
+  if (!find_named_labels(plan, &names, error) ||
+      !batch_columns_take_labels(batch, names, &plan->dataset->arena, error))
+    return false;
+  const BatchColumn *encoded = batch_columns_find(batch, request->label_encoding);
+  if (encoded != NULL) names = encoded->sources;
+  if (request->needs_label && names.count == 0) return ask_for_label(plan, error);
+  for (size_t i = 0; request->reads_label && i < names.count; i++)
+    if (!plan_label(plan, names.items[i], "the task", error)) return false;
+  return plan_plain(plan, "the task", error);
 }
 
 static bool plan_by_flags(Plan *plan, Error *error) {
@@ -96,15 +172,10 @@ static bool plan_by_flags(Plan *plan, Error *error) {
   Table *table = plan->table;
   if (options->text != NULL)
     return (table->text = claim(plan, options->text, "--text", COLUMN_TEXT, error)) != NULL;
-  if (options->label != NULL) {
-    table->label = claim(plan, options->label, "--label", COLUMN_LABEL, error);
-    if (table->label == NULL) return false;
-    table->label->categorical = reads_label_as_words(plan->request, plan->request->wants_classes);
-  } else if (plan->request->purpose != FOR_INSPECTION) {
-    error_set(error, HANSA_USAGE_ERROR, "name the column to predict with --label");
-    return fail_hint(error, "the columns are %s",
-                     list_names(plan->header->names.texts.items, table->column_count).text);
-  }
+  if (plan->request->label_encoding == ENCODING_NEXT_CHARACTERS)
+    return fail(error, HANSA_USAGE_ERROR, "the task reads text, so name its column with --text");
+  if (!plan_labels_by_flags(plan, error)) return false;
+  if (!dataset_has_features(plan->dataset)) return true;
   for (size_t i = 0; i < table->column_count && options->features.count == 0; i++)
     if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
   if (!mark_each(plan, options->features, "--features", mark_feature, error) ||
@@ -118,7 +189,8 @@ static bool plan_by_flags(Plan *plan, Error *error) {
   return true;
 }
 
-static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
+static bool plan_by_schema(Plan *plan, Error *error) {
+  const Dataset *dataset = plan->dataset;
   Table *table = plan->table;
   for (size_t i = 0; i < dataset->column_count; i++) {
     const Column *saved = &dataset->columns[i];
@@ -132,14 +204,14 @@ static bool plan_by_schema(Plan *plan, const Dataset *dataset, Error *error) {
     else if (!list_push(&table->stored, column, error))
       return false;
   }
-  if (table->text != NULL || plan->request->purpose == FOR_PREDICTION ||
-      plan->request->options->clusters > 0)
-    return true;
-  table->label = claim(plan, dataset->label_name, "the model's label", COLUMN_LABEL, error);
-  if (table->label == NULL) return false;
-  table->label->categorical =
-      reads_label_as_words(plan->request, dataset->task == TASK_CLASSIFICATION);
-  return true;
+  if (table->text != NULL) return true;
+  for (size_t i = 0; plan->request->reads_label && i < dataset->labels_per_row; i++)
+    if (!plan_label(plan,
+                    dataset->label_columns != NULL ? dataset->label_columns[i].name
+                                                   : dataset->label_name,
+                    "the model's label", error))
+      return false;
+  return plan_plain(plan, "the model", error);
 }
 
 static bool plan_analysis(Plan *plan, Error *error) {
@@ -225,26 +297,28 @@ static bool plan_clients(Plan *plan, Error *error) {
   return true;
 }
 
-static bool mark_withheld(TableColumn *column, Error *error) {
+static bool mark_withheld(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
   (void)error;
   return column->withheld = true;
 }
 
-static bool mark_offered(TableColumn *column, Error *error) {
+static bool mark_offered(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
   (void)error;
   column->withheld = false;
   return true;
 }
 
 static bool is_asked_for(const Table *table, const TableColumn *column, size_t free_filters) {
-  bool asked = column->chosen || column == table->label || column == table->observed ||
+  bool asked = column->chosen || column->about.use == COLUMN_LABEL || column == table->observed ||
                column == table->group || column == table->text;
   for (size_t i = free_filters; i < table->filters.count; i++)
     asked |= table->filters.items[i].column == column;
   return asked;
 }
 
-static bool refuse_withheld(const Table *table, const SiteOptions *site, Error *error) {
+static bool refuse_withheld(const Table *table, const SiteLimits *site, Error *error) {
   for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
        column++) {
     if (!column->withheld || !is_asked_for(table, column, site->free_filter_count)) continue;
@@ -260,31 +334,34 @@ static void withhold_all(Table *table, bool withheld) {
 }
 
 /* An agreed description may use only what the job's flags choose, which is what gets approved. */
-static bool check_description(Plan *plan, const SiteOptions *site, Error *error) {
+static bool check_description(Plan *plan, const SiteLimits *site, Error *error) {
   const DataOptions *options = plan->request->options;
   Table *table = plan->table;
   withhold_all(table, options->features.count > 0);
-  table->label->withheld = options->label != NULL;
-  TableColumn *label =
-      options->label != NULL ? require(plan, options->label, "--label", error) : NULL;
-  if (options->label != NULL && (label == NULL || !mark_offered(label, error))) return false;
-  if (!mark_each(plan, options->features, "--features", mark_offered, error) ||
+  for (size_t i = 0; i < table->labels.count; i++)
+    table->labels.items[i]->withheld = options->labels.count > 0;
+  for (const PlainSource *source = table->plain.items;
+       source < table->plain.items + table->plain.count; source++) {
+    const BatchColumn *target = &plan->dataset->batch.items[source->target];
+    source->column->withheld = strcasecmp(source->column->about.name, target->name) != 0 &&
+                               (target->is_input || options->labels.count > 0);
+  }
+  if (!mark_each(plan, options->labels, "--label", mark_offered, error) ||
+      !mark_each(plan, options->features, "--features", mark_offered, error) ||
       !mark_each(plan, options->categorical, "--categorical", mark_offered, error) ||
       !mark_each(plan, options->drop, "--drop", mark_withheld, error))
     return false;
-  SiteOptions any_filter = *site;
+  SiteLimits any_filter = *site;
   any_filter.free_filter_count = table->filters.count;
   return refuse_withheld(table, &any_filter, error);
 }
 
 /* A withheld column that nobody named is left out, and one that was named is refused. */
-static bool check_withheld(Plan *plan, const SiteOptions *site, Error *error) {
+static bool check_withheld(Plan *plan, const SiteLimits *site, Error *error) {
   Table *table = plan->table;
-  if (site->description != NULL && table->label != NULL && !check_description(plan, site, error))
-    return false;
+  if (site->description != NULL && !check_description(plan, site, error)) return false;
   withhold_all(table, site->offers_some);
-  TableColumn *label = site->label != NULL ? require(plan, site->label, "--label", error) : NULL;
-  if ((site->label != NULL && (label == NULL || !mark_offered(label, error))) ||
+  if (!mark_each(plan, site->labels, "--label", mark_offered, error) ||
       !mark_each(plan, site->offered, "--offer", mark_offered, error) ||
       !mark_each(plan, site->withheld, "--drop", mark_withheld, error) ||
       !refuse_withheld(table, site, error))
@@ -302,7 +379,7 @@ static bool check_withheld(Plan *plan, const SiteOptions *site, Error *error) {
   return true;
 }
 
-static bool plan_all(Plan *plan, const Dataset *dataset, Error *error) {
+static bool plan_all(Plan *plan, Error *error) {
   const DataRequest *request = plan->request;
   const DataOptions *options = request->options;
   for (size_t i = 0; i < options->where.count; i++)
@@ -311,13 +388,13 @@ static bool plan_all(Plan *plan, const Dataset *dataset, Error *error) {
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) &&
          (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
-          : request->has_schema            ? plan_by_schema(plan, dataset, error)
+          : request->has_schema            ? plan_by_schema(plan, error)
                                            : plan_by_flags(plan, error)) &&
          (options->site == NULL || check_withheld(plan, options->site, error));
 }
 
-bool table_plan(const DataRequest *request, const Dataset *dataset, const TableFile *file,
-                Header *header, Table *table, Error *error) {
+bool table_plan(const DataRequest *request, Dataset *dataset, const TableFile *file, Header *header,
+                Table *table, Error *error) {
   const DataOptions *options = request->options;
   Arena *arena = header->names.arena;
   table->columns = arena_allocate(arena, file->column_count, sizeof *table->columns, error);
@@ -329,7 +406,7 @@ bool table_plan(const DataRequest *request, const Dataset *dataset, const TableF
                                                 .reason = "not asked for"},
                                       .unnamed = *file->names[i] == '\0',
                                       .words.arena = arena};
-  if (plan_all(&(Plan){request, header, table}, dataset, error)) return true;
+  if (plan_all(&(Plan){request, header, table, dataset}, error)) return true;
   if (options->site != NULL) error->name = COLUMN_ERROR;
   return false;
 }

@@ -5,13 +5,15 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "data/plain.h"
+#include "data/spellings.h"
 #include "data/table/observations.h"
 #include "data/table/table.h"
 #include "data/unicode.h"
 
 typedef struct {
   const DataRequest *request;
-  const Dataset *dataset;
+  Dataset *dataset;
   Table *table;
   Examples *examples;
   CellReader reader;
@@ -24,6 +26,8 @@ typedef struct {
 
 void table_destroy(Table *table) {
   for (size_t i = 0; i < table->column_count; i++) levels_destroy(&table->columns[i].words);
+  memory_free(table->labels.items);
+  memory_free(table->plain.items);
   memory_free(table->clients.items);
   memory_free(table->filters.items);
   memory_free(table->stored.items);
@@ -75,7 +79,7 @@ static bool store(Reading *reading, TableColumn *column, const Content *content,
 /* `failures` gets a bit for each filter of a site's caller that the row fails, or all bits if it
  * fails any other. */
 static bool apply_filters(Reading *reading, const Record *row, size_t *failures, Error *error) {
-  const SiteOptions *site = reading->request->options->site;
+  const SiteLimits *site = reading->request->options->site;
   bool counts = site != NULL && site->rows_by_failures != NULL && !reading->examples->reads_test;
   *failures = 0;
   const Filter *unanswered = NULL;
@@ -142,31 +146,79 @@ static bool store_features(Reading *reading, const Record *row, Error *error) {
   return true;
 }
 
-/* The label or the text. `found` is false if the row lacks it. */
-static bool store_target(Reading *reading, const Record *row, bool *found, Error *error) {
-  const Table *table = reading->table;
-  TableColumn *column = table->text != NULL ? table->text : table->label;
-  *found = true;
-  if (column == NULL) return true;
-  if (column == table->text) {
-    const char *text = record_field(row, column->field);
-    *found = *text != '\0';
-    column->about.missing_count += !*found;
-    return !*found || examples_add_text(reading->examples, text, strlen(text), error);
-  }
+/* Each of these clears `found` if the row lacks the value. */
+static bool store_label(Reading *reading, const Record *row, TableColumn *column, bool *found,
+                        Error *error) {
   Content content;
   Cell cell;
   if (!read_content(reading, row, column, &content, error) ||
       !store(reading, column, &content, &cell, error))
     return false;
-  *found = !cell_is_missing(cell);
-  return !*found || list_push(&reading->examples->labels, cell, error);
+  *found &= !cell_is_missing(cell);
+  return list_push(&reading->examples->labels, cell, error);
+}
+
+static bool store_plain(Reading *reading, const Record *row, PlainSource source, bool *found,
+                        Error *error) {
+  const BatchColumn *target = &reading->dataset->batch.items[source.target];
+  Content content;
+  if (!read_content(reading, row, source.column, &content, error)) return false;
+  /* A prediction is owed for every row, so there a gap is an error. */
+  if (content.holds == HOLDS_NOTHING && reading->request->purpose != FOR_PREDICTION) {
+    source.column->about.missing_count++;
+    return *found = false, true;
+  }
+  int truth =
+      content.holds == HOLDS_WORD && target->dtype == DTYPE_BOOL ? spelling_truth(content.text) : 0;
+  double number = content.holds == HOLDS_NUMBER ? content.number
+                  : truth != 0                  ? (double)(truth > 0)
+                                                : NAN;
+  Label words;
+  const char *wanted = plain_objection(target, number, &words);
+  if (wanted != NULL) {
+    error_set(error, HANSA_DATA_ERROR,
+              "'%s': line %zu has '%.200s' in '%s', where the task takes %s",
+              reading->reader.file->path, row->line, record_field(row, source.column->field),
+              source.column->about.name, wanted);
+    return fail_hint(error,
+                     "correct it; or use --map to read it as another value, --missing-marker to "
+                     "take it as missing, or --where to leave out its row");
+  }
+  void *element =
+      examples_add_plain(reading->examples, source.target, dtype_size(target->dtype), error);
+  if (element != NULL) plain_store(target->dtype, number, element);
+  return element != NULL;
+}
+
+/* The text, or the labels and the plain columns. If the row lacks one, none is kept. */
+static bool store_targets(Reading *reading, const Record *row, bool *found, Error *error) {
+  const Table *table = reading->table;
+  Examples *examples = reading->examples;
+  *found = true;
+  if (table->text != NULL) {
+    const char *text = record_field(row, table->text->field);
+    *found = *text != '\0';
+    table->text->about.missing_count += !*found;
+    return !*found || examples_add_text(examples, text, strlen(text), error);
+  }
+  for (size_t i = 0; i < table->labels.count; i++)
+    if (!store_label(reading, row, table->labels.items[i], found, error)) return false;
+  for (size_t i = 0; i < table->plain.count; i++)
+    if (!store_plain(reading, row, table->plain.items[i], found, error)) return false;
+  if (*found) return true;
+  examples->labels.count -= table->labels.count;
+  for (const PlainSource *source = table->plain.items;
+       source < table->plain.items + table->plain.count; source++)
+    examples->plain[source->target].count =
+        (examples->count + examples->test_count) *
+        shape_bytes(&examples->batch->items[source->target].row);
+  return true;
 }
 
 /* Rows that name no client are all one client's, and those with no group are the group "". */
 static bool observe_row(Reading *reading, const Record *row, bool owned, bool passes,
                         Error *error) {
-  const SiteOptions *site = reading->request->options->site;
+  const SiteLimits *site = reading->request->options->site;
   Observations *observations = reading->request->observations;
   const Table *table = reading->table;
   Content content = {0};
@@ -207,7 +259,7 @@ static bool add_row(Reading *reading, const Record *row, Error *error) {
   }
   if (reading->request->purpose == FOR_ANALYSIS)
     return observe_row(reading, row, owned, failures == 0, error);
-  if (!store_target(reading, row, &found, error)) return false;
+  if (!store_targets(reading, row, &found, error)) return false;
   if (!found) {
     tally_add(&reading->unlabelled, row->line);
     return true;
@@ -288,8 +340,9 @@ static DataRequest plain_request(DataRequest request, DataOptions *options) {
 
 static bool read_file(Reading *reading, const char *path, Error *error) {
   const DataOptions *options = reading->request->options;
-  const char *known_name =
-      reading->request->has_schema ? reading->dataset->label_name : options->label;
+  const char *known_name = reading->request->has_schema ? reading->dataset->label_name
+                           : options->labels.count > 0  ? options->labels.items[0]
+                                                        : NULL;
   Arena scratch = {0};
   Arena *names = reading->table->columns == NULL ? reading->examples->arena : &scratch;
   TableFile file;
@@ -347,8 +400,8 @@ static bool read_files(Reading *reading, Names paths, Error *error) {
               reading->table->filters.count > 0 ? "passes --where and " : "");
 }
 
-bool table_read(const DataRequest *request, const Dataset *dataset, Table *table,
-                Examples *examples, Error *error) {
+bool table_read(const DataRequest *request, Dataset *dataset, Table *table, Examples *examples,
+                Error *error) {
   const DataOptions *options = request->options;
   Reading reading = {request, dataset, table, .examples = examples};
   bool ok = check_file_names(&reading, error) && read_files(&reading, options->paths, error);

@@ -44,11 +44,19 @@ typedef struct {
   size_t refused;
 } Filter;
 
+/* A column whose numbers go to a plain column of the batch. */
+typedef struct {
+  TableColumn *column;
+  size_t target;
+} PlainSource;
+
 typedef struct Table {
   TableColumn *columns; /* the first file's */
   size_t column_count;
-  TableColumn *label, *text;     /* either may be NULL */
-  TableColumn *observed, *group; /* for analysis; likewise */
+  LIST(TableColumn *) labels;    /* those that become STORED_LABELS */
+  LIST(PlainSource) plain;       /* in the order of the batch */
+  TableColumn *text;             /* or NULL */
+  TableColumn *observed, *group; /* for analysis; either may be NULL */
   LIST(TableColumn *) clients;   /* NULL stands for the file's name */
   LIST(Filter) filters;
   LIST(TableColumn *) stored; /* those that may become features */
@@ -56,13 +64,13 @@ typedef struct Table {
 } Table;
 
 /* Reads the request's tables and test tables. Destroy the table even if this fails. */
-bool table_read(const DataRequest *request, const Dataset *dataset, Table *table,
-                Examples *examples, Error *error);
+bool table_read(const DataRequest *request, Dataset *dataset, Table *table, Examples *examples,
+                Error *error);
 void table_destroy(Table *table);
 
 /* Gives each column of the first file its use, by the flags or by the data set's saved schema. */
-bool table_plan(const DataRequest *request, const Dataset *dataset, const TableFile *file,
-                Header *header, Table *table, Error *error);
+bool table_plan(const DataRequest *request, Dataset *dataset, const TableFile *file, Header *header,
+                Table *table, Error *error);
 /* Decides which stored columns are numbers, categories or of no use, and drops rows if asked. */
 bool table_classify(const DataRequest *request, Table *table, Examples *examples, Error *error);
 /* Scales and encodes the cells, which become the data set's features. */

@@ -40,9 +40,9 @@ static Value *read_element(const Wire__FlatElement *message, const Type *type, V
 }
 
 static Value *read_epochs(const Wire__Epochs *message, const Type *element, Error *error) {
-  Value *leaves[2];
-  if (message->rows == NULL || element->leaf_count != COUNT_OF(leaves))
-    return wire_refuse(error, "epochs take rows of features and labels");
+  Value *leaves[MAX_BATCH_COLUMNS];
+  if (message->rows == NULL || element->leaf_count > COUNT_OF(leaves))
+    return wire_refuse(error, "epochs take rows of up to %d columns", MAX_BATCH_COLUMNS);
   RandomKey key = {{(uint32_t)message->key, (uint32_t)(message->key >> 32)}};
   return batches_from_epochs((Epochs){read_element(message->rows, element, leaves, error),
                                       message->batch_size, message->count, message->shuffle, key},
@@ -147,7 +147,7 @@ static Wire__FlatElement *write_element(Packer *packer, const Value *value, cons
 static Wire__Epochs *write_epochs(Packer *packer, const Value *value, const Type *element) {
   Wire__Epochs *message = new_message(packer, epochs);
   if (message == NULL) return NULL;
-  Epochs epochs = batches_to_epochs(value, element, packer->error);
+  Epochs epochs = batches_to_epochs(value, packer->error);
   message->rows = write_element(packer, keep(packer, epochs.rows), element);
   message->batch_size = epochs.batch_size;
   message->count = epochs.count;

@@ -92,12 +92,14 @@ bool warned(const char *expected) {
 }
 
 const float *features_at(const Dataset *dataset, const Rows *rows, size_t position) {
-  return rows->features + rows_at(rows, position) * shape_elements(&dataset->example);
+  return (const float *)rows->columns[STORED_FEATURES] +
+         rows_at(rows, position) * shape_elements(&dataset->example);
 }
 
 int32_t class_at(const Rows *rows, size_t position) {
   int32_t bits;
-  memcpy(&bits, (const char *)rows->labels + rows_at(rows, position) * sizeof bits, sizeof bits);
+  memcpy(&bits, (const char *)rows->columns[STORED_LABELS] + rows_at(rows, position) * sizeof bits,
+         sizeof bits);
   return bits;
 }
 

@@ -49,7 +49,7 @@ Test(arrays, idx_pixels_are_scaled_whether_gzipped_or_not) {
   DataOptions options = {.paths = NAMES(".")};
   const Dataset *data = load(options);
   cr_assert_str_eq(shape_label(&data->example).text, "float32[1,2,1]");
-  cr_assert_arr_eq(data->train.features, ((float[]){0, 1, 0.2F, 0.4F}), 16);
+  cr_assert_arr_eq(data->train.columns[STORED_FEATURES], ((float[]){0, 1, 0.2F, 0.4F}), 16);
   cr_assert(data->test.count == 2 && class_at(&data->test, 0) == 1);
   cr_assert(truncate("train-images-idx3-ubyte.gz", 20) == 0);
   refuse(options, "cut short");

@@ -1,0 +1,115 @@
+/* `hansa analyze` works out a statistic over the clients' rows, with or without privacy. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/analysis.h"
+#include "commands/command.h"
+#include "coordinator/withheld.h"
+#include "data/unicode.h"
+#include "jobs/data_options.h"
+#include "render/answer_text.h"
+#include "render/terminal.h"
+
+static const Option ledger_options_list[] = {
+    {TEXT("ledger", "FILE", NULL), FIELD(AnalysisRequest, ledger),
+     HELP("Privacy", "charge the query to this file first, and report the total")},
+};
+static const OptionGroup ledger_options = {ledger_options_list, COUNT_OF(ledger_options_list)};
+
+static const RequestPart request_parts[] = {
+    {&query_name_options, offsetof(AnalysisRequest, query)},
+    {&path_options, offsetof(AnalysisRequest, data)},
+    {&query_options, offsetof(AnalysisRequest, query)},
+    {&reading_options, offsetof(AnalysisRequest, data)},
+    {&budget_options, offsetof(AnalysisRequest, privacy)},
+    {&delta_options, offsetof(AnalysisRequest, privacy)},
+    {&ledger_options, 0},
+    {&schema_options, offsetof(AnalysisRequest, data)},
+    {&noise_options, offsetof(AnalysisRequest, privacy)},
+    {&process_options, offsetof(AnalysisRequest, execution)},
+    {&coordinator_options, offsetof(AnalysisRequest, execution)},
+    {0}};
+
+static bool add_privacy(const Analysis *analysis, json_object *root, Text *text, Error *error) {
+  const Query *query = &analysis->query;
+  double delta = analysis->request->privacy.delta, total = 0;
+  bool is_private = !analysis->noise.seeded && query->multiplier > 0;
+  text_add(text, "\n\n%sEpsilon %.4g at delta %g, for one client, of whom at most %zu %s count.",
+           is_private ? "" : "NOT PRIVATE, as the noise is seeded or zero. ", analysis->epsilon,
+           delta, query->most,
+           analysis_gives_keys(analysis) || strcmp(query->options.name, "distinct") == 0 ? "keys"
+                                                                                         : "rows");
+  text_add(text,
+           " The noise is about the most that %.3g clients could add, so an answer needs far more.",
+           query->multiplier);
+  if (analysis_gives_keys(analysis) || analysis->finds_groups)
+    text_add(text, " Rare keys are withheld.");
+  if (query->request != NULL) text_add(text, " It trusts the coordinator, which adds the noise.");
+  if (analysis->ledger.file != NULL) {
+    double total_delta = query->delta + analysis->ledger.delta;
+    if (!accountant_epsilon(ACCOUNTANT_RDP, &analysis->ledger.charges, query->delta, &total,
+                            error) ||
+        !json_attach_number(root, "ledger_epsilon", total, error) ||
+        !json_attach_number(root, "ledger_delta", total_delta, error))
+      return false;
+    text_add(text, " The ledger stands at epsilon %.4g and delta %g.", total, total_delta);
+  }
+  return json_attach_number(root, "epsilon", analysis->epsilon, error) &&
+         json_attach_number(root, "delta", delta, error) &&
+         json_attach_number(root, "noise_multiplier", query->multiplier, error) &&
+         json_attach_text(root, "unit", "client", error) &&
+         json_attach_flag(root, "private", is_private, error);
+}
+
+static bool emit(const Analysis *analysis, Error *error) {
+  json_object *answers = analysis->answers;
+  const Query *query = &analysis->query;
+  bool grouped = query->observations.group_by != NULL;
+  Text text = {0};
+  text_add(&text, "%s%s", analysis->request->query.name,
+           query->observations.column != NULL ? " of " : "");
+  if (query->observations.column != NULL)
+    unicode_show(&text, query->observations.column, NAME_WIDTH);
+  answers_draw(answers, grouped, &text);
+  for (size_t i = 0; i < json_count(query->withheld); i++)
+    text_add(&text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n",
+             json_object_get_string(json_item(query->withheld, i)));
+  json_object *root = json_object_new_object(),
+              *result = grouped ? answers : json_object_object_get(answers, "");
+  bool ok =
+      json_attach_text(root, "query", analysis->request->query.name, error) &&
+      (result != NULL ? json_attach(root, "result", json_object_get(result), error) != NULL
+                      : json_attach_number(root, "result", NAN, error)) &&
+      (query->is_private ? add_privacy(analysis, root, &text, error)
+                         : json_attach(root, "undecoded", json_object_new_int64(query->undecoded),
+                                       error) != NULL) &&
+      withheld_attach(query->withheld, root, error) && job_result(query->job, &text, root, error);
+  if (ok && !query->is_private && query->undecoded != 0)
+    job_say(query->job, HANSA_EVENT_WARNING,
+            "keys that count %" PRId64
+            " in all failed to decode, and are left out; raise --capacity",
+            query->undecoded);
+  json_object_put(root);
+  memory_free(text.items);
+  return ok;
+}
+
+static bool run_analyze(Job *job, const Flags *flags, Error *error) {
+  AnalysisRequest request = {0};
+  flags_parse(flags, &request);
+  job_equip_data(job, &request.data);
+  Analysis analysis = {.request = &request};
+  Execution execution;
+  bool ok = execution_open(&execution, job, &request.execution, error) &&
+            query_open(&analysis.query, job, &execution, flags, error) &&
+            analysis_run(&analysis, error) && emit(&analysis, error);
+  ok = execution_close(&execution, ok, error);
+  analysis_destroy(&analysis);
+  return ok;
+}
+
+const Command analyze_command = {
+    {"analyze", "Work out a statistic over the clients' rows, with or without privacy",
+     "hansa analyze mean patients.csv --client-column hospital --column age --group-by sex"},
+    request_parts,
+    run_analyze};

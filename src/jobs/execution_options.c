@@ -1,0 +1,67 @@
+#include "jobs/execution_options.h"
+
+#include "base/pool.h"
+
+static const Option process_options_list[] = {
+    {INTEGER("threads", "0", 0, MAX_THREADS), FIELD(ExecutionOptions, threads),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "threads to use, or 0 for one a core; results do not change")},
+    {TEXT("tls", "DIR", NULL), FIELD(ExecutionOptions, tls), .recording = RECORD_NOTHING,
+     HELP("Execution", "use mutual TLS, with this folder from `hansa certs`")},
+    {FLAG("insecure"), FIELD(ExecutionOptions, is_insecure), .recording = RECORD_NOTHING,
+     HELP("Execution", "do without --tls at a site, or at an address other than loopback")},
+};
+const OptionGroup process_options = {process_options_list, COUNT_OF(process_options_list)};
+
+static const Option coordinator_options_list[] = {
+    {TEXTS("workers", "HOST:PORT,..."), FIELD(ExecutionOptions, workers),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "run the clients at these `hansa serve` processes")},
+    {INTEGER("min-sites", NULL, 1, 1000), FIELD(ExecutionOptions, min_sites),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "go on while this many sites answer (default: all)")},
+    {KIND(NUMBER, "deadline", "SECONDS", "3600"), .least = 0.01, .most = 1e7,
+     FIELD(ExecutionOptions, deadline_seconds), .recording = RECORD_NOTHING,
+     HELP("Execution", "how long a worker has for its part of a round")},
+    {FLAG("mpi"), .recording = RECORD_NOTHING,
+     HELP("Execution", "share the clients among the ranks of `mpirun`")},
+    {TEXT("executor", "compiled|reference|layered", "compiled"), FIELD(ExecutionOptions, executor),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "`reference` walks the program and `layered` stacks executors "
+                       "as TFF does, both slowly")},
+    {INTEGER("max-fanout", NULL, 2, 1e9), FIELD(ExecutionOptions, max_fanout),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "aggregate over a tree with at most this many children a node")},
+    {INTEGER("subrounds", NULL, 1, MAX_SUBROUNDS), FIELD(ExecutionOptions, subrounds),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "run the clients in this many parts, and merge them")},
+    {TEXT("trace", "FILE", NULL), FIELD(ExecutionOptions, trace), .recording = RECORD_NOTHING,
+     HELP("Execution", "write a trace that Perfetto opens")},
+};
+const OptionGroup coordinator_options = {coordinator_options_list,
+                                         COUNT_OF(coordinator_options_list)};
+
+static bool refuse_local_flags(const Flags *flags, Error *error) {
+  static const char *const local[] = {"test",      "partition",    "client-column",
+                                      "text",      "dropout-rate", "straggler-rate",
+                                      "baselines", "max-fanout",   "subrounds"};
+  for (size_t i = 0; i < COUNT_OF(local); i++) {
+    if (!flags_use(flags, local[i])) continue;
+    error_set(error, HANSA_USAGE_ERROR,
+              "--%s is for data that is here, and each site is one client with its own", local[i]);
+    return fail_hint(error, "leave it out");
+  }
+  return true;
+}
+
+bool execution_check_flags(const Flags *flags, bool at_sites, Error *error) {
+  static const char *const remote[] = {"tls", "insecure", "min-sites", "deadline"};
+  for (size_t i = 0; i < COUNT_OF(remote); i++)
+    if (!flags_check_needs(flags, remote[i], "workers", error)) return false;
+  if (!at_sites && flags_use(flags, "min-sites"))
+    return fail(error, HANSA_USAGE_ERROR,
+                "--min-sites is for sites, which hold the data themselves");
+  return flags_check_apart(flags, "executor", "workers", error) &&
+         flags_check_apart(flags, "executor", "mpi", error) &&
+         (!at_sites || refuse_local_flags(flags, error));
+}

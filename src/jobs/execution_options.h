@@ -1,0 +1,23 @@
+/* Declares the options that say where a job runs. Each group fills an ExecutionOptions. */
+#ifndef HANSA_JOBS_EXECUTION_OPTIONS_H
+#define HANSA_JOBS_EXECUTION_OPTIONS_H
+
+#include "jobs/flags.h"
+#include "runtime/factory.h"
+
+typedef struct {
+  size_t threads, max_fanout, subrounds, min_sites;
+  StackKind executor;
+  Names workers;
+  const char *tls, *trace;
+  bool is_insecure, measures_sizes;
+  double deadline_seconds;
+} ExecutionOptions;
+
+/* A server takes the first group too. */
+extern const OptionGroup process_options, coordinator_options;
+
+/* Refuses flags that do not go together, or that mean nothing where sites hold the data. */
+bool execution_check_flags(const Flags *flags, bool at_sites, Error *error);
+
+#endif

@@ -1,0 +1,19 @@
+/* Gives the types of what a training program receives from each client. The clients layer makes
+ * values of them. */
+#ifndef HANSA_PROGRAMS_CLIENT_TYPE_H
+#define HANSA_PROGRAMS_CLIENT_TYPE_H
+
+#include "base/random.h"
+#include "data/dataset.h"
+
+/* A sequence of batches, such as <x=float32[?,13],y=int32[?]>*. */
+const Type *batches_type(Types *types, const Dataset *dataset, Error *error);
+
+/* uint32[2] */
+const Type *key_type(Types *types, Error *error);
+Value *key_value(RandomKey key, Error *error);
+
+/* <id=str,key=uint32[2],data=batches,memory=memory> */
+const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error);
+
+#endif

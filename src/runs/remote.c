@@ -1,0 +1,94 @@
+#include "runs/remote.h"
+
+#include "clients/client_request.h"
+#include "coordinator/proposal.h"
+#include "coordinator/withheld.h"
+#include "runs/inputs.h"
+
+/* Sites keep their memory under a name that lasts as long as the run. */
+static char *name_run(Run *run) {
+  const char *name = run->folder != NULL ? json_member_text(run->folder->previous, "run_id") : "";
+  return name[0] != '\0' ? (char *)name : client_request_name_run(&run->packer);
+}
+
+/* A site cannot build stages from code that it lacks, so the job lists them for its owner. */
+static bool list_own_stages(Run *run, Error *error) {
+  Wire__ClientRequest *request = run->client_request;
+  Digests digests = {0};
+  bool ok = training_program_digest_stages(run->program, &digests, error);
+  Digest *kept = arena_take(&run->packer.arena, digests.items, error);
+  request->stages = packer_allocate(&run->packer, digests.count, sizeof *request->stages);
+  for (; ok && request->stages != NULL && request->n_stages < digests.count; request->n_stages++)
+    request->stages[request->n_stages] = kept[request->n_stages].text;
+  return ok && request->stages != NULL;
+}
+
+/* Workers with no data are sent their clients, so they need none. */
+bool remote_describe_job(Run *run, Error *error) {
+  const Dataset *dataset = run->dataset;
+  if (!dataset->is_remote && run->job->rank_count < 2) return true;
+  run->packer.error = error;
+  Wire__ClientRequest *request =
+      client_request_create(&run->packer, run->job, &run->flags, dataset->is_remote);
+  if ((run->client_request = request) == NULL) return false;
+  request->row_count = dataset->row_count;
+  request->protects = run->request.data.privacy.unit;
+  request->has_noise = run->request.data.privacy.has_noise;
+  /* A rank must judge the label as rank 0 did, which can depend on whether it was told the task. */
+  if (!dataset->is_remote)
+    return client_request_set_batch(&run->packer, request, run->request.data.batch);
+  if (!client_request_set_batch(&run->packer, request, &dataset->batch)) return false;
+  request->has_schema = dataset->is_public;
+  request->client_count = (uint32_t)dataset->client_count;
+  request->noise_multiplier = run->protection.settings.multiplier;
+  request->hides_losses = run->protection.settings.hides_losses;
+  request->hides_metrics = run->protection.settings.hides_metrics;
+  if (request->has_own_code && !list_own_stages(run, error)) return false;
+  const char *text = json_text(dataset->description, false, error);
+  return text != NULL &&
+         (request->description = arena_copy_text(&run->packer.arena, text, strlen(text), error)) !=
+             NULL &&
+         (request->run = name_run(run)) != NULL;
+}
+
+static bool propose(Run *run, Error *error) {
+  const json_object *previous = run_previous_record(run);
+  size_t saved = json_object_get_uint64(json_object_object_get(previous, "rounds_saved"));
+  Spending planned = {0};
+  Proposal proposal = {
+      run->client_request, json_object_object_get_ex(previous, KNOWN_TO_SITES, NULL),
+      run->is_private && run->protection.settings.unit == UNIT_EXAMPLE ? &planned : NULL};
+  bool ok =
+      inputs_check_sites(&run->request, run->dataset, previous, error) &&
+      (proposal.planned == NULL ||
+       protection_plan(&run->protection, run->round_count > saved ? run->round_count - saved : 0,
+                       &planned.charges, error)) &&
+      proposal_send(&run->execution.sites, &proposal, error);
+  memory_free(planned.charges.items);
+  return ok;
+}
+
+/* What a site keeps back is an exact fact about it, so a private run does not ask. */
+static bool ask_what_is_withheld(Run *run, Error *error) {
+  Dataset *dataset = run->dataset;
+  size_t min_rows = sites_min_rows(&run->execution.sites);
+  if (min_rows == 0) return true;
+  if (run->request.data.privacy.has_noise || run->request.privacy.unit == UNIT_EXAMPLE)
+    return dataset->test.ranges = NULL, true;
+  Query query;
+  bool has_test = false, ok = query_open(&query, run->job, &run->execution, &run->flags, error);
+  query.request = run->client_request;
+  query.min_rows = min_rows;
+  ok = ok && withheld_ask_of_training(&query, dataset, &has_test, error);
+  dataset->test.ranges = has_test ? dataset->train.ranges : NULL;
+  run->metrics.withheld = json_object_get(query.withheld);
+  for (size_t i = 0; ok && i < json_count(query.withheld); i++)
+    job_say(run->job, HANSA_EVENT_NOTE, "Withheld: %s",
+            json_object_get_string(json_item(query.withheld, i)));
+  query_close(&query);
+  return ok;
+}
+
+bool remote_propose(Run *run, Error *error) {
+  return propose(run, error) && ask_what_is_withheld(run, error);
+}

@@ -1,0 +1,187 @@
+#include "runs/run.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "learning/privacy_statement.h"
+#include "runs/report.h"
+
+enum { FAILED_ROUNDS_TO_STOP = 3, WARNED_ROUNDS = 3 };
+
+static bool is_due(const Run *run, size_t every) {
+  size_t round = run->training.round;
+  return round == run->round_count || (every > 0 && round % every == 0);
+}
+
+/* Takes the values. NULL is a failure. */
+static bool measure(Run *run, Value *values) {
+  if (values != NULL) metrics_record(&run->metrics, values);
+  value_release(values);
+  return values != NULL;
+}
+
+static bool measure_epsilon(Run *run, Error *error) {
+  double epsilon;
+  return !run->is_private || (privacy_epsilon(&run->request.privacy,
+                                              &run->protection.ledger.charges, &epsilon, error) &&
+                              measure(run, value_scalar(DTYPE_FLOAT64, &epsilon, error)));
+}
+
+static bool is_finite(const Value *value) {
+  for (size_t i = 0; i < value->count; i++)
+    if (value->kind == VALUE_STRUCT ? !is_finite(value->items[i])
+        : value->dtype == DTYPE_FLOAT32
+            ? !isfinite(((const float *)value->data)[i])
+            : value->dtype == DTYPE_FLOAT64 && !isfinite(((const double *)value->data)[i]))
+      return false;
+  return true;
+}
+
+static bool diverged(const Run *run, const char *what, const char *how, Error *error) {
+  error_set(error, HANSA_RUN_ERROR, "training diverged: the %s became %s in round %zu", what, how,
+            run->training.round);
+  return fail_hint(error,
+                   "lower --client-lr or --server-lr, or limit each step with --client-clip 1");
+}
+
+/* A bad round is survived. Only when every client keeps failing is the training itself at fault. */
+static bool check_round(Run *run, Error *error) {
+  double left_out = metrics_value(&run->metrics, "left_out", 0);
+  bool empty = metrics_value(&run->metrics, "examples", 1) == 0;
+  size_t round = run->training.round;
+  /* Stopping, or saying so, would tell of the data. */
+  if (run->is_private) return true;
+  run->rounds_run++;
+  if (!empty || left_out > 0) run->failed_in_a_row = empty ? run->failed_in_a_row + 1 : 0;
+  if (run->failed_in_a_row == FAILED_ROUNDS_TO_STOP ||
+      (round == run->round_count && run->failed_in_a_row == run->rounds_run))
+    return diverged(run, "loss or the update of every client", "NaN or infinite", error);
+  if ((left_out > 0 || empty) && run->bad_rounds++ < WARNED_ROUNDS) {
+    if (left_out > 0)
+      job_say(run->job, HANSA_EVENT_WARNING,
+              "round %zu left out %.0f client(s) whose update was not finite", round, left_out);
+    if (empty)
+      job_say(run->job, HANSA_EVENT_WARNING,
+              "round %zu had no examples, so no client changed the model", round);
+  }
+  const HansaMetric *broken = metrics_find_broken(&run->metrics);
+  return broken == NULL || diverged(run, metric_title(broken->name).text,
+                                    isnan(broken->value) ? "NaN" : "infinite", error);
+}
+
+static bool run_round(Run *run, Error *error) {
+  Training *training = &run->training;
+  double began = clock_seconds();
+  size_t count;
+  const uint32_t *cohort = cohorts_round(run->cohorts, training->round, &count);
+  if (run->is_private &&
+      !protection_begin_round(&run->protection, training->round, &cohort, &count, error))
+    return false;
+  Value *values = training_round(training, cohort, count, error);
+  metrics_begin(&run->metrics, training->round, clock_seconds() - began);
+  if (!measure(run, values) || !measure_epsilon(run, error) ||
+      (dataset_has_test(run->dataset) && is_due(run, run->request.eval_every) &&
+       !measure(run, training_test(training, error))))
+    return false;
+  return check_round(run, error) &&
+         (run->folder == NULL || run_folder_add_round(run->folder, &run->metrics, error)) &&
+         metrics_emit(&run->metrics, run->job, HANSA_EVENT_ROUND, run->round_count, error);
+}
+
+/* A loss is measured before its step, so the model can be broken while the loss is not. */
+static bool save(Run *run, Error *error) {
+  if (!is_finite(training_model(&run->training)))
+    return diverged(run, "model's weights", "NaN or infinite", error);
+  if (run->folder == NULL) return true;
+  if (!run->is_private) return run_folder_save(run->folder, &run->training, (Metadatum){0}, error);
+  json_object *spent = privacy_of_model(&run->protection, error);
+  const char *text = spent != NULL ? json_text(spent, false, error) : NULL;
+  bool ok = text != NULL &&
+            run_folder_save(run->folder, &run->training, (Metadatum){SPENDING_KEY, text}, error);
+  json_object_put(spent);
+  return ok;
+}
+
+static bool stop(Run *run, Error *error) {
+  if (run->training.round > 0 && !save(run, error)) return false;
+  error_set(error, HANSA_CANCELLED, "stopped after round %zu of %zu", run->training.round,
+            run->round_count);
+  if (run->folder == NULL) return fail_hint(error, "nothing was saved; --out DIR keeps a run");
+  return fail_hint(error, "'%s' is saved; add --resume to the same command to carry on",
+                   run->folder->path);
+}
+
+static bool run_remaining(Run *run, Error *error) {
+  /* A run that was killed just after its last checkpoint may still lack its model. */
+  if (run->training.round == run->round_count) return save(run, error);
+  while (run->training.round < run->round_count) {
+    if (run->job->cancelled || *run->job->interrupted) return stop(run, error);
+    size_t done = run->training.round;
+    if (!run_round(run, error))
+      return error->status == HANSA_CANCELLED && run->training.round == done && stop(run, error);
+    /* A resumed run must not unmask a round again. */
+    bool saves = run->execution.sites.masks || is_due(run, run->request.saving.checkpoint_every);
+    if (saves && !save(run, error)) return false;
+  }
+  return true;
+}
+
+static bool emit_baselines(Job *job, const Baselines *baselines, json_object *record,
+                           Error *error) {
+  HansaMetric scores[] = {{"federated", baselines->federated},
+                          {"pooled", baselines->pooled},
+                          {"local_only", baselines->alone}};
+  Text text = {0};
+  text_add(&text, "test %s", baselines->metric);
+  for (size_t i = 0; i < COUNT_OF(scores); i++)
+    text_add(&text, "%s %s %s", i == 0 ? ":" : ",", metric_title(scores[i].name).text,
+             metric_display(baselines->metric, scores[i].value).text);
+  text_add(&text, " (the mean of %zu clients)", baselines->lone_count);
+  json_object *root = json_object_new_object(),
+              *object = json_attach(root, "baselines", json_object_new_object(), error);
+  bool ok = json_attach_text(object, "metric", baselines->metric, error) &&
+            metrics_to_json(scores, COUNT_OF(scores), object, error) &&
+            (record == NULL || json_attach(record, "baselines", json_object_get(object), error)) &&
+            job_result(job, &text, root, error);
+  json_object_put(root);
+  memory_free(text.items);
+  return ok;
+}
+
+static bool finish(Run *run, Error *error) {
+  if (run->bad_rounds > WARNED_ROUNDS)
+    job_say(run->job, HANSA_EVENT_WARNING,
+            "%zu rounds had no examples or left clients out; see `examples` and `left_out`",
+            run->bad_rounds);
+  if (run->request.privacy.has_noise_seed)
+    job_say(run->job, HANSA_EVENT_NOTE, "The noise was seeded, so no %s is protected.",
+            privacy_unit_name(run->request.privacy.unit));
+  else if (run->request.data.privacy.has_noise)
+    job_say(run->job, HANSA_EVENT_NOTE, "The epsilon is for one %s%s.",
+            privacy_unit_name(run->request.privacy.unit),
+            dataset_has_test(run->dataset) ? ", and the scores are about the separate test set"
+                                           : "");
+  Baselines baselines;
+  Report report = {run->folder, &run->training, &run->metrics, run_cohort_size(run),
+                   run->request.saving.runs_baselines ? &baselines : NULL};
+  if (!metrics_emit(&run->metrics, run->job, HANSA_EVENT_RESULT, run->round_count, error) ||
+      (report.baselines != NULL &&
+       !(baselines_run(run->job, &run->request, &run->training, report.cohort_size, &baselines,
+                       error) &&
+         emit_baselines(run->job, &baselines, run->folder != NULL ? run->folder->record : NULL,
+                        error))))
+    return false;
+  if (run->folder == NULL) return true;
+  if (!report_write(&report, error)) return false;
+  job_say(run->job, HANSA_EVENT_NOTE, "The report is '%s'.", run->folder->paths[RUN_REPORT]);
+  return true;
+}
+
+bool run_rounds(Run *run, Error *error) {
+  bool ok = run_remaining(run, error) && finish(run, error);
+  if (run->folder == NULL) return training_forget(&run->training), ok;
+  if (ok) return run_folder_set_status(run->folder, "finished", error);
+  run_folder_set_status(run->folder, error->status == HANSA_CANCELLED ? "stopped" : "failed",
+                        &(Error){0});
+  return false;
+}

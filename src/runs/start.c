@@ -1,0 +1,113 @@
+#include "runs/run.h"
+
+#include <math.h>
+
+#include "coordinator/withheld.h"
+#include "formats/protobuf.h"
+#include "learning/privacy_statement.h"
+#include "runs/inputs.h"
+#include "runs/record.h"
+#include "runs/saved_task.h"
+
+static bool record_sites(const Run *run, json_object *record, Error *error) {
+  return json_attach_text(record, "run_id", run->client_request->run, error) &&
+         json_attach_flag(record, KNOWN_TO_SITES, true, error) &&
+         withheld_attach(run->metrics.withheld, record, error);
+}
+
+static bool start_folder(Run *run, Error *error) {
+  Inputs inputs = {&run->request,
+                   run->dataset,
+                   run->cohorts,
+                   run->program,
+                   training_model(&run->training),
+                   run->request.data.privacy.has_noise};
+  run->folder->is_private = run->request.data.privacy.has_noise;
+  json_object *record = record_create(&run->flags, run->dataset, error);
+  if (record != NULL && saved_task_record(&run->program->task, record, error) &&
+      (!run->is_private || privacy_record(&run->protection, record, error)) &&
+      (!run->dataset->is_remote || record_sites(run, record, error)) &&
+      inputs_record(&inputs, record, run->folder->previous, error))
+    return run_folder_start(run->folder, record, error) &&
+           saved_task_write(run->folder, run->program, error) &&
+           protobuf_write_file(run->folder->paths[RUN_GRAPH], run->job->types,
+                               training_lambda(run->program, TRAINING_OUTPUTS), error);
+  json_object_put(record);
+  return false;
+}
+
+static void warn_of_noise(Run *run) {
+  const PrivacySettings *settings = &run->protection.settings;
+  if (settings->unit == UNIT_CLIENT && settings->multiplier > settings->denominator)
+    job_say(run->job, HANSA_EVENT_WARNING,
+            "with %.3g clients a round, the noise on each weight outweighs a whole update; to "
+            "protect the rows of a few clients, use --privacy-unit example",
+            settings->denominator);
+  double usual =
+      settings->rate * (double)run->dataset->train.count / (double)run->dataset->client_count;
+  if (settings->unit == UNIT_EXAMPLE && !run->dataset->is_remote &&
+      !run->request.data.privacy.has_noise && fabs(log(usual / settings->denominator)) > log(4))
+    job_say(run->job, HANSA_EVENT_WARNING,
+            "a step draws about %.3g rows but divides by --batch-size %.0f; try --batch-size %.0f, "
+            "or another --sampling-rate",
+            usual, settings->denominator, ceil(usual));
+}
+
+static bool start_protection(Run *run, Error *error) {
+  if (!run->execution.sites.masks &&
+      (run->request.privacy.secure_aggregation ||
+       strstr(run->request.program.parts.names[PART_AGGREGATOR], "secure") != NULL))
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "Here a secure sum is exact arithmetic with no cryptography, which takes sites and "
+            "--secure-aggregation. It has only the updates; --dry-run lists what else leaves a "
+            "client.");
+  if (!run->is_private) return true;
+  /* A round that ran again would release again, so only --resume may repeat one. */
+  run->execution.context.attempts = 1;
+  char *statement = privacy_statement(&run->protection, error);
+  if (statement == NULL) return false;
+  job_say(run->job, HANSA_EVENT_NOTE, "%s", statement);
+  memory_free(statement);
+  warn_of_noise(run);
+  return protection_start(&run->protection, run->job,
+                          run->folder != NULL ? run->folder->paths[RUN_LEDGER] : NULL,
+                          run->training.round, &run->round_count, error);
+}
+
+static void announce(Run *run) {
+  const Dataset *dataset = run->dataset;
+  char rows[100] = "";
+  if (!dataset->is_remote && !run->request.data.privacy.has_noise)
+    snprintf(rows, sizeof rows, ", %zu training and %zu test rows", dataset->train.count,
+             dataset->test.count);
+  job_say(run->job, HANSA_EVENT_NOTE, "Training %s with %s: %zu of %zu %s a round%s.",
+          run->request.program.parts.names[PART_MODEL],
+          run->request.program.parts.names[PART_ALGORITHM], run_cohort_size(run),
+          dataset->client_count, dataset->is_remote ? "sites" : "clients",
+          run->execution.sites.masks ? ", with every sum masked" : rows);
+}
+
+bool run_start(Run *run, Error *error) {
+  RunFolder *folder = run->folder;
+  /* What a client remembers has been through no noise, where the server adds that. */
+  bool saves_memory =
+      !run->request.data.privacy.has_noise || run->request.data.privacy.unit != PROTECTS_CLIENTS;
+  if (!training_start(&run->training, run->program, &run->execution, run->dataset,
+                      &run->request.clients, error) ||
+      (folder != NULL && !start_folder(run, error)) ||
+      !training_start_memories(&run->training,
+                               folder != NULL && saves_memory ? folder->paths[RUN_MEMORY] : NULL,
+                               error) ||
+      (folder != NULL &&
+       !run_folder_rewind(folder, run->job, &run->request, &run->training, &run->metrics, error)))
+    return false;
+  run->training.request = run->client_request;
+  announce(run);
+  if (folder != NULL && folder->previous != NULL)
+    job_say(run->job, HANSA_EVENT_NOTE, "Resuming '%s', which has %zu rounds saved.", folder->path,
+            run->training.round);
+  if (run->training.round > 0 && !saves_memory && run->training.clients.memories != NULL)
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "The clients' memory starts afresh, since a private run's folder does not hold it.");
+  return start_protection(run, error);
+}
