@@ -25,6 +25,7 @@ class Bundle:
     """Each part is an attribute, and is in `parts`."""
 
     _kind: ClassVar[str]
+    # Every part, by name. Each is also an attribute.
     parts: dict[str, Computation]
 
     def __init__(self, parts: Mapping[str, Computation | None]) -> None:
@@ -51,6 +52,7 @@ class Bundle:
 
     @classmethod
     def load(cls: type[_Self], folder: str | os.PathLike[str]) -> _Self:
+        """Reads a folder that `save` wrote, which must be of this class's kind."""
         path = os.fspath(folder)
         loaded = cls.__new__(cls)._adopt(create(lib.hansa_bundle_load, runtime, encode(path)))
         if (kind := decode(lib.hansa_bundle_kind(loaded._pointer))) != cls._kind:

@@ -38,6 +38,7 @@ class Batches(Prepared):
 
     @property
     def type_signature(self) -> SequenceType:
+        """The type of the sequence. The first size of each batch is unknown."""
         return SequenceType(
             _map_arrays(lambda x: TensorType(x.dtype, (None, *x.shape[1:])), self._arrays)
         )

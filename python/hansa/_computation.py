@@ -32,6 +32,7 @@ class Computation(Traceable, Prepared):
         self, value: Pointer, layout: Layout | None = None, parameters: Sequence[str] | None = None
     ) -> None:
         self._value, self._parameters = value, parameters
+        # The types of its parameter and its result.
         self.type_signature: FunctionType = wrap_type(lib.hansa_value_signature(value), layout)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
@@ -58,7 +59,7 @@ class Computation(Traceable, Prepared):
         return ordered if self._parameters or len(ordered) > 1 else [tuple(ordered)]
 
     def serialize(self) -> bytes:
-        """As federated_language's Computation message, which `hansa.deserialize` reads."""
+        """Gives the bytes of federated_language's Computation message, for `hansa.deserialize`."""
         out, length = ffi.new("char **"), ffi.new("size_t *")
         arguments = runtime, self._value, NULL, lib.HANSA_PROTOBUF, out, length
         _native.check(lib.hansa_value_encode, *arguments)
@@ -91,7 +92,10 @@ def _restore(data: bytes, layout: Layout | None, parameters: Sequence[str] | Non
 def load(
     path: str | os.PathLike[str], function: str | None = None, settings: Settings = None
 ) -> Computation:
-    """An entry point of a .hansa file, a .pb file or a form's folder."""
+    """Reads a computation from a .hansa file, a .pb file or a form's folder.
+
+    `function` names the entry point, if there are several.
+    """
     name = NULL if function is None else _native.encode(function)
     arguments = _native.encode(os.fspath(path)), name, texts(spell_settings(settings))
     return Computation(own(create(lib.hansa_program_load, runtime, *arguments)))
@@ -251,7 +255,7 @@ def federated_computation(*types: Any, settings: Settings = None) -> Any:
 
 @_tracer
 def local_computation(*types: Any, settings: Settings = None) -> Any:
-    """The same for a function that runs in one place, and so has no placed values."""
+    """Like `federated_computation`, for a function that runs in one place, without placements."""
     return _decorate(types, True, settings)
 
 

@@ -33,9 +33,9 @@ _warn = _native.callback("void(void *, const char *)", _note_warning)
 
 
 class Context:
-    """`with context:` makes it run this thread's or this task's calls.
+    """Runs computations. Inside `with context:`, it runs this thread's or asyncio task's calls.
 
-    docs/executors.md describes the options. A limit of 0 is none.
+    docs/executors.md describes the options. A limit of 0 means no limit.
     """
 
     def __init__(
@@ -76,7 +76,7 @@ class Context:
         self._pointer = ffi.gc(pointer, lib.hansa_context_destroy)
 
     def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
-        """Calls it with one argument for each parameter."""
+        """Runs a computation, with one argument for each of its parameters."""
         raise NotImplementedError
 
     def sizes(self) -> Any:
@@ -107,7 +107,7 @@ class Context:
 
 
 class SyncContext(Context):
-    """Waits for each call, with the GIL released. Ctrl-C stops it."""
+    """A context that waits for each call, with the GIL released. Ctrl-C stops the call."""
 
     def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
         return from_value(self._run(computation, arguments), computation.type_signature.result)
@@ -121,7 +121,7 @@ class SyncContext(Context):
 
 
 class AsyncContext(Context):
-    """Calls give awaitables and take them as arguments. They overlap, and can be cancelled."""
+    """A context whose calls give awaitables and accept them. Calls overlap and can be cancelled."""
 
     async def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
         ready = [await item if inspect.isawaitable(item) else item for item in arguments]

@@ -57,7 +57,7 @@ def federated_max(value: Any) -> Any:
 def federated_aggregate(
     value: Any, zero: Any, accumulate: Function, merge: Function, report: Function
 ) -> Any:
-    """Folds runs of clients from a neutral zero, merges the runs, and reports the total."""
+    """Folds each range of clients from a neutral zero, merges the ranges, and reports the total."""
     return operation("federated_aggregate")(value, zero, accumulate, merge, report)
 
 
@@ -67,12 +67,12 @@ def federated_secure_sum(value: Any, max_input: Any) -> Any:
 
 
 def federated_secure_sum_bitwidth(value: Any, bitwidth: Any) -> Any:
-    """The same for integers from 0 to 2^bitwidth - 1."""
+    """Like `federated_secure_sum`, for integers from 0 to 2^bitwidth - 1."""
     return operation("federated_secure_sum_bitwidth")(value, bitwidth)
 
 
 def federated_secure_modular_sum(value: Any, modulus: Any) -> Any:
-    """The same for any integers, modulo the modulus."""
+    """Like `federated_secure_sum`, for any integers, modulo the modulus."""
     return operation("federated_secure_modular_sum")(value, modulus)
 
 
@@ -99,12 +99,12 @@ def federated_reduce(value: Any, zero: Any, op: Function) -> Any:
 
 
 def sequence_map(fn: Function, arg: Any) -> Any:
-    """Calls a function on each element."""
+    """Calls a function on each element of a sequence."""
     return operation("sequence_map")(fn, arg)
 
 
 def sequence_reduce(value: Any, zero: Any, op: Function) -> Any:
-    """Folds from the left with op(carry, element)."""
+    """Folds a sequence from the left with op(carry, element), starting from zero."""
     return operation("sequence_reduce")(value, zero, op)
 
 
@@ -114,12 +114,12 @@ def sequence_scan(value: Any, zero: Any, op: Function) -> Any:
 
 
 def sequence_sum(value: Any) -> Any:
-    """Adds up the elements."""
+    """Adds up the elements of a sequence."""
     return operation("sequence_sum")(value)
 
 
 def if_else(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-    """Calls one of two functions that give the same type."""
+    """Calls `then` if the condition holds, and else `otherwise`. Both must give the same type."""
     return operation("if_else")(condition, then, otherwise)
 
 

@@ -21,15 +21,17 @@ def cast(x: Any, dtype: Any) -> Any:
 
 
 def relu(x: Any) -> Any:
+    """The larger of x and 0, element by element."""
     return operation("relu")(x)
 
 
 def sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x)), element by element."""
     return operation("sigmoid")(x)
 
 
 def softmax(logits: Any) -> Any:
-    """Along the last axis."""
+    """Turns logits into probabilities that add up to 1 along the last axis."""
     return operation("softmax")(logits)
 
 
@@ -41,22 +43,27 @@ def softmax_cross_entropy(logits: Any, labels: Any) -> Any:
 
 
 def one_hot(labels: Any, classes: int) -> Any:
+    """For each integer label, a vector of zeros with a one at that label's position."""
     return operation("one_hot")(labels, int(classes))
 
 
 def stop_gradient(x: Any) -> Any:
+    """Gives x, which `grad` then treats as a constant."""
     return operation("stop_gradient")(x)
 
 
 def conv2d(images: Any, filters: Any, strides: Sizes = None, padding: Sizes = None) -> Any:
-    """Images are [batch, height, width, channels], and filters [height, width, channels, out]."""
+    """Slides filters over images, by default with a stride of 1 and no padding.
+
+    Images are [batch, height, width, channels], and filters [height, width, channels, out].
+    """
     return operation("conv2d")(images, filters, **_given(strides=strides, padding=padding))
 
 
 def max_pool2d(
     images: Any, window: Sizes = None, strides: Sizes = None, padding: Sizes = None
 ) -> Any:
-    """By default, windows are 2 by 2 and do not overlap."""
+    """The greatest pixel of each window. By default, windows are 2 by 2 and do not overlap."""
     sizes = _given(window=window, strides=strides, padding=padding)
     return operation("max_pool2d")(images, **sizes)
 
@@ -64,18 +71,18 @@ def max_pool2d(
 def average_pool2d(
     images: Any, window: Sizes = None, strides: Sizes = None, padding: Sizes = None
 ) -> Any:
-    """The same, leaving padding out of the mean."""
+    """The mean of each window's pixels, leaving padding out. The defaults are `max_pool2d`'s."""
     sizes = _given(window=window, strides=strides, padding=padding)
     return operation("average_pool2d")(images, **sizes)
 
 
 def random_key(seed: Any) -> Any:
-    """A key for the draws below. Keys are not for secrets."""
+    """Makes a key for random draws from an integer. Keys are not for secrets."""
     return operation("random_key")(seed)
 
 
 def random_fold(key: Any, number: Any) -> Any:
-    """An independent key."""
+    """Makes an independent key from a key and an integer."""
     return operation("random_fold")(key, number)
 
 
@@ -85,4 +92,5 @@ def random_uniform(key: Any, shape: Sequence[int], dtype: Any = np.float32) -> A
 
 
 def random_normal(key: Any, shape: Sequence[int], dtype: Any = np.float32) -> Any:
+    """Draws from the standard normal distribution."""
     return operation("random_normal")(key, [int(size) for size in shape], dtype)

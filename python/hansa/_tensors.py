@@ -59,7 +59,9 @@ _rint = _unary("round", "rint")
 isfinite = _unary("is_finite", "isfinite")
 _invert = _unary("logical_not", "invert")
 zeros_like = _unary("zeros_like")
+zeros_like.__doc__ = "Zeros with the shape and dtype of a tensor, or of each one in a container."
 ones_like = _unary("ones_like")
+ones_like.__doc__ = "Ones with the shape and dtype of a tensor, or of each one in a container."
 add = _binary("add")
 subtract = _binary("subtract")
 multiply = _binary("multiply")
@@ -104,28 +106,31 @@ def asarray(x: Any, dtype: Any = None) -> Any:
 
 @_numpy
 def astype(x: Any, dtype: Any) -> Any:
-    """Floats become integers by truncation, and saturate."""
+    """Converts to a dtype. Floats become integers by truncation, and saturate."""
     return operation("cast")(x, _dtype(dtype))
 
 
 @_numpy
 def zeros(shape: Any, dtype: Any = np.float32) -> Any:
+    """A tensor of that shape, filled with zeros."""
     return operation("zeros")(_sizes(shape), _dtype(dtype))
 
 
 @_numpy
 def ones(shape: Any, dtype: Any = np.float32) -> Any:
+    """A tensor of that shape, filled with ones."""
     return operation("ones")(_sizes(shape), _dtype(dtype))
 
 
 @_numpy
 def arange(count: int) -> Any:
+    """The int32 vector 0, 1, ..., count - 1."""
     return operation("iota")(int(count))
 
 
 @_numpy
 def power(x: Any, y: Any) -> Any:
-    """Integers take only whole powers that are known when tracing."""
+    """x to the power y. Integers take only whole powers that are known when tracing."""
     if not (isinstance(x, Tensor) and x.dtype.kind in "iu" and isinstance(y, int) and y >= 0):
         return arithmetic("power", x, y)
     half = power(square(x), y // 2) if y > 1 else ones_like(x)
@@ -134,68 +139,80 @@ def power(x: Any, y: Any) -> Any:
 
 @_numpy
 def logical_not(x: Any) -> Any:
+    """True where x is false or zero."""
     return _invert(astype(x, bool))
 
 
 @_numpy
 def logical_and(x: Any, y: Any) -> Any:
+    """True where both x and y are true or nonzero."""
     return _and(astype(x, bool), astype(y, bool))
 
 
 @_numpy
 def logical_or(x: Any, y: Any) -> Any:
+    """True where x or y is true or nonzero."""
     return _or(astype(x, bool), astype(y, bool))
 
 
 @_numpy
 def logical_xor(x: Any, y: Any) -> Any:
+    """True where exactly one of x and y is true or nonzero."""
     return _xor(astype(x, bool), astype(y, bool))
 
 
 @_numpy
 def round(x: Any, decimals: int = 0) -> Any:
+    """Rounds to that many decimals. A half goes to the even neighbour."""
     return divide(_rint(multiply(x, 10.0**decimals)), 10.0**decimals) if decimals else _rint(x)
 
 
 @_numpy
 def greater(x: Any, y: Any) -> Any:
+    """Whether x is above y, element by element."""
     return less(y, x)
 
 
 @_numpy
 def greater_equal(x: Any, y: Any) -> Any:
+    """Whether x is at least y, element by element."""
     return less_equal(y, x)
 
 
 @_numpy
 def isnan(x: Any) -> Any:
+    """Whether x is NaN, element by element."""
     return not_equal(x, x)
 
 
 @_numpy
 def ceil(x: Any) -> Any:
+    """Rounds up, element by element."""
     return negative(floor(negative(x)))
 
 
 @_numpy
 def where(condition: Any, x: Any, y: Any) -> Any:
+    """x where the condition holds, and y elsewhere."""
     return arithmetic("select", condition, x, y)
 
 
 @_numpy
 def clip(x: Any, min: Any = None, max: Any = None) -> Any:
+    """Limits each element to lie between min and max. A bound of None is no limit."""
     x = x if min is None else maximum(x, min)
     return x if max is None else minimum(x, max)
 
 
 @_numpy
 def matmul(x: Any, y: Any) -> Any:
+    """The product of matrices, vectors, or batches of matrices."""
     return operation("matmul")(x, y)
 
 
 @_numpy
 def dot(x: Any, y: Any) -> Any:
-    """For vectors and matrices."""
+    """The product of vectors or matrices. Use `matmul` for higher ranks."""
     if not {_rank(x), _rank(y)} <= {1, 2}:
         raise ProgramError("dot takes vectors and matrices\n  hint: use * or matmul")
     return matmul(x, y)
@@ -220,18 +237,19 @@ def _widened(x: Any, kinds: str, dtype: Any) -> Any:
 
 @_numpy
 def sum(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    """Bools and narrow integers are added as int32."""
+    """The sum along those axes, or along all. Bools and narrow integers are added as int32."""
     return _reduce("reduce_sum", _widened(x, "biu", np.int32), axis, keepdims)
 
 
 @_numpy
 def mean(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    """Of floats, or of bools as float32."""
+    """The mean along those axes, or along all. It takes floats, or bools as float32."""
     return _reduce("reduce_mean", _widened(x, "b", np.float32), axis, keepdims)
 
 
 @_numpy
 def var(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    """The variance along those axes, or along all. The divisor is the count minus ddof."""
     squares = square(subtract(x, mean(x, axis, keepdims=True)))
     count = astype(subtract(size(x, axis), ddof), squares.dtype)
     return divide(sum(squares, axis, keepdims=keepdims), count)
@@ -239,36 +257,43 @@ def var(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> 
 
 @_numpy
 def std(x: Any, axis: Axes = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    """The standard deviation, which is the square root of `var`."""
     return sqrt(var(x, axis, ddof=ddof, keepdims=keepdims))
 
 
 @_numpy
 def min(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    """The least element along those axes, or along all."""
     return _reduce("reduce_min", x, axis, keepdims)
 
 
 @_numpy
 def max(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    """The greatest element along those axes, or along all."""
     return _reduce("reduce_max", x, axis, keepdims)
 
 
 @_numpy
 def any(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    """Whether any element is true or nonzero, along those axes or along all."""
     return greater(sum(astype(x, bool), axis, keepdims=keepdims), 0)
 
 
 @_numpy
 def all(x: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
+    """Whether every element is true or nonzero, along those axes or along all."""
     return logical_not(any(logical_not(astype(x, bool)), axis, keepdims=keepdims))
 
 
 @_numpy
 def argmax(x: Any, axis: int | None = None) -> Any:
+    """The position of the first greatest element along an axis, or in the flattened tensor."""
     return operation("argmax")(reshape(x, -1), 0) if axis is None else operation("argmax")(x, axis)
 
 
 @_numpy
 def argmin(x: Any, axis: int | None = None) -> Any:
+    """The position of the first least element along an axis, or in the flattened tensor."""
     is_least = logical_or(equal(x, min(x, axis, keepdims=True)), isnan(x))
     return argmax(astype(is_least, np.float32), axis)
 
@@ -283,11 +308,13 @@ def norm(x: Any, *, axis: Axes = None, keepdims: bool = False) -> Any:
 
 @_numpy
 def sort(x: Any, axis: int | None = -1) -> Any:
+    """Sorts floats upward along an axis, with NaN last. An axis of None flattens x first."""
     return sort(reshape(x, -1)) if axis is None else operation("sort")(x, axis)
 
 
 @_numpy
 def reshape(x: Any, shape: Any) -> Any:
+    """The same elements in another shape. One size may be -1, for whatever is left."""
     sizes, given = _sizes(shape), list(np.ravel(shape))
     if None in given and -1 in given and (own := list(operation("shape")(x))).count(-1) == 1:
         # The unknown size stands on both sides, so the other one can be worked out.
@@ -297,16 +324,19 @@ def reshape(x: Any, shape: Any) -> Any:
 
 @_numpy
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
+    """Puts the axes in that order, or reverses them."""
     return operation("transpose")(*([x] if axes is None else [x, _list(axes)]))
 
 
 @_numpy
 def expand_dims(x: Any, axis: int | Sequence[int]) -> Any:
+    """Adds axes of size 1 at those positions of the result."""
     return operation("insert_axes")(x, _list(axis))
 
 
 @_numpy
 def squeeze(x: Any, axis: Axes = None) -> Any:
+    """Removes those axes, which must have size 1, or every axis of size 1."""
     sizes = operation("shape")(x)
     ones = [at for at, size in enumerate(sizes) if size == 1]
     axes = ones if axis is None else [range(len(sizes))[at] for at in _list(axis)]
@@ -317,11 +347,13 @@ def squeeze(x: Any, axis: Axes = None) -> Any:
 
 @_numpy
 def broadcast_to(x: Any, shape: Any) -> Any:
+    """Repeats x until it has that shape."""
     return operation("broadcast_like")(x, zeros(shape, operation("dtype")(x)))
 
 
 @_numpy
 def concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Any:
+    """Joins tensors along an existing axis. An axis of None flattens them first."""
     if axis is None:
         arrays, axis = [reshape(x, -1) for x in arrays], 0
     return functools.reduce(lambda x, y: operation("concatenate")(x, y, axis), arrays)
@@ -337,7 +369,7 @@ def stack(arrays: Any, axis: int = 0) -> Any:
 
 @_numpy
 def take(x: Any, indices: Any, axis: int | None = None) -> Any:
-    """Negative indices count from the end."""
+    """Picks positions along an axis, or from the flattened x. Negative ones count from the end."""
     x, axis = (reshape(x, -1), 0) if axis is None else (x, axis)
     if not isinstance(indices, int) or indices < 0:
         indices = asarray(indices)

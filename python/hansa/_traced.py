@@ -105,7 +105,7 @@ class Traced(Arithmetic, Traceable):
 
     @property
     def type_signature(self) -> Any:
-        """None for a function or a module of the language, which is generic."""
+        """The value's type, or None for a generic function or a module of the language."""
         return self._type
 
     def _as_term(self, trace: Trace | None) -> tuple[Pointer, Layout | None]:
@@ -132,7 +132,10 @@ class Traced(Arithmetic, Traceable):
 
 
 class Value(Traced):
-    """A placed value, a sequence, a function or a module. A placed struct has its fields."""
+    """A traced placed value, sequence, function or module.
+
+    The fields of a placed struct can be read as attributes or by index.
+    """
 
     def _fields(self) -> StructType | None:
         member = self._type.member if isinstance(self._type, FederatedType) else None
@@ -171,7 +174,11 @@ class Value(Traced):
 
 
 def _method(name: str) -> Callable[..., Any]:
-    return lambda self, *arguments, **keywords: getattr(hansa, name)(self, *arguments, **keywords)
+    def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(hansa, name)(self, *arguments, **keywords)
+
+    method.__doc__ = f"Calls `hansa.{name}` on this tensor."
+    return method
 
 
 def _numpy_function(function: Any) -> Any:
@@ -185,41 +192,47 @@ def _numpy_function(function: Any) -> Any:
 
 
 class Tensor(Traced):
-    """A tensor with no placement. NumPy's own functions take it, where Hansa has one so named."""
+    """A traced tensor with no placement. NumPy's functions take it, if Hansa has their name too."""
 
     _type: TensorType
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the elements."""
         return self._type.dtype
 
     @property
     def shape(self) -> tuple[int | None, ...]:
-        """None is a size that is known only at run time, which `hansa.size` gives."""
+        """The size of each axis. None is one known only at run time, which `hansa.size` gives."""
         if self._type.shape is None:
             raise ProgramError("the rank of this tensor is not known; give it one with reshape")
         return self._type.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def T(self) -> Any:
+        """This tensor with its axes reversed."""
         return hansa.transpose(self)
 
     @property
     def size(self) -> Any:
-        """An int if the shape is known, and else an int32 tensor."""
+        """The number of elements: an int if the shape is known, and else an int32 tensor."""
         return hansa.size(self) if None in self.shape else math.prod(x or 0 for x in self.shape)
 
     def flatten(self) -> Any:
+        """The elements as one vector."""
         return hansa.reshape(self, -1)
 
     def transpose(self, *axes: Any) -> Any:
+        """Puts the axes in that order, or reverses them."""
         return hansa.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def reshape(self, *shape: Any) -> Any:
+        """The same elements in another shape, given as one sequence or as several sizes."""
         return hansa.reshape(self, shape[0] if len(shape) == 1 else shape)
 
     def __len__(self) -> int:

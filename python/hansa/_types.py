@@ -18,6 +18,8 @@ _PYTHON_DTYPES: dict[object, str] = {float: "float32", int: "int32"}
 
 
 class Placement(enum.Enum):
+    """Where a value is: at the clients, or at the server."""
+
     CLIENTS = "CLIENTS"
     SERVER = "SERVER"
 
@@ -58,13 +60,17 @@ def _assemble(like: str, parts: Sequence["Type"], names: Names = ()) -> Pointer:
 
 
 class Type:
-    """Equal types may differ in their containers. `str` gives TFF's notation."""
+    """The base class of types. `str` gives TFF's notation.
+
+    Two types may be equal although their values come back in different Python containers.
+    """
 
     _pointer: Pointer
     # Of the struct that this is or holds. A function's has its result's and its parameter's.
     _layout: Layout | None = None
 
     def is_assignable_from(self, source: TypeSpec) -> bool:
+        """Whether a value of the type `source` may be used where this type is expected."""
         return bool(lib.hansa_type_accepts(self._pointer, to_type(source)._pointer))
 
     def __eq__(self, other: object) -> bool:
@@ -104,7 +110,7 @@ class Type:
 
 
 class TensorType(Type):
-    """In a shape, None is a size that is known only at run time."""
+    """The type of a tensor. In a shape, None is a size that is known only at run time."""
 
     def __init__(self, dtype: Any, shape: Iterable[int | None] | None = ()) -> None:
         sizes = ["?" if size is None else str(int(size)) for size in shape or ()]
@@ -117,11 +123,12 @@ class TensorType(Type):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the elements."""
         return numpy_dtype(self._dtype_name)
 
     @cached_property
     def shape(self) -> tuple[int | None, ...] | None:
-        """None if even the rank is unknown."""
+        """The size of each axis, or None if even the rank is unknown."""
         found = lib.hansa_type_shape(self._pointer)
         sizes = [found.dims[axis] for axis in range(found.rank)]
         return tuple(size if size >= 0 else None for size in sizes) if found.rank >= 0 else None
@@ -132,7 +139,10 @@ def _is_named(item: object) -> bool:
 
 
 class StructType(Type):
-    """From a container of types, whose class values then come back in, or (name, type) pairs."""
+    """The type of a struct, made from a container of types or from (name, type) pairs.
+
+    Values of this type come back in the same class of container.
+    """
 
     def __init__(self, fields: Any) -> None:
         if (found := split(fields)) is None:
@@ -149,10 +159,12 @@ class StructType(Type):
 
     @cached_property
     def names(self) -> Names:
+        """The name of each field, or None for a field without one."""
         return tuple(name for name, _ in self._named_parts)
 
     @cached_property
     def python_container(self) -> type:
+        """The class that values of this type come back in, such as dict or tuple."""
         return self._layout.container if self._layout else usual_container(self.names)
 
     def __getitem__(self, key: int | str) -> Type:
@@ -168,17 +180,20 @@ class StructType(Type):
 
 
 class SequenceType(Type):
+    """The type of a sequence of any length, such as a client's batches."""
+
     def __init__(self, element: TypeSpec) -> None:
         part = to_type(element)
         self._pointer, self._layout = _assemble("bool*", [part]), part._layout
 
     @property
     def element(self) -> Type:
+        """The type of each element."""
         return self._parts[0]
 
 
 class FederatedType(Type):
-    """By default, the clients' members differ and the server's is one."""
+    """The type of a placed value. By default, each client has its own and the server has one."""
 
     def __init__(
         self, member: TypeSpec, placement: Placement, all_equal: bool | None = None
@@ -190,21 +205,24 @@ class FederatedType(Type):
 
     @property
     def member(self) -> Type:
+        """The type of the value that one client, or the server, holds."""
         return self._parts[0]
 
     @property
     def placement(self) -> Placement:
+        """CLIENTS or SERVER."""
         return Placement(decode(lib.hansa_type_placement(self._pointer, NULL)))
 
     @cached_property
     def all_equal(self) -> bool:
+        """Whether the value is known to be the same everywhere that it is placed."""
         found = ffi.new("bool *")
         lib.hansa_type_placement(self._pointer, found)
         return bool(found[0])
 
 
 class FunctionType(Type):
-    """The parameter is None if there is none."""
+    """The type of a function. Give None as the parameter of a function that takes none."""
 
     def __init__(self, parameter: TypeSpec | None, result: TypeSpec) -> None:
         parts = [to_type(spec) for spec in ([result] if parameter is None else [result, parameter])]
@@ -213,10 +231,12 @@ class FunctionType(Type):
 
     @property
     def result(self) -> Type:
+        """The type of what the function gives."""
         return self._parts[0]
 
     @property
     def parameter(self) -> Type | None:
+        """The type of what the function takes, or None. Several parameters make one struct."""
         return self._parts[1] if len(self._parts) > 1 else None
 
 

@@ -2,7 +2,7 @@
 
 
 class HansaError(Exception):
-    """The base of the others."""
+    """The base class of Hansa's errors."""
 
 
 class UsageError(HansaError, ValueError):
@@ -34,7 +34,7 @@ class CancelledError(HansaError):
 
 
 class UnavailableError(HansaError):
-    """A passing failure. If an external function raises it, the context tries the call again."""
+    """A temporary failure. If an external function raises it, the context tries the call again."""
 
 
 class HansaWarning(UserWarning):

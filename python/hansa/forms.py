@@ -15,7 +15,7 @@ _Self = TypeVar("_Self", bound="Form")
 
 
 class Form(Bundle):
-    """Made from its parts as keywords, or by `from_computation`."""
+    """The base class of forms. Make one from its parts as keywords, or by `from_computation`."""
 
     # The type of the computation that it was cut from, which knows its containers.
     _signature: Any = None
@@ -27,7 +27,10 @@ class Form(Bundle):
     def from_computation(
         cls: type[_Self], computation: Computation, initialize: Computation | None = None
     ) -> _Self:
-        """A computation that does not fit is told why. Only MapReduceForm keeps `initialize`."""
+        """Cuts a round into this form's parts, or raises an error that says why it does not fit.
+
+        Only MapReduceForm keeps `initialize`.
+        """
         first = NULL if initialize is None else value_of(initialize, "initialize")
         arguments = encode(cls._kind), value_of(computation, "the round"), first
         form = cls.__new__(cls)._adopt(create(lib.hansa_bundle_split, runtime, *arguments))
@@ -35,6 +38,7 @@ class Form(Bundle):
         return form
 
     def to_computation(self) -> Computation:
+        """Joins the parts into one computation again."""
         joined = Computation(own(create(lib.hansa_bundle_join, self._pointer)))
         if joined.type_signature == self._signature:
             joined.type_signature = self._signature
@@ -42,6 +46,8 @@ class Form(Bundle):
 
 
 class MapReduceForm(Form):
+    """A round of one broadcast and one aggregation, as parts that have no placements."""
+
     _kind = "mapreduce"
     prepare: Computation
     work: Computation
@@ -56,12 +62,16 @@ class MapReduceForm(Form):
 
 
 class BroadcastForm(Form):
+    """A round that gives a value at the clients, and aggregates nothing."""
+
     _kind = "broadcast"
     compute_server_context: Computation
     client_processing: Computation
 
 
 class DistributeAggregateForm(Form):
+    """A round of one broadcast and one aggregation, as parts that keep their placements."""
+
     _kind = "distribute-aggregate"
     server_prepare: Computation
     server_to_client_broadcast: Computation
@@ -71,6 +81,8 @@ class DistributeAggregateForm(Form):
 
 
 class MergeableCompForm(Form):
+    """A computation that can run on separate ranges of clients, whose results are then merged."""
+
     _kind = "mergeable"
     up_to_merge: Computation
     merge: Computation

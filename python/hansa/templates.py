@@ -26,17 +26,23 @@ _Process = TypeVar("_Process", bound="IterativeProcess")
 
 
 class MeasuredProcessOutput(NamedTuple):
+    """What a measured process's `next` gives."""
+
     state: Any
     result: Any
     measurements: Any
 
 
 class LearningProcessOutput(NamedTuple):
+    """What a learning process's `next` gives."""
+
     state: Any
     metrics: Any
 
 
 class IterativeProcess(Bundle):
+    """A process in which `initialize` gives the first state, and `next` takes and gives a state."""
+
     _kind = "iterative"
     initialize: Computation
     next: Computation
@@ -46,11 +52,12 @@ class IterativeProcess(Bundle):
 
     @property
     def state_type(self) -> Any:
+        """The type of the state that `initialize` gives."""
         return self.initialize.type_signature.result
 
 
 class MeasuredProcess(IterativeProcess):
-    """`next` gives a MeasuredProcessOutput."""
+    """A process whose `next` gives a MeasuredProcessOutput."""
 
     _kind = "measured"
 
@@ -62,6 +69,8 @@ class AggregationProcess(MeasuredProcess):
 
 
 class EstimationProcess(IterativeProcess):
+    """A process whose `report` turns the state into an estimate."""
+
     _kind = "estimation"
     report: Computation
 
@@ -124,10 +133,13 @@ def _combine(builtin: str, processes: Mapping[str, MeasuredProcess]) -> Measured
 
 
 def chain_measured_processes(processes: Mapping[str, MeasuredProcess]) -> MeasuredProcess:
-    """Feeds each one's result to the next. States and measurements are zipped by these names."""
+    """Makes one process that feeds each process's result to the next.
+
+    Their states and measurements are zipped under the names that the mapping gives them.
+    """
     return _combine("chain_processes", processes)
 
 
 def concatenate_measured_processes(processes: Mapping[str, MeasuredProcess]) -> MeasuredProcess:
-    """Runs them side by side, each on its own input."""
+    """Makes one process that runs the processes side by side, each on its own input."""
     return _combine("concatenate_processes", processes)

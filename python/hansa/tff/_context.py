@@ -87,14 +87,14 @@ def create_context(**options: Any) -> Any:
 
 
 def set_default_context(**options: Any) -> None:
-    """Makes Hansa run this thread's computations, in each of the two packages that is installed."""
+    """Makes Hansa run this thread's computations in TFF and federated_language, where installed."""
     context = SyncContext(**options)
     for language in installed_languages():
         language.framework.set_default_context(_create(language, context))
 
 
 def to_computation(computation: Computation) -> Any:
-    """One of Hansa's computations as the other package's, to call or to map in its programs."""
+    """Wraps one of Hansa's computations for TFF or federated_language to call or to map."""
     language = installed_languages()[0]
     message = language.messages.Computation.FromString(computation.serialize())
     framework = language.framework
