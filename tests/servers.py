@@ -1,6 +1,7 @@
 """Starts `hansa serve` on loopback, and puts a watching proxy in front of it."""
 
 import json
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,6 +98,14 @@ class Network:
             each.kill()
         for each in self.started:
             assert not isinstance(each, Server) or "Sanitizer" not in each.log(), each.log()
+
+
+def free_ports(count):
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
 
 
 def workers(*servers):

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import signal
-import socket
 import subprocess
 
 import numpy as np
@@ -22,7 +21,7 @@ from conftest import (
     site_files,
     write_schema,
 )
-from servers import distance, workers
+from servers import distance, free_ports, workers
 
 CLASSIFY = ["--label", "outcome", "--drop", "score"]
 
@@ -232,14 +231,6 @@ def test_a_simulation_and_its_run_take_a_map(tmp_path):
     assert description(tmp_path / "run")["label"]["classes"] == ["no", "yes"]
     assert last("eval", tmp_path / "run", files[1])["accuracy"] > 0.7
     assert "COLUMN:FROM=TO" in refused("train", *files, "--label=ill", "--map=Y=yes", status=2)
-
-
-def free_ports(count):
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
 
 
 def test_the_walk_through(network, tmp_path):

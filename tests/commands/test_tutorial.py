@@ -1,0 +1,61 @@
+"""Follows docs/tutorial.md in one shell, as a reader would, and checks what the page shows."""
+
+import re
+import subprocess
+
+import pytest
+from conftest import BUILD, ROOT
+from servers import distance, free_ports
+
+END = "-- end of step --"
+DECIMAL = r"\d+\.\d+"
+
+
+def steps(page):
+    """Each command with the lines shown below it. An `sh` block is one step that shows none."""
+    for kind, block in re.findall(r"(?s)```(sh|console)\n(.*?)```", page):
+        if kind == "sh":
+            yield block, []
+            continue
+        for command, shown in re.findall(r"(?m)^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block):
+            yield command, [line for line in shown.splitlines() if line.strip() not in ("", "...")]
+
+
+def as_script(command, shown):
+    if any(line.startswith("error") for line in shown):
+        command = f"if {command}; then exit 1; fi"
+    return f"{command}\necho '{END}'\n"
+
+
+def is_same(shown, printed):
+    """`...` stands for any text. The last digits of a decimal depend on the instruction set."""
+    pieces = [re.split(DECIMAL, piece) for piece in " ".join(shown.split()).split("...")]
+    pattern = ".*".join(f"({DECIMAL})".join(map(re.escape, piece)) for piece in pieces)
+    found = re.fullmatch(pattern, " ".join(printed.split()))
+    expected = pytest.approx([float(x) for x in re.findall(DECIMAL, shown)], rel=5e-4)
+    return found is not None and [float(x) for x in found.groups()] == expected
+
+
+def test_the_tutorial_shows_what_its_commands_print(network, tmp_path):
+    page = (ROOT / "docs/tutorial.md").read_text()
+    for index, port in enumerate(free_ports(2)):
+        page = page.replace(f":{10001 + index}", f":{port}")
+    assert "trust-coordinator" not in page and "--insecure" not in page
+    # The folder stands for a clone in which `make` has already run.
+    (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    setup = "set -e; exec 2>&1; trap 'kill $(jobs -p) 2>/dev/null || :' EXIT; make() { :; }\n"
+    followed = list(steps(page))
+    script = setup + "".join(as_script(*step) for step in followed)
+    done = subprocess.run(
+        ["bash", "-c", script], cwd=tmp_path, stdout=subprocess.PIPE, text=True, timeout=240
+    )
+    assert done.returncode == 0, done.stdout
+    outputs = done.stdout.split(END)[:-1]
+    for (command, shown), output in zip(followed, outputs, strict=True):
+        printed = iter(output.splitlines())
+        for line in shown:
+            assert any(is_same(line, each) for each in printed), f"{command}\n{line}\n{output}"
+    folder = tmp_path / "runs/tutorial"
+    assert (folder / "first/report.html").is_file()
+    assert distance(folder / "first", folder / "sites") < 1e-4
