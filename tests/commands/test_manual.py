@@ -1,4 +1,5 @@
-"""The manual's commands run and its links hold. test_sites.py runs those of deploy.md."""
+"""The manual's commands run and its links hold. test_sites.py runs those of deploy.md, and
+test_tutorial.py those of the tutorial."""
 
 import json
 import re
@@ -43,7 +44,10 @@ def examples(tmp_path, monkeypatch):
     Path("examples").symlink_to(ROOT / "examples")
 
 
-@pytest.mark.parametrize("page", ["analytics", "forms", "language", "privacy", "training"])
+@pytest.mark.parametrize(
+    "page",
+    ["analytics", "data", "executors", "forms", "language", "library", "privacy", "training"],
+)
 def test_a_pages_commands_run(page, examples):
     script = blocks(f"docs/{page}.md", "sh")
     assert "hansa " in script
