@@ -30,10 +30,21 @@ static bool check_entry(Job *job, const CheckRequest *request, ProgramFile *file
                          (DisclosureForm){.is_drawing = request->draws});
 }
 
+/* Every fault comes before the first report. */
+static bool check_types(const CheckRequest *request, ProgramFile *file) {
+  if (file->module == NULL) return true;
+  const char *name = request->program.function;
+  if (name != NULL && program_file_entry(file, name) == NULL) return false;
+  for (size_t i = 0;
+       request->program.function == NULL && (name = module_entry_name(file->module, i)) != NULL;
+       i++)
+    if (module_compile(file->compilation.workspace, file->module, name) == NULL) return false;
+  return module_check_functions(file->compilation.workspace, file->module);
+}
+
 static bool check_file(Job *job, const CheckRequest *request, ProgramFile *file) {
   const char *name = request->program.function;
-  if (file->module != NULL && !module_check_functions(file->compilation.workspace, file->module))
-    return false;
+  if (!check_types(request, file)) return false;
   if (name != NULL || file->module == NULL || request->program.form != NULL)
     return check_entry(job, request, file, name);
   if (module_entry_name(file->module, 0) == NULL)

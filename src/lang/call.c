@@ -35,7 +35,8 @@ Frame *frame_create(Workspace *workspace, const Definition *definition, const Fr
 
 static const Term *run_closure(Workspace *workspace, const Function *function,
                                Arguments arguments) {
-  const Definition *definition = function->definition;
+  Definition *definition = function->definition;
+  definition->has_run = true;
   Span site = workspace->builder->span;
   Frame *frame = frame_create(workspace, definition, function->frame);
   if (frame == NULL) return NULL;
@@ -51,7 +52,8 @@ static const Term *run_closure(Workspace *workspace, const Function *function,
   return result;
 }
 
-const Term *closure_create(Workspace *workspace, const Definition *definition, const Frame *frame) {
+const Term *closure_create(Workspace *workspace, Definition *definition, const Frame *frame) {
+  definition->made_in = frame;
   return term_function(workspace, (Function){definition->name, definition->signature,
                                              definition->parameter_count, run_closure,
                                              .definition = definition, .frame = frame});

@@ -109,7 +109,8 @@ const char *module_entry_name(const Term *module, size_t index);
  * for the only entry point, or else for `main`. */
 const Node *module_compile(Workspace *workspace, const Term *module, const char *name);
 
-/* Type-checks each function of the module whose parameters all have types, called or not. */
+/* Type-checks each function of the module that nothing has called so far, if its parameters all
+ * have types. So compile the entry points first. */
 bool module_check_functions(Workspace *workspace, const Term *module);
 
 /* ---- Making terms. Texts and arrays are copied. ---- */

@@ -18,6 +18,8 @@ typedef struct {
   LIST(Visible) locals;
   Map innermost, builtins; /* by name */
   size_t level, slot_count;
+  size_t outermost_read; /* the least level of a local that the current definition has read */
+  Definition **last_function;
 } Resolver;
 
 static void resolve(Resolver *resolver, Expression *expression);
@@ -82,6 +84,7 @@ static void resolve_name(Resolver *resolver, Expression *use) {
     const Visible *local = &resolver->locals.items[*innermost - 1];
     use->name.hops = resolver->level - local->level;
     use->name.slot = local->slot;
+    if (local->level < resolver->outermost_read) resolver->outermost_read = local->level;
     return;
   }
   if ((use->name.declaration = module_member(resolver->module, name)) != NULL) return;
@@ -102,8 +105,9 @@ static void resolve_name(Resolver *resolver, Expression *use) {
 
 static void resolve_definition(Resolver *resolver, Definition *definition) {
   if (definition == NULL) return;
-  size_t outer_locals = resolver->locals.count, outer_slots = resolver->slot_count;
-  resolver->level++;
+  size_t outer_locals = resolver->locals.count, outer_slots = resolver->slot_count,
+         outer_read = resolver->outermost_read;
+  resolver->outermost_read = ++resolver->level;
   resolver->slot_count = 0;
   for (Binding *parameter = definition->parameters; parameter; parameter = parameter->next) {
     resolve(resolver, parameter->value);
@@ -111,9 +115,17 @@ static void resolve_definition(Resolver *resolver, Definition *definition) {
   }
   resolve(resolver, definition->body);
   definition->slot_count = resolver->slot_count;
+  definition->captures = resolver->outermost_read < resolver->level;
+  if (outer_read < resolver->outermost_read) resolver->outermost_read = outer_read;
   resolver->level--;
   resolver->slot_count = outer_slots;
   forget_locals(resolver, outer_locals);
+}
+
+static void resolve_function(Resolver *resolver, Definition *definition) {
+  *resolver->last_function = definition;
+  resolver->last_function = &definition->next;
+  resolve_definition(resolver, definition);
 }
 
 static void resolve_block(Resolver *resolver, Binding *statements) {
@@ -143,7 +155,7 @@ static void resolve(Resolver *resolver, Expression *expression) {
   case EXPRESSION_NAME: resolve_name(resolver, expression); break;
   case EXPRESSION_STRUCT:
   case EXPRESSION_LIST: resolve_items(resolver, expression->items); break;
-  case EXPRESSION_FUNCTION: resolve_definition(resolver, expression->function); break;
+  case EXPRESSION_FUNCTION: resolve_function(resolver, expression->function); break;
   case EXPRESSION_BLOCK: resolve_block(resolver, expression->statements); break;
   case EXPRESSION_PREFIX: resolve(resolver, expression->prefix.operand); break;
   case EXPRESSION_FOR:
@@ -182,9 +194,13 @@ static bool index_members(Builder *builder, Module *module) {
 
 bool resolve_module(Workspace *workspace, Module *module) {
   if (!index_members(workspace->builder, module)) return false;
-  Resolver resolver = {workspace, workspace->builder, .module = module};
+  Resolver resolver = {workspace, workspace->builder, .module = module,
+                       .last_function = &module->functions};
   for (Declaration *member = module->declarations; member != NULL; member = member->next)
-    resolve_definition(&resolver, member->definition);
+    if (member->kind == DECLARATION_FUNCTION)
+      resolve_function(&resolver, member->definition);
+    else
+      resolve_definition(&resolver, member->definition);
   memory_free(resolver.locals.items);
   map_destroy(&resolver.innermost);
   map_destroy(&resolver.builtins);

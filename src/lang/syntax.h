@@ -29,7 +29,7 @@ typedef struct Binding {
 
 /* A function. Loop bodies and the values of declarations are functions too, so each slot of a
  * call's frame is set once and closures can share the frame. */
-typedef struct {
+typedef struct Definition {
   const char *name; /* or NULL */
   Span span;
   Binding *parameters;
@@ -38,6 +38,11 @@ typedef struct {
   const Type *result; /* or NULL */
   Expression *body;
   bool is_loop;
+  bool captures;           /* it reads a variable of a function around it */
+  struct Definition *next; /* among the module's `functions` */
+  /* Evaluation sets these, so that module_check_functions can find what nothing called. */
+  bool has_run;
+  const struct Frame *made_in;
 } Definition;
 
 /* An argument, a field or an item of a list. */
@@ -135,7 +140,8 @@ typedef struct Module {
   const char *name; /* the file's, without its folder and extension */
   bool loading;
   Declaration *declarations;
-  Map members; /* name to Declaration */
+  Definition *functions; /* all of them, inner ones too, with each before those inside it */
+  Map members;           /* name to Declaration */
   const Term *term;
   struct Module *next;
 } Module;

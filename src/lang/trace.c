@@ -155,17 +155,6 @@ const Node *module_compile(Workspace *workspace, const Term *module, const char 
                     entry->definition->parameter_count);
 }
 
-/* An inner function is checked where it is made, since it may use what its maker holds. */
-bool module_check_functions(Workspace *workspace, const Term *module) {
-  if (workspace_failed(workspace)) return false;
-  for (const Declaration *member = module->module->declarations; member; member = member->next)
-    if (member->kind == DECLARATION_FUNCTION && term_is_typed_function(member->term) &&
-        term_trace(workspace, member->term, declared_parameters(workspace, member->definition),
-                   member->definition->parameter_count) == NULL)
-      return false;
-  return true;
-}
-
 /* The caller may have opened any scope, so each of these starts a root region. */
 
 const Term *term_field(Workspace *workspace, const Term *term, const char *name) {

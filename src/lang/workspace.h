@@ -54,7 +54,7 @@ struct Function {
    * variadic, the arguments as they were written. */
   const Term *(*run)(Workspace *workspace, const Function *function, Arguments arguments);
   bool variadic;
-  const Definition *definition; /* of a closure, with its frame */
+  Definition *definition; /* of a closure, with its frame */
   const Frame *frame;
   const void *state;
 };
@@ -175,7 +175,7 @@ const Term *run_definition(Workspace *workspace, const Definition *definition, F
 const Function *term_callable(Workspace *workspace, const Term *term);
 /* The arguments are as its `run` wants them. */
 const Term *function_run(Workspace *workspace, const Function *function, Arguments arguments);
-const Term *closure_create(Workspace *workspace, const Definition *definition, const Frame *frame);
+const Term *closure_create(Workspace *workspace, Definition *definition, const Frame *frame);
 const Term *call(Workspace *workspace, const Term *callee, Arguments arguments);
 #define call_on(workspace, callee, ...)                                                            \
   call(                                                                                            \

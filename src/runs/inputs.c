@@ -83,17 +83,17 @@ static bool refuse_data(const Inputs *inputs, Error *error) {
  * does one whose user has no such state. */
 static bool check_rows_in_secret(const Inputs *inputs, const json_object *previous, Error *error) {
   Error ignored = {0};
-  char *range = realpath(inputs->request->saving.folder, NULL),
+  char *run = realpath(inputs->request->saving.folder, NULL),
        *folder = file_in_state_folder(".runs", &ignored), *saved = NULL;
   Digest rows = digest_dataset(inputs->dataset);
-  if (range != NULL && folder != NULL) {
-    Path path = file_path(folder, digest_bytes(range, strlen(range)).text);
+  if (run != NULL && folder != NULL) {
+    Path path = file_path(folder, digest_bytes(run, strlen(run)).text);
     if (previous != NULL) saved = file_read(path.text, sizeof rows.text, &(size_t){0}, &ignored);
     if (saved == NULL && file_make_private_folders(folder, &ignored))
       file_replace(path.text, rows.text, strlen(rows.text), &ignored);
   }
   bool is_same = saved == NULL || strcmp(saved, rows.text) == 0;
-  free(range);
+  free(run);
   memory_free(folder);
   memory_free(saved);
   if (ignored.status == HANSA_NO_MEMORY) return *error = ignored, false;

@@ -46,7 +46,17 @@ def examples(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    ["analytics", "data", "executors", "forms", "language", "library", "privacy", "training"],
+    [
+        "analytics",
+        "data",
+        "executors",
+        "forms",
+        "language",
+        "library",
+        "privacy",
+        "tasks",
+        "training",
+    ],
 )
 def test_a_pages_commands_run(page, examples):
     script = blocks(f"docs/{page}.md", "sh")

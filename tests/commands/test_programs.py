@@ -180,3 +180,39 @@ def test_a_mistyped_module_gets_a_suggestion():
         "train", "synthetic", "--algorithm=fedprx", status=2
     )
     assert "krum, " in refused("train", "synthetic", "--aggregator=unheard-of", status=2)
+
+
+MAIN = "pub fn main(x: float32[2]) {\n%s\nx }\n"
+WRONG = "(u: float32[3], y: int32) { u + y }"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"fn unused{WRONG}\n" + MAIN % "",
+        f"let unused = fn{WRONG}\n" + MAIN % "",
+        MAIN % f"let unused = fn{WRONG}",
+        f"fn generic(a) {{ (a, fn{WRONG}) }}",
+        MAIN % "let unused = fn(u: float32[3]) { u + x }",
+        "fn unused() { zeros([3]) + zeros([4]) }",
+    ],
+)
+def test_check_finds_a_fault_in_a_function_that_nothing_calls(source, tmp_path):
+    (tmp_path / "p.hansa").write_text(source)
+    assert "add " in refused("check", tmp_path / "p.hansa")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'fn make() { (twice = fn(x) { 2 * x }, name = "a", dtype = float32) }',
+        "fn sized(n: int32) { zeros([n]) + zeros([3]) }",
+        "fn either(n: int32) { if n > 2 { zeros([3]) } else { 0 } }",
+        'fn refuse() { fail("not yet") }',
+        "fn generic(a) { fn(u: float32[3]) { u + a } }",
+        MAIN % "let unused = fn(u: float32) { u + x }",
+    ],
+)
+def test_check_passes_a_function_that_some_call_could_run(source, tmp_path):
+    (tmp_path / "p.hansa").write_text(source)
+    assert "error" not in run("check", tmp_path / "p.hansa").stderr

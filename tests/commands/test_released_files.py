@@ -3,11 +3,13 @@
 import csv
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, last, lines, run
+from conftest import BUILD, ROOT, last, lines, run, run_python
+from earlier import use_and_resume, use_source
 from safetensors.numpy import load_file
 from servers import distance, workers
 
@@ -18,9 +20,21 @@ RUNS = {
 }
 
 
-@pytest.fixture(autouse=True, params=sorted((ROOT / "tests/fixtures/saved").iterdir()))
-def saved(request, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "saved"))
+SAVED = ROOT / "tests/fixtures/saved"
+SOURCE_RESULTS = json.loads((SAVED / "1/sources.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def saved(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAVED / "1", tmp_path / "saved"))
+
+
+def nearly(expected):
+    """Another instruction set may round differently."""
+    return {
+        path: pytest.approx(value, 1e-4, 1e-6) if isinstance(value, float) else value
+        for path, value in expected.items()
+    }
 
 
 def column(text, name):
@@ -53,6 +67,44 @@ def test_a_run_resumes_from_its_checkpoint(folder):
         np.testing.assert_allclose(
             load_file(f"{folder}/model.safetensors")[name], weights, atol=1e-5
         )
+
+
+@pytest.mark.parametrize(
+    "folder",
+    sorted(str(path.parent.relative_to(SAVED)) for path in SAVED.glob("*/tasks/*/run.json")),
+)
+def test_a_run_of_each_task_gives_what_its_own_version_did(folder, tmp_path, monkeypatch):
+    if "python" in folder and "sanitize" in str(BUILD):
+        pytest.skip("the Python package is not built with sanitizers")
+    monkeypatch.chdir(shutil.copytree((SAVED / folder).parent, tmp_path / "tasks"))
+    name = Path(folder).name
+    expected, found = json.loads(Path("expected.json").read_text())[name], use_and_resume(name)
+    assert {path: found.get(path) for path in expected} == nearly(expected)
+
+
+@pytest.fixture
+def sources():
+    """The release's examples/ and library/."""
+    shutil.unpack_archive("sources.tar.gz", filter="data")
+
+
+@pytest.mark.parametrize("path", SOURCE_RESULTS)
+def test_a_released_source_gives_what_it_did(path, sources):
+    assert use_source(Path(path)) == nearly(SOURCE_RESULTS[path])
+
+
+@pytest.mark.skipif("sanitize" in str(BUILD), reason="they use the library without sanitizers")
+def test_the_released_examples_in_python_and_c_run(sources):
+    assert float(run_python("examples/python/own_parts.py").stdout) > 0.95
+    use = "from fedavg import fedavg; print(fedavg(2, 3, 0.1).type_signature)"
+    assert "kernel=float32[3,2]" in run_python("-c", use, cwd="examples/python").stdout
+    for source in Path("examples").glob("*.c"):
+        library = [f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lhansa", "-lm"]
+        subprocess.run(["cc", "-Werror", source, *library, "-o", source.stem], check=True)
+    assert subprocess.check_output("./build_program") == b"70.0\n"
+    assert subprocess.check_output("./train").splitlines()[-1].startswith(b"30 0.")
+    logged = subprocess.check_output(["./logging_executor", "examples/spread.hansa", "[[2], [4]]"])
+    assert json.loads(logged.splitlines()[-1]) == {"mean": 3, "deviation": 1}
 
 
 @pytest.mark.parametrize("program", ["round.pb", "mapreduce", "distribute-aggregate", "mergeable"])
