@@ -142,7 +142,8 @@ typedef enum {
   HANSA_PROTOBUF = 1 /* TFF's Value, or for a computation federated_language's Computation */
 } HansaEncoding;
 
-/* A computation needs no type. JSON ends with a NUL, which the length leaves out. */
+/* A computation needs no type, and its parameters become literals, so that the bytes stand alone.
+ * JSON ends with a NUL, which the length leaves out. */
 HANSA_API HansaStatus hansa_value_encode(HansaRuntime *runtime, HansaValue *value,
                                          const HansaType *type, HansaEncoding encoding, char **out,
                                          size_t *length, HansaError *error);
@@ -173,6 +174,9 @@ typedef HansaStatus HansaResolver(void *state, HansaExternal *external, const Ha
 HANSA_API HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path,
                                          const char *function, const char *const *settings,
                                          HansaValue **out, HansaError *error);
+/* Writes a .pb file. Any parameters of NAME.pb go beside it, in NAME.parameters.safetensors. */
+HANSA_API HansaStatus hansa_program_save(HansaRuntime *runtime, HansaValue *computation,
+                                         const char *path, HansaError *error);
 /* From a serialised Computation. The resolver may be NULL. */
 HANSA_API HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_t length,
                                            HansaResolver *resolve, void *state, HansaValue **out,
@@ -210,6 +214,11 @@ HANSA_API const HansaTerm *hansa_term_bool(HansaBuilder *builder, bool value);
 HANSA_API const HansaTerm *hansa_term_text(HansaBuilder *builder, const char *text);
 /* A tensor or a computation. */
 HANSA_API const HansaTerm *hansa_term_value(HansaBuilder *builder, HansaValue *value);
+/* A tensor as a parameter: a constant, such as frozen weights, that is used in place and is saved
+ * and sent apart from the program. Its dtype is neither str nor complex128. The name is for people
+ * and for files. Each call reads all of the tensor, for its digest. */
+HANSA_API const HansaTerm *hansa_term_parameter(HansaBuilder *builder, const char *name,
+                                                HansaValue *tensor);
 /* A function, or with any other type data. The release is called even if this fails. */
 HANSA_API const HansaTerm *hansa_term_external(HansaBuilder *builder, const HansaExternal *external,
                                                const HansaType *type);
@@ -485,7 +494,8 @@ HANSA_API HansaStatus hansa_job_set(HansaJob *job, const char *option, const cha
                                     HansaError *error);
 /* Lends a tensor in place of a file. As DATA, NAME is then a table if its tensor is the uint8 bytes
  * of plain CSV: UTF-8 with a header, commas and decimal points. It is a folder of arrays if there
- * are tensors named "NAME/x.npy", "NAME/y.npy" and so on. The job keeps a reference. */
+ * are tensors named "NAME/x.npy", "NAME/y.npy" and so on. A tensor named "parameters/ANYTHING"
+ * stands in for a saved run's parameter that it equals. The job keeps a reference. */
 HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaValue *tensor,
                                        HansaError *error);
 /* Lends a model, an algorithm, an optimizer or an aggregator, which an option can then name. `emit`

@@ -124,6 +124,12 @@ const HansaTerm *hansa_term_value(HansaBuilder *builder, HansaValue *value) {
                                                       : computation_borrow(own, constant)));
 }
 
+const HansaTerm *hansa_term_parameter(HansaBuilder *builder, const char *name, HansaValue *tensor) {
+  return ready(builder, name && tensor)
+             ? outer_term(parameters_lend(&builder->parameters, name, inner_value(tensor)))
+             : NULL;
+}
+
 const HansaTerm *hansa_term_external(HansaBuilder *builder, const HansaExternal *external,
                                      const HansaType *type) {
   if (!ready(builder, external && type)) {

@@ -77,7 +77,7 @@ HansaStatus hansa_bundle_load(HansaRuntime *runtime, const char *folder, HansaBu
   Error cause = {0};
   Builder builder;
   HansaBundle *made = begin(given(runtime && folder && out, &cause), runtime, &builder, &cause);
-  if (made != NULL) bundle_load(&builder, folder, NULL, &made->bundle);
+  if (made != NULL) bundle_load(&builder, folder, &made->bundle);
   return finish(made, out, &cause, error);
 }
 

@@ -14,6 +14,16 @@ HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const ch
   return result_export(computation, (void *)out, &cause, error);
 }
 
+HansaStatus hansa_program_save(HansaRuntime *runtime, HansaValue *computation, const char *path,
+                               HansaError *error) {
+  Error cause = {0};
+  bool ok = given(runtime && computation && path, &cause) &&
+            check_is_computation(computation, &cause) &&
+            protobuf_save_program(path, runtime->types, computation_node(inner_value(computation)),
+                                  &cause);
+  return status_export(ok, &cause, error);
+}
+
 typedef struct {
   HansaResolver *resolve;
   void *state;
@@ -39,7 +49,7 @@ HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_
   Value *computation = NULL;
   if (unit != NULL) {
     Builder builder = {.arena = &unit->arena, .types = runtime->types, .error = &cause};
-    Resolver resolver = {resolve_external, &(Resolution){resolve, state, &unit->arena}};
+    Resolver resolver = {resolve_external, &(Resolution){resolve, state, &unit->arena}, NULL};
     computation = computation_create(
         unit, protobuf_to_lambda(&builder, bytes, length, resolve != NULL ? &resolver : NULL),
         &cause);

@@ -163,7 +163,7 @@ const HansaType *hansa_value_signature(const HansaValue *value) {
 static char *encode(Types *types, Value *value, const Type *type, HansaEncoding encoding,
                     size_t *length, Error *error) {
   if (computation_node(value) != NULL && encoding == HANSA_PROTOBUF)
-    return protobuf_from_node(types, computation_node(value), length, error);
+    return protobuf_from_node_embedding(types, computation_node(value), length, error);
   if (!given(type, error) || !value_check(value, type, error)) return NULL;
   if (encoding == HANSA_PROTOBUF) return protobuf_from_value(value, type, length, error);
   Text text = {0};

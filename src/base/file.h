@@ -11,6 +11,12 @@
 char *file_read(const char *path, size_t limit_bytes, size_t *length, Error *error);
 /* A reader sees the old file or the whole new one, even after a crash. */
 bool file_replace(const char *path, const void *bytes, size_t length, Error *error);
+/* The same for contents that lie in several places, which are written in turn and never joined. */
+typedef struct {
+  const void *bytes;
+  size_t length;
+} FilePart;
+bool file_replace_parts(const char *path, const FilePart *parts, size_t count, Error *error);
 /* The same for text, which it empties. */
 bool file_replace_text(const char *path, Text *text, Error *error);
 /* Makes the folder, and any above it that are missing. */
@@ -21,6 +27,12 @@ bool file_make_private_folders(const char *path, Error *error);
 char *file_in_state_folder(const char *name, Error *error);
 /* Whether both paths lead to one file that exists. */
 bool file_is_same(const char *first, const char *second);
+/* A regular file's contents, read-only and mapped until the arena is destroyed. The file may be
+ * removed or replaced meanwhile, but must not be written to. A file over the limit is refused. */
+const char *file_map(const char *path, size_t limit_bytes, Arena *arena, size_t *length,
+                     Error *error);
+/* Takes part of such a mapping out of the process's memory, until it is read again. */
+void file_map_evict(const char *bytes, size_t length);
 /* Space in a nameless file under TMPDIR, mapped until the arena is destroyed. */
 void *file_map_temporary(size_t byte_count, Arena *arena, Error *error);
 /* Such as ".pb", in any case. */

@@ -22,7 +22,7 @@ static bool write_lambda(Job *job, ProgramFile *file, const Node *lambda, json_o
                          Error *error) {
   const char *path = option_text(job->options, OPTION_OUTPUT);
   if (!job_check_output(job, (Names){&file->path, 1}, error)) return false;
-  if (!protobuf_write_file(path, job->types, lambda, error) ||
+  if (!protobuf_save_program(path, job->types, lambda, error) ||
       !json_attach_text(object, "output", path, error))
     return false;
   Text text = {0};

@@ -257,6 +257,7 @@ static const Fact *visit(Checker *checker, const Node *node) {
   case NODE_EXTERNAL: return plain(checker, (Taint){.exposure = EXPOSES_OTHERS});
   case NODE_INTRINSIC:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_PLACEMENT: break;
   }
   return plain(checker, (Taint){0});

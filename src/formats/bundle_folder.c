@@ -7,6 +7,7 @@
 #include "compiler/forms.h"
 #include "formats/json.h"
 #include "formats/json_value.h"
+#include "formats/parameter_file.h"
 #include "types/notation.h"
 
 enum { MANIFEST_VERSION = 1 };
@@ -42,8 +43,18 @@ static bool attach_names(json_object *manifest, const char *key, const char *con
   return json_attach_texts(manifest, key, texts, MAX_LABELS, error);
 }
 
+static bool save_parameters(const Bundle *bundle, const char *folder, Error *error) {
+  ParameterSet used = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < MAX_PARTS; i++)
+    ok = parameter_set_add_used(&used, bundle->parts[i], error);
+  ok = ok && parameter_file_write(file_path(folder, PARAMETER_FILE_NAME).text, &used, error);
+  parameter_set_destroy(&used);
+  return ok;
+}
+
 bool bundle_save(Types *types, const Bundle *bundle, const char *folder, Error *error) {
-  if (!file_make_folders(folder, error)) return false;
+  if (!file_make_folders(folder, error) || !save_parameters(bundle, folder, error)) return false;
   json_object *manifest = json_object_new_object(), *parts = NULL;
   bool ok = json_attach(manifest, "format_version", json_object_new_int(MANIFEST_VERSION), error) !=
                 NULL &&
@@ -87,7 +98,11 @@ static void read_names(Builder *builder, json_object *manifest, const char *key,
   }
 }
 
-bool bundle_load(Builder *builder, const char *folder, const Resolver *resolver, Bundle *bundle) {
+bool bundle_load(Builder *builder, const char *folder, Bundle *bundle) {
+  Resolver resolver = {.parameters =
+                           parameter_file_provider(file_path(folder, PARAMETER_FILE_NAME).text,
+                                                   builder->arena, builder->error)};
+  if (resolver.parameters == NULL) return false;
   char *path = file_join(folder, "manifest.json", builder->error);
   json_object *manifest =
       path != NULL ? json_read_versioned(path, MANIFEST_VERSION, builder->error) : NULL;
@@ -100,7 +115,7 @@ bool bundle_load(Builder *builder, const char *folder, const Resolver *resolver,
         json_object_object_get(json_object_object_get(manifest, "parts"), bundle->kind->parts[i]);
     if (entry != NULL)
       load_part(builder, folder, bundle->kind->parts[i], json_member_text(entry, "digest"),
-                resolver, bundle);
+                &resolver, bundle);
   }
   read_names(builder, manifest, "parameter_names", bundle->parameter_names);
   read_names(builder, manifest, "result_names", bundle->result_names);

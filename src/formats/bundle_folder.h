@@ -8,6 +8,6 @@
 /* Makes the folder if need be. The manifest is written last, and names each part's digest. */
 bool bundle_save(Types *types, const Bundle *bundle, const char *folder, Error *error);
 /* Checks the digests and the types. The resolver may be NULL. */
-bool bundle_load(Builder *builder, const char *folder, const Resolver *resolver, Bundle *bundle);
+bool bundle_load(Builder *builder, const char *folder, Bundle *bundle);
 
 #endif

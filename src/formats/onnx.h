@@ -5,8 +5,9 @@
 #include "lang/lang.h"
 
 /* Gives a struct that stands for a model's module. Its operators are in library/models/onnx.hansa.
- */
-const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path);
+ * With `makes_parameters`, its large tensors are parameters, and not literals. */
+const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path,
+                        bool makes_parameters);
 
 typedef struct {
   const Node *function; /* expanded, of type (<weights,x> -> y) */

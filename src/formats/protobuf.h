@@ -3,24 +3,28 @@
 #ifndef HANSA_FORMATS_PROTOBUF_H
 #define HANSA_FORMATS_PROTOBUF_H
 
-#include "ir/node.h"
+#include "ir/parameter.h"
 
 enum { MAX_PROTOBUF_BYTES = 2000 * 1000 * 1000, MAX_PROTOBUF_DEPTH = 1024 };
 
 /* Each gives bytes for memory_free. */
 char *protobuf_from_type(const Type *type, size_t *length, Error *error);
 char *protobuf_from_value(Value *value, const Type *type, size_t *length, Error *error);
-/* The node is closed, and of any form. */
+/* The node is closed, and of any form. A parameter is written as its name and its digest. */
 char *protobuf_from_node(Types *types, const Node *node, size_t *length, Error *error);
+/* The same with a literal for each use of a parameter, so that the bytes need no provider. */
+char *protobuf_from_node_embedding(Types *types, const Node *node, size_t *length, Error *error);
 
 const Type *protobuf_to_type(Types *types, const void *bytes, size_t length, Error *error);
 /* Gives a value of that type, or fails. */
 Value *protobuf_to_value(const void *bytes, size_t length, const Type *type, Error *error);
 
-/* Lets a host set `run`, `state` and `pure` on the externals whose name it knows. */
+/* Gives a reader what a program only names. Each member is optional. */
 typedef struct {
+  /* Sets `run`, `state` and `pure` on the externals whose name it knows. */
   bool (*resolve)(void *state, External *external, const Type *type, Error *error);
   void *state;
+  const ParameterProvider *parameters;
 } Resolver;
 
 /* Gives a closed, type-checked node, in the form that it was written. The resolver may be NULL. */
@@ -31,8 +35,13 @@ const Node *protobuf_to_node(Builder *builder, const void *bytes, size_t length,
 const Node *protobuf_to_lambda(Builder *builder, const void *bytes, size_t length,
                                const Resolver *resolver);
 
-/* The same through files. Writing is atomic. */
+/* The same through files. Writing is atomic, and leaves the caller to save the parameters in the
+ * folder's parameter file. */
 bool protobuf_write_file(const char *path, Types *types, const Node *node, Error *error);
-const Node *protobuf_read_file(Builder *builder, const char *path, const Resolver *resolver);
+/* Writes a program that stands alone, with any parameters in a file of its own beside it. */
+bool protobuf_save_program(const char *path, Types *types, const Node *node, Error *error);
+/* With no provider, it maps the parameters from either kind of file. */
+const Node *protobuf_read_file(Builder *builder, const char *path,
+                               const ParameterProvider *parameters);
 
 #endif

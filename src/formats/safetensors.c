@@ -27,7 +27,7 @@ typedef struct {
 } Extent;
 
 /* Wider elements go first, so that every tensor is aligned although the format has no padding. */
-static bool lay_out(const Safetensors *contents, Extent *extents, size_t *total, Error *error) {
+static bool lay_out(const Safetensors *contents, Extent *extents, FilePart *parts, Error *error) {
   for (size_t i = 0; i < contents->tensor_count; i++) {
     const NamedTensor *tensor = &contents->tensors[i];
     if (!shape_check(&tensor->shape, error)) return false;
@@ -35,14 +35,15 @@ static bool lay_out(const Safetensors *contents, Extent *extents, size_t *total,
       return fail(error, HANSA_USAGE_ERROR, "safetensors cannot hold '%s', which is %s",
                   tensor->name, shape_label(&tensor->shape).text);
   }
-  *total = 0;
+  size_t total = 0;
   for (size_t width = 8; width > 0; width /= 2)
     for (size_t i = 0; i < contents->tensor_count; i++) {
       const Shape *shape = &contents->tensors[i].shape;
       if (dtype_size(shape->dtype) != width) continue;
-      extents[i].begin = (int64_t)*total;
-      *total += shape_bytes(shape);
-      extents[i].end = (int64_t)*total;
+      extents[i].begin = (int64_t)total;
+      total += shape_bytes(shape);
+      extents[i].end = (int64_t)total;
+      *parts++ = (FilePart){contents->tensors[i].bytes, shape_bytes(shape)};
     }
   return true;
 }
@@ -71,47 +72,54 @@ static bool build_header(const Safetensors *contents, const Extent *extents, jso
   return true;
 }
 
-static char *assemble(const Safetensors *contents, const Extent *extents, size_t data_bytes,
-                      json_object *header, size_t *length, Error *error) {
+/* The length and the header, in the arena. */
+static bool write_header(const Safetensors *contents, const Extent *extents, Arena *arena,
+                         FilePart *part, Error *error) {
+  json_object *header = json_object_new_object();
+  if (!arena_adopt(arena, json_release, header, error) ||
+      !build_header(contents, extents, header, error))
+    return false;
   size_t text_bytes = 0;
   const char *text = json_object_to_json_string_length(
       header, JSON_C_TO_STRING_PLAIN | JSON_C_TO_STRING_NOSLASHESCAPE, &text_bytes);
-  if (text == NULL) {
-    error_set(error, HANSA_NO_MEMORY, "out of memory while writing a safetensors header");
-    return NULL;
-  }
+  if (text == NULL)
+    return fail(error, HANSA_NO_MEMORY, "out of memory while writing a safetensors header");
   uint64_t header_bytes = (text_bytes + 7) / 8 * 8;
-  *length = LENGTH_BYTES + header_bytes + data_bytes;
-  char *bytes = memory_allocate(*length, 1, error);
-  if (bytes == NULL) return NULL;
+  char *bytes = arena_allocate(arena, LENGTH_BYTES + header_bytes, 1, error);
+  if (bytes == NULL) return false;
   memcpy(bytes, &header_bytes, LENGTH_BYTES);
   memset(bytes + LENGTH_BYTES, ' ', header_bytes);
   memcpy(bytes + LENGTH_BYTES, text, text_bytes);
-  for (size_t i = 0; i < contents->tensor_count; i++)
-    if (extents[i].end > extents[i].begin)
-      memcpy(bytes + LENGTH_BYTES + header_bytes + extents[i].begin, contents->tensors[i].bytes,
-             (size_t)(extents[i].end - extents[i].begin));
-  return bytes;
+  *part = (FilePart){bytes, LENGTH_BYTES + header_bytes};
+  return true;
+}
+
+/* The header, and then each tensor's own bytes. */
+static const FilePart *file_parts(const Safetensors *contents, Arena *arena, Error *error) {
+  Extent *extents = arena_allocate(arena, contents->tensor_count, sizeof *extents, error);
+  FilePart *parts = arena_allocate(arena, 1 + contents->tensor_count, sizeof *parts, error);
+  bool ok = extents != NULL && parts != NULL && lay_out(contents, extents, parts + 1, error) &&
+            write_header(contents, extents, arena, parts, error);
+  return ok ? parts : NULL;
 }
 
 void *safetensors_encode(const Safetensors *contents, size_t *length, Error *error) {
-  Extent *extents = memory_allocate(contents->tensor_count, sizeof *extents, error);
-  json_object *header = json_object_new_object();
-  size_t data_bytes;
-  char *bytes = NULL;
-  if (extents != NULL && lay_out(contents, extents, &data_bytes, error) &&
-      build_header(contents, extents, header, error))
-    bytes = assemble(contents, extents, data_bytes, header, length, error);
-  json_object_put(header);
-  memory_free(extents);
+  Arena arena = {0};
+  Text joined = {0};
+  const FilePart *parts = file_parts(contents, &arena, error);
+  for (size_t i = 0; parts != NULL && i <= contents->tensor_count; i++)
+    if (parts[i].length > 0) text_add_bytes(&joined, parts[i].bytes, parts[i].length);
+  *length = joined.count;
+  char *bytes = parts != NULL ? text_finish(&joined, error) : NULL;
+  arena_destroy(&arena);
   return bytes;
 }
 
 bool safetensors_write(const char *path, const Safetensors *contents, Error *error) {
-  size_t length;
-  void *bytes = safetensors_encode(contents, &length, error);
-  bool ok = bytes != NULL && file_replace(path, bytes, length, error);
-  memory_free(bytes);
+  Arena arena = {0};
+  const FilePart *parts = file_parts(contents, &arena, error);
+  bool ok = parts != NULL && file_replace_parts(path, parts, 1 + contents->tensor_count, error);
+  arena_destroy(&arena);
   return ok;
 }
 
@@ -209,16 +217,15 @@ static bool read_tensors(json_object *header, const uint8_t *data, size_t data_b
     size_t byte_count = shape_bytes(&tensors[i].shape);
     for (size_t at = 0; tensors[i].shape.dtype == DTYPE_BOOL && at < byte_count; at++)
       if (bytes[at] > 1) return malformed(error, "a bool of '%s' is not 0 or 1", tensors[i].name);
-    tensors[i].bytes = arena_copy(arena, bytes, byte_count, 1, error);
-    if (tensors[i].bytes == NULL) return false;
+    tensors[i].bytes = bytes;
   }
   contents->tensors = tensors;
   contents->tensor_count = count;
   return true;
 }
 
-bool safetensors_decode(const void *bytes, size_t length, Arena *arena, Safetensors *contents,
-                        Error *error) {
+bool safetensors_view(const void *bytes, size_t length, Arena *arena, Safetensors *contents,
+                      Error *error) {
   *contents = (Safetensors){0};
   uint64_t header_bytes = 0;
   if (length >= LENGTH_BYTES) memcpy(&header_bytes, bytes, LENGTH_BYTES);
@@ -240,6 +247,17 @@ bool safetensors_decode(const void *bytes, size_t length, Arena *arena, Safetens
   return read_metadata(json_object_object_get(header, metadata_key), arena, contents, error) &&
          read_tensors(header, (const uint8_t *)text + header_bytes,
                       length - LENGTH_BYTES - header_bytes, arena, contents, error);
+}
+
+bool safetensors_decode(const void *bytes, size_t length, Arena *arena, Safetensors *contents,
+                        Error *error) {
+  if (!safetensors_view(bytes, length, arena, contents, error)) return false;
+  NamedTensor *tensors = (NamedTensor *)contents->tensors;
+  for (NamedTensor *tensor = tensors; tensor < tensors + contents->tensor_count; tensor++) {
+    tensor->bytes = arena_copy(arena, tensor->bytes, shape_bytes(&tensor->shape), 1, error);
+    if (tensor->bytes == NULL) return false;
+  }
+  return true;
 }
 
 bool safetensors_read(const char *path, Arena *arena, Safetensors *contents, Error *error) {

@@ -24,7 +24,7 @@ typedef struct {
 
 /* The bytes of a file, for memory_free. Names are UTF-8, and must differ. */
 void *safetensors_encode(const Safetensors *contents, size_t *length, Error *error);
-/* The same into a file, which is replaced atomically. */
+/* The same into a file, which is replaced atomically. The tensors are not copied in memory. */
 bool safetensors_write(const char *path, const Safetensors *contents, Error *error);
 
 /* Checks everything that the header claims. The results are copies that live in the arena, aligned
@@ -32,6 +32,9 @@ bool safetensors_write(const char *path, const Safetensors *contents, Error *err
 bool safetensors_decode(const void *bytes, size_t length, Arena *arena, Safetensors *contents,
                         Error *error);
 bool safetensors_read(const char *path, Arena *arena, Safetensors *contents, Error *error);
+/* The same checks, but the tensors point into the given bytes, and may not be aligned. */
+bool safetensors_view(const void *bytes, size_t length, Arena *arena, Safetensors *contents,
+                      Error *error);
 
 /* NULL if there is none of that name. */
 const NamedTensor *safetensors_find(const Safetensors *contents, const char *name);

@@ -2,8 +2,8 @@
  *
  * - A lambda's body is an atom, or one flat block whose result is an atom.
  * - Each local is a call of an intrinsic or of an external function, or is external data.
- * - An atom is a reference, a literal, a lambda, a struct of atoms, or a selection from a
- * reference.
+ * - An atom is a reference, a literal, a parameter, a lambda, a struct of atoms, or a selection
+ * from a reference.
  * - A call's argument has exactly its parameter's type. For an operation with several parameters it
  * is a struct node, and each function in it is a lambda node.
  *

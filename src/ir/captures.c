@@ -25,6 +25,7 @@ static void mark(const Map *used, const Node *node) {
     break;
   case NODE_INTRINSIC:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_EXTERNAL:
   case NODE_PLACEMENT: break;
   }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "ir/op.h"
 #include "types/notation.h"
 
@@ -184,6 +185,19 @@ const Node *node_literal(Builder *builder, Value *tensor) {
   Shape shape = value_shape(tensor);
   const Type *type = type_tensor(builder->types, &shape, builder->error);
   return finish(builder, (Node){NODE_LITERAL, 0, type, .literal = {tensor, NULL}});
+}
+
+const Node *node_parameter(Builder *builder, const FrozenTensor *frozen) {
+  FrozenTensor *copy = builder_allocate(builder, 1, sizeof *copy);
+  if (copy == NULL) return NULL;
+  if (frozen->name[0] == '\0' || !text_is_utf8(frozen->name, strlen(frozen->name)))
+    return builder_fail(builder, "name", "a parameter's name must be UTF-8, and not empty");
+  *copy = (FrozenTensor){copy_name(builder, frozen->name), frozen->digest,
+                         value_retain(frozen->tensor)};
+  if (!arena_adopt(builder->arena, release_value, copy->tensor, builder->error)) return NULL;
+  Shape shape = value_shape(copy->tensor);
+  const Type *type = type_tensor(builder->types, &shape, builder->error);
+  return finish(builder, (Node){NODE_PARAMETER, 0, type, .frozen = copy});
 }
 
 const Node *node_external(Builder *builder, const External *external, const Type *type) {

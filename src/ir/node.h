@@ -6,6 +6,7 @@
 #define HANSA_IR_NODE_H
 
 #include "base/arena.h"
+#include "base/digest.h"
 #include "values/value.h"
 
 /* These bound the stack, and the time and memory that one builder may spend. */
@@ -35,6 +36,14 @@ typedef struct {
   bool pure;
 } External;
 
+/* What a parameter leaf stands for: a constant that is stored and sent apart from its program, such
+ * as a model's frozen weights. See ir/parameter.h. */
+typedef struct {
+  const char *name;
+  Digest digest; /* of the tensor's type and bytes */
+  Value *tensor;
+} FrozenTensor;
+
 typedef enum {
   NODE_REFERENCE,
   NODE_LAMBDA,
@@ -44,6 +53,7 @@ typedef enum {
   NODE_SELECTION,
   NODE_INTRINSIC,
   NODE_LITERAL,
+  NODE_PARAMETER,
   NODE_EXTERNAL,
   NODE_PLACEMENT
 } NodeKind;
@@ -84,6 +94,7 @@ struct Node {
       Value *value;
       const Untyped *untyped; /* or NULL */
     } literal;
+    const FrozenTensor *frozen;
     const External *external;
     const Placement *placement;
   };
@@ -133,6 +144,8 @@ const Node *node_selection(Builder *builder, const Node *source, size_t index);
 const Node *node_intrinsic(Builder *builder, const Op *op, const Type *type);
 /* Takes the tensor, also on failure. */
 const Node *node_literal(Builder *builder, Value *tensor);
+/* Copies the record and its name, and retains its tensor. The digest is trusted. */
+const Node *node_parameter(Builder *builder, const FrozenTensor *frozen);
 /* Copies the record, its name and its payload. */
 const Node *node_external(Builder *builder, const External *external, const Type *type);
 const Node *node_placement(Builder *builder, const Placement *placement);

@@ -129,6 +129,9 @@ static void print(Printer *printer, const Node *node) {
     break;
   case NODE_INTRINSIC: text_add(text, "%s", node->op->name); break;
   case NODE_LITERAL: print_axis(text, node->literal.value, 0, &(size_t){0}); break;
+  case NODE_PARAMETER:
+    text_add(text, "parameter[%s]#%.8s", node->frozen->name, node->frozen->digest.text);
+    break;
   case NODE_EXTERNAL:
     text_add(text, "%s#%08" PRIx32, node->type->kind == TYPE_FUNCTION ? "comp" : "data",
              (uint32_t)hash_bytes(node->external->payload.bytes, node->external->payload.length));

@@ -78,6 +78,7 @@ static const Node *replay_kind(Replay *replay, const Node *node) {
   case NODE_EXTERNAL:
     return node->type->kind == TYPE_FUNCTION ? node : build_local(replay->builder, node);
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_PLACEMENT: break;
   }
   return node;

@@ -4,9 +4,10 @@
 #include "ir/op.h"
 
 typedef struct {
-  VariableVisitor *use, *bind;
+  VariableVisitor *use, *bind; /* each visitor is optional */
   void *state;
   Error *error;
+  FrozenVisitor *frozen;
 } Walk;
 
 static bool announce(const Walk *walk, const Variable *variable) {
@@ -16,7 +17,8 @@ static bool announce(const Walk *walk, const Variable *variable) {
 static bool visit(const Walk *walk, const Node *node) {
   if (node == NULL) return true;
   switch (node->kind) {
-  case NODE_REFERENCE: return walk->use(walk->state, node->reference, walk->error);
+  case NODE_REFERENCE:
+    return walk->use == NULL || walk->use(walk->state, node->reference, walk->error);
   case NODE_LAMBDA: return announce(walk, node->lambda.parameter) && visit(walk, node->lambda.body);
   case NODE_CALL: return visit(walk, node->call.function) && visit(walk, node->call.argument);
   case NODE_BLOCK:
@@ -30,6 +32,8 @@ static bool visit(const Walk *walk, const Node *node) {
       if (!visit(walk, node->fields[i])) return false;
     return true;
   case NODE_SELECTION: return visit(walk, node->selection.source);
+  case NODE_PARAMETER:
+    return walk->frozen == NULL || walk->frozen(walk->state, node->frozen, walk->error);
   case NODE_INTRINSIC:
   case NODE_LITERAL:
   case NODE_EXTERNAL:
@@ -39,7 +43,11 @@ static bool visit(const Walk *walk, const Node *node) {
 }
 
 bool node_visit_references(const Node *node, VariableVisitor *visitor, void *state, Error *error) {
-  return visit(&(Walk){visitor, NULL, state, error}, node);
+  return visit(&(Walk){visitor, NULL, state, error, NULL}, node);
+}
+
+bool node_visit_parameters(const Node *node, FrozenVisitor *visitor, void *state, Error *error) {
+  return visit(&(Walk){NULL, NULL, state, error, visitor}, node);
 }
 
 typedef struct {
@@ -60,7 +68,7 @@ static bool note_use(void *state, const Variable *variable, Error *error) {
 
 bool node_free_variables(const Node *node, VariableList *variables, Error *error) {
   Search search = {.free = variables};
-  bool ok = visit(&(Walk){note_use, note_bound, &search, error}, node);
+  bool ok = visit(&(Walk){note_use, note_bound, &search, error, NULL}, node);
   map_destroy(&search.seen);
   return ok;
 }
@@ -85,6 +93,7 @@ const Node *node_search(const Node *node, bool (*test)(const Node *node)) {
   case NODE_REFERENCE:
   case NODE_INTRINSIC:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_EXTERNAL:
   case NODE_PLACEMENT: break;
   }

@@ -11,6 +11,10 @@ typedef bool VariableVisitor(void *state, const Variable *variable, Error *error
 /* Visits every reference in the node, bound or not, until the visitor fails. */
 bool node_visit_references(const Node *node, VariableVisitor *visitor, void *state, Error *error);
 
+typedef bool FrozenVisitor(void *state, const FrozenTensor *frozen, Error *error);
+/* Visits each use of a parameter leaf in the node, which may be NULL, until the visitor fails. */
+bool node_visit_parameters(const Node *node, FrozenVisitor *visitor, void *state, Error *error);
+
 /* Appends the variables that the node uses and does not bind, once each, in order of first use. */
 bool node_free_variables(const Node *node, VariableList *variables, Error *error);
 

@@ -90,6 +90,18 @@ static const Term *run_tensor(Workspace *workspace, const Function *function, Ar
                                               dtype != NULL ? dtype->dtype : DTYPE_INVALID));
 }
 
+static const Term *run_parameters(Workspace *workspace, const Function *function,
+                                  Arguments arguments) {
+  (void)function;
+  if (!term_expect(workspace, arguments.items[0], TERM_TEXT, "the path")) return NULL;
+  if (workspace->read_parameters == NULL)
+    return builder_fail(workspace->builder, "import", "this program cannot read parameters");
+  const char *path =
+      path_from_source(workspace, workspace->builder->span.source, arguments.items[0]->text);
+  return workspace_failed(workspace) ? NULL
+                                     : workspace->read_parameters(workspace->reader_state, path);
+}
+
 /* ---- Checks ---- */
 
 static const Term *run_has_field(Workspace *workspace, const Function *function,
@@ -129,6 +141,7 @@ static const Function functions[] = {
     BUILTIN("shape", run_shape, {.name = "x"}),
     BUILTIN("dtype", run_dtype, {.name = "x"}),
     BUILTIN("tensor", run_tensor, {.name = "value"}, {.name = "dtype", .optional = true}),
+    BUILTIN("parameters", run_parameters, {.name = "path"}),
     BUILTIN("is_constant", run_is_constant, {.name = "x"}),
     BUILTIN("has_field", run_has_field, {.name = "x"}, {.name = "name"}),
     {.name = "fail", .run = run_fail, .variadic = true},

@@ -81,6 +81,11 @@ const Term *module_from_file(Workspace *workspace, const char *path);
 const Term *module_from_text(Workspace *workspace, const char *name, const char *text,
                              size_t length);
 
+/* Gives the built-in `parameters` its reader of files, which is a layer above the language. It
+ * gives a struct of the file's tensors. */
+typedef const Term *ParameterReader(void *state, const char *path);
+void workspace_read_parameters_with(Workspace *workspace, ParameterReader *read, void *state);
+
 /* Covers the text of every module in use that is not the library's. */
 Digest workspace_digest_files(const Workspace *workspace);
 

@@ -61,16 +61,21 @@ static const char *file_name(const char *path) {
   return slash != NULL ? slash + 1 : path;
 }
 
+const char *path_from_source(Workspace *workspace, const Source *source, const char *path) {
+  Text text = {0};
+  if (*path != '/' && source != NULL)
+    text_add_bytes(&text, source->name, (size_t)(file_name(source->name) - source->name));
+  text_add(&text, "%s", path);
+  return keep_text(workspace, &text);
+}
+
 static const Term *import(Workspace *workspace, const Module *module, const Declaration *declared) {
   Builder *builder = workspace->builder;
-  const char *target = declared->target, *importer = module->source.name;
+  const char *target = declared->target;
   point_at(workspace, declared->span);
   /* A bare name never means a file, which a module that the library gained later would hide. */
   if (!declared->target_is_path) return module_for_users(workspace, target);
-  Text text = {0};
-  if (*target != '/') text_add_bytes(&text, importer, (size_t)(file_name(importer) - importer));
-  text_add(&text, "%s", target);
-  const char *path = keep_text(workspace, &text);
+  const char *path = path_from_source(workspace, &module->source, target);
   if (access(path, F_OK) == 0) return module_from_file(workspace, path);
   builder_fail(builder, "import", "there is no file '%s'", path);
   return builder_hint(builder, "the path starts from the folder of the file that imports it");
@@ -223,6 +228,11 @@ Workspace *workspace_create(Builder *builder, const Override *overrides, size_t 
   if (prelude == NULL) return NULL;
   workspace->prelude = prelude->module;
   return workspace;
+}
+
+void workspace_read_parameters_with(Workspace *workspace, ParameterReader *read, void *state) {
+  workspace->read_parameters = read;
+  workspace->reader_state = state;
 }
 
 Digest workspace_digest_files(const Workspace *workspace) {

@@ -28,6 +28,8 @@ struct Workspace {
   Region *region;
   size_t region_uses; /* how often a value that belongs to a region has been read */
   size_t import_depth, call_depth, evaluation_depth;
+  ParameterReader *read_parameters; /* or NULL */
+  void *reader_state;
   Span noted; /* the last call in an error's chain */
 };
 
@@ -218,6 +220,9 @@ const Term *builtin_find(Workspace *workspace, const char *name);
 void builtin_offer_all(Suggestion *suggestion);
 
 /* module.c */
+/* A path that the source gives, which starts from the source's own folder. The source may be NULL.
+ */
+const char *path_from_source(Workspace *workspace, const Source *source, const char *path);
 Declaration *module_member(const Module *module, const char *name);
 const Term *declaration_value(Workspace *workspace, Declaration *declaration);
 

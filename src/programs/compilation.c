@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "formats/onnx.h"
 #include "types/notation.h"
 
 bool settings_check(Names settings, Error *error) {
@@ -29,20 +28,22 @@ bool compilation_open(Compilation *compilation, Types *types, const Override *ov
     if (name == NULL) return false;
     all[count + i] = (Override){name, settings.items[i] + length + 1, settings_optional};
   }
-  return (compilation->workspace =
-              workspace_create(&compilation->builder, all, count + settings.count)) != NULL;
+  compilation->workspace = workspace_create(&compilation->builder, all, count + settings.count);
+  if (compilation->workspace == NULL) return false;
+  parameters_start(&compilation->parameters, &compilation->builder, compilation->workspace);
+  return true;
 }
 
 void compilation_close(Compilation *compilation) {
   for (Scope *scope = compilation->builder.scope; scope != NULL; scope = scope->outer)
     memory_free(scope->locals.items);
   map_destroy(&compilation->sources);
+  parameters_destroy(&compilation->parameters);
   unit_release(compilation->unit);
 }
 
 const Term *compilation_module(Compilation *compilation, const char *name) {
-  if (file_has_suffix(name, ".onnx"))
-    return onnx_import(compilation->workspace, &compilation->builder, name);
+  if (file_has_suffix(name, ".onnx")) return parameters_import_onnx(&compilation->parameters, name);
   return (strpbrk(name, "./") != NULL ? module_from_file : module_for_users)(compilation->workspace,
                                                                              name);
 }

@@ -5,6 +5,7 @@
 
 #include "jobs/options.h"
 #include "lang/lang.h"
+#include "programs/parameters.h"
 #include "runtime/engine.h"
 
 /* It must not move. hansa.h calls it a builder. */
@@ -14,6 +15,7 @@ typedef struct HansaBuilder {
   Workspace *workspace;
   size_t open_count; /* functions that hansa_term_open has started */
   Map sources;       /* by name: those that hansa_builder_at has been given */
+  Parameters parameters;
 } Compilation;
 
 /* `settings` are NAME=VALUE, and come after the overrides. It must be closed even if this fails. */

@@ -51,13 +51,24 @@ Digest digest_cohorts(Cohorts *cohorts, size_t round_count) {
   return hash_finish(&hash);
 }
 
-bool digest_node(Types *types, const Node *node, Digest *digest, Error *error) {
-  size_t length = 0;
-  char *bytes = protobuf_from_node(types, node, &length, error);
+/* Frees the bytes. NULL fails. */
+static bool digest_serialised(char *bytes, size_t length, Digest *digest) {
   if (bytes == NULL) return false;
   *digest = digest_bytes(bytes, length);
   memory_free(bytes);
   return true;
+}
+
+bool digest_node(Types *types, const Node *node, Digest *digest, Error *error) {
+  size_t length = 0;
+  char *bytes = protobuf_from_node(types, node, &length, error);
+  return digest_serialised(bytes, length, digest);
+}
+
+bool digest_node_embedding(Types *types, const Node *node, Digest *digest, Error *error) {
+  size_t length = 0;
+  char *bytes = protobuf_from_node_embedding(types, node, &length, error);
+  return digest_serialised(bytes, length, digest);
 }
 
 typedef struct {

@@ -18,6 +18,8 @@ Digest digest_dataset(const Dataset *dataset);
 Digest digest_cohorts(Cohorts *cohorts, size_t round_count);
 /* Covers the node as it is serialised. */
 bool digest_node(Types *types, const Node *node, Digest *digest, Error *error);
+/* The same with its parameters as literals, as a run's digest was before there were any. */
+bool digest_node_embedding(Types *types, const Node *node, Digest *digest, Error *error);
 
 typedef LIST(Digest) Digests;
 

@@ -102,8 +102,12 @@ bool parts_open(Compilation *compilation, Types *types, const Options *options, 
   for (const OptionId *id = setting_flags; id < setting_flags + COUNT_OF(setting_flags); id++)
     if (option_given(options, *id))
       overrides[count++] = (Override){option_info(*id)->name, option_text(options, *id), plain};
-  return compilation_open(compilation, types, overrides, count, option_list(options, OPTION_SET),
-                          plain, error);
+  bool ok = compilation_open(compilation, types, overrides, count, option_list(options, OPTION_SET),
+                             plain, error);
+  parameters_use_for_training(&compilation->parameters, option_flag(options, OPTION_RESUME)
+                                                            ? option_text(options, OPTION_OUT)
+                                                            : NULL);
+  return ok;
 }
 
 static void require_member(Builder *builder, const Part *part, const Term *module, const char *name,

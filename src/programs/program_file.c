@@ -27,7 +27,7 @@ bool program_file_open(ProgramFile *file, Types *types, const char *path, Names 
   if (!folder)
     return (file->lambda = protobuf_read_file(&file->compilation.builder, path, NULL)) != NULL;
   Bundle bundle;
-  if (!bundle_load(&file->compilation.builder, path, NULL, &bundle)) return false;
+  if (!bundle_load(&file->compilation.builder, path, &bundle)) return false;
   if (bundle.kind->join != NULL)
     return (file->lambda = form_join(&file->compilation.builder, &bundle)) != NULL;
   file->process = bundle;

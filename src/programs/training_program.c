@@ -264,7 +264,8 @@ static bool trace_all(TrainingProgram *program, const Options *options, const Da
       !plain && (option_flag(options, OPTION_FINE_TUNE) ||
                  term_has_field(term_field(workspace, arguments[0], "algorithm"), "personal"));
   return trace_model(&tracer) && trace_start(&tracer) && trace_round(&tracer) &&
-         trace_personal_test(&tracer) && complete_process(&tracer);
+         trace_personal_test(&tracer) && complete_process(&tracer) &&
+         parameters_check_lent(&program->compilation.parameters);
 }
 
 TrainingProgram *training_program_create(Types *types, const Options *options,
@@ -298,10 +299,19 @@ bool training_program_digest_stages(const TrainingProgram *program, Digests *dig
   return true;
 }
 
+bool training_program_save_parameters(const TrainingProgram *program, const char *folder,
+                                      Error *error) {
+  return parameters_save(&program->compilation.parameters, program->functions + TRAINING_NEXT,
+                         TRAINING_FUNCTION_COUNT - TRAINING_NEXT, folder, error);
+}
+
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error) {
   Types *types = program->compilation.builder.types;
   char *path = file_join(folder, "test.pb", error);
-  bool ok = path != NULL && bundle_save(types, &program->process, folder, error) &&
+  bool ok = path != NULL && file_make_folders(folder, error) &&
+            parameters_save(&program->compilation.parameters, program->functions,
+                            TRAINING_FUNCTION_COUNT, folder, error) &&
+            bundle_save(types, &program->process, folder, error) &&
             protobuf_write_file(path, types, training_lambda(program, TRAINING_TEST), error);
   memory_free(path);
   return ok;

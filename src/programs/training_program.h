@@ -52,6 +52,9 @@ void training_program_destroy(TrainingProgram *program);
 
 /* Adds the digests of the stages of its round and its tests. */
 bool training_program_digest_stages(const TrainingProgram *program, Digests *digests, Error *error);
+/* Writes a run folder's parameter file. That leaves out the first values of trained weights. */
+bool training_program_save_parameters(const TrainingProgram *program, const char *folder,
+                                      Error *error);
 /* Writes the process as a bundle, and its test as test.pb. */
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error);
 

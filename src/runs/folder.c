@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/parameter_file.h"
 #include "programs/model_file.h"
 #include "runs/checkpoint.h"
 #include "runs/history.h"
@@ -20,6 +21,7 @@ static const char *const file_names[RUN_FILE_COUNT] = {[RUN_RECORD] = "run.json"
                                                        [RUN_METRICS] = "metrics.csv",
                                                        [RUN_MODEL] = "model.safetensors",
                                                        [RUN_GRAPH] = "model.pb",
+                                                       [RUN_PARAMETERS] = PARAMETER_FILE_NAME,
                                                        [RUN_REPORT] = "report.html",
                                                        [RUN_EVENTS] = "events.out.tfevents.hansa",
                                                        [RUN_LEDGER] = "ledger.csv",
@@ -89,7 +91,8 @@ void run_folder_close(RunFolder *folder) {
 
 /* What file_replace leaves of one of our files, when it is killed halfway. */
 static void remove_partial_files(const char *path) {
-  static const char pattern[] = "@(run.json|model.*|report.html|round-*).+([0-9]).partial";
+  static const char pattern[] =
+      "@(run.json|model.*|parameters.*|report.html|round-*).+([0-9]).partial";
   DIR *listing = opendir(path);
   if (listing == NULL) return;
   for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)

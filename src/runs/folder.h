@@ -13,6 +13,7 @@ typedef enum {
   RUN_METRICS,
   RUN_MODEL,
   RUN_GRAPH, /* the model's forward pass, as a Computation */
+  RUN_PARAMETERS,
   RUN_REPORT,
   RUN_EVENTS,
   RUN_LEDGER,

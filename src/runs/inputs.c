@@ -20,7 +20,8 @@ static bool digest_model(const Inputs *inputs, Digest *digest, Error *error) {
 
 static bool digest_programs(const Inputs *inputs, Digest *digest, Error *error) {
   const Compilation *compilation = &inputs->program->compilation;
-  *digest = workspace_digest_files(compilation->workspace);
+  *digest = parameters_extend_digest(&compilation->parameters,
+                                     workspace_digest_files(compilation->workspace));
   return !parts_are_attached(inputs->options) ||
          digest_node(compilation->builder.types, training_lambda(inputs->program, TRAINING_NEXT),
                      digest, error);
@@ -34,6 +35,24 @@ static bool refuse(const char *what, const char *name, Error *error) {
 
 static bool same_member(const json_object *first, const json_object *second, const char *key) {
   return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
+}
+
+/* A run whose digests lack `has_parameters` had its frozen weights inside its program. */
+static bool check_same_programs(const Inputs *inputs, const json_object *now,
+                                const json_object *before, Error *error) {
+  if (same_member(now, before, "programs")) return true;
+  const char *folder = option_text(inputs->options, OPTION_OUT);
+  const Node *next = training_lambda(inputs->program, TRAINING_NEXT);
+  if (!node_has_parameters(next))
+    return refuse("the code behind --model, --algorithm or another part of", folder, error);
+  if (parts_are_attached(inputs->options) &&
+      !json_object_object_get_ex(before, "has_parameters", NULL)) {
+    Digest digest;
+    if (!digest_node_embedding(inputs->program->compilation.builder.types, next, &digest, error))
+      return false;
+    if (strcmp(digest.text, json_member_text(before, "programs")) == 0) return true;
+  }
+  return refuse("a frozen weight, or the code behind --model or another part of", folder, error);
 }
 
 static bool refuse_data(const Inputs *inputs, Error *error) {
@@ -73,9 +92,7 @@ static bool check_same(const Inputs *inputs, const json_object *record, const js
   const json_object *now = json_object_object_get(record, "digests");
   const json_object *before = json_object_object_get(previous, "digests");
   if (!same_member(now, before, "data")) return refuse_data(inputs, error);
-  if (!same_member(now, before, "programs"))
-    return refuse("the code behind --model, --algorithm or another part of",
-                  option_text(options, OPTION_OUT), error);
+  if (!check_same_programs(inputs, now, before, error)) return false;
   OptionId source = option_given(options, OPTION_INIT) ? OPTION_INIT : OPTION_MODEL;
   if (!same_member(now, before, "init"))
     return refuse("the first weights, from", option_text(options, source), error);
@@ -111,6 +128,8 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
   bool ok = json_attach_text(digests, "data", digest.text, error) &&
             digest_programs(inputs, &digest, error) &&
             json_attach_text(digests, "programs", digest.text, error);
+  if (ok && node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT)))
+    ok = json_attach_flag(digests, "has_parameters", true, error);
   if (ok && (option_given(options, OPTION_INIT) ||
              file_has_suffix(option_text(options, OPTION_MODEL), ".onnx")))
     ok = digest_model(inputs, &digest, error) &&

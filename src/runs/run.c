@@ -181,6 +181,7 @@ static bool start_folder(Run *run, Error *error) {
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
       inputs_record(&inputs, record, run->folder->previous, error))
     return run_folder_start(run->folder, record, error) &&
+           training_program_save_parameters(run->program, run->folder->path, error) &&
            protobuf_write_file(run->folder->paths[RUN_GRAPH], run->job->types,
                                training_lambda(run->program, TRAINING_OUTPUTS), error);
   json_object_put(record);

@@ -6,6 +6,7 @@
 #include "formats/protobuf.h"
 #include "programs/model_file.h"
 #include "runs/record.h"
+#include "runs/saved_parameters.h"
 
 json_object *saved_run_record(const char *folder, Arena *arena, const char *paths[RUN_FILE_COUNT],
                               Error *error) {
@@ -30,8 +31,11 @@ bool saved_run_open(SavedRun *run, Job *job, Error *error) {
     error_set(error, HANSA_DATA_ERROR, "'%s' has not saved a model yet", folder);
     return fail_hint(error, "carry it on with `hansa train --resume`");
   }
-  if ((run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH], NULL)) ==
-      NULL)
+  const ParameterProvider *parameters = saved_parameters_provider(
+      run->paths[RUN_PARAMETERS], job->options->attachments, run->compilation.builder.arena, error);
+  if (parameters == NULL ||
+      (run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH],
+                                       parameters)) == NULL)
     return false;
   const Type *parameter = run->graph->type->parameter;
   if (parameter == NULL || parameter->count != 2 ||

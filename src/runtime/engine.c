@@ -69,6 +69,16 @@ static void put_back(Engine *engine, Entry entry) {
   program_destroy(oldest);
 }
 
+void engine_forget(Engine *engine, bool (*test)(const Value *computation)) {
+  Program *forgotten[MAX_CACHED_PROGRAMS];
+  size_t count = 0;
+  pthread_mutex_lock(&engine->lock);
+  for (size_t i = engine->idle_count; i-- > 0;)
+    if (test(engine->idle[i].computation)) forgotten[count++] = remove_entry(engine, i);
+  pthread_mutex_unlock(&engine->lock);
+  while (count > 0) program_destroy(forgotten[--count]);
+}
+
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,
                    ProgramCall call, Error *error) {
   Entry entry = {computation, reference, activity()->observer != NULL, NULL};

@@ -195,6 +195,7 @@ static Value *evaluate_kind(Reference *reference, Frame *frame, const Node *node
     return node->type->kind == TYPE_FUNCTION ? close_over(frame, node, error)
                                              : call_leaf(&reference->evaluator, node, NULL);
   case NODE_LITERAL: return value_retain(node->literal.value);
+  case NODE_PARAMETER: return value_retain(node->frozen->tensor);
   case NODE_PLACEMENT: break;
   }
   /* Nothing reads a placement at run time. */

@@ -60,33 +60,40 @@ static Taken take_program(Intake *intake, Builder *builder, Unit *unit, const No
   Value *program =
       computation_create(unit, is_thunk ? node_lambda(builder, NULL, node) : node, builder->error);
   Taken taken = inspected(intake->host, program, digest, builder->error);
-  if (taken.value != NULL && !is_thunk) remember(intake, digest, program);
+  if (taken.value != NULL && !is_thunk && !node_has_parameters(node))
+    remember(intake, digest, program);
   taken.is_thunk = is_thunk;
   return taken;
 }
 
-static Taken take_computation(Intake *intake, String bytes, Error *error) {
+typedef struct {
+  Intake *intake;
+  Resolver resolver;
+} Reading;
+
+static Taken take_computation(const Reading *reading, String bytes, Error *error) {
   Digest digest = digest_bytes(bytes.bytes, bytes.length);
-  Taken taken = {.value = recall(intake, &digest)};
-  if (taken.value != NULL) return inspected(intake->host, taken.value, &digest, error);
+  Taken taken = {.value = recall(reading->intake, &digest)};
+  if (taken.value != NULL) return inspected(reading->intake->host, taken.value, &digest, error);
   Unit *unit = unit_create(error);
   if (unit == NULL) return taken;
-  Builder builder = {.arena = &unit->arena, .types = intake->types, .error = error};
-  const Node *node = protobuf_to_node(&builder, bytes.bytes, bytes.length, NULL);
+  Builder builder = {.arena = &unit->arena, .types = reading->intake->types, .error = error};
+  const Node *node = protobuf_to_node(&builder, bytes.bytes, bytes.length, &reading->resolver);
   if (node != NULL && node->kind == NODE_EXTERNAL &&
       strcmp(node->external->name, WIRE_CLIENT_REQUEST) == 0)
-    taken = resolve(intake->host, node, error);
+    taken = resolve(reading->intake->host, node, error);
   else if (node != NULL)
-    taken = take_program(intake, &builder, unit, node, &digest);
+    taken = take_program(reading->intake, &builder, unit, node, &digest);
   unit_release(unit);
   return taken;
 }
 
 /* A member's shapes may differ from the next one's, so its type leaves them open. */
-static Taken take(Intake *intake, const Wire__Value *message, bool is_member, Error *error);
+static Taken take(const Reading *reading, const Wire__Value *message, bool is_member, Error *error);
 
-static Taken take_part(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
-  Taken part = take(intake, message, is_member, error);
+static Taken take_part(const Reading *reading, const Wire__Value *message, bool is_member,
+                       Error *error) {
+  Taken part = take(reading, message, is_member, error);
   if (part.value == NULL || !(part.is_thunk || (is_member && !type_is_local(part.type))))
     return part;
   taken_release(part);
@@ -94,14 +101,14 @@ static Taken take_part(Intake *intake, const Wire__Value *message, bool is_membe
   return (Taken){0};
 }
 
-static Taken take_struct(Intake *intake, const Wire__StructValue *message, bool is_member,
+static Taken take_struct(const Reading *reading, const Wire__StructValue *message, bool is_member,
                          Error *error) {
   Field *fields = memory_allocate(message->n_fields, sizeof *fields, error);
   Taken taken = {.value = fields != NULL ? value_container(VALUE_STRUCT, message->n_fields, error)
                                          : NULL};
   for (size_t i = 0; taken.value != NULL && i < message->n_fields; i++) {
     const char *name = message->fields[i]->name;
-    Taken part = take_part(intake, message->fields[i]->value, is_member, error);
+    Taken part = take_part(reading, message->fields[i]->value, is_member, error);
     fields[i] = (Field){.name = name[0] != '\0' ? name : NULL, .type = part.type};
     taken.is_lazy |= part.is_lazy;
     bool inherits = permit_inherit(&taken.permit, part.permit, error);
@@ -109,52 +116,55 @@ static Taken take_struct(Intake *intake, const Wire__StructValue *message, bool 
     taken_release(part);
   }
   if (taken.value != NULL)
-    taken.type = type_struct(intake->types, fields, message->n_fields, error);
+    taken.type = type_struct(reading->intake->types, fields, message->n_fields, error);
   memory_free(fields);
   return taken;
 }
 
-static const Type *member_type(Intake *intake, const Wire__FederatedValue *message, Error *error) {
+static const Type *member_type(const Reading *reading, const Wire__FederatedValue *message,
+                               Error *error) {
   if (message->type->member != NULL)
-    return wire_read_type(intake->types, message->type->member, error);
-  if (message->n_members == 0) return type_struct(intake->types, NULL, 0, error);
-  Taken first = take_part(intake, message->members[0], true, error);
+    return wire_read_type(reading->intake->types, message->type->member, error);
+  if (message->n_members == 0) return type_struct(reading->intake->types, NULL, 0, error);
+  Taken first = take_part(reading, message->members[0], true, error);
   taken_release(first);
   return first.type;
 }
 
-static const Type *federated_type(Intake *intake, const Wire__FederatedValue *message,
+static const Type *federated_type(const Reading *reading, const Wire__FederatedValue *message,
                                   Error *error) {
   if (message->type == NULL || message->type->placement == NULL ||
       message->type->placement->kind_case != WIRE__PLACEMENT_SPEC__KIND_VALUE)
     return wire_refuse(error, "a federated value has no placement");
   const Placement *placement =
-      wire_read_placement(intake->types, message->type->placement->value, error);
-  const Type *member = placement != NULL ? member_type(intake, message, error) : NULL;
-  return type_federated(intake->types, member, placement, message->type->all_equal, error);
+      wire_read_placement(reading->intake->types, message->type->placement->value, error);
+  const Type *member = placement != NULL ? member_type(reading, message, error) : NULL;
+  return type_federated(reading->intake->types, member, placement, message->type->all_equal, error);
 }
 
 static Taken take_typed(const Wire__Value *message, const Type *type, Error *error) {
   return (Taken){type != NULL ? wire_read_value(message, type, error) : NULL, .type = type};
 }
 
-static Taken take_tensor(Intake *intake, const Wire__Array *message, bool is_member, Error *error) {
+static Taken take_tensor(const Reading *reading, const Wire__Array *message, bool is_member,
+                         Error *error) {
   Value *tensor = wire_read_array(message, error);
   if (tensor == NULL) return (Taken){0};
   Shape shape = is_member ? (Shape){.dtype = tensor->dtype, .rank = UNKNOWN} : value_shape(tensor);
-  return (Taken){tensor, .type = type_tensor(intake->types, &shape, error)};
+  return (Taken){tensor, .type = type_tensor(reading->intake->types, &shape, error)};
 }
 
-static Taken take_any(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
-  Types *types = intake->types;
+static Taken take_any(const Reading *reading, const Wire__Value *message, bool is_member,
+                      Error *error) {
+  Types *types = reading->intake->types;
   switch (message != NULL ? message->kind_case : WIRE__VALUE__KIND__NOT_SET) {
-  case WIRE__VALUE__KIND_ARRAY: return take_tensor(intake, message->array, is_member, error);
+  case WIRE__VALUE__KIND_ARRAY: return take_tensor(reading, message->array, is_member, error);
   case WIRE__VALUE__KIND_STRUCTURE:
-    return take_struct(intake, message->structure, is_member, error);
+    return take_struct(reading, message->structure, is_member, error);
   case WIRE__VALUE__KIND_COMPUTATION:
-    return take_computation(intake, bytes_of(message->computation), error);
+    return take_computation(reading, bytes_of(message->computation), error);
   case WIRE__VALUE__KIND_FEDERATED:
-    return take_typed(message, federated_type(intake, message->federated, error), error);
+    return take_typed(message, federated_type(reading, message->federated, error), error);
   case WIRE__VALUE__KIND_SEQUENCE:
     return take_typed(
         message,
@@ -166,13 +176,15 @@ static Taken take_any(Intake *intake, const Wire__Value *message, bool is_member
   }
 }
 
-static Taken take(Intake *intake, const Wire__Value *message, bool is_member, Error *error) {
-  Taken taken = take_any(intake, message, is_member, error);
+static Taken take(const Reading *reading, const Wire__Value *message, bool is_member,
+                  Error *error) {
+  Taken taken = take_any(reading, message, is_member, error);
   if (taken.value != NULL && taken.type != NULL) return taken;
   taken_release(taken);
   return (Taken){0};
 }
 
-Taken intake_read(Intake *intake, const Wire__Value *message, Error *error) {
-  return take(intake, message, false, error);
+Taken intake_read(Intake *intake, const Wire__Value *message, const ParameterProvider *parameters,
+                  Error *error) {
+  return take(&(Reading){intake, {.parameters = parameters}}, message, false, error);
 }

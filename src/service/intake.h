@@ -10,7 +10,8 @@
 
 enum { MAX_KNOWN_PROGRAMS = 32 };
 
-/* Thread-safe. It remembers the last programs, so that one sent again is not compiled again. */
+/* Thread-safe. It remembers the last programs, so that one sent again is not compiled again.
+ * It remembers none that has parameters, since those belong to one caller. */
 typedef struct {
   Types *types;
   Host *host;
@@ -36,6 +37,7 @@ static inline void taken_release(Taken taken) {
   value_release(taken.permit);
 }
 
-Taken intake_read(Intake *intake, const Wire__Value *message, Error *error);
+Taken intake_read(Intake *intake, const Wire__Value *message, const ParameterProvider *parameters,
+                  Error *error);
 
 #endif

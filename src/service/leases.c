@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
   IdText id;
-  char caller[128];
+  CallerText caller;
   Executor *executor;
   size_t openings, removed;
   double heard_at;
@@ -70,7 +70,7 @@ static Lease *begin_lease(Leases *leases, const char *caller, size_t client_coun
   unsigned char random[16];
   randombytes_buf(random, sizeof random);
   sodium_bin2hex(lease.id.text, sizeof lease.id.text, random, sizeof random);
-  snprintf(lease.caller, sizeof lease.caller, "%s", caller);
+  snprintf(lease.caller.text, sizeof lease.caller.text, "%s", caller);
   if (lease.executor != NULL && list_push(&leases->open, lease, error))
     return &leases->open.items[leases->open.count - 1];
   executor_release(lease.executor);
@@ -78,7 +78,7 @@ static Lease *begin_lease(Leases *leases, const char *caller, size_t client_coun
 }
 
 static bool is_of(const Lease *lease, const char *caller) {
-  return strncmp(lease->caller, caller, sizeof lease->caller - 1) == 0;
+  return strncmp(lease->caller.text, caller, sizeof lease->caller.text - 1) == 0;
 }
 
 bool leases_open(Leases *leases, const char *caller, size_t client_count, IdText *id,
@@ -122,6 +122,15 @@ void leases_touch(Leases *leases, const char *caller) {
   leave(leases);
 }
 
+bool leases_has_caller(Leases *leases, const CallerText *caller) {
+  bool found = false;
+  pthread_mutex_lock(&leases->lock);
+  for (size_t i = 0; !found && i < leases->open.count; i++)
+    found = is_of(&leases->open.items[i], caller->text);
+  leave(leases);
+  return found;
+}
+
 size_t leases_expire(Leases *leases, double seconds) {
   pthread_mutex_lock(&leases->lock);
   size_t before = leases->open.count;
@@ -138,6 +147,13 @@ Executor *leases_executor(Leases *leases, const Wire__Id *id, Error *error) {
   Executor *executor = lease != NULL ? executor_retain(lease->executor) : NULL;
   leave(leases);
   return executor;
+}
+
+bool leases_caller(Leases *leases, const Wire__Id *id, CallerText *caller, Error *error) {
+  const Lease *lease = enter(leases, id, error);
+  if (lease != NULL) *caller = lease->caller;
+  leave(leases);
+  return lease != NULL;
 }
 
 static int by_number(const void *first, const void *second) {

@@ -15,6 +15,10 @@ typedef struct {
   char text[40];
 } IdText;
 
+typedef struct {
+  char text[128];
+} CallerText;
+
 Leases *leases_create(Engine *engine, Error *error);
 /* Accepts NULL. */
 void leases_destroy(Leases *leases);
@@ -24,11 +28,14 @@ bool leases_open(Leases *leases, const char *caller, size_t client_count, IdText
 void leases_close(Leases *leases, const Wire__Id *id);
 /* Says that the caller is still there. */
 void leases_touch(Leases *leases, const char *caller);
+bool leases_has_caller(Leases *leases, const CallerText *caller);
 /* Ends the leases of callers not heard from for that long, and gives their number. */
 size_t leases_expire(Leases *leases, double seconds);
 
 /* These fail with CODE_STALE for a lease that is not open. Each result is owned. */
 Executor *leases_executor(Leases *leases, const Wire__Id *id, Error *error);
+/* The caller that opened the lease. The rest of the text is zeros. */
+bool leases_caller(Leases *leases, const Wire__Id *id, CallerText *caller, Error *error);
 Stored *leases_find(Leases *leases, const Wire__Id *id, const Wire__Id *value, Error *error);
 /* Takes the value. NULL fails. */
 bool leases_add(Leases *leases, const Wire__Id *id, Stored *stored, IdText *made, Error *error);

@@ -23,6 +23,7 @@ const MethodInfo method_table[METHOD_COUNT] = {
     [METHOD_KEEP] = METHOD(SITE "Keep", keep, empty),
     [METHOD_MASK] = METHOD(SITE "Mask", mask, mask),
     [METHOD_PROPOSE] = METHOD(SITE "Propose", proposal, empty),
+    [METHOD_PROVIDE] = METHOD(SITE "Provide", provide, provided),
 };
 
 typedef struct {

@@ -20,6 +20,7 @@ typedef enum {
   METHOD_KEEP,
   METHOD_MASK,
   METHOD_PROPOSE,
+  METHOD_PROVIDE,
   METHOD_COUNT
 } Method;
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/shared.h"
+#include "service/parameter_sender.h"
 #include "values/cardinality.h"
 
 enum { CACHED_FUNCTIONS = 16, FAREWELL_SECONDS = 2, GRACE_SECONDS = 10 };
@@ -165,6 +166,7 @@ static char *create_item(const Item *item, Packer *packer, Limit limit) {
   Wire__Id lease = id_of(remote->lease);
   if (item->kind == ITEM_STRUCT) return create_struct(item, packer, &lease, limit);
   if (item->kind == ITEM_LOCAL) {
+    if (!parameters_send(remote->link, &lease, item->value, limit, packer->error)) return NULL;
     Wire__CreateValue request = WIRE__CREATE_VALUE__INIT;
     request.executor = &lease;
     request.value = wire_write_value(packer, item->value, item->type);

@@ -6,6 +6,7 @@
 #include "service/intake.h"
 #include "service/leases.h"
 #include "service/methods.h"
+#include "service/parameter_store.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
 
@@ -17,6 +18,7 @@ struct Service {
   Intake intake;
   Store *store;
   Leases *leases;
+  ParameterStore *parameters;
   pthread_mutex_t lock; /* of the rest */
   Digest *masked;       /* the lineages of the last calls whose results have joined a secure sum */
   size_t masked_count;
@@ -39,7 +41,9 @@ Service *service_create(Engine *engine, Host *host, StoreLimits limits, Error *e
   intake_start(&service->intake, engine_types(engine), host);
   if ((service->masked = memory_allocate(REMEMBERED_SUMS, sizeof(Digest), error)) != NULL &&
       (service->store = store_create(host, limits, error)) != NULL &&
-      (service->leases = leases_create(engine, error)) != NULL)
+      (service->leases = leases_create(engine, error)) != NULL &&
+      (service->parameters =
+           parameter_store_create(engine, service->store, service->leases, error)) != NULL)
     return service;
   service_destroy(service);
   return NULL;
@@ -47,6 +51,7 @@ Service *service_create(Engine *engine, Host *host, StoreLimits limits, Error *e
 
 void service_destroy(Service *service) {
   if (service == NULL) return;
+  parameter_store_destroy(service->parameters);
   leases_destroy(service->leases);
   store_destroy(service->store);
   intake_destroy(&service->intake);
@@ -58,7 +63,9 @@ void service_run_deferred(Service *service) { store_run_deferred(service->store)
 
 size_t service_sweep(Service *service, double idle_seconds) {
   store_sweep(service->store);
-  return leases_expire(service->leases, idle_seconds);
+  size_t ended = leases_expire(service->leases, idle_seconds);
+  parameter_store_sweep(service->parameters);
+  return ended;
 }
 
 static bool caller_waits(Patience *patience) {
@@ -140,12 +147,23 @@ static bool digest_value(Turn *turn, const Wire__Value *message) {
   return !packer_failed(&turn->packer);
 }
 
+typedef struct {
+  ParameterStore *parameters;
+  const Wire__Id *lease;
+} Sent;
+
+static Value *find_sent(void *state, const char *name, const Digest *digest, Error *error) {
+  const Sent *sent = state;
+  return parameter_store_find(sent->parameters, sent->lease, name, digest, error);
+}
+
 static bool create_value(Turn *turn, const void *message, void *response) {
   const Wire__CreateValue *request = message;
   Service *service = turn->service;
   Executor *executor = find_executor(turn, request->executor);
-  Taken taken =
-      executor != NULL ? intake_read(&service->intake, request->value, turn->error) : (Taken){0};
+  ParameterProvider sent = {find_sent, &(Sent){service->parameters, request->executor}};
+  Taken taken = executor != NULL ? intake_read(&service->intake, request->value, &sent, turn->error)
+                                 : (Taken){0};
   if (taken.value == NULL ||
       !executor_check_value(executor, taken.value, taken.type, turn->error) ||
       (service->host->name != NULL && !digest_value(turn, request->value)))
@@ -226,7 +244,20 @@ static bool dispose(Turn *turn, const void *message, void *response) {
 static bool dispose_executor(Turn *turn, const void *message, void *response) {
   (void)response;
   leases_close(turn->service->leases, ((const Wire__DisposeExecutor *)message)->executor);
+  parameter_store_sweep(turn->service->parameters);
   return true;
+}
+
+static bool provide(Turn *turn, const void *message, void *response) {
+  const Wire__Provide *request = message;
+  Wire__Provided *provided = response;
+  provided->n_byte_counts = request->n_pieces;
+  provided->byte_counts = packer_allocate(&turn->packer, request->n_pieces, sizeof(uint64_t));
+  bool ok = provided->byte_counts != NULL;
+  for (size_t i = 0; ok && i < request->n_pieces; i++)
+    ok = parameter_store_add(turn->service->parameters, request->executor, request->pieces[i],
+                             &provided->byte_counts[i], turn->error);
+  return ok;
 }
 
 /* ---- A site's methods ---- */
@@ -328,12 +359,14 @@ static bool answer(Turn *turn, Reply *reply) {
       [METHOD_LIST_COLUMNS] = column_list,
       [METHOD_KEEP] = keep,
       [METHOD_MASK] = mask,
-      [METHOD_PROPOSE] = propose};
+      [METHOD_PROPOSE] = propose,
+      [METHOD_PROVIDE] = provide};
   Incoming *incoming = turn->incoming;
   Method method = 0;
   while (method < METHOD_COUNT && strcmp(method_table[method].path, incoming->method) != 0)
     method++;
-  if (method == METHOD_COUNT || (method > METHOD_IDENTIFY && turn->service->host->name == NULL))
+  bool needs_site = method > METHOD_IDENTIFY && method != METHOD_PROVIDE;
+  if (method == METHOD_COUNT || (needs_site && turn->service->host->name == NULL))
     return fail_code(turn->error, CODE_UNIMPLEMENTED, "there is no method '%.200s' here",
                      incoming->method);
   void *request = wire_unpack(method_table[method].request, incoming->body.bytes,

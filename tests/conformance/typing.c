@@ -92,6 +92,7 @@ static void add_uris(const Node *node, json_object *uris) {
   case NODE_SELECTION: add_uris(node->selection.source, uris); break;
   case NODE_REFERENCE:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_EXTERNAL:
   case NODE_PLACEMENT: break;
   }

@@ -19,6 +19,7 @@ typedef struct Symbol {
 typedef struct {
   Graph graph;
   Map variables;
+  Map parameters; /* by tensor, so that each is written once however often it is used */
 } Exporter;
 
 static Symbol *symbol_create(Exporter *exporter, Value *constant, const char *name, size_t count) {
@@ -42,6 +43,14 @@ static Symbol *symbol_of(Exporter *exporter, Value *value) {
   for (size_t i = 0; symbol != NULL && i < symbol->count; i++)
     symbol->items[i] = symbol_of(exporter, value->items[i]);
   return packer_failed(&exporter->graph.packer) ? NULL : symbol;
+}
+
+static Symbol *symbol_of_parameter(Exporter *exporter, Value *tensor) {
+  Symbol *symbol = map_get(&exporter->parameters, tensor);
+  if (symbol == NULL && (symbol = symbol_of(exporter, tensor)) != NULL &&
+      !map_put(&exporter->parameters, tensor, symbol, exporter->graph.packer.error))
+    return NULL;
+  return symbol;
 }
 
 static const char *name_of(Exporter *exporter, Symbol *symbol) {
@@ -144,6 +153,7 @@ static Symbol *visit(Exporter *exporter, const Node *node) {
   switch (node->kind) {
   case NODE_REFERENCE: return map_get(&exporter->variables, node->reference);
   case NODE_LITERAL: return symbol_of(exporter, node->literal.value);
+  case NODE_PARAMETER: return symbol_of_parameter(exporter, node->frozen->tensor);
   case NODE_LAMBDA: return symbol_create(exporter, NULL, NULL, 0);
   case NODE_SELECTION:
     made = visit(exporter, node->selection.source);
@@ -251,5 +261,6 @@ char *onnx_export(const OnnxExport *model, size_t *length, Error *error) {
   memory_free((void *)graph->nodes.items);
   memory_free((void *)graph->initializers.items);
   map_destroy(&exporter.variables);
+  map_destroy(&exporter.parameters);
   return bytes;
 }

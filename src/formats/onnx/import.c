@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "base/text.h"
 #include "formats/onnx.h"
-#include "formats/onnx/tensor.h"
+#include "formats/onnx/model.h"
 
 enum { MAX_INPUTS = 16, FIRST_STATISTIC = 3 };
 
@@ -20,6 +20,8 @@ typedef struct {
   Builder *builder;
   const char *path;
   const Wire__OnnxGraph *graph;
+  const OnnxExtent *extents;
+  bool makes_parameters;
   const Wire__OnnxPort *input;
   const Term *operators;
   Map initializers; /* by name, to terms */
@@ -46,14 +48,24 @@ static const Term *integer_list(Import *import, const int64_t *integers, size_t 
   return term_list(import->workspace, items, count);
 }
 
+/* Takes the tensor. */
+static const Node *constant_node(const Import *import, const char *name, Value *tensor) {
+  if (!import->makes_parameters || tensor->count * dtype_size(tensor->dtype) < PARAMETER_FROM_BYTES)
+    return node_literal(import->builder, tensor);
+  FrozenTensor frozen = {name[0] != '\0' ? name : "constant", parameter_digest(tensor), tensor};
+  const Node *node = node_parameter(import->builder, &frozen);
+  value_release(tensor);
+  return node;
+}
+
 /* Integers are sizes and axes, so they stay known when compiling. */
-static const Term *tensor_term(Import *import, const Wire__OnnxTensor *message) {
+static const Term *tensor_term(Import *import, const Wire__OnnxTensor *message, OnnxExtent extent) {
   Value *tensor = builder_failed(import->builder)
                       ? NULL
-                      : onnx_read_tensor(message, import->path, import->builder->error);
+                      : onnx_read_tensor(message, extent, import->path, import->builder->error);
   if (tensor == NULL) return NULL;
   if (tensor->dtype != DTYPE_INT64 || tensor->rank > 1)
-    return term_node(import->workspace, node_literal(import->builder, tensor));
+    return term_node(import->workspace, constant_node(import, message->name, tensor));
   const Term *term = tensor->rank == 0 ? term_integer(import->workspace, value_integer(tensor, 0))
                                        : integer_list(import, tensor->data, tensor->count);
   value_release(tensor);
@@ -90,7 +102,7 @@ static bool sort_initializers(Import *import) {
   bool ok = true;
   for (size_t i = 0; ok && i < graph->n_initializer; i++)
     ok = put(import, &import->initializers, graph->initializer[i]->name,
-             tensor_term(import, graph->initializer[i]));
+             tensor_term(import, graph->initializer[i], import->extents[i]));
   for (size_t i = 0; ok && i < graph->n_node; i++) {
     const Wire__OnnxNode *node = graph->node[i];
     if (is_copy(import, node))
@@ -151,7 +163,7 @@ static const Term *attribute_term(Import *import, const Wire__OnnxAttribute *att
   case ONNX_INTS: return integer_list(import, attribute->ints, attribute->n_ints);
   case ONNX_STRING: return term_text(import->workspace, attribute->s, strlen(attribute->s));
   case ONNX_TENSOR:
-    if (attribute->t != NULL) return tensor_term(import, attribute->t);
+    if (attribute->t != NULL) return tensor_term(import, attribute->t, (OnnxExtent){0});
     break;
   case ONNX_INT: return term_integer(import->workspace, attribute->i);
   default: break;
@@ -191,6 +203,9 @@ static const Term *value_named(const Application *application, const char *name,
                       name);
   const Term *value = find(&application->values, name);
   if (value == NULL) value = find(&import->initializers, name);
+  /* The caller can give the graph's further inputs among the weights. */
+  if (value == NULL && term_has_field(application->arguments[WEIGHTS], name))
+    value = term_field(import->workspace, application->arguments[WEIGHTS], name);
   return value != NULL ? value
                        : builder_fail(import->builder, "contract",
                                       "the graph uses '%s' before it has a value", name);
@@ -258,30 +273,20 @@ static void release_import(void *object) {
   map_destroy(&import->initializers);
 }
 
-static const Wire__OnnxGraph *read_graph(Builder *builder, const char *path) {
-  size_t length = 0;
-  char *bytes = file_read(path, MAX_PROTOBUF_BYTES, &length, builder->error);
-  Wire__OnnxModel *model =
-      bytes != NULL ? wire_unpack(&wire__onnx_model__descriptor, bytes, length, builder->error)
-                    : NULL;
-  memory_free(bytes);
-  if (model == NULL || !arena_adopt(builder->arena, wire_free, model, builder->error)) return NULL;
-  return model->graph != NULL && model->graph->n_output > 0
-             ? model->graph
-             : wire_refuse(builder->error, "the model has no graph with an output");
-}
-
-const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path) {
+const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path,
+                        bool makes_parameters) {
   static const char *const parameters[ARGUMENT_COUNT] = {"weights", "statistics", "x", "key",
                                                          "training"};
   Import *import = builder_allocate(builder, 1, sizeof *import);
   if (import == NULL || !arena_adopt(builder->arena, release_import, import, builder->error))
     return NULL;
-  *import = (Import){workspace, builder, path, .graph = read_graph(builder, path)};
-  if (import->graph == NULL) {
+  OnnxModel model;
+  if (!onnx_read_model(path, builder->arena, &model, builder->error)) {
     error_add_note(builder->error, "in '%s', read as ONNX", path);
     return NULL;
   }
+  *import = (Import){workspace,   builder,       model.path,
+                     model.graph, model.extents, .makes_parameters = makes_parameters};
   import->operators = module_from_library(workspace, "onnx");
   if (import->operators == NULL || !check_operators(import) || !sort_initializers(import))
     return NULL;

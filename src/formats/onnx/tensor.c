@@ -23,6 +23,33 @@ static const char *external_entry(const Wire__OnnxTensor *message, const char *k
   return "";
 }
 
+/* One call of pread gives at most 2 GB. */
+static bool read_fully(int file, char *bytes, off_t size, off_t offset) {
+  for (ssize_t done = 0, count; done < size; done += count)
+    if ((count = pread(file, bytes + done, (size_t)(size - done), offset + done)) <= 0)
+      return false;
+  return true;
+}
+
+static Value *read_at(const char *path, off_t offset, const char *name, const Shape *shape,
+                      Error *error) {
+  off_t size = (off_t)shape_bytes(shape);
+  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  Value *tensor = NULL;
+  if (file < 0)
+    file_error("open", path, error);
+  else if (offset < 0 || lseek(file, 0, SEEK_END) - size < offset)
+    wire_refuse(error, "'%s' is too short to hold '%s'", path, name);
+  else if ((tensor = value_tensor(shape, error)) != NULL &&
+           !read_fully(file, tensor->data, size, offset)) {
+    file_error("read", path, error);
+    value_release(tensor);
+    tensor = NULL;
+  }
+  if (file >= 0) close(file);
+  return tensor;
+}
+
 static Value *read_external(const Wire__OnnxTensor *message, const Shape *shape, const char *model,
                             Error *error) {
   const char *name = external_entry(message, "location"), *slash = strrchr(model, '/');
@@ -33,26 +60,14 @@ static Value *read_external(const Wire__OnnxTensor *message, const Shape *shape,
   text_add(&built, "%.*s%s", slash != NULL ? (int)(slash + 1 - model) : 0, model, name);
   char *path = text_finish(&built, error);
   if (path == NULL) return NULL;
-  off_t offset = strtoll(external_entry(message, "offset"), NULL, 10),
-        size = (off_t)shape_bytes(shape);
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  Value *tensor = NULL;
-  if (file < 0)
-    file_error("open", path, error);
-  else if (offset < 0 || lseek(file, 0, SEEK_END) - size < offset)
-    wire_refuse(error, "'%s' is too short to hold '%s'", path, message->name);
-  else if ((tensor = value_tensor(shape, error)) != NULL &&
-           pread(file, tensor->data, (size_t)size, offset) != size) {
-    file_error("read", path, error);
-    value_release(tensor);
-    tensor = NULL;
-  }
-  if (file >= 0) close(file);
+  off_t offset = strtoll(external_entry(message, "offset"), NULL, 10);
+  Value *tensor = read_at(path, offset, message->name, shape, error);
   memory_free(path);
   return tensor;
 }
 
-Value *onnx_read_tensor(const Wire__OnnxTensor *message, const char *path, Error *error) {
+Value *onnx_read_tensor(const Wire__OnnxTensor *message, OnnxExtent extent, const char *path,
+                        Error *error) {
   Shape shape = {(size_t)message->data_type < COUNT_OF(dtypes) ? dtypes[message->data_type]
                                                                : DTYPE_INVALID,
                  (int)message->n_dims,
@@ -64,6 +79,8 @@ Value *onnx_read_tensor(const Wire__OnnxTensor *message, const char *path, Error
     shape.dims[axis] = message->dims[axis] < 0 ? INT64_MIN : message->dims[axis];
   if (!shape_check(&shape, error)) return NULL;
   if (message->n_external_data > 0) return read_external(message, &shape, path, error);
+  if (extent.byte_count > 0 && extent.byte_count == shape_bytes(&shape))
+    return read_at(path, (off_t)extent.offset, message->name, &shape, error);
   size_t count = shape_elements(&shape);
   const void *data =
       message->raw_data.len == shape_bytes(&shape) ? (const void *)message->raw_data.data

@@ -9,7 +9,14 @@ enum { ONNX_FLOAT = 1, ONNX_INT = 2, ONNX_STRING = 3, ONNX_TENSOR = 4, ONNX_INTS
 
 /* 0 if ONNX has no such dtype. */
 int onnx_dtype_code(DType dtype);
-/* Data that is kept outside the model is read from beside `path`. */
-Value *onnx_read_tensor(const Wire__OnnxTensor *message, const char *path, Error *error);
+
+/* Where a tensor's raw_data lies in the model's file. It is empty if the message has the data. */
+typedef struct {
+  size_t offset, byte_count;
+} OnnxExtent;
+
+/* `path` is the model's. Data that is kept outside the model is read from beside it. */
+Value *onnx_read_tensor(const Wire__OnnxTensor *message, OnnxExtent extent, const char *path,
+                        Error *error);
 
 #endif

@@ -105,16 +105,20 @@ static Value *read_content(const Shape *shape, ProtobufCBinaryData content, Erro
   return value_tensor_copy(shape, content.data, error);
 }
 
+bool wire_read_shape(int32_t dtype, const Wire__ArrayShape *sizes, Shape *shape, Error *error) {
+  *shape = (Shape){.dtype = (DType)dtype};
+  if (sizes != NULL) shape->rank = sizes->unknown_rank ? UNKNOWN : (int)sizes->n_dims;
+  for (int axis = 0; axis < shape->rank && axis < MAX_RANK; axis++)
+    shape->dims[axis] = sizes->dims[axis];
+  if (!shape_check(shape, error)) return false;
+  if (shape_is_known(shape)) return true;
+  return wire_refuse(error, "an array has the open shape %s", shape_label(shape).text), false;
+}
+
 Value *wire_read_array(const Wire__Array *message, Error *error) {
   if (message == NULL) return wire_refuse(error, "an array is missing");
-  const Wire__ArrayShape *sizes = message->shape;
-  Shape shape = {.dtype = (DType)message->dtype};
-  if (sizes != NULL) shape.rank = sizes->unknown_rank ? UNKNOWN : (int)sizes->n_dims;
-  for (int axis = 0; axis < shape.rank && axis < MAX_RANK; axis++)
-    shape.dims[axis] = sizes->dims[axis];
-  if (!shape_check(&shape, error)) return NULL;
-  if (!shape_is_known(&shape))
-    return wire_refuse(error, "an array has the open shape %s", shape_label(&shape).text);
+  Shape shape;
+  if (!wire_read_shape(message->dtype, message->shape, &shape, error)) return NULL;
   return message->raw_case == WIRE__ARRAY__RAW_CONTENT
              ? read_content(&shape, message->content, error)
              : read_list(&shape, listed_items(message, shape.dtype), error);

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/memory.h"
+#include "formats/parameter_file.h"
 #include "formats/protobuf.h"
 
 bool protobuf_write_file(const char *path, Types *types, const Node *node, Error *error) {
@@ -10,10 +11,26 @@ bool protobuf_write_file(const char *path, Types *types, const Node *node, Error
   return ok;
 }
 
-const Node *protobuf_read_file(Builder *builder, const char *path, const Resolver *resolver) {
+bool protobuf_save_program(const char *path, Types *types, const Node *node, Error *error) {
+  ParameterSet used = {0};
+  const char *beside = parameter_file_beside(path, &used.arena, error);
+  bool ok = beside != NULL && parameter_set_add_used(&used, node, error) &&
+            parameter_file_write(beside, &used, error) &&
+            protobuf_write_file(path, types, node, error);
+  parameter_set_destroy(&used);
+  return ok;
+}
+
+const Node *protobuf_read_file(Builder *builder, const char *path,
+                               const ParameterProvider *parameters) {
+  Resolver resolver = {.parameters =
+                           parameters != NULL
+                               ? parameters
+                               : parameter_file_provider_for(path, builder->arena, builder->error)};
+  if (resolver.parameters == NULL) return NULL;
   size_t length = 0;
   char *bytes = file_read(path, MAX_PROTOBUF_BYTES, &length, builder->error);
-  const Node *lambda = bytes != NULL ? protobuf_to_lambda(builder, bytes, length, resolver) : NULL;
+  const Node *lambda = bytes != NULL ? protobuf_to_lambda(builder, bytes, length, &resolver) : NULL;
   if (bytes != NULL && lambda == NULL) error_add_note(builder->error, "in '%s'", path);
   memory_free(bytes);
   return lambda;

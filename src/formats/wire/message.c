@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "formats/wire/wire.h"
 
-enum { VARINT = 0, FIXED_64 = 1, DELIMITED = 2, FIXED_32 = 5 };
-
 void *wire_refuse(Error *error, const char *format, ...) {
   char cause[sizeof error->message];
   va_list arguments;
@@ -29,11 +27,7 @@ static bool check_size(size_t length, Error *error) {
   return fail_hint(error, "send large values in parts");
 }
 
-typedef struct {
-  const uint8_t *at, *end;
-} Bytes;
-
-static bool take_varint(Bytes *bytes, uint64_t *number) {
+static bool take_varint(WireBytes *bytes, uint64_t *number) {
   *number = 0;
   for (int shift = 0; shift < 64 && bytes->at < bytes->end; shift += 7) {
     *number |= (uint64_t)(*bytes->at & 0x7f) << shift;
@@ -42,38 +36,39 @@ static bool take_varint(Bytes *bytes, uint64_t *number) {
   return false;
 }
 
-static bool take_field(Bytes *bytes, uint64_t *key, Bytes *contents) {
+bool wire_take_field(WireBytes *bytes, uint64_t *key, WireBytes *contents) {
   if (!take_varint(bytes, key) || *key > UINT32_MAX) return false;
-  uint64_t form = *key & 7, length = form == FIXED_64 ? 8 : 4;
-  if (form == VARINT || form == DELIMITED) {
+  uint64_t form = *key & 7, length = form == WIRE_FIXED_64 ? 8 : 4;
+  if (form == WIRE_VARINT || form == WIRE_DELIMITED) {
     if (!take_varint(bytes, &length)) return false;
-    if (form == VARINT) length = 0;
-  } else if (form != FIXED_64 && form != FIXED_32) {
+    if (form == WIRE_VARINT) length = 0;
+  } else if (form != WIRE_FIXED_64 && form != WIRE_FIXED_32) {
     return false;
   }
   if (length > (size_t)(bytes->end - bytes->at)) return false;
-  *contents = (Bytes){bytes->at, bytes->at + length};
+  *contents = (WireBytes){bytes->at, bytes->at + length};
   bytes->at += length;
   return true;
 }
 
-static bool is_name(Bytes text) {
+static bool is_name(WireBytes text) {
   size_t length = (size_t)(text.end - text.at);
   return memchr(text.at, 0, length) == NULL && text_is_utf8((const char *)text.at, length);
 }
 
 /* protobuf-c recurses without limit, cuts a string at a NUL, and takes quadratic time to merge a
  * message that occurs again and again. This refuses all three. */
-static bool inspect(const ProtobufCMessageDescriptor *kind, Bytes bytes, int depth, Error *error) {
+static bool inspect(const ProtobufCMessageDescriptor *kind, WireBytes bytes, int depth,
+                    Error *error) {
   if (depth > MAX_PROTOBUF_DEPTH)
     return fail(error, HANSA_LIMIT_ERROR, "protobuf messages may nest at most %d deep",
                 MAX_PROTOBUF_DEPTH);
   for (uint64_t seen = 0, key; bytes.at < bytes.end;) {
-    Bytes contents;
-    if (!take_field(&bytes, &key, &contents)) return refuse_bytes(kind, error);
+    WireBytes contents;
+    if (!wire_take_field(&bytes, &key, &contents)) return refuse_bytes(kind, error);
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(kind, (unsigned)(key >> 3));
-    if (field == NULL || (key & 7) != DELIMITED) continue;
+    if (field == NULL || (key & 7) != WIRE_DELIMITED) continue;
     if (field->type == PROTOBUF_C_TYPE_STRING && !is_name(contents))
       return wire_refuse(error, "the %s of a %s is not text", field->name, kind->short_name);
     if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
@@ -96,7 +91,7 @@ static void release(void *error, void *block) {
 void *wire_unpack(const ProtobufCMessageDescriptor *kind, const void *bytes, size_t length,
                   Error *error) {
   const uint8_t *start = length > 0 ? bytes : "";
-  if (!check_size(length, error) || !inspect(kind, (Bytes){start, start + length}, 1, error))
+  if (!check_size(length, error) || !inspect(kind, (WireBytes){start, start + length}, 1, error))
     return NULL;
   ProtobufCAllocator allocator = {allocate, release, error};
   void *message = protobuf_c_message_unpack(kind, &allocator, length, start);
@@ -107,6 +102,14 @@ void *wire_unpack(const ProtobufCMessageDescriptor *kind, const void *bytes, siz
 void wire_free(void *message) {
   if (message != NULL)
     protobuf_c_message_free_unpacked(message, &(ProtobufCAllocator){allocate, release, NULL});
+}
+
+bool wire_read_digest(const char *text, Digest *digest, Error *error) {
+  size_t length = sizeof digest->text - 1;
+  if (strspn(text, "0123456789abcdef") != length || text[length] != '\0')
+    return wire_refuse(error, "a digest is not %zu hexadecimal digits", length), false;
+  memcpy(digest->text, text, sizeof digest->text);
+  return true;
 }
 
 void *packer_allocate(Packer *packer, size_t count, size_t size) {

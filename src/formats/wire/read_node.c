@@ -186,15 +186,43 @@ static const Node *read_local_function(Reader *outer, ProtobufCBinaryData payloa
                       type_label(type).text, type_label(function->type).text);
 }
 
+static Value *provide(const Reader *reader, const char *name, const Digest *digest, Error *error) {
+  const ParameterProvider *provider =
+      reader->resolver != NULL ? reader->resolver->parameters : NULL;
+  if (provider != NULL) return provider->find(provider->state, name, digest, error);
+  error_set(error, HANSA_DATA_ERROR,
+            "the program needs the parameter '%s', whose bytes are kept apart from it", name);
+  error_set_hint(error, "load the program from its file, which has its parameters beside it");
+  return NULL;
+}
+
+static const Node *read_parameter(Reader *reader, ProtobufCBinaryData payload, const Type *type) {
+  Builder *builder = reader->builder;
+  Error *error = builder->error;
+  Wire__Parameter *message =
+      wire_unpack(&wire__parameter__descriptor, payload.data, payload.len, error);
+  if (message == NULL) return NULL;
+  FrozenTensor frozen = {.name = message->name};
+  if (wire_read_digest(message->digest, &frozen.digest, error))
+    frozen.tensor = provide(reader, frozen.name, &frozen.digest, error);
+  const Node *node = frozen.tensor != NULL ? node_parameter(builder, &frozen) : NULL;
+  value_release(frozen.tensor);
+  wire_free(message);
+  if (node == NULL || node->type == type) return node;
+  return builder_fail(builder, "type", "the parameter '%s' is declared as %s, but is %s",
+                      node->frozen->name, type_label(type).text, type_label(node->type).text);
+}
+
 static const Node *read_external(Reader *reader, const Wire__Computation *message, const char *name,
                                  ProtobufCBinaryData payload) {
   const Type *type = declared_type(reader, message);
   if (type == NULL) return NULL;
   if (strcmp(name, WIRE_LOCAL_FUNCTION) == 0) return read_local_function(reader, payload, type);
+  if (strcmp(name, WIRE_PARAMETER) == 0) return read_parameter(reader, payload, type);
   External external = {.name = name,
                        .payload = {payload.len > 0 ? (const char *)payload.data : "", payload.len}};
   const Resolver *resolver = reader->resolver;
-  if (resolver != NULL &&
+  if (resolver != NULL && resolver->resolve != NULL &&
       !resolver->resolve(resolver->state, &external, type, reader->builder->error))
     return NULL;
   return node_external(reader->builder, &external, type);

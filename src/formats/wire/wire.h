@@ -12,6 +12,7 @@
 #define WIRE_TENSORFLOW "federated_language.TensorFlow"
 #define WIRE_XLA "federated_language.Xla"
 #define WIRE_LOCAL_FUNCTION "hansa/LocalFunction"
+#define WIRE_PARAMETER "hansa/Parameter"
 #define WIRE_CLIENT_REQUEST "hansa/Recipe"
 enum { LOCAL_FUNCTION_VERSION = 1 };
 
@@ -24,6 +25,20 @@ void wire_free(void *message);
 /* Reports a message that decodes but makes no sense. Gives NULL. */
 void *wire_refuse(Error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* What is left to read of a message. */
+typedef struct {
+  const uint8_t *at, *end;
+} WireBytes;
+
+/* The low three bits of a field's key. */
+enum { WIRE_VARINT = 0, WIRE_FIXED_64 = 1, WIRE_DELIMITED = 2, WIRE_FIXED_32 = 5 };
+
+/* Takes one field without decoding it. False if it is malformed. A varint has no contents. */
+bool wire_take_field(WireBytes *bytes, uint64_t *key, WireBytes *contents);
+
+bool wire_read_digest(const char *text, Digest *digest, Error *error);
+/* The dtype and the sizes, which must be known. */
+bool wire_read_shape(int32_t dtype, const Wire__ArrayShape *sizes, Shape *shape, Error *error);
 /* A message that is absent is refused. */
 const Placement *wire_read_placement(Types *types, const Wire__Uri *message, Error *error);
 const Type *wire_read_type(Types *types, const Wire__Type *message, Error *error);

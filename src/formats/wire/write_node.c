@@ -16,6 +16,7 @@ typedef struct {
   Types *types;
   Map contents;
   size_t steps;
+  bool embeds; /* parameters, as literals */
 } Output;
 
 typedef struct {
@@ -69,6 +70,7 @@ static unsigned parts_contents(Output *output, const Node *node) {
     break;
   case NODE_REFERENCE:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_EXTERNAL:
   case NODE_PLACEMENT: break;
   }
@@ -273,6 +275,17 @@ static Wire__Computation *write_external(Writer *writer, const Type *type, const
   return message;
 }
 
+static Wire__Computation *write_parameter(Writer *writer, const Node *node) {
+  Packer *packer = &writer->output->packer;
+  Wire__Parameter parameter = WIRE__PARAMETER__INIT;
+  parameter.name = (char *)node->frozen->name;
+  parameter.digest = (char *)node->frozen->digest.text;
+  String payload = {0};
+  payload.bytes =
+      arena_take(&packer->arena, packer_pack(packer, &parameter, &payload.length), packer->error);
+  return write_external(writer, node->type, WIRE_PARAMETER, payload);
+}
+
 static const Type *captures_type(Writer *inner) {
   Field *fields = packer_allocate(&inner->output->packer, inner->captures.count, sizeof *fields);
   if (fields == NULL) return NULL;
@@ -324,10 +337,13 @@ static Wire__Computation *write_leaf(Writer *writer, const Node *node) {
   } else if (node->kind == NODE_PLACEMENT) {
     message = computation(writer, node->type, PLACEMENT);
     if (message != NULL) message->placement = wire_write_uri(packer, node->placement->uri);
+  } else if (node->kind == NODE_PARAMETER && !writer->output->embeds) {
+    message = write_parameter(writer, node);
   } else {
+    const Value *tensor = node->kind == NODE_PARAMETER ? node->frozen->tensor : node->literal.value;
     message = computation(writer, node->type, LITERAL);
     if (message == NULL || (message->literal = part(writer, literal)) == NULL) return NULL;
-    message->literal->value = wire_write_array(packer, node->literal.value, false);
+    message->literal->value = wire_write_array(packer, tensor, false);
   }
   return message;
 }
@@ -356,13 +372,15 @@ static Wire__Computation *write_node(Writer *writer, const Node *node) {
     return write_external(writer, node->type, node->external->name, node->external->payload);
   case NODE_INTRINSIC:
   case NODE_LITERAL:
+  case NODE_PARAMETER:
   case NODE_PLACEMENT: break;
   }
   return write_leaf(writer, node);
 }
 
-char *protobuf_from_node(Types *types, const Node *node, size_t *length, Error *error) {
-  Output output = {.packer = {.error = error}, .types = types};
+static char *write_whole(Types *types, const Node *node, bool embeds, size_t *length,
+                         Error *error) {
+  Output output = {.packer = {.error = error}, .types = types, .embeds = embeds};
   Writer writer = {.output = &output};
   Wire__Computation *message = write_node(&writer, node);
   if (writer.clashed) {
@@ -374,4 +392,12 @@ char *protobuf_from_node(Types *types, const Node *node, size_t *length, Error *
   writer_destroy(&writer);
   map_destroy(&output.contents);
   return packer_finish(&output.packer, message, length);
+}
+
+char *protobuf_from_node(Types *types, const Node *node, size_t *length, Error *error) {
+  return write_whole(types, node, false, length, error);
+}
+
+char *protobuf_from_node_embedding(Types *types, const Node *node, size_t *length, Error *error) {
+  return write_whole(types, node, true, length, error);
 }

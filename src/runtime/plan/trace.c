@@ -81,6 +81,7 @@ static bool read_atom(Tracer *tracer, const Node *atom, Operand *leaves) {
   const Type *type = atom->type;
   if (type->leaf_count == 0) return true;
   if (atom->kind == NODE_LITERAL) return add_constant(tracer, atom->literal.value, leaves);
+  if (atom->kind == NODE_PARAMETER) return add_constant(tracer, atom->frozen->tensor, leaves);
   if (atom->kind == NODE_STRUCT) {
     for (size_t i = 0; i < type->count; i++)
       if (!read_atom(tracer, atom->fields[i], leaves + type->fields[i].first_leaf)) return false;
@@ -262,9 +263,25 @@ static Operand *trace_kernel(Tracer *tracer, const Tensor *tensor, const Kernel 
   return step->kernel != NULL ? step->results : NULL;
 }
 
+static Operand *trace_tensor(Tracer *tracer, const Node *node);
+
+/* Frozen filters in another layout are transposed again for each convolution that reads them.
+ * Otherwise every thread would keep a copy of them all, from the forward pass to the backward. */
+static bool transpose_filters_again(Tracer *tracer, Tensor *tensor) {
+  if (tensor->call.op != &op_conv2d && tensor->call.op != &op_conv2d_image_gradient) return true;
+  Operand *filters = &tensor->operands[1];
+  const Step *step = tracer->plan->slots.items[filters->slot].producer;
+  if (step == NULL || step->kind != STEP_KERNEL || node_called_op(step->call) != &op_transpose ||
+      call_operand(step->call, 0)->kind != NODE_PARAMETER)
+    return true;
+  const Operand *again = trace_tensor(tracer, step->call);
+  if (again != NULL) filters->slot = again->slot;
+  return again != NULL;
+}
+
 static Operand *trace_tensor(Tracer *tracer, const Node *node) {
   Tensor tensor;
-  if (!describe(tracer, node, &tensor)) return NULL;
+  if (!describe(tracer, node, &tensor) || !transpose_filters_again(tracer, &tensor)) return NULL;
   if (!tensor.known) {
     Step *step = add_typed_step(tracer, STEP_TENSOR, node, tensor.count, SLOT_BOX);
     if (step == NULL) return NULL;
