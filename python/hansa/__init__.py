@@ -9,6 +9,7 @@ from hansa._computation import (
     load,
     local_computation,
     operation,
+    parameter,
 )
 from hansa._contexts import AsyncContext, Context, SyncContext, set_default_context
 from hansa._externals import deserialize, external_function
@@ -265,6 +266,7 @@ __all__ = [
     "ones",
     "ones_like",
     "operation",
+    "parameter",
     "power",
     "random_fold",
     "random_key",

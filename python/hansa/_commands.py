@@ -62,6 +62,7 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
         feed = _feed(job, data, options)
         _set_options(job, options, feed)
         job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
+    folder.lent = job.lent
     run = Run(folder, feed.text_columns)
     if is_torch_module(model):
         importlib.import_module("hansa._torch").load_weights(model, run.model.weights)

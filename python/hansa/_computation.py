@@ -4,7 +4,6 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Protocol, TypeAlias, overload
 
 import numpy as np
@@ -14,7 +13,15 @@ from hansa import _native
 from hansa._containers import Layout, split
 from hansa._contexts import current_context
 from hansa._native import NULL, Pointer, create, ffi, lib, runtime, texts
-from hansa._terms import Traceable, call, convert, from_term, from_typed_term, positional_parameters
+from hansa._terms import (
+    Traceable,
+    call,
+    convert,
+    from_term,
+    from_typed_term,
+    parameter_term,
+    positional_parameters,
+)
 from hansa._trace import Trace, active, hide_own_frames, spell_settings
 from hansa._traced import CapturedError, Traced, Value
 from hansa._types import FunctionType, StructType, Type, TypeSpec, to_type, wrap_type
@@ -68,8 +75,11 @@ class Computation(Traceable, Prepared):
             lib.hansa_free(out[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a .pb file, for `hansa.load` and for `hansa run`, `check` and `compile`."""
-        Path(path).write_bytes(self.serialize())
+        """Writes a .pb file, for `hansa.load` and for `hansa run`, `check` and `compile`.
+
+        Any parameters of NAME.pb go beside it, in NAME.parameters.safetensors.
+        """
+        _native.check(lib.hansa_program_save, runtime, self._value, _native.encode(os.fspath(path)))
 
     def __repr__(self) -> str:
         return f"<hansa.Computation {self.type_signature}>"
@@ -270,3 +280,18 @@ def operation(name: str) -> Function:
         return call(active.trace, active.trace.named(name), arguments, keywords)
 
     return lambda *arguments, **keywords: run_now(record, arguments, keywords)
+
+
+def parameter(array: Any, name: str = "array") -> Any:
+    """Makes an array a frozen constant of the computation or the model that is being traced.
+
+    It is read in place, and is saved and sent apart from the program. So the array must not change
+    while the program exists.
+    """
+    if (trace := active.trace) is None:
+        raise ProgramError(
+            "a parameter exists only inside a computation or a model\n"
+            "  hint: call hansa.parameter in the function that uses the array"
+        )
+    trace.locate()
+    return from_term(trace, parameter_term(trace, array, name))

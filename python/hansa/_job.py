@@ -4,6 +4,7 @@ import json
 import os
 import re
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from hansa import _native
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime
 from hansa._progress import Progress
 from hansa._terms import to_term
-from hansa._trace import Trace, hide_own_frames, spell, spell_settings, warn
-from hansa._values import tensor_value
+from hansa._trace import Lent, Trace, hide_own_frames, spell, spell_settings, warn
+from hansa._values import as_numpy, tensor_value
 from hansa.errors import UsageError
 
 _WAIT_SECONDS = 0.1
@@ -46,6 +47,7 @@ def _listen(state: Pointer, event: Pointer) -> bool:
 def _emit_module(state: Pointer, builder: Pointer, _: Pointer) -> Pointer:
     job, make = ffi.from_handle(state)
     trace = Trace(builder)
+    trace.lent = job.lent
     job.traces.append(trace)
     try:
         with trace.running():
@@ -78,6 +80,7 @@ class Job:
         self._command = command
         self.options = _options_of(command)
         self.traces: list[Trace] = []
+        self.lent: Lent = weakref.WeakValueDictionary()
         self._states: list[Pointer] = []
 
     def set(self, keyword: str, value: Any) -> None:
@@ -106,6 +109,11 @@ class Job:
 
     def attach(self, name: str, array: NDArray[Any]) -> None:
         check(lib.hansa_job_attach, self._pointer, encode(name), tensor_value(array, lend=True))
+
+    def attach_parameters(self, lent: Lent) -> None:
+        """A saved run uses those that are unchanged, and does not map its own copy of them."""
+        for key, array in list(lent.items()):
+            self.attach(f"parameters/{key}", as_numpy(array))
 
     def attach_module(self, name: str, make: Callable[[], Any]) -> None:
         """`make` is called inside a trace."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from hansa._data import Feed, is_frame, is_path
 from hansa._job import Job
+from hansa._trace import Lent
 from hansa._values import as_numpy
 from hansa.errors import DataError, UsageError
 
@@ -27,6 +28,8 @@ class Folder:
 
     def __init__(self, path: str | os.PathLike[str] | None) -> None:
         self.is_temporary = path is None
+        # The frozen weights that its training was lent, and that their owner still has.
+        self.lent: Lent = weakref.WeakValueDictionary()
         path = tempfile.mkdtemp(prefix="hansa-") if path is None else path
         self.path = Path(path).expanduser().absolute()
         if self.is_temporary:
@@ -88,6 +91,7 @@ class TrainedModel:
     def _run(self, command: str, data: Any, options: dict[str, Any]) -> list[Any]:
         with Job(command) as job:
             job.set("run", self._folder.path)
+            job.attach_parameters(self._folder.lent)
             feed = Feed(job, options, numbers_rows=command == "predict")
             feed.label = self.description.get("label", {}).get("name", feed.label)
             if self.description["format"] != "table" and command == "predict" and not is_path(data):

@@ -12,7 +12,7 @@ from hansa._containers import Layout, Names, container_of, split
 from hansa._native import NULL, Pointer, decode, encode, ffi, lib, texts
 from hansa._trace import Trace
 from hansa._types import Placement, StructType, TensorType, Type, dtype_name, numpy_dtype
-from hansa._values import as_numpy, tensor_value
+from hansa._values import LENT_FROM_BYTES, as_numpy, tensor_value
 from hansa.errors import ProgramError
 
 # An object with one of these methods is a model, a layer, an optimizer or the like.
@@ -91,6 +91,20 @@ def container_term(
     return trace.struct(terms, names), layout
 
 
+def parameter_term(trace: Trace, thing: Any, name: str) -> Pointer:
+    if trace.lent is not None and (isinstance(thing, np.ndarray) or hasattr(thing, "detach")):
+        trace.lent[id(thing)] = thing
+    value = tensor_value(as_numpy(thing), lend=True)
+    return trace.step(lib.hansa_term_parameter, encode(name), value)
+
+
+def _array_term(trace: Trace, thing: Any) -> Pointer:
+    array = as_numpy(thing)
+    if trace.lent is not None and array.nbytes >= LENT_FROM_BYTES and array.dtype.kind in "biufV":
+        return parameter_term(trace, thing, "array")
+    return trace.step(lib.hansa_term_value, tensor_value(array, lend=False))
+
+
 def _constant_term(trace: Trace, thing: Any) -> Pointer:
     if isinstance(thing, bool):
         return trace.step(lib.hansa_term_bool, thing)
@@ -107,7 +121,7 @@ def _constant_term(trace: Trace, thing: Any) -> Pointer:
     if isinstance(thing, np.dtype | type):
         return trace.named(dtype_name(thing))
     if isinstance(thing, bytes) or hasattr(thing, "__array__"):
-        return trace.step(lib.hansa_term_value, tensor_value(as_numpy(thing), lend=False))
+        return _array_term(trace, thing)
     if callable(thing):
         return _function_term(trace, thing)
     raise ProgramError(

@@ -4,11 +4,12 @@ import inspect
 import linecache
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType, TracebackType
-from typing import Any
+from typing import Any, TypeAlias
 
 from hansa._containers import Layout, Names, usual_container
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime, texts
@@ -17,6 +18,10 @@ from hansa._values import own
 from hansa.errors import HansaError, HansaWarning
 
 _PACKAGE = f"{Path(__file__).parent}/"
+
+
+# Arrays and PyTorch's tensors, by id, for as long as their owner keeps them.
+Lent: TypeAlias = "weakref.WeakValueDictionary[int, Any]"
 
 
 class _Active(threading.local):
@@ -74,6 +79,9 @@ class Trace:
         self.failure: BaseException | None = None
         # The states of callbacks, which must outlive the builder's use of them.
         self.kept: list[object] = []
+        # In a job, the arrays that parameters read in place. A job lends every large one, since it
+        # ends before its caller can change them. A computation lives on, so it copies them.
+        self.lent: Lent | None = None
         self._layouts: dict[object, Layout] = {}
         self._sources: set[str] = set()
 

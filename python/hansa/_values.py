@@ -26,7 +26,7 @@ from hansa._types import (
 from hansa.errors import DataError
 
 # Below this, a copy costs less than a loan.
-_LENT_FROM_BYTES = 16 * 1024
+LENT_FROM_BYTES = 16 * 1024
 # The kinds of NumPy's dtypes that each kind can be made from. "V" is bfloat16.
 _SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biufV", "V": "biufV", "c": "biufVc"}
 _VALUE = ffi.typeof("HansaValue *")
@@ -76,7 +76,7 @@ def tensor_value(array: NDArray[Any], lend: bool) -> Pointer:
         if not (array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative):
             array = array.astype(array.dtype.newbyteorder("="), order="C")
         data = ffi.from_buffer(array)
-        if lend and array.nbytes >= _LENT_FROM_BYTES:
+        if lend and array.nbytes >= LENT_FROM_BYTES:
             loan = _loans.setdefault(_address(data), array.view())
             release, state = _native.end_loan, _native.lend((loan, array))
     dtype, sizes = _shape_parts(name, array.shape)
