@@ -161,6 +161,13 @@ def toy(tmp_path):
 
 
 @pytest.fixture
+def frozen(tmp_path):
+    from frozen import Frozen
+
+    return Frozen(tmp_path / "frozen")
+
+
+@pytest.fixture
 def table(tmp_path):
     """A clean table: three sites, two numbers, a category, and labels of each kind."""
     random = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""TFF's executor service and data sets, from their field numbers, sharing no code with Hansa."""
+"""TFF's executor service and data sets, and ONNX, written from their field numbers alone."""
 
 import sqlite3
 
@@ -189,3 +189,26 @@ def write_sqlite(path, rows):
                 "insert into examples values (?,?,?)", (split, client, field(1, b"".join(entries)))
             )
             database.execute("insert into client_metadata values (?,?,1)", (client, split))
+
+
+def onnx_model(shape, *steps):
+    """A chain of (operator, further inputs, attributes)."""
+    graph, last = b"", "x"
+    for index, (operator, inputs, attributes) in enumerate(steps):
+        node = field(1, last) + field(2, last := f"h{index}") + field(4, operator)
+        for place, given in enumerate(inputs):
+            array = given if isinstance(given, np.ndarray) else np.full(given, 0.1, "f")
+            name = f"{index}.{place}"
+            tensor = b"".join(field(1, size) for size in array.shape) + field(8, name)
+            graph += field(
+                5, tensor + field(2, 1 if array.dtype == "f" else 7) + field(9, array.tobytes())
+            )
+            node += field(1, name)
+        for name, value in attributes.items():
+            many = isinstance(value, list)
+            body = b"".join(field(8, each) for each in value) if many else field(3, value)
+            node += field(5, field(1, name) + body + field(20, 7 if many else 2))
+        graph += field(1, node)
+    sizes = b"".join(field(1, field(1, size)) for size in [1, *shape])
+    graph += field(11, field(1, "x") + field(2, field(1, field(1, 1) + field(2, sizes))))
+    return field(7, graph + field(12, field(1, last)))

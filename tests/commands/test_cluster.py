@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from conftest import BUILD, HANSA, last, run
+from frozen import WHOLE_BATCHES
 from servers import distance
 
 MPIRUN = (
@@ -88,3 +89,9 @@ def test_an_error_at_one_rank_ends_them_all(table, tmp_path):
     assert done.returncode != 0
     assert done.stderr.count("error: rank 2: cannot open 'table.csv'") == 1
     assert "--workers" in run("train", "synthetic", "--mpi", "--workers", "x", status=2).stderr
+
+
+def test_ranks_are_sent_frozen_weights(frozen, toy, tmp_path):
+    flags = ["--model", frozen.model, *WHOLE_BATCHES, "--rounds=3", "--out", tmp_path / "run"]
+    on_ranks(3, "train", toy.folder, *flags)
+    frozen.check(tmp_path / "run", toy, 3)

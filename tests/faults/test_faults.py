@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from conftest import BUILD, ROOT, run
+from frozen import Frozen
 
 SPREAD = f"program={ROOT}/examples/spread.hansa"
 TABLE = "data=table.csv client-column=site threads=1"
@@ -23,6 +24,8 @@ JOBS = [
     f"analyze query=heavy-hitters {TABLE} column=arm",
     "predict run=trained data=table.csv",
     "export run=trained output=out",
+    f"{TRAIN} features=age model=frozen/model.hansa out=out",
+    "predict run=frozen/run data=table.csv",
 ]
 
 
@@ -31,6 +34,19 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     monkeypatch.chdir(table.parent)
     run("compile", ROOT / "examples/spread.hansa", "-o", "spread.pb")
     run("train", table, "--client-column=site", "--label=outcome", "--rounds=1", "--out=trained")
+    if "frozen" in job:
+        model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
+        run(
+            "train",
+            table,
+            "--client-column=site",
+            "--label=outcome",
+            "--features=age",
+            "--rounds=1",
+            "--model",
+            model,
+            "--out=frozen/run",
+        )
     command = [BUILD / "hansa_faults", os.environ.get("FAULT_DEPTH", "3"), *job.split()]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

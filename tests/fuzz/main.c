@@ -15,6 +15,7 @@ static Target *chosen_target(void) {
   } targets[] = {{"source", fuzz_source},
                  {"types", fuzz_types},
                  {"protobuf", fuzz_protobuf},
+                 {"parameters", fuzz_parameters},
                  {"json", fuzz_json},
                  {"table", fuzz_table},
                  {"idx", fuzz_idx},

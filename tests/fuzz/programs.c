@@ -109,6 +109,13 @@ static bool try_program(const char *path, Input input) {
 bool fuzz_source(Input input) { return try_program("program.hansa", input); }
 bool fuzz_protobuf(Input input) { return try_program("program.pb", input); }
 
+/* A choice of text or a saved program, the file of its parameters, and then the program. */
+bool fuzz_parameters(Input input) {
+  bool is_text = next_choice(&input, 2) == 0;
+  write_file(is_text ? "base.safetensors" : "frozen.parameters.safetensors", next_part(&input));
+  return try_program(is_text ? "frozen.hansa" : "frozen.pb", input);
+}
+
 static const HansaType *parse_type(Input input) {
   char *text = strndup(input.bytes, input.length);
   const HansaType *type;

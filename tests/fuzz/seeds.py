@@ -14,8 +14,9 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conftest import ROOT, run, save_arrays
+from safetensors.numpy import save_file
 from servers import Network, workers
-from wire import Message, encode, field, write_sqlite
+from wire import Message, encode, field, onnx_model, write_sqlite
 
 RANDOM = np.random.default_rng(0)
 CLINIC = "site,x,z,y\n" + "".join(
@@ -58,6 +59,24 @@ def protobuf():
         Path("seed.hansa").write_bytes(text)
         if run("compile", "seed.hansa", "-o", "seed.pb", status=None).returncode == 0:
             yield Path("seed.pb").read_bytes()
+
+
+def write_frozen_program():
+    tensors = {"w": RANDOM.random((2, 3), "f"), "mask": np.array([True, False, True])}
+    save_file(tensors, "base.safetensors")
+    Path("frozen.hansa").write_text(
+        'let base = parameters("base.safetensors")\n'
+        "pub fn main(x: {float32}@CLIENTS) {\n"
+        "  federated_sum(federated_map(fn(x) { select(base.mask, x * base.w, 0) }, x))\n}"
+    )
+
+
+def parameters():
+    write_frozen_program()
+    run("compile", "frozen.hansa", "-o", "frozen.pb")
+    sources = ["base.safetensors", "frozen.hansa"], ["frozen.parameters.safetensors", "frozen.pb"]
+    for choice, names in enumerate(sources):
+        yield bytes([choice]) + parts(*(Path(name).read_bytes() for name in names))
 
 
 def json_values():
@@ -135,29 +154,6 @@ def checkpoint():
         yield from (bytes([command]) + parts(*files) for command in range(5))
 
 
-def onnx_model(shape, *steps):
-    """A chain of (operator, further inputs, attributes)."""
-    graph, last = b"", "x"
-    for index, (operator, inputs, attributes) in enumerate(steps):
-        node = field(1, last) + field(2, last := f"h{index}") + field(4, operator)
-        for place, given in enumerate(inputs):
-            array = given if isinstance(given, np.ndarray) else np.full(given, 0.1, "f")
-            name = f"{index}.{place}"
-            tensor = b"".join(field(1, size) for size in array.shape) + field(8, name)
-            graph += field(
-                5, tensor + field(2, 1 if array.dtype == "f" else 7) + field(9, array.tobytes())
-            )
-            node += field(1, name)
-        for name, value in attributes.items():
-            many = isinstance(value, list)
-            body = b"".join(field(8, each) for each in value) if many else field(3, value)
-            node += field(5, field(1, name) + body + field(20, 7 if many else 2))
-        graph += field(1, node)
-    sizes = b"".join(field(1, field(1, size)) for size in [1, *shape])
-    graph += field(11, field(1, "x") + field(2, field(1, field(1, 1) + field(2, sizes))))
-    return field(7, graph + field(12, field(1, last)))
-
-
 def onnx():
     dense = ("Gemm", [(2, 4), (2,)], {"transB": 1})
     middles = [
@@ -168,6 +164,8 @@ def onnx():
     middles += [("Reshape", [np.array([-1, 4])], {}), ("Transpose", [], {"perm": [0, 1]})]
     middles += [("Gather", [np.arange(4)], {"axis": 1}), ("Expand", [np.array([1, 4])], {})]
     yield from (b"\0" + onnx_model([4], middle, dense) for middle in middles)
+    wide = ("MatMul", [(4, 1024)], {}), ("MatMul", [(1024, 4)], {})
+    yield b"\0" + onnx_model([4], *wide, dense)
     first = ("Conv", [(4, 1, 3, 3), (4,)], {"pads": [1] * 4, "strides": [1, 1], "group": 1})
     window = {"kernel_shape": [4, 4], "strides": [2, 2]}
     pools = [("MaxPool", [], window), ("AveragePool", [], window), ("GlobalMaxPool", [], {})]
@@ -189,6 +187,7 @@ METHODS = [
     "Keep",
     "Mask",
     "Propose",
+    "Provide",
 ]
 
 
@@ -210,6 +209,8 @@ def recorded(serve, command):
 
 def worker():
     yield b"\0" + recorded([[]], ["run", ROOT / "examples/spread.hansa", "--arg=[[2, 4], [5]]"])
+    write_frozen_program()
+    yield b"\0" + recorded([[]], ["run", "frozen.hansa", "--arg=[2, 5]"])
     lease = field(1, "0" * 32)
     for row in vectors("computations")[::2]:
         computation = Message(bytes.fromhex(row["hex"]))
@@ -253,6 +254,7 @@ TARGETS = {
         source,
         types,
         protobuf,
+        parameters,
         json_values,
         table,
         idx,

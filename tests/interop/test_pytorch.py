@@ -3,9 +3,11 @@
 import copy
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from conftest import ROOT, run_python, save_arrays
+from safetensors.numpy import load_file
 from torch import nn
 
 import hansa
@@ -16,11 +18,28 @@ def convolutional():
     return nn.Sequential(*layers)
 
 
-def frozen():
+def small_frozen():
     net = nn.Sequential(nn.Flatten(), nn.LazyLinear(5), nn.Tanh(), nn.Linear(5, 3, bias=False))
     net(torch.zeros(1, 3, 6, 5))
     net[1].weight.requires_grad = False
     return net
+
+
+class Projection(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("matrix", torch.randn(70, 70) / 8)
+
+    def forward(self, x):
+        return x @ self.matrix
+
+
+def large_frozen():
+    """Gradients pass through frozen filters, a matrix that is used twice, and a buffer."""
+    twice, filters = nn.Linear(70, 70, bias=False), nn.Conv2d(24, 24, 3, padding=1)
+    images = nn.Conv2d(3, 24, 1), filters.requires_grad_(False), nn.Tanh(), nn.Flatten()
+    rows = nn.Linear(720, 70), twice.requires_grad_(False), nn.Tanh(), twice, Projection()
+    return nn.Sequential(*images, *rows, nn.Linear(70, 3))
 
 
 def tied():
@@ -52,7 +71,8 @@ def federate(net, clients, rounds):
         (convolutional, (3, 6, 5), False),
         (convolutional, (3, 6, 5), True),
         (convolutional, (3, 3, 3), False),
-        (frozen, (3, 6, 5), False),
+        (small_frozen, (3, 6, 5), False),
+        (large_frozen, (3, 6, 5), False),
         (tied, (3, 6, 5), True),
     ],
 )
@@ -84,6 +104,49 @@ def test_a_run_with_a_module_resumes(toy, tmp_path):
     hansa.train(toy.folder, model=parts, rounds=2, out=tmp_path / "run", progress=False)
     hansa.train(toy.folder, model=parts, rounds=4, out=tmp_path / "run", resume=True)
     assert torch.equal(whole.weight, parts.weight)
+
+
+def test_frozen_weights_are_saved_once_and_exported(tmp_path):
+    net, x, y = large_frozen(), torch.randn(12, 3, 6, 5), torch.arange(12) % 3
+    run = hansa.train([(x, y)] * 2, model=net, rounds=1, progress=False)
+    saved = load_file(run.folder / "parameters.safetensors")
+    assert saved.keys() == {"1.weight", "5.weight", "8.matrix"}
+    assert all(np.array_equal(array, net.state_dict()[name]) for name, array in saved.items())
+    assert not saved.keys() & run.model.weights.keys()
+    run.model.export(tmp_path / "net.onnx")
+    (found,) = onnxruntime.InferenceSession(tmp_path / "net.onnx").run(None, {"x": x.numpy()})
+    np.testing.assert_allclose(found, net(x).softmax(1).detach(), atol=1e-5)
+    assert (tmp_path / "net.onnx").read_bytes().count(saved["5.weight"].tobytes()) == 1
+
+
+def test_frozen_weights_of_other_kinds_are_left_as_they_are(toy):
+    class Decaying(Projection):
+        def forward(self, x):
+            self.matrix.data.mul_(0.5)
+            return x
+
+    net = nn.Sequential(nn.Linear(4, 70), nn.Linear(70, 70).double(), Decaying(), nn.Linear(70, 3))
+    net[1].requires_grad_(False)
+    before = copy.deepcopy(net)
+    hansa.train(toy.folder, model=net, rounds=1, progress=False)
+    assert net[1].weight.dtype == torch.float64 and torch.equal(net[1].weight, before[1].weight)
+    assert torch.equal(net[2].matrix, before[2].matrix)
+
+
+MEASURE = """
+import sys
+import hansa
+from torch import nn
+frozen = [nn.Linear(2000, 2000).requires_grad_(False) for _ in range(int(sys.argv[2]))]
+net = nn.Sequential(nn.Linear(4, 2000), *frozen, nn.Linear(2000, 3))
+hansa.train(sys.argv[1], model=net, rounds=2, threads=4, progress=False).model.predict(sys.argv[1])
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+def test_96_mb_of_frozen_weights_cost_under_150_mb_with_the_modules_own(toy):
+    small, large = (int(run_python("-c", MEASURE, toy.folder, n).stdout) for n in (0, 6))
+    assert (large - small) * 1024 < 150e6
 
 
 def test_modules_that_do_not_fit_are_told_why(toy):
