@@ -29,7 +29,7 @@ static bool write_lambda(Job *job, const CompileRequest *request, ProgramFile *f
                          const Node *lambda, json_object *object, Error *error) {
   const char *path = request->output;
   if (!check_output_path(path, (Names){&file->path, 1}, error)) return false;
-  if (!protobuf_write_file(path, job->types, lambda, error) ||
+  if (!protobuf_save_program(path, job->types, lambda, error) ||
       !json_attach_text(object, "output", path, error))
     return false;
   Text text = {0};

@@ -60,7 +60,7 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &request);
 
   SavedRun run;
-  bool ok = saved_run_open(&run, job->types, request.run, error) &&
+  bool ok = saved_run_open(&run, job, request.run, error) &&
             saved_run_read_data(&run, job, flags, true, error) &&
             evaluate_model(job, &run.predictor, error);
   saved_run_close(&run);

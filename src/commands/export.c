@@ -69,7 +69,7 @@ static bool run_export(Job *job, const Flags *flags, Error *error) {
   if (request.output == NULL) return fail(error, HANSA_USAGE_ERROR, "export needs -o FILE");
   SavedRun run;
 
-  bool ok = saved_run_open(&run, job->types, request.run, error) &&
+  bool ok = saved_run_open(&run, job, request.run, error) &&
             check_output_path(request.output, (Names){run.paths, RUN_FILE_COUNT}, error) &&
             export_model(job, &run, request.output, error);
 

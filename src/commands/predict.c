@@ -57,7 +57,7 @@ static bool run_predict(Job *job, const Flags *flags, Error *error) {
   PredictRequest request = {0};
   flags_parse(flags, &request);
   SavedRun run;
-  bool ok = saved_run_open(&run, job->types, request.run, error) &&
+  bool ok = saved_run_open(&run, job, request.run, error) &&
             check_output_path(request.output, request.data.paths, error) &&
             check_output_path(request.output, (Names){run.paths, RUN_FILE_COUNT}, error) &&
             saved_run_read_data(&run, job, flags, false, error) &&

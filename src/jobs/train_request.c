@@ -93,6 +93,7 @@ void train_request_parse(const Flags *flags, Job *job, TrainRequest *request) {
   job_equip_data(job, &request->data);
   request->program.parts.names[PART_TASK] = request->data.task;
   request->program.parts.attachments = job->attachments;
+  request->program.parts.resumed = request->saving.resumes ? request->saving.folder : NULL;
   request->program.seed = request->clients.seed = request->data.seed;
   request->program.sums_securely = request->privacy.secure_aggregation;
   request->clients.samples_rows = request->privacy.unit == UNIT_EXAMPLE;

@@ -86,6 +86,11 @@ const Term *module_from_text(Workspace *workspace, const char *name, const char 
 
 /* Its text, or NULL if the term is no module. */
 String module_source(const Term *module);
+/* Gives the built-in `parameters` its reader of files, which is a layer above the language. It
+ * gives a struct of the file's tensors. */
+typedef const Term *ParameterReader(void *state, const char *path);
+void workspace_read_parameters_with(Workspace *workspace, ParameterReader *read, void *state);
+
 /* Covers the text of every module in use that is not the library's. */
 Digest workspace_digest_files(const Workspace *workspace);
 

@@ -121,6 +121,7 @@ bool parts_open(Compilation *compilation, Types *types, const Parts *parts,
   bool ok = compilation_open(compilation, types, overrides, count, parts->settings,
                              parts->ignores_unknown_settings, error);
   memory_free(overrides);
+  parameters_use_for_training(&compilation->parameters, parts->resumed);
   return ok;
 }
 

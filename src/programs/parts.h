@@ -30,6 +30,7 @@ typedef struct {
   const char *setting_flags[SETTING_FLAG_COUNT];
   Names settings;                 /* NAME=VALUE */
   const Attachments *attachments; /* may be NULL */
+  const char *resumed;            /* the folder of the run that is resumed, or NULL */
   bool ignores_unknown_settings;
 } Parts;
 

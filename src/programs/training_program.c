@@ -315,7 +315,8 @@ TrainingProgram *training_program_create(Types *types, const ProgramSettings *se
   Tracer tracer = {memory_allocate(1, sizeof(TrainingProgram), error), dataset,
                    .settings = &settled};
   if (tracer.program != NULL && trace_training(&tracer, types, "functions", privacy, error) &&
-      trace_task(&tracer) && trace_personal_test(&tracer) && complete_process(&tracer))
+      trace_task(&tracer) && trace_personal_test(&tracer) && complete_process(&tracer) &&
+      parameters_check_lent(&tracer.program->compilation.parameters))
     return tracer.program;
   training_program_destroy(tracer.program);
   return NULL;
@@ -371,10 +372,22 @@ bool training_program_digest_stages(const TrainingProgram *program, Digests *dig
   return true;
 }
 
+bool training_program_save_parameters(const TrainingProgram *program, const char *folder,
+                                      Error *error) {
+  Value *used[TRAINING_FUNCTION_COUNT + TASK_FUNCTION_COUNT] = {0};
+  for (size_t i = TRAINING_NEXT; i < TRAINING_FUNCTION_COUNT; i++) used[i] = program->functions[i];
+  for (size_t i = 0; i < TASK_FUNCTION_COUNT; i++)
+    used[TRAINING_FUNCTION_COUNT + i] = program->task.functions[i];
+  return parameters_save(&program->compilation.parameters, used, COUNT_OF(used), folder, error);
+}
+
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error) {
   Types *types = program->compilation.builder.types;
   char *path = file_join(folder, "test.pb", error);
-  bool ok = path != NULL && bundle_save(types, &program->process, folder, error) &&
+  bool ok = path != NULL && file_make_folders(folder, error) &&
+            parameters_save(&program->compilation.parameters, program->functions,
+                            TRAINING_FUNCTION_COUNT, folder, error) &&
+            bundle_save(types, &program->process, folder, error) &&
             protobuf_write_file(path, types, training_lambda(program, TRAINING_TEST), error);
   memory_free(path);
   return ok;

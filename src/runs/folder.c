@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "formats/parameter_file.h"
 #include "programs/model_file.h"
 #include "runs/checkpoint.h"
 #include "runs/history.h"
@@ -21,6 +22,7 @@ static const char *const file_names[RUN_FILE_COUNT] = {
     [RUN_METRICS] = "metrics.csv",
     [RUN_MODEL] = "model.safetensors",
     [RUN_GRAPH] = "model.pb",
+    [RUN_PARAMETERS] = PARAMETER_FILE_NAME,
     [RUN_TASK] = "task.hansa",
     [RUN_TASK_FOLDER] = "task",
     [RUN_TASK_FUNCTIONS + TASK_PREDICT] = "task/predict.pb",
@@ -97,7 +99,7 @@ void run_folder_close(RunFolder *folder) {
 /* What file_replace leaves of one of our files, when it is killed halfway. */
 static void remove_partial_files(const char *path) {
   static const char pattern[] =
-      "@(run.json|model.*|task.hansa|report.html|round-*).+([0-9]).partial";
+      "@(run.json|model.*|parameters.*|task.hansa|report.html|round-*).+([0-9]).partial";
   DIR *listing = opendir(path);
   if (listing == NULL) return;
   for (const struct dirent *entry; (entry = readdir(listing)) != NULL;)

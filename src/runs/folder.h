@@ -13,7 +13,8 @@ typedef enum {
   RUN_METRICS,
   RUN_MODEL,
   RUN_GRAPH, /* the model's forward pass, as a Computation */
-  RUN_TASK,  /* a copy of its source */
+  RUN_PARAMETERS,
+  RUN_TASK, /* a copy of its source */
   RUN_TASK_FOLDER,
   RUN_TASK_FUNCTIONS, /* a file in that folder for each TaskFunction */
   RUN_REPORT = RUN_TASK_FUNCTIONS + TASK_FUNCTION_COUNT,

@@ -7,6 +7,7 @@
 #include "formats/protobuf.h"
 #include "programs/model_file.h"
 #include "runs/record.h"
+#include "runs/saved_parameters.h"
 #include "runs/saved_task.h"
 
 json_object *saved_run_record(const char *folder, Arena *arena, const char *paths[RUN_FILE_COUNT],
@@ -21,8 +22,9 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
   return record != NULL && arena_adopt(arena, json_release, record, error) ? record : NULL;
 }
 
-bool saved_run_open(SavedRun *run, Types *types, const char *folder, Error *error) {
+bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *error) {
   *run = (SavedRun){0};
+  Types *types = job->types;
 
   if (!compilation_open(&run->compilation, types, NULL, 0, (Names){0}, false, error) ||
       (run->record = saved_run_record(folder, run->compilation.builder.arena, run->paths, error)) ==
@@ -32,8 +34,11 @@ bool saved_run_open(SavedRun *run, Types *types, const char *folder, Error *erro
     error_set(error, HANSA_DATA_ERROR, "'%s' has not saved a model yet", folder);
     return fail_hint(error, "carry it on with `hansa train --resume`");
   }
-  if ((run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH], NULL)) ==
-      NULL)
+  const ParameterProvider *parameters = saved_parameters_provider(
+      run->paths[RUN_PARAMETERS], job->attachments, run->compilation.builder.arena, error);
+  if (parameters == NULL ||
+      (run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH],
+                                       parameters)) == NULL)
     return false;
   const Type *parameter = run->graph->type->parameter, *outputs = run->graph->type->result;
   if (parameter == NULL || parameter->count != 2 ||
@@ -44,8 +49,8 @@ bool saved_run_open(SavedRun *run, Types *types, const char *folder, Error *erro
   predictor->task = &run->task;
   return (run->described = dataset_create(NULL, error)) != NULL &&
          description_read(json_object_object_get(run->record, "data"), run->described, error) &&
-         saved_task_read(run->paths, run->record, run->described, outputs, &run->compilation,
-                         &run->task) &&
+         saved_task_read(run->paths, run->record, run->described, outputs, parameters,
+                         &run->compilation, &run->task) &&
          (predictor->outputs = compilation_computation(&run->compilation, run->graph)) != NULL &&
          (predictor->model = model_read(run->paths[RUN_MODEL], parameter->fields[0].type, error)) !=
              NULL &&

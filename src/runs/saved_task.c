@@ -53,13 +53,14 @@ static bool compile_library_task(const Dataset *described, const Type *outputs,
 }
 
 bool saved_task_read(const char *const *paths, const json_object *record, const Dataset *described,
-                     const Type *outputs, Compilation *compilation, TaskProgram *task) {
+                     const Type *outputs, const ParameterProvider *parameters,
+                     Compilation *compilation, TaskProgram *task) {
   const json_object *predictions = json_object_object_get(record, "predictions");
   if (predictions == NULL) return compile_library_task(described, outputs, compilation, task);
   const Node *lambdas[TASK_FUNCTION_COUNT];
   for (TaskFunction i = 0; i < TASK_FUNCTION_COUNT; i++)
     if ((lambdas[i] = protobuf_read_file(&compilation->builder, paths[RUN_TASK_FUNCTIONS + i],
-                                         NULL)) == NULL)
+                                         parameters)) == NULL)
       return false;
   return read_names(json_object_object_get(predictions, "names"), &compilation->builder,
                     &task->output_names) &&
