@@ -98,7 +98,7 @@ class Feed:
                 if "/" in str(client):
                     raise DataError(f"a client's name cannot hold a slash, as {client!r} does")
                 self._add_source(option, f"<{option}>/{client}.csv", table)
-        elif isinstance(data, list | tuple) and all(is_path(x) or is_table(x) for x in data):
+        elif _is_list_of_sources(data):
             for index, source in enumerate(data):
                 self._add_source(option, f"<{option}>/{index}.csv", source)
         elif isinstance(data, Mapping) and self.takes_any_arrays and _has_own_names(data):
@@ -226,6 +226,13 @@ def _as_array(name: str, thing: Any) -> NDArray[Any]:
         return array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise DataError(f"{name} must be an array of numbers, or of text: {error}") from None
+
+
+def _is_list_of_sources(data: Any) -> bool:
+    if not isinstance(data, list | tuple) or not all(is_path(x) or is_table(x) for x in data):
+        return False
+    # Two frames with no column in common cannot be clients, so they are x and y.
+    return not (len(data) == 2 and all(map(is_frame, data)) and set(data[0]).isdisjoint(data[1]))
 
 
 def _has_own_names(data: Mapping[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from hansa import library
 from hansa._computation import operation
 from hansa._data import is_path
 from hansa._job import Job
-from hansa._terms import from_term, to_term
+from hansa._terms import from_term, is_part, methods_of, to_term
 from hansa._trace import active
 from hansa._traced import Value
 from hansa.errors import UsageError
@@ -54,6 +54,10 @@ _SHAPERS: dict[str, Callable[[Any], Any]] = {
 
 def _make_module(keyword: str, part: Any) -> Any:
     assert active.trace is not None
+    if keyword == "task" and not isinstance(part, Value) and is_part(part):
+        # Other parts have only functions, so their attributes are their own business.
+        values = [name for name in ("inputs", "labels", "defaults") if hasattr(part, name)]
+        part = {**methods_of(part), **{name: getattr(part, name) for name in values}}
     return _SHAPERS[keyword](from_term(active.trace, to_term(active.trace, part)))
 
 

@@ -71,7 +71,7 @@ def is_part(thing: object) -> bool:
     return any(inspect.isroutine(getattr(thing, name, None)) for name in _MARKS_OF_A_PART)
 
 
-def _methods(thing: object) -> Mapping[str, Any]:
+def methods_of(thing: object) -> Mapping[str, Any]:
     found = {name: inspect.getattr_static(thing, name, None) for name in dir(thing)}
     return {
         name: getattr(thing, name)
@@ -134,7 +134,7 @@ def convert(trace: Trace, thing: Any) -> tuple[Pointer, Layout | None]:
     if isinstance(thing, Traceable):
         return thing._as_term(trace)
     if thing is None or (not isinstance(thing, dict) and is_part(thing)):
-        thing = () if thing is None else _methods(thing)
+        thing = () if thing is None else methods_of(thing)
     if (found := split(thing)) is not None:
         return container_term(trace, container_of(thing), *found)
     return _constant_term(trace, thing), None

@@ -191,7 +191,7 @@ const Node *node_parameter(Builder *builder, const FrozenTensor *frozen) {
   FrozenTensor *copy = builder_allocate(builder, 1, sizeof *copy);
   if (copy == NULL) return NULL;
   if (frozen->name[0] == '\0' || !text_is_utf8(frozen->name, strlen(frozen->name)))
-    return builder_fail(builder, "name", "a parameter's name must be UTF-8, and not empty");
+    return builder_fail(builder, "argument", "a parameter's name must be UTF-8, and not empty");
   *copy = (FrozenTensor){copy_name(builder, frozen->name), frozen->digest,
                          value_retain(frozen->tensor)};
   if (!arena_adopt(builder->arena, release_value, copy->tensor, builder->error)) return NULL;

@@ -7,8 +7,8 @@
 #include "data/request.h"
 #include "data/table/table.h"
 
-/* Fills in the data set's clients, and the order, count and runs of its rows, whose labels must be
-   there already. Rows are never moved. */
+/* Fills in the data set's clients, and the order, count and ranges of its rows, whose labels must
+   be there already. Rows are never moved. */
 bool clients_arrange(const DataRequest *request, const Table *table, Examples *examples,
                      Dataset *dataset, Error *error);
 

@@ -130,7 +130,7 @@ static const Node *expand_reduce(Builder *builder, const Op *op, const Node *con
 
 const Op op_federated_aggregate = {
     .name = "federated_aggregate",
-    .summary = "Folds runs of clients from a neutral zero, merges the runs, and reports the total.",
+    .summary = "Folds ranges of clients from a neutral zero, merges them, and reports the total.",
     .kind = OP_FEDERATED_AGGREGATE,
     .parameters = {{.name = "value"},
                    {.name = "zero"},
