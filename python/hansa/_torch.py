@@ -125,6 +125,9 @@ class TorchModel:
         self._trained = {name for name, x in parameters if x.requires_grad}
 
     def create(self, example: list[int], outputs: int) -> dict[str, Any]:
+        return self.create_for(example, {"outputs": outputs, "link": "softmax"})
+
+    def create_for(self, example: list[int], task: Any) -> dict[str, Any]:
         if self._shape is None:
             exported, self._lent = _copy_sharing_frozen(self._module)
             with _undoing_writes(list(self._lent.values())):
@@ -133,7 +136,7 @@ class TorchModel:
             self._shape = tuple(rows.shape[1:])
         # Examples of a flat shape are never taken for images that need turning.
         flat = [math.prod(example)] if self._shape == tuple(example) else example
-        whole = library.load(self._path).create(flat, outputs)
+        whole = library.load(self._path).create_for(flat, task)
         first = whole.init(())
         frozen = {name: x for name, x in dict(first.weights).items() if name not in self._trained}
         frozen |= {_LENT + name: parameter(x, name) for name, x in self._lent.items()}

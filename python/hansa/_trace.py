@@ -5,11 +5,11 @@ import linecache
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType, TracebackType
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from hansa._containers import Layout, Names, usual_container
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime, texts
@@ -60,7 +60,8 @@ def hide_own_frames(exception: BaseException) -> BaseException:
 
 def spell(value: object) -> str:
     """As a flag or a setting is typed."""
-    return ",".join(map(spell, value)) if isinstance(value, list | tuple) else str(value)
+    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0
+    return ",".join(map(spell, cast(Iterable[object], value))) if is_list else str(value)
 
 
 def spell_settings(settings: Mapping[str, object] | None) -> list[str]:

@@ -52,7 +52,8 @@ static bool check_file(Job *job, const CheckRequest *request, ProgramFile *file)
             "'%s' has no entry point, so a function with a parameter that has no type was checked "
             "only for syntax and names; an "
             "entry point is a `pub fn` whose parameters all have types. For an algorithm or a "
-            "model, add it to `hansa train synthetic --dry-run`",
+            "model, add it to `hansa train synthetic --dry-run`; for a task, train on your data "
+            "with --dry-run",
             file->path);
   for (size_t i = 0; (name = module_entry_name(file->module, i)) != NULL; i++)
     if (!check_entry(job, request, file, name)) return false;

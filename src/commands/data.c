@@ -1,8 +1,10 @@
 /* `hansa data` describes the rows, clients, columns and labels that training would see. */
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "commands/command.h"
+#include "data/labels.h"
 #include "data/summary.h"
 #include "data/unicode.h"
 #include "jobs/data_options.h"
@@ -12,12 +14,7 @@
 static const RequestPart request_parts[] = {
     {&path_options, 0}, {&example_options, 0}, {&reading_options, 0}, {0}};
 
-enum {
-
-  LISTED_COLUMNS = 100,
-  LISTED_CLASSES = 20,
-  LISTED_LEVELS = 4
-};
+enum { LISTED_COLUMNS = 100, LISTED_CLASSES = 20, LISTED_LEVELS = 4 };
 
 static const char *const use_names[] = {
     [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text",
@@ -29,9 +26,18 @@ static void draw_bar(Text *text, const char *name, size_t count, size_t most) {
   draw_share(text, most > 0 ? (double)count / (double)most : 0);
 }
 
-static void draw_column(Text *text, const Column *column) {
+/* The reader takes a task's plain inputs as it takes labels. */
+static const char *name_use(const Dataset *dataset, const Column *column) {
+  for (size_t i = 0; i < batch_columns_input_count(&dataset->batch); i++) {
+    Names sources = dataset->batch.items[i].sources;
+    if (sources.count > 0 && strcasecmp(sources.items[0], column->name) == 0) return "input";
+  }
+  return use_names[column->use];
+}
+
+static void draw_column(Text *text, const Dataset *dataset, const Column *column) {
   draw_name(text, column->name);
-  text_add(text, " %-9s %8zu", use_names[column->use], column->missing_count);
+  text_add(text, " %-9s %8zu", name_use(dataset, column), column->missing_count);
   if (column->use == COLUMN_NUMBER)
     text_add(text, "  mean %.5g, scale %.5g", column->mean, column->scale);
   if (column->use == COLUMN_LEFT_OUT) text_add(text, "  %s", column->reason);
@@ -47,7 +53,7 @@ static void draw_columns(Text *text, const Dataset *dataset) {
   if (dataset->column_count == 0) return;
   text_add(text, "\n\n%-*s %-9s %8s", NAME_WIDTH + 2, "Columns", "use", "missing");
   for (size_t i = 0; i < dataset->column_count && i < LISTED_COLUMNS; i++)
-    draw_column(text, &dataset->columns[i]);
+    draw_column(text, dataset, &dataset->columns[i]);
   if (dataset->column_count > LISTED_COLUMNS)
     text_add(text, "\n  and %zu more, which --json lists", dataset->column_count - LISTED_COLUMNS);
 }
@@ -81,10 +87,34 @@ static void draw_sizes(Text *text, const Dataset *dataset, const DataSummary *su
   }
 }
 
+/* Over the training rows. */
+static Moments measure_label(const Dataset *dataset, const NumberLabel *label) {
+  Moments moments = {0};
+  for (size_t i = 0; i < dataset->train.count; i++)
+    moments_add(&moments,
+                label->mean + label->scale * labels_load_number(label, &dataset->train, i));
+  return moments;
+}
+
+static void draw_number_labels(Text *text, const Dataset *dataset) {
+  NumberLabel label;
+  for (size_t i = 0; i < LISTED_COLUMNS && labels_number_at(dataset, i, &label); i++) {
+    if (i == 0) text_add(text, "\n\nLabels, in the training rows");
+    Moments moments = measure_label(dataset, &label);
+    draw_name(text, label.name);
+    if (label.dtype == DTYPE_BOOL)
+      text_add(text, " yes in %.1f%%", 100 * moments.mean);
+    else
+      text_add(text, " mean %.6g, standard deviation %.6g", moments.mean,
+               sqrt(moments.squares / moments.count));
+  }
+}
+
 static void draw_label(Text *text, const Dataset *dataset, const DataSummary *summary) {
   if (!dataset_has_one_label(dataset)) {
     if (dataset->batch.count == 0)
       text_add(text, "\n\nAdd --label to see how the labels differ between clients.");
+    draw_number_labels(text, dataset);
     return;
   }
   text_add(text, "\n\nLabel '");
@@ -116,8 +146,11 @@ static size_t count_columns(const Dataset *dataset) {
 static void draw(Text *text, const Dataset *dataset, const DataSummary *summary) {
   text_add(text, "%zu rows, %zu clients, %zu columns\n", dataset->row_count, dataset->client_count,
            count_columns(dataset));
-  text_add(text, "%zu examples for training and %zu for testing, each %s", dataset->train.count,
-           dataset->test.count, shape_label(&dataset->example).text);
+  text_add(
+      text, "%zu examples for training and %zu for testing, each %s", dataset->train.count,
+      dataset->test.count,
+      shape_label(dataset_has_features(dataset) ? &dataset->example : &dataset->batch.items[0].row)
+          .text);
   draw_columns(text, dataset);
   draw_sizes(text, dataset, summary);
   draw_label(text, dataset, summary);
@@ -135,7 +168,7 @@ static bool attach_columns(json_object *root, const Dataset *dataset, Error *err
     json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
     missing += column->missing_count;
     if (!json_attach_text(entry, "name", column->name, error) ||
-        !json_attach_text(entry, "use", use_names[column->use], error) ||
+        !json_attach_text(entry, "use", name_use(dataset, column), error) ||
         !attach_count(entry, "missing", column->missing_count, error) ||
         (column->use == COLUMN_LEFT_OUT &&
          !json_attach_text(entry, "reason", column->reason, error)) ||
@@ -162,9 +195,22 @@ static bool attach_sizes(json_object *root, const Dataset *dataset, const DataSu
          attach_count(sizes, "largest", summary->largest, error);
 }
 
+static bool attach_number_labels(json_object *root, const Dataset *dataset, Error *error) {
+  NumberLabel label;
+  json_object *list = NULL;
+  for (size_t i = 0; labels_number_at(dataset, i, &label); i++) {
+    if (i == 0) list = json_attach(root, "labels", json_object_new_array(), error);
+    json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
+    if (!json_attach_text(entry, "name", label.name, error) ||
+        !json_attach_number(entry, "mean", measure_label(dataset, &label).mean, error))
+      return false;
+  }
+  return true;
+}
+
 static bool attach_label(json_object *root, const Dataset *dataset, const DataSummary *summary,
                          Error *error) {
-  if (!dataset_has_one_label(dataset)) return true;
+  if (!dataset_has_one_label(dataset)) return attach_number_labels(root, dataset, error);
   json_object *label = json_attach(root, "label", json_object_new_object(), error);
   if (!json_attach_text(label, "name", dataset->label_name, error) ||
       !json_attach_number(label, "skew", summary->skew, error))

@@ -18,7 +18,7 @@ const Fact *failures_example(Builder *builder, const Type *batch) {
   return fact_create(builder, fact);
 }
 
-/* Only these rows' kernels look at a value before they accept it. */
+/* Only these operations' kernels look at a value before they accept it. */
 static bool accepts_any_values(const TensorCall *call, const Fact *const *operands,
                                int64_t class_count) {
   if (call->op == &op_gather || call->op == &op_scatter_add) return false;

@@ -9,8 +9,8 @@
 /* The fact of one example of a sample of such batches. */
 const Fact *failures_example(Builder *builder, const Type *batch);
 
-/* For a call of a row that has no function to visit, given each operand's fact. Gives whether it
- * works on any data, and then sets the shape of a tensor that it makes. */
+/* For a call of an operation that has no function to visit, given each operand's fact. Gives
+ * whether it works on any data, and then sets the shape of a tensor that it makes. */
 bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
                        int64_t class_count, const Shape **shape);
 

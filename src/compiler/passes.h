@@ -24,7 +24,7 @@ typedef struct {
 /* The lambda has been through compile_expand. The operations are among federated_broadcast, the
  * secure sums and federated_aggregate, which stands for every other aggregation that folds. A
  * lambda with no parameter has <> as its original_arg. */
-Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *rows,
+Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *ops,
                             size_t count);
 
 #endif

@@ -8,14 +8,14 @@
 #include "ops/core.h"
 #include "ops/operator.h"
 
-enum { MAX_ROWS = 5, NAME_BYTES = 64 };
+enum { MAX_SPLIT_OPS = 5, NAME_BYTES = 64 };
 
 typedef struct {
   Builder *builder;
   const Node *lambda;
   const Op *const *ops;
   size_t op_count;
-  ExchangeList calls[MAX_ROWS];
+  ExchangeList calls[MAX_SPLIT_OPS];
   Map causes; /* from a variable to the listed call that it is, or depends on */
   const Node *cause;
   Map drawn;
@@ -91,9 +91,9 @@ static const Node *with_zip(Builder *builder, const Op *op, const Node *argument
 static const Node *build_before(Splitter *splitter, Field *results,
                                 char (*result_names)[NAME_BYTES]) {
   Builder *builder = splitter->builder;
-  const Node *fields[MAX_ROWS];
-  char texts[MAX_ROWS][NAME_BYTES];
-  const char *names[MAX_ROWS];
+  const Node *fields[MAX_SPLIT_OPS];
+  char texts[MAX_SPLIT_OPS][NAME_BYTES];
+  const char *names[MAX_SPLIT_OPS];
   Cut cut = {builder, locals_of(splitter->lambda), .drawn = &splitter->drawn};
   const Node *parameter = cut_open(&cut, splitter->lambda->type->parameter);
   if (parameter != NULL) replay_bind(&cut.replay, splitter->lambda->lambda.parameter, parameter);
@@ -133,12 +133,12 @@ static const Node *build_after(Splitter *splitter, const Field *results) {
 
 Halves pass_align_and_split(Builder *builder, const Node *lambda, const Op *const *ops,
                             size_t count) {
-  if (count > MAX_ROWS)
-    builder_fail(builder, "form", "a program is split on at most %d rows", MAX_ROWS);
+  if (count > MAX_SPLIT_OPS)
+    builder_fail(builder, "form", "a program is split on at most %d operations", MAX_SPLIT_OPS);
   if (builder_failed(builder)) return (Halves){0};
   Splitter splitter = {.builder = builder, .lambda = lambda, .ops = ops, .op_count = count};
-  Field results[MAX_ROWS];
-  char result_names[MAX_ROWS][NAME_BYTES];
+  Field results[MAX_SPLIT_OPS];
+  char result_names[MAX_SPLIT_OPS][NAME_BYTES];
   find_calls(&splitter);
   Halves halves = {.before = build_before(&splitter, results, result_names)};
   halves.after = build_after(&splitter, results);

@@ -85,9 +85,8 @@ static bool all_say_the_same(const Agreement *agreement, const char *key) {
 }
 
 /* A column that is the same everywhere may still be a rounding away from its mean. */
-static double scale_of(double count, double mean, double squares) {
-  return moments_scale(
-      (Moments){count, mean, squares > count * pow(1e-13 * mean, 2) ? squares : 0});
+static Moments pooled_moments(double count, double mean, double squares) {
+  return (Moments){count, mean, squares > count * pow(1e-13 * mean, 2) ? squares : 0};
 }
 
 /* The squares take a second trip, which keeps their accuracy. */
@@ -110,7 +109,15 @@ static bool agree_on_scaling(Agreement *agreement, Error *error) {
     const double *pair = (const double *)sums->data + 2 * i;
     Column *column = i < labels ? &draft->label_columns[i] : (Column *)&draft->columns[i - labels];
     column->mean = request->means[i];
-    column->scale = scale_of(pair[0], request->means[i], pair[1]);
+    Moments moments = pooled_moments(pair[0], request->means[i], pair[1]);
+    column->scale = moments_scale(moments);
+    if (i >= labels || moments.squares > 0) continue;
+    error_set(error, HANSA_DATA_ERROR,
+              "the label '%.200s' is %g in every row that the sites train on", column->name,
+              column->mean);
+    return fail_hint(
+        error,
+        "a site hides any other values if few rows have them; choose another label, or add sites");
   }
   return true;
 }
@@ -229,9 +236,13 @@ static bool check_tasks(const Agreement *agreement, Error *error) {
     if (task[0] == '\0' || strcmp(task, usual_task(ENCODING_CLASS)) == 0 ||
         strcmp(task, usual_task(ENCODING_STANDARDISED)) == 0)
       continue;
-    error_set(error, HANSA_USAGE_ERROR, "%s was started for the task '%.100s'",
-              agreement->sites->all[i]->link.label, task);
-    return fail_hint(error, "give the same --task here");
+    const char *site = agreement->sites->all[i]->link.label;
+    if (strcmp(task, OWN_TASK) == 0) {
+      error_set(error, HANSA_USAGE_ERROR, "%s was started with a task file", site);
+      return fail_hint(error, "give --task a copy of that file");
+    }
+    error_set(error, HANSA_USAGE_ERROR, "%s was started for the task '%.100s'", site, task);
+    return fail_hint(error, "add --task %.100s", task);
   }
   return true;
 }

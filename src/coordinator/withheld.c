@@ -29,6 +29,8 @@ static const char *const sentences[OFFERS_TEST] = {
     [WITHHELD_DETAIL] =
         "sorted their numbers and gave only the mean of each #, so the answer is an estimate.",
     [WITHHELD_LABELS] = "did not train on labels that fewer than # rows have.",
+    [WITHHELD_LABEL_VALUES] = "had a label that differs from its commonest value in fewer than # "
+                              "rows, and trained on those rows as if they had that value.",
     [WITHHELD_ROWS] = "kept up to # more rows out of training, so that the few which were not used "
                       "cannot be found by subtraction.",
     [WITHHELD_TEST] = "had fewer than # test rows, and gave no score."};

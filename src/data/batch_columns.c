@@ -167,7 +167,7 @@ bool batch_columns_take_labels(BatchColumns *batch, Names labels, Arena *arena, 
           (Names){labels.items + taken, column->takes_several ? labels.count - wanted + 1 : 1};
       taken += column->sources.count;
     } else if (column->is_input ? column->encoding == ENCODING_PLAIN
-                                : strcmp(column->name, "y") != 0) {
+                                : wanted > 1 || strcmp(column->name, "y") != 0) {
       const char *name = arena_copy_text(arena, column->name, strlen(column->name), error);
       column->sources = (Names){arena_copy(arena, (const void *)&name, 1, sizeof name, error), 1};
       if (name == NULL || column->sources.items == NULL) return false;

@@ -70,7 +70,8 @@ bool batch_columns_are_usual(const BatchColumns *batch);
 void batch_columns_widen(BatchColumns *batch);
 
 /* Shares the labels among the label columns, in order. With none, each column comes from the
- * table's column of its own name, as every plain input does, and `y` is left with no source. */
+ * table's column of its own name, as every plain input does, but a lone label `y` is left with no
+ * source. */
 bool batch_columns_take_labels(BatchColumns *batch, Names labels, Arena *arena, Error *error);
 
 /* Adds them as an array. */

@@ -70,7 +70,11 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
        !review->rows(review, table, examples, dataset, error)))
     return false;
   if (is_text) return characters_encode(request, examples, dataset, error);
-  return (!is_table || !dataset_has_features(dataset) ||
+  /* A private run or a site would tell of its rows by refusing. */
+  bool may_judge = request->purpose == FOR_TRAINING && !request->has_schema &&
+                   request->options->site == NULL && !request->options->privacy.has_noise;
+  return (!may_judge || labels_check_plain_vary(request, dataset, error)) &&
+         (!is_table || !dataset_has_features(dataset) ||
           table_encode(request, table, examples, dataset, error)) &&
          (!labelled || dataset->label_encoding != ENCODING_STANDARDISED ||
           labels_standardise(request, examples, dataset, error));

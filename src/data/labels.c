@@ -260,3 +260,53 @@ bool labels_standardise(const DataRequest *request, Examples *examples, Dataset 
       row[i].number = standardise(row[i].number, labels[i].mean, labels[i].scale);
   return true;
 }
+
+bool labels_number_at(const Dataset *dataset, size_t index, NumberLabel *label) {
+  size_t width = dataset->label_encoding == ENCODING_STANDARDISED ? dataset->labels_per_row : 0;
+  if (index < width) {
+    const Column *column = &dataset->label_columns[index];
+    *label = (NumberLabel){column->name,  STORED_LABELS, index,        width,
+                           DTYPE_FLOAT32, column->mean,  column->scale};
+    return true;
+  }
+  index -= width;
+  for (size_t i = 0; strcmp(dataset->format, "table") == 0 && i < dataset->batch.count; i++) {
+    const BatchColumn *column = &dataset->batch.items[i];
+    width = column->encoding == ENCODING_PLAIN && !column->is_input ? column->sources.count : 0;
+    if (index < width) {
+      *label = (NumberLabel){
+          column->sources.items[index], STORED_PLAIN + i, index, width, column->dtype, .scale = 1};
+      return true;
+    }
+    index -= width;
+  }
+  return false;
+}
+
+double labels_load_number(const NumberLabel *label, const Rows *rows, size_t position) {
+  size_t at = rows_at(rows, position) * label->width + label->place;
+  return plain_load(label->dtype,
+                    (const char *)rows->columns[label->stored] + at * dtype_size(label->dtype));
+}
+
+static bool varies(const NumberLabel *label, const Rows *rows) {
+  for (size_t i = 1; i < rows->count; i++)
+    if (labels_load_number(label, rows, i) != labels_load_number(label, rows, 0)) return true;
+  return false;
+}
+
+bool labels_check_plain_vary(const DataRequest *request, const Dataset *dataset, Error *error) {
+  NumberLabel label;
+  bool any_varies = dataset->label_encoding != ENCODING_NONE;
+  for (size_t i = 0; !any_varies && labels_number_at(dataset, i, &label); i++)
+    any_varies = varies(&label, &dataset->train);
+  for (size_t i = 0; labels_number_at(dataset, i, &label); i++) {
+    if (label.stored == STORED_LABELS || varies(&label, &dataset->train)) continue;
+    if (!any_varies)
+      return fail(
+          error, HANSA_DATA_ERROR, "the label '%s' is the same in every training row%s", label.name,
+          labels_number_at(dataset, 1, &(NumberLabel){0}) ? ", and so is each other label" : "");
+    data_warn(request->options, "the label '%s' is the same in every training row", label.name);
+  }
+  return true;
+}

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "data/labels.h"
+#include "data/plain.h"
 #include "formats/json.h"
 #include "formats/json_value.h"
 
@@ -115,6 +116,19 @@ static const Column *find_label(const DataOptions *options, const PublicSchema *
   return NULL;
 }
 
+static bool check_label_bounds(const DataOptions *options, const PublicColumn *label,
+                               const Dataset *dataset, Error *error) {
+  const BatchColumn *column = batch_columns_find(&dataset->batch, ENCODING_STANDARDISED);
+  Label words;
+  const char *wanted = column != NULL ? plain_objection(column, label->low, &words) : NULL;
+  if (column != NULL && wanted == NULL) wanted = plain_objection(column, label->high, &words);
+  if (wanted == NULL) return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "'%s' gives the label '%s' bounds of %g and %g, where the task takes %s",
+            options->schema, label->column.name, label->low, label->high, wanted);
+  return fail_hint(error, "correct its \"min\" or \"max\"");
+}
+
 static bool apply_label(const DataOptions *options, const PublicSchema *schema, Names names,
                         Dataset *dataset, Error *error) {
   Encoding wanted = batch_columns_label_encoding(&dataset->batch);
@@ -127,6 +141,8 @@ static bool apply_label(const DataOptions *options, const PublicSchema *schema, 
     dataset->class_names = known->levels;
     if ((dataset->class_count = known->level_count) > 0) return true;
     if (i == 0 && !dataset_set_label_columns(dataset, names, error)) return false;
+    if (!check_label_bounds(options, public_schema_find(schema, names.items[i]), dataset, error))
+      return false;
     dataset->label_columns[i].mean = known->mean;
     dataset->label_columns[i].scale = known->scale;
   }

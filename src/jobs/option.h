@@ -38,14 +38,14 @@ typedef enum {
 typedef struct {
   HansaOption info;
   double least, most; /* of an integer or a number */
-  FieldKind field;
   size_t offset;
   size_t given_end; /* where a bool ends that says whether it was given, or 0 */
-  Reach reach;
-  Recording recording;
   /* For a run that was saved before the option existed: the value that gives the behaviour which it
    * had. It is needed only where the default does not. */
   const char *earlier_value;
+  FieldKind field;
+  Reach reach;
+  Recording recording;
   bool names_part;      /* of a training, which may be the caller's own code */
   bool usually_has_one; /* it is repeatable, but a single value is recorded as text */
 } Option;
@@ -80,7 +80,7 @@ typedef struct {
   .offset = offsetof(Type, member), \
   .field = _Generic(((Type *)0)->member, bool: FIELD_BOOL, uint32_t: FIELD_UINT32, uint64_t: FIELD_UINT64, \
                     double: FIELD_DOUBLE, const char *: FIELD_TEXT, Names: FIELD_NAMES)
-#define GIVEN(Type, member) .given_end = offsetof(Type, member) + sizeof(bool)
+#define GIVEN(Type, member) .given_end = (offsetof(Type, member) + sizeof(bool))
 #define REQUIRED .info.required = true
 
 /* And last its help. */

@@ -96,21 +96,21 @@ const Term *fold_op(Workspace *workspace, const Op *op, const Term *const *opera
 
 const Term *apply_binary(Workspace *workspace, TokenKind symbol, const Term *left,
                          const Term *right) {
-  static const Op *const rows[TOKEN_KIND_COUNT] = {[TOKEN_AND] = &op_logical_and,
-                                                   [TOKEN_OR] = &op_logical_or,
-                                                   [TOKEN_POWER] = &op_power,
-                                                   [TOKEN_FLOOR_DIVIDE] = &op_floor_divide,
-                                                   [TOKEN_EQUAL] = &op_equal,
-                                                   [TOKEN_NOT_EQUAL] = &op_not_equal,
-                                                   [TOKEN_LESS_EQUAL] = &op_less_equal,
-                                                   [TOKEN_GREATER_EQUAL] = &op_less_equal,
-                                                   [TOKEN_LESS] = &op_less,
-                                                   [TOKEN_GREATER] = &op_less,
-                                                   [TOKEN_PLUS] = &op_add,
-                                                   [TOKEN_MINUS] = &op_subtract,
-                                                   [TOKEN_STAR] = &op_multiply,
-                                                   [TOKEN_SLASH] = &op_divide,
-                                                   [TOKEN_PERCENT] = &op_modulo};
+  static const Op *const ops[TOKEN_KIND_COUNT] = {[TOKEN_AND] = &op_logical_and,
+                                                  [TOKEN_OR] = &op_logical_or,
+                                                  [TOKEN_POWER] = &op_power,
+                                                  [TOKEN_FLOOR_DIVIDE] = &op_floor_divide,
+                                                  [TOKEN_EQUAL] = &op_equal,
+                                                  [TOKEN_NOT_EQUAL] = &op_not_equal,
+                                                  [TOKEN_LESS_EQUAL] = &op_less_equal,
+                                                  [TOKEN_GREATER_EQUAL] = &op_less_equal,
+                                                  [TOKEN_LESS] = &op_less,
+                                                  [TOKEN_GREATER] = &op_less,
+                                                  [TOKEN_PLUS] = &op_add,
+                                                  [TOKEN_MINUS] = &op_subtract,
+                                                  [TOKEN_STAR] = &op_multiply,
+                                                  [TOKEN_SLASH] = &op_divide,
+                                                  [TOKEN_PERCENT] = &op_modulo};
   bool swapped = symbol == TOKEN_GREATER || symbol == TOKEN_GREATER_EQUAL;
-  return op_on(workspace, rows[symbol], swapped ? right : left, swapped ? left : right);
+  return op_on(workspace, ops[symbol], swapped ? right : left, swapped ? left : right);
 }

@@ -84,6 +84,8 @@ const Term *module_from_file(Workspace *workspace, const char *path);
 const Term *module_from_text(Workspace *workspace, const char *name, const char *text,
                              size_t length);
 
+/* Whether the term is a module that declares the name without `pub`. */
+bool module_hides(const Term *module, const char *name);
 /* Its text, or NULL if the term is no module. */
 String module_source(const Term *module);
 /* Gives the built-in `parameters` its reader of files, which is a layer above the language. It

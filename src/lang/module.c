@@ -230,6 +230,11 @@ Workspace *workspace_create(Builder *builder, const Override *overrides, size_t 
   return workspace;
 }
 
+bool module_hides(const Term *module, const char *name) {
+  return module != NULL && module->kind == TERM_MODULE &&
+         module_member(module->module, name) != NULL && !term_has_field(module, name);
+}
+
 String module_source(const Term *module) {
   if (module == NULL || module->kind != TERM_MODULE) return (String){0};
   return (String){module->module->source.text, module->module->source.length};

@@ -31,6 +31,12 @@ const LibraryModule *catalog_find(const char *kind, const char *name, Error *err
   const LibraryModule *found = library_find(name);
   if (found != NULL && is_of_kind(found, kind)) return found;
 
+  if (name[0] == '<') {
+    error_set(error, HANSA_USAGE_ERROR, "the %s was an object in Python, which a run does not keep",
+              kind ? kind : "module");
+    error_set_hint(error, "pass the same object to hansa.train again");
+    return NULL;
+  }
   Suggestion suggestion = {.typed = name};
   Text known = {0};
   for (size_t i = 0; i < library_count(); i++) {

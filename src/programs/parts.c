@@ -23,6 +23,17 @@ static const PartKind kinds[PART_COUNT] = {
 static const char *const setting_flag_names[SETTING_FLAG_COUNT] = {"client-lr", "client-momentum",
                                                                    "client-clip", "server-lr"};
 
+bool setting_has_flag(const char *name) {
+  for (SettingFlag id = 0; id < SETTING_FLAG_COUNT; id++) {
+    const char *flag = setting_flag_names[id];
+    size_t side = strcspn(flag, "-");
+    if (strncmp(name, flag, side) == 0 && name[side] == '_' &&
+        strcmp(name + side + 1, flag + side + 1) == 0)
+      return true;
+  }
+  return false;
+}
+
 bool part_names_file(const char *name) { return strpbrk(name, "./") != NULL; }
 
 /* NAME[:SIZES] or FILE.hansa[:SIZES] */
@@ -111,7 +122,10 @@ bool parts_open(Compilation *compilation, Types *types, const Parts *parts,
       memory_allocate(default_count + 1 + SETTING_FLAG_COUNT, sizeof *overrides, error);
   if (overrides == NULL) return false;
   size_t count = 0;
-  for (; count < default_count; count++) overrides[count] = defaults[count];
+  for (; count < default_count; count++) {
+    overrides[count] = defaults[count];
+    overrides[count].optional |= parts->ignores_unknown_settings;
+  }
   const char *sizes = parts->names[PART_MODEL] != NULL ? sizes_in(parts->names[PART_MODEL]) : NULL;
   if (sizes != NULL) overrides[count++] = (Override){"sizes", sizes, false};
   for (SettingFlag id = 0; id < SETTING_FLAG_COUNT; id++)

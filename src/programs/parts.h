@@ -24,6 +24,9 @@ typedef enum {
   SETTING_FLAG_COUNT
 } SettingFlag;
 
+/* Whether it is one of those, as in client_lr. */
+bool setting_has_flag(const char *name);
+
 /* Everything is as the user typed it. */
 typedef struct {
   const char *names[PART_COUNT]; /* the task's is NULL until the data has decided it */

@@ -51,6 +51,18 @@ static bool read_column(const Term *term, BatchColumn *column) {
   return ok;
 }
 
+/* These members may be left out, so a slip in one would pass unseen. */
+static bool check_optional_members(Builder *builder, const Term *module) {
+  static const char *const names[][2] = {{"labels", "label"}, {"defaults", "default"}};
+  for (size_t i = 0; i < COUNT_OF(names); i++) {
+    if (module_hides(module, names[i][0]))
+      return refuse(builder, "must be declared with `pub let`", names[i][0]);
+    if (!term_has_field(module, names[i][0]) && term_has_field(module, names[i][1]))
+      return refuse(builder, "needs an s at its end", names[i][1]);
+  }
+  return true;
+}
+
 static bool read_columns(Compilation *compilation, const Term *module, const char *member,
                          BatchColumns *batch) {
   Builder *builder = &compilation->builder;
@@ -69,10 +81,10 @@ static bool read_columns(Compilation *compilation, const Term *module, const cha
         .is_input = strcmp(member, "inputs") == 0, .least = -INFINITY, .most = INFINITY};
     snprintf(column->name, sizeof column->name, "%s", columns->names[i]);
     if (!read_column(columns->items[i], column))
-      return refuse(
-          builder,
-          "must be a dtype or an encoding, such as \"features\", \"class\" or \"standardised\"",
-          column->name);
+      return refuse(builder,
+                    "must be a dtype, an encoding such as \"features\", \"class\" or "
+                    "\"standardised\", or a struct of `encoding`, `min` and `max`",
+                    column->name);
   }
   return true;
 }
@@ -83,7 +95,8 @@ static bool read_default(Task *task, const char *name, const Term *value, Builde
   const char *text = is_number(value) ? number.text : value->kind == TERM_TEXT ? value->text : NULL;
   if (text == NULL) return refuse(builder, "must hold numbers and text", "defaults");
   Override setting = {arena_copy_text(&task->arena, name, strlen(name), builder->error),
-                      arena_copy_text(&task->arena, text, strlen(text), builder->error), true};
+                      arena_copy_text(&task->arena, text, strlen(text), builder->error),
+                      setting_has_flag(name)};
   if (strcmp(name, "model") == 0)
     task->model = setting.value;
   else if (strcmp(name, "algorithm") == 0)
@@ -109,14 +122,12 @@ static bool read_defaults(Task *task, Compilation *compilation, const Term *modu
 bool task_read(Task *task, Types *types, const Parts *parts, Error *error) {
   if (parts->names[PART_TASK] == NULL) return true;
   Compilation compilation = {0};
-  const Term *module =
-      parts_check(parts, error) && parts_open(&compilation, types, parts, NULL, 0, error)
-          ? part_load(&compilation, parts, PART_TASK)
-          : NULL;
-  bool ok = error->status == HANSA_OK &&
-            read_columns(&compilation, module, "inputs", &task->batch) &&
-            read_columns(&compilation, module, "labels", &task->batch) &&
-            batch_columns_check(&task->batch, error) && read_defaults(task, &compilation, module);
+  bool ok = parts_check(parts, error) && parts_open(&compilation, types, parts, NULL, 0, error);
+  const Term *module = ok ? part_load(&compilation, parts, PART_TASK) : NULL;
+  ok = ok && error->status == HANSA_OK && check_optional_members(&compilation.builder, module) &&
+       read_columns(&compilation, module, "inputs", &task->batch) &&
+       read_columns(&compilation, module, "labels", &task->batch) &&
+       batch_columns_check(&task->batch, error) && read_defaults(task, &compilation, module);
   compilation_close(&compilation);
   const char *name = parts->names[PART_TASK];
   bool is_own = part_names_file(name) || attached_module(parts->attachments, name) != NULL;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/suggest.h"
 #include "data/levels.h"
 #include "data/number.h"
 #include "programs/leaf_names.h"
@@ -105,6 +106,29 @@ static bool read_output_names(Builder *builder, const Term *list, Names *names) 
   return !builder_failed(builder);
 }
 
+/* A misspelt field would leave the usual one in its place. */
+static bool check_fields(Builder *builder, const Term *task) {
+  static const char *const known[] = {"outputs",   "loss",    "score", "count", "report", "keep",
+                                      "summarise", "predict", "names", "rank",  "link",   "share"};
+  for (size_t i = 0; i < task->count; i++) {
+    Suggestion suggestion = {.typed = task->names[i] != NULL ? task->names[i] : ""};
+    bool is_known = false;
+    for (size_t j = 0; j < COUNT_OF(known); j++) {
+      is_known |= strcmp(known[j], suggestion.typed) == 0;
+      suggestion_offer(&suggestion, known[j]);
+    }
+    if (is_known) continue;
+    builder_fail(builder, "contract", "what the task's `create` gives has an unknown field '%s'",
+                 suggestion.typed);
+    if (suggestion.best != NULL)
+      builder_hint(builder, "did you mean '%s'?", suggestion.best);
+    else
+      builder_hint(builder, "docs/tasks.md lists the fields");
+    return false;
+  }
+  return true;
+}
+
 bool task_find_facts(Compilation *compilation, const Term *module, const Term *data,
                      TaskFacts *facts, Names *output_names) {
   Builder *builder = &compilation->builder;
@@ -113,7 +137,7 @@ bool task_find_facts(Compilation *compilation, const Term *module, const Term *d
   scope_open(builder, &scope, NULL, NULL);
   const Term *found = call_serving(compilation->workspace, "facts", module, data);
   scope_close(builder, &scope, node_struct(builder, NULL, NULL, 0));
-  if (builder_failed(builder)) return false;
+  if (builder_failed(builder) || !check_fields(builder, found->items[4])) return false;
   const Term *count = found->items[0], *rank = found->items[1], *share = found->items[2];
   if (count->kind != TERM_INTEGER || count->integer < 1 || rank->kind != TERM_INTEGER ||
       share->kind != TERM_FLOAT)

@@ -301,9 +301,15 @@ static bool trace_training(Tracer *tracer, Types *types, const char *entry,
       (batch_columns_equal(&task.batch, &tracer->dataset->batch) ||
        fail(error, HANSA_USAGE_ERROR, "the data was read for other columns than the task '%s' has",
             parts->names[PART_TASK]));
+  ok = ok && start_tracer(tracer, entry, privacy);
+  for (size_t i = 0; error->status == HANSA_USAGE_ERROR && i < task.default_count; i++)
+    if (!task.defaults[i].optional && strstr(error->message, task.defaults[i].name) != NULL)
+      error_add_note(
+          error,
+          "the task's `defaults` has '%s', and may hold only `model`, `algorithm` and settings",
+          task.defaults[i].name);
   arena_destroy(&task.arena);
-  return ok && start_tracer(tracer, entry, privacy) && trace_model(tracer) && trace_start(tracer) &&
-         trace_round(tracer);
+  return ok && trace_model(tracer) && trace_start(tracer) && trace_round(tracer);
 }
 
 TrainingProgram *training_program_create(Types *types, const ProgramSettings *settings,

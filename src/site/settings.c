@@ -75,6 +75,8 @@ static bool check_setting(const Policy *policy, const Option *option, Error *err
                  is_settled ? "this site has a --%s of its own, which differs"
                             : "only this site may give itself --%s",
                  option->info.name);
+  if (is_settled && is_named(option, "task"))
+    return fail_hint(error, "give the same --task as the site, or start the site without one");
   return fail_hint(error, "leave it out here, or start the site with the same");
 }
 

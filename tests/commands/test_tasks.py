@@ -48,7 +48,7 @@ TASKS = {
     "next-character": ["all.csv", "--client-column=site", "--text=died", "--model=lstm:4,4"],
 }
 NEW_TASKS = ["multi-label", "multi-regression", "poisson", "quantile"]
-SURVIVAL, TOKEN_COLUMNS = re.findall(
+SURVIVAL, TOKEN_COLUMNS, WEIGHTED = re.findall(
     r"(?s)```hansa\n(.*?)```", (ROOT / "docs/tasks.md").read_text()
 )
 
@@ -178,6 +178,54 @@ def test_quantiles_minimise_the_pinball_loss():
     assert scores["coverage"] == pytest.approx(0.65, abs=0.015)
     words = ["train", *TASKS["quantile"], "--task=quantile", "--set=quantiles=[50]"]
     assert "between 0 and 1" in refused(*words)
+    assert "must rise" in refused(*words[:-1], "--set=quantiles=[0.5, 0.5]")
+
+
+def test_predicted_quantiles_never_cross():
+    shares = [0.48, 0.49, 0.5, 0.51]
+    train = ["train", *TASKS["quantile"], "--task=quantile", f"--set=quantiles={shares}"]
+    run(*train, "--rounds=1", "--out=run")
+    found = numbers(predicted("run"), *(f"prediction_{share}" for share in shares))
+    assert (np.diff(found) >= 0).all() and (np.diff(found) > 0).any()
+    y = LABELS["height"]
+    losses = [metrics.mean_pinball_loss(y, found[:, i], alpha=q) for i, q in enumerate(shares)]
+    assert last("eval", "run", "all.csv")["pinball"] == pytest.approx(np.mean(losses), 1e-5)
+
+
+def test_several_labels_get_the_checks_that_one_does():
+    never = np.zeros(ROWS, int)
+    more = {"copy": LABELS["fever"], "inches": LABELS["height"] / 2.54, "no": never, "nor": never}
+    write_table("all.csv", COLUMNS | more)
+    train = ["train", *DATA, "--features=copy,inches", "--rounds=1"]
+    flags = [*train, "--task=multi-label"]
+    assert "'copy' gives the label away" in run(*flags, "--label=cough,fever").stderr
+    warned = run(*train, "--task=multi-regression", "--label=salt,height").stderr
+    assert "explains 100% of 'height'" in warned
+    assert "'no' is the same in every training row" in run(*flags, "--label=cough,no").stderr
+    assert "so is each other label" in refused(*flags, "--label=no,nor")
+    for task, names in (
+        ("multi-label", ["cough", "fever"]),
+        ("multi-regression", ["salt", "height"]),
+    ):
+        shown = last("data", *DATA, "--task", task, "--label", ",".join(names), "--test-fraction=0")
+        means = {each["name"]: each["mean"] for each in shown["labels"]}
+        assert means == pytest.approx({name: LABELS[name].mean() for name in names}, 1e-4)
+
+
+def test_the_manuals_weighted_task_reads_columns_by_their_names():
+    weights = np.exp(Z[:, 2]).round(3)
+    write_table("all.csv", COLUMNS | {"y": LABELS["cough"], "weight": weights})
+    Path("weighted.hansa").write_text(WEIGHTED)
+    run("train", *DATA, "--task=weighted.hansa", *EXACT, "--client-lr=0.1", "--out=run")
+    oracle = linear_model.LinearRegression().fit(Z, LABELS["cough"], weights)
+    found = predicted("run")["prediction"].astype(float)
+    np.testing.assert_allclose(found, oracle.predict(Z), atol=1e-4)
+
+
+def test_a_schemas_bounds_must_suit_the_task():
+    schema = write_schema(Path("s.json"), u=(-4, 4), v=(0, 100), w=(2, 4), visits=(-60, 60))
+    train = ["train", *TASKS["poisson"], "--task=poisson", "--noise-multiplier=2"]
+    assert "where the task takes nothing below 0" in refused(*train, *schema)
 
 
 def test_the_manuals_survival_task_finds_the_most_likely_hazards():
@@ -250,17 +298,27 @@ def test_tokens_are_integer_columns_of_any_shape():
     ("old", "new", "message"),
     [
         ("outputs = 1,", "", "no field outputs"),
-        ('"standardised"', '"standardized"', "must be a dtype or an encoding"),
+        ('"standardised"', '"standardized"', "must be a dtype, an encoding"),
         ('"standardised"', "str", "'y' needs an encoding"),
         ('x = "features"', 'x = "class"', "encoding of a label"),
         ("pub fn create", "fn create", "create"),
+        ("{ squared_error(outputs, y) }", "{ square(outputs - y) }", "`loss` pairs each row"),
+        ("{ squared_error(outputs, y) }", "{ reduce_mean(outputs) }", "one number for a whole"),
+        ("score = squared_error", "score = subtract", "`score` pairs each row"),
+        ("predict =", "predicts =", "did you mean 'predict'"),
+        ("summarise =", "summary =", "no `summarise`"),
+        ("pub let labels", "let labels", "`labels` must be declared with `pub let`"),
+        ("pub let defaults", "pub let default", "needs an s"),
+        ("client_clip = 1", "batch_size = 4", "the task's `defaults` has 'batch_size'"),
+        ('x = "features"', 'input = "features"', "not among the task's inputs"),
         ("(prediction = ", "(guess = ", "`prediction`, `probabilities`"),
     ],
 )
 def test_a_faulty_task_is_refused_before_any_training(old, new, message):
     Path("mine.hansa").write_text(run("show", "regression").stdout.replace(old, new))
-    done = run("train", *TASKS["regression"], "--task=mine.hansa", "--json", status=1)
-    assert re.search(message, done.stderr) and not done.stdout, done.stderr
+    done = run("train", *TASKS["regression"], "--task=mine.hansa", "--json", status=None)
+    assert done.returncode > 0 and not done.stdout
+    assert re.search(message, done.stderr), done.stderr
 
 
 def test_an_edited_task_stops_a_resume():
@@ -330,6 +388,19 @@ def test_default_sites_and_workers_give_the_simulations_model(task, network):
     run(*train, *files, *workers(network.serve()), "--out=workers")
     assert distance(Path("here"), Path("sites")) < 1e-5
     assert distance(Path("here"), Path("workers")) < 1e-5
+
+
+def test_a_site_says_that_it_hid_a_labels_few_values(network):
+    columns = {"u": X[:, 0], "count": np.where(np.arange(ROWS) < 9, 50, LABELS["visits"])}
+    columns["count"][9:100] = 0
+    files = [
+        write_table("few.csv", columns, slice(100)),
+        write_table("b.csv", columns, slice(100, None)),
+    ]
+    few, many = network.sites(files, "--label=count")
+    train = ["train", "--task=poisson", "--test-fraction=0", "--rounds=1"]
+    assert "as if they had that value" in str(last(*train, *workers(few, many))["withheld"])
+    assert "is 0 in every row that the sites train on" in refused(*train, *workers(few))
 
 
 def test_a_site_gives_no_quantile_that_rests_on_few_rows(network):

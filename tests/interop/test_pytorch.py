@@ -188,3 +188,24 @@ def test_pytorch_code_runs_as_an_external_function():
 
 def test_the_example():
     assert float(run_python(ROOT / "examples/python/pytorch.py").stdout) > 0.9
+
+
+class SquaredError:
+    def __init__(self):
+        self.inputs, self.labels = {"x": "features"}, {"y": np.float32}
+
+    def create(self, data):
+        return {"outputs": 1, "loss": lambda outputs, y: (outputs[:, 0] - y) ** 2}
+
+
+def test_a_last_sigmoid_is_left_out_only_where_the_task_applies_it():
+    x = np.random.default_rng(0).normal(size=(60, 4)).astype("f")
+    options = {"partition": "iid:2", "rounds": 3, "progress": False}
+    for task, y in (SquaredError(), x[:, 0]), ("multi-label", x[:, :1] > 0):
+        module = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid())
+        model = hansa.train(x, y, model=module, task=task, **options).model
+        found = model.predict_proba(x) if task == "multi-label" else model.predict(x)
+        np.testing.assert_allclose(found, module(torch.tensor(x)).detach(), atol=1e-6)
+    for task, y in ("multi-label", x[:, :2] > 0), ("multi-regression", x[:, :2]):
+        with pytest.raises(hansa.ProgramError, match="a row of 2"):
+            hansa.train(x, y, model=nn.Linear(4, 1), task=task, **options)

@@ -26,7 +26,7 @@ def test_several_labels_give_a_column_each(form):
 
 
 def test_labels_that_are_yes_or_no_come_back_as_bools():
-    y = Y > Y.mean(0)
+    y = np.greater(Y, Y.mean(0))
     model = hansa.train(X, y, task="multi-label", **{**EXACT, "client_lr": 8, "rounds": 2000}).model
     oracle = linear_model.LogisticRegression(C=1e12, tol=1e-10)
     expected = np.stack([oracle.fit(X, each).predict_proba(X)[:, 1] for each in y.T], 1)

@@ -127,6 +127,12 @@ static bool add_element(const ArrayFile *file, size_t index, Levels *levels, uin
 static bool read_label_width(const ArrayFile *file, size_t count, bool takes_several,
                              Examples *examples, Error *error) {
   const Shape *shape = &file->array.shape;
+  if (takes_several && shape->rank > 2) {
+    error_set(error, HANSA_DATA_ERROR,
+              "'%s' is %s, but the task takes a list of labels for each row", file->path,
+              shape_label(shape).text);
+    return fail_hint(error, "save it with .reshape(len(y), -1)");
+  }
   if (!takes_several || shape->rank != 2 || shape->dims[1] == 0 ||
       (size_t)shape->dims[0] != count || shape->dtype == DTYPE_STRING)
     return check_one_for_each_row(file, count * examples->label_width, error);

@@ -335,8 +335,9 @@ bool partition_deal(const Partition *partition, const Dataset *dataset, RandomKe
     error_set(error, HANSA_USAGE_ERROR,
               "--partition %s deals rows by one class or standardised label, and there is %s",
               method->name,
-              batch_columns_have_labels(&dataset->batch) ? "no such label in this task"
-                                                         : "no --label");
+              dataset->labels_per_row > 1                  ? "more than one in each row"
+              : batch_columns_have_labels(&dataset->batch) ? "no such label in this task"
+                                                           : "no --label");
     return fail_hint(error, "iid:N and lognormal:N,SIGMA need none");
   }
   if (row_keys == NULL) random_shuffle(&deal.random, order, deal.row_count);

@@ -2,10 +2,11 @@
  * rows. */
 #include <stdlib.h>
 
+#include "data/labels.h"
 #include "data/moments.h"
 #include "data/table/table.h"
 
-enum { SAMPLED_ROWS = 2000, FEWEST_ROWS = 30, ROWS_A_GROUP = 5 };
+enum { SAMPLED_ROWS = 2000, CHECKED_LABELS = 20, FEWEST_ROWS = 30, ROWS_A_GROUP = 5 };
 static const double suspect_share = 0.85; /* of a numeric label's variance */
 
 typedef struct {
@@ -17,17 +18,20 @@ static int compare_values(const void *left, const void *right) {
   return (a->value > b->value) - (a->value < b->value);
 }
 
-static size_t take_sample(const Table *table, size_t slot, const Dataset *dataset, Pair *pairs) {
+/* With no `label`, it is the class. */
+static size_t take_sample(const Table *table, size_t slot, const Dataset *dataset,
+                          const NumberLabel *label, Pair *pairs) {
   const Rows *train = &dataset->train;
   size_t count = 0;
   for (size_t i = 0; i < train->count; i += train->count / SAMPLED_ROWS + 1) {
     size_t row = rows_at(train, i);
     Cell cell = table->cells.items[row * table->stored.count + slot];
-    Cell label = ((const Cell *)train->columns[STORED_LABELS])[row];
+
     if (cell_is_missing(cell)) continue;
-    pairs[count++] = (Pair){
-        cell_is_number(cell) ? cell.number : (float)cell_word(cell),
-        dataset->label_encoding == ENCODING_STANDARDISED ? label.number : (float)label.class_index};
+    pairs[count++] =
+        (Pair){cell_is_number(cell) ? cell.number : (float)cell_word(cell),
+               label != NULL ? (float)labels_load_number(label, train, i)
+                             : (float)((const int32_t *)train->columns[STORED_LABELS])[row]};
   }
   return count;
 }
@@ -73,13 +77,14 @@ static double explained_by_groups(Pair *pairs, size_t count, Moments labels) {
 }
 
 static void check_column(const DataRequest *request, const Column *column, const Dataset *dataset,
-                         Pair *pairs, size_t count) {
+                         const NumberLabel *label, Pair *pairs, size_t count) {
   static const char advice[] = "--drop it unless it is known before the label is";
   bool is_number = column->use == COLUMN_NUMBER;
-  if (dataset->label_encoding != ENCODING_STANDARDISED) {
-    if (settles_class(pairs, count, is_number, dataset->class_count))
+  const char *name = label != NULL ? label->name : dataset->label_name;
+  if (label == NULL || label->dtype == DTYPE_BOOL) {
+    if (settles_class(pairs, count, is_number, label != NULL ? 2 : dataset->class_count))
       data_warn(request->options, "the column '%s' gives the label away: it alone settles '%s'; %s",
-                column->name, dataset->label_name, advice);
+                column->name, name, advice);
     return;
   }
   Moments labels = {0};
@@ -90,19 +95,28 @@ static void check_column(const DataRequest *request, const Column *column, const
   if (share >= suspect_share)
     data_warn(request->options,
               "the column '%s' may give the label away: it alone explains %.0f%% of '%s'; %s",
-              column->name, 100 * share, dataset->label_name, advice);
+              column->name, 100 * share, name, advice);
+}
+
+static void check_columns(const DataRequest *request, const Table *table, const Dataset *dataset,
+                          const NumberLabel *label, Pair *pairs) {
+  for (size_t slot = 0; slot < table->stored.count; slot++) {
+    const Column *column = &table->stored.items[slot]->about;
+    size_t count =
+        column->use != COLUMN_LEFT_OUT ? take_sample(table, slot, dataset, label, pairs) : 0;
+    if (count >= FEWEST_ROWS) check_column(request, column, dataset, label, pairs, count);
+  }
 }
 
 bool table_report_leaks(const DataRequest *request, const Table *table, const Dataset *dataset,
                         Error *error) {
-  if (table->labels.count != 1) return true;
   Pair *pairs = memory_allocate(SAMPLED_ROWS, sizeof *pairs, error);
   if (pairs == NULL) return false;
-  for (size_t slot = 0; slot < table->stored.count; slot++) {
-    const Column *column = &table->stored.items[slot]->about;
-    size_t count = column->use != COLUMN_LEFT_OUT ? take_sample(table, slot, dataset, pairs) : 0;
-    if (count >= FEWEST_ROWS) check_column(request, column, dataset, pairs, count);
-  }
+  if (table->labels.count == 1 && dataset->label_encoding == ENCODING_CLASS)
+    check_columns(request, table, dataset, NULL, pairs);
+  NumberLabel label;
+  for (size_t i = 0; i < CHECKED_LABELS && labels_number_at(dataset, i, &label); i++)
+    check_columns(request, table, dataset, &label, pairs);
   memory_free(pairs);
   return true;
 }

@@ -290,6 +290,13 @@ static bool bind_columns(Reading *reading, Header *header, bool first, Error *er
   return true;
 }
 
+static const char *describe_needed(const Table *table, const BatchColumns *batch) {
+  if (table->text != NULL) return "text";
+  bool has_plain_input =
+      table->plain.count > 0 && batch->items[table->plain.items[0].target].is_input;
+  return has_plain_input ? "label, or no value for an input of the task" : "label";
+}
+
 static void report_rows(Reading *reading, Tally *tally, const char *lacking) {
   if (tally->count > 0)
     data_warn(reading->request->options,
@@ -315,7 +322,8 @@ static bool read_rows(Reading *reading, TableFile *file, Header *header, Error *
   }
   if (reading->rows_seen == seen) data_warn(file->options, "'%s' has no rows", file->path);
   report_rows(reading, &reading->unowned, "client");
-  report_rows(reading, &reading->unlabelled, reading->table->text != NULL ? "text" : "label");
+  report_rows(reading, &reading->unlabelled,
+              describe_needed(reading->table, reading->examples->batch));
   return true;
 }
 

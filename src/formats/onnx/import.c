@@ -149,7 +149,7 @@ static bool check_operators(Import *import) {
 
 /* ---- Applying the graph ---- */
 
-enum { WEIGHTS, STATISTICS, INPUT, KEY, TRAINING, ARGUMENT_COUNT };
+enum { WEIGHTS, STATISTICS, INPUT, KEY, TRAINING, LINK, ARGUMENT_COUNT };
 
 typedef struct {
   Import *import;
@@ -174,19 +174,19 @@ static const Term *attribute_term(Import *import, const Wire__OnnxAttribute *att
 
 /* The node's attributes, and what it may need to know of where it stands. */
 static const Term *describe_node(const Application *application, size_t index) {
-  enum { EXTRA = 4 };
+  enum { EXTRA = 5 };
   Import *import = application->import;
   const Wire__OnnxNode *node = import->graph->node[index];
   const Term **items = builder_allocate(import->builder, node->n_attribute + EXTRA, sizeof *items);
   const char **names = builder_allocate(import->builder, node->n_attribute + EXTRA, sizeof *names);
   if (names == NULL) return NULL;
   bool last = strcmp(node->output[0], import->graph->output[0]->name) == 0;
-  memcpy((void *)names, (const char *[]){"key", "training", "index", "is_last"},
+  memcpy((void *)names, (const char *[]){"key", "training", "index", "is_last", "link"},
          EXTRA * sizeof *names);
   memcpy((void *)items,
          (const Term *[]){application->arguments[KEY], application->arguments[TRAINING],
                           term_integer(import->workspace, (int64_t)index),
-                          term_bool(import->workspace, last)},
+                          term_bool(import->workspace, last), application->arguments[LINK]},
          EXTRA * sizeof *items);
   for (size_t i = 0; i < node->n_attribute; i++) {
     names[EXTRA + i] = node->attribute[i]->name;
@@ -275,8 +275,8 @@ static void release_import(void *object) {
 
 const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path,
                         bool makes_parameters) {
-  static const char *const parameters[ARGUMENT_COUNT] = {"weights", "statistics", "x", "key",
-                                                         "training"};
+  static const char *const parameters[ARGUMENT_COUNT] = {"weights", "statistics", "x",
+                                                         "key",     "training",   "link"};
   Import *import = builder_allocate(builder, 1, sizeof *import);
   if (import == NULL || !arena_adopt(builder->arena, release_import, import, builder->error))
     return NULL;

@@ -49,7 +49,7 @@ static const Type *unstack_type(Builder *builder, const Op *op, const Type *argu
   return type_sequence(builder->types, element, builder->error);
 }
 
-static bool check_op(const Value *row, const Shape *wanted, Error *error) {
+static bool check_row(const Value *row, const Shape *wanted, Error *error) {
   Shape shape = value_shape(row);
   if (shape_equal(&shape, wanted)) return true;
   error_set(error, HANSA_RUN_ERROR, "stack needs elements of one shape, but got %s and %s",
@@ -63,7 +63,7 @@ static Value *stack_tensors(const Type *type, Value *const *rows, size_t count, 
   Value *result = shape_check(&shape, error) ? value_tensor(&shape, error) : NULL;
   size_t row_bytes = shape_bytes(&row);
   for (size_t i = 0; result != NULL && i < count; i++) {
-    if (!check_op(rows[i], &row, error)) return value_if(false, result);
+    if (!check_row(rows[i], &row, error)) return value_if(false, result);
     if (row_bytes > 0) memcpy((char *)result->data + i * row_bytes, rows[i]->data, row_bytes);
   }
   if (result == NULL || shape.dtype != DTYPE_STRING) return result;

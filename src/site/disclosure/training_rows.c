@@ -205,7 +205,7 @@ static bool pool_plain(const Choice *choice, Examples *examples, size_t index, s
 /* Each of a row's labels has weights of its own, so each is pooled alone. */
 static void pool_labels(const Choice *choice, Examples *examples, double *numbers) {
   const Dataset *dataset = choice->dataset;
-  int64_t *has_pooled = &choice->withheld[WITHHELD_LABELS];
+  int64_t *has_pooled = &choice->withheld[WITHHELD_LABEL_VALUES];
   for (size_t i = 0; dataset->label_columns != NULL && i < examples->label_width; i++)
     *has_pooled |=
         pool_numbers(&(Strip){choice->policy, examples->labels.items + i, examples->label_width,
@@ -260,7 +260,9 @@ static bool protect(const TrainingReview *own, const Choice *choice, Table *tabl
                  policy->min_rows);
   return fail_hint(error,
                    "hold fewer rows out, or protect each row with --privacy-unit example and "
-                   "--epsilon; if the label is a quantity, add --task regression");
+                   "--epsilon%s",
+                   has_classes(dataset) ? "; if the label is a quantity, add --task regression"
+                                        : "");
 }
 
 static bool review_rows(Review *review, Table *table, Examples *examples, Dataset *dataset,
