@@ -23,6 +23,8 @@ JOBS = [
     f"{TRAIN} noise-multiplier=1 noise-seed=1 accountant=rdp secure-aggregation=true",
     f"analyze query=heavy-hitters {TABLE} column=arm",
     "predict run=trained data=table.csv",
+    "eval run=trained data=table.csv",
+    f"train {TABLE} task=multi-regression label=score,age rounds=1",
     "export run=trained output=out",
     f"{TRAIN} features=age model=frozen/model.hansa out=out",
     "predict run=frozen/run data=table.csv",
@@ -36,17 +38,8 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     run("train", table, "--client-column=site", "--label=outcome", "--rounds=1", "--out=trained")
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
-        run(
-            "train",
-            table,
-            "--client-column=site",
-            "--label=outcome",
-            "--features=age",
-            "--rounds=1",
-            "--model",
-            model,
-            "--out=frozen/run",
-        )
+        flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]
+        run("train", table, *flags, "--model", model, "--out=frozen/run")
     command = [BUILD / "hansa_faults", os.environ.get("FAULT_DEPTH", "3"), *job.split()]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

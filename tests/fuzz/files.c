@@ -22,7 +22,9 @@ bool fuzz_table(Input input) {
       "data client-column=site text=y sequence-length=3",
       "analyze query=mean client-column=site column=x group-by=y",
       "analyze query=quantiles client-column=site column=x",
-      "analyze query=heavy-hitters client-column=site column=y words=true"};
+      "analyze query=heavy-hitters client-column=site column=y words=true",
+      "data task=multi-label label=x,y",
+      TRAIN "client-column=site task=multi-regression label=x"};
   const char *command = commands[next_choice(&input, COUNT_OF(commands))];
   write_files(input, (const char *[]){"table.csv", "schema.json", "cohorts.txt", NULL});
   return run_job("%s data=table.csv", command);

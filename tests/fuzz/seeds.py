@@ -91,7 +91,7 @@ def table():
         "\n", "\r\n"
     )
     quoted = CLINIC.replace("well", '"so, ""well"""').replace("1.5", "NA")
-    for command in range(11):
+    for command in range(13):
         for text in CLINIC.encode(), untidy, quoted, gzip.compress(CLINIC.encode()):
             yield bytes([command]) + parts(text, SCHEMA, "n,s\n")
     yield b"\0" + CLINIC.replace(",", "\t").encode("utf-16")
