@@ -63,7 +63,7 @@ static Value *make_client(const Clients *clients, uint32_t client, Value *memory
  */
 static Value *make_test(const Clients *clients, Role role, uint32_t number, Error *error) {
   const Rows *rows = clients->testing.rows;
-  RowRange range = {0, (uint32_t)rows->count};
+  RowRange range = range_of_all(rows);
   if (role == ROLE_PERSONAL_TEST && rows->ranges != NULL) range = rows->ranges[number];
   if (role == ROLE_TEST && !clients->is_site) {
     range = (RowRange){number * TEST_BLOCK_ROWS, range.count - number * TEST_BLOCK_ROWS};

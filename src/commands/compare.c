@@ -67,8 +67,8 @@ static Group *group_of(Comparison *comparison, const json_object *record) {
   return &comparison->groups[comparison->count++];
 }
 
-static bool add_range(Job *job, Comparison *comparison, const char *folder, size_t most,
-                      Error *error) {
+static bool add_run(Job *job, Comparison *comparison, const char *folder, size_t most,
+                    Error *error) {
   const char *paths[RUN_FILE_COUNT];
   json_object *record = saved_run_record(folder, &comparison->arena, paths, error);
   if (record == NULL ||
@@ -125,11 +125,11 @@ static Curve *curves_of(Comparison *comparison, const char *metric, size_t *poin
   return curves;
 }
 
-static Label describe_end(const char *metric, const Curve *curve, size_t range_count) {
+static Label describe_end(const char *metric, const Curve *curve, size_t run_count) {
   Label label = {"-"};
   if (curve->count == 0) return label;
   Point last = curve->points[curve->count - 1];
-  snprintf(label.text, sizeof label.text, range_count > 1 ? "%.40s \u00b1 %.40s" : "%.40s",
+  snprintf(label.text, sizeof label.text, run_count > 1 ? "%.40s \u00b1 %.40s" : "%.40s",
            metric_display(metric, last.y).text, metric_display(metric, last.spread).text);
   return label;
 }
@@ -238,7 +238,7 @@ static bool run_compare(Job *job, const Flags *flags, Error *error) {
   bool ok = (comparison.groups =
                  arena_allocate(&comparison.arena, folders.count, sizeof(Group), error)) != NULL;
   for (size_t i = 0; ok && i < folders.count; i++)
-    ok = add_range(job, &comparison, folders.items[i], folders.count, error);
+    ok = add_run(job, &comparison, folders.items[i], folders.count, error);
   for (size_t i = 0; ok && i < comparison.count; i++)
     ok = name_group(&comparison, &comparison.groups[i], error);
   ok = ok && present(job, &comparison, error);

@@ -183,10 +183,7 @@ static bool list_labels(Dataset *draft, Names *labels, Error *error) {
        column < batch.items + batch.count; column++) {
     bool is_plain = column->encoding == ENCODING_PLAIN;
     for (size_t i = 0; ok && i < (is_plain ? column->sources.count : draft->labels_per_row); i++)
-      ok = list_push(&names,
-                     is_plain ? column->sources.items[i]
-                     : i > 0  ? draft->label_columns[i].name
-                              : draft->label_name,
+      ok = list_push(&names, is_plain ? column->sources.items[i] : dataset_label_name(draft, i),
                      error);
   }
   *labels = (Names){names.items, names.count};

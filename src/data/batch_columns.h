@@ -56,6 +56,14 @@ static inline bool batch_columns_have_labels(const BatchColumns *batch) {
   return batch_columns_input_count(batch) < batch->count;
 }
 
+/* These two hold also while the data has yet to decide. */
+static inline bool batch_columns_have_features(const BatchColumns *batch) {
+  return batch->count == 0 || batch->items[0].encoding != ENCODING_PLAIN;
+}
+static inline const char *batch_columns_first_name(const BatchColumns *batch) {
+  return batch->count > 0 ? batch->items[0].name : "x";
+}
+
 /* Refuses columns that cannot go together, or that no reader could fill. */
 bool batch_columns_check(const BatchColumns *batch, Error *error);
 /* Refuses text, and rows with no label, for which a site has no policy. */

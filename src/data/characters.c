@@ -153,8 +153,7 @@ static bool encode_rows(const Alphabet *alphabet, size_t first_text, Rows *rows,
   RowRange *ranges = arena_allocate(&dataset->arena, range_count, sizeof *ranges, error);
   if (features == NULL || labels == NULL || ranges == NULL) return false;
   for (size_t client = 0, written = 0; client < range_count; client++) {
-    RowRange texts =
-        rows->ranges != NULL ? rows->ranges[client] : (RowRange){0, (uint32_t)rows->count};
+    RowRange texts = rows->ranges != NULL ? rows->ranges[client] : range_of_all(rows);
     size_t first = written;
     for (size_t i = 0; i < texts.count; i++)
       written +=

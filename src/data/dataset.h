@@ -110,7 +110,12 @@ bool dataset_set_label_columns(Dataset *dataset, Names names, Error *error);
 bool dataset_share_label_scaling(Dataset *dataset, Names names, Error *error);
 
 static inline bool dataset_has_features(const Dataset *dataset) {
-  return dataset->batch.count == 0 || dataset->batch.items[0].encoding != ENCODING_PLAIN;
+  return batch_columns_have_features(&dataset->batch);
+}
+
+/* Of a row's labels. */
+static inline const char *dataset_label_name(const Dataset *dataset, size_t index) {
+  return dataset->label_columns != NULL ? dataset->label_columns[index].name : dataset->label_name;
 }
 
 /* The row's labels_per_row labels, as int32_t classes or as floats. `room` may be used for one. */

@@ -31,10 +31,7 @@ static char *draft(const Dataset *dataset, Error *error) {
                  : is_table && are_numbers ? dataset->labels_per_row
                                            : 1;
   for (size_t i = 0; ok && i < count; i++)
-    ok = add_entry(!is_table     ? "label"
-                   : are_numbers ? dataset->label_columns[i].name
-                                 : dataset->label_name,
-                   are_numbers, &text, error);
+    ok = add_entry(is_table ? dataset_label_name(dataset, i) : "label", are_numbers, &text, error);
   if (text.count == 0) text_add(&text, "{\"columns\": {");
   text_add(&text, "\n}}\n");
   if (ok) return text_finish(&text, error);

@@ -77,8 +77,8 @@ bool data_summarise(const Dataset *dataset, DataSummary *summary, Error *error) 
   Mix all = {.counts = space, .present = space + classes};
   Mix own = {.counts = space + 2 * classes, .present = space + 3 * classes};
   size_t *sizes = space + 4 * classes;
-  RowRange test = {0, (uint32_t)dataset->test.count};
-  add_range(dataset, &dataset->train, (RowRange){0, (uint32_t)dataset->train.count}, &all);
+  RowRange test = range_of_all(&dataset->test);
+  add_range(dataset, &dataset->train, range_of_all(&dataset->train), &all);
   if (dataset->test.ranges != NULL) add_range(dataset, &dataset->test, test, &all);
   for (size_t i = 0; i < clients; i++) sizes[i] = add_client(dataset, i, &all, &own, summary);
   if (dataset->test.ranges == NULL) add_range(dataset, &dataset->test, test, &all);

@@ -120,6 +120,13 @@ const Node *module_compile(Workspace *workspace, const Term *module, const char 
  * have types. So compile the entry points first. */
 bool module_check_functions(Workspace *workspace, const Term *module);
 
+static inline bool term_is_number(const Term *term) {
+  return term->kind == TERM_INTEGER || term->kind == TERM_FLOAT;
+}
+static inline double term_real(const Term *number) {
+  return number->kind == TERM_INTEGER ? (double)number->integer : number->real;
+}
+
 /* ---- Making terms. Texts and arrays are copied. ---- */
 
 const Term *term_integer(Workspace *workspace, int64_t value);

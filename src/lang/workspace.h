@@ -67,12 +67,6 @@ static inline bool workspace_failed(const Workspace *workspace) {
 static inline const char *name_at(const char *const *names, size_t index) {
   return names != NULL ? names[index] : NULL;
 }
-static inline bool term_is_number(const Term *term) {
-  return term->kind == TERM_INTEGER || term->kind == TERM_FLOAT;
-}
-static inline double term_real(const Term *number) {
-  return number->kind == TERM_INTEGER ? (double)number->integer : number->real;
-}
 static inline bool term_has_items(const Term *term) {
   return term->kind == TERM_STRUCT || term->kind == TERM_LIST;
 }

@@ -59,7 +59,7 @@ extern const Op op_random_uniform_like, op_random_normal_like; /* (key, like) */
 extern const Op op_grad; /* (function, x), which gives <value,gradient> */
 
 /* Calls an operation with no conversions, filling in only the optional integers that are left off
- * the end: call_row(builder, &op_reduce_sum, x). */
+ * the end: call_op(builder, &op_reduce_sum, x). */
 const Node *build_op(Builder *builder, const Op *op, const Node *const *operands, size_t count);
 #define call_op(builder, op, ...)                                                                  \
   build_op(builder, op, (const Node *[]){__VA_ARGS__}, COUNT_OF(((const Node *[]){__VA_ARGS__})))

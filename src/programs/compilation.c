@@ -42,10 +42,12 @@ void compilation_close(Compilation *compilation) {
   unit_release(compilation->unit);
 }
 
+bool part_names_file(const char *name) { return strpbrk(name, "./") != NULL; }
+
 const Term *compilation_module(Compilation *compilation, const char *name) {
   if (file_has_suffix(name, ".onnx")) return parameters_import_onnx(&compilation->parameters, name);
-  return (strpbrk(name, "./") != NULL ? module_from_file : module_for_users)(compilation->workspace,
-                                                                             name);
+  return (part_names_file(name) ? module_from_file : module_for_users)(compilation->workspace,
+                                                                       name);
 }
 
 const Term *compilation_emit(Compilation *compilation, HansaEmitter *emit, void *state,

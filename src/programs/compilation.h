@@ -22,7 +22,9 @@ typedef struct HansaBuilder {
 bool compilation_open(Compilation *compilation, Types *types, const Override *overrides,
                       size_t count, Names settings, bool settings_optional, Error *error);
 void compilation_close(Compilation *compilation);
-/* A module of the library or, if the name has a dot or a slash, of a .hansa or .onnx file. */
+/* Whether the name has a dot or a slash. */
+bool part_names_file(const char *name);
+/* A module of the library, or of the .hansa or .onnx file that the name is. */
 const Term *compilation_module(Compilation *compilation, const char *name);
 /* Calls the host, which may close only the functions that it opens, and must close them all. */
 const Term *compilation_emit(Compilation *compilation, HansaEmitter *emit, void *state,

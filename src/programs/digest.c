@@ -36,7 +36,7 @@ Digest digest_dataset(const Dataset *dataset) {
     hash_add_text(&hash, dataset->client_ids[client]);
     add_rows(&hash, &dataset->layout, &dataset->train, dataset->train.ranges[client]);
   }
-  add_rows(&hash, &dataset->layout, &dataset->test, (RowRange){0, (uint32_t)dataset->test.count});
+  add_rows(&hash, &dataset->layout, &dataset->test, range_of_all(&dataset->test));
   return hash_finish(&hash);
 }
 

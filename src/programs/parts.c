@@ -23,18 +23,20 @@ static const PartKind kinds[PART_COUNT] = {
 static const char *const setting_flag_names[SETTING_FLAG_COUNT] = {"client-lr", "client-momentum",
                                                                    "client-clip", "server-lr"};
 
-bool setting_has_flag(const char *name) {
-  for (SettingFlag id = 0; id < SETTING_FLAG_COUNT; id++) {
-    const char *flag = setting_flag_names[id];
-    size_t side = strcspn(flag, "-");
-    if (strncmp(name, flag, side) == 0 && name[side] == '_' &&
-        strcmp(name + side + 1, flag + side + 1) == 0)
-      return true;
-  }
-  return false;
+/* Whether the first `length` characters name that flag's setting, with hyphens or underscores. */
+static bool names_setting(const char *typed, size_t length, SettingFlag id) {
+  const char *flag = setting_flag_names[id];
+  if (strlen(flag) != length) return false;
+  for (size_t i = 0; i < length; i++)
+    if (typed[i] != flag[i] && (typed[i] != '_' || flag[i] != '-')) return false;
+  return true;
 }
 
-bool part_names_file(const char *name) { return strpbrk(name, "./") != NULL; }
+bool setting_has_flag(const char *name) {
+  for (SettingFlag id = 0; id < SETTING_FLAG_COUNT; id++)
+    if (names_setting(name, strlen(name), id)) return true;
+  return false;
+}
 
 /* NAME[:SIZES] or FILE.hansa[:SIZES] */
 typedef struct {
@@ -80,11 +82,11 @@ static bool check_part(const Parts *parts, PartId id, const char *text, Arena *a
 static bool check_set_once(const Parts *parts, Error *error) {
   for (SettingFlag id = 0; id < SETTING_FLAG_COUNT; id++)
     for (size_t i = 0; parts->setting_flags[id] != NULL && i < parts->settings.count; i++) {
-      const char *flag = setting_flag_names[id], *typed = parts->settings.items[i];
-      while (*flag != '\0' && (*typed == *flag || (*typed == '_' && *flag == '-'))) flag++, typed++;
-      if (*flag == '\0' && *typed == '=')
+      const char *typed = parts->settings.items[i];
+      size_t length = strcspn(typed, "=");
+      if (typed[length] == '=' && names_setting(typed, length, id))
         return fail(error, HANSA_USAGE_ERROR, "--%s and --set %s say the same; give one",
-                    setting_flag_names[id], parts->settings.items[i]);
+                    setting_flag_names[id], typed);
     }
   return true;
 }

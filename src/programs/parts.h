@@ -47,8 +47,6 @@ bool parts_check(const Parts *parts, Error *error);
 /* What is left for one client that trains alone: the task, the model and its own optimizer. */
 Parts parts_for_training_alone(const Parts *parts);
 
-/* Whether the name of a part is that of a file. */
-bool part_names_file(const char *name);
 /* Whether a host lends any part, which then has no text. */
 bool parts_are_attached(const Attachments *attachments);
 

@@ -21,14 +21,6 @@ static bool is_named_struct(const Term *term) {
   return term->kind == TERM_STRUCT;
 }
 
-static bool is_number(const Term *term) {
-  return term->kind == TERM_INTEGER || term->kind == TERM_FLOAT;
-}
-
-static double number_of(const Term *term) {
-  return term->kind == TERM_INTEGER ? (double)term->integer : term->real;
-}
-
 /* column = encoding | dtype | "[" column "]" | "(" "encoding" "=" column, "min" "=" n, "max" "=" n
  * ")" */
 static bool read_column(const Term *term, BatchColumn *column) {
@@ -44,9 +36,9 @@ static bool read_column(const Term *term, BatchColumn *column) {
                     : strcmp(term->names[i], "max") == 0 ? &column->most
                                                          : NULL;
     ok = bound != NULL
-             ? is_number(term->items[i])
+             ? term_is_number(term->items[i])
              : strcmp(term->names[i], "encoding") == 0 && read_column(term->items[i], column);
-    if (ok && bound != NULL) *bound = number_of(term->items[i]);
+    if (ok && bound != NULL) *bound = term_real(term->items[i]);
   }
   return ok;
 }
@@ -91,8 +83,10 @@ static bool read_columns(Compilation *compilation, const Term *module, const cha
 
 static bool read_default(Task *task, const char *name, const Term *value, Builder *builder) {
   Spelling number;
-  if (is_number(value)) number = number_spell(number_of(value));
-  const char *text = is_number(value) ? number.text : value->kind == TERM_TEXT ? value->text : NULL;
+  if (term_is_number(value)) number = number_spell(term_real(value));
+  const char *text = term_is_number(value)      ? number.text
+                     : value->kind == TERM_TEXT ? value->text
+                                                : NULL;
   if (text == NULL) return refuse(builder, "must hold numbers and text", "defaults");
   Override setting = {arena_copy_text(&task->arena, name, strlen(name), builder->error),
                       arena_copy_text(&task->arena, text, strlen(text), builder->error),

@@ -93,11 +93,9 @@ static bool read_output_names(Builder *builder, const Term *list, Names *names) 
   const char **texts = builder_allocate(builder, list->count + 1, sizeof *texts);
   for (size_t i = 0; texts != NULL && i < list->count; i++) {
     const Term *item = list->items[i];
-    if (item->kind != TERM_TEXT && item->kind != TERM_INTEGER && item->kind != TERM_FLOAT)
+    if (item->kind != TERM_TEXT && !term_is_number(item))
       return refuse(builder, "`names` must be a list of texts or numbers", NULL);
-    Spelling number = number_spell(item->kind == TERM_INTEGER ? (double)item->integer
-                                   : item->kind == TERM_FLOAT ? item->real
-                                                              : 0);
+    Spelling number = number_spell(term_is_number(item) ? term_real(item) : 0);
     texts[i] = item->kind == TERM_TEXT ? item->text
                                        : arena_copy_text(builder->arena, number.text,
                                                          strlen(number.text), builder->error);

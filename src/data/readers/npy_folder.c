@@ -30,13 +30,9 @@ static Label file_name(const char *column, bool test_files) {
   return name;
 }
 
-static const char *input_name(const BatchColumns *batch) {
-  return batch->count > 0 ? batch->items[0].name : "x";
-}
-
 static bool holds(const DataRequest *request, const char *folder, bool test_files) {
   return has_file(request->options, folder,
-                  file_name(input_name(request->batch), test_files).text) ||
+                  file_name(batch_columns_first_name(request->batch), test_files).text) ||
          has_file(request->options, folder, file_name("y", test_files).text);
 }
 
@@ -283,11 +279,11 @@ static bool read_arrays(const DataRequest *request, const char *folder, bool tes
                         Examples *examples, Arena *scratch, Error *error) {
   const DataOptions *options = request->options;
   const BatchColumns *batch = examples->batch;
-  bool has_features = batch->count == 0 || batch->items[0].encoding != ENCODING_PLAIN;
+  bool has_features = batch_columns_have_features(batch);
   Part part = {request, folder, test_files, .examples = examples};
   ArrayFile first, client;
-  if (!open_column(&part, input_name(batch), has_features ? examples->arena : scratch, &first,
-                   error) ||
+  if (!open_column(&part, batch_columns_first_name(batch), has_features ? examples->arena : scratch,
+                   &first, error) ||
       !examples_add_rows(examples, first.path, &first.array.shape, error) ||
       (has_features && !read_features(options, &first, examples, error)))
     return false;

@@ -58,7 +58,7 @@ static bool identify(const DataRequest *request, const char *path, const Format 
   *format = NULL;
   if (!S_ISDIR(status.st_mode)) return refuse_foreign_file(path, error);
   error_set(error, HANSA_DATA_ERROR, "the folder '%s' holds no %s.npy, IDX files or LEAF JSON",
-            path, request->batch->count > 0 ? request->batch->items[0].name : "x");
+            path, batch_columns_first_name(request->batch));
   return fail_hint(error, "to read the tables in it, name them, as in %s/*.csv", path);
 }
 

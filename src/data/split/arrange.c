@@ -79,7 +79,7 @@ static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset
   RandomKey key = random_key_for(request->options->seed, "split");
   uint32_t train_count = 0;
   for (size_t i = 0; i < range_count; i++) {
-    RowRange range = has_clients ? all.ranges[i] : (RowRange){0, (uint32_t)all.count};
+    RowRange range = has_clients ? all.ranges[i] : range_of_all(&all);
     const char *id = has_clients ? dataset->client_ids[i] : "";
     uint32_t kept = row_keys != NULL
                         ? split_by_keys(request, &all, range, key, row_keys, order + train_count)

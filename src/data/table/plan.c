@@ -206,11 +206,7 @@ static bool plan_by_schema(Plan *plan, Error *error) {
   }
   if (table->text != NULL) return true;
   for (size_t i = 0; plan->request->reads_label && i < dataset->labels_per_row; i++)
-    if (!plan_label(plan,
-                    dataset->label_columns != NULL ? dataset->label_columns[i].name
-                                                   : dataset->label_name,
-                    "the model's label", error))
-      return false;
+    if (!plan_label(plan, dataset_label_name(dataset, i), "the model's label", error)) return false;
   return plan_plain(plan, "the model", error);
 }
 
