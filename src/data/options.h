@@ -81,6 +81,9 @@ typedef struct {
   bool has_test_fraction; /* so that 0 can mean "no test rows" */
   double test_fraction;
   uint32_t test_every;
+  const char *test_group; /* the column whose values are held out whole */
+  const char *sheet;      /* of a workbook: its name, or its number from 1 */
+  const char *date_order; /* "dmy" or "mdy" */
   bool no_header;
   const char *encoding;
   const char *delimiter; /* one character, or "tab" */

@@ -16,10 +16,18 @@ static inline void tally_add(Tally *tally, size_t line) {
   if (tally->count++ == 0) tally->first_line = line;
 }
 
+/* What a file says of a column's values. Delimited text says nothing. */
+typedef enum {
+  STATED_NOTHING,
+  STATED_NUMBERS, /* written with a decimal point and no marks between thousands */
+  STATED_TEXT     /* strings or categories, so none is a number, whatever it looks like */
+} StatedType;
+
 typedef struct {
   const char *path;
   Layout layout;
-  const char **names; /* as written, and perhaps empty or repeated */
+  const char **names;      /* as written, and perhaps empty or repeated */
+  const StatedType *types; /* one for each column, or NULL */
   size_t column_count;
 
   const DataOptions *options;
