@@ -1,5 +1,6 @@
 """Runs the built `hansa` as a user would. HANSA_BUILD names the build folder."""
 
+import csv
 import json
 import os
 import signal
@@ -83,6 +84,18 @@ def hospitals():
 def site_files(name):
     """Made-up tables: `hospitals` has names, record numbers and a rare diagnosis at each."""
     return sorted((ROOT / "tests/fixtures/sites" / name).glob("*.csv"))
+
+
+def case(name):
+    """A small made-up table with one kind of trap in it."""
+    return ROOT / "tests/fixtures/cases" / f"{name}.csv"
+
+
+def write_table(path, delimiter=",", **columns):
+    with path.open("w", newline="") as file:
+        rows = zip(*columns.values(), strict=True)
+        csv.writer(file, delimiter=delimiter).writerows([columns, *rows])
+    return path
 
 
 def write_schema(path, **columns):

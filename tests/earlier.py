@@ -33,7 +33,7 @@ def use_and_resume(folder):
     """The run has had two rounds on table.csv."""
     found = {}
     if "k-means" not in folder:
-        found["eval"] = last("eval", folder, "table.csv")
+        found["eval"] = last("eval", folder, "table.csv", "--all-rows")
     if "text" not in folder:
         found["predict"] = lines("predict", folder, "table.csv")[:3]
     if "python" in folder:

@@ -5,6 +5,7 @@
 
 #include "analysis/answers.h"
 #include "analysis/bounds.h"
+#include "analysis/keys.h"
 #include "coordinator/withheld.h"
 #include "data/public_schema.h"
 
@@ -38,7 +39,9 @@ static bool read_public_facts(Analysis *analysis, Error *error) {
       !public_schema_read(request->data.schema, query->compilation.builder.arena, &schema, error))
     return false;
   const PublicColumn *column = public_schema_find(&schema, request->query.column),
-                     *group = public_schema_find(&schema, request->query.group_by);
+                     *group = request->query.group_by.count == 1
+                                  ? public_schema_find(&schema, request->query.group_by.items[0])
+                                  : NULL;
   double range[2] = {column != NULL ? column->low : 0, column != NULL ? column->high : 0};
   if (request->query.range != NULL &&
       (read_numbers(request->query.range, range, 2) != 2 || range[0] >= range[1]))
@@ -53,7 +56,7 @@ static bool read_public_facts(Analysis *analysis, Error *error) {
   query->has_listed_groups = listed;
   query->groups = listed ? group->column.levels : whole;
   query->group_count = listed ? group->column.level_count : 1;
-  analysis->finds_groups = !listed && request->query.group_by != NULL;
+  analysis->finds_groups = !listed && request->query.group_by.count > 0;
   query->share_count = read_numbers(request->query.quantiles, query->shares, MAX_SHARES);
   bool fit = query->share_count > 0;
   for (size_t i = 0; i < query->share_count; i++)
@@ -159,10 +162,11 @@ static bool pay(Analysis *analysis, Error *error) {
 static bool find_groups(Analysis *analysis, Error *error) {
   Query *query = &analysis->query;
   KeyCounts counts;
-  if (!query_keys(query, false, query->is_private, &counts, error)) return false;
+  if (!keys_find(query, false, query->is_private, &counts, error)) return false;
   if (counts.count > MAX_GROUPS)
-    return fail(error, HANSA_LIMIT_ERROR, "'%s' has more than the limit of %d groups",
-                query->observations.group_by, MAX_GROUPS);
+    return fail(error, HANSA_LIMIT_ERROR, "%s has more than the limit of %d groups",
+                list_names(query->options.group_by.items, query->options.group_by.count).text,
+                MAX_GROUPS);
   const char **groups =
       arena_allocate(query->compilation.builder.arena, counts.count, sizeof *groups, error);
   for (size_t i = 0; groups != NULL && i < counts.count; i++) groups[i] = counts.items[i].group;
@@ -201,7 +205,8 @@ static bool list_withheld(Query *query, json_object *answers, Error *error) {
                         query->min_rows);
   bool is_all = false, ok = withheld_ask(query, &is_all, error);
   /* A sum of no rows would read as 0. */
-  if (is_all && query->observations.kind == OBSERVE_NUMBERS && query->observations.group_by == NULL)
+  if (is_all && query->observations.kind == OBSERVE_NUMBERS &&
+      query->observations.group_by.count == 0)
     json_object_object_del(answers, "");
   return ok;
 }
@@ -222,8 +227,10 @@ bool analysis_run(Analysis *analysis, Error *error) {
     job_say(query->job, HANSA_EVENT_NOTE,
             "Keys go through a secure sum, and numbers through a plain one. Only with sites is "
             "there any cryptography.");
+  /* The sites' estimates of quantiles are rounded to suit their spread. */
   bool needs_bounds =
-      analysis->kind == OBSERVE_NUMBERS && (is(analysis, "histogram") || is(analysis, "quantiles"));
+      analysis->kind == OBSERVE_NUMBERS &&
+      (is(analysis, "histogram") || (is(analysis, "quantiles") && query->min_rows > 0));
   if (needs_bounds && !query->is_bounded && query->group_count > 0 &&
       !bounds_find(query, is(analysis, "histogram"), error))
     return false;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "analysis/keys.h"
 #include "coordinator/withheld.h"
 
 static bool attach_at(json_object *parent, const char *key, const Value *tensor, size_t index,
@@ -94,14 +95,10 @@ static bool add_bins(Query *query, const Value *counts, json_object *answers, Er
                        query->min_rows));
 }
 
-/* Digits past the search's reach mean nothing. */
-static double round_to_reach(const Query *query, double value) {
-  if (value == 0 || !isfinite(value)) return value;
-  double reach = fmax(fabs(query->low), fabs(query->high));
-  int digits = (int)(floor(log10(fabs(value))) - floor(log10(reach))) + 14;
-  char text[40];
-  snprintf(text, sizeof text, "%.*g", digits, value);
-  return digits > 0 ? strtod(text, NULL) : 0;
+/* The search ends a rounding away from the value, and takes the tiniest numbers for 0. */
+static double round_to_reach(double value) {
+  return isfinite(value) ? fabs(value) < 1e-280 ? 0 : strtod(number_spell(value).text, NULL)
+                         : value;
 }
 
 /* An estimate has three digits, or more where the numbers lie close together. */
@@ -132,8 +129,7 @@ static bool add_quantiles(Query *query, const Value *counts, const Value *values
       if (!is_known(query, counts, group, query->shares[i]))
         are_known = false;
       else if (!json_attach_number(add_entry(list, number_spell(query->shares[i]).text, error),
-                                   "value", round_estimate(query, round_to_reach(query, value)),
-                                   error))
+                                   "value", round_estimate(query, round_to_reach(value)), error))
         return false;
     }
   }
@@ -151,18 +147,12 @@ static bool find_quantiles(Query *query, json_object *answers, Error *error) {
          add_quantiles(query, counts, query_rows(query, "quantiles", NULL, error), answers, error);
 }
 
-static int by_key(const void *first, const void *second) {
-  const KeyCount *a = first, *b = second;
-  int order = compare_ids(a->group, b->group);
-  return order != 0 ? order : compare_ids(a->key, b->key);
-}
-
 static bool add_keys(Query *query, bool is_histogram, json_object *answers, Error *error) {
   KeyCounts counts;
-  if (!query_keys(query, true, query->is_private, &counts, error)) return false;
-  if (is_histogram) qsort(counts.items, counts.count, sizeof(KeyCount), by_key);
+  if (!keys_find(query, true, query->is_private, &counts, error)) return false;
+  if (is_histogram) keys_sort_by_name(counts);
   size_t most = is_histogram ? SIZE_MAX : query->options.top;
-  bool are_known = query->has_listed_groups || query->observations.group_by == NULL;
+  bool are_known = query->has_listed_groups || query->observations.group_by.count == 0;
   for (size_t i = 0; are_known && i < query->group_count; i++)
     if (json_attach(answers, query->groups[i], json_object_new_array(), error) == NULL)
       return false;
@@ -179,7 +169,7 @@ static bool add_keys(Query *query, bool is_histogram, json_object *answers, Erro
 
 static bool add_distinct(Query *query, json_object *answers, Error *error) {
   KeyCounts counts;
-  Value *totals = query_keys(query, true, false, &counts, error)
+  Value *totals = keys_find(query, true, false, &counts, error)
                       ? value_tensor(&(Shape){DTYPE_INT64, 1, {(int64_t)query->group_count}}, error)
                       : NULL;
   if (totals == NULL) return false;

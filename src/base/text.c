@@ -92,3 +92,13 @@ char *text_finish(Text *text, Error *error) {
   error_set(error, HANSA_NO_MEMORY, "out of memory after %zu bytes of text", finished.count);
   return NULL;
 }
+
+void text_add_shell_word(Text *text, const char *word) {
+  static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                              "0123456789_-+.,:/=@%";
+  const char *quote = *word != '\0' && word[strspn(word, plain)] == '\0' ? "" : "'";
+  text_add(text, "%s", quote);
+  for (; *word != '\0'; word++)
+    text_add_bytes(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+  text_add(text, "%s", quote);
+}

@@ -16,6 +16,8 @@ void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
 /* As Python writes a float, in any locale: the fewest digits that read back as the same double, or
  * with `single` as the same float. */
 void text_add_real(Text *text, double number, bool single);
+/* In quotes, if a shell would need them. */
+void text_add_shell_word(Text *text, const char *word);
 /* Hands over the string, to be freed with memory_free, and leaves the text empty. */
 char *text_finish(Text *text, Error *error);
 

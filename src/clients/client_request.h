@@ -30,6 +30,7 @@ char *client_request_name_run(Packer *packer);
 
 /* A column's kind in a site's column list. */
 #define KIND_NUMBER "number"
+#define KIND_DATE "date"
 #define KIND_CATEGORY "category"
 #define KIND_EMPTY "empty"
 

@@ -15,7 +15,7 @@ void query_close(Query *query) {
   compilation_close(&query->compilation);
   packer_destroy(&query->packer);
   json_object_put(query->withheld);
-  observations_destroy(&query->observations);
+  observations_clear(&query->observations);
   dataset_destroy(query->dataset);
 }
 
@@ -38,15 +38,14 @@ static Value *site_clients(Query *query, const Wire__ClientRequest *request, Err
 }
 
 bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error) {
-  observations_destroy(&query->observations);
+  observations_clear(&query->observations);
   dataset_destroy(query->dataset);
   query->observations =
       (Observations){kind, query->options.column, query->options.group_by,
                      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
   if (execution_has_sites(query->execution)) return write_request(query);
   DataOptions reading = *data;
-  /* Warnings count rows exactly. */
-  if (query->is_private) reading.warn = NULL;
+  reading.privacy.has_noise = query->is_private;
   return (query->dataset = dataset_observe(&reading, &query->observations, error)) != NULL;
 }
 
@@ -139,8 +138,9 @@ const Value *query_rows(Query *query, const char *function, Value *argument, Err
   }
   const char *unknown;
   QueryClients clients = {query->dataset, &query->observations,
-                          .places = levels_match(&query->observations.groups, query->groups,
-                                                 query->group_count, &unknown,
+                          .places = levels_match(&query->observations.groups,
+                                                 (Names){query->groups, query->group_count},
+                                                 MATCH_SPELLINGS, &unknown,
                                                  query->compilation.builder.arena, error)};
   return clients.places != NULL ? call(query, &question, row_clients_type(query->job->types, error),
                                        row_clients(&clients, error), error)
@@ -201,6 +201,10 @@ static int in_order(const void *first, const void *second) {
                                 : compare_ids(a->key, b->key);
 }
 
+void query_sort_keys(KeyCounts counts) {
+  qsort(counts.items, counts.count, sizeof(KeyCount), in_order);
+}
+
 static bool read_keys(Query *query, const QueryClients *clients, const Value *found,
                       KeyCounts *counts, Error *error) {
   const Value *totals = found->items[1];
@@ -215,10 +219,13 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
              text);
     char *end = clients->with_group && clients->with_key ? strchr(text, KEY_SEPARATOR) : NULL;
     if (end != NULL) *end = '\0';
-    counts->items[counts->count++] = (KeyCount){
-        clients->with_group ? text : "", end != NULL ? end + 1 : text, value_integer(totals, i)};
+    counts->items[counts->count++] = (KeyCount){clients->with_group ? text : "",
+                                                end != NULL           ? end + 1
+                                                : clients->with_group ? ""
+                                                                      : text,
+                                                value_integer(totals, i)};
   }
-  qsort(counts->items, counts->count, sizeof(KeyCount), in_order);
+  query_sort_keys(*counts);
   return true;
 }
 
@@ -227,7 +234,7 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
 
   const Observations *all = &query->observations;
-  QueryClients clients = {query->dataset, all, all->group_by != NULL, with_key,
+  QueryClients clients = {query->dataset, all, all->group_by.count > 0, with_key,
                           .limb_count = count_limbs(query, with_key, error)};
   if (clients.limb_count == 0) return false;
   bool is_given = query->options.capacity > 0, grows = !is_given || query->is_private;

@@ -68,6 +68,8 @@ typedef struct {
   size_t count;
 } KeyCounts;
 
+/* Puts them in that order. */
+void query_sort_keys(KeyCounts counts);
 /* With no `noised`, the counts of a private query must not be released. */
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error);
 

@@ -85,7 +85,8 @@ bool texts_are_numbers(const char *const *texts, size_t count) {
   double number;
   DecimalMark mark;
   for (size_t i = 0; i < count; i++)
-    if (!number_parse(texts[i], &number, &mark)) return false;
+    if (!number_parse_formatted(texts[i], &number, &mark) || numeral_is_code(texts[i]))
+      return false;
   return true;
 }
 

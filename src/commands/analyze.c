@@ -64,7 +64,7 @@ static bool add_privacy(const Analysis *analysis, json_object *root, Text *text,
 static bool emit(const Analysis *analysis, Error *error) {
   json_object *answers = analysis->answers;
   const Query *query = &analysis->query;
-  bool grouped = query->observations.group_by != NULL;
+  bool grouped = query->observations.group_by.count > 0;
   Text text = {0};
   text_add(&text, "%s%s", analysis->request->query.name,
            query->observations.column != NULL ? " of " : "");

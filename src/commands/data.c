@@ -32,14 +32,20 @@ static const char *name_use(const Dataset *dataset, const Column *column) {
     Names sources = dataset->batch.items[i].sources;
     if (sources.count > 0 && strcasecmp(sources.items[0], column->name) == 0) return "input";
   }
-  return use_names[column->use];
+  return column->use == COLUMN_NUMBER && column->is_date ? "date" : use_names[column->use];
 }
 
 static void draw_column(Text *text, const Dataset *dataset, const Column *column) {
   draw_name(text, column->name);
   text_add(text, " %-9s %8zu", name_use(dataset, column), column->missing_count);
-  if (column->use == COLUMN_NUMBER)
-    text_add(text, "  mean %.5g, scale %.5g", column->mean, column->scale);
+  if (column->use == COLUMN_NUMBER && column->is_date)
+    text_add(text, "  mean %s, scale %.5g days", date_spell(column->mean).text, column->scale);
+  else if (column->use == COLUMN_NUMBER)
+    text_add(text, "  mean %.*g, scale %.5g", column->origin != 0 ? 12 : 5, column->mean,
+             column->scale);
+  if (column->stray_count > 0)
+    text_add(text, "  %zu stray %s", column->stray_count,
+             column->stray_count == 1 ? "word" : "words");
   if (column->use == COLUMN_LEFT_OUT) text_add(text, "  %s", column->reason);
   for (size_t i = 0; i < column->level_count && i < LISTED_LEVELS; i++) {
     text_add(text, i == 0 ? "  " : " | ");
@@ -170,6 +176,8 @@ static bool attach_columns(json_object *root, const Dataset *dataset, Error *err
     if (!json_attach_text(entry, "name", column->name, error) ||
         !json_attach_text(entry, "use", name_use(dataset, column), error) ||
         !attach_count(entry, "missing", column->missing_count, error) ||
+        (column->stray_count > 0 &&
+         !attach_count(entry, "stray_words", column->stray_count, error)) ||
         (column->use == COLUMN_LEFT_OUT &&
          !json_attach_text(entry, "reason", column->reason, error)) ||
         (column->use == COLUMN_NUMBER &&

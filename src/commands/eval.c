@@ -3,14 +3,24 @@
 #include "learning/scores.h"
 #include "render/terminal.h"
 #include "runs/saved_run.h"
+#include "runs/training_rows.h"
 
 typedef struct {
   const char *run;
   DataOptions data;
+  bool takes_all_rows;
 } EvalRequest;
+
+static const Option eval_options_list[] = {
+    {FLAG("all-rows"), FIELD(EvalRequest, takes_all_rows),
+     HELP("Data",
+          "score the rows that the run trained on too, and not only those that it held out")},
+};
+static const OptionGroup eval_options = {eval_options_list, COUNT_OF(eval_options_list)};
 
 static const RequestPart request_parts[] = {{&saved_run_options, offsetof(EvalRequest, run)},
                                             {&path_options, offsetof(EvalRequest, data)},
+                                            {&eval_options, 0},
                                             {&reading_options, offsetof(EvalRequest, data)},
                                             {0}};
 
@@ -55,15 +65,38 @@ static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
   return ok;
 }
 
+/* Scores on the rows that trained a model flatter it. */
+static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *held_out, Error *error) {
+  Acquaintance found;
+  data.pipes = &run->pipes;
+  if (!training_rows_recognise(run, job, &data, held_out, &found, error)) return false;
+  if (found == ROWS_WERE_SPLIT) {
+    run->held_out = held_out;
+    job_say(job, HANSA_EVENT_NOTE,
+            "The run trained on this data, so only the rows that it held out are scored. "
+            "--all-rows scores the others too.");
+  } else if (found != ROWS_ARE_NEW) {
+    job_say(job, HANSA_EVENT_WARNING,
+            found == ROWS_WERE_TRAINED
+                ? "the run trained on all these rows, so new rows will score worse"
+                : "the run trained on a file of this name, which has changed since; all its rows "
+                  "are scored, and any that trained the model flatter it");
+  }
+  return true;
+}
+
 static bool run_eval(Job *job, const Flags *flags, Error *error) {
   EvalRequest request = {0};
   flags_parse(flags, &request);
 
   SavedRun run;
+  RowSet held_out = {0};
   bool ok = saved_run_open(&run, job, request.run, error) &&
+            (request.takes_all_rows || choose_rows(job, &run, request.data, &held_out, error)) &&
             saved_run_read_data(&run, job, flags, true, error) &&
             evaluate_model(job, &run.predictor, error);
   saved_run_close(&run);
+  memory_free(held_out.tags.items);
   return ok;
 }
 

@@ -7,6 +7,7 @@
 #include "coordinator/agreement_columns.h"
 #include "coordinator/agreement_levels.h"
 #include "data/description.h"
+#include "data/inheritance.h"
 #include "data/labels.h"
 #include "data/public_schema.h"
 #include "data/schema_draft.h"
@@ -111,6 +112,8 @@ static bool agree_on_scaling(Agreement *agreement, Error *error) {
     column->mean = request->means[i];
     Moments moments = pooled_moments(pair[0], request->means[i], pair[1]);
     column->scale = moments_scale(moments);
+    if (column->use != COLUMN_CATEGORY)
+      column->origin = origin_for_scaling(column->mean, column->scale);
     if (i >= labels || moments.squares > 0) continue;
     error_set(error, HANSA_DATA_ERROR,
               "the label '%.200s' is %g in every row that the sites train on", column->name,
@@ -271,13 +274,37 @@ static bool combine_and_agree(Agreement *agreement, Error *error) {
   return fail_hint(error, "choose others with --features");
 }
 
+/* A site with a schema reads its rows by that, whatever it is sent. */
+static bool check_inherited(Agreement *agreement, json_object *sites_own, Error *error) {
+  static const char *const members[] = {"columns", "label", "labels"};
+  const DataOptions *data = agreement->data;
+  Dataset earlier = {0};
+  bool ok = description_read(data->description, &earlier, error),
+       is_same = ok && inheritance_has_labels(&earlier, data);
+  arena_destroy(&earlier.arena);
+  for (size_t i = 0; sites_own != NULL && !description_has_earlier_rules(data->description) &&
+                     i < COUNT_OF(members);
+       i++)
+    is_same &= json_object_equal(json_object_object_get(sites_own, members[i]),
+                                 json_object_object_get(data->description, members[i])) != 0;
+  agreement->is_public |= data->schema != NULL || !description_has_earlier_rules(data->description);
+  if (!ok || is_same) return ok;
+  error_set(error, HANSA_DATA_ERROR, "the run that --init names has another %s",
+            sites_own != NULL ? "scaling, or other levels or labels, than the sites' schema"
+                              : "label or task");
+  return fail_hint(error, "to take only its weights, give --init a copy of its model.safetensors");
+}
+
 static json_object *settle(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
   json_object *description = NULL;
-  return ask_for_column_lists(agreement, error) && check_tasks(agreement, error) &&
-                 find_sites_schema(agreement, &description, error) &&
-                 (description != NULL ? take_sites_schema(agreement, description, error)
-                                      : combine_and_agree(agreement, error)) &&
+  if (!ask_for_column_lists(agreement, error) || !check_tasks(agreement, error) ||
+      !find_sites_schema(agreement, &description, error))
+    return NULL;
+  if (agreement->data->description != NULL)
+    return check_inherited(agreement, description, error) ? agreement->data->description : NULL;
+  return (description != NULL ? take_sites_schema(agreement, description, error)
+                              : combine_and_agree(agreement, error)) &&
                  dataset_lay_out(draft, error) && description_write(draft, error)
              ? draft->description
              : NULL;

@@ -59,24 +59,30 @@ static bool check_same(const ColumnLists *lists, const char *key, Error *error) 
 
 /* A column that one site would leave out is left out, unless it is only empty there. */
 static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column, Error *error) {
-  size_t none = lists->count, numbers = none, words = none;
+  enum { WORDS, NUMBERS, DATES, KINDS };
+  static const char *const kinds[KINDS] = {KIND_CATEGORY, KIND_NUMBER, KIND_DATE},
+                           *const names[KINDS] = {"words", "numbers", "dates"};
+  size_t first = KINDS, second = KINDS, sites[KINDS];
   for (size_t site = 0; site < lists->count; site++) {
-    const char *kind = kind_at(lists, site, column->name, place);
-    if (strcmp(kind, KIND_NUMBER) == 0)
-      numbers = site;
-    else if (strcmp(kind, KIND_CATEGORY) == 0)
-      words = site;
-    else if (strcmp(kind, KIND_EMPTY) != 0)
-      column->reason = kind;
+    const char *said = kind_at(lists, site, column->name, place);
+    size_t kind = 0;
+    while (kind < KINDS && strcmp(said, kinds[kind]) != 0) kind++;
+    if (kind == KINDS && strcmp(said, KIND_EMPTY) != 0) column->reason = said;
+    if (kind == KINDS) continue;
+    sites[kind] = site;
+    if (kind != first) second = kind > first ? kind : first;
+    if (kind < first) first = kind;
   }
-  if (numbers == none && words == none && column->reason == NULL) column->reason = KIND_EMPTY;
+  if (first == KINDS && column->reason == NULL) column->reason = KIND_EMPTY;
   column->use = column->reason != NULL ? COLUMN_LEFT_OUT
-                : words != none        ? COLUMN_CATEGORY
+                : first == WORDS       ? COLUMN_CATEGORY
                                        : COLUMN_NUMBER;
-  if (column->reason != NULL || numbers == none || words == none) return true;
-  error_set(error, HANSA_DATA_ERROR, "'%s' holds words at %s, but numbers at %s", column->name,
-            label_of(lists, words), label_of(lists, numbers));
-  return fail_hint(error, "correct it there, or use --categorical or --drop");
+  column->is_date = first == DATES;
+  if (column->reason != NULL || second == KINDS) return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' holds %s at %s, but %s at %s", column->name,
+            names[first], label_of(lists, sites[first]), names[second],
+            label_of(lists, sites[second]));
+  return fail_hint(error, "correct it there, or use --categorical, --numeric or --drop");
 }
 
 static void say_left_out(Job *job, const Column *column) {

@@ -107,17 +107,30 @@ static bool compare(const Comparison *comparison, Error *error) {
   return true;
 }
 
+/* Rewrites each set in the spellings that most sets have, and gives all their levels. */
 static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error *error) {
-  Levels levels = {.arena = arena};
+  const LevelSet *end = comparison->sets + comparison->count;
+  Spellings spellings = {.texts.arena = arena};
   uint32_t code;
-  bool ok = true;
-  for (const LevelSet *set = comparison->sets; set < comparison->sets + comparison->count; set++)
+  bool ok = true, has_joined = false;
+  for (const LevelSet *set = comparison->sets; set < end; set++)
     for (size_t i = 0; ok && i < set->levels.count; i++)
-      ok = levels_add(&levels, set->levels.items[i], strlen(set->levels.items[i]), &code, error);
-  uint32_t *marks = ok ? arena_allocate(arena, levels.texts.count, sizeof *marks, error) : NULL;
-  for (size_t i = 0; marks != NULL && i < levels.texts.count; i++) marks[i] = 1;
-  ok = marks != NULL && levels_sort(&levels, marks, &all->items, &all->count, error);
-  levels_destroy(&levels);
+      ok = spellings_add(&spellings, set->levels.items[i], 1, &code, error);
+  uint32_t *marks = ok && spellings_join(&spellings, &has_joined, error)
+                        ? arena_allocate(arena, spellings.uses.count, sizeof *marks, error)
+                        : NULL;
+  for (const LevelSet *set = comparison->sets; marks != NULL && set < end; set++)
+    for (const char **level = (const char **)set->levels.items;
+         level < set->levels.items + set->levels.count; level++) {
+      levels_find(&spellings.texts, *level, strlen(*level), &code);
+      marks[spellings.uses.items[code].usual] = 1;
+      *level = spellings_usual(&spellings, code);
+    }
+  if (has_joined)
+    job_say(comparison->query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, comparison->name,
+            spellings.joined[0], spellings.joined[1]);
+  ok = marks != NULL && levels_sort(&spellings.texts, marks, &all->items, &all->count, error);
+  spellings_destroy(&spellings);
   if (!ok) return false;
   return all->count <= MAX_LEVELS ||
          fail(error, HANSA_LIMIT_ERROR,
@@ -162,7 +175,8 @@ static LevelSet *list_sets(KeyCounts keys, Arena *arena, size_t *count, Error *e
 bool levels_agree(Query *query, Dataset *draft, bool checks_positive, Error *error) {
   KeyCounts keys;
   size_t count;
-  query->observations.group_by = "the column";
+  static const char *const by_column[] = {"the column"};
+  query->observations.group_by = (Names){by_column, 1};
   LevelSet *sets = query_keys(query, true, false, &keys, error)
                        ? list_sets(keys, &draft->arena, &count, error)
                        : NULL;

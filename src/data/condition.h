@@ -8,20 +8,21 @@ typedef struct {
   bool below, equal, above; /* the outcomes of a comparison that pass */
   const char *value;        /* borrowed */
   double number;            /* NaN if the value is not one */
+  bool keeps_case;          /* so that Yes is not yes */
 } Condition;
 
 /* Reads an operator (=, ==, !=, <, <=, > or >=; none means =) and a value. */
-bool condition_parse(const char *flag, const char *text, Condition *condition, Error *error);
+Condition condition_parse(const char *text);
+/* Refuses one that asks which is larger, unless its value is plainly a number. */
+bool condition_check(const char *flag, const Condition *condition, Error *error);
 
-/* Whether it asks which is larger, which only numbers can answer. */
+/* Whether it asks which is larger, which words cannot answer. */
 static inline bool condition_orders(const Condition *condition) {
   return condition->below != condition->above;
 }
 
-/* Compares at the precision of a stored cell. */
-bool condition_accepts_number(const Condition *condition, float number);
-/* "" is a missing cell: it equals every missing marker, and is neither larger nor smaller than
-   anything. */
-bool condition_accepts_text(const Condition *condition, const char *text);
+bool condition_compares(const Condition *condition, double number, double bound);
+/* For one that does not order. */
+bool condition_accepts_word(const Condition *condition, const char *word);
 
 #endif

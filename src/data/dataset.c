@@ -5,11 +5,13 @@
 
 #include "data/characters.h"
 #include "data/description.h"
+#include "data/inheritance.h"
 #include "data/labels.h"
 #include "data/public_schema.h"
 #include "data/readers/sources.h"
 #include "data/readers/synthetic.h"
 #include "data/split/arrange.h"
+#include "data/table/ids.h"
 #include "data/table/observations.h"
 
 static bool check_fits_model(const DataRequest *request, const Examples *examples,
@@ -69,9 +71,12 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
       (review != NULL && review->rows != NULL &&
        !review->rows(review, table, examples, dataset, error)))
     return false;
+  if (!ids_report_overlap(request, table, examples, dataset, error) ||
+      (labelled && !labels_report_untrained(request, dataset, error)))
+    return false;
   if (is_text) return characters_encode(request, examples, dataset, error);
   /* A private run or a site would tell of its rows by refusing. */
-  bool may_judge = request->purpose == FOR_TRAINING && !request->has_schema &&
+  bool may_judge = request->purpose == FOR_TRAINING && !request->knows_labels &&
                    request->options->site == NULL && !request->options->privacy.has_noise;
   return (!may_judge || labels_check_plain_vary(request, dataset, error)) &&
          (!is_table || !dataset_has_features(dataset) ||
@@ -92,7 +97,7 @@ static bool keep_targets(Examples *examples, Error *error) {
 
 static bool load(const DataOptions *options, Purpose purpose, Dataset *dataset, Error *error) {
   DataRequest request;
-  if (!request_parse(options, purpose, &dataset->batch, &request, error)) return false;
+  if (!request_parse(options, purpose, dataset, &request, error)) return false;
   if (options->site != NULL && dataset->batch.count > 0 &&
       !batch_columns_check_for_sites(&dataset->batch, error))
     return false;
@@ -165,7 +170,7 @@ bool dataset_lay_out(Dataset *dataset, Error *error) {
 const void *dataset_labels(const Dataset *dataset, const Rows *rows, size_t position,
                            int32_t *room) {
   uint32_t row = (uint32_t)rows_at(rows, position);
-  if (rows->maker == NULL)
+  if (rows->columns[STORED_LABELS] != NULL)
     return (const int32_t *)rows->columns[STORED_LABELS] + row * dataset->labels_per_row;
   rows->maker->make(rows->maker, STORED_LABELS, &row, 1, room);
   return room;
@@ -219,6 +224,25 @@ static bool load_described(const DataOptions *options, Dataset *dataset, Error *
          load(options, FOR_TRAINING, dataset, error);
 }
 
+/* Takes from an earlier run's description what suits the data, which may be nothing. */
+static bool inherit(DataOptions *options, Dataset *dataset, Error *error) {
+  bool is_table;
+  if (options->paths.count == 0 || synthetic_is_named(options->paths.items[0]))
+    return options->description = NULL, true;
+  Dataset earlier = {.labels_per_row = 1};
+  bool ok = description_read(options->description, &earlier, error) &&
+            sources_are_tables(options, dataset, &is_table, error);
+  if (!ok || !inheritance_suits(&earlier, options, is_table)) {
+    options->description = NULL;
+    arena_destroy(&earlier.arena);
+    return ok;
+  }
+  arena_destroy(&dataset->arena);
+  *dataset = earlier;
+  inheritance_take(dataset, options);
+  return true;
+}
+
 Dataset *dataset_load(const DataOptions *options, Error *error) {
   bool is_agreeing = options->site != NULL && options->schema == NULL;
   if (is_agreeing && options->site->description == NULL) return dataset_inspect(options, error);
@@ -227,9 +251,10 @@ Dataset *dataset_load(const DataOptions *options, Error *error) {
     return keep_if(dataset != NULL && load_described(options, dataset, error) &&
                        dataset_lay_out(dataset, error),
                    dataset);
-  bool by_schema = options->schema != NULL && options->text == NULL;
-  if ((by_schema && !public_schema_apply(options, dataset, error)) ||
-      !load(options, FOR_TRAINING, dataset, error))
+  DataOptions used = *options;
+  if ((used.description != NULL && !inherit(&used, dataset, error)) ||
+      (used.schema != NULL && used.text == NULL && !public_schema_apply(&used, dataset, error)) ||
+      !load(&used, FOR_TRAINING, dataset, error))
     return keep_if(false, dataset);
   forget_unused_label(dataset);
   return keep_if(note_if_public(dataset, error) && dataset_lay_out(dataset, error) &&
@@ -244,11 +269,12 @@ Dataset *dataset_observe(const DataOptions *options, Observations *observations,
   Table table = {0};
   Examples examples = examples_start(&dataset->arena, &dataset->batch);
   observations->groups.arena = observations->keys.arena = &dataset->arena;
-  bool ok = request_parse(options, FOR_ANALYSIS, &dataset->batch, &request, error);
+  bool ok = request_parse(options, FOR_ANALYSIS, dataset, &request, error);
   request.observations = observations;
   request.is_new_data = true;
   dataset->format = "table";
   ok = ok && sources_read(&request, dataset, &table, &examples, error) &&
+       table_classify(&request, &table, &examples, error) &&
        clients_arrange(&request, &table, &examples, dataset, error);
   table_destroy(&table);
   examples_destroy(&examples);
@@ -269,7 +295,8 @@ Dataset *dataset_apply(struct json_object *description, const DataOptions *optio
   DataOptions used = *options;
   used.positive = dataset->positive;
   used.task = dataset->task;
-  used.partition = used.schema = NULL;
+  used.partition = used.schema = used.test_group = NULL;
+  used.description = NULL;
   used.test_paths.count = used.test_every = used.sequence_length = 0;
   used.has_test_fraction = false;
   if (!labelled) {

@@ -5,7 +5,9 @@
 
 #include "base/arena.h"
 #include "data/batch_columns.h"
+#include "data/levels.h"
 #include "data/moments.h"
+#include "data/table/date.h"
 
 struct json_object;
 struct Observations;
@@ -28,11 +30,24 @@ typedef struct {
   const char *reason;   /* why it is left out */
   bool is_candidate;    /* no flag kept it from being a feature */
   size_t missing_count; /* among the cells that were read */
+  size_t stray_count;   /* of words among its numbers, which only an inspection lets by */
+  bool is_date;         /* its number is the days since 1970 */
+  DateOrder date_order; /* in which its dates were written */
   double mean, scale;
+  double origin;   /* taken off each number before it becomes a float32, which has few digits */
   Moments moments; /* of the training rows, if the scaling came from them */
   const char *const *levels;
   size_t level_count;
 } Column;
+
+/* For a column whose numbers are known only by their scaling. */
+static inline double origin_for_scaling(double mean, double scale) {
+  return fabs(mean) > 1024 * scale ? rint(mean) : 0;
+}
+
+static inline Names column_levels(const Column *column) {
+  return (Names){column->levels, column->level_count};
+}
 
 /* The reason that a site gives for a column that it keeps to itself. */
 #define NOT_OFFERED "not offered"
@@ -61,6 +76,11 @@ typedef struct Dataset {
   const char *const *class_names; /* in the user's terms */
   Column *label_columns;          /* of a standardised label: each of a row's, with its scaling */
   bool is_public;                 /* none of that was learned from the training rows */
+
+  bool awaits_labels;     /* it has an earlier run's features, and labels of its own to fit */
+  Matching matching;      /* of cells to known levels and classes */
+  bool has_earlier_rules; /* its description is from before version 3, and its tables are read as
+                             they were then */
 
   size_t client_count;           /* at least 1 */
   const char *const *client_ids; /* sorted by id, whole numbers first and by value */
@@ -124,6 +144,10 @@ const void *dataset_labels(const Dataset *dataset, const Rows *rows, size_t posi
 
 static inline bool dataset_has_test(const Dataset *dataset) {
   return dataset->is_remote ? dataset->test.ranges != NULL : dataset->test.count > 0;
+}
+
+static inline Names dataset_classes(const Dataset *dataset) {
+  return (Names){dataset->class_names, dataset->class_count};
 }
 
 /* Takes NULL too. */

@@ -5,14 +5,18 @@
 
 #include "formats/json.h"
 
-enum { DESCRIPTION_VERSION = 2 };
+enum { DESCRIPTION_VERSION = 3 };
 
 static const char *const kind_names[] = {
     [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text"};
 
-static bool attach_scaling(json_object *parent, double mean, double scale, Error *error) {
-  return json_attach(parent, "mean", json_object_new_double(mean), error) != NULL &&
-         json_attach(parent, "scale", json_object_new_double(scale), error) != NULL;
+static const char date_kind[] = "date", by_value[] = "levels_match_by_value";
+
+static bool attach_scaling(json_object *parent, const Column *column, Error *error) {
+  return json_attach(parent, "mean", json_object_new_double(column->mean), error) != NULL &&
+         json_attach(parent, "scale", json_object_new_double(column->scale), error) != NULL &&
+         (column->origin == 0 ||
+          json_attach(parent, "origin", json_object_new_double(column->origin), error) != NULL);
 }
 
 /* A label from several columns is a list, "labels", and any other is the one object "label". */
@@ -33,7 +37,7 @@ static bool describe_label(const Dataset *dataset, json_object *root, Error *err
     json_object *label =
         json_attach(parent, is_list ? NULL : "label", json_object_new_object(), error);
     if (!json_attach_text(label, "name", column->name, error) ||
-        !attach_scaling(label, column->mean, column->scale, error))
+        !attach_scaling(label, column, error))
       return false;
   }
   return true;
@@ -43,9 +47,11 @@ static bool describe_column(const Column *column, json_object *columns, Error *e
   if (column->use >= COUNT_OF(kind_names)) return true;
   json_object *entry = json_attach(columns, NULL, json_object_new_object(), error);
   return json_attach_text(entry, "name", column->name, error) &&
-         json_attach_text(entry, "kind", kind_names[column->use], error) &&
-         (column->use != COLUMN_NUMBER ||
-          attach_scaling(entry, column->mean, column->scale, error)) &&
+         json_attach_text(entry, "kind", column->is_date ? date_kind : kind_names[column->use],
+                          error) &&
+         (column->use != COLUMN_NUMBER || attach_scaling(entry, column, error)) &&
+         (column->date_order == ORDER_UNKNOWN ||
+          json_attach_text(entry, "order", date_order_name(column->date_order), error)) &&
          (column->use != COLUMN_CATEGORY ||
           json_attach_texts(entry, "levels", column->levels, column->level_count, error));
 }
@@ -60,7 +66,8 @@ bool description_write(Dataset *dataset, Error *error) {
       !batch_columns_attach(root, "batch", &dataset->batch, error) ||
       (dataset_has_features(dataset) &&
        !json_attach_integers(root, "example", example->dims, (size_t)example->rank, error)) ||
-      !describe_label(dataset, root, error))
+      !describe_label(dataset, root, error) ||
+      (dataset->matching == MATCH_VALUES && !json_attach_flag(root, by_value, true, error)))
     return false;
   json_object *columns = json_attach(root, "columns", json_object_new_array(), error);
   for (size_t i = 0; i < dataset->column_count; i++)
@@ -118,9 +125,12 @@ static bool read_number(json_object *parent, const char *key, double *number, Er
          refuse(key, error);
 }
 
-static bool read_scaling(json_object *parent, double *mean, double *scale, Error *error) {
-  return read_number(parent, "mean", mean, error) && read_number(parent, "scale", scale, error) &&
-         (*scale > 0 || refuse("scale", error));
+static bool read_scaling(json_object *parent, Column *column, Error *error) {
+  return read_number(parent, "mean", &column->mean, error) &&
+         read_number(parent, "scale", &column->scale, error) &&
+         (column->scale > 0 || refuse("scale", error)) &&
+         (!json_object_object_get_ex(parent, "origin", NULL) ||
+          read_number(parent, "origin", &column->origin, error));
 }
 
 static bool read_example(json_object *root, Shape *example, Error *error) {
@@ -144,7 +154,7 @@ static bool read_label_columns(json_object *root, bool is_list, Dataset *dataset
     json_object *label = is_list ? json_item(list, i) : json_object_object_get(root, "label");
     columns[i].use = COLUMN_LABEL;
     if (!read_text(label, "name", &columns[i].name, error) ||
-        !read_scaling(label, &columns[i].mean, &columns[i].scale, error))
+        !read_scaling(label, &columns[i], error))
       return false;
   }
   if ((dataset->label_columns = columns) == NULL) return false;
@@ -183,12 +193,15 @@ static bool read_batch(json_object *root, int version, Dataset *dataset, Error *
 }
 
 static bool read_column(json_object *entry, Arena *arena, Column *column, Error *error) {
-  size_t kind;
+  size_t kind = COLUMN_NUMBER;
+  column->is_date = strcmp(json_member_text(entry, "kind"), date_kind) == 0;
+  column->date_order = date_order_named(json_member_text(entry, "order"));
   if (!read_text(entry, "name", &column->name, error) ||
-      !read_choice(entry, "kind", kind_names, COUNT_OF(kind_names), &kind, error))
+      (!column->is_date &&
+       !read_choice(entry, "kind", kind_names, COUNT_OF(kind_names), &kind, error)))
     return false;
   column->use = (ColumnUse)kind;
-  if (kind == COLUMN_NUMBER) return read_scaling(entry, &column->mean, &column->scale, error);
+  if (kind == COLUMN_NUMBER) return read_scaling(entry, column, error);
   return kind != COLUMN_CATEGORY ||
          read_texts(entry, "levels", arena, &column->levels, &column->level_count, error);
 }
@@ -212,6 +225,11 @@ static bool read_columns(json_object *root, Dataset *dataset, Error *error) {
          refuse("columns", error);
 }
 
+bool description_has_earlier_rules(const json_object *description) {
+  return json_object_get_int(json_object_object_get(description, "version")) < 3 &&
+         strcmp(json_member_text(description, "format"), "table") == 0;
+}
+
 bool description_read(json_object *description, Dataset *dataset, Error *error) {
   json_object *version = member(description, "version", json_type_int, error);
   if (version == NULL) return false;
@@ -222,6 +240,9 @@ bool description_read(json_object *description, Dataset *dataset, Error *error) 
     return fail_hint(error, "use the release that wrote it, or a later one");
   }
   dataset->description = json_object_get(description);
+  dataset->has_earlier_rules = description_has_earlier_rules(description);
+  if (dataset->has_earlier_rules || json_object_object_get_ex(description, by_value, NULL))
+    dataset->matching = MATCH_VALUES;
   return arena_adopt(&dataset->arena, json_release, description, error) &&
          read_batch(description, json_object_get_int(version), dataset, error) &&
          read_text(description, "format", &dataset->format, error) &&

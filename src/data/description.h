@@ -11,4 +11,8 @@ bool description_write(Dataset *dataset, Error *error);
  * and the columns that are in use. The data set's arena keeps a reference to it. */
 bool description_read(struct json_object *description, Dataset *dataset, Error *error);
 
+/* Whether it is of a table that was read by the rules before version 3: numerals that were levels
+ * went by their value, case counted, and `a!=x` matched a missing cell. */
+bool description_has_earlier_rules(const struct json_object *description);
+
 #endif

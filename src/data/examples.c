@@ -29,6 +29,7 @@ void examples_destroy(Examples *examples) {
   memory_free(examples->labels.items);
   memory_free(examples->owners.items);
   memory_free(examples->values.items);
+  memory_free(examples->tags.items);
   memory_free(examples->characters.items);
   memory_free(examples->text_ends.items);
   for (size_t i = 0; i < MAX_BATCH_COLUMNS; i++) memory_free(examples->plain[i].items);

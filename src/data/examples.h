@@ -38,7 +38,8 @@ typedef struct Examples {
   const float *features, *test_features; /* in the arena */
   LIST(Cell) labels; /* label_width for each row of both kinds; none is missing */
   size_t label_width;
-  Names label_columns; /* their names, if a table has them */
+  Names label_columns;         /* their names, if a table has them */
+  const double *label_origins; /* taken off their numbers, if a table has them */
   Levels label_words;
   const char *label_name;
   bool labels_are_integers; /* by their type, which suggests classes however many there are */
@@ -46,11 +47,21 @@ typedef struct Examples {
   Levels clients;
   LIST(float)
   values; /* the features of both kinds of row, from a reader that gives one at a time */
+  /* Hashes that a table's rows carry, tag_width each: of their ids, and last of where the row
+   * stands, if the options have `held_out`. */
+  LIST(uint64_t) tags;
+  size_t tag_width;
   LIST(char) characters; /* for text, in place of features and labels: each row's, in UTF-8 */
   LIST(size_t) text_ends;
   BatchColumns *batch;                 /* the data set's */
   LIST(char) plain[MAX_BATCH_COLUMNS]; /* the rows of each of its plain columns */
 } Examples;
+
+enum { NO_TAG };
+
+static inline uint64_t examples_tag(const Examples *examples, size_t row, size_t place) {
+  return examples->tags.items[row * examples->tag_width + place];
+}
 
 Examples examples_start(Arena *arena, BatchColumns *batch);
 void examples_destroy(Examples *examples);

@@ -10,6 +10,10 @@
 /* Whole numbers are taken for classes when they are small and there are this few of them. */
 enum { FEW_INTEGER_CLASSES = 1000, PLAUSIBLE_CLASSES = 100, SMALL = 1 << 14 };
 
+static double label_origin(const Examples *examples, size_t place) {
+  return examples->label_origins != NULL ? examples->label_origins[place] : 0;
+}
+
 /* 0 unless every label is a small whole number. */
 static size_t count_whole_values(const Examples *examples) {
   bool seen[2 * SMALL] = {0};
@@ -42,6 +46,7 @@ static Encoding choose_encoding(const DataRequest *request, const Examples *exam
   if (request->label_encoding != ENCODING_NONE) return request->label_encoding;
   if (request->options->positive != NULL || examples->label_words.texts.count > 0)
     return ENCODING_CLASS;
+  if (label_origin(examples, 0) != 0) return ENCODING_STANDARDISED;
   size_t values = count_whole_values(examples);
   size_t few = examples->labels_are_integers ? FEW_INTEGER_CLASSES : FEW_CLASSES;
   /* At a small site, classes need not repeat. */
@@ -98,16 +103,18 @@ static bool mark_positives(const DataRequest *request, Examples *examples, Datas
   if (!condition_orders(condition) && is_long_code(condition->number) &&
       !refuse_long_codes(examples, error))
     return false;
+  /* At the precision of a stored cell. */
+  float bound = (float)(condition->number - label_origin(examples, 0));
   size_t positives = 0;
   for (size_t i = 0; i < examples->labels.count; i++) {
     Cell *cell = &examples->labels.items[i];
     cell->class_index =
         cell_is_number(*cell)
-            ? condition_accepts_number(condition, cell->number)
-            : condition_accepts_text(condition, words->texts.items[cell_word(*cell)]);
+            ? condition_compares(condition, cell->number, bound)
+            : condition_accepts_word(condition, words->texts.items[cell_word(*cell)]);
     positives += (size_t)cell->class_index;
   }
-  if (request->has_schema) return true;
+  if (request->knows_labels) return true;
   if ((positives > 0 && positives < examples->labels.count) || request->options->site != NULL)
     return labels_name_positives(typed, dataset, error);
   error_set(error, HANSA_DATA_ERROR, "--positive '%s' matches %s row of the label '%s'", typed,
@@ -147,12 +154,12 @@ static bool number_classes(const DataRequest *request, Examples *examples, Datas
   const SiteLimits *site = request->options->site;
   const char *unknown;
   uint32_t *places =
-      request->has_schema
-          ? levels_match(words, dataset->class_names, dataset->class_count, &unknown,
+      request->knows_labels
+          ? levels_match(words, dataset_classes(dataset), dataset->matching, &unknown,
                          &dataset->arena, error)
           : arena_allocate(&dataset->arena, words->texts.count, sizeof *places, error);
   if (places == NULL ||
-      (!request->has_schema && !find_classes(request, examples, places, dataset, error)))
+      (!request->knows_labels && !find_classes(request, examples, places, dataset, error)))
     return false;
   for (size_t i = 0; i < examples->labels.count; i++) {
     Cell *cell = &examples->labels.items[i];
@@ -175,8 +182,8 @@ static bool number_classes(const DataRequest *request, Examples *examples, Datas
 static bool fit_label_columns(const DataRequest *request, const Examples *examples,
                               Dataset *dataset, Error *error) {
   size_t width = examples->label_width;
-  if (request->has_schema && dataset->labels_per_row == width) return true;
-  if (request->is_described || (request->has_schema && dataset->labels_per_row > 1))
+  if (request->knows_labels && dataset->labels_per_row == width) return true;
+  if (request->knows_labels && (request->is_described || dataset->labels_per_row > 1))
     return fail(error, HANSA_DATA_ERROR,
                 "the model has %zu labels for each row, but this data has %zu",
                 dataset->labels_per_row, width);
@@ -185,15 +192,16 @@ static bool fit_label_columns(const DataRequest *request, const Examples *exampl
     names = (Names){
         width == 1 ? &dataset->label_name : spell_numbers(width, &dataset->arena, error), width};
   return names.items != NULL &&
-         (request->has_schema ? dataset_share_label_scaling
-                              : dataset_set_label_columns)(dataset, names, error);
+         (request->knows_labels ? dataset_share_label_scaling
+                                : dataset_set_label_columns)(dataset, names, error);
 }
 
 static bool check_bounds(const Examples *examples, const Dataset *dataset, Error *error) {
   const BatchColumn *column = batch_columns_find(&dataset->batch, ENCODING_STANDARDISED);
   Label words;
   for (size_t i = 0; column != NULL && i < examples->labels.count; i++) {
-    float number = examples->labels.items[i].number;
+    double number =
+        examples->labels.items[i].number + label_origin(examples, i % examples->label_width);
     const char *wanted = plain_objection(column, number, &words);
     if (wanted == NULL) continue;
     error_set(error, HANSA_DATA_ERROR, "the label '%s' is %g in some rows, where the task takes %s",
@@ -206,7 +214,7 @@ static bool check_bounds(const Examples *examples, const Dataset *dataset, Error
 
 bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dataset,
                     Error *error) {
-  if (!request->has_schema) {
+  if (!request->knows_labels) {
     dataset->label_encoding = choose_encoding(request, examples);
     dataset->label_name = examples->label_name;
   }
@@ -231,7 +239,8 @@ static void summarise(const void *context, size_t client, Moments *summaries) {
   }
 }
 
-static bool fit_scales(const DataRequest *request, Dataset *dataset, Error *error) {
+static bool fit_scales(const DataRequest *request, const Examples *examples, Dataset *dataset,
+                       Error *error) {
   size_t width = dataset->labels_per_row;
   Moments *totals = arena_allocate(&dataset->arena, width, sizeof *totals, error);
   if (totals == NULL ||
@@ -241,7 +250,8 @@ static bool fit_scales(const DataRequest *request, Dataset *dataset, Error *erro
   for (size_t i = 0; i < width; i++) {
     Column *label = &dataset->label_columns[i];
     label->moments = totals[i];
-    label->mean = totals[i].mean;
+    label->origin = label_origin(examples, i);
+    label->mean = label->moments.mean += label->origin;
     label->scale = moments_scale(totals[i]);
     if (totals[i].squares == 0 && request->needs_label)
       return fail(error, HANSA_DATA_ERROR, "the label '%s' is %g in every training row",
@@ -252,13 +262,42 @@ static bool fit_scales(const DataRequest *request, Dataset *dataset, Error *erro
 
 bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
                         Error *error) {
-  if (!request->has_schema && !fit_scales(request, dataset, error)) return false;
+  if (!request->knows_labels && !fit_scales(request, examples, dataset, error)) return false;
   const Column *labels = dataset->label_columns;
   for (Cell *row = examples->labels.items; row < examples->labels.items + examples->labels.count;
        row += dataset->labels_per_row)
     for (size_t i = 0; i < dataset->labels_per_row; i++)
-      row[i].number = standardise(row[i].number, labels[i].mean, labels[i].scale);
+      row[i].number =
+          standardise(row[i].number, labels[i].mean - label_origin(examples, i), labels[i].scale);
   return true;
+}
+
+bool labels_report_untrained(const DataRequest *request, const Dataset *dataset, Error *error) {
+  if (dataset->label_encoding != ENCODING_CLASS || request->is_new_data || dataset->test.count == 0)
+    return true;
+  enum { IS_TESTED = 1, IS_TRAINED };
+  uint8_t *uses = memory_allocate(dataset->class_count, 1, error);
+  const char **names =
+      uses != NULL ? memory_allocate(dataset->class_count, sizeof *names, error) : NULL;
+  size_t count = 0;
+  for (uint8_t use = IS_TESTED; names != NULL && use <= IS_TRAINED; use++) {
+    const Rows *rows = use == IS_TESTED ? &dataset->test : &dataset->train;
+    for (size_t i = 0; i < rows->count; i++) {
+      int32_t label = *(const int32_t *)dataset_labels(dataset, rows, i, NULL);
+      if (label != NO_CLASS) uses[label] = use;
+    }
+  }
+  for (size_t i = 0; names != NULL && i < dataset->class_count; i++)
+    if (uses[i] == IS_TESTED) names[count++] = dataset->class_names[i];
+  if (count > 0)
+    data_warn(request->options,
+              "the label '%s' is %s in test rows, and in no training row, so training cannot learn "
+              "that; if "
+              "it is another spelling of a class, use --map",
+              dataset->label_name, list_names(names, count).text);
+  memory_free(uses);
+  memory_free((void *)names);
+  return names != NULL;
 }
 
 bool labels_number_at(const Dataset *dataset, size_t index, NumberLabel *label) {

@@ -14,6 +14,9 @@ bool labels_resolve(const DataRequest *request, Examples *examples, Dataset *dat
 /* For a standardised label, once the training rows are known. */
 bool labels_standardise(const DataRequest *request, Examples *examples, Dataset *dataset,
                         Error *error);
+/* Warns of classes that only test rows have. */
+bool labels_report_untrained(const DataRequest *request, const Dataset *dataset, Error *error);
+
 /* One of a table's labels that is a number, or yes or no. */
 typedef struct {
   const char *name;

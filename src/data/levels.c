@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "data/number.h"
+#include "data/unicode.h"
 
 enum { CACHED_NUMBERS = 1 << 21 };
 
@@ -85,29 +86,67 @@ bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sor
   return true;
 }
 
-static bool find_spelling(const Levels *levels, const char *text, uint32_t *code) {
+/* What a text shares with its other spellings, in `space`. */
+static const char *loosen(const char *text, Matching matching, bool are_whole, Text *space,
+                          Error *error) {
   double number;
   DecimalMark mark;
-  if (levels_find(levels, text, strlen(text), code)) return true;
-  if (!number_parse(text, &number, &mark) || fabs(number) > FLT_MAX) return false;
-  Spelling spelling = number_spell(number_as_written((float)number));
-  return levels_find(levels, spelling.text, strlen(spelling.text), code);
+  if (matching == MATCH_VALUES) {
+    bool is_number = number_parse_formatted(text, &number, &mark) && fabs(number) <= FLT_MAX;
+    space->count = 0;
+    text_add(space, "%s", is_number ? number_spell(number_as_written((float)number)).text : text);
+    return space->failed ? text_finish(space, error) : space->items;
+  }
+  if (unicode_fold_case(text, space, error) == NULL) return NULL;
+  size_t whole = are_whole ? numeral_whole_length(text) : 0;
+  if (whole > 0) space->items[whole] = '\0';
+  return space->items;
 }
 
-uint32_t *levels_match(const Levels *levels, const char *const *known, size_t known_count,
-                       const char **unknown, Arena *arena, Error *error) {
-  Levels index = {.arena = arena};
-  uint32_t code, *places = arena_allocate(arena, levels->texts.count, sizeof *places, error);
-  for (size_t i = 0; places != NULL && i < known_count; i++)
-    if (!levels_add(&index, known[i], strlen(known[i]), &code, error)) places = NULL;
-  *unknown = NULL;
-  for (size_t i = levels->texts.count; places != NULL && i-- > 0;) {
-    if (find_spelling(&index, levels->texts.items[i], &places[i])) continue;
-    places[i] = NO_LEVEL;
-    *unknown = levels->texts.items[i];
+/* Some texts, and the place among the known ones that each stands for. */
+typedef struct {
+  Levels texts;
+  LIST(uint32_t) places;
+} Index;
+
+/* The first text to have a spelling keeps it. */
+static bool index_add(Index *index, const char *text, size_t place, Error *error) {
+  uint32_t code;
+  return text != NULL && levels_add(&index->texts, text, strlen(text), &code, error) &&
+         (code < index->places.count || list_push(&index->places, (uint32_t)place, error));
+}
+
+static uint32_t index_find(const Index *index, const char *text) {
+  uint32_t code;
+  return index->places.count > 0 && levels_find(&index->texts, text, strlen(text), &code)
+             ? index->places.items[code]
+             : NO_LEVEL;
+}
+
+uint32_t *levels_match(const Levels *levels, Names known, Matching matching, const char **unknown,
+                       Arena *arena, Error *error) {
+  Index index = {.texts.arena = arena};
+  Text space = {0};
+  uint32_t *places = arena_allocate(arena, levels->texts.count, sizeof *places, error);
+  bool ok = places != NULL, are_whole = true;
+  for (size_t i = 0; ok && i < known.count; i++) {
+    ok = index_add(&index, known.items[i], i, error);
+    are_whole &= !numeral_needs_every_digit(known.items[i]);
   }
-  levels_destroy(&index);
-  return places;
+  for (size_t i = 0; ok && i < known.count; i++)
+    if (matching == MATCH_SPELLINGS || strchr(known.items[i], '.') != NULL)
+      ok = index_add(&index, loosen(known.items[i], matching, are_whole, &space, error), i, error);
+  *unknown = NULL;
+  for (size_t i = levels->texts.count; ok && i-- > 0;) {
+    const char *text = levels->texts.items[i], *loose;
+    if ((places[i] = index_find(&index, text)) != NO_LEVEL) continue;
+    ok = (loose = loosen(text, matching, are_whole, &space, error)) != NULL;
+    if (ok && (places[i] = index_find(&index, loose)) == NO_LEVEL) *unknown = text;
+  }
+  levels_destroy(&index.texts);
+  memory_free(index.places.items);
+  memory_free(space.items);
+  return ok ? places : NULL;
 }
 
 void levels_destroy(Levels *levels) {

@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/list.h"
 #include "base/map.h"
+#include "data/options.h"
 
 #define NO_LEVEL UINT32_MAX
 
@@ -25,10 +26,17 @@ bool levels_add_number(Levels *levels, double number, uint32_t *code, Error *err
    in the arena and in the order of compare_ids, and turns each mark into a place or NO_LEVEL. */
 bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sorted, size_t *count,
                  Error *error);
+
+/* What a text matches if no known one is exactly the same. */
+typedef enum {
+  MATCH_SPELLINGS, /* itself in another case; and 1.0 matches 1, where all numbers are whole */
+  MATCH_VALUES     /* a number matches the shortest spelling of its value */
+} Matching;
+
 /* Each code's place among the known texts, or NO_LEVEL; `unknown` is the first of those, or NULL.
-   A number also matches its other spellings. */
-uint32_t *levels_match(const Levels *levels, const char *const *known, size_t known_count,
-                       const char **unknown, Arena *arena, Error *error);
+ */
+uint32_t *levels_match(const Levels *levels, Names known, Matching matching, const char **unknown,
+                       Arena *arena, Error *error);
 void levels_destroy(Levels *levels);
 
 /* "0", "1" and so on, in the arena. */

@@ -95,47 +95,113 @@ bool number_parse(const char *text, double *number, DecimalMark *mark) {
   return isfinite(*number);
 }
 
-static size_t match_length(const char *text, const char *const *choices, size_t count) {
+/* The first of the choices that the text starts with, or NULL. */
+static const char *match_start(const char *text, const char *const *choices, size_t count) {
   for (size_t i = 0; i < count; i++)
     if (*text == *choices[i] && strncmp(text, choices[i], strlen(choices[i])) == 0)
-      return strlen(choices[i]);
-  return 0;
+      return choices[i];
+  return NULL;
 }
 
-/* Copies the text without its currency signs, and without the gaps around them or between groups
-   of thousands. False if what is left cannot be a number. */
-static bool strip_format(const char *text, char *bare, size_t capacity) {
-  static const char *const currencies[] = {"$", "\u20ac", "\u00a3", "\u00a5", "\u20b9"};
+/* Capitals count in a unit of one letter, as 5M and 4G are not measures. */
+static const char *match_measure(const char *text) {
+  static const char *const measures[] = {
+      "kg",          "g",       "mg",    "\u00b5g", "ug",    "mcg",   "ng",    "lb",
+      "lbs",         "oz",      "km",    "m",       "cm",    "mm",    "in",    "ft",
+      "L",           "dL",      "mL",    "IU",      "mmHg",  "kPa",   "bpm",   "kcal",
+      "\u00b0C",     "\u00b0F", "g/L",   "g/dL",    "mg/L",  "mg/dL", "ng/mL", "mmol/L",
+      "\u00b5mol/L", "umol/L",  "mEq/L", "U/L",     "mg/kg", "kg/m2"};
+  for (size_t i = 0; i < COUNT_OF(measures); i++)
+    if ((measures[i][1] == '\0' ? strcmp : strcasecmp)(text, measures[i]) == 0)
+      return strcmp(measures[i], "lbs") == 0 ? measures[i - 1] : measures[i];
+  return NULL;
+}
+
+typedef struct {
+  char text[64];
+  const char *unit;
+} Bare;
+
+/* Copies the text without its unit, and without the gaps around that or between groups of
+   thousands. False if what is left cannot be a number. */
+static bool strip_format(const char *text, Bare *bare) {
+  static const char *const signs[] = {"%", "$", "\u20ac", "\u00a3", "\u00a5", "\u20b9"};
   static const char *const gaps[] = {" ", "\u00a0", "\u202f", "'", "\u2019"};
   size_t length = 0;
+  bare->unit = NULL;
   for (const char *at = text; *at != '\0';) {
-    size_t skipped = match_length(at, currencies, COUNT_OF(currencies));
-    if (skipped == 0) skipped = match_length(at, gaps, COUNT_OF(gaps));
-    at += skipped;
-    bool joins = skipped > 0 && length > 0 && is_digit(bare[length - 1]) && is_digit(*at);
-    if (joins && !is_group(at - 1, at[-1])) return false;
-    if (skipped > 0) continue;
-    if (length + 1 == capacity || (!is_digit(*at) && strchr("+-.,()%", *at) == NULL)) return false;
-    bare[length++] = *at++;
+    if (is_digit(*at) || strchr("+-.,()", *at) != NULL) {
+      if (length + 1 == sizeof bare->text) return false;
+      bare->text[length++] = *at++;
+      continue;
+    }
+    const char *skipped = match_start(at, gaps, COUNT_OF(gaps));
+    if (skipped == NULL && bare->unit != NULL) return false;
+    if (skipped == NULL) skipped = bare->unit = match_start(at, signs, COUNT_OF(signs));
+    if (skipped == NULL) {
+      if (length == 0 || (bare->unit = match_measure(at)) == NULL) return false;
+      break;
+    }
+    at += strlen(skipped);
+    bool joins = length > 0 && is_digit(bare->text[length - 1]) && is_digit(*at);
+    if (joins && (skipped == bare->unit || !is_group(at - 1, at[-1]))) return false;
   }
-  bare[length] = '\0';
+  bare->text[length] = '\0';
   return length > 0;
 }
 
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark) {
   if (number_parse(text, number, mark)) return true;
-  char bare[64];
-  if (!strip_format(text, bare, sizeof bare)) return false;
-  char *last = bare + strlen(bare) - 1;
-  if (*bare == '(' && *last == ')') {
-    *bare = '-';
-    *last-- = '\0';
+  Bare bare;
+  if (!strip_format(text, &bare)) return false;
+  char *last = bare.text + strlen(bare.text) - 1;
+  if (*bare.text == '(' && *last == ')') {
+    *bare.text = '-';
+    *last = '\0';
   }
-  bool percent = *last == '%';
-  if (percent) *last = '\0';
-  if (!number_parse(bare, number, mark)) return false;
-  if (percent) *number /= 100;
+  if (!number_parse(bare.text, number, mark)) return false;
+  if (bare.unit != NULL && *bare.unit == '%') *number /= 100;
   return true;
+}
+
+const char *number_unit(const char *text) {
+  Bare bare;
+  return strip_format(text, &bare) ? bare.unit : NULL;
+}
+
+static size_t count_digits(const char *text) {
+  size_t count = 0;
+  while (is_digit(text[count])) count++;
+  return count;
+}
+
+/* Programs write 1E3 and 1.2E+04, with one digit before the mark. */
+bool numeral_is_code(const char *text) {
+  size_t digits = count_digits(text);
+  if (digits < 2) return false;
+  const char *rest = text + digits;
+  bool has_exponent = (*rest == 'E' || *rest == 'e') && is_digit(rest[1]);
+  if (!has_exponent && *text != '0') return false;
+  rest += has_exponent || *rest == '.' || *rest == ',';
+  return rest[count_digits(rest)] == '\0';
+}
+
+/* Where the decimal point of a plain numeral is, or NULL. */
+static const char *find_point(const char *text) {
+  const char *digits = text + (*text == '-'), *point = digits + count_digits(digits);
+  return point > digits && *point == '.' && is_digit(point[1]) &&
+                 point[1 + count_digits(point + 1)] == '\0'
+             ? point
+             : NULL;
+}
+
+size_t numeral_whole_length(const char *text) {
+  const char *point = find_point(text);
+  return point != NULL && point[1 + strspn(point + 1, "0")] == '\0' ? (size_t)(point - text) : 0;
+}
+
+bool numeral_needs_every_digit(const char *text) {
+  return numeral_is_code(text) || (find_point(text) != NULL && numeral_whole_length(text) == 0);
 }
 
 double number_as_written(float number) {

@@ -3,6 +3,7 @@
 #define HANSA_DATA_NUMBER_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 /* The decimal mark that a number shows. */
 typedef enum {
@@ -16,8 +17,19 @@ typedef enum {
 
 /* False for anything but a finite decimal number. */
 bool number_parse(const char *text, double *number, DecimalMark *mark);
-/* Also reads numbers as spreadsheets show them: $5, 12%, (3.5) and 1 200. */
+/* Also reads numbers as spreadsheets show them: $5, 12%, (3.5), 1 200 and 70 kg. */
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark);
+/* The currency sign, percent sign or unit of such a number, or NULL. Equal ones are one pointer. */
+const char *number_unit(const char *text);
+
+/* For any text: whether it is a numeral that no program would write for a quantity, such as 038.9
+ * or 12E3. */
+bool numeral_is_code(const char *text);
+/* The length of a numeral such as 12.00 without its fraction of zeros, or else 0. */
+size_t numeral_whole_length(const char *text);
+/* Whether it is a numeral that shows the digits beside it to count as typed: a code, or one with a
+ * fraction that is not zero. */
+bool numeral_needs_every_digit(const char *text);
 
 typedef struct {
   char text[32];

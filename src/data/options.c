@@ -4,7 +4,7 @@
 
 void data_warn(const DataOptions *options, const char *format, ...) {
   if (options->warn == NULL || options->privacy.has_noise) return;
-  char message[2048];
+  char message[WARNING_BYTES];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(message, sizeof message, format, arguments);

@@ -71,8 +71,8 @@ typedef struct {
   Names paths;          /* DATA: tables, LEAF files, a SQLite file, a folder, or "synthetic" */
   Names client_columns; /* "@file" is the file's name */
   const char *positive; /* VALUE, or >N, >=N, <N, <=N */
-  /* In these four, an item that is not a column's name is read as a list with commas. */
-  Names labels, features, drop, categorical;
+  /* In these five, an item that is not a column's name is read as a list with commas. */
+  Names labels, features, drop, categorical, numeric;
   Names where;                      /* COL=VALUE, with =, !=, <, <=, > or >= */
   const char *missing;              /* "impute" or "drop" */
   const char *task;                 /* its name, for the description */
@@ -98,6 +98,13 @@ typedef struct {
   const char *partition; /* such as "dirichlet:100,0.5" */
   const char *schema; /* a file of public facts, which then settles the columns and the classes */
 
+  /* An earlier run's, which then settles the columns in place of a schema. It settles the labels
+   * too, if they are the same. */
+  struct json_object *description;
+  struct RowSet
+      *held_out; /* optional: a training adds its test rows, and an evaluation reads only those */
+  struct Pipes *pipes; /* optional: for reading the same pipes again */
+
   uint64_t seed;
   DataPrivacy privacy;
   const SiteLimits *site;
@@ -106,6 +113,8 @@ typedef struct {
   void (*warn)(void *context, const char *message);
   void *warn_context;
 } DataOptions;
+
+enum { WARNING_BYTES = 2048 };
 
 void data_warn(const DataOptions *options, const char *format, ...) PRINTF_LIKE(2, 3);
 

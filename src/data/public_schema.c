@@ -8,11 +8,16 @@
 #include "base/file.h"
 #include "data/labels.h"
 #include "data/plain.h"
+#include "data/spellings.h"
 #include "formats/json.h"
 #include "formats/json_value.h"
 
-static bool read_bound(json_object *entry, const char *key, double *bound) {
+static bool read_bound(json_object *entry, const char *key, bool is_date, double *bound) {
   json_object *number = json_object_object_get(entry, key);
+  Date date;
+  if (is_date)
+    return date_parse(json_member_text(entry, key), ORDER_UNKNOWN, &date) &&
+           (*bound = date.days, !date.is_ambiguous);
   *bound = json_object_get_double(number);
   return (json_object_is_type(number, json_type_double) ||
           json_object_is_type(number, json_type_int)) &&
@@ -31,12 +36,14 @@ static bool read_column(const char *name, json_object *entry, Arena *arena, Publ
     whole = (texts[i] = json_object_get_string(json_item(levels, i))) != NULL;
   known->column = (Column){name, COLUMN_CATEGORY, .levels = texts, .level_count = count};
   if (whole) return true;
-  if (!read_bound(entry, "min", &known->low) || !read_bound(entry, "max", &known->high) ||
-      known->low >= known->high)
+  bool is_date = json_object_is_type(json_object_object_get(entry, "min"), json_type_string);
+  if (!read_bound(entry, "min", is_date, &known->low) ||
+      !read_bound(entry, "max", is_date, &known->high) || known->low >= known->high)
     return fail(error, HANSA_DATA_ERROR,
                 "the column '%s' needs a list of \"levels\", or a \"min\" below a \"max\"", name);
   known->column = (Column){name, COLUMN_NUMBER, .mean = (known->low + known->high) / 2,
-                           .scale = (known->high - known->low) / 4};
+                           .scale = (known->high - known->low) / 4, .is_date = is_date};
+  known->column.origin = origin_for_scaling(known->column.mean, known->column.scale);
   return true;
 }
 
@@ -74,17 +81,6 @@ const PublicColumn *public_schema_find(const PublicSchema *schema, const char *n
   for (size_t i = 0; name != NULL && i < schema->count; i++)
     if (strcasecmp(schema->columns[i].column.name, name) == 0) return &schema->columns[i];
   return NULL;
-}
-
-static bool is_listed(Names lists, const char *name) {
-  size_t length = strlen(name);
-  for (size_t i = 0; i < lists.count; i++)
-    for (const char *at = lists.items[i]; at != NULL; at = strchr(at, ',')) {
-      at += strspn(at, ", ");
-      if (strncasecmp(at, name, length) == 0 && (at[length] == ',' || at[length] == '\0'))
-        return true;
-    }
-  return false;
 }
 
 /* An item of --label is one of the schema's columns, or else a list with commas. */
@@ -145,6 +141,7 @@ static bool apply_label(const DataOptions *options, const PublicSchema *schema, 
       return false;
     dataset->label_columns[i].mean = known->mean;
     dataset->label_columns[i].scale = known->scale;
+    dataset->label_columns[i].origin = known->origin;
   }
   return true;
 }
@@ -167,9 +164,9 @@ static bool apply_labels(const DataOptions *options, const PublicSchema *schema,
 }
 
 static bool is_target(const Dataset *dataset, Names labels, const char *name) {
-  bool found = is_listed(labels, name);
+  bool found = names_list(labels, name);
   for (size_t i = 0; i < dataset->batch.count; i++)
-    found |= is_listed(dataset->batch.items[i].sources, name);
+    found |= names_list(dataset->batch.items[i].sources, name);
   return found;
 }
 
@@ -183,8 +180,8 @@ bool public_schema_apply(const DataOptions *options, Dataset *dataset, Error *er
   for (size_t i = 0; columns != NULL && i < schema.count; i++) {
     const char *name = schema.columns[i].column.name;
     if (dataset_has_features(dataset) && !is_target(dataset, labels, name) &&
-        !is_listed(options->client_columns, name) && !is_listed(options->drop, name) &&
-        (options->features.count == 0 || is_listed(options->features, name)))
+        !names_list(options->client_columns, name) && !names_list(options->drop, name) &&
+        (options->features.count == 0 || names_list(options->features, name)))
       columns[dataset->column_count++] = schema.columns[i].column;
   }
   dataset->columns = columns;

@@ -16,6 +16,9 @@ static bool parse_split(const DataOptions *options, DataRequest *request, Error 
   if (options->has_test_fraction + (options->test_every > 0) + (options->test_paths.count > 0) > 1)
     return fail(error, HANSA_USAGE_ERROR,
                 "give only one of --test, --test-fraction and --test-every");
+  if (options->test_group != NULL && options->test_paths.count > 0)
+    return fail(error, HANSA_USAGE_ERROR,
+                "--test-group chooses rows to hold out, so it cannot go with --test");
   request->asks_for_split = options->has_test_fraction || options->test_every > 0;
   request->test_fraction = options->has_test_fraction ? options->test_fraction
                            : options->privacy.has_noise && options->test_every == 0
@@ -33,6 +36,7 @@ static bool parse_layout(const DataOptions *options, DataRequest *request, Error
   if (!parse_choice("--decimal", options->decimal, "point", &point, "comma", &comma, error))
     return false;
   request->decimal = point ? MARK_POINT : comma ? MARK_COMMA : MARK_NONE;
+  request->date_order = date_order_named(options->date_order);
   const char *typed = options->delimiter;
   if (typed == NULL) return true;
   if (strcmp(typed, "tab") == 0 || strcmp(typed, "\\t") == 0) typed = "\t";
@@ -64,21 +68,33 @@ static void choose_label(DataRequest *request) {
   bool is_in_batch = batch->count == 0 || request->label_encoding != ENCODING_NONE;
   request->reads_label =
       request->purpose != FOR_PREDICTION &&
-      (is_in_batch || (!batch_columns_have_labels(batch) && !request->has_schema));
+      (is_in_batch || (!batch_columns_have_labels(batch) && !request->knows_labels));
   request->needs_label = request->reads_label && is_in_batch && request->purpose != FOR_INSPECTION;
 }
 
-bool request_parse(const DataOptions *options, Purpose purpose, const BatchColumns *batch,
+static void note_what_is_known(const Dataset *dataset, DataRequest *request) {
+  const DataOptions *options = request->options;
+  bool trains = request->purpose == FOR_TRAINING;
+  request->is_described =
+      request->is_new_data || (trains && (options->description != NULL ||
+                                          (options->site != NULL && options->schema == NULL)));
+  request->has_schema =
+      request->is_described || (trains && options->schema != NULL && options->text == NULL);
+  request->knows_labels = request->has_schema && !dataset->awaits_labels;
+  /* A caller must not get two meanings of one filter from a site. */
+  request->has_earlier_rules = dataset->has_earlier_rules && options->site == NULL;
+  request->reads_rows_alone =
+      options->privacy.has_noise && (request->has_schema || request->purpose == FOR_ANALYSIS);
+}
+
+bool request_parse(const DataOptions *options, Purpose purpose, const Dataset *dataset,
                    DataRequest *request, Error *error) {
+  const BatchColumns *batch = &dataset->batch;
   *request = (DataRequest){.options = options,
                            .purpose = purpose,
                            .batch = batch,
                            .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
-  request->is_described =
-      request->is_new_data ||
-      (purpose == FOR_TRAINING && options->site != NULL && options->schema == NULL);
-  request->has_schema = request->is_described || (purpose == FOR_TRAINING &&
-                                                  options->schema != NULL && options->text == NULL);
+  note_what_is_known(dataset, request);
   if (options->paths.count == 0) {
     error_set(error, HANSA_USAGE_ERROR, "no data was given");
     return fail_hint(
@@ -99,8 +115,9 @@ bool request_parse(const DataOptions *options, Purpose purpose, const BatchColum
   if (options->partition != NULL && options->client_columns.count > 0)
     return fail(error, HANSA_USAGE_ERROR,
                 "--partition and --client-column both say who the clients are; give only one");
-  return (options->positive == NULL ||
-          condition_parse("--positive", options->positive, &request->positive, error)) &&
+  if (options->positive != NULL) request->positive = condition_parse(options->positive);
+  request->positive.keeps_case = dataset->has_earlier_rules;
+  return condition_check("--positive", &request->positive, error) &&
          (options->partition == NULL ||
           partition_parse(options->partition, &request->partition, error));
 }
@@ -115,6 +132,7 @@ bool request_refuse_table_flags(const DataRequest *request, bool has_fields, Err
                {"--features", !has_fields && options->features.count > 0},
                {"--drop", !has_fields && options->drop.count > 0},
                {"--categorical", options->categorical.count > 0},
+               {"--numeric", options->numeric.count > 0},
                {"--where", options->where.count > 0},
                {"--missing drop", request->drops_missing},
                {"--no-header", options->no_header},

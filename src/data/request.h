@@ -7,6 +7,7 @@
 #include "data/number.h"
 #include "data/options.h"
 #include "data/split/partition.h"
+#include "data/table/date.h"
 
 typedef enum { FOR_TRAINING, FOR_INSPECTION, FOR_EVALUATION, FOR_PREDICTION, FOR_ANALYSIS } Purpose;
 
@@ -14,12 +15,16 @@ typedef struct {
   const DataOptions *options;
   Purpose purpose;
   const BatchColumns *batch; /* the data set's */
-  bool is_described; /* by a run or by the sites' agreement, which also settles every shape */
-  bool has_schema;   /* which settles the columns, the scaling and the classes */
-  bool is_new_data;  /* for a trained model, so it is neither split nor dealt out */
+  bool is_described;      /* by a run or by the sites' agreement, which also settles every shape */
+  bool has_schema;        /* which settles the features and their scaling */
+  bool knows_labels;      /* that holds for the labels too */
+  bool has_earlier_rules; /* cells are read as they were for a description before version 3 */
+  bool reads_rows_alone;  /* for privacy, no row may change how another is read */
+  bool is_new_data;       /* for a trained model, so it is neither split nor dealt out */
   struct Observations *observations; /* for analysis */
   char delimiter;                    /* or NUL */
   DecimalMark decimal;
+  DateOrder date_order;
   Encoding label_encoding; /* that the task asks for; with none, a label's values decide */
   bool reads_label;        /* one that is not plain, if the data has it */
   bool needs_label;        /* and the data must have it */
@@ -30,8 +35,8 @@ typedef struct {
   Partition partition; /* if options->partition */
 } DataRequest;
 
-/* `batch` has the columns that are known before reading, from the task or a description. */
-bool request_parse(const DataOptions *options, Purpose purpose, const BatchColumns *batch,
+/* The data set has what is known before reading, from the task, a schema or a description. */
+bool request_parse(const DataOptions *options, Purpose purpose, const Dataset *dataset,
                    DataRequest *request, Error *error);
 static inline bool request_reads(const DataRequest *request, const BatchColumn *column) {
   return column->is_input || request->purpose != FOR_PREDICTION;

@@ -7,12 +7,15 @@
 #include "base/file.h"
 #include "formats/json.h"
 
-static bool add_entry(const char *name, bool is_number, Text *text, Error *error) {
+static const char bounds[] = "{\"min\": null, \"max\": null}",
+                  dates[] = "{\"min\": \"YYYY-MM-DD\", \"max\": \"YYYY-MM-DD\"}",
+                  levels[] = "{\"levels\": []}";
+
+static bool add_entry(const char *name, const char *blank, Text *text, Error *error) {
   json_object *quoted = json_object_new_string(name);
   const char *key = quoted != NULL ? json_text(quoted, false, error) : NULL;
   if (key != NULL)
-    text_add(text, "%s\n  %s: %s", text->count > 0 ? "," : "{\"columns\": {", key,
-             is_number ? "{\"min\": null, \"max\": null}" : "{\"levels\": []}");
+    text_add(text, "%s\n  %s: %s", text->count > 0 ? "," : "{\"columns\": {", key, blank);
   json_object_put(quoted);
   return key != NULL || fail(error, HANSA_NO_MEMORY, "out of memory while drafting a schema");
 }
@@ -22,8 +25,11 @@ static char *draft(const Dataset *dataset, Error *error) {
   bool ok = true;
   for (const Column *column = dataset->columns;
        ok && column < dataset->columns + dataset->column_count; column++)
-    ok = column->use > COLUMN_CATEGORY ||
-         add_entry(column->name, column->use == COLUMN_NUMBER, &text, error);
+    ok = column->use > COLUMN_CATEGORY || add_entry(column->name,
+                                                    column->is_date                ? dates
+                                                    : column->use == COLUMN_NUMBER ? bounds
+                                                                                   : levels,
+                                                    &text, error);
   /* The schema knows an array's labels as "label", however many a row has. */
   bool is_table = strcmp(dataset->format, "table") == 0,
        are_numbers = dataset->label_columns != NULL;
@@ -31,7 +37,8 @@ static char *draft(const Dataset *dataset, Error *error) {
                  : is_table && are_numbers ? dataset->labels_per_row
                                            : 1;
   for (size_t i = 0; ok && i < count; i++)
-    ok = add_entry(is_table ? dataset_label_name(dataset, i) : "label", are_numbers, &text, error);
+    ok = add_entry(is_table ? dataset_label_name(dataset, i) : "label",
+                   are_numbers ? bounds : levels, &text, error);
   if (text.count == 0) text_add(&text, "{\"columns\": {");
   text_add(&text, "\n}}\n");
   if (ok) return text_finish(&text, error);

@@ -49,3 +49,66 @@ const char *spellings_find_alike(const char *name, Names candidates, Names other
       return candidates.items[i];
   return NULL;
 }
+
+bool spellings_add(Spellings *spellings, const char *text, size_t weight, uint32_t *code,
+                   Error *error) {
+  if (!levels_add(&spellings->texts, text, strlen(text), code, error) ||
+      (*code == spellings->uses.count &&
+       !list_push(&spellings->uses, ((SpellingUse){0, *code}), error)))
+    return false;
+  spellings->uses.items[*code].weight += weight;
+  return true;
+}
+
+/* One that already stands for others goes on doing so. */
+static bool is_commoner(const Spellings *spellings, uint32_t first, uint32_t second) {
+  const SpellingUse *a = &spellings->uses.items[first], *b = &spellings->uses.items[second];
+  const char *const *texts = spellings->texts.texts.items;
+  if (a->usual == second || b->usual == first) return b->usual == first;
+  return a->weight != b->weight ? a->weight > b->weight : strcmp(texts[first], texts[second]) > 0;
+}
+
+bool spellings_join(Spellings *spellings, bool *has_changed, Error *error) {
+  size_t count = spellings->uses.count;
+  if (count < 2) return true;
+  Arena arena = {0};
+  Levels folded = {.arena = &arena};
+  Text space = {0};
+  uint32_t *kinds = arena_allocate(&arena, 2 * count, sizeof *kinds, error);
+  bool ok = kinds != NULL;
+  for (uint32_t code = 0; ok && code < count; code++) {
+    const char *text = unicode_fold_case(spellings->texts.texts.items[code], &space, error);
+    size_t known = folded.texts.count;
+    ok = text != NULL && levels_add(&folded, text, strlen(text), &kinds[code], error);
+    uint32_t *commonest = &kinds[count + kinds[code]];
+    if (ok && (kinds[code] == known || is_commoner(spellings, code, *commonest))) *commonest = code;
+  }
+  for (uint32_t code = 0; ok && code < count; code++) {
+    SpellingUse *use = &spellings->uses.items[code];
+    if (use->usual == kinds[count + kinds[code]]) continue;
+    use->usual = kinds[count + kinds[code]];
+    spellings->joined[0] = spellings->texts.texts.items[code];
+    spellings->joined[1] = spellings_usual(spellings, code);
+    *has_changed = true;
+  }
+  memory_free(space.items);
+  levels_destroy(&folded);
+  arena_destroy(&arena);
+  return ok;
+}
+
+void spellings_destroy(Spellings *spellings) {
+  levels_destroy(&spellings->texts);
+  memory_free(spellings->uses.items);
+}
+
+bool names_list(Names lists, const char *name) {
+  size_t length = strlen(name);
+  for (size_t i = 0; i < lists.count; i++)
+    for (const char *at = lists.items[i]; at != NULL; at = strchr(at, ',')) {
+      at += strspn(at, ", ");
+      if (strncasecmp(at, name, length) == 0 && (at[length] == ',' || at[length] == '\0'))
+        return true;
+    }
+  return false;
+}

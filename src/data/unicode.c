@@ -21,16 +21,46 @@ static char *normalise(const char *text, unsigned options, Error *error) {
   return NULL;
 }
 
-const char *unicode_compose(const char *text, Text *space, Error *error) {
-  const char *at = text;
-  while (*at != '\0' && (unsigned char)*at < 0x80) at++;
-  if (*at == '\0') return text;
-  char *composed = normalise(text, 0, error);
-  if (composed == NULL) return NULL;
+static bool is_ascii(const char *text) {
+  while (*text != '\0' && (unsigned char)*text < 0x80) text++;
+  return *text == '\0';
+}
+
+static char *put(const char *text, Text *space, Error *error) {
   space->count = 0;
-  text_add_bytes(space, composed, strlen(composed));
-  free(composed);
+  text_add_bytes(space, text, strlen(text));
   return space->failed ? text_finish(space, error) : space->items;
+}
+
+static const char *put_normalised(const char *text, unsigned options, Text *space, Error *error) {
+  char *normalised = normalise(text, options, error);
+  const char *copy = normalised != NULL ? put(normalised, space, error) : NULL;
+  free(normalised);
+  return copy;
+}
+
+const char *unicode_compose(const char *text, Text *space, Error *error) {
+  return is_ascii(text) ? text : put_normalised(text, 0, space, error);
+}
+
+const char *unicode_fold_case(const char *text, Text *space, Error *error) {
+  if (!is_ascii(text) && text_is_utf8(text, strlen(text)))
+    return put_normalised(text, UTF8PROC_CASEFOLD, space, error);
+  char *folded = put(text, space, error);
+  for (char *at = folded; at != NULL && *at != '\0'; at++)
+    if (*at >= 'A' && *at <= 'Z') *at += 'a' - 'A';
+  return folded;
+}
+
+bool unicode_differ_at_most_in_case(const char *first, const char *second) {
+  for (utf8proc_int32_t a = 1, b; a != 0;) {
+    utf8proc_ssize_t a_size = utf8proc_iterate((const utf8proc_uint8_t *)first, -1, &a),
+                     b_size = utf8proc_iterate((const utf8proc_uint8_t *)second, -1, &b);
+    if (a_size < 1 || b_size < 1) return strcmp(first, second) == 0;
+    if (a != b && utf8proc_toupper(a) != utf8proc_toupper(b)) return false;
+    first += a_size, second += b_size;
+  }
+  return true;
 }
 
 const char *unicode_fold(const char *text, Arena *arena, Error *error) {

@@ -8,6 +8,9 @@
 /* The text with its accents composed (NFC) and no-break spaces made plain: itself if it is ASCII,
    and otherwise the contents of `space`. */
 const char *unicode_compose(const char *text, Text *space, Error *error);
+/* The text without its case, in `space`. */
+const char *unicode_fold_case(const char *text, Text *space, Error *error);
+bool unicode_differ_at_most_in_case(const char *first, const char *second);
 /* What is left without case, width, spaces, underscores and a final stop. */
 const char *unicode_fold(const char *text, Arena *arena, Error *error);
 

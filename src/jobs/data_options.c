@@ -56,6 +56,8 @@ static const Option example_options_list[] = {
      HELP("Data", "leave these columns out")},
     {TEXTS("categorical", "COLUMNS"), FIELD(DataOptions, categorical), .reach = REACH_ROWS,
      HELP("Data", "read these columns as categories, even if they hold numbers")},
+    {TEXTS("numeric", "COLUMNS"), FIELD(DataOptions, numeric), .reach = REACH_ROWS,
+     HELP("Data", "read these columns as numbers, even if they look like codes")},
     {TEXT("missing", "impute|drop", NULL), FIELD(DataOptions, missing), .reach = REACH_ROWS,
      HELP("Data", "what to do with a row that lacks a feature (default: impute)")},
     {TEXT("partition", "HOW", NULL), FIELD(DataOptions, partition), .reach = REACH_REPEAT,
@@ -69,7 +71,7 @@ static const Option example_options_list[] = {
                   "the data has its own test set)")},
     {INTEGER("test-every", NULL, 2, 1e9), FIELD(DataOptions, test_every), .reach = REACH_ROWS,
      HELP("Data", "hold out each client's every Nth row")},
-    {TEXT("test-group", "COLUMN", NULL), FIELD(DataOptions, test_group), .reach = REACH_ROWS,
+    {TEXT("test-group", "COLUMN", NULL), FIELD(DataOptions, test_group), .reach = REACH_REPEAT,
      HELP("Data", "keep the rows that share a value of this column, such as a person's id, on one "
                   "side of the split")},
     {TEXT("text", "COLUMN", NULL), FIELD(DataOptions, text), .reach = REACH_REPEAT,

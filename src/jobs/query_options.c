@@ -9,8 +9,8 @@ const OptionGroup query_name_options = {query_name_options_list, COUNT_OF(query_
 static const Option query_options_list[] = {
     {TEXT("column", "COLUMN", NULL), FIELD(QueryOptions, column), .reach = REACH_FREE,
      HELP("Query", "the column to analyze; `count` needs none")},
-    {TEXT("group-by", "COLUMN", NULL), FIELD(QueryOptions, group_by), .reach = REACH_FREE,
-     HELP("Query", "answer for each value of this column")},
+    {TEXTS("group-by", "COLUMNS"), FIELD(QueryOptions, group_by), .reach = REACH_FREE,
+     HELP("Query", "answer for each value of this column, or each combination of several")},
     {INTEGER("top", "10", 1, 1e9), FIELD(QueryOptions, top),
      HELP("Query", "how many heavy hitters to give")},
     {FLAG("words"), FIELD(QueryOptions, splits_words), .reach = REACH_FREE,

@@ -9,7 +9,8 @@ typedef enum { COUNT_OCCURRENCES, COUNT_CLIENTS } Counted;
 /* A size is 0 if it was not given. */
 typedef struct {
   const char *name; /* such as "mean" */
-  const char *column, *group_by, *quantiles, *range;
+  const char *column, *quantiles, *range;
+  Names group_by;
   size_t top, bins, max_per_client, max_per_key, capacity;
   bool splits_words;
   Counted counted;

@@ -17,13 +17,18 @@ Digest digest_tensors(const NamedTensor *tensors, size_t count) {
 
 static void add_rows(Hash *hash, const BatchLayout *layout, const Rows *rows, RowRange range) {
   hash_add_count(hash, range.count);
-  /* Rows that are made on demand follow from the seed, as their test rows do. */
-  for (size_t i = 0; i < range.count && rows->maker == NULL; i++)
-    for (const BatchField *field = layout->fields; field < layout->fields + layout->count; field++)
+  /* Rows that follow from the seed have test rows that do too. */
+  const RowMaker *maker = rows->maker;
+  for (size_t i = 0; i < range.count && (maker == NULL || maker->source != NULL); i++)
+    for (const BatchField *field = layout->fields; field < layout->fields + layout->count;
+         field++) {
+      bool is_made = maker != NULL && rows->columns[field->stored] == NULL;
+      size_t size = is_made ? maker->source_row_bytes : field->row_bytes;
       hash_add(hash,
-               (const char *)rows->columns[field->stored] +
-                   rows_at(rows, range.first + i) * field->row_bytes,
-               field->row_bytes);
+               (const char *)(is_made ? maker->source : rows->columns[field->stored]) +
+                   rows_at(rows, range.first + i) * size,
+               size);
+    }
 }
 
 Digest digest_dataset(const Dataset *dataset) {

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "data/description.h"
 #include "formats/json_value.h"
 #include "formats/safetensors.h"
 #include "privacy/ledger.h"
@@ -21,16 +22,41 @@ static bool may_share_data(const json_object *record, Names ours) {
   return theirs == NULL;
 }
 
-/* Weights with no such metadata are judged by the run folder that they lie in, if they do. */
-static bool read_run(const TrainRequest *request, Arena *arena, Spending *spending, Error *error) {
-  const char *weights = request->program.first_weights, *slash = strrchr(weights, '/'),
+/* Gives the record of the run whose model the weights are, or NULL if they lie in none. */
+static bool find_run(const char *weights, Arena *arena, const char *paths[RUN_FILE_COUNT],
+                     json_object **record, Error *error) {
+  const char *slash = strrchr(weights, '/'),
              *folder = arena_copy_text(arena, weights,
-                                       slash != NULL ? (size_t)(slash + 1 - weights) : 0, error),
-             *paths[RUN_FILE_COUNT];
+                                       slash != NULL ? (size_t)(slash + 1 - weights) : 0, error);
+  *record = NULL;
   if (folder == NULL || !run_paths(folder, arena, paths, error)) return false;
   if (!file_is_same(weights, paths[RUN_MODEL]) || access(paths[RUN_RECORD], F_OK) != 0) return true;
-  json_object *record = record_read(paths[RUN_RECORD], error);
-  if (record == NULL || !arena_adopt(arena, json_release, record, error)) return false;
+  return (*record = record_read(paths[RUN_RECORD], error)) != NULL &&
+         arena_adopt(arena, json_release, *record, error);
+}
+
+/* A new run does not go on reading its tables by earlier rules. */
+bool first_weights_find_description(const char *weights, Arena *arena, json_object **description,
+                                    Error *error) {
+  const char *paths[RUN_FILE_COUNT];
+  json_object *record = NULL;
+  if (weights != NULL && !find_run(weights, arena, paths, &record, error)) return false;
+  if (record == NULL) return true;
+  Dataset earlier = {0};
+  bool ok =
+      description_read(json_object_object_get(record, "data"), &earlier, error) &&
+      description_write(&earlier, error) &&
+      arena_adopt(arena, json_release, *description = json_object_get(earlier.description), error);
+  arena_destroy(&earlier.arena);
+  return ok || fail_note(error, "in '%s'", paths[RUN_RECORD]);
+}
+
+/* Weights with no such metadata are judged by the run folder that they lie in, if they do. */
+static bool read_run(const TrainRequest *request, Arena *arena, Spending *spending, Error *error) {
+  const char *weights = request->program.first_weights, *paths[RUN_FILE_COUNT];
+  json_object *record;
+  if (!find_run(weights, arena, paths, &record, error)) return false;
+  if (record == NULL) return true;
   const json_object *privacy = json_object_object_get(record, "privacy");
   if (privacy == NULL && may_share_data(record, request->data.paths)) {
     error_set(error, HANSA_DATA_ERROR,

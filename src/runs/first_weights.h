@@ -2,11 +2,17 @@
 #ifndef HANSA_RUNS_FIRST_WEIGHTS_H
 #define HANSA_RUNS_FIRST_WEIGHTS_H
 
+#include "formats/json.h"
 #include "jobs/train_request.h"
 #include "privacy/spending.h"
 
 /* Refuses weights that a run with no privacy learned from the same data, since no noise could cover
  * them. */
 bool first_weights_find_spending(const TrainRequest *request, Spending *spending, Error *error);
+
+/* If the weights are a run's model, gives its description of the data, in the arena. They may be
+ * NULL. */
+bool first_weights_find_description(const char *weights, Arena *arena, json_object **description,
+                                    Error *error);
 
 #endif

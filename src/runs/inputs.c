@@ -9,6 +9,7 @@
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"
+#include "runs/first_weights.h"
 #include "runs/record.h"
 
 static bool digest_model(const Inputs *inputs, Digest *digest, Error *error) {
@@ -27,6 +28,17 @@ static bool digest_programs(const Inputs *inputs, Digest *digest, Error *error) 
   return !parts_are_attached(inputs->request->program.parts.attachments) ||
          digest_node(compilation->builder.types, training_lambda(inputs->program, TRAINING_NEXT),
                      digest, error);
+}
+
+bool inputs_find_description(const TrainRequest *request, const json_object *previous, Arena *arena,
+                             json_object **description, Error *error) {
+  json_object *saved = json_object_object_get(previous, "data");
+  if (saved == NULL)
+    return first_weights_find_description(request->program.first_weights, arena, description,
+                                          error);
+  if (description_has_earlier_rules(saved) || request->program.first_weights != NULL)
+    *description = saved;
+  return true;
 }
 
 bool inputs_keep_description(Dataset *dataset, const json_object *previous, Error *error) {
@@ -58,6 +70,15 @@ static bool digest_rows(const Dataset *dataset, Digest *digest, Error *error) {
   if (error->status == HANSA_OK) *digest = digest_dataset(&labelled);
   arena_destroy(&arena);
   return error->status == HANSA_OK;
+}
+
+bool inputs_have_rows(const json_object *record, Dataset *dataset, bool *are_same, Error *error) {
+  Digest digest;
+  if (!inputs_keep_description(dataset, record, error) || !digest_rows(dataset, &digest, error))
+    return false;
+  *are_same =
+      strcmp(digest.text, json_member_text(json_object_object_get(record, "digests"), "data")) == 0;
+  return true;
 }
 
 static bool refuse(const char *what, const char *name, Error *error) {

@@ -90,7 +90,9 @@ static bool read_data(Run *run, const AlgorithmFacts *algorithm, Error *error) {
   task_choose_columns(&run->task, &run->request.data);
   const DataOptions *data = &request->data;
   bool at_sites = data->paths.count == 0;
-  if ((at_sites && data->batch != NULL && !batch_columns_check_for_sites(data->batch, error)) ||
+  if (!inputs_find_description(request, run_previous_record(run), &run->task.arena,
+                               &run->request.data.description, error) ||
+      (at_sites && data->batch != NULL && !batch_columns_check_for_sites(data->batch, error)) ||
       !execution_connect(&run->execution, run->job,
                          client_source(data, request->privacy.secure_aggregation), error))
     return false;

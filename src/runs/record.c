@@ -80,16 +80,6 @@ bool record_lend_option(const json_object *record, const Option *option, Flags *
   return true;
 }
 
-static void add_word(const char *word, Text *text) {
-  static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                              "0123456789_-+.,:/=@%";
-  const char *quote = word[strspn(word, plain)] == '\0' ? "" : "'";
-  text_add(text, "%s", quote);
-  for (; *word != '\0'; word++)
-    text_add_bytes(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-  text_add(text, "%s", quote);
-}
-
 static void add_value(const HansaOption *info, const char *value, Text *text) {
   if (info->positional)
     text_add(text, value[0] == '-' ? " ./" : " ");
@@ -97,7 +87,7 @@ static void add_value(const HansaOption *info, const char *value, Text *text) {
     text_add(text, " --%s", info->name);
   if (info->kind == HANSA_OPTION_FLAG) return;
   if (!info->positional) text_add(text, value[0] == '-' ? "=" : " ");
-  add_word(value, text);
+  text_add_shell_word(text, value);
 }
 
 void record_add_option(const json_object *record, const Option *option, Text *text) {

@@ -23,6 +23,12 @@ static bool list_own_stages(Run *run, Error *error) {
   return ok && request->stages != NULL;
 }
 
+static bool send_description(Run *run, json_object *description, Error *error) {
+  const char *text = json_text(description, false, error);
+  return text != NULL && (run->client_request->description = arena_copy_text(
+                              &run->packer.arena, text, strlen(text), error)) != NULL;
+}
+
 /* Workers with no data are sent their clients, so they need none. */
 bool remote_describe_job(Run *run, Error *error) {
   const Dataset *dataset = run->dataset;
@@ -36,7 +42,9 @@ bool remote_describe_job(Run *run, Error *error) {
   request->has_noise = run->request.data.privacy.has_noise;
   /* A rank must judge the label as rank 0 did, which can depend on whether it was told the task. */
   if (!dataset->is_remote)
-    return client_request_set_batch(&run->packer, request, run->request.data.batch);
+    return client_request_set_batch(&run->packer, request, run->request.data.batch) &&
+           (run->request.data.description == NULL ||
+            send_description(run, run->request.data.description, error));
   if (!client_request_set_batch(&run->packer, request, &dataset->batch)) return false;
   request->has_schema = dataset->is_public;
   request->client_count = (uint32_t)dataset->client_count;
@@ -44,10 +52,7 @@ bool remote_describe_job(Run *run, Error *error) {
   request->hides_losses = run->protection.settings.hides_losses;
   request->hides_metrics = run->protection.settings.hides_metrics;
   if (request->has_own_code && !list_own_stages(run, error)) return false;
-  const char *text = json_text(dataset->description, false, error);
-  return text != NULL &&
-         (request->description = arena_copy_text(&run->packer.arena, text, strlen(text), error)) !=
-             NULL &&
+  return send_description(run, dataset->description, error) &&
          (request->run = name_run(run)) != NULL;
 }
 

@@ -82,6 +82,8 @@ bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool label
   DataOptions data = {0};
   flags_parse(&merged, &data);
   job_equip_data(job, &data);
+  data.held_out = run->held_out;
+  data.pipes = &run->pipes;
   ok = ok && (run->predictor.dataset =
                   dataset_apply(run->described->description, &data, labelled, error)) != NULL;
   flags_destroy(&merged);
@@ -91,6 +93,7 @@ bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool label
 void saved_run_close(SavedRun *run) {
   dataset_destroy((Dataset *)run->predictor.dataset);
   dataset_destroy(run->described);
+  attachments_destroy(&run->pipes.contents);
   engine_destroy(run->predictor.engine);
   task_program_destroy(&run->task);
   value_release(run->predictor.model);

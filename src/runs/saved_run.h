@@ -3,6 +3,7 @@
 #ifndef HANSA_RUNS_SAVED_RUN_H
 #define HANSA_RUNS_SAVED_RUN_H
 
+#include "data/table/pipes.h"
 #include "learning/predictor.h"
 #include "runs/folder.h"
 
@@ -15,6 +16,8 @@ typedef struct {
   Dataset *described; /* has no rows */
   TaskProgram task;
   Predictor predictor;
+  struct RowSet *held_out; /* if it is set, only those rows of the data are read */
+  Pipes pipes;
 } SavedRun;
 
 /* Reads only run.json. The paths live in the arena. */

@@ -12,6 +12,7 @@ static const char *kind_of(const Column *column, size_t row_count) {
   if (column->use == COLUMN_CATEGORY) return KIND_CATEGORY;
   if (column->use == COLUMN_NUMBER)
     return column->missing_count >= row_count && column->moments.count == 0 ? KIND_EMPTY
+           : column->is_date                                                ? KIND_DATE
                                                                             : KIND_NUMBER;
   return column->use == COLUMN_LEFT_OUT && column->is_candidate ? column->reason : NULL;
 }

@@ -13,7 +13,7 @@
 
 void site_job_release(SiteJob *job) {
   if (job == NULL || !shared_release(&job->references)) return;
-  observations_destroy(&job->observations);
+  observations_clear(&job->observations);
   dataset_destroy(job->dataset);
   value_release(job->permit);
   settings_destroy(job);
@@ -155,7 +155,10 @@ static bool read_at_rank(const Policy *policy, const Wire__ClientRequest *reques
   DataOptions data = job->merged.train.data;
   data.privacy = (DataPrivacy){(Protects)request->protects, request->has_noise};
   data.warn = NULL;
-  if (!choose_columns(policy, request, job, &data, error) ||
+  if ((request->description[0] != '\0' &&
+       !(json_parse(request->description, strlen(request->description), &data.description, error) &&
+         arena_adopt(&job->task.arena, json_release, data.description, error))) ||
+      !choose_columns(policy, request, job, &data, error) ||
       (job->dataset = dataset_load(&data, error)) == NULL)
     return false;
   if (job->dataset->row_count == request->row_count) return true;

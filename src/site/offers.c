@@ -11,6 +11,8 @@
 #include "site/settings.h"
 #include "site/spelling_check.h"
 
+enum { MOST_OFFERED_LEVELS = 100 };
+
 typedef struct {
   Review review;
   const Policy *policy;
@@ -60,7 +62,7 @@ static bool identifies(Offering *offering, const Table *table, size_t slot, size
   size_t count = 0;
   for (size_t row = 0; row < row_count; row++) {
     Cell cell = table->cells.items[row * table->stored.count + slot];
-    if (cell_is_number(cell)) numbers[count++] = cell.number;
+    if (cell_is_number(cell)) numbers[count++] = (float)(cell.number + column->about.origin);
   }
   *answer = regexec(&offering->identifying, name, 0, NULL, 0) == 0 || are_serial(numbers, count);
   memory_free(numbers);
@@ -74,7 +76,9 @@ static bool withhold_the_unused(Offering *offering, Table *table, size_t row_cou
   for (size_t slot = 0; slot < table->stored.count; slot++) {
     TableColumn *column = table->stored.items[slot];
     column->withheld =
-        column->about.use == COLUMN_LEFT_OUT && column->number_count + column->word_count > 0;
+        (column->about.use == COLUMN_LEFT_OUT && table_column_count_cells(column) > 0) ||
+        (!column->chosen &&
+         (column->about.is_date || column->stored.words.texts.count > MOST_OFFERED_LEVELS));
     if (!column->withheld && !column->chosen &&
         !identifies(offering, table, slot, row_count, &column->withheld, error))
       return false;
@@ -114,7 +118,8 @@ static bool check_own_schema(Review *review, const Table *table, const Examples 
 
 /* What the owner has named for use. */
 static Names list_named(const SiteOptions *own, Arena *arena, Error *error) {
-  const Names naming[] = {own->offered, own->data.features, own->data.categorical};
+  const Names naming[] = {own->offered, own->data.features, own->data.categorical,
+                          own->data.numeric};
   size_t count = 0;
   for (size_t i = 0; i < COUNT_OF(naming); i++) count += naming[i].count;
   const char **names = arena_allocate(arena, count, sizeof *names, error);

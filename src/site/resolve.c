@@ -123,15 +123,16 @@ static Value *make_integers(const int64_t *integers, size_t count, Error *error)
 static Value *make_client(const Observations *all, const Wire__ClientRequest *request,
                           Error *error) {
   Dataset one = {.client_count = 1, .train.ranges = &(RowRange){0, (uint32_t)all->items.count}};
-  QueryClients clients = {&one, all, all->group_by != NULL,
+  QueryClients clients = {&one, all, all->group_by.count > 0,
                           request->with_key && all->kind >= OBSERVE_KEYS,
                           .limb_count = request->limbs};
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__KEYS)
     return only_member(key_clients(&clients, error), error);
   Arena scratch = {0};
   const char *unknown;
-  clients.places = levels_match(&all->groups, (const char *const *)request->names, request->n_names,
-                                &unknown, &scratch, error);
+  clients.places =
+      levels_match(&all->groups, (Names){(const char *const *)request->names, request->n_names},
+                   MATCH_SPELLINGS, &unknown, &scratch, error);
   Value *rows = clients.places != NULL ? only_member(row_clients(&clients, error), error) : NULL;
   arena_destroy(&scratch);
   return rows;

@@ -27,7 +27,7 @@ static bool compare(const char *column, bool is_label, Names own, Names listed, 
     ok = levels_add(&words, own.items[i], strlen(own.items[i]), &code, error);
   const char *unknown = NULL, *twin = NULL;
   const uint32_t *places =
-      ok ? levels_match(&words, listed.items, listed.count, &unknown, arena, error) : NULL;
+      ok ? levels_match(&words, listed, MATCH_SPELLINGS, &unknown, arena, error) : NULL;
   levels_destroy(&words);
   if (places == NULL) return false;
   size_t lacked = 0;
@@ -59,8 +59,8 @@ bool spelling_check(const Policy *policy, const Table *table, const Examples *ex
     const TableColumn *column = table->stored.items[slot];
     ok = column->about.use != COLUMN_CATEGORY ||
          compare(column->about.name, false,
-                 spelling_common_words(&column->words, table->cells.items + slot, examples->count,
-                                       table->stored.count, least, &arena, error),
+                 spelling_common_words(&column->stored.words, table->cells.items + slot,
+                                       examples->count, table->stored.count, least, &arena, error),
                  (Names){column->about.levels, column->about.level_count}, &arena, error);
   }
   arena_destroy(&arena);

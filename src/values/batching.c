@@ -90,7 +90,7 @@ static inline void gather(char *out, const char *stored, size_t row_bytes, const
 static void gather_column(const Rows *stored, const BatchField *field, const uint32_t *rows,
                           size_t count, char *out) {
   const char *column = stored->columns[field->stored];
-  if (stored->maker != NULL)
+  if (column == NULL)
     stored->maker->make(stored->maker, field->stored, rows, count, out);
   else if (field->row_bytes == sizeof(int32_t)) /* a constant size spares a call for each row */
     gather(out, column, sizeof(int32_t), rows, count);

@@ -19,6 +19,9 @@ typedef struct RowMaker {
   /* Writes that column of those rows, one after another. */
   void (*make)(const struct RowMaker *maker, size_t column, const uint32_t *rows, size_t count,
                void *out);
+  /* The smaller rows that it makes them from, or NULL if they follow from a seed. */
+  const void *source;
+  size_t source_row_bytes;
 } RowMaker;
 
 /* `count` positions, each naming a stored row. The storage may hold other rows too, and may be
@@ -28,7 +31,7 @@ typedef struct {
   const uint32_t *order; /* the stored row at each position; NULL if they are the same */
   size_t count;
   const RowRange *ranges; /* one for each client, in any order of `first`; see Dataset */
-  const RowMaker *maker;  /* if not NULL, no rows are stored */
+  const RowMaker *maker;  /* of the columns that are not stored, or NULL */
 } Rows;
 
 static inline size_t rows_at(const Rows *rows, size_t position) {

@@ -219,7 +219,7 @@ def test_the_lstm_learns_what_no_bigram_can(tmp_path):
     flags += ["--model", "lstm:4,16", "--client-optimizer", "adam", "--batch-size", 4]
     end = last("train", path, *flags, "--out", tmp_path / "run")
     assert end["test_accuracy"] > 0.95
-    assert last("eval", tmp_path / "run", path)["examples"] == sum(
+    assert last("eval", tmp_path / "run", path, "--all-rows")["examples"] == sum(
         3 * (5 + i % 7) - 1 for i in range(60)
     )
 

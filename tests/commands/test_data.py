@@ -79,14 +79,13 @@ def test_long_codes_stay_apart(tmp_path):
     codes, path, out = ["44054007", "44054008", "73211009"], tmp_path / "codes.csv", tmp_path / "a"
     rows = "".join(f"{i % 2},{'abc'[i % 3]},{codes[i % 3]}\n" for i in range(60))
     path.write_text("site,x,outcome\n" + rows)
-    assert "add --task classification" in run("train", path, *FLAGS, "--rounds=1").stderr
-    run("train", path, *FLAGS, "--task=classification", "--out", out)
+    run("train", path, *FLAGS, "--out", out)
     assert [row["prediction"] for row in lines("predict", out, path)] == codes * 20
     run("train", path, *FLAGS, "--positive", codes[1], "--out", out := tmp_path / "b")
     found = [row["prediction"] == codes[1] for row in lines("predict", out, path)]
     assert found == [False, True, False] * 20 and last("eval", out, path)["accuracy"] == 1
     path.write_text(path.read_text().replace(codes[0], "none").replace(codes[2], "other"))
-    assert "too long" in refused("train", path, *FLAGS)
+    assert set(last("data", path, *FLAGS)["label"]["classes"]) == {"none", "other", codes[1]}
     folder = save_arrays(tmp_path / "arrays", x=np.ones((60, 2)), y=np.array(codes * 20, int))
     for flag in "--task=classification", f"--positive={codes[1]}":
         assert "save them as text" in refused("train", folder, "--partition=iid:2", flag)
@@ -224,7 +223,7 @@ def test_a_leaf_folder_has_a_test_part_and_may_have_words_for_labels(layout, tmp
 )
 def test_an_ambiguous_cell_is_named(cells, words, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{cell},1\n" for cell in cells))
-    assert words in refused("data", tmp_path / "t.csv", "--label=y")
+    assert words in refused("train", tmp_path / "t.csv", "--label=y")
 
 
 def test_a_quote_inside_a_cell_is_text(tmp_path):

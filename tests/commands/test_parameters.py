@@ -123,7 +123,7 @@ def test_a_run_folder_has_one_copy_and_needs_no_other(frozen, toy, tmp_path):
     found = [list(row["probabilities"].values()) for row in lines("predict", out, toy.folder)]
     np.testing.assert_allclose(found, expected, atol=1e-5)
     right = expected.argmax(1) == toy.y
-    assert last("eval", out, toy.folder)["accuracy"] == pytest.approx(right.mean())
+    assert last("eval", out, toy.folder, "--all-rows")["accuracy"] == pytest.approx(right.mean())
     run("export", out, "-o", tmp_path / "model.onnx")
     assert (tmp_path / "model.onnx").read_bytes().count(frozen.out.tobytes()) == 1
     flip_last_byte(out / "parameters.safetensors")

@@ -52,7 +52,9 @@ def test_a_run_predicts_what_its_weights_say(folder):
     found = column(run("predict", folder, "table.csv").stdout, "probability_ill").astype(float)
     np.testing.assert_allclose(found, expected, atol=1e-6)
     right = (expected > 0.5) == (column(table, "outcome") == "ill")
-    assert last("eval", folder, "table.csv")["accuracy"] == pytest.approx(right.mean())
+    assert last("eval", folder, "table.csv", "--all-rows")["accuracy"] == pytest.approx(
+        right.mean()
+    )
     run("export", folder, "-o", "model.onnx")
     assert folder in run("compare", folder).stdout
 

@@ -22,7 +22,7 @@ def test_eval_agrees_with_the_predictions(table, tmp_path):
     ill = np.array([row["outcome"] == "ill" for row in truth])
     chance = np.array([float(row["probability_ill"]) for row in predicted])
     right = np.array([row["prediction"] == "ill" for row in predicted]) == ill
-    scores = last("eval", tmp_path / "run", table)
+    scores = last("eval", tmp_path / "run", table, "--all-rows")
     assert scores["accuracy"] == pytest.approx(right.mean()) and right.mean() > 0.8
     assert scores["loss"] == pytest.approx(-np.log(np.where(ill, chance, 1 - chance)).mean(), 1e-5)
     assert scores["auc"] == pytest.approx((chance[ill, None] > chance[~ill]).mean())
@@ -33,7 +33,7 @@ def test_regression_is_in_the_users_units(table, tmp_path):
     train(table, tmp_path / "run", label="score")
     truth = np.array([float(row["score"]) for row in rows_of(table.read_text())])
     found = np.array([row["prediction"] for row in lines("predict", tmp_path / "run", table)])
-    scores = last("eval", tmp_path / "run", table)
+    scores = last("eval", tmp_path / "run", table, "--all-rows")
     assert scores["rmse"] == pytest.approx(np.sqrt(np.mean((found - truth) ** 2)), 1e-4)
     assert scores["r2"] == pytest.approx(1 - scores["rmse"] ** 2 / truth.var(), 1e-4)
     assert scores["rmse"] < 7

@@ -6,7 +6,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from conftest import last, lines, refused, run, save_arrays, site_files
+from conftest import last, lines, refused, run, save_arrays, site_files, write_table
 from safetensors.numpy import load_file, save_file
 from servers import distance, workers
 
@@ -26,9 +26,7 @@ def serve(network, tmp_path):
     """Starts a site on some columns, and gives --workers."""
 
     def start(*flags, **columns):
-        path = tmp_path / f"site{len(network.started)}.csv"
-        with path.open("w", newline="") as file:
-            csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+        path = write_table(tmp_path / f"site{len(network.started)}.csv", **columns)
         return workers(network.serve("--data", path, *flags))
 
     return start

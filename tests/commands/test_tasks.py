@@ -82,7 +82,7 @@ def numbers(columns, *names):
 
 def fit(task, *flags):
     run("train", *TASKS[task], "--task", task, *EXACT, *flags, "--out=run")
-    return predicted("run"), last("eval", "run", "all.csv")
+    return predicted("run"), last("eval", "run", "all.csv", "--all-rows")
 
 
 def untimed(history):
@@ -127,7 +127,7 @@ def test_the_auc_counts_a_tie_as_half():
     chances = numbers(predicted("run", "ties.csv"), "probability_1")
     assert len(np.unique(chances)) == 3
     expected = metrics.roc_auc_score(columns["y"], chances)
-    assert last("eval", "run", "ties.csv")["auc"] == pytest.approx(expected)
+    assert last("eval", "run", "ties.csv", "--all-rows")["auc"] == pytest.approx(expected)
 
 
 def test_multi_label_is_a_logistic_regression_for_each_label():
@@ -189,7 +189,9 @@ def test_predicted_quantiles_never_cross():
     assert (np.diff(found) >= 0).all() and (np.diff(found) > 0).any()
     y = LABELS["height"]
     losses = [metrics.mean_pinball_loss(y, found[:, i], alpha=q) for i, q in enumerate(shares)]
-    assert last("eval", "run", "all.csv")["pinball"] == pytest.approx(np.mean(losses), 1e-5)
+    assert last("eval", "run", "all.csv", "--all-rows")["pinball"] == pytest.approx(
+        np.mean(losses), 1e-5
+    )
 
 
 def test_several_labels_get_the_checks_that_one_does():
@@ -238,7 +240,7 @@ def test_the_manuals_survival_task_finds_the_most_likely_hazards():
     features = write_table("features.csv", {name: COLUMNS[name] for name in "uvw"})
     found = predicted("run", features)["prediction"].astype(float)
     np.testing.assert_allclose(found, np.exp(design @ best.x), rtol=1e-3)
-    assert last("eval", "run", "all.csv")["loss"] == pytest.approx(best.fun, 1e-5)
+    assert last("eval", "run", "all.csv", "--all-rows")["loss"] == pytest.approx(best.fun, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def test_several_labels_give_a_column_each(form):
     model = hansa.train(*data, task="multi-regression", **named, **EXACT).model
     oracle = linear_model.LinearRegression().fit(X, Y)
     np.testing.assert_allclose(model.predict(data[0]), oracle.predict(X), atol=1e-3)
-    assert model.evaluate(*data)["r2"] == pytest.approx(oracle.score(X, Y), 1e-4)
+    assert model.evaluate(*data, all_rows=True)["r2"] == pytest.approx(oracle.score(X, Y), 1e-4)
 
 
 def test_labels_that_are_yes_or_no_come_back_as_bools():

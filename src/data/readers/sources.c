@@ -99,7 +99,8 @@ static bool read_format(const DataRequest *request, const Format *format, Exampl
                         Error *error) {
   const DataOptions *options = request->options;
   if (!request_refuse_table_flags(request, format->has_fields, error) ||
-      !read_paths(request, format, options->paths, request->is_new_data, examples, error))
+      !read_paths(request, format, options->paths,
+                  request->is_new_data && options->held_out == NULL, examples, error))
     return false;
   Names test = options->test_paths;
   if (test.count == 0 && !request->asks_for_split && !request->is_new_data &&
@@ -145,4 +146,14 @@ bool sources_read(const DataRequest *request, Dataset *dataset, Table *table, Ex
                 options->paths.items[0]);
   return format != NULL ? read_format(request, format, examples, error)
                         : table_read(request, dataset, table, examples, error);
+}
+
+bool sources_are_tables(const DataOptions *options, const Dataset *dataset, bool *are_tables,
+                        Error *error) {
+  DataRequest request;
+  const Format *format = NULL;
+  bool ok = request_parse(options, FOR_INSPECTION, dataset, &request, error) &&
+            identify(&request, options->paths.items[0], &format, error);
+  *are_tables = format == NULL;
+  return ok;
 }

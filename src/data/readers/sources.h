@@ -25,4 +25,8 @@ extern const Format npy_folder, idx_folder, leaf_json, tff_sqlite;
 /* Whether a regular file has these first bytes. */
 bool file_starts_with(const char *path, const char *magic, size_t length);
 
+/* Whether sources_read would read tables. The data is not synthetic. */
+bool sources_are_tables(const DataOptions *options, const Dataset *dataset, bool *are_tables,
+                        Error *error);
+
 #endif

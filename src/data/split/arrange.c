@@ -4,6 +4,7 @@
 
 #include "data/number.h"
 #include "data/split/groups.h"
+#include "data/split/held_out.h"
 #include "data/split/row_keys.h"
 
 /* Clients are numbered in the order of their ids, so their place in the source has no effect. */
@@ -50,22 +51,20 @@ static uint32_t split_range(const DataRequest *request, const Rows *rows, RowRan
   return kept;
 }
 
-/* The same, where each row is held out by its own chance. */
-static uint32_t split_by_keys(const DataRequest *request, const Rows *rows, RowRange range,
-                              RandomKey key, const RandomKey *row_keys, uint32_t *order) {
-  uint32_t every = request->options->test_every, kept = 0;
-  double share = every > 0 ? 1.0 / every : request->test_fraction;
-  for (uint32_t i = 0; i < range.count; i++)
-    kept += row_chance(row_keys[rows_at(rows, range.first + i)], key) >= share;
+/* The same, where it is settled already which rows are tested. */
+static uint32_t split_marked(const Rows *rows, RowRange range, const bool *is_tested,
+                             uint32_t *order) {
+  uint32_t kept = 0;
+  for (uint32_t i = 0; i < range.count; i++) kept += !is_tested[rows_at(rows, range.first + i)];
   for (uint32_t i = 0, train = 0, test = kept; i < range.count; i++) {
     size_t row = rows_at(rows, range.first + i);
-    order[row_chance(row_keys[row], key) >= share ? train++ : test++] = (uint32_t)row;
+    order[is_tested[row] ? test++ : train++] = (uint32_t)row;
   }
   return kept;
 }
 
 /* Rows with no clients are split as one run, so every partition has the same test rows. */
-static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset *dataset,
+static bool split(const DataRequest *request, const bool *is_tested, Dataset *dataset,
                   Error *error) {
   const Rows all = dataset->train;
   bool has_clients = all.ranges != NULL;
@@ -81,8 +80,8 @@ static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset
   for (size_t i = 0; i < range_count; i++) {
     RowRange range = has_clients ? all.ranges[i] : range_of_all(&all);
     const char *id = has_clients ? dataset->client_ids[i] : "";
-    uint32_t kept = row_keys != NULL
-                        ? split_by_keys(request, &all, range, key, row_keys, order + train_count)
+    uint32_t kept = is_tested != NULL
+                        ? split_marked(&all, range, is_tested, order + train_count)
                         : split_range(request, &all, range, random_fold_text(key, id, strlen(id)),
                                       order + train_count);
     train[i] = (RowRange){train_count, kept};
@@ -104,7 +103,7 @@ static bool split(const DataRequest *request, const RandomKey *row_keys, Dataset
   dataset->test.order = order + train_count;
   dataset->test.count = tested.count;
   dataset->test.ranges = has_clients ? test : NULL;
-  if (tested.count == 0)
+  if (tested.count == 0 && request->options->test_group == NULL)
     data_warn(request->options, "there are no test rows, as every client has too few to spare one");
   return true;
 }
@@ -153,20 +152,36 @@ static bool make_one_client(const char *name, Dataset *dataset, Error *error) {
   return id != NULL && dataset->client_ids != NULL && dataset->train.ranges != NULL;
 }
 
+static bool hold_out(const DataRequest *request, const RandomKey *row_keys,
+                     const Examples *examples, Dataset *dataset, Error *error) {
+  if (row_keys == NULL && request->options->test_group == NULL)
+    return split(request, NULL, dataset, error);
+  bool *is_tested = held_out_choose(request, row_keys, examples, error);
+  bool ok = is_tested != NULL && split(request, is_tested, dataset, error);
+  memory_free(is_tested);
+  return ok && (request->options->privacy.unit != PROTECTS_NOTHING ||
+                request->options->site != NULL || held_out_drop_empty_clients(dataset, error));
+}
+
 static bool arrange(const DataRequest *request, const RandomKey *row_keys, bool has_clients,
                     Examples *examples, Dataset *dataset, Error *error) {
   const DataOptions *options = request->options;
   bool splits = !request->is_new_data && examples->test_count == 0 && request->test_fraction > 0;
   if (options->site != NULL)
     return make_one_client(options->site->name, dataset, error) &&
-           (!splits || split(request, row_keys, dataset, error));
-  if (request->is_new_data) return !has_clients || group_by_owner(examples, dataset, error);
+           (!splits || hold_out(request, row_keys, examples, dataset, error));
+  if (request->is_new_data)
+    return (!has_clients || group_by_owner(examples, dataset, error)) &&
+           (options->held_out == NULL ||
+            held_out_keep_only(options->held_out, examples, dataset, error));
   bool deals_first = !has_clients && options->test_every > 0,
        deals_last = !has_clients && !deals_first;
   return (!has_clients || group_by_owner(examples, dataset, error)) &&
          (!deals_first || make_clients(request, row_keys, dataset, error)) &&
-         (!splits || split(request, row_keys, dataset, error)) &&
-         (!deals_last || make_clients(request, row_keys, dataset, error));
+         (!splits || hold_out(request, row_keys, examples, dataset, error)) &&
+         (!deals_last || make_clients(request, row_keys, dataset, error)) &&
+         (options->held_out == NULL || !splits ||
+          held_out_list(examples, dataset, options->held_out, error));
 }
 
 bool clients_arrange(const DataRequest *request, const Table *table, Examples *examples,

@@ -22,9 +22,10 @@ static uint64_t mix_text(uint64_t hash, const char *text) { return mix(hash, tex
 static uint64_t mix_cells(uint64_t hash, const Table *table, size_t row) {
   for (size_t slot = 0; slot < table->stored.count; slot++) {
     Cell cell = table->cells.items[row * table->stored.count + slot];
-    hash = cell_is_number(cell) || cell_is_missing(cell)
-               ? mix(hash, &cell, sizeof cell)
-               : mix_text(hash, table->stored.items[slot]->words.texts.items[cell_word(cell)]);
+    hash =
+        cell_is_number(cell) || cell_is_missing(cell)
+            ? mix(hash, &cell, sizeof cell)
+            : mix_text(hash, table->stored.items[slot]->stored.words.texts.items[cell_word(cell)]);
   }
   return hash;
 }

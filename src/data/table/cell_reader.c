@@ -5,69 +5,238 @@
 
 #include "data/unicode.h"
 
-static bool is_among(const char *text, Names names) {
-  for (size_t i = 0; i < names.count; i++)
-    if (strcmp(text, names.items[i]) == 0) return true;
-  return false;
+bool cell_sight(const CellReader *reader, const char *text, Sighting *sighting, Error *error) {
+  if (sighting->text != NULL) return true;
+  *sighting = (Sighting){reader->file->path,
+                         arena_copy_text(reader->faults->flags.arena, text, strlen(text), error),
+                         reader->line};
+  return sighting->text != NULL;
 }
+
+static Sighting here(const CellReader *reader, const char *text) {
+  return (Sighting){reader->file->path, text, reader->line};
+}
+
+/* ---- Decimal marks ---- */
 
 static DecimalMark other_mark(DecimalMark mark) {
   return mark == MARK_POINT ? MARK_COMMA : MARK_POINT;
 }
 
-static bool refuse_mark(const CellReader *reader, const char *text, const char *fault,
-                        Error *error) {
-  error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has '%s', %s", reader->file->path,
-            reader->line, text, fault);
-  return fail_hint(error,
-                   "say which mark comes before decimals: --decimal point or --decimal comma");
+static bool add_mark_fault(CellReader *reader, ColumnReader *column, Sighting cell,
+                           const char *fault, Error *error) {
+  if (column->numbers.has_mark_fault) return true;
+  column->numbers.has_mark_fault = true;
+  return faults_add(reader->faults, cell, column->name, error, "%s", fault) &&
+         faults_add_advice(
+             reader->faults,
+             "say which mark comes before decimals, with --decimal point or --decimal comma",
+             error);
 }
 
-/* The mark by which to read a cell such as 1,234; MARK_NONE if nothing tells. */
-static DecimalMark settle_mark(const CellReader *reader, const Marks *marks, DecimalMark own) {
-  if (reader->request->decimal != MARK_NONE) return reader->request->decimal;
-  const Layout *layout = &reader->file->layout;
-  bool points = marks->shown[MARK_POINT] || layout->mark == MARK_POINT;
-  bool commas = marks->shown[MARK_COMMA] || layout->mark == MARK_COMMA;
-  if (points != commas) return points ? MARK_POINT : MARK_COMMA;
-  DecimalMark usual = layout->delimiter == ';' ? MARK_COMMA : MARK_POINT;
-  return !points && own == usual ? own : MARK_NONE;
+static const char ambiguous_mark[] = "whose mark may be for decimals or thousands";
+
+/* The mark that a flag or a column's type gives, or MARK_NONE. */
+static DecimalMark stated_mark(const CellReader *reader, const ColumnReader *column) {
+  return column->stated == STATED_NUMBERS ? MARK_POINT : reader->request->decimal;
 }
 
-static bool read_marked(const CellReader *reader, Marks *marks, Content *content, Error *error) {
-  DecimalMark mark = content->mark;
-  if (mark == MARK_POINT || mark == MARK_COMMA) {
-    marks->shown[mark] = true;
-    if (reader->request->decimal == other_mark(mark)) content->holds = HOLDS_WORD;
-    return content->holds == HOLDS_WORD || marks->assumed != other_mark(mark) ||
-           refuse_mark(reader, content->text, "after numbers read with the other mark", error);
+/* The mark that the column's other cells show, or else the file's; MARK_NONE if none tells. */
+static DecimalMark shown_mark(const CellReader *reader, const Marks *marks) {
+  if (!marks->shown[MARK_POINT] && !marks->shown[MARK_COMMA]) return reader->file->layout.mark;
+  if (marks->shown[MARK_POINT] == marks->shown[MARK_COMMA]) return MARK_NONE;
+  return marks->shown[MARK_POINT] ? MARK_POINT : MARK_COMMA;
+}
+
+/* For a cell such as 1,234 that nothing else explains. Programs write 1.234 between commas, and
+ * those who count in dollars or pounds write $1,234. */
+static DecimalMark usual_mark(const CellReader *reader, const char *text, DecimalMark own) {
+  bool has_semicolons = reader->file->layout.delimiter == ';';
+  if (own == MARK_POINT) return has_semicolons ? MARK_NONE : MARK_POINT;
+  if (reader->request->has_earlier_rules && has_semicolons) return MARK_COMMA;
+  const char *unit = number_unit(text);
+  return unit != NULL && (*unit == '$' || strcmp(unit, "\u00a3") == 0) ? MARK_POINT : MARK_NONE;
+}
+
+static bool read_ambiguous(CellReader *reader, ColumnReader *column, DecimalMark own,
+                           Content *content, Error *error) {
+  Marks *marks = &column->marks;
+  DecimalMark mark = stated_mark(reader, column);
+  if (mark == MARK_NONE) mark = shown_mark(reader, marks);
+  if (mark == MARK_NONE && !marks->shown[MARK_POINT]) {
+    mark = usual_mark(reader, content->text, own);
+    if (mark == own && content->text[strlen(content->text) - 1] == '0' &&
+        !cell_sight(reader, content->text, &marks->round, error))
+      return false;
   }
-  DecimalMark own = mark == MARK_PERHAPS_POINT ? MARK_POINT : MARK_COMMA;
-  marks->assumed = settle_mark(reader, marks, own);
-  if (marks->assumed == MARK_NONE)
-    return refuse_mark(reader, content->text, "whose mark may be for decimals or thousands", error);
-  if (marks->assumed != own) content->number *= 1000;
+  if ((marks->assumed = mark) == MARK_NONE)
+    return add_mark_fault(reader, column, here(reader, content->text), ambiguous_mark, error);
+  if (mark != own) content->number = rint(content->number * 1e5) / 100;
   return true;
 }
 
-bool cell_read(CellReader *reader, const char *text, Marks *marks, Content *content, Error *error) {
-  const DataOptions *options = reader->request->options;
-  *content = (Content){.holds = HOLDS_NOTHING, .text = text};
-  if (is_among(text, options->missing_markers)) return true;
-  if (marks != NULL && number_parse_formatted(text, &content->number, &content->mark)) {
-    content->holds = HOLDS_NUMBER;
-    return content->mark == MARK_NONE || read_marked(reader, marks, content, error);
-  }
-  if (text_is_missing(text) && !is_among(text, options->not_missing)) return true;
-  content->holds = HOLDS_WORD;
-  content->text = unicode_compose(text, &reader->composed, error);
-  return content->text != NULL;
+static bool read_marked(CellReader *reader, ColumnReader *column, DecimalMark mark,
+                        Content *content, Error *error) {
+  Marks *marks = &column->marks;
+  if (mark == MARK_NONE) return marks->has_bare |= content->number != 0, true;
+  if (mark == MARK_PERHAPS_POINT || mark == MARK_PERHAPS_COMMA)
+    return read_ambiguous(reader, column, mark == MARK_PERHAPS_POINT ? MARK_POINT : MARK_COMMA,
+                          content, error);
+  marks->shown[mark] = true;
+  if (stated_mark(reader, column) == other_mark(mark)) content->holds = HOLDS_WORD;
+  return content->holds == HOLDS_WORD || marks->assumed != other_mark(mark) ||
+         add_mark_fault(reader, column, here(reader, content->text),
+                        "after numbers that were read with the other decimal mark", error);
 }
 
-const char *cell_category(CellReader *reader, const Content *content) {
-  const char *digits = content->text + (*content->text == '-');
-  if (content->holds != HOLDS_NUMBER || digits[strspn(digits, "0123456789")] == '\0')
-    return content->text;
-  reader->spelling = number_spell(content->number);
-  return reader->spelling.text;
+/* Whatever wrote 1.200 for a decimal would have written 950.000, and not 950. */
+bool cell_end_file(CellReader *reader, ColumnReader *column, Error *error) {
+  Marks marks = column->marks;
+  column->marks = (Marks){0};
+  return marks.round.text == NULL || !marks.has_bare || marks.shown[MARK_POINT] ||
+         reader->request->has_earlier_rules ||
+         add_mark_fault(reader, column, marks.round, ambiguous_mark, error);
+}
+
+/* ---- Units ---- */
+
+/* A number may go without its unit, unless that is a percent sign, which also scales it. */
+static bool check_unit(CellReader *reader, ColumnReader *column, const char *unit,
+                       const Content *content, Error *error) {
+  NumbersMet *met = &column->numbers;
+  if (unit == NULL && (met->plain.text != NULL || content->number == 0)) return true;
+  if (!cell_sight(reader, content->text, unit != NULL ? &met->unit : &met->plain, error))
+    return false;
+  const char *first = met->unit.text != NULL ? number_unit(met->unit.text) : NULL;
+  const Sighting *other = first == NULL                                      ? NULL
+                          : unit != first && (unit != NULL || *first == '%') ? &met->unit
+                          : *first == '%' && met->plain.text != NULL         ? &met->plain
+                                                                             : NULL;
+  if (other == NULL || met->has_unit_fault || reader->request->has_earlier_rules) return true;
+  met->has_unit_fault = true;
+  return faults_add(reader->faults, here(reader, content->text), column->name, error,
+                    "which is in another unit than '%.100s' on line %zu", other->text,
+                    other->line) &&
+         faults_add_advice(reader->faults, "keep to one unit's rows with --where", error);
+}
+
+static bool is_measure(const char *unit) {
+  return unit != NULL && (strpbrk(unit, "abcdefghijklmnopqrstuvwxyzCFILU") != NULL);
+}
+
+/* ---- Each kind of cell. These leave the content as a word if it is not of their kind. ---- */
+
+static bool add_code(CellReader *reader, Evidence *evidence, const char *text, Error *error) {
+  evidence->codes++;
+  return cell_sight(reader, text, &evidence->code, error);
+}
+
+static bool read_number(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
+  const char *text = content->text, *unit = NULL;
+  DecimalMark mark;
+  if (!number_parse(text, &content->number, &mark)) {
+    if (!number_parse_formatted(text, &content->number, &mark)) return true;
+    unit = number_unit(text);
+  }
+  content->holds = HOLDS_NUMBER;
+  if (!read_marked(reader, column, mark, content, error)) return false;
+  if (content->holds != HOLDS_NUMBER) return true;
+  Evidence *evidence = &column->evidence;
+  evidence->numerals++;
+  evidence->has_measures |= is_measure(unit);
+  bool is_twin = evidence_note_numeral(evidence, text, content->number, reader->file->path);
+  return check_unit(reader, column, unit, content, error) &&
+         (!is_twin || unit != NULL || cell_sight(reader, text, &evidence->twin, error)) &&
+         (!numeral_is_code(text) || add_code(reader, evidence, text, error));
+}
+
+static bool read_date(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
+  Date date;
+  if (!date_parse(content->text, column->convention.order, &date)) return true;
+  content->holds = HOLDS_DATE;
+  content->number = date.days;
+  column->evidence.dates++;
+  return (date.shown == ORDER_UNKNOWN && !date.is_ambiguous) ||
+         cell_sight(reader, content->text, &column->evidence.orders[date.shown], error);
+}
+
+/* A numeral keeps its digits. Only a decimal comma, and the .0 that programs add to whole numbers,
+ * are no part of its name. */
+static const char *name_numeral(CellReader *reader, ColumnReader *column, const char *text,
+                                Error *error) {
+  DecimalMark mark = stated_mark(reader, column);
+  if (mark == MARK_NONE) mark = reader->file->layout.mark;
+  Text *plain = &reader->plain;
+  plain->count = 0;
+  text_add_bytes(plain, text, strlen(text));
+  if (plain->failed) return text_finish(plain, error);
+  char *comma = strchr(plain->items, ',');
+  if (comma != NULL && mark == MARK_COMMA && strchr(text, '.') == NULL &&
+      number_parse(text, &(double){0}, &(DecimalMark){0}))
+    *comma = '.';
+  size_t whole = numeral_whole_length(plain->items);
+  column->evidence.has_idle_zeros |= whole > 0;
+  column->evidence.needs_every_digit |= numeral_needs_every_digit(plain->items);
+  if (whole > 0 && !column->convention.keeps_zeros && column->stated != STATED_TEXT)
+    plain->items[whole] = '\0';
+  return plain->items;
+}
+
+static bool read_word(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
+  const char *text = unicode_compose(content->text, &reader->composed, error);
+  if (text != NULL && ((*text >= '0' && *text <= '9') || *text == '-'))
+    text = name_numeral(reader, column, text, error);
+  if ((content->text = text) == NULL) return false;
+  evidence_add_word(&column->evidence, text);
+  if (word_is_code(text)) {
+    column->evidence.needs_every_digit = true;
+    if (!add_code(reader, &column->evidence, text, error)) return false;
+  }
+
+  Spellings *spellings = &column->spellings;
+  uint32_t code;
+  if (spellings->uses.count >= column->most_spellings) {
+    if (!levels_find(&spellings->texts, text, strlen(text), &code)) return true;
+  } else if (!spellings_add(spellings, text, 1, &code, error)) {
+    return false;
+  }
+  content->spelling = spellings->uses.items[code].usual;
+  content->text = spellings_usual(spellings, code);
+  return true;
+}
+
+/* ---- Any cell ---- */
+
+static bool is_usual_marker(const CellReader *reader, const char *text) {
+  return text_is_missing(text) && !names_hold(reader->request->options->not_missing, text);
+}
+
+bool cell_is_marker(const CellReader *reader, const Convention *convention, const char *text) {
+  return names_hold(reader->request->options->missing_markers, text) ||
+         (is_usual_marker(reader, text) && !(marker_bit(text) & convention->word_markers));
+}
+
+bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Content *content,
+               Error *error) {
+  const Convention *convention = &column->convention;
+  Names markers = reader->request->options->missing_markers;
+  *content = (Content){HOLDS_NOTHING, .text = text, .spelling = NO_LEVEL};
+  if (markers.count > 0 && names_hold(markers, text)) return true;
+  content->holds = HOLDS_WORD;
+  if (convention->reads_numbers && !read_number(reader, column, content, error)) return false;
+  if (content->holds != HOLDS_WORD) return true;
+  /* Text in memory has a missing value of its own, so every other text is a word. */
+  bool is_own_text = column->stated == STATED_TEXT && reader->file->is_plain && *text != '\0' &&
+                     convention->wanted != WANTS_NUMBERS && convention->wanted != WANTS_DATES;
+  if (!is_own_text && is_usual_marker(reader, text)) {
+    column->evidence.markers |= marker_bit(text);
+    if (!(marker_bit(text) & convention->word_markers)) return content->holds = HOLDS_NOTHING, true;
+  }
+  return (!convention->reads_dates || read_date(reader, column, content, error)) &&
+         (content->holds != HOLDS_WORD || read_word(reader, column, content, error));
+}
+
+void cell_reader_destroy(CellReader *reader) {
+  memory_free(reader->composed.items);
+  memory_free(reader->plain.items);
 }

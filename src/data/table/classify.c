@@ -1,35 +1,43 @@
 /* Decides whether each column that was read holds numbers, categories, or nothing to learn from. */
+#include <stdio.h>
 #include <string.h>
-#include <strings.h>
 
+#include "data/table/ids.h"
+#include "data/table/settle.h"
 #include "data/table/table.h"
 #include "data/unicode.h"
 
-/* Unasked, a column is a category if it has few values, or not many and they repeat. */
-enum { FEW_LEVELS = 12, MANY_LEVELS = 100, SHORTEST_COUNTER = 10, NAMED_COLUMNS = 50 };
+/* A column named as an id is a code if it has this few values, each in that many rows on average.
+ */
+enum { MOST_CODES = 100, ROWS_A_CODE = 5 };
+enum { SHORTEST_COUNTER = 10, NAMED_COLUMNS = 50, NAMED_WORDS = 4 };
 
-static bool refuse_word(const TableColumn *column, const char *cure, Error *error) {
-  const Sighting *word = &column->first_word;
-  error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has '%.200s' in '%s', a column of numbers",
-            word->path, word->line, word->text, column->about.name);
-  return fail_hint(error,
-                   "correct it; or use --missing-marker '%.100s' to take it as missing, "
-                   "--where to leave out its row%s",
-                   word->text, cure);
+/* A few stray words may be taken as missing. With more, the column is better left out. */
+static bool add_stray_words(Table *table, TableColumn *column, bool may_drop, Error *error) {
+  const Levels *words = &column->stored.words;
+  Faults *faults = &table->faults;
+  column->about.stray_count = column->stored.word_count;
+  char more[64] = "";
+  if (column->stored.word_count > 1)
+    snprintf(more, sizeof more, " (%zu such cells)", column->stored.word_count);
+  if (!faults_add(faults, column->stored.first_word, column->about.name, error, "a column of %s%s",
+                  column->about.is_date ? "dates" : "numbers", more))
+    return false;
+  if (words->texts.count > NAMED_WORDS && may_drop)
+    return faults_add_flag(faults, "drop", column->about.name, error);
+  for (size_t i = 0; i < words->texts.count && i < NAMED_WORDS; i++)
+    if (!faults_add_flag(faults, "missing-marker", words->texts.items[i], error)) return false;
+  return true;
 }
 
-static bool is_named_as_id(const char *name) {
-  size_t length = strlen(name);
-  if (strcasecmp(name, "id") == 0 || strcasecmp(name, "rownames") == 0) return true;
-  if (length < 3 || strcasecmp(name + length - 2, "id") != 0) return false;
-  char before = name[length - 3];
-  return strchr(" _-.", before) != NULL || (name[length - 2] == 'I' && before >= 'a');
+/* `hansa data` goes on to describe the other cells. */
+static void blank_words(Cell *cells, size_t count, size_t stride) {
+  for (Cell *cell = cells; count-- > 0; cell += stride)
+    if (!cell_is_number(*cell)) cell->bits = CELL_MISSING;
 }
 
-static bool is_id(const Table *table, size_t slot, size_t row_count) {
-  const TableColumn *column = table->stored.items[slot];
-  if (is_named_as_id(column->about.name)) return true;
-  if (column != table->columns || row_count < SHORTEST_COUNTER) return false;
+static bool counts_rows(const Table *table, size_t slot, size_t row_count) {
+  if (table->stored.items[slot] != table->columns || row_count < SHORTEST_COUNTER) return false;
   const Cell *cells = table->cells.items + slot;
   for (size_t row = 0; row < row_count; row++)
     if (cells[row * table->stored.count].number != (float)((double)row + (cells->number != 0)))
@@ -37,10 +45,15 @@ static bool is_id(const Table *table, size_t slot, size_t row_count) {
   return true;
 }
 
-static bool holds_dates(const Levels *words) {
-  size_t dates = 0;
-  for (size_t i = 0; i < words->texts.count; i++) dates += text_is_date(words->texts.items[i]);
-  return 2 * dates > words->texts.count;
+/* A few subjects may be those of a school. */
+static bool holds_ids(const Table *table, size_t slot, size_t row_count) {
+  const TableColumn *column = table->stored.items[slot];
+  size_t values = column->stored.words.texts.count + column->reader.evidence.noted_count;
+  bool is_person = name_is_person(column->about.name);
+  if (name_is_id(column->about.name))
+    return is_person || values > MOST_CODES ||
+           values * ROWS_A_CODE > table_column_count_cells(column);
+  return (is_person && values > FEW_LEVELS) || counts_rows(table, slot, row_count);
 }
 
 static void leave_out(TableColumn *column, const char *reason) {
@@ -49,51 +62,59 @@ static void leave_out(TableColumn *column, const char *reason) {
   column->about.is_candidate = !column->unnamed;
 }
 
-static bool classify_words(Table *table, size_t slot, size_t row_count, Error *error) {
-  static const char cure[] = ", or --categorical or --drop for the whole column";
-  TableColumn *column = table->stored.items[slot];
-  Levels *words = &column->words;
-  size_t word_levels = words->texts.count;
-  if (column->number_count > column->word_count) return refuse_word(column, cure, error);
-  if (column->number_count > 0 &&
-      !cells_spell_numbers(table->cells.items + slot, row_count, table->stored.count, words, error))
-    return false;
-  size_t levels = words->texts.count, number_levels = levels - word_levels;
-  if (number_levels > FEW_LEVELS && number_levels > word_levels)
-    return refuse_word(column, cure, error);
+static bool classify_words(TableColumn *column, Error *error) {
+  size_t levels = column->stored.words.texts.count;
   column->about.use = COLUMN_CATEGORY;
   if (column->chosen)
     return levels <= MAX_LEVELS || fail(error, HANSA_LIMIT_ERROR,
                                         "the column '%s' has more than the limit of %d categories",
                                         column->about.name, MAX_LEVELS);
-  if (holds_dates(words))
-    leave_out(column, "dates");
-  else if (levels > FEW_LEVELS && 2 * levels > column->number_count + column->word_count)
-    leave_out(column, "ids or free text");
-  else if (levels > MANY_LEVELS)
-    leave_out(column, "over 100 categories");
+  if (levels > FEW_LEVELS && 2 * levels > column->stored.word_count)
+    leave_out(column, column->reader.convention.reason != NULL ? "codes that seldom repeat"
+                                                               : "ids or free text");
+  else if (levels > MAX_LEVELS)
+    leave_out(column, "over 10,000 categories");
   return true;
+}
+
+/* Dates that nobody has asked for are not worth a refusal. */
+static bool classify_dates(TableColumn *column) {
+  const ColumnReader *reader = &column->reader;
+  column->about.is_date = true;
+  column->about.date_order = reader->convention.order;
+  if (column->chosen) return true;
+  if (convention_lacks_order(&reader->convention, &reader->evidence))
+    leave_out(column, "dates that need --date-order");
+  else if (column->stored.word_count > 0)
+    leave_out(column, "dates among other text");
+  return column->about.use != COLUMN_LEFT_OUT;
 }
 
 static bool classify(const DataRequest *request, Table *table, size_t slot,
                      const Examples *examples, Error *error) {
   TableColumn *column = table->stored.items[slot];
-  if (request->has_schema && !column->categorical)
-    return column->word_count == 0 || refuse_word(column, "", error);
+  const ColumnReader *reader = &column->reader;
   /* Another site may have what this one lacks. */
   bool is_wanted = request->has_schema || (request->options->site != NULL && column->chosen);
-  if (column->word_count + column->number_count == 0 && !is_wanted)
-    leave_out(column, "empty");
-  else if (column->unnamed && !column->chosen)
-    leave_out(column, "no name");
-  else if (!column->chosen && is_id(table, slot, examples->count))
-    leave_out(column, "ids");
-  else if (column->word_count > 0)
-    return classify_words(table, slot, examples->count + examples->test_count, error);
-  return true;
+  if (table_column_count_cells(column) == 0 && !is_wanted) return leave_out(column, "empty"), true;
+  if (column->unnamed && !column->chosen) return leave_out(column, "no name"), true;
+  if (!column->chosen && holds_ids(table, slot, examples->count))
+    return leave_out(column, "ids"), true;
+  if (reader->evidence.dates > 0 && !request->has_schema && !classify_dates(column)) return true;
+
+  if (column->stored.word_count == 0) return true;
+  Wanted wanted = reader->convention.wanted;
+  if (column->stored.number_count == 0 && wanted != WANTS_NUMBERS && wanted != WANTS_DATES)
+    return classify_words(column, error);
+  blank_words(table->cells.items + slot, examples->count + examples->test_count,
+              table->stored.count);
+  return add_stray_words(table, column, !request->has_schema, error) &&
+         (request->has_schema ||
+          faults_add_advice(&table->faults, "name a column of categories with --categorical",
+                            error));
 }
 
-/* Warns of values such as 'Male' and 'male', which are kept apart. */
+/* Warns of values such as 'a b' and 'a_b', which are kept apart. */
 static bool report_lookalikes(const DataRequest *request, const char *what, const Levels *levels,
                               Error *error) {
   Arena scratch = {0};
@@ -122,7 +143,7 @@ static bool report_columns(const DataRequest *request, const Table *table, Error
     const TableColumn *column = table->stored.items[i];
     const Column *about = &column->about;
     if (about->use == COLUMN_CATEGORY)
-      ok = report_lookalikes(request, about->name, &column->words, error);
+      ok = report_lookalikes(request, about->name, &column->stored.words, error);
     if (about->use != COLUMN_LEFT_OUT || table_column_is_padding(column)) continue;
     if (count++ < NAMED_COLUMNS)
       text_add(&text, "%s'%s' (%s)", count > 1 ? ", " : "", about->name, about->reason);
@@ -135,7 +156,9 @@ static bool report_columns(const DataRequest *request, const Table *table, Error
   return ok;
 }
 
-static bool is_complete(const Table *table, const Cell *cells) {
+static bool is_complete(const Table *table, const Examples *examples, size_t row) {
+  (void)examples;
+  const Cell *cells = table->cells.items + row * table->stored.count;
   for (size_t i = 0; i < table->stored.count; i++)
     if (cell_is_missing(cells[i]) && table->stored.items[i]->about.use != COLUMN_LEFT_OUT)
       return false;
@@ -144,6 +167,10 @@ static bool is_complete(const Table *table, const Cell *cells) {
 
 static void move_targets(Examples *examples, size_t from, size_t to) {
   size_t width = examples->label_width;
+  if (examples->tags.count > 0)
+    memmove(examples->tags.items + to * examples->tag_width,
+            examples->tags.items + from * examples->tag_width,
+            examples->tag_width * sizeof(uint64_t));
   if (examples->labels.count > 0)
     memmove(examples->labels.items + to * width, examples->labels.items + from * width,
             width * sizeof(Cell));
@@ -154,60 +181,102 @@ static void move_targets(Examples *examples, size_t from, size_t to) {
   }
 }
 
-static bool drop_incomplete_rows(const DataRequest *request, Table *table, Examples *examples,
-                                 Error *error) {
+typedef bool RowTest(const Table *table, const Examples *examples, size_t row);
+
+static void keep_rows(Table *table, Examples *examples, RowTest *keeps) {
   size_t total = examples->count + examples->test_count, width = table->stored.count;
   size_t kept = 0, kept_for_training = 0;
   for (size_t row = 0; row < total; row++) {
-    const Cell *cells = table->cells.items + row * width;
-    if (!is_complete(table, cells)) continue;
-    memmove(table->cells.items + kept * width, cells, width * sizeof *cells);
+    if (!keeps(table, examples, row)) continue;
+    if (width > 0)
+      memmove(table->cells.items + kept * width, table->cells.items + row * width,
+              width * sizeof(Cell));
     move_targets(examples, row, kept);
     if (row < examples->owners.count) examples->owners.items[kept] = examples->owners.items[row];
     kept++;
     kept_for_training += row < examples->count;
   }
-  if (kept_for_training == 0 || (kept == kept_for_training && examples->test_count > 0)) {
-    error_set(error, HANSA_DATA_ERROR, "--missing drop leaves no %srows: each lacks a feature",
-              kept_for_training > 0 ? "test " : "");
-    return fail_hint(error, "--drop the emptiest columns, which `hansa data` shows");
-  }
   examples->count = kept_for_training;
   examples->test_count = kept - kept_for_training;
   if (examples->labels.count > 0) examples->labels.count = kept * examples->label_width;
   if (examples->owners.count > 0) examples->owners.count = kept_for_training;
-  if (kept < total)
-    data_warn(request->options, "--missing drop leaves out %zu of %zu rows", total - kept, total);
+}
+
+static bool drop_incomplete_rows(const DataRequest *request, Table *table, Examples *examples,
+                                 Error *error) {
+  size_t total = examples->count + examples->test_count;
+  bool had_test = examples->test_count > 0;
+  keep_rows(table, examples, is_complete);
+  if (examples->count == 0 || (had_test && examples->test_count == 0)) {
+    error_set(error, HANSA_DATA_ERROR, "--missing drop leaves no %srows: each lacks a feature",
+              examples->count > 0 ? "test " : "");
+    return fail_hint(error, "--drop the emptiest columns, which `hansa data` shows");
+  }
+  size_t dropped = total - examples->count - examples->test_count;
+  if (dropped > 0)
+    data_warn(request->options, "--missing drop leaves out %zu of %zu rows", dropped, total);
   return true;
 }
 
-static bool classify_labels(const DataRequest *request, const Table *table, Examples *examples,
+static bool has_labels(const Table *table, const Examples *examples, size_t row) {
+  (void)table;
+  for (size_t i = 0; i < examples->label_width; i++)
+    if (cell_is_missing(examples->labels.items[row * examples->label_width + i])) return false;
+  return true;
+}
+
+static bool take_classes(const DataRequest *request, TableColumn *label, Examples *examples,
+                         Error *error) {
+  if (label->stored.words.texts.count > MAX_LEVELS)
+    return fail(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",
+                label->about.name, MAX_LEVELS);
+  examples->label_words = label->stored.words;
+  label->stored.words = (Levels){0};
+  return report_lookalikes(request, label->about.name, &examples->label_words, error);
+}
+
+static bool classify_labels(const DataRequest *request, Table *table, Examples *examples,
                             Error *error) {
   size_t count = table->labels.count;
   if (count == 0) return true;
   const char **names = arena_allocate(examples->arena, count, sizeof *names, error);
-  if (names == NULL) return false;
-  for (size_t i = 0; i < count; i++) {
-    if (count > 1 && table->labels.items[i]->word_count > 0)
-      return refuse_word(table->labels.items[i], "", error);
-    names[i] = table->labels.items[i]->about.name;
-  }
+  double *origins = arena_allocate(examples->arena, count, sizeof *origins, error);
+  if (names == NULL || origins == NULL) return false;
   examples->label_columns = (Names){names, count};
+  examples->label_origins = origins;
   examples->label_width = count;
-  TableColumn *label = table->labels.items[0];
-  size_t words = label->word_count;
-  bool needs_numbers =
-      request->label_encoding == ENCODING_STANDARDISED || condition_orders(&request->positive);
-  if (words > 0 && (needs_numbers ? label->number_count > 0 : label->number_count > words))
-    return refuse_word(label, needs_numbers ? "" : ", or --task classification", error);
-  if (label->words.texts.count > MAX_LEVELS)
-    return fail(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",
-                label->about.name, MAX_LEVELS);
-  examples->label_name = label->about.name;
+  examples->label_name = table->labels.items[0]->about.name;
+  for (size_t i = 0; i < count; i++) {
+    TableColumn *label = table->labels.items[i];
+    names[i] = label->about.name;
+    origins[i] = label->about.origin;
+    if (label->stored.word_count == 0) continue;
+    /* With --positive, any word is simply another value. */
+    if (count == 1 && (label->stored.number_count == 0 ||
+                       (request->options->positive != NULL &&
+                        label->stored.number_count <= label->stored.word_count &&
+                        !condition_orders(&request->positive))))
+      return take_classes(request, label, examples, error);
+    blank_words(examples->labels.items + i, examples->count + examples->test_count, count);
+    if (!add_stray_words(table, label, false, error) ||
+        (label->reader.convention.wanted == WANTS_ANY &&
+         !faults_add_advice(&table->faults,
+                            "take each value of the label as a class with --task classification",
+                            error)))
+      return false;
+  }
+  return true;
+}
 
-  examples->label_words = label->words;
-  label->words = (Levels){0};
-  return report_lookalikes(request, label->about.name, &examples->label_words, error);
+/* Only `hansa data` goes on past faults. A site inspects its rows too, and must not. */
+static bool face_faults(const DataRequest *request, Table *table, Examples *examples,
+                        Error *error) {
+  if (request->purpose != FOR_INSPECTION || request->options->site != NULL)
+    return faults_refuse(&table->faults, error);
+  if (table->faults.items.count > 0 && examples->labels.count > 0)
+    keep_rows(table, examples, has_labels);
+  return examples->count > 0 ? faults_warn(&table->faults, request->options, error)
+                             : faults_refuse(&table->faults, error);
 }
 
 bool table_classify(const DataRequest *request, Table *table, Examples *examples, Error *error) {
@@ -215,8 +284,11 @@ bool table_classify(const DataRequest *request, Table *table, Examples *examples
   if (!classify_labels(request, table, examples, error)) return false;
   for (size_t slot = 0; slot < table->stored.count; slot++)
     if (!classify(request, table, slot, examples, error)) return false;
-  const TableColumn *client = table->clients.count > 0 ? table->clients.items[0] : NULL;
-  return report_columns(request, table, error) &&
+  const TableColumn *client = table->clients.count > 0 && request->purpose != FOR_ANALYSIS
+                                  ? table->clients.items[0].column
+                                  : NULL;
+  return table_report_conventions(request, table, error) &&
+         face_faults(request, table, examples, error) && report_columns(request, table, error) &&
          (client == NULL ||
           report_lookalikes(request, client->about.name, &examples->clients, error)) &&
          (!request->drops_missing || table->stored.count == 0 ||

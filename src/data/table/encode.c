@@ -2,10 +2,12 @@
  * 0 or 1 for each level. */
 
 #include <string.h>
-#include <unistd.h>
 
 #include "data/statistics.h"
 #include "data/table/table.h"
+
+/* A cell has room for the place of each. */
+enum { MAX_FEATURES = 4000000 };
 
 /* A stored column that is in use. */
 typedef struct {
@@ -47,7 +49,7 @@ static bool fit_column(Encoder *encoder, Input *input, const Moments *pooled, Er
   Column *about = input->about;
   if (about->use == COLUMN_NUMBER) {
     about->moments = *pooled;
-    about->mean = pooled->mean;
+    about->mean = about->moments.mean += about->origin;
     about->scale = moments_scale(*pooled);
     return true;
   }
@@ -85,13 +87,14 @@ static bool check_some_match(const Input *input, Error *error) {
   return fail_hint(error, "spell them as the data does, which `hansa data` shows, or use --map");
 }
 
-static bool match_saved_levels(const DataRequest *request, Encoder *encoder, Error *error) {
+static bool match_saved_levels(const DataRequest *request, Matching matching, Encoder *encoder,
+                               Error *error) {
   for (size_t i = 0; i < encoder->input_count; i++) {
     Input *input = &encoder->inputs[i];
     const Column *about = input->about;
     if (about->use != COLUMN_CATEGORY) continue;
     const char *unknown;
-    input->places = levels_match(input->words, about->levels, about->level_count, &unknown,
+    input->places = levels_match(input->words, column_levels(about), matching, &unknown,
                                  &encoder->scratch, error);
     if (input->places == NULL) return false;
     if (request->options->privacy.has_noise && request->options->site == NULL &&
@@ -106,59 +109,119 @@ static bool match_saved_levels(const DataRequest *request, Encoder *encoder, Err
   return true;
 }
 
-static void encode_row(const Encoder *encoder, const Cell *cells, Cell *features, size_t width) {
-  memset(features, 0, width * sizeof *features);
+/* Leaves one cell for each input: a standardised number, or the place of the feature that is 1. */
+static void compact_row(const Encoder *encoder, const Cell *cells, Cell *compact) {
   for (size_t i = 0; i < encoder->input_count; i++) {
     const Input *input = &encoder->inputs[i];
+    const Column *about = input->about;
     Cell cell = cells[input->slot];
-    if (cell_is_number(cell))
-      features[input->first].number =
-          standardise(cell.number, input->about->mean, input->about->scale);
-    else if (!cell_is_missing(cell) && input->places[cell_word(cell)] != NO_LEVEL)
-      features[input->first + input->places[cell_word(cell)]].number = 1;
+    if (about->use == COLUMN_NUMBER) {
+      compact[i].number = cell_is_number(cell)
+                              ? standardise(cell.number, about->mean - about->origin, about->scale)
+                              : 0;
+    } else {
+      uint32_t place = cell_is_missing(cell) ? NO_LEVEL : input->places[cell_word(cell)];
+      compact[i] = place != NO_LEVEL ? cell_of_word((uint32_t)input->first + place)
+                                     : (Cell){.bits = CELL_MISSING};
+    }
   }
 }
 
-/* The system would grant the memory, and end the process when it came to be used. */
-static bool check_room(size_t row_count, size_t width, Error *error) {
-  double bytes = (double)row_count * (double)width * sizeof(float);
-  if (bytes < (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE)) return true;
-  error_set(error, HANSA_LIMIT_ERROR, "%zu rows of %zu features take %.0f GB, more than there is",
-            row_count, width, bytes / 1e9);
-  return fail_hint(error, "each category is a feature, so --drop the columns that have most");
+/* Makes features from compact rows. */
+typedef struct {
+  RowMaker maker;
+  const uint32_t *firsts; /* each input's first feature */
+  size_t input_count, width;
+} Expander;
+
+static void expand_row(const Expander *expander, const Cell *compact, float *features) {
+  memset(features, 0, expander->width * sizeof *features);
+  for (size_t i = 0; i < expander->input_count; i++)
+    if (cell_is_number(compact[i]))
+      features[expander->firsts[i]] = compact[i].number;
+    else if (!cell_is_missing(compact[i]))
+      features[cell_word(compact[i])] = 1;
 }
 
-/* Rows that grow are written from the last, so none overwrites one that is yet to be read. */
-static bool encode(Encoder *encoder, Table *table, size_t row_count, size_t width, Error *error) {
-  size_t stored = table->stored.count;
-  Cell *cells = arena_allocate(&encoder->scratch, stored, sizeof *cells, error);
-  if (cells == NULL || !check_room(row_count, width, error) ||
-      !list_reserve(&table->cells, row_count * width, error))
-    return false;
+static void expand_rows(const RowMaker *maker, size_t column, const uint32_t *rows, size_t count,
+                        void *out) {
+  (void)column;
+  const Expander *expander = (const Expander *)maker;
+  for (size_t i = 0; i < count; i++)
+    expand_row(expander, (const Cell *)maker->source + rows[i] * expander->input_count,
+               (float *)out + i * expander->width);
+}
+
+/* Rows that grow are written from the last, so none overwrites one that is yet to be read. With no
+ * expander, they stay compact. */
+static bool encode(Encoder *encoder, const Expander *expander, Table *table, size_t row_count,
+                   Error *error) {
+  size_t stored = table->stored.count,
+         width = expander != NULL ? expander->width : encoder->input_count;
+  Cell *compact = arena_allocate(&encoder->scratch, stored, sizeof *compact, error);
+  if (compact == NULL || !list_reserve(&table->cells, row_count * width, error)) return false;
   for (size_t i = 0; i < row_count && width > 0; i++) {
     size_t row = width > stored ? row_count - 1 - i : i;
-    memcpy(cells, table->cells.items + row * stored, stored * sizeof *cells);
-    encode_row(encoder, cells, table->cells.items + row * width, width);
+    Cell *out = table->cells.items + row * width;
+    compact_row(encoder, table->cells.items + row * stored, compact);
+    if (expander != NULL)
+      expand_row(expander, compact, &out->number);
+    else
+      memcpy(out, compact, width * sizeof *out);
+  }
+  table->cells.count = row_count * width;
+  return true;
+}
+
+static bool lay_out(Encoder *encoder, Expander *expander, Arena *arena, Error *error) {
+  uint32_t *firsts = arena_allocate(arena, encoder->input_count, sizeof *firsts, error);
+  if (firsts == NULL) return false;
+  *expander = (Expander){{expand_rows, .source_row_bytes = encoder->input_count * sizeof(Cell)},
+                         firsts,
+                         encoder->input_count,
+                         0};
+  for (size_t i = 0; i < encoder->input_count; i++) {
+    encoder->inputs[i].first = firsts[i] = (uint32_t)expander->width;
+    expander->width += column_feature_count(encoder->inputs[i].about);
+    if (expander->width <= MAX_FEATURES) continue;
+    error_set(error, HANSA_LIMIT_ERROR, "the table makes more than the limit of %d features",
+              MAX_FEATURES);
+    return fail_hint(error, "each category is a feature, so --drop the columns that have most");
   }
   return true;
 }
 
-static bool hand_over(Encoder *encoder, Table *table, const Examples *examples, Dataset *dataset,
-                      Error *error) {
-  size_t width = 0, row_count = examples->count + examples->test_count;
-  for (size_t i = 0; i < encoder->input_count; i++) {
-    encoder->inputs[i].first = width;
-    width += column_feature_count(encoder->inputs[i].about);
-  }
-  if (!encode(encoder, table, row_count, width, error)) return false;
-  float *features = memory_resize(table->cells.items, row_count * width, sizeof *features, error);
-  if (features == NULL) return false;
+static bool point_at(Rows *rows, const Cell *cells, Expander *expander, Arena *arena,
+                     Error *error) {
+  rows->columns[STORED_FEATURES] = expander == NULL ? cells : NULL;
+  if (expander == NULL) return true;
+  expander->maker.source = cells;
+  return (rows->maker = arena_copy(arena, expander, 1, sizeof *expander, error)) != NULL;
+}
+
+/* Rows that would be mostly zeros are expanded a batch at a time. A run from before version 3 has a
+ * digest of its whole rows. */
+static bool hand_over(const DataRequest *request, Encoder *encoder, Table *table,
+                      const Examples *examples, Dataset *dataset, Error *error) {
+  enum { MOST_GROWTH = 8, NARROW = 128 };
+  Arena *arena = &dataset->arena;
+  Expander expander;
+  if (!lay_out(encoder, &expander, arena, error)) return false;
+  bool is_sparse = expander.width > NARROW && expander.width > MOST_GROWTH * encoder->input_count &&
+                   (request->is_new_data || !dataset->has_earlier_rules);
+  if (!encode(encoder, is_sparse ? NULL : &expander, table, examples->count + examples->test_count,
+              error))
+    return false;
+  Cell *cells = memory_resize(table->cells.items, table->cells.count, sizeof *cells, error);
+  if (cells == NULL) return false;
   table->cells.items = NULL;
-  dataset->example = (Shape){DTYPE_FLOAT32, 1, {(int64_t)width}};
-  dataset->train.columns[STORED_FEATURES] = features;
-  dataset->test.columns[STORED_FEATURES] =
-      features + (examples->test_count > 0 ? examples->count * width : 0);
-  return arena_adopt(&dataset->arena, memory_free, features, error);
+  dataset->example = (Shape){DTYPE_FLOAT32, 1, {(int64_t)expander.width}};
+  size_t test = examples->test_count > 0
+                    ? examples->count * (is_sparse ? encoder->input_count : expander.width)
+                    : 0;
+  return arena_adopt(arena, memory_free, cells, error) &&
+         point_at(&dataset->train, cells, is_sparse ? &expander : NULL, arena, error) &&
+         point_at(&dataset->test, cells + test, is_sparse ? &expander : NULL, arena, error);
 }
 
 static bool find_inputs(const DataRequest *request, Encoder *encoder, Error *error) {
@@ -169,7 +232,7 @@ static bool find_inputs(const DataRequest *request, Encoder *encoder, Error *err
     TableColumn *column = table->stored.items[slot];
     if (column->about.use != COLUMN_LEFT_OUT)
       encoder->inputs[encoder->input_count++] =
-          (Input){.slot = slot, .about = &column->about, .words = &column->words};
+          (Input){.slot = slot, .about = &column->about, .words = &column->stored.words};
   }
   if (encoder->input_count > 0 || request->purpose == FOR_INSPECTION) return true;
   error_set(error, HANSA_DATA_ERROR, "no column is left to %s from",
@@ -181,10 +244,10 @@ bool table_encode(const DataRequest *request, Table *table, const Examples *exam
                   Dataset *dataset, Error *error) {
   Encoder encoder = {.table = table, .train = &dataset->train};
   bool ok = find_inputs(request, &encoder, error) &&
-            (request->has_schema ? match_saved_levels(request, &encoder, error)
+            (request->has_schema ? match_saved_levels(request, dataset->matching, &encoder, error)
                                  : fit(&encoder, dataset, error) &&
                                        table_report_leaks(request, table, dataset, error)) &&
-            hand_over(&encoder, table, examples, dataset, error);
+            hand_over(request, &encoder, table, examples, dataset, error);
   arena_destroy(&encoder.scratch);
   return ok;
 }

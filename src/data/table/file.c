@@ -89,13 +89,13 @@ static bool read_names(TableFile *file, const Record *first, Arena *arena, Error
 }
 
 bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
-                     const char *known_name, Arena *arena, Error *error) {
+                     const Value *piped, const char *known_name, Arena *arena, Error *error) {
   const DataOptions *options = request->options;
   const Value *attached = attached_tensor(options->attachments, path);
   *file = (TableFile){
       .path = path, .options = options, .is_plain = attached != NULL, .records.line = 1};
   TextStream *text = &file->text;
-  if (!text_stream_open(text, path, attached, options->encoding, error) ||
+  if (!text_stream_open(text, path, piped != NULL ? piped : attached, options->encoding, error) ||
       !text_stream_next(text, error))
     return false;
   if (memchr(text->chunk, '\0', text->length < 4 ? text->length : 4) != NULL)

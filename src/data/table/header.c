@@ -7,41 +7,61 @@
 
 typedef struct {
   size_t index, rival; /* the rival is another column that folds to the same name */
-  size_t repeats;
+  bool is_repeated;
+  size_t seen;
 } Entry;
 
-static bool add_name(Header *header, const char *written, Entry *entry, Error *error) {
+/* `seen` counts the columns so far that have the same name. */
+static bool add_name(Header *header, const char *written, bool is_repeated, size_t *seen,
+                     Error *error) {
   Levels *names = &header->names;
   uint32_t code;
   Text name = {0};
-  for (;; entry->repeats++) {
+  do {
     name.count = 0;
     if (*written == '\0') text_add(&name, "%zu", names->texts.count + 1);
-    text_add(&name, entry->repeats > 0 ? "%s (%zu)" : "%s", written, entry->repeats + 1);
+    ++*seen;
+    text_add(&name, *seen > 1 || is_repeated ? "%s (%zu)" : "%s", written, *seen);
     if (name.failed) return text_finish(&name, error) != NULL;
-    if (!levels_find(names, name.items, name.count, &code)) break;
-  }
+  } while (levels_find(names, name.items, name.count, &code));
   bool ok = levels_add(names, name.items, name.count, &code, error);
   memory_free(name.items);
   return ok;
 }
 
-bool header_create(Header *header, const char *path, const char *const *written, size_t count,
-                   Arena *arena, Error *error) {
-  *header = (Header){.path = path, .names.arena = arena};
-  for (size_t i = 0; i < count; i++) {
+/* Gives each column the entry of the first that is written exactly as it is. */
+static bool find_repeats(Header *header, const char *const *written, size_t count, Entry **firsts,
+                         Error *error) {
+  Map by_name = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < count; i++) {
     const char *folded = unicode_fold(written[i], &header->scratch, error);
-    Entry *own = arena_copy(&header->scratch, &(Entry){i, NO_COLUMN, 0}, 1, sizeof *own, error);
-    if (folded == NULL || own == NULL) return false;
-    Entry *first = map_get_bytes(&header->by_folded_name, folded, strlen(folded));
-    bool repeated =
-        first != NULL && *folded != '\0' && strcmp(written[first->index], written[i]) == 0;
-    if (first != NULL) first->rival = i;
-    if (!add_name(header, written[i], repeated ? first : own, error) ||
-        (first == NULL &&
-         !map_put_bytes(&header->by_folded_name, folded, strlen(folded), own, error)))
-      return false;
+    Entry *own =
+        arena_copy(&header->scratch, &(Entry){i, .rival = NO_COLUMN}, 1, sizeof *own, error);
+    if (!(ok = folded != NULL && own != NULL)) break;
+    Entry *alike = map_get_bytes(&header->by_folded_name, folded, strlen(folded)),
+          *same =
+              *written[i] != '\0' ? map_get_bytes(&by_name, written[i], strlen(written[i])) : NULL;
+    if (alike != NULL) alike->rival = i;
+    if (same != NULL) same->is_repeated = true;
+    firsts[i] = same != NULL ? same : own;
+    ok = map_put_bytes(&by_name, written[i], strlen(written[i]), firsts[i], error) &&
+         (alike != NULL ||
+          map_put_bytes(&header->by_folded_name, folded, strlen(folded), own, error));
   }
+  map_destroy(&by_name);
+  return ok;
+}
+
+bool header_create(Header *header, const char *path, const char *const *written, size_t count,
+                   bool first_keeps_name, Arena *arena, Error *error) {
+  *header = (Header){.path = path, .names.arena = arena};
+  Entry **firsts = arena_allocate(&header->scratch, count, sizeof(Entry *), error);
+  if (firsts == NULL || !find_repeats(header, written, count, firsts, error)) return false;
+  for (size_t i = 0; i < count; i++)
+    if (!add_name(header, written[i], firsts[i]->is_repeated && !first_keeps_name, &firsts[i]->seen,
+                  error))
+      return false;
   return true;
 }
 
@@ -61,10 +81,12 @@ bool header_find(Header *header, const char *name, size_t *index, Error *error) 
   if (folded == NULL) return false;
   const Entry *entry = map_get_bytes(&header->by_folded_name, folded, strlen(folded));
   *index = entry != NULL ? entry->index : NO_COLUMN;
-  return entry == NULL || entry->rival == NO_COLUMN ||
-         fail(error, HANSA_DATA_ERROR, "in '%s', '%s' could be the column '%s' or '%s'",
-              header->path, name, header->names.texts.items[entry->index],
-              header->names.texts.items[entry->rival]);
+  if (entry == NULL || entry->rival == NO_COLUMN) return true;
+  const char *const *names = header->names.texts.items;
+  error_set(error, HANSA_DATA_ERROR, "in '%s', '%s' could be column %zu or column %zu",
+            header->path, name, entry->index + 1, entry->rival + 1);
+  return fail_hint(error, "rename one; or call them '%s' and '%s'", names[entry->index],
+                   names[entry->rival]);
 }
 
 bool header_require(Header *header, const char *name, const char *asker, size_t *index,

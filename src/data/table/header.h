@@ -9,14 +9,15 @@
 
 typedef struct {
   const char *path;
-  Levels names; /* a repeated name gains " (2)", and a column with none is named by its number */
+  Levels names; /* a repeated name gains " (1)", " (2)" and so on, and a column with none is named
+                   by its number */
   Map by_folded_name;
   Arena scratch;
 } Header;
 
 /* The names go in the arena. Destroy the header even if this fails. */
 bool header_create(Header *header, const char *path, const char *const *written, size_t count,
-                   Arena *arena, Error *error);
+                   bool first_keeps_name, Arena *arena, Error *error);
 void header_destroy(Header *header);
 
 /* Gives NO_COLUMN if there is none. */

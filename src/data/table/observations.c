@@ -82,21 +82,21 @@ bool observations_add(Observations *observations, CellReader *reader, const char
                       const Content *cell, Error *error) {
   Observation seen = {0};
   if (cell != NULL && cell->holds == HOLDS_NOTHING) return true;
-  if (!add_level(observations, &observations->groups, group != NULL ? group : "",
-                 group != NULL ? strlen(group) : 0, &seen.group, error))
+  if (!add_level(observations, &observations->groups, group, strlen(group), &seen.group, error))
     return false;
   if (cell == NULL || observations->kind == OBSERVE_ROWS)
     return list_push(&observations->items, seen, error);
   if (observations->kind == OBSERVE_NUMBERS)
     return add_number(observations, reader, seen, cell, error);
   if (observations->kind == OBSERVE_WORDS) return add_words(observations, seen, cell->text, error);
-  const char *key = cell_category(reader, cell);
-  return add_key(observations, seen, key, strlen(key), error);
+  return add_key(observations, seen, cell->text, strlen(cell->text), error);
 }
 
-void observations_destroy(Observations *observations) {
+void observations_clear(Observations *observations) {
   memory_free(observations->items.items);
   memory_free(observations->origins.items);
+  memset(&observations->items, 0, sizeof observations->items);
+  memset(&observations->origins, 0, sizeof observations->origins);
   levels_destroy(&observations->groups);
   levels_destroy(&observations->keys);
 }

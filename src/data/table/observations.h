@@ -23,20 +23,25 @@ typedef struct {
   bool is_filtered_out; /* by one of the caller's filters */
 } Origin;
 
-/* Set the first four members, and end with observations_destroy. */
+/* Set the first four members, and end with observations_clear. */
 typedef struct Observations {
   ObservationKind kind;
-  const char *column, *group_by; /* either may be NULL */
-  size_t longest;                /* groups and keys are cut to this many bytes */
+  const char *column; /* or NULL */
+  Names group_by;
+  size_t longest; /* groups and keys are cut to this many bytes */
   LIST(Observation) items;
   LIST(Origin) origins; /* one for each, if SiteLimits.rows_by_failures is given */
   Levels groups, keys;
+  /* The same names as the table spells them; the groups' are in its order, and joined. */
+  const char *found_column, *found_groups;
+  size_t group_count; /* of columns, as one item of `group_by` may list several */
 } Observations;
 
 /* Adds what one row shows: a word each, one thing, or nothing if its cell is missing. `cell` is
- * NULL if there is no column, and `group` if there are no groups. */
+ * NULL if there is no column. */
 bool observations_add(Observations *observations, CellReader *reader, const char *group,
                       const Content *cell, Error *error);
-void observations_destroy(Observations *observations);
+/* Leaves what was set, ready for another reading. */
+void observations_clear(Observations *observations);
 
 #endif

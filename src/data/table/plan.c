@@ -2,6 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/table/ids.h"
 #include "data/table/observations.h"
 #include "data/table/table.h"
 
@@ -75,9 +76,17 @@ static bool mark_feature(Plan *plan, TableColumn *column, Error *error) {
 }
 
 static bool mark_categorical(Plan *plan, TableColumn *column, Error *error) {
-  column->categorical = true;
+  column->reader.convention = convention_usual(WANTS_WORDS);
   return column->about.use == COLUMN_LABEL || column->about.use == COLUMN_CLIENT ||
          mark_feature(plan, column, error);
+}
+
+static bool mark_numeric(Plan *plan, TableColumn *column, Error *error) {
+  if (column->reader.convention.wanted == WANTS_WORDS)
+    return fail(error, HANSA_USAGE_ERROR,
+                "'%s' cannot be both --numeric and a column of categories", column->about.name);
+  column->reader.convention = convention_usual(WANTS_NUMBERS);
+  return column->about.use == COLUMN_LABEL || mark_feature(plan, column, error);
 }
 
 static bool mark_dropped(Plan *plan, TableColumn *column, Error *error) {
@@ -90,9 +99,17 @@ static bool mark_dropped(Plan *plan, TableColumn *column, Error *error) {
   return true;
 }
 
-static bool reads_label_as_words(const DataRequest *request) {
-  if (request->options->positive == NULL) return request->label_encoding == ENCODING_CLASS;
-  return !condition_orders(&request->positive) && is_long_code(request->positive.number);
+static Wanted label_wants(const Plan *plan) {
+  const DataRequest *request = plan->request;
+  if (request->options->positive != NULL)
+    return condition_orders(&request->positive)     ? WANTS_NUMBERS
+           : is_long_code(request->positive.number) ? WANTS_WORDS
+                                                    : WANTS_ANY;
+  Encoding encoding =
+      request->knows_labels ? plan->dataset->label_encoding : request->label_encoding;
+  return encoding == ENCODING_CLASS          ? WANTS_WORDS
+         : encoding == ENCODING_STANDARDISED ? WANTS_NUMBERS
+                                             : WANTS_ANY;
 }
 
 static bool list_label(Plan *plan, TableColumn *column, Error *error) {
@@ -116,13 +133,21 @@ static TableColumn *claim_label(Plan *plan, const char *name, const char *asker,
   TableColumn *column = require(plan, name, asker, error);
   if (column != NULL && column->about.use == COLUMN_LABEL)
     return error_set(error, HANSA_USAGE_ERROR, "'%s' is a label twice", column->about.name), NULL;
+  if (column != NULL && column->chosen)
+    return error_set(error, HANSA_USAGE_ERROR,
+                     "the model takes '%s' as a feature, so it cannot be a label",
+                     column->about.name),
+           NULL;
   return column != NULL ? claim(plan, name, asker, COLUMN_LABEL, error) : NULL;
 }
 
 static bool plan_label(Plan *plan, const char *name, const char *asker, Error *error) {
   TableColumn *column = claim_label(plan, name, asker, error);
   if (column == NULL) return false;
-  column->categorical = reads_label_as_words(plan->request);
+  column->reader.convention = convention_usual(label_wants(plan));
+  column->reader.convention.reads_dates = false;
+  if (plan->request->knows_labels && plan->dataset->label_columns != NULL)
+    column->about.origin = plan->dataset->label_columns[plan->table->labels.count].origin;
   return list_label(plan, column, error);
 }
 
@@ -147,6 +172,7 @@ static bool plan_plain(Plan *plan, const char *asker, Error *error) {
     for (size_t j = 0; j < column->sources.count; j++) {
       PlainSource source = {claim_label(plan, column->sources.items[j], asker, error), i};
       if (source.column == NULL || !list_push(&plan->table->plain, source, error)) return false;
+      source.column->reader.convention = convention_usual(WANTS_NUMBERS);
     }
   }
   return true;
@@ -180,13 +206,55 @@ static bool plan_by_flags(Plan *plan, Error *error) {
     if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
   if (!mark_each(plan, options->features, "--features", mark_feature, error) ||
       !mark_each(plan, options->categorical, "--categorical", mark_categorical, error) ||
+      !mark_each(plan, options->numeric, "--numeric", mark_numeric, error) ||
       !mark_each(plan, options->drop, "--drop", mark_dropped, error))
     return false;
-  for (size_t i = 0; i < table->column_count; i++)
-    if (table->columns[i].about.use == COLUMN_NUMBER &&
-        !list_push(&table->stored, &table->columns[i], error))
-      return false;
+  for (TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++) {
+    if (column->about.use != COLUMN_NUMBER) continue;
+    if (table->ids.count > 0 && column == table->ids.items[0] && !column->chosen) {
+      column->about = (Column){column->about.name, COLUMN_LEFT_OUT, .reason = "--test-group"};
+      continue;
+    }
+    if (column->reader.convention.wanted == WANTS_ANY && name_is_id(column->about.name))
+      column->reader.convention = convention_usual(WANTS_WORDS);
+    if (!list_push(&table->stored, column, error)) return false;
+  }
   return true;
+}
+
+static bool refuse_for_model(const TableColumn *column, const char *what, Error *error) {
+  error_set(error, HANSA_USAGE_ERROR,
+            "--init keeps the columns of the run that it starts from, which %s '%s'", what,
+            column->about.name);
+  return fail_hint(error, "leave out --features and --drop, or train without --init");
+}
+
+static bool require_in_model(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
+  return column->chosen || refuse_for_model(column, "does not use", error);
+}
+
+static bool forbid_in_model(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
+  return !column->chosen || refuse_for_model(column, "uses", error);
+}
+
+/* A schema has chosen its columns by the flags, and an earlier run has not. */
+static bool check_flags_fit_model(Plan *plan, Error *error) {
+  const DataOptions *options = plan->request->options;
+  if (options->description == NULL || plan->request->has_earlier_rules) return true;
+  Names drop = options->drop;
+  for (size_t i = 0; options->features.count > 0 && i < plan->table->stored.count; i++) {
+    const TableColumn *column = plan->table->stored.items[i];
+    if (!names_list(options->features, column->about.name) &&
+        !names_list(options->categorical, column->about.name) &&
+        !names_list(options->numeric, column->about.name))
+      return refuse_for_model(column, "uses", error);
+  }
+  return (drop.count > 0 ||
+          mark_each(plan, options->features, "--features", require_in_model, error)) &&
+         mark_each(plan, drop, "--drop", forbid_in_model, error);
 }
 
 static bool plan_by_schema(Plan *plan, Error *error) {
@@ -198,25 +266,58 @@ static bool plan_by_schema(Plan *plan, Error *error) {
     if (column == NULL) return false;
     column->about = *saved;
     column->chosen = true;
-    column->categorical = saved->use == COLUMN_CATEGORY;
+    column->reader.convention = convention_usual(saved->use == COLUMN_CATEGORY ? WANTS_WORDS
+                                                 : saved->is_date              ? WANTS_DATES
+                                                                               : WANTS_NUMBERS);
     if (saved->use == COLUMN_TEXT)
       table->text = column;
     else if (!list_push(&table->stored, column, error))
       return false;
   }
   if (table->text != NULL) return true;
+  if (!check_flags_fit_model(plan, error)) return false;
+  if (!plan->request->knows_labels) return plan_labels_by_flags(plan, error);
   for (size_t i = 0; plan->request->reads_label && i < dataset->labels_per_row; i++)
     if (!plan_label(plan, dataset_label_name(dataset, i), "the model's label", error)) return false;
   return plan_plain(plan, "the model", error);
 }
 
+static bool mark_group(Plan *plan, TableColumn *column, Error *error) {
+  NameParts *groups = &plan->table->groups;
+  for (size_t i = 0; i < groups->count; i++)
+    if (groups->items[i].column == column)
+      return fail(error, HANSA_USAGE_ERROR, "--group-by names '%s' twice", column->about.name);
+  column->is_needed = true;
+  return list_push(groups, (NamePart){.column = column}, error);
+}
+
+static bool name_groups(const Plan *plan, Observations *asked, Error *error) {
+  const Table *table = plan->table;
+  Text names = {0};
+  asked->group_count = table->groups.count;
+  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++)
+    for (size_t i = 0; i < table->groups.count; i++)
+      if (table->groups.items[i].column == column)
+        text_add(&names, "%s%s", names.count > 0 ? "," : "", column->about.name);
+  return (asked->found_groups =
+              arena_take(&plan->dataset->arena, text_finish(&names, error), error)) != NULL;
+}
+
 static bool plan_analysis(Plan *plan, Error *error) {
-  const Observations *asked = plan->request->observations;
-  return (asked->column == NULL || (plan->table->observed = claim(plan, asked->column, "--column",
-                                                                  COLUMN_TEXT, error)) != NULL) &&
-         (asked->group_by == NULL ||
-          (plan->table->group = claim(plan, asked->group_by, "--group-by", COLUMN_TEXT, error)) !=
-              NULL);
+  Observations *asked = plan->request->observations;
+  if (!mark_each(plan, asked->group_by, "--group-by", mark_group, error) ||
+      !name_groups(plan, asked, error))
+    return false;
+  if (asked->column == NULL) return true;
+  TableColumn *column = plan->table->observed =
+      claim(plan, asked->column, "--column", COLUMN_TEXT, error);
+  if (column == NULL) return false;
+  column->is_needed = true;
+  column->reader.convention =
+      convention_usual(asked->kind == OBSERVE_NUMBERS ? WANTS_NUMBERS : WANTS_WORDS);
+  asked->found_column = column->about.name;
+  return true;
 }
 
 /* COLUMN OPERATOR VALUE. A name may hold an operator, so each is tried as the end of the name. */
@@ -235,10 +336,10 @@ static bool add_filter(Plan *plan, const char *typed, Error *error) {
     name[end] = typed[end];
   }
   name[index != NO_COLUMN ? length : shortest] = '\0';
-  Filter filter = {.column = require(plan, name, "--where", error), .typed = typed};
+  ColumnFilter filter = {.column = require(plan, name, "--where", error)};
   if (filter.column == NULL) return false;
-  filter.column->filtered = true;
-  return condition_parse("--where", typed + length, &filter.condition, error) &&
+  filter.column->is_needed = true;
+  return filter_parse(plan->request, typed, typed + length, &filter.filter, error) &&
          list_push(&plan->table->filters, filter, error);
 }
 
@@ -274,7 +375,7 @@ static bool plan_clients(Plan *plan, Error *error) {
   Table *table = plan->table;
   if (plan->request->purpose == FOR_PREDICTION) return true;
   if (options->client_columns.count == 0 && options->paths.count > 1)
-    return list_push(&table->clients, NULL, error);
+    return list_push(&table->clients, (NamePart){0}, error);
   for (size_t i = 0; i < options->client_columns.count; i++) {
     const char *name = options->client_columns.items[i];
     bool is_file = strcmp(name, "@file") == 0;
@@ -288,9 +389,19 @@ static bool plan_clients(Plan *plan, Error *error) {
     }
     TableColumn *column =
         is_file ? NULL : claim(plan, name, "--client-column", COLUMN_CLIENT, error);
-    if ((!is_file && column == NULL) || !list_push(&table->clients, column, error)) return false;
+    if ((!is_file && column == NULL) ||
+        !list_push(&table->clients, (NamePart){.column = column}, error))
+      return false;
   }
   return true;
+}
+
+static bool plan_test_group(Plan *plan, Error *error) {
+  const char *name = plan->request->options->test_group;
+  if (name == NULL || plan->request->is_new_data) return true;
+  TableColumn *column = require(plan, name, "--test-group", error);
+  if (column != NULL) column->is_needed = true;
+  return column != NULL && list_push(&plan->table->ids, column, error);
 }
 
 static bool mark_withheld(Plan *plan, TableColumn *column, Error *error) {
@@ -308,7 +419,8 @@ static bool mark_offered(Plan *plan, TableColumn *column, Error *error) {
 
 static bool is_asked_for(const Table *table, const TableColumn *column, size_t free_filters) {
   bool asked = column->chosen || column->about.use == COLUMN_LABEL || column == table->observed ||
-               column == table->group || column == table->text;
+               column == table->text;
+  for (size_t i = 0; i < table->groups.count; i++) asked |= table->groups.items[i].column == column;
   for (size_t i = free_filters; i < table->filters.count; i++)
     asked |= table->filters.items[i].column == column;
   return asked;
@@ -345,6 +457,7 @@ static bool check_description(Plan *plan, const SiteLimits *site, Error *error) 
   if (!mark_each(plan, options->labels, "--label", mark_offered, error) ||
       !mark_each(plan, options->features, "--features", mark_offered, error) ||
       !mark_each(plan, options->categorical, "--categorical", mark_offered, error) ||
+      !mark_each(plan, options->numeric, "--numeric", mark_offered, error) ||
       !mark_each(plan, options->drop, "--drop", mark_withheld, error))
     return false;
   SiteLimits any_filter = *site;
@@ -382,11 +495,12 @@ static bool plan_all(Plan *plan, Error *error) {
     if (!add_filter(plan, options->where.items[i], error)) return false;
   for (size_t i = 0; i < options->maps.count; i++)
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
-  return plan_clients(plan, error) &&
+  return plan_clients(plan, error) && plan_test_group(plan, error) &&
          (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
           : request->has_schema            ? plan_by_schema(plan, error)
                                            : plan_by_flags(plan, error)) &&
-         (options->site == NULL || check_withheld(plan, options->site, error));
+         (options->site == NULL || check_withheld(plan, options->site, error)) &&
+         ids_choose(request, plan->table, error);
 }
 
 bool table_plan(const DataRequest *request, Dataset *dataset, const TableFile *file, Header *header,
@@ -401,7 +515,8 @@ bool table_plan(const DataRequest *request, Dataset *dataset, const TableFile *f
                                                 .use = COLUMN_LEFT_OUT,
                                                 .reason = "not asked for"},
                                       .unnamed = *file->names[i] == '\0',
-                                      .words.arena = arena};
+                                      .reader.convention = convention_usual(WANTS_ANY),
+                                      .stored.words.arena = arena};
   if (plan_all(&(Plan){request, header, table, dataset}, error)) return true;
   if (options->site != NULL) error->name = COLUMN_ERROR;
   return false;

@@ -1,17 +1,11 @@
-/* Turns delimited files into features and labels, in four steps: plan each column's use, read the
- * cells, classify the columns, and encode them. */
+/* Turns tables into features and labels, in four steps: plan each column's use, read the cells,
+ * classify the columns, and encode them. */
 #ifndef HANSA_DATA_TABLE_TABLE_H
 #define HANSA_DATA_TABLE_TABLE_H
 
 #include "data/examples.h"
-#include "data/table/cell_reader.h"
+#include "data/table/filter.h"
 #include "data/table/header.h"
-
-/* Where a word was first met. */
-typedef struct {
-  const char *path, *text;
-  size_t line;
-} Sighting;
 
 /* What --map puts in place of a cell. */
 typedef struct Respelling {
@@ -19,30 +13,49 @@ typedef struct Respelling {
   const struct Respelling *next;
 } Respelling;
 
+/* What one reading has stored of a column. Start from {.words.arena = arena}. */
+typedef struct {
+  Levels words;                    /* stops growing past MAX_LEVELS */
+  LIST(uint32_t) codes;            /* by a word's spelling: 1 + its code, or 0 */
+  size_t number_count, word_count; /* dates count as numbers */
+  Sighting first_word;
+  double low, high;
+  bool is_rounded; /* float32 does not hold some number exactly */
+  bool has_fault;
+} StoredCells;
+
 typedef struct {
   Column about;
   const Respelling *respellings;
-  bool chosen;      /* named by a flag as a feature, so never left out unasked */
-  bool categorical; /* its numbers are read as words */
-  bool unnamed, filtered, withheld;
-  size_t field; /* in the file being read */
-  Marks marks;
-  Levels words; /* stops growing past MAX_LEVELS */
-  size_t number_count, word_count;
-  Sighting first_word;
+  bool chosen; /* named by a flag as a feature, so never left out unasked */
+  bool unnamed, withheld;
+  bool is_needed; /* in every file, even if it is left out */
+  size_t field;   /* in the file being read */
+  ColumnReader reader;
+  StoredCells stored;
 } TableColumn;
+
+static inline size_t table_column_count_cells(const TableColumn *column) {
+  return column->stored.number_count + column->stored.word_count;
+}
 
 /* As a delimiter at the end of each line leaves. */
 static inline bool table_column_is_padding(const TableColumn *column) {
-  return column->unnamed && column->number_count + column->word_count == 0;
+  return column->unnamed && table_column_count_cells(column) == 0;
 }
 
 typedef struct {
   TableColumn *column;
-  Condition condition;
-  const char *typed;
-  size_t refused;
-} Filter;
+  Filter filter;
+} ColumnFilter;
+
+/* A column whose words name a row's client or group, whatever else it is read for. */
+typedef struct {
+  TableColumn *column; /* NULL stands for the file's name */
+  ColumnReader reader;
+} NamePart;
+
+typedef LIST(NamePart) NameParts;
 
 /* A column whose numbers go to a plain column of the batch. */
 typedef struct {
@@ -50,17 +63,26 @@ typedef struct {
   size_t target;
 } PlainSource;
 
+/* A reader that is in use, and where its cells come from. */
+typedef struct {
+  ColumnReader *reader;
+  TableColumn *column;
+} ColumnSource;
+
 typedef struct Table {
   TableColumn *columns; /* the first file's */
   size_t column_count;
-  LIST(TableColumn *) labels;    /* those that become STORED_LABELS */
-  LIST(PlainSource) plain;       /* in the order of the batch */
-  TableColumn *text;             /* or NULL */
-  TableColumn *observed, *group; /* for analysis; either may be NULL */
-  LIST(TableColumn *) clients;   /* NULL stands for the file's name */
-  LIST(Filter) filters;
+  LIST(TableColumn *) labels; /* those that become STORED_LABELS */
+  LIST(PlainSource) plain;    /* in the order of the batch */
+  TableColumn *text;          /* or NULL */
+  TableColumn *observed;      /* for analysis, or NULL */
+  NameParts clients, groups;
+  LIST(ColumnFilter) filters;
+  LIST(TableColumn *) ids;    /* those that each row is tagged with: see ids.h */
   LIST(TableColumn *) stored; /* those that may become features */
+  LIST(ColumnSource) sources; /* all of the above that read cells */
   LIST(Cell) cells;           /* for each example, one for each stored column */
+  Faults faults;
 } Table;
 
 /* Reads the request's tables and test tables. Destroy the table even if this fails. */
@@ -71,7 +93,8 @@ void table_destroy(Table *table);
 /* Gives each column of the first file its use, by the flags or by the data set's saved schema. */
 bool table_plan(const DataRequest *request, Dataset *dataset, const TableFile *file, Header *header,
                 Table *table, Error *error);
-/* Decides which stored columns are numbers, categories or of no use, and drops rows if asked. */
+/* Decides which stored columns are numbers, categories or of no use, refuses the table if it has
+ * faults, and drops rows if asked. */
 bool table_classify(const DataRequest *request, Table *table, Examples *examples, Error *error);
 /* Scales and encodes the cells, which become the data set's features. */
 bool table_encode(const DataRequest *request, Table *table, const Examples *examples,

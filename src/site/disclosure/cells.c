@@ -111,7 +111,8 @@ static bool list_entries(Screen *screen, bool by_key, size_t most, Error *error)
                      sizeof(bool), error);
   if (screen->entries == NULL || screen->cells == NULL || screen->is_counted == NULL) return false;
   RandomKey secret = policy_secret_key(
-      screen->policy, (const char *[]){"cells", all->group_by, by_key ? all->column : NULL}, 3);
+      screen->policy,
+      (const char *[]){"cells", all->found_groups, by_key ? all->found_column : NULL}, 3);
   for (uint32_t i = 0; i < count; i++) {
     Origin origin = all->origins.items[i];
     bool is_out = origin.is_filtered_out || room == 0;
@@ -195,8 +196,8 @@ static void cover_the_hidden(Screen *screen) {
   }
 }
 
-/* A table of groups by keys has totals along both sides, so where it hides any cell, every cell
- * hides some rows. Each keeps a multiple of the fewest. */
+/* A table of groups by keys, or by other groups, has totals along each side, so where it hides any
+ * cell, every cell hides some rows. Each keeps a multiple of the fewest. */
 static void withhold(Screen *screen, bool is_table) {
   size_t least = screen->policy->min_rows;
   QueryCell *end = screen->cells + screen->cell_count;
@@ -242,7 +243,7 @@ bool cells_show(const Policy *policy, const SiteJob *job, const Wire__ClientRequ
             (all->kind != OBSERVE_NUMBERS || mark_numbers(&screen, error));
   if (ok) {
     find_cells(&screen);
-    withhold(&screen, by_key && all->group_by != NULL);
+    withhold(&screen, by_key + all->group_count > 1);
     ok = list_shown(&screen, question, error);
   }
   arena_destroy(&screen.arena);

@@ -14,10 +14,9 @@
 static bool note_label_words(const TrainingReview *own, const Examples *examples, Arena *arena,
                              Error *error) {
   const char *positive = own->job->merged.train.data.positive;
-  Condition condition;
-  if (positive == NULL || !condition_parse("--positive", positive, &condition, error) ||
-      condition_orders(&condition))
-    return error->status == HANSA_OK;
+  if (positive == NULL) return true;
+  Condition condition = condition_parse(positive);
+  if (condition_orders(&condition)) return true;
   size_t count = examples->labels.count;
   Levels words = {.arena = arena};
   Cell *cells = arena_copy(arena, examples->labels.items, count, sizeof *cells, error);
@@ -232,7 +231,7 @@ static bool pool_values(const Choice *choice, Table *table, Examples *examples, 
         column->about.use == COLUMN_NUMBER
             ? pool_numbers(&strip, numbers)
             : column->about.use == COLUMN_CATEGORY &&
-                  pool_levels(&strip, column->words.texts.count, rows);
+                  pool_levels(&strip, column->stored.words.texts.count, rows);
   }
   memory_free(numbers);
   memory_free(rows);

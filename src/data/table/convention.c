@@ -1,0 +1,114 @@
+#include "data/table/convention.h"
+
+#include <string.h>
+#include <strings.h>
+
+Convention convention_usual(Wanted wanted) {
+  return (Convention){wanted, wanted == WANTS_ANY || wanted == WANTS_NUMBERS,
+                      wanted == WANTS_ANY || wanted == WANTS_DATES,
+                      .word_markers = wanted == WANTS_WORDS ? MARKER_CAPITALISED : 0};
+}
+
+unsigned marker_bit(const char *text) {
+  if (strcmp(text, "Na") == 0 || strcmp(text, "Nan") == 0 || strcmp(text, "Null") == 0)
+    return MARKER_CAPITALISED;
+  return strcasecmp(text, "NA") == 0 ? MARKER_NA : strcmp(text, "-") == 0 ? MARKER_DASH : 0;
+}
+
+static bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
+
+bool word_is_code(const char *word) {
+  return *word >= 'A' && *word <= 'Z' && word[1] >= '0' && word[1] <= '9' &&
+         word[1 + strspn(word + 1, "0123456789.")] == '\0';
+}
+
+void evidence_add_word(Evidence *evidence, const char *word) {
+  evidence->words++;
+  evidence->has_plus |= *word == '+' && word[1] == '\0';
+  evidence->initials +=
+      is_letter(word[0]) && is_letter(word[1]) && word[2] == '\0' && strcasecmp(word, "no") != 0;
+}
+
+bool evidence_note_numeral(Evidence *evidence, const char *text, double value, const char *path) {
+  if (evidence->noted_count > NOTED_NUMERALS) return false;
+  const char *mark = strpbrk(text, ".,");
+  size_t decimals = mark != NULL ? strlen(mark) : 0, place = 0;
+  while (place < evidence->noted_count && evidence->noted[place].value != value) place++;
+  if (place == evidence->noted_count && evidence->noted_count++ == NOTED_NUMERALS) return false;
+  bool is_twin = evidence->noted[place].path == path &&
+                 evidence->noted[place].decimals != decimals && value != (double)(long long)value;
+  evidence->noted[place].value = value;
+  evidence->noted[place].decimals = decimals;
+  evidence->noted[place].path = path;
+  return is_twin;
+}
+
+/* One odd cell among many different numbers is a slip, and not a system of codes. */
+static const char *find_code(const Evidence *evidence) {
+  if (evidence->noted_count > NOTED_NUMERALS)
+    return 100 * evidence->codes >= evidence->numerals ? evidence->code.text : NULL;
+  return evidence->code.text != NULL ? evidence->code.text : evidence->twin.text;
+}
+
+/* Such as 1, 2 and "more", or a few doses. Many numbers beside one word are numbers with gaps. */
+static bool numerals_are_levels(const Evidence *evidence, size_t word_levels) {
+  bool are_few = evidence->noted_count <= FEW_LEVELS;
+  return (evidence->has_measures && are_few) || (evidence->words >= evidence->numerals &&
+                                                 (are_few || evidence->noted_count <= word_levels));
+}
+
+static bool settle_kind(Convention *convention, const Evidence *evidence, size_t word_levels) {
+  if (convention->wanted != WANTS_ANY) return false;
+  bool has_changed = false;
+  if (convention->reads_dates && evidence->dates > 0 &&
+      evidence->dates <= evidence->words + evidence->numerals)
+    convention->reads_dates = false, has_changed = true;
+  if (!convention->reads_numbers || evidence->numerals == 0) return has_changed;
+  if (convention->reads_dates && evidence->dates > 0)
+    return convention->reads_numbers = false, true;
+  bool are_levels = numerals_are_levels(evidence, word_levels);
+  convention->reason = are_levels ? NULL : find_code(evidence);
+  convention->reads_numbers = !are_levels && convention->reason == NULL;
+  return has_changed || !convention->reads_numbers;
+}
+
+/* NA is a word among many others of two letters, such as countries or elements. */
+static bool settle_markers(Convention *convention, const Evidence *evidence) {
+  bool holds_words =
+      convention->wanted == WANTS_WORDS ||
+      (convention->wanted == WANTS_ANY && evidence->words >= evidence->numerals + evidence->dates);
+  unsigned words = MARKER_CAPITALISED | (evidence->has_plus ? MARKER_DASH : 0) |
+                   (3 * evidence->initials > evidence->words ? MARKER_NA : 0),
+           found = holds_words ? words & evidence->markers & ~convention->word_markers : 0;
+  convention->word_markers |= found;
+  return found != 0;
+}
+
+static bool shows(const Evidence *evidence, DateOrder order) {
+  return evidence->orders[order].text != NULL;
+}
+
+static bool settle_order(Convention *convention, const Evidence *evidence) {
+  if (convention->has_fixed_order ||
+      shows(evidence, ORDER_DAY_FIRST) == shows(evidence, ORDER_MONTH_FIRST))
+    return false;
+  bool was_month_first = convention->order == ORDER_MONTH_FIRST;
+  convention->order = shows(evidence, ORDER_DAY_FIRST) ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST;
+  convention->has_fixed_order = true;
+  return shows(evidence, ORDER_UNKNOWN) && was_month_first != shows(evidence, ORDER_MONTH_FIRST);
+}
+
+bool convention_settle(Convention *convention, const Evidence *evidence, size_t word_levels) {
+  bool has_changed = settle_kind(convention, evidence, word_levels);
+  has_changed |= settle_markers(convention, evidence);
+  has_changed |= settle_order(convention, evidence);
+  if (convention->keeps_zeros || !evidence->has_idle_zeros || !evidence->needs_every_digit)
+    return has_changed;
+  return convention->keeps_zeros = true;
+}
+
+bool convention_lacks_order(const Convention *convention, const Evidence *evidence) {
+  if (!shows(evidence, ORDER_UNKNOWN)) return false;
+  DateOrder other = convention->order == ORDER_DAY_FIRST ? ORDER_MONTH_FIRST : ORDER_DAY_FIRST;
+  return convention->order == ORDER_UNKNOWN || shows(evidence, other);
+}

@@ -1,0 +1,73 @@
+/* Works out how one column's cells are to be read. The same text, such as 038.9, Na or 01/02/2024,
+ * means different things in different columns. So a table is read by the usual convention, while
+ * each column gathers evidence. If that calls for another convention, the table is read again. */
+#ifndef HANSA_DATA_TABLE_CONVENTION_H
+#define HANSA_DATA_TABLE_CONVENTION_H
+
+#include "data/number.h"
+#include "data/spellings.h"
+#include "data/table/date.h"
+#include "data/table/faults.h"
+
+/* What a column's use, or a flag, asks its cells to be. */
+typedef enum { WANTS_ANY, WANTS_NUMBERS, WANTS_DATES, WANTS_WORDS } Wanted;
+
+/* The markers of a missing value that may be words, as bits. */
+enum {
+  MARKER_CAPITALISED = 1, /* Na, Nan or Null */
+  MARKER_NA = 2,          /* NA or na */
+  MARKER_DASH = 4
+};
+
+/* Evidence only ever moves each member one way, so readings come to an end. */
+typedef struct {
+  Wanted wanted;
+  bool reads_numbers, reads_dates;
+  bool keeps_zeros; /* 1.0 is another word than 1 */
+
+  unsigned word_markers; /* those that are words here */
+  DateOrder order;
+  bool has_fixed_order; /* else it is only the likelier one */
+  const char *reason;   /* the cell for which its numerals are taken as codes, or NULL */
+} Convention;
+
+enum { FEW_LEVELS = 12, NOTED_NUMERALS = 32 };
+
+/* What one reading has met. Start from {0}. */
+typedef struct {
+  size_t numerals, dates, words;
+  size_t codes;        /* numerals such as 038.9, and words such as V58.6 */
+  size_t initials;     /* words of two letters */
+  Sighting code, twin; /* the twin is a numeral that its file also has with other zeros */
+  unsigned markers;
+  bool has_plus, has_measures;
+  bool has_idle_zeros, needs_every_digit; /* see number.h */
+
+  struct {
+    double value;
+    size_t decimals;
+    const char *path;
+  } noted[NOTED_NUMERALS];
+  size_t noted_count; /* one too many once there are more different numerals */
+
+  Sighting orders[ORDER_COUNT]; /* a date that shows each, and under ORDER_UNKNOWN one that may be
+                                   either */
+} Evidence;
+
+Convention convention_usual(Wanted wanted);
+/* The bit for a text that text_is_missing accepts, or 0. */
+unsigned marker_bit(const char *text);
+
+void evidence_add_word(Evidence *evidence, const char *word);
+/* Whether a word is a capital and then digits, as many systems of codes have. */
+bool word_is_code(const char *word);
+/* Gives whether the same file has had that value with another number of decimals. */
+bool evidence_note_numeral(Evidence *evidence, const char *text, double value, const char *path);
+
+/* Changes the convention to fit the evidence, and gives whether the cells would now read otherwise.
+ * `word_levels` is the number of different words. */
+bool convention_settle(Convention *convention, const Evidence *evidence, size_t word_levels);
+/* Whether the dates cannot be read without being told their order. */
+bool convention_lacks_order(const Convention *convention, const Evidence *evidence);
+
+#endif

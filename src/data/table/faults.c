@@ -1,0 +1,106 @@
+#include "data/table/faults.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { RECENT_FAULTS = 20 };
+
+bool faults_add(Faults *faults, Sighting cell, const char *column, Error *error, const char *format,
+                ...) {
+  char text[640];
+  int length = snprintf(text, sizeof text, "line %zu has '%.100s' in '%.200s', ", cell.line,
+                        cell.text, column);
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text + length, sizeof text - (size_t)length, format, arguments);
+  va_end(arguments);
+  /* A filter reads its column too, and may have met the same. */
+  for (size_t i = faults->items.count, least = i > RECENT_FAULTS ? i - RECENT_FAULTS : 0;
+       i-- > least;)
+    if (strcmp(faults->items.items[i].text, text) == 0) return true;
+  Fault fault = {cell.path, arena_copy_text(faults->flags.arena, text, strlen(text), error)};
+  return fault.text != NULL && list_push(&faults->items, fault, error);
+}
+
+bool faults_add_flag(Faults *faults, const char *name, const char *value, Error *error) {
+  Text flag = {0};
+  text_add(&flag, "--%s%c", name, *value == '-' ? '=' : ' ');
+  text_add_shell_word(&flag, value);
+  char *text = text_finish(&flag, error);
+  bool ok = text != NULL && levels_add(&faults->flags, text, strlen(text), &(uint32_t){0}, error);
+  memory_free(text);
+  return ok;
+}
+
+bool faults_add_advice(Faults *faults, const char *advice, Error *error) {
+  faults->advice.arena = faults->flags.arena;
+  return levels_add(&faults->advice, advice, strlen(advice), &(uint32_t){0}, error);
+}
+
+/* The flags come last, where they are easy to copy. None is cut short. */
+static char *write_cure(const Faults *faults, size_t room, Error *error) {
+  static const char lead[] = "; or add these flags: ";
+  Text cure = {0};
+  text_add(&cure, "correct the table");
+  for (size_t i = 0; i < faults->advice.texts.count; i++)
+    text_add(&cure, "; or %s", faults->advice.texts.items[i]);
+  for (size_t i = 0; i < faults->flags.texts.count; i++) {
+    const char *gap = i == 0 ? lead : " ", *flag = faults->flags.texts.items[i];
+    if (cure.count + strlen(gap) + strlen(flag) >= room) break;
+    text_add(&cure, "%s%s", gap, flag);
+  }
+  return text_finish(&cure, error);
+}
+
+static char *write_list(const Faults *faults, size_t room, Error *error) {
+  enum { ENDING_BYTES = 60 };
+  const Fault *items = faults->items.items;
+  size_t count = faults->items.count, shown = 0;
+  Text list = {0};
+  if (count == 1)
+    return text_add(&list, "'%s': %s", items->path, items->text), text_finish(&list, error);
+  text_add(&list, "'%s' has %zu faults:", items->path, count);
+  for (; shown < count; shown++) {
+    size_t before = list.count;
+    text_add(&list, "\n  ");
+    if (items[shown].path != items->path) text_add(&list, "'%s': ", items[shown].path);
+    text_add(&list, "%s", items[shown].text);
+    if (list.failed || list.count + ENDING_BYTES < room) continue;
+    list.count = before;
+    text_add(&list, "\n  and %zu more, which `hansa data` lists", count - shown);
+    break;
+  }
+  return text_finish(&list, error);
+}
+
+bool faults_refuse(const Faults *faults, Error *error) {
+  if (faults->items.count == 0) return true;
+  char *list = write_list(faults, sizeof error->message, error),
+       *cure = list != NULL ? write_cure(faults, sizeof error->hint, error) : NULL;
+  if (cure != NULL) {
+    error_set(error, HANSA_DATA_ERROR, "%s", list);
+    error_set_hint(error, "%s", cure);
+  }
+  memory_free(list);
+  memory_free(cure);
+  return false;
+}
+
+bool faults_warn(const Faults *faults, const DataOptions *options, Error *error) {
+  if (faults->items.count == 0) return true;
+  for (size_t i = 0; i < faults->items.count; i++)
+    data_warn(options, "'%s': %s", faults->items.items[i].path, faults->items.items[i].text);
+  char *cure = write_cure(faults, WARNING_BYTES - 100, error);
+  if (cure != NULL) data_warn(options, "training would refuse that, so %s", cure);
+  memory_free(cure);
+  return cure != NULL;
+}
+
+void faults_clear(Faults *faults) {
+  memory_free(faults->items.items);
+  levels_destroy(&faults->flags);
+  levels_destroy(&faults->advice);
+  *faults = (Faults){.flags = faults->flags};
+}

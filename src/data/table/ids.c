@@ -1,0 +1,100 @@
+#include "data/table/ids.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "data/split/row_set.h"
+
+/* Any other id with fewer values than the last may be a ward's or a site's. */
+enum { MOST_IDS = 4, MOST_CODES = 100 };
+
+bool name_is_id(const char *name) {
+  size_t length = strlen(name);
+  if (strcasecmp(name, "id") == 0 || strcasecmp(name, "rownames") == 0) return true;
+  if (length < 3 || strcasecmp(name + length - 2, "id") != 0) return false;
+  char before = name[length - 3];
+  return strchr(" _-.", before) != NULL || (name[length - 2] == 'I' && before >= 'a');
+}
+
+bool name_is_person(const char *name) {
+  static const char *const people[] = {
+      "",       "patient",    "pat",        "pt",   "subject",  "subj",   "usubj",   "participant",
+      "person", "individual", "respondent", "user", "customer", "member", "student", "household",
+      "family", "animal",     "mrn",        "ssn",  "nhs"};
+  static const char *const endings[] = {"id",  "",       "#",    "no",  "nr",  "nbr",
+                                        "num", "number", "code", "key", "name"};
+  /* Alone, the first few could be anything, such as a prothrombin time. */
+  enum { FIRST_WHOLE_WORD = 4 };
+  for (size_t i = 0; i < COUNT_OF(people); i++) {
+    size_t length = strlen(people[i]), count = i == 0 ? 1 : COUNT_OF(endings);
+    if (strncasecmp(name, people[i], length) != 0) continue;
+    const char *rest = name + length + strspn(name + length, " _-.");
+    for (size_t j = 0; j < count && (*rest != '\0' || i == 1 || i >= FIRST_WHOLE_WORD); j++)
+      if (strcasecmp(rest, endings[j]) == 0) return true;
+  }
+  return false;
+}
+
+bool ids_choose(const DataRequest *request, Table *table, Error *error) {
+  const DataOptions *options = request->options;
+  if (table->ids.count > 0 || request->is_new_data || options->warn == NULL ||
+      options->privacy.has_noise)
+    return true;
+  for (int wants_people = 1; wants_people >= 0; wants_people--)
+    for (TableColumn *column = table->columns;
+         column < table->columns + table->column_count && table->ids.count < MOST_IDS; column++) {
+      bool is_person = name_is_person(column->about.name) && column->about.use != COLUMN_LABEL,
+           is_other = !is_person && name_is_id(column->about.name) &&
+                      column->about.use != COLUMN_CLIENT && column->about.use != COLUMN_LABEL;
+      if ((wants_people ? is_person : is_other) && !list_push(&table->ids, column, error))
+        return false;
+    }
+  return true;
+}
+
+uint64_t ids_tag(const char *text) {
+  size_t whole = numeral_whole_length(text);
+  return text_is_missing(text) ? NO_TAG : hash_bytes(text, whole > 0 ? whole : strlen(text)) | 1;
+}
+
+static bool count_overlap(const Examples *examples, const Dataset *dataset, size_t place,
+                          size_t *ids, size_t *shared, Error *error) {
+  RowSet trained = {0};
+  bool ok = true;
+  for (size_t i = 0; ok && i < dataset->train.count; i++)
+    ok = row_set_add(&trained, examples_tag(examples, rows_at(&dataset->train, i), place), error);
+  row_set_close(&trained);
+  size_t first = dataset->has_separate_test ? examples->count : 0;
+  for (size_t i = 0; ok && i < dataset->test.count; i++) {
+    uint64_t tag = examples_tag(examples, first + rows_at(&dataset->test, i), place);
+    *shared += tag != NO_TAG && row_set_has(&trained, tag);
+  }
+  *ids = trained.tags.count;
+  memory_free(trained.tags.items);
+  return ok;
+}
+
+bool ids_report_overlap(const DataRequest *request, const Table *table, const Examples *examples,
+                        const Dataset *dataset, Error *error) {
+  for (size_t i = 0; request->options->test_group == NULL && i < table->ids.count; i++) {
+    const Column *column = &table->ids.items[i]->about;
+    size_t ids = 0, shared = 0;
+    if (!count_overlap(examples, dataset, i, &ids, &shared, error)) return false;
+    bool is_person = name_is_person(column->name)
+                         ? column->use != COLUMN_CATEGORY || ids > FEW_LEVELS
+                         : ids > MOST_CODES;
+    if (shared == 0 || !is_person) continue;
+    Text flag = {0};
+    text_add_shell_word(&flag, column->name);
+    data_warn(
+        request->options,
+        "%zu of the %zu test rows have a '%s' that training rows have too, so the scores will "
+        "be better than for new people; %s --test-group %s",
+        shared, dataset->test.count, column->name,
+        dataset->has_separate_test ? "in place of --test, use" : "add",
+        flag.failed ? "COLUMN" : flag.items);
+    memory_free(flag.items);
+    break;
+  }
+  return true;
+}

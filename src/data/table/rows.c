@@ -1,0 +1,301 @@
+#include "data/table/rows.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+#include "data/plain.h"
+#include "data/table/ids.h"
+#include "data/table/observations.h"
+
+void reading_destroy(Reading *reading) {
+  memory_free(reading->client.items);
+  memory_free(reading->group.items);
+  cell_reader_destroy(&reading->reader);
+}
+
+static const char *text_of(const Record *row, const TableColumn *column) {
+  const char *text = record_field(row, column->field);
+  const Respelling *other = column->respellings;
+  while (other != NULL && strcmp(other->from, text) != 0) other = other->next;
+  return other != NULL ? other->to : text;
+}
+
+static bool read_content(Reading *reading, const Record *row, TableColumn *column, Content *content,
+                         Error *error) {
+  return cell_read(&reading->reader, &column->reader, text_of(row, column), content, error);
+}
+
+/* Adds the column's first such fault, and no more. */
+static bool add_fault(Reading *reading, TableColumn *column, const char *text, const char *what,
+                      const char *detail, Error *error) {
+  Faults *faults = &reading->table->faults;
+  if (column->stored.has_fault) return true;
+  column->stored.has_fault = true;
+  return faults_add(faults, (Sighting){reading->reader.file->path, text, reading->reader.line},
+                    column->about.name, error, "%s%s", what, detail) &&
+         (*text == '\0' || faults_add_flag(faults, "missing-marker", text, error));
+}
+
+static bool store_word(Reading *reading, StoredCells *stored, const Content *word, Cell *cell,
+                       Error *error) {
+  bool is_spelt = word->spelling != NO_LEVEL;
+  while (is_spelt && stored->codes.count <= word->spelling)
+    if (!list_push(&stored->codes, 0, error)) return false;
+  uint32_t known = is_spelt ? stored->codes.items[word->spelling] : 0,
+           code = known > 0 ? known - 1 : MAX_LEVELS;
+  if (known == 0 && stored->words.texts.count <= MAX_LEVELS &&
+      !levels_add(&stored->words, word->text, strlen(word->text), &code, error))
+    return false;
+  if (is_spelt) stored->codes.items[word->spelling] = code + 1;
+  *cell = cell_of_word(code);
+  return stored->word_count++ > 0 ||
+         cell_sight(&reading->reader, word->text, &stored->first_word, error);
+}
+
+static bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
+                  Error *error) {
+  StoredCells *stored = &column->stored;
+  if (content->holds == HOLDS_WORD) return store_word(reading, stored, content, cell, error);
+  double number = content->number;
+  if (content->holds == HOLDS_NOTHING || fabs(number - column->about.origin) > FLT_MAX) {
+    column->about.missing_count++;
+    cell->bits = CELL_MISSING;
+    return content->holds == HOLDS_NOTHING ||
+           add_fault(reading, column, content->text, "too large for float32", "", error);
+  }
+  if (stored->number_count++ == 0) stored->low = stored->high = number;
+  if (number < stored->low) stored->low = number;
+  if (number > stored->high) stored->high = number;
+  stored->is_rounded |= (float)number != number;
+  cell->number = (float)(number - column->about.origin) + 0.0F; /* which turns -0 into 0 */
+  return true;
+}
+
+/* `failures` gets a bit for each filter of a site's caller that the row fails, or all bits if it
+ * fails any other. */
+static bool apply_filters(Reading *reading, const Record *row, size_t *failures, Error *error) {
+  const SiteLimits *site = reading->request->options->site;
+  bool counts = site != NULL && site->rows_by_failures != NULL && !reading->examples->reads_test;
+  *failures = 0;
+  ColumnFilter *unanswered = NULL;
+  for (size_t i = 0; i < reading->table->filters.count; i++) {
+    ColumnFilter *each = &reading->table->filters.items[i];
+    Content content;
+    if (!cell_read(&reading->reader, &each->filter.reader, text_of(row, each->column), &content,
+                   error))
+      return false;
+    FilterVerdict verdict = filter_judge(&each->filter, &reading->reader, &content);
+    if (verdict == FILTER_CANNOT_TELL) unanswered = each;
+    if (verdict != FILTER_FAILS) continue;
+    each->filter.refused++;
+    *failures |= counts && i >= site->own_filter_count ? (size_t)1 << (i - site->own_filter_count)
+                                                       : SIZE_MAX;
+  }
+  if (counts && *failures != SIZE_MAX) site->rows_by_failures[*failures]++;
+  if (unanswered == NULL || *failures != 0) return true;
+  *failures = SIZE_MAX;
+  return add_fault(reading, unanswered->column, text_of(row, unanswered->column),
+                   "where --where needs a ", unanswered->filter.is_date ? "date" : "number", error);
+}
+
+/* Joins several parts with slashes, and escapes any of their own. */
+static void add_part(Text *name, String part, size_t place, size_t count) {
+  if (count == 1) text_add_bytes(name, part.bytes, part.length);
+  if (place > 0) text_add_bytes(name, "/", 1);
+  for (size_t at = 0; count > 1 && at < part.length; at++) {
+    if (part.bytes[at] == '/' || part.bytes[at] == '\\') text_add_bytes(name, "\\", 1);
+    text_add_bytes(name, part.bytes + at, 1);
+  }
+}
+
+/* Empty if a part is missing. */
+static bool spell_client(Reading *reading, const Record *row, Error *error) {
+  const NameParts *parts = &reading->table->clients;
+  Text *client = &reading->client;
+  client->count = 0;
+  for (size_t i = 0; i < parts->count; i++) {
+    TableColumn *column = parts->items[i].column;
+    String part = reading->file_name;
+    if (column != NULL) {
+      Content content;
+      if (!cell_read(&reading->reader, &parts->items[i].reader, record_field(row, column->field),
+                     &content, error))
+        return false;
+      if (content.holds == HOLDS_NOTHING) {
+        column->about.missing_count++;
+        client->count = 0;
+        return true;
+      }
+      part = (String){content.text, strlen(content.text)};
+    }
+    add_part(client, part, i, parts->count);
+  }
+  return !client->failed || text_finish(client, error) != NULL;
+}
+
+/* A missing part is "". */
+static bool spell_group(Reading *reading, const Record *row, Error *error) {
+  const NameParts *parts = &reading->table->groups;
+  Text *group = &reading->group;
+  group->count = 0;
+  text_add_bytes(group, "", 0);
+  for (size_t i = 0; i < parts->count; i++) {
+    Content content;
+    if (!cell_read(&reading->reader, &parts->items[i].reader, text_of(row, parts->items[i].column),
+                   &content, error))
+      return false;
+    add_part(group,
+             (String){content.text, content.holds != HOLDS_NOTHING ? strlen(content.text) : 0}, i,
+             parts->count);
+  }
+  return !group->failed || text_finish(group, error) != NULL;
+}
+
+static bool store_features(Reading *reading, const Record *row, Error *error) {
+  Table *table = reading->table;
+  if (!list_reserve(&table->cells, table->cells.count + table->stored.count, error)) return false;
+  for (size_t i = 0; i < table->stored.count; i++) {
+    Content content;
+    TableColumn *column = table->stored.items[i];
+    if (!read_content(reading, row, column, &content, error) ||
+        !store(reading, column, &content, &table->cells.items[table->cells.count++], error))
+      return false;
+  }
+  return true;
+}
+
+/* Each of these clears `found` if the row lacks the value. */
+static bool store_label(Reading *reading, const Record *row, TableColumn *column, bool *found,
+                        Error *error) {
+  Content content;
+  Cell cell;
+  if (!read_content(reading, row, column, &content, error) ||
+      !store(reading, column, &content, &cell, error))
+    return false;
+  *found &= !cell_is_missing(cell);
+  return list_push(&reading->examples->labels, cell, error);
+}
+
+static bool store_plain(Reading *reading, const Record *row, PlainSource source, bool *found,
+                        Error *error) {
+  const BatchColumn *target = &reading->dataset->batch.items[source.target];
+  Content content;
+  if (!read_content(reading, row, source.column, &content, error)) return false;
+  /* A prediction is owed for every row, so there a gap is a fault. */
+  if (content.holds == HOLDS_NOTHING && reading->request->purpose != FOR_PREDICTION) {
+    source.column->about.missing_count++;
+    return *found = false, true;
+  }
+  int truth =
+      content.holds == HOLDS_WORD && target->dtype == DTYPE_BOOL ? spelling_truth(content.text) : 0;
+  double number = content.holds == HOLDS_NUMBER ? content.number
+                  : truth != 0                  ? (double)(truth > 0)
+                                                : NAN;
+  Label words;
+  const char *wanted = plain_objection(target, number, &words);
+  if (wanted != NULL) {
+    *found = false;
+    return add_fault(reading, source.column, text_of(row, source.column), "where the task takes ",
+                     wanted, error) &&
+           faults_add_advice(&reading->table->faults, "read a value as another with --map", error);
+  }
+  void *element =
+      examples_add_plain(reading->examples, source.target, dtype_size(target->dtype), error);
+  if (element != NULL) plain_store(target->dtype, number, element);
+  return element != NULL;
+}
+
+/* The text, or the labels and the plain columns. If the row lacks one, none is kept. */
+static bool store_targets(Reading *reading, const Record *row, bool *found, Error *error) {
+  const Table *table = reading->table;
+  Examples *examples = reading->examples;
+  *found = true;
+  if (table->text != NULL) {
+    const char *text = record_field(row, table->text->field);
+    *found = *text != '\0';
+    table->text->about.missing_count += !*found;
+    return !*found || examples_add_text(examples, text, strlen(text), error);
+  }
+  for (size_t i = 0; i < table->labels.count; i++)
+    if (!store_label(reading, row, table->labels.items[i], found, error)) return false;
+  for (size_t i = 0; i < table->plain.count; i++)
+    if (!store_plain(reading, row, table->plain.items[i], found, error)) return false;
+  if (*found) return true;
+  examples->labels.count -= table->labels.count;
+  for (const PlainSource *source = table->plain.items;
+       source < table->plain.items + table->plain.count; source++)
+    examples->plain[source->target].count =
+        (examples->count + examples->test_count) *
+        shape_bytes(&examples->batch->items[source->target].row);
+  return true;
+}
+
+/* Each client may number its people from 1, so a warning takes their ids as different. */
+static bool store_tags(Reading *reading, const Record *row, Error *error) {
+  const DataOptions *options = reading->request->options;
+  const Table *table = reading->table;
+  Examples *examples = reading->examples;
+  bool is_within_client =
+      options->test_group == NULL && options->test_paths.count == 0 && table->clients.count > 0;
+  for (size_t i = 0; i < table->ids.count; i++) {
+    uint64_t tag = ids_tag(text_of(row, table->ids.items[i]));
+    if (tag != NO_TAG && is_within_client)
+      tag += 2 * (uint64_t)examples->owners.items[examples->count - 1];
+    if (!list_push(&examples->tags, tag, error)) return false;
+  }
+  examples->tag_width = table->ids.count + (options->held_out != NULL);
+  return options->held_out == NULL ||
+         list_push(&examples->tags, reading->file_tag + reading->rows_in_file, error);
+}
+
+/* Rows that name no client are all one client's. */
+static bool observe_row(Reading *reading, const Record *row, bool owned, bool passes,
+                        Error *error) {
+  const SiteLimits *site = reading->request->options->site;
+  Observations *observations = reading->request->observations;
+  const Table *table = reading->table;
+  Content content;
+  bool ok =
+      spell_group(reading, row, error) &&
+      (table->observed == NULL || read_content(reading, row, table->observed, &content, error)) &&
+      observations_add(observations, &reading->reader, reading->group.items,
+                       table->observed != NULL ? &content : NULL, error);
+  while (ok && site != NULL && site->rows_by_failures != NULL &&
+         observations->origins.count < observations->items.count)
+    ok =
+        list_push(&observations->origins, ((Origin){(uint32_t)reading->rows_seen, !passes}), error);
+  while (ok && reading->examples->count < observations->items.count)
+    ok = examples_add_owner(reading->examples, owned ? reading->client.items : "",
+                            owned ? reading->client.count : 0, error) &&
+         examples_count_row(reading->examples, error);
+  return ok;
+}
+
+bool reading_add_row(Reading *reading, const Record *row, Error *error) {
+  Examples *examples = reading->examples;
+  size_t failures;
+  bool found, owned = reading->table->clients.count > 0 && !reading->examples->reads_test;
+  reading->reader.line = row->line;
+  reading->rows_seen++;
+  reading->rows_in_file++;
+  if (!apply_filters(reading, row, &failures, error)) return false;
+  if (failures == SIZE_MAX || (failures != 0 && reading->request->purpose != FOR_ANALYSIS))
+    return true;
+  if (owned && !spell_client(reading, row, error)) return false;
+  if (owned && reading->client.count == 0) {
+    tally_add(&reading->unowned, row->line);
+    return true;
+  }
+  if (reading->request->purpose == FOR_ANALYSIS)
+    return observe_row(reading, row, owned, failures == 0, error);
+  if (!store_targets(reading, row, &found, error)) return false;
+  if (!found) {
+    tally_add(&reading->unlabelled, row->line);
+    return true;
+  }
+  return (!owned ||
+          examples_add_owner(examples, reading->client.items, reading->client.count, error)) &&
+         examples_count_row(examples, error) && store_features(reading, row, error) &&
+         store_tags(reading, row, error);
+}
