@@ -73,7 +73,7 @@ def test_thousands_of_levels_take_memory_by_the_row(tmp_path):
     flags = [path, *ILL, "--rounds=3", "--threads=1", "--out", tmp_path / "run"]
     with subprocess.Popen([HANSA, "train", *flags, "--json"], stdout=subprocess.PIPE) as child:
         output, usage = child.stdout.read(), os.wait4(child.pid, 0)[2]
-    assert json.loads(output)["test_accuracy"] > 0.95
+    assert json.loads(output.splitlines()[-1])["test_accuracy"] > 0.95
     assert usage.ru_maxrss * 1024 < 60000 * 4000 * 4 / 2
 
 

@@ -57,7 +57,9 @@ def test_sites_match_the_simulation(network, clinics, tmp_path, at_sites, at_bot
     for a, b in zip(
         [ours["label"], *ours["columns"]], [theirs["label"], *theirs["columns"]], strict=True
     ):
-        assert a == {k: pytest.approx(v, 1e-9) if type(v) is float else v for k, v in b.items()}
+        # Each takes its own origin off large numbers, and rounds what is left to float32.
+        close = 1e-7 if (a.pop("origin", 0), b.pop("origin", 0)) != (0, 0) else 1e-9
+        assert a == {k: pytest.approx(v, close) if type(v) is float else v for k, v in b.items()}
 
 
 def test_sites_of_arrays(network, toy, tmp_path):
@@ -205,7 +207,7 @@ def test_a_site_maps_its_spelling(network, flags):
     [
         ("female male", "F M", True),
         ("ja nein", "oui non", True),
-        ("Low high unknown", "low high unknown", True),
+        ("verylow high unknown", "very_low high unknown", True),
         ("low mid high", "I II III", True),
         ("A O", "AB O", False),
         ("Oslo", "Bergen", False),
@@ -252,7 +254,7 @@ def test_the_walk_through(network, tmp_path):
     assert distance(tmp_path / "runs/plain", tmp_path / "runs/secure") < 1e-4
     run("train", *hospitals(), "--rounds", 30, "--out", tmp_path / "simulated")
     simulated, plain = (
-        last("eval", tmp_path / name, *hospitals()[:4], "--no-header")["accuracy"]
+        last("eval", tmp_path / name, *hospitals()[:4], "--no-header", "--all-rows")["accuracy"]
         for name in ("simulated", "runs/plain")
     )
     assert plain == pytest.approx(simulated, abs=0.02)

@@ -107,9 +107,11 @@ static bool needs_origin(const TableColumn *column) {
          fmin(fabs(stored->low), fabs(stored->high)) > fmax(256 * (stored->high - stored->low), 1);
 }
 
+/* It is a round number, so that the description shows no row's. */
 static bool settle_origin(TableColumn *column) {
   if (!needs_origin(column)) return false;
-  column->about.origin = column->stored.low;
+  double step = pow(10, ceil(log10(column->stored.high - column->stored.low)));
+  column->about.origin = rint(column->stored.low / step) * step;
   return true;
 }
 
