@@ -159,7 +159,11 @@ bool number_parse_formatted(const char *text, double *number, DecimalMark *mark)
     *bare.text = '-';
     *last = '\0';
   }
+  /* Some accounting programs put the minus last. A grade such as 2- has no decimals. */
+  bool is_negative = *last == '-' && strpbrk(bare.text, ".,") != NULL && is_digit(*bare.text);
+  if (is_negative) *last = '\0';
   if (!number_parse(bare.text, number, mark)) return false;
+  if (is_negative) *number = -*number;
   if (bare.unit != NULL && *bare.unit == '%') *number /= 100;
   return true;
 }

@@ -17,7 +17,7 @@ typedef enum {
 
 /* False for anything but a finite decimal number. */
 bool number_parse(const char *text, double *number, DecimalMark *mark);
-/* Also reads numbers as spreadsheets show them: $5, 12%, (3.5), 1 200 and 70 kg. */
+/* Also reads numbers as spreadsheets show them: $5, 12%, (3.5), 3.5-, 1 200 and 70 kg. */
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark);
 /* The currency sign, percent sign or unit of such a number, or NULL. Equal ones are one pointer. */
 const char *number_unit(const char *text);

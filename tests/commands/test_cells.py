@@ -122,6 +122,7 @@ def test_quantities_are_not_taken_for_codes(cells):
         (["1.234", "5"], ",", 6.234),
         (["70 kg", "80kg", "90"], ",", 240),
         (["10%", "0", "5 %"], ",", 0.15),
+        (["(1.5)", "2.25-", "7"], ",", 3.25),
         (["1,200", "950"], ",", "--decimal point or --decimal comma"),
         (["1.200", "950"], ",", "--decimal point or --decimal comma"),
         (["€1,200", "€950"], ";", "--decimal point or --decimal comma"),
