@@ -48,6 +48,7 @@ def examples(tmp_path, monkeypatch):
     "page",
     [
         "analytics",
+        "cells",
         "data",
         "executors",
         "forms",

@@ -73,7 +73,11 @@ def test_a_run_resumes_from_its_checkpoint(folder):
 
 @pytest.mark.parametrize(
     "folder",
-    sorted(str(path.parent.relative_to(SAVED)) for path in SAVED.glob("*/tasks/*/run.json")),
+    sorted(
+        str((path.parent / name).relative_to(SAVED))
+        for path in SAVED.glob("*/*/expected.json")
+        for name in json.loads(path.read_text())
+    ),
 )
 def test_a_run_of_each_task_gives_what_its_own_version_did(folder, tmp_path, monkeypatch):
     if "python" in folder and "sanitize" in str(BUILD):
@@ -82,6 +86,19 @@ def test_a_run_of_each_task_gives_what_its_own_version_did(folder, tmp_path, mon
     name = Path(folder).name
     expected, found = json.loads(Path("expected.json").read_text())[name], use_and_resume(name)
     assert {path: found.get(path) for path in expected} == nearly(expected)
+
+
+def test_a_run_that_starts_from_an_earlier_one_keeps_its_levels_but_not_its_filter(monkeypatch):
+    monkeypatch.chdir("messy")
+    flags = ["table.csv", "--client-column=site", "--label=outcome", "--where=arm!=drug"]
+    cures = ["--decimal=comma", "--missing-marker=Na", "--test-fraction=0"]
+    found = last(
+        "train", *flags, *cures, "--init=run", "--client-lr=1e-9", "--rounds=1", "--out=new"
+    )
+    rows = list(csv.DictReader(Path("table.csv").read_text().splitlines(), delimiter=";"))
+    assert found["examples"] == sum(r["arm"] == "placebo" and r["outcome"] != "Na" for r in rows)
+    old, new = (lines("predict", name, "table.csv") for name in ("run", "new"))
+    assert [row["prediction"] for row in new] == [row["prediction"] for row in old]
 
 
 @pytest.fixture
