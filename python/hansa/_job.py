@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from hansa import _native
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime
-from hansa._progress import Progress
+from hansa._progress import Progress, can_show
 from hansa._terms import to_term
 from hansa._trace import Lent, Trace, hide_own_frames, spell, spell_settings, warn
 from hansa._values import as_numpy, tensor_value
@@ -82,6 +82,7 @@ class Job:
         self.traces: list[Trace] = []
         self.lent: Lent = weakref.WeakValueDictionary()
         self._states: list[Pointer] = []
+        self._given: dict[str, str] = {}
 
     def set(self, keyword: str, value: Any) -> None:
         """None leaves the default. A list repeats the flag, or is joined with commas."""
@@ -97,6 +98,8 @@ class Job:
             text = os.fspath(each) if isinstance(each, os.PathLike) else spell(each)
             text = os.path.expanduser(text) if text.startswith("~/") else text  # noqa: PTH111
             text = text.lower() if option and option.kind == lib.HANSA_OPTION_FLAG else text
+            if option and not option.repeatable and self._given.setdefault(name, text) != text:
+                raise UsageError(f"{keyword} is given twice, as {self._given[name]!r} and {text!r}")
             check(lib.hansa_job_set, self._pointer, encode(name), encode(text))
 
     def _refuse_keyword(self, name: str) -> None:
@@ -123,7 +126,7 @@ class Job:
 
     def run(self, progress: bool, hidden: str | None = None) -> list[Event]:
         """Gives the rounds and the results. No note that holds the hidden text is shown."""
-        running = _Running(self, Progress() if progress else None, hidden)
+        running = _Running(self, Progress() if progress and can_show() else None, hidden)
         try:
             running.wait()
         except BaseException:

@@ -15,6 +15,11 @@ def _in_notebook() -> bool:
     return hasattr(shell, "kernel")
 
 
+def can_show() -> bool:
+    """A process that began with no standard error has None for it."""
+    return sys.stderr is not None and not getattr(sys.stderr, "closed", False)
+
+
 class Progress:
     def __init__(self) -> None:
         self._first: tuple[int, float] | None = None

@@ -56,7 +56,8 @@ def _unpack(files: dict[Path, bytes]) -> Folder:
 
 
 def _read_record(folder: Folder) -> Any:
-    return json.loads((folder.path / "run.json").read_bytes())
+    # Earlier releases wrote a file's name as its bytes, which need not be UTF-8.
+    return json.loads((folder.path / "run.json").read_text("utf-8", "surrogateescape"))
 
 
 def _typed_classes(names: list[str]) -> NDArray[Any]:
@@ -217,7 +218,7 @@ class Run:
         if not report.is_file():
             return None
         # The frame keeps the report's styles from the notebook's.
-        page = html.escape(report.read_text("utf-8"))
+        page = html.escape(report.read_text("utf-8", "replace"))
         return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
 
 

@@ -1,6 +1,7 @@
 #include "jobs/job.h"
 
 #include "api/api.h"
+#include "base/process.h"
 #include "commands/command.h"
 #include "kernels/dispatch.h"
 
@@ -94,6 +95,7 @@ HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime, const 
 
 static bool run(HansaJob *handle, HansaListener *listener, void *context, Error *error) {
   if (handle == NULL) return fail(error, HANSA_USAGE_ERROR, "hansa_job_run needs a job, not NULL");
+  process_fill_standard_streams();
   Job job = {.attachments = &handle->attachments,
              .interrupted = &handle->interrupted,
              .listener = listener,

@@ -1,6 +1,8 @@
 #include "api/api.h"
+#include "base/output.h"
 #include "formats/protobuf.h"
 #include "programs/program_file.h"
+#include <unistd.h>
 
 HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const char *function,
                                const char *const *settings, HansaValue **out, HansaError *error) {
@@ -14,11 +16,23 @@ HansaStatus hansa_program_load(HansaRuntime *runtime, const char *path, const ch
   return result_export(computation, (void *)out, &cause, error);
 }
 
+/* These are what programs are made from, and a Computation by such a name would not load. */
+static bool check_is_no_source(const char *path, Error *error) {
+  static const char *const suffixes[] = {".hansa", ".onnx", ".safetensors"};
+  Path target = output_target(path);
+  for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
+    if (!file_has_suffix(target.text, suffixes[i]) || access(path, F_OK) != 0) continue;
+    error_set(error, HANSA_USAGE_ERROR, "saving a compiled program would replace '%s'", path);
+    return fail_hint(error, "give it a name that ends with .pb");
+  }
+  return true;
+}
+
 HansaStatus hansa_program_save(HansaRuntime *runtime, HansaValue *computation, const char *path,
                                HansaError *error) {
   Error cause = {0};
   bool ok = given(runtime && computation && path, &cause) &&
-            check_is_computation(computation, &cause) &&
+            check_is_computation(computation, &cause) && check_is_no_source(path, &cause) &&
             protobuf_save_program(path, runtime->types, computation_node(inner_value(computation)),
                                   &cause);
   return status_export(ok, &cause, error);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/claims.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "base/text.h"
 
 void file_error(const char *action, const char *path, Error *error) {
@@ -21,7 +22,7 @@ void file_error(const char *action, const char *path, Error *error) {
   if (cause == ENOSPC) error_set_hint(error, "free some space, or write somewhere else");
 }
 
-static bool refuse_size(const char *path, size_t limit_bytes, Error *error) {
+bool file_refuse_size(const char *path, size_t limit_bytes, Error *error) {
   return fail(error, HANSA_LIMIT_ERROR, "'%s' is larger than the limit of %zu bytes", path,
               limit_bytes);
 }
@@ -30,16 +31,17 @@ static bool refuse_size(const char *path, size_t limit_bytes, Error *error) {
 static bool read_all(FILE *file, const char *path, size_t limit_bytes, Text *text, Error *error) {
   struct stat status;
   if (fstat(fileno(file), &status) == 0 && (size_t)status.st_size > limit_bytes)
-    return refuse_size(path, limit_bytes, error);
+    return file_refuse_size(path, limit_bytes, error);
   char chunk[16 * 1024];
   for (size_t count; !text->failed && (count = fread(chunk, 1, sizeof chunk, file)) > 0;) {
-    if (count > limit_bytes - text->count) return refuse_size(path, limit_bytes, error);
+    if (count > limit_bytes - text->count) return file_refuse_size(path, limit_bytes, error);
     text_add_bytes(text, chunk, count);
   }
   return !ferror(file) || fail_file("read", path, error);
 }
 
 char *file_read(const char *path, size_t limit_bytes, size_t *length, Error *error) {
+  if (!claims_check_read(path, error)) return NULL;
   FILE *file = fopen(path, "rbe");
   if (file == NULL) {
     file_error("open", path, error);
@@ -54,30 +56,16 @@ char *file_read(const char *path, size_t limit_bytes, size_t *length, Error *err
   return NULL;
 }
 
-static bool write_durably(const char *path, const FilePart *parts, size_t count) {
-  FILE *file = fopen(path, "wbe");
-  if (file == NULL) return false;
-  bool ok = true;
-  for (const FilePart *part = parts; ok && part < parts + count; part++)
-    ok = part->length == 0 || fwrite(part->bytes, 1, part->length, file) == part->length;
-  ok = ok && fflush(file) == 0 && fsync(fileno(file)) == 0;
-  return fclose(file) == 0 && ok;
-}
-
 bool file_replace(const char *path, const void *bytes, size_t length, Error *error) {
   return file_replace_parts(path, &(FilePart){bytes, length}, 1, error);
 }
 
 bool file_replace_parts(const char *path, const FilePart *parts, size_t count, Error *error) {
-  Text name = {0};
-  text_add(&name, "%s.%ld.partial", path, (long)getpid());
-  char *partial = text_finish(&name, error);
-  if (partial == NULL) return false;
-  bool ok = (write_durably(partial, parts, count) && rename(partial, path) == 0) ||
-            fail_file("write", path, error);
-  if (!ok) unlink(partial);
-  memory_free(partial);
-  return ok;
+  Output output;
+  if (!output_open(&output, path, error)) return false;
+  for (const FilePart *part = parts; part < parts + count && !ferror(output.file); part++)
+    if (part->length > 0) fwrite(part->bytes, 1, part->length, output.file);
+  return output_commit(&output, error);
 }
 
 static const char *separator_after(const char *folder) {
@@ -149,38 +137,6 @@ typedef struct {
 
 static void unmap(void *mapping) {
   munmap(((Mapping *)mapping)->bytes, ((Mapping *)mapping)->length);
-}
-
-static const char *map_open_file(int file, const char *path, size_t limit_bytes, Arena *arena,
-                                 size_t *length, Error *error) {
-  struct stat status;
-  if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode)) {
-    error_set(error, HANSA_DATA_ERROR, "cannot map '%s': it is not a regular file", path);
-    error_set_hint(error, "name a file, and not a folder, a pipe or a device");
-    return NULL;
-  }
-  *length = (size_t)status.st_size;
-  if (*length > limit_bytes) return refuse_size(path, limit_bytes, error), NULL;
-  if (*length == 0) return "";
-  Mapping *mapping = arena_allocate(arena, 1, sizeof *mapping, error);
-  if (mapping == NULL) return NULL;
-  *mapping = (Mapping){mmap(NULL, *length, PROT_READ, MAP_PRIVATE, file, 0), *length};
-  if (mapping->bytes == MAP_FAILED) return file_error("map", path, error), NULL;
-  return arena_adopt(arena, unmap, mapping, error) ? mapping->bytes : NULL;
-}
-
-const char *file_map(const char *path, size_t limit_bytes, Arena *arena, size_t *length,
-                     Error *error) {
-  int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return file_error("open", path, error), NULL;
-  const char *bytes = map_open_file(file, path, limit_bytes, arena, length, error);
-  close(file);
-  return bytes;
-}
-
-void file_map_evict(const char *bytes, size_t length) {
-  size_t into_page = (uintptr_t)bytes % (size_t)sysconf(_SC_PAGESIZE);
-  if (length > 0) madvise((void *)(bytes - into_page), into_page + length, MADV_DONTNEED);
 }
 
 void *file_map_temporary(size_t byte_count, Arena *arena, Error *error) {

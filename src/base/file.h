@@ -9,7 +9,7 @@
 
 /* The contents with a NUL after them, for memory_free. A file over the limit is refused. */
 char *file_read(const char *path, size_t limit_bytes, size_t *length, Error *error);
-/* A reader sees the old file or the whole new one, even after a crash. */
+/* As base/output.h describes, so a reader sees the old file or the whole new one. */
 bool file_replace(const char *path, const void *bytes, size_t length, Error *error);
 /* The same for contents that lie in several places, which are written in turn and never joined. */
 typedef struct {
@@ -27,12 +27,6 @@ bool file_make_private_folders(const char *path, Error *error);
 char *file_in_state_folder(const char *name, Error *error);
 /* Whether both paths lead to one file that exists. */
 bool file_is_same(const char *first, const char *second);
-/* A regular file's contents, read-only and mapped until the arena is destroyed. The file may be
- * removed or replaced meanwhile, but must not be written to. A file over the limit is refused. */
-const char *file_map(const char *path, size_t limit_bytes, Arena *arena, size_t *length,
-                     Error *error);
-/* Takes part of such a mapping out of the process's memory, until it is read again. */
-void file_map_evict(const char *bytes, size_t length);
 /* Space in a nameless file under TMPDIR, mapped until the arena is destroyed. */
 void *file_map_temporary(size_t byte_count, Arena *arena, Error *error);
 /* Such as ".pb", in any case. */
@@ -47,6 +41,8 @@ typedef struct {
 
 /* The same for a question that must not fail. One that does not fit stays too long to exist. */
 Path file_path(const char *folder, const char *name);
+/* Fails, for a file that is over the limit. */
+bool file_refuse_size(const char *path, size_t limit_bytes, Error *error);
 /* Reports errno as "cannot <action> '<path>': <reason>". */
 void file_error(const char *action, const char *path, Error *error);
 #define fail_file(action, path, error) (file_error(action, path, error), failed())

@@ -7,6 +7,7 @@
 
 #include "base/activity.h"
 #include "base/memory.h"
+#include "base/process.h"
 
 /* Plans and the reference executor recurse, within limits that assume a main thread's stack. */
 enum { STACK_BYTES = 8 * 1024 * 1024 };
@@ -25,6 +26,7 @@ struct Pool {
   pthread_cond_t started, finished;
   Worker *workers;
   size_t worker_count;
+  size_t process;                    /* the generation that has the threads */
   atomic_size_t generation, running; /* written under the lock, and polled outside it */
   bool busy, stopping;
   size_t wanted; /* 0 once the task takes no more threads */
@@ -60,11 +62,6 @@ static void *work(void *argument) {
   return NULL;
 }
 
-static size_t core_count(void) {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
-
 static bool start_workers(Pool *pool, size_t count, Error *error) {
   pool->workers = memory_allocate(count, sizeof *pool->workers, error);
   if (pool->workers == NULL) return false;
@@ -95,13 +92,17 @@ Pool *pool_create(size_t thread_count, Error *error) {
   pthread_mutex_init(&pool->lock, NULL);
   pthread_cond_init(&pool->started, NULL);
   pthread_cond_init(&pool->finished, NULL);
-  if (start_workers(pool, (thread_count > 0 ? thread_count : core_count()) - 1, error)) return pool;
+  pool->process = process_generation();
+  if (thread_count == 0) thread_count = process_core_count();
+  if (start_workers(pool, (thread_count < MAX_THREADS ? thread_count : MAX_THREADS) - 1, error))
+    return pool;
   pool_destroy(pool);
   return NULL;
 }
 
-void pool_destroy(Pool *pool) {
-  if (pool == NULL) return;
+static bool has_threads(const Pool *pool) { return pool->process == process_generation(); }
+
+static void stop_workers(Pool *pool) {
   pthread_mutex_lock(&pool->lock);
   pool->stopping = true;
   pool->generation++;
@@ -111,6 +112,11 @@ void pool_destroy(Pool *pool) {
   pthread_cond_destroy(&pool->started);
   pthread_cond_destroy(&pool->finished);
   pthread_mutex_destroy(&pool->lock);
+}
+
+void pool_destroy(Pool *pool) {
+  if (pool == NULL) return;
+  if (has_threads(pool)) stop_workers(pool);
   memory_free(pool->workers);
   memory_free(pool);
 }
@@ -134,7 +140,8 @@ static bool offer(Pool *pool, size_t wanted, void (*task)(void *, size_t), void 
 }
 
 void pool_run(Pool *pool, size_t wanted, void (*task)(void *state, size_t thread), void *state) {
-  bool shared = wanted > 1 && pool_thread_count(pool) > 1 && offer(pool, wanted, task, state);
+  bool shared = wanted > 1 && pool_thread_count(pool) > 1 && has_threads(pool) &&
+                offer(pool, wanted, task, state);
   task(state, 0);
   if (!shared) return;
   pthread_mutex_lock(&pool->lock);

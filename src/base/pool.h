@@ -15,8 +15,8 @@ void pool_destroy(Pool *pool);
 size_t pool_thread_count(const Pool *pool);
 
 /* Runs task(state, thread) on up to `wanted` threads, the caller being thread 0, and waits for
- * them. Only thread 0 is sure to run, as when the pool is NULL or busy, so tasks must share out
- * their work as they go. */
+ * them. Only thread 0 is sure to run, as when the pool is NULL, is busy or was made before a fork,
+ * so tasks must share out their work as they go. */
 void pool_run(Pool *pool, size_t wanted, void (*task)(void *state, size_t thread), void *state);
 
 #endif

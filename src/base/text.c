@@ -65,22 +65,27 @@ void text_add_real(Text *text, double number, bool single) {
   freelocale(plain);
 }
 
-bool text_is_utf8(const char *bytes, size_t length) {
+size_t text_utf8_length(const char *bytes, size_t length) {
   static const unsigned least[] = {0, 0x80, 0x800, 0x10000};
   const unsigned char *at = (const unsigned char *)bytes;
   for (size_t i = 0; i < length;) {
+    size_t start = i;
     unsigned lead = at[i++];
     if (lead < 0x80) continue;
     size_t more = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-    if (lead < 0xc0 || lead > 0xf4 || more > length - i) return false;
+    if (lead < 0xc0 || lead > 0xf4 || more > length - i) return start;
     unsigned code = lead & 0x3fU >> more;
     for (size_t end = i + more; i < end; i++) {
-      if (at[i] >> 6 != 2) return false;
+      if (at[i] >> 6 != 2) return start;
       code = code << 6 | (at[i] & 0x3f);
     }
-    if (code < least[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
+    if (code < least[more] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return start;
   }
-  return true;
+  return length;
+}
+
+bool text_is_utf8(const char *bytes, size_t length) {
+  return text_utf8_length(bytes, length) == length;
 }
 
 char *text_finish(Text *text, Error *error) {

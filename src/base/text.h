@@ -21,6 +21,8 @@ void text_add_shell_word(Text *text, const char *word);
 /* Hands over the string, to be freed with memory_free, and leaves the text empty. */
 char *text_finish(Text *text, Error *error);
 
+/* How many of the first bytes are whole characters of UTF-8. */
+size_t text_utf8_length(const char *bytes, size_t length);
 bool text_is_utf8(const char *bytes, size_t length);
 
 #endif

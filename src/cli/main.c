@@ -1,4 +1,5 @@
 /* The command line: turns arguments into a job, and its outcome into an exit status. */
+#include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,12 +8,13 @@
 #include "cli/help.h"
 #include "cli/manual.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, MAX_OPTIONS = 256 };
 
 typedef struct {
   const char *command;
   HansaJob *job;
-  char **words; /* those not yet read; ends with NULL */
+  char **words;                   /* those not yet read; ends with NULL */
+  const char *given[MAX_OPTIONS]; /* the value of each option so far, or NULL */
   size_t next_positional;
   Console console;
   HansaError error;
@@ -24,6 +26,32 @@ static HansaStatus refuse(Invocation *call, const char *word, const char *object
   return HANSA_USAGE_ERROR;
 }
 
+/* NULL if the command has none of that name. */
+static const HansaOption *find_option(const char *command, const char *name, size_t *index) {
+  const HansaOption *option;
+  for (*index = 0; (option = hansa_command_option(command, *index)) != NULL; ++*index)
+    if (strcmp(option->name, name) == 0) break;
+  return option;
+}
+
+/* A job would let the second value replace the first. */
+static HansaStatus set_once(Invocation *call, const char *name, const char *value) {
+  size_t index;
+  const HansaOption *option = find_option(call->command, name, &index);
+  if (option == NULL || option->repeatable)
+    return hansa_job_set(call->job, name, value, &call->error);
+  assert(index < MAX_OPTIONS);
+  const char *earlier = call->given[index];
+  call->given[index] = value;
+  if (earlier == NULL || strcmp(earlier, value) == 0)
+    return hansa_job_set(call->job, name, value, &call->error);
+  snprintf(call->error.message, sizeof call->error.message,
+           "error: --%s is given twice, as '%s' and as '%s', and takes one value\n"
+           "  hint: leave one of them out",
+           name, earlier, value);
+  return HANSA_USAGE_ERROR;
+}
+
 static HansaStatus take_positional(Invocation *call, const char *word) {
   const HansaOption *option;
   while ((option = hansa_command_option(call->command, call->next_positional)) != NULL &&
@@ -31,14 +59,12 @@ static HansaStatus take_positional(Invocation *call, const char *word) {
     call->next_positional++;
   if (option == NULL) return refuse(call, word, "is one argument too many");
   if (!option->repeatable) call->next_positional++;
-  return hansa_job_set(call->job, option->name, word, &call->error);
+  return set_once(call, option->name, word);
 }
 
 static bool takes_value(const char *command, const char *name) {
-  const HansaOption *option;
-  for (size_t i = 0; (option = hansa_command_option(command, i)) != NULL; i++)
-    if (strcmp(option->name, name) == 0) return option->kind != HANSA_OPTION_FLAG;
-  return false;
+  const HansaOption *option = find_option(command, name, &(size_t){0});
+  return option != NULL && option->kind != HANSA_OPTION_FLAG;
 }
 
 /* --name, --name VALUE or --name=VALUE */
@@ -52,7 +78,7 @@ static HansaStatus take_option(Invocation *call, char *word) {
     if (value == NULL || strncmp(value, "--", 2) == 0) return refuse(call, word, "needs a value");
     call->words++;
   }
-  return hansa_job_set(call->job, name, value, &call->error);
+  return set_once(call, name, value);
 }
 
 static HansaStatus read_arguments(Invocation *call) {

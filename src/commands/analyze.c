@@ -11,7 +11,7 @@
 #include "render/terminal.h"
 
 static const Option ledger_options_list[] = {
-    {TEXT("ledger", "FILE", NULL), FIELD(AnalysisRequest, ledger),
+    {TEXT("ledger", "FILE", NULL), FIELD(AnalysisRequest, ledger), WRITES(A_FILE),
      HELP("Privacy", "charge the query to this file first, and report the total")},
 };
 static const OptionGroup ledger_options = {ledger_options_list, COUNT_OF(ledger_options_list)};

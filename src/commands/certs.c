@@ -19,11 +19,11 @@ static const Option certs_options_list[] = {
     {TEXT("action", "authority|request|sign|pin|show", NULL), REQUIRED, FIELD(CertsRequest, action),
      ARGUMENT("make an authority; make a key and a request; sign that; say whom "
               "to accept; or print the fingerprint")},
-    {TEXT("folder", "DIR", NULL), REQUIRED, FIELD(CertsRequest, folder),
+    {TEXT("folder", "DIR", NULL), REQUIRED, FIELD(CertsRequest, folder), WRITES(A_KEY_FOLDER),
      ARGUMENT("the folder of one authority, site or coordinator")},
     {TEXT("name", "NAME", NULL), FIELD(CertsRequest, name),
      HELP("Certificates", "the name in a new certificate (default: the folder's)")},
-    {TEXT("authority", "DIR", NULL), FIELD(CertsRequest, authority),
+    {TEXT("authority", "DIR", NULL), FIELD(CertsRequest, authority), READS(A_KEY_FOLDER),
      HELP("Certificates", "the authority that signs")},
     {INTEGER("days", NULL, 1, 36500), FIELD(CertsRequest, days),
      HELP("Certificates", "how long it is valid (default: 730, or 3650 for an authority)")},

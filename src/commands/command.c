@@ -4,6 +4,7 @@
 
 #include "base/suggest.h"
 #include "jobs/data_options.h"
+#include "jobs/files.h"
 #include "service/modules.h"
 
 static const Command *const commands[] = {
@@ -12,13 +13,14 @@ static const Command *const commands[] = {
     &compile_command, &show_command,    &serve_command,   &certs_command};
 
 static const Option saved_run_options_list[] = {
-    {TEXT("run", "RUN", NULL), REQUIRED, .field = FIELD_TEXT,
+    {TEXT("run", "RUN", NULL), REQUIRED, .field = FIELD_TEXT, READS(A_RUN),
      ARGUMENT("a folder that `hansa train --out` made")},
 };
 const OptionGroup saved_run_options = {saved_run_options_list, 1};
 
 static const Option output_options_list[] = {
-    {TEXT("output", "FILE", NULL), .field = FIELD_TEXT,
+    /* `compile` may write a form's folder. */
+    {TEXT("output", "FILE", NULL), .field = FIELD_TEXT, WRITES(A_PROGRAM),
      HELP("Results", "write the result here; -o is short for this")},
 };
 const OptionGroup output_options = {output_options_list, 1};
@@ -39,9 +41,7 @@ static bool check_required(const Flags *flags, Error *error) {
   return true;
 }
 
-bool command_run(const Command *command, Job *job, const Flags *flags, Error *error) {
-  if (!check_required(flags, error)) return false;
-  if (!flags_use(flags, "mpi")) return command->run(job, flags, error);
+static bool run_on_ranks(const Command *command, Job *job, const Flags *flags, Error *error) {
   int rank;
   if (!flags_check_apart(flags, "mpi", "workers", error) ||
       (job->mpi = module_mpi(error)) == NULL || !job->mpi->start(&rank, &job->rank_count, error))
@@ -49,6 +49,16 @@ bool command_run(const Command *command, Job *job, const Flags *flags, Error *er
   bool ok = (rank == 0 ? command->run : serve_as_rank)(job, flags, error);
   /* A rank that leaves without finishing makes mpirun end the others. */
   if (ok || rank == 0) job->mpi->finish();
+  return ok;
+}
+
+bool command_run(const Command *command, Job *job, const Flags *flags, Error *error) {
+  if (!check_required(flags, error) || !flags_check_settings(flags, error)) return false;
+  JobFiles files;
+  bool ok = job_files_claim(&files, flags, error) &&
+            (flags_use(flags, "mpi") ? run_on_ranks(command, job, flags, error)
+                                     : command->run(job, flags, error));
+  job_files_release(&files);
   return ok;
 }
 

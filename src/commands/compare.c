@@ -15,7 +15,7 @@ typedef struct {
 } CompareRequest;
 
 static const Option compare_options_list[] = {
-    {TEXTS("runs", "RUN"), REQUIRED, FIELD(CompareRequest, folders),
+    {TEXTS("runs", "RUN"), REQUIRED, FIELD(CompareRequest, folders), READS(A_RUN),
      ARGUMENT("folders that `hansa train --out` made")},
 };
 static const OptionGroup compare_options = {compare_options_list, COUNT_OF(compare_options_list)};
@@ -71,9 +71,7 @@ static bool add_run(Job *job, Comparison *comparison, const char *folder, size_t
                     Error *error) {
   const char *paths[RUN_FILE_COUNT];
   json_object *record = saved_run_record(folder, &comparison->arena, paths, error);
-  if (record == NULL ||
-      !check_output_path(comparison->output, (Names){paths, RUN_FILE_COUNT}, error))
-    return false;
+  if (record == NULL) return false;
   if (strcmp(json_member_text(record, "status"), "finished") != 0)
     job_say(job, HANSA_EVENT_WARNING,
             "'%s' has not finished, so its group is shown as far as it got", folder);

@@ -25,10 +25,9 @@ static bool print_lambda(Job *job, const Node *lambda, json_object *object, Erro
   return job_result(job, &text, object, error);
 }
 
-static bool write_lambda(Job *job, const CompileRequest *request, ProgramFile *file,
-                         const Node *lambda, json_object *object, Error *error) {
+static bool write_lambda(Job *job, const CompileRequest *request, const Node *lambda,
+                         json_object *object, Error *error) {
   const char *path = request->output;
-  if (!check_output_path(path, (Names){&file->path, 1}, error)) return false;
   if (!protobuf_save_program(path, job->types, lambda, error) ||
       !json_attach_text(object, "output", path, error))
     return false;
@@ -47,7 +46,7 @@ static bool compile_entry(Job *job, const CompileRequest *request, ProgramFile *
   Text type = {0};
   type_print(lambda->type, &type);
   bool ok = json_attach_built(object, "type", &type, error) &&
-            (request->output != NULL ? write_lambda(job, request, file, lambda, object, error)
+            (request->output != NULL ? write_lambda(job, request, lambda, object, error)
                                      : print_lambda(job, lambda, object, error));
   json_object_put(object);
   return ok;

@@ -70,7 +70,6 @@ static bool run_export(Job *job, const Flags *flags, Error *error) {
   SavedRun run;
 
   bool ok = saved_run_open(&run, job, request.run, error) &&
-            check_output_path(request.output, (Names){run.paths, RUN_FILE_COUNT}, error) &&
             export_model(job, &run, request.output, error);
 
   saved_run_close(&run);

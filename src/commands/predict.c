@@ -58,8 +58,6 @@ static bool run_predict(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &request);
   SavedRun run;
   bool ok = saved_run_open(&run, job, request.run, error) &&
-            check_output_path(request.output, request.data.paths, error) &&
-            check_output_path(request.output, (Names){run.paths, RUN_FILE_COUNT}, error) &&
             saved_run_read_data(&run, job, flags, false, error) &&
             predict(job, &run.predictor, request.output, error);
   saved_run_close(&run);

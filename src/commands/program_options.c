@@ -1,7 +1,7 @@
 #include "commands/program_options.h"
 
 static const Option program_options_list[] = {
-    {TEXT("program", "PROGRAM", NULL), REQUIRED, FIELD(ProgramChoice, path),
+    {TEXT("program", "PROGRAM", NULL), REQUIRED, FIELD(ProgramChoice, path), READS(A_PROGRAM),
      ARGUMENT("a .hansa file, a Computation in a .pb file, or a form's folder")},
     {TEXT("function", "FUNCTION", NULL), FIELD(ProgramChoice, function),
      ARGUMENT("one of its entry points, if it has several")},

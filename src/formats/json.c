@@ -9,12 +9,52 @@
 #include "base/memory.h"
 #include "formats/json_value.h"
 
+/* A file's name may be any bytes, and JSON is Unicode. As in Python, a byte that is not part of a
+ * character is written as the lone surrogate U+DC00 plus the byte. */
+static char *escape_stray_bytes(const char *json, Error *error) {
+  Text text = {0};
+  for (const char *end = json + strlen(json); json < end;) {
+    size_t length = text_utf8_length(json, (size_t)(end - json));
+    text_add_bytes(&text, json, length);
+    if ((json += length) < end) text_add(&text, "\\udc%02x", (unsigned char)*json++);
+  }
+  return text_finish(&text, error);
+}
+
+/* The reverse, in place. json-c would read each as U+FFFD. */
+static void restore_stray_bytes(char *json) {
+  char *out = json;
+  const char *pair_end = NULL; /* of the last escape that opened a pair of surrogates */
+  for (const char *at = json; *at != '\0';) {
+    char digits[5] = "";
+    if (at[0] == '\\' && at[1] == 'u') snprintf(digits, sizeof digits, "%.4s", at + 2);
+    unsigned long code = digits[0] != '\0' ? strtoul(digits, NULL, 16) : 0;
+    if (code >= 0xd800 && code < 0xdc00) pair_end = at + 6;
+    if (code >= 0xdc80 && code <= 0xdcff && at != pair_end) {
+      *out++ = (char)(code & 0xff);
+      at += 6;
+      continue;
+    }
+    if (at[0] == '\\' && at[1] != '\0') *out++ = *at++;
+    *out++ = *at++;
+  }
+  *out = '\0';
+}
+
+static void free_escaped(json_object *object, void *text) {
+  (void)object;
+  memory_free(text);
+}
+
 const char *json_text(json_object *object, bool indented, Error *error) {
   int layout = indented ? JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED : 0;
   const char *text =
       json_object_to_json_string_ext(object, layout | JSON_C_TO_STRING_NOSLASHESCAPE);
   if (text == NULL) error_set(error, HANSA_NO_MEMORY, "out of memory while writing JSON");
-  return text;
+  if (text == NULL || text_is_utf8(text, strlen(text))) return text;
+  char *escaped = escape_stray_bytes(text, error);
+  if (escaped != NULL) json_object_set_userdata(object, escaped, free_escaped);
+  return escaped;
 }
 
 bool json_attach_number(json_object *parent, const char *key, double value, Error *error) {
@@ -58,6 +98,7 @@ json_object *json_read_versioned(const char *path, int version, Error *error) {
   size_t length;
   char *text = file_read(path, MAX_JSON_BYTES, &length, error);
   if (text == NULL) return NULL;
+  restore_stray_bytes(text);
   json_object *object = json_tokener_parse(text);
   memory_free(text);
   int found = json_object_get_int(json_object_object_get(object, "format_version"));

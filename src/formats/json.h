@@ -58,7 +58,7 @@ const char *json_member_text(const json_object *object, const char *key);
 size_t json_count(const json_object *array);
 json_object *json_item(const json_object *array, size_t index);
 
-/* Owned by the object. */
+/* Owned by the object. It is UTF-8, even if a string in the object is not. */
 const char *json_text(json_object *object, bool indented, Error *error);
 /* Replaces the file atomically. */
 bool json_write_file(const char *path, json_object *object, Error *error);

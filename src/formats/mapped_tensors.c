@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/mapping.h"
 #include "base/shared.h"
 #include "ir/parameter.h"
 
@@ -17,7 +17,8 @@ const MappedTensors *mapped_tensors_open(const char *path, Arena *arena, Error *
       !arena_adopt(arena, release_mapping, file->mapping, error))
     return NULL;
   size_t length = 0;
-  const char *bytes = file_map(path, SIZE_MAX, &file->mapping->arena, &length, error);
+  const char *bytes =
+      mapping_create(path, MAPPED_WEIGHTS, SIZE_MAX, &file->mapping->arena, &length, error);
   if (bytes == NULL) return NULL;
   if (safetensors_view(bytes, length, &file->mapping->arena, &file->contents, error)) return file;
   if (error->status == HANSA_DATA_ERROR)
@@ -37,7 +38,7 @@ Digest mapped_tensor_digest(const NamedTensor *tensor) {
   parameter_hash_begin(&hash, &tensor->shape);
   for (size_t done = 0, count; (count = next_stretch(tensor, done)) > 0; done += count) {
     hash_add(&hash, bytes + done, count);
-    file_map_evict(bytes + done, count);
+    mapping_evict(bytes + done, count);
   }
   return hash_finish(&hash);
 }
@@ -48,7 +49,7 @@ static Value *copy_tensor(const NamedTensor *tensor, Error *error) {
   for (size_t done = 0, count; copy != NULL && (count = next_stretch(tensor, done)) > 0;
        done += count) {
     memcpy((char *)copy->data + done, bytes + done, count);
-    file_map_evict(bytes + done, count);
+    mapping_evict(bytes + done, count);
   }
   return copy;
 }

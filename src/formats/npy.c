@@ -7,20 +7,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-
-/* A file up to this size is mapped whole at once, which spares the first rounds a fault a page. */
-enum { MAX_EAGER_BYTES = 1 << 30 };
+#include "base/mapping.h"
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof magic - 1, MAX_HEADER_BYTES = 64 * 1024, MAX_STRING_UNITS = 1 << 12 };
 
 typedef struct {
-  char *bytes;
+  const char *bytes;
   size_t length;
 } Mapping;
 
@@ -30,30 +25,6 @@ typedef struct {
   size_t item_bytes; /* of one element */
   bool big_endian, fortran_order;
 } Storage;
-
-static void unmap(void *object) {
-  Mapping *mapping = object;
-  munmap(mapping->bytes, mapping->length);
-}
-
-static const Mapping *map_file(const char *path, Arena *arena, Error *error) {
-  Mapping *mapping = arena_allocate(arena, 1, sizeof *mapping, error);
-  if (mapping == NULL) return NULL;
-  int file = open(path, O_RDONLY | O_CLOEXEC);
-  struct stat status;
-  bool ok = (file >= 0 && fstat(file, &status) == 0) || fail_file("open", path, error);
-  if (ok && status.st_size > 0) {
-    mapping->length = (size_t)status.st_size;
-    mapping->bytes =
-        mmap(NULL, mapping->length, PROT_READ,
-             MAP_PRIVATE | (mapping->length <= MAX_EAGER_BYTES ? MAP_POPULATE : 0), file, 0);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the system defines MAP_FAILED so. */
-    ok = mapping->bytes != MAP_FAILED ? arena_adopt(arena, unmap, mapping, error)
-                                      : fail_file("map", path, error);
-  }
-  if (file >= 0) close(file);
-  return ok ? mapping : NULL;
-}
 
 /* What follows a key of the header, which is a Python dict; "" if the key is not there. */
 static const char *value_of(const char *header, const char *quoted_key) {
@@ -192,9 +163,10 @@ static bool read_array(const Mapping *file, Arena *arena, NpyArray *array, Error
 
 bool npy_map(const char *path, Arena *arena, NpyArray *array, Error *error) {
   *array = (NpyArray){0};
-  const Mapping *file = map_file(path, arena, error);
-  return file != NULL &&
-         (read_array(file, arena, array, error) || fail_note(error, "while reading '%s'", path));
+  Mapping file;
+  file.bytes = mapping_create(path, MAPPED_DATA, SIZE_MAX, arena, &file.length, error);
+  return file.bytes != NULL &&
+         (read_array(&file, arena, array, error) || fail_note(error, "while reading '%s'", path));
 }
 
 bool npy_recognise(const char *path) {

@@ -13,7 +13,7 @@ typedef struct {
 } NpyArray;
 
 /* Maps an array of real numbers, bools or fixed-width strings until the arena is destroyed. Only
-   strings, big-endian data and Fortran order are copied. The file must not shrink meanwhile. */
+   strings, big-endian data and Fortran order are copied. See mappings_check. */
 bool npy_map(const char *path, Arena *arena, NpyArray *array, Error *error);
 /* Whether the file opens and starts as a .npy does. */
 bool npy_recognise(const char *path);

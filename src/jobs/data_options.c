@@ -1,7 +1,8 @@
 #include "jobs/data_options.h"
 
 static const Option path_options_list[] = {
-    {TEXTS("data", "DATA"), REQUIRED, FIELD(DataOptions, paths), .recording = RECORD_FREE,
+    {TEXTS("data", "DATA"), REQUIRED, FIELD(DataOptions, paths), READS(A_DATA_SET),
+     .recording = RECORD_FREE,
      ARGUMENT("a table, several (one client each), LEAF JSON, a TFF SQLite file, a "
               "folder of IDX or .npy files, or `synthetic[:CLIENTS]`. `analyze` takes "
               "only tables. It and `train` take none if the --workers are sites")},
@@ -63,8 +64,8 @@ static const Option example_options_list[] = {
     {TEXT("partition", "HOW", NULL), FIELD(DataOptions, partition), .reach = REACH_REPEAT,
      HELP("Data", "deal the rows to N clients: iid:N, dirichlet:N,ALPHA, shards:N,K, "
                   "labels:N,K or lognormal:N,SIGMA")},
-    {TEXTS("test", "DATA"), FIELD(DataOptions, test_paths), .recording = RECORD_FREE,
-     HELP("Data", "test on this data, and train on all the rest")},
+    {TEXTS("test", "DATA"), FIELD(DataOptions, test_paths), READS(A_DATA_SET),
+     .recording = RECORD_FREE, HELP("Data", "test on this data, and train on all the rest")},
     {NUMBER("test-fraction", 1), FIELD(DataOptions, test_fraction),
      GIVEN(DataOptions, has_test_fraction), .reach = REACH_ROWS,
      HELP("Data", "the share of rows held out for testing (default: 0.2, unless "
@@ -84,7 +85,7 @@ static const Option example_options_list[] = {
 const OptionGroup example_options = {example_options_list, COUNT_OF(example_options_list)};
 
 static const Option schema_options_list[] = {
-    {TEXT("schema", "FILE", NULL), FIELD(DataOptions, schema),
+    {TEXT("schema", "FILE", NULL), FIELD(DataOptions, schema), READS(A_FILE),
      HELP("Privacy", "public bounds, categories and labels, as JSON")},
 };
 const OptionGroup schema_options = {schema_options_list, COUNT_OF(schema_options_list)};

@@ -1,7 +1,6 @@
 #include "jobs/execution.h"
 
 #include "data/number.h"
-#include "formats/trace_file.h"
 #include "service/modules.h"
 
 enum { SITE_ATTEMPTS = 3 };
@@ -11,7 +10,7 @@ bool execution_open(Execution *execution, Job *job, const ExecutionOptions *opti
   *activity() = (Activity){.cancelled = job->interrupted, .warn = job_warn, .warn_state = job};
   if (options->trace != NULL) {
     if (!trace_file_open(options->trace, &execution->trace, error)) return false;
-    activity()->providers = &execution->trace;
+    activity()->providers = &execution->trace.provider;
     activity()->provider_count = 1;
   }
   return (execution->engine = engine_create(job->types, options->threads, error)) != NULL &&
@@ -100,6 +99,9 @@ static Factory *reach_workers(Execution *execution, const Job *job, bool has_dat
   Fleet *fleet = execution->fleet;
   fleet->works_too = job->mpi != NULL;
   fleet->max_fanout = execution->options.max_fanout;
+  for (Worker *worker = fleet->workers; !fleet->works_too && worker < fleet->workers + fleet->count;
+       worker++)
+    worker->link.health = &worker->health;
   if (!fleet->works_too && !fleet_greet(fleet, 1, error)) return NULL;
   for (size_t i = 0; i < fleet->count && has_data; i++) {
     if (fleet->workers[i].name[0] == '\0') continue;
@@ -138,7 +140,7 @@ bool execution_close(Execution *execution, bool ok, Error *error) {
   sizes_destroy(execution->sizes);
   engine_destroy(execution->engine);
   *activity() = execution->outer;
-  return trace_file_close(&execution->trace, ok ? error : &(Error){0}) && ok;
+  return trace_file_close(&execution->trace, ok, ok ? error : &(Error){0}) && ok;
 }
 
 Value *execution_call(Execution *execution, Value *computation, Value *argument, Error *error) {

@@ -2,6 +2,7 @@
 #ifndef HANSA_JOBS_EXECUTION_H
 #define HANSA_JOBS_EXECUTION_H
 
+#include "formats/trace_file.h"
 #include "jobs/execution_options.h"
 #include "jobs/job.h"
 #include "runtime/context.h"
@@ -14,7 +15,7 @@ typedef struct {
   Engine *engine;
   Context context;
   Sizes *sizes; /* or NULL */
-  HansaTraceProvider trace;
+  TraceFile trace;
   Activity outer;
   Credentials credentials;
   Fleet *fleet; /* or NULL */

@@ -6,7 +6,8 @@ static const Option process_options_list[] = {
     {INTEGER("threads", "0", 0, MAX_THREADS), FIELD(ExecutionOptions, threads),
      .recording = RECORD_NOTHING,
      HELP("Execution", "threads to use, or 0 for one a core; results do not change")},
-    {TEXT("tls", "DIR", NULL), FIELD(ExecutionOptions, tls), .recording = RECORD_NOTHING,
+    {TEXT("tls", "DIR", NULL), FIELD(ExecutionOptions, tls), READS(A_KEY_FOLDER),
+     .recording = RECORD_NOTHING,
      HELP("Execution", "use mutual TLS, with this folder from `hansa certs`")},
     {FLAG("insecure"), FIELD(ExecutionOptions, is_insecure), .recording = RECORD_NOTHING,
      HELP("Execution", "do without --tls at a site, or at an address other than loopback")},
@@ -35,8 +36,8 @@ static const Option coordinator_options_list[] = {
     {INTEGER("subrounds", NULL, 1, MAX_SUBROUNDS), FIELD(ExecutionOptions, subrounds),
      .recording = RECORD_NOTHING,
      HELP("Execution", "run the clients in this many parts, and merge them")},
-    {TEXT("trace", "FILE", NULL), FIELD(ExecutionOptions, trace), .recording = RECORD_NOTHING,
-     HELP("Execution", "write a trace that Perfetto opens")},
+    {TEXT("trace", "FILE", NULL), FIELD(ExecutionOptions, trace), WRITES(A_FILE),
+     .recording = RECORD_NOTHING, HELP("Execution", "write a trace that Perfetto opens")},
 };
 const OptionGroup coordinator_options = {coordinator_options_list,
                                          COUNT_OF(coordinator_options_list)};

@@ -75,6 +75,27 @@ bool flags_use(const Flags *flags, const char *name) {
                           strcmp(flag->values.items[0], "true") == 0);
 }
 
+/* The language takes a hyphen in a setting's name for an underscore. */
+static bool name_one_setting(const char *first, const char *second) {
+  for (; *first != '=' && *first != '\0'; first++, second++)
+    if ((*first == '-' ? '_' : *first) != (*second == '-' ? '_' : *second)) return false;
+  return *first == '=' && *second == '=';
+}
+
+bool flags_check_settings(const Flags *flags, Error *error) {
+  Names settings = flags_values(flags, "set");
+  for (size_t i = 0; i < settings.count; i++)
+    for (size_t j = 0; j < i; j++) {
+      const char *first = settings.items[j], *second = settings.items[i];
+      if (!name_one_setting(first, second) || strcmp(strchr(first, '='), strchr(second, '=')) == 0)
+        continue;
+      error_set(error, HANSA_USAGE_ERROR, "--set gives one setting twice, as '%s' and as '%s'",
+                first, second);
+      return fail_hint(error, "leave one of them out");
+    }
+  return true;
+}
+
 bool flags_check_apart(const Flags *flags, const char *first, const char *second, Error *error) {
   if (!flags_use(flags, first) || !flags_use(flags, second)) return true;
   error_set(error, HANSA_USAGE_ERROR, "--%s and --%s do not go together", first, second);

@@ -32,6 +32,8 @@ Names flags_values(const Flags *flags, const char *name);
 /* Whether it was given, and not as "false". */
 bool flags_use(const Flags *flags, const char *name);
 
+/* Refuses two values of --set for one setting. */
+bool flags_check_settings(const Flags *flags, Error *error);
 /* Refuses the two together. */
 bool flags_check_apart(const Flags *flags, const char *first, const char *second, Error *error);
 /* Refuses the first without the second. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/mapping.h"
 #include "base/memory.h"
 
 void job_emit(Job *job, const HansaEvent *event) {
@@ -17,8 +18,8 @@ void job_emit(Job *job, const HansaEvent *event) {
 bool job_result(Job *job, Text *text, json_object *object, Error *error) {
   char *words = text_finish(text, error);
   HansaEvent event = {.kind = HANSA_EVENT_RESULT, .text = words};
-  bool ok =
-      words != NULL && (object == NULL || (event.json = json_text(object, false, error)) != NULL);
+  bool ok = words != NULL && mappings_check(NULL, NULL, error) &&
+            (object == NULL || (event.json = json_text(object, false, error)) != NULL);
   if (ok) job_emit(job, &event);
   memory_free(words);
   return ok;
@@ -41,15 +42,6 @@ bool job_output(Job *job, const char *path, Text *text, Error *error) {
   if (path == NULL) return job_result(job, text, NULL, error);
   if (!file_replace_text(path, text, error)) return false;
   job_say(job, HANSA_EVENT_NOTE, "Wrote '%s'.", path);
-  return true;
-}
-
-bool check_output_path(const char *path, Names inputs, Error *error) {
-  for (size_t i = 0; path != NULL && i < inputs.count; i++) {
-    if (!file_is_same(inputs.items[i], path)) continue;
-    error_set(error, HANSA_USAGE_ERROR, "the output '%s' would replace an input", path);
-    return fail_hint(error, "give -o another name");
-  }
   return true;
 }
 

@@ -31,8 +31,6 @@ void job_emit(Job *job, const HansaEvent *event);
 bool job_result(Job *job, Text *text, json_object *object, Error *error);
 /* Writes the text to the file or, if the path is NULL, gives it as a result. Empties it. */
 bool job_output(Job *job, const char *path, Text *text, Error *error);
-/* Refuses an output that is one of those files. It may be NULL. */
-bool check_output_path(const char *path, Names inputs, Error *error);
 /* A warning, for whoever takes a callback. */
 void job_warn(void *job, const char *message);
 /* An event that is only a sentence. */

@@ -35,6 +35,11 @@ typedef enum {
   RECORD_NOTHING /* it says where or how one command runs */
 } Recording;
 
+typedef enum { FILE_NONE, FILE_READ, FILE_WRITTEN } FileUse;
+
+/* What a path names. Each but the first may be a folder, whose own files jobs/files.c lists. */
+typedef enum { A_FILE, A_DATA_SET, A_RUN, A_PROGRAM, A_KEY_FOLDER, A_STATE_FOLDER } FileKind;
+
 typedef struct {
   HansaOption info;
   double least, most; /* of an integer or a number */
@@ -46,6 +51,8 @@ typedef struct {
   FieldKind field;
   Reach reach;
   Recording recording;
+  FileUse file_use;
+  FileKind file_kind;
   bool names_part;      /* of a training, which may be the caller's own code */
   bool usually_has_one; /* it is repeatable, but a single value is recorded as text */
 } Option;
@@ -82,6 +89,11 @@ typedef struct {
                     double: FIELD_DOUBLE, const char *: FIELD_TEXT, Names: FIELD_NAMES)
 #define GIVEN(Type, member) .given_end = (offsetof(Type, member) + sizeof(bool))
 #define REQUIRED .info.required = true
+
+/* If its values are paths, which way they go. No command then starts with an output that would
+ * replace an input or another output. */
+#define READS(kind) .file_use = FILE_READ, .file_kind = (kind)
+#define WRITES(kind) .file_use = FILE_WRITTEN, .file_kind = (kind)
 
 /* And last its help. */
 #define HELP(section_, help_) .info.section = (section_), .info.help = (help_)

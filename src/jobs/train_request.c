@@ -62,15 +62,16 @@ static const Option training_options_list[] = {
      HELP("Training", "also test each client after a round's training on its own rows")},
     {INTEGER("eval-every", "10", 0, 1e9), FIELD(TrainRequest, eval_every), .recording = RECORD_FREE,
      HELP("Training", "rounds between tests, or 0 to test only after the last")},
-    {TEXT("init", "FILE", NULL), FIELD(TrainRequest, program.first_weights),
+    {TEXT("init", "FILE", NULL), FIELD(TrainRequest, program.first_weights), READS(A_RUN),
      HELP("Training", "start from these weights: a run's folder, or a .safetensors file")},
-    {TEXT("cohorts", "FILE", NULL), FIELD(TrainRequest, cohorts),
+    {TEXT("cohorts", "FILE", NULL), FIELD(TrainRequest, cohorts), READS(A_FILE),
      HELP("Training", "each round's client ids, as a line of text or a row of a .npy")},
 };
 const OptionGroup training_options = {training_options_list, COUNT_OF(training_options_list)};
 
 static const Option saving_options_list[] = {
-    {TEXT("out", "DIR", NULL), FIELD(SavingOptions, folder), .recording = RECORD_NOTHING,
+    {TEXT("out", "DIR", NULL), FIELD(SavingOptions, folder), WRITES(A_RUN),
+     .recording = RECORD_NOTHING,
      HELP("Results", "keep the model, metrics, checkpoints and a report in this folder")},
     {INTEGER("checkpoint-every", "10", 0, 1e9), FIELD(SavingOptions, checkpoint_every),
      .recording = RECORD_FREE,

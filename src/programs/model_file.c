@@ -1,8 +1,10 @@
 #include "programs/model_file.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "kernels/elementwise.h"
 #include "programs/leaf_names.h"
 
 const Metadatum tensors_version = {"hansa_format_version", "1"};
@@ -89,11 +91,51 @@ bool model_write(const char *path, Value *model, const Type *type, Metadatum mor
   return ok;
 }
 
+static bool is_real(DType dtype) { return dtype_in(dtype, DTYPES_FLOAT | DTYPES_HALF); }
+
+static bool check_finite(const char *path, const NamedTensor *tensor, Error *error) {
+  const float *floats = tensor->bytes;
+  size_t count = tensor->shape.dtype == DTYPE_FLOAT32 ? shape_elements(&tensor->shape) : 0;
+  for (size_t i = 0; i < count; i++) {
+    if (isfinite(floats[i])) continue;
+    error_set(error, HANSA_DATA_ERROR,
+              "element %zu of '%s' in '%s' is NaN, infinite or too large for float32", i,
+              tensor->name, path);
+    return fail_hint(error, "use weights from before the training diverged");
+  }
+  return true;
+}
+
+/* Weights are often shared in half precision. The converted tensors live in the arena. */
+static bool convert_precision(const char *path, Safetensors *file, const Type *type, Arena *arena,
+                              Error *error) {
+  Safetensors model = {tensors_of(NULL, type, arena, error), type->leaf_count, NULL, 0};
+  NamedTensor *tensors =
+      arena_copy(arena, file->tensors, file->tensor_count, sizeof *tensors, error);
+  if (model.tensors == NULL || tensors == NULL) return false;
+  file->tensors = tensors;
+  for (NamedTensor *tensor = tensors; tensor < tensors + file->tensor_count; tensor++) {
+    const NamedTensor *wanted = safetensors_find(&model, tensor->name);
+    DType from = tensor->shape.dtype, to = wanted != NULL ? wanted->shape.dtype : from;
+    if (from != to && is_real(from) && is_real(to)) {
+      size_t count = shape_elements(&tensor->shape);
+      void *converted = arena_allocate(arena, count, dtype_size(to), error);
+      if (converted == NULL) return false;
+      cast_loop(from, to)(count, converted, &tensor->bytes, 0);
+      tensor->shape.dtype = to;
+      tensor->bytes = converted;
+    }
+    if (!check_finite(path, tensor, error)) return false;
+  }
+  return true;
+}
+
 Value *model_read(const char *path, const Type *type, Error *error) {
   Arena arena = {0};
   Safetensors file;
-  bool ok =
-      safetensors_read(path, &arena, &file, error) && tensors_check_version(path, &file, error);
+  bool ok = safetensors_read(path, &arena, &file, error) &&
+            tensors_check_version(path, &file, error) &&
+            convert_precision(path, &file, type, &arena, error);
   Value *model = ok ? tensors_to_value(path, &file, type, error) : NULL;
   arena_destroy(&arena);
   return model;

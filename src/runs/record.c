@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "jobs/files.h"
 #include "jobs/train_request.h"
 
 enum { FORMAT_VERSION = 2 };
@@ -45,10 +46,6 @@ json_object *record_create(const Flags *flags, const Dataset *dataset, Error *er
   return NULL;
 }
 
-json_object *record_read(const char *path, Error *error) {
-  return json_read_versioned(path, FORMAT_VERSION, error);
-}
-
 json_object *record_option(const json_object *record, const char *name) {
   return json_object_object_get(json_object_object_get(record, "options"), name);
 }
@@ -60,6 +57,24 @@ static const char *value_at(const json_object *record, const Option *option, siz
     return json_object_get_string(json_item(value, index));
   const char *text = value != NULL ? json_object_get_string(value) : option->earlier_value;
   return index > 0 || option_values_agree(option, text, NULL) ? NULL : text;
+}
+
+/* What a run was made from is needed to resume or repeat it, so no output may replace that. */
+static bool check_inputs(const json_object *record, Error *error) {
+  const Option *option;
+  const char *value;
+  for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
+    for (size_t j = 0; (value = value_at(record, option, j)) != NULL; j++)
+      if (!option_check_input(option, value, error))
+        return fail_note(error, "the run was trained from that");
+  return true;
+}
+
+json_object *record_read(const char *path, Error *error) {
+  json_object *record = json_read_versioned(path, FORMAT_VERSION, error);
+  if (record == NULL || check_inputs(record, error)) return record;
+  json_object_put(record);
+  return NULL;
 }
 
 bool records_agree(const json_object *first, const json_object *second, const Option *option) {

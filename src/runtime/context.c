@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/process.h"
 #include "base/shared.h"
 #include "values/cardinality.h"
 
@@ -52,6 +53,7 @@ struct Pending {
   Activity activity;
   Value *computation, *argument;
   Pending *after;
+  size_t process; /* the generation that has the thread */
   atomic_bool cancelled;
   pthread_t thread;
   pthread_mutex_t lock;
@@ -101,7 +103,8 @@ Pending *pending_start(const Context *context, Value *computation, Value *argume
                        *activity(),
                        value_retain(computation),
                        after == NULL ? value_retain(argument) : NULL,
-                       .after = after};
+                       .after = after,
+                       .process = process_generation()};
   factory_retain(context->factory);
   if (after != NULL) shared_retain(&after->references);
   pthread_mutex_init(&pending->lock, NULL);
@@ -113,7 +116,12 @@ Pending *pending_start(const Context *context, Value *computation, Value *argume
   return NULL;
 }
 
+static bool is_inherited(const Pending *pending) {
+  return pending->process != process_generation();
+}
+
 bool pending_wait(Pending *pending, double seconds) {
+  if (is_inherited(pending)) return true;
   struct timespec end = clock_deadline(seconds);
   pthread_mutex_lock(&pending->lock);
   while (!pending->ended && pthread_cond_timedwait(&pending->changed, &pending->lock, &end) == 0)
@@ -125,6 +133,11 @@ bool pending_wait(Pending *pending, double seconds) {
 
 Value *pending_result(Pending *pending, Error *error) {
   while (!pending_wait(pending, 3600)) continue;
+  if (!pending->ended) {
+    error_set(error, HANSA_USAGE_ERROR, "this call was still running when the process was forked");
+    error_set_hint(error, "wait for it before forking, or make the call again in the child");
+    return NULL;
+  }
   if (pending->result == NULL) *error = pending->error;
   return value_retain(pending->result);
 }
@@ -137,6 +150,8 @@ void pending_cancel(Pending *pending) { pending->cancelled = true; }
 
 void pending_release(Pending *pending) {
   if (pending == NULL || !shared_release(&pending->references)) return;
+  /* Its thread may have been halfway through anything, so nothing of it is safe to free. */
+  if (is_inherited(pending)) return;
   pending_cancel(pending);
   pthread_join(pending->thread, NULL);
   destroy(pending);

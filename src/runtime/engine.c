@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/mapping.h"
+#include "ir/computation.h"
+#include "ir/parameter.h"
 #include "kernels/dispatch.h"
 
 typedef struct {
@@ -79,9 +82,20 @@ void engine_forget(Engine *engine, bool (*test)(const Value *computation)) {
   while (count > 0) program_destroy(forgotten[--count]);
 }
 
+/* Running out of memory counts as a yes. */
+static bool has_parameter_in(const void *computation, const char *bytes, size_t length) {
+  ParameterSet used = {0};
+  bool found = !parameter_set_add_used(&used, computation_node(computation), &(Error){0});
+  for (size_t i = 0; i < used.list.count; i++)
+    found |= (uintptr_t)used.list.items[i]->tensor->data - (uintptr_t)bytes < length;
+  parameter_set_destroy(&used);
+  return found;
+}
+
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,
                    ProgramCall call, Error *error) {
   Entry entry = {computation, reference, activity()->observer != NULL, NULL};
+  mappings_guard();
   if ((entry.program = take(engine, entry)) == NULL) {
     HansaSpan span = trace_open("ExecutionContext", "Compile");
     ProgramOptions options = {engine->pool, reference, entry.observed};
@@ -90,5 +104,7 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
   }
   Value *result = program_call(entry.program, argument, call, error);
   put_back(engine, entry);
-  return result;
+  if (mappings_check(has_parameter_in, computation, error)) return result;
+  value_release(result);
+  return NULL;
 }

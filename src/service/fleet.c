@@ -6,20 +6,32 @@
 #include "base/clock.h"
 #include "service/remote.h"
 
-enum { HEARTBEAT_SECONDS = 15, GREETING_SECONDS = 10, MUSTER_SECONDS = 60 };
+enum { HEARTBEAT_SECONDS = 15, PROBE_SECONDS = 2, GREETING_SECONDS = 10, MUSTER_SECONDS = 60 };
 
 static Executor *make_remote(void *link, Engine *engine, size_t client_count, Error *error) {
   return remote_executor(engine, link, client_count, error);
 }
 
-/* Disposing of nothing is harmless at any worker, TFF's own included. */
+/* One that does not answer this either was stopped, and not slow, so it needs no rest. */
+static void listen_for(Worker *worker) {
+  if (link_probe(&worker->link, PROBE_SECONDS))
+    worker->health.is_silent = false;
+  else
+    worker->health.rest_until = 0;
+}
+
 static void beat(void *state) {
   Fleet *fleet = state;
   *activity() = (Activity){.cancelled = &fleet->is_closing};
-  while (activity_sleep(HEARTBEAT_SECONDS, &(Error){0}))
-    for (size_t i = 0; i < fleet->count; i++)
-      wire_free(link_call(&fleet->workers[i].link, METHOD_DISPOSE,
-                          &(Wire__Dispose)WIRE__DISPOSE__INIT, (Limit){.seconds = 2}, &(Error){0}));
+  for (double last = clock_seconds(); activity_sleep(0.1, &(Error){0});) {
+    bool is_due = clock_seconds() - last >= HEARTBEAT_SECONDS;
+    for (Worker *worker = fleet->workers; worker < fleet->workers + fleet->count; worker++)
+      if (worker->health.is_silent)
+        listen_for(worker);
+      else if (is_due)
+        link_probe(&worker->link, PROBE_SECONDS);
+    if (is_due) last = clock_seconds();
+  }
 }
 
 Fleet *fleet_create(Engine *engine, const Transport *transport, Names addresses, const Tls *tls,
@@ -106,11 +118,14 @@ bool fleet_greet(Fleet *fleet, size_t least, Error *error) {
          fail(error, HANSA_SYSTEM_ERROR, "cannot start a thread");
 }
 
-static size_t count_ready(Worker *const *chosen, size_t count, const Worker **absent) {
+static size_t count_ready(Worker *const *chosen, size_t count, bool allows_rest,
+                          const Worker **absent) {
   size_t ready = 0;
   for (size_t i = 0; i < count; i++) {
     Worker *worker = chosen[i];
-    bool is_out = !is_ready(worker, worker->is_out ? 0.002 : 0.2);
+    bool is_out = worker->health.is_silent ||
+                  (allows_rest && worker->health.rest_until > clock_seconds()) ||
+                  !is_ready(worker, worker->is_out ? 0.002 : 0.2);
     if (is_out != worker->is_out)
       activity_warn("%s %s", worker->link.label, is_out ? "cannot be reached" : "is back");
     if ((worker->is_out = is_out)) *absent = worker;
@@ -123,7 +138,8 @@ bool fleet_muster(Worker *const *chosen, size_t count, size_t least, Error *erro
   const Worker *absent = chosen[0];
   double patience = fmin(MUSTER_SECONDS, absent->link.deadline_seconds),
          end = clock_seconds() + patience;
-  for (size_t ready, turn = 0; (ready = count_ready(chosen, count, &absent)) < least; turn++) {
+  for (size_t ready, turn = 0; (ready = count_ready(chosen, count, turn == 0, &absent)) < least;
+       turn++) {
     if (turn == 0) activity_warn("waiting up to %g s for %s", patience, absent->link.label);
     if (!activity_sleep(0.05, error)) return false;
     if (clock_seconds() < end) continue;

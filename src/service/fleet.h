@@ -11,6 +11,7 @@ enum { MAX_WORKERS = MAX_PARTIES };
 
 typedef struct {
   Link link;
+  Health health;
   Factory *executors;            /* remote ones, by number of clients */
   bool is_out;                   /* it was not ready when it was last wanted */
   char name[MAX_NAME_BYTES + 1]; /* empty unless it is a site */
@@ -25,7 +26,7 @@ typedef struct {
   size_t max_fanout;
   Factory *own;   /* this process's executors */
   bool works_too; /* it takes a share of the clients, as rank 0 does */
-  /* Tells the workers that this caller has not vanished. */
+  /* Tells the workers that this caller has not vanished, and listens for silent ones. */
   SideThread heartbeat;
   atomic_bool is_closing;
 } Fleet;

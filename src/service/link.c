@@ -2,16 +2,48 @@
 
 #include "base/clock.h"
 
-enum { FIRST_REPORT_SECONDS = 10 };
+enum { FIRST_REPORT_SECONDS = 10, PROBE_EVERY_SECONDS = 2, SILENCE_SECONDS = 10 };
+/* Waiting for a worker that always misses its deadline then takes at most a tenth of the time. */
+enum { DEADLINES_OF_REST = 9 };
 
 typedef struct {
   Patience patience;
   const Link *link;
   Method method;
   const atomic_bool *abandoned;
-  double began, next_report;
+  double began, next_report, next_probe;
+  double limit_seconds;
   Error *error;
 } Waiting;
+
+/* Disposing of nothing is harmless at any worker, TFF's own included. */
+static bool probe(const Link *link, Limit limit) {
+  Link bare = *link;
+  bare.health = NULL;
+  Error error = {0};
+  wire_free(link_call(&bare, METHOD_DISPOSE, &(Wire__Dispose)WIRE__DISPOSE__INIT, limit, &error));
+  return error.status != HANSA_UNAVAILABLE;
+}
+
+bool link_probe(const Link *link, double seconds) {
+  return probe(link, (Limit){.seconds = seconds});
+}
+
+static bool check_not_silent(const Link *link, Error *error) {
+  return link->health == NULL || !link->health->is_silent ||
+         fail(error, HANSA_UNAVAILABLE, "%s has stopped answering", link->label);
+}
+
+/* A busy worker still answers a probe, and a stopped one does not. A deadline that is nearer than
+ * the probe's end settles the matter by itself. */
+static void look_for_life(Waiting *waiting, double waited) {
+  const Link *link = waiting->link;
+  if (link->health == NULL || waited < waiting->next_probe ||
+      waited + SILENCE_SECONDS > waiting->limit_seconds)
+    return;
+  if (!probe(link, (Limit){SILENCE_SECONDS, waiting->abandoned})) link->health->is_silent = true;
+  waiting->next_probe = clock_seconds() - waiting->began + PROBE_EVERY_SECONDS;
+}
 
 static bool wait_lasts(Patience *patience) {
   Waiting *waiting = (Waiting *)patience;
@@ -22,22 +54,36 @@ static bool wait_lasts(Patience *patience) {
                   works ? "finish its part" : "take a request", waited);
     waiting->next_report *= 2;
   }
-  return check_cancelled(activity()->cancelled, waiting->error) &&
+  look_for_life(waiting, waited);
+  return check_not_silent(waiting->link, waiting->error) &&
+         check_cancelled(activity()->cancelled, waiting->error) &&
          check_cancelled(waiting->abandoned, waiting->error);
 }
 
 void *link_call(const Link *link, Method method, const void *request, Limit limit, Error *error) {
   Parcel body = {0};
-  if ((body.bytes = packer_pack(&(Packer){.error = error}, request, &body.length)) == NULL)
+  if (!check_not_silent(link, error) ||
+      (body.bytes = packer_pack(&(Packer){.error = error}, request, &body.length)) == NULL)
     return NULL;
-  Waiting waiting = {{wait_lasts},         link, method, limit.abandoned, clock_seconds(),
-                     FIRST_REPORT_SECONDS, error};
+  double seconds = limit.seconds > 0 ? limit.seconds : link->deadline_seconds;
+  Waiting waiting = {{wait_lasts},
+                     link,
+                     method,
+                     limit.abandoned,
+                     .began = clock_seconds(),
+                     .next_report = FIRST_REPORT_SECONDS,
+                     .next_probe = PROBE_EVERY_SECONDS,
+                     .limit_seconds = seconds,
+                     .error = error};
   Reply reply = {0};
   HansaSpan span = trace_open("Remote", strrchr(method_table[method].path, '/') + 1);
-  link->transport->call(link->channel, method_table[method].path, body,
-                        limit.seconds > 0 ? limit.seconds : link->deadline_seconds,
-                        &waiting.patience, &reply);
+  link->transport->call(link->channel, method_table[method].path, body, seconds, &waiting.patience,
+                        &reply);
   trace_close(&span, reply.code == CODE_OK);
+  if (reply.code == CODE_DEADLINE && link->health != NULL) {
+    link->health->rest_until = clock_seconds() + DEADLINES_OF_REST * seconds;
+    link->health->is_silent = true;
+  }
   void *response = NULL;
   if (error->status == HANSA_OK && reply.code != CODE_OK)
     error_from_reply(&reply, link->label, error);

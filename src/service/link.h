@@ -13,7 +13,15 @@ typedef struct {
   void *channel;
   char label[2 * MAX_NAME_BYTES + 100]; /* for messages, such as "worker 10.0.0.1:10000" */
   double deadline_seconds;
+  struct Health *health; /* NULL unless other workers can take this one's share */
 } Link;
+
+/* What calls have shown of a worker, beyond what its connection shows. A stopped process keeps its
+ * connections open. */
+typedef struct Health {
+  atomic_bool is_silent;     /* calls fail at once, until link_probe gets an answer */
+  _Atomic double rest_until; /* it missed a deadline, so others come first until then */
+} Health;
 
 /* How long one call may take, and what may end it before that. A zero is the link's deadline. */
 typedef struct {
@@ -23,6 +31,9 @@ typedef struct {
 
 /* Gives the response, for wire_free. A long wait is reported to the activity. */
 void *link_call(const Link *link, Method method, const void *request, Limit limit, Error *error);
+
+/* Whether the worker answers within that time a request that asks nothing of it. */
+bool link_probe(const Link *link, double seconds);
 
 /* Work on a thread of its own, which inherits the activity. Start from {0}. */
 typedef struct {

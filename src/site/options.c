@@ -12,11 +12,11 @@ static const Option approval_options_list[] = {
 const OptionGroup approval_options = {approval_options_list, COUNT_OF(approval_options_list)};
 
 static const Option site_options_list[] = {
-    {TEXTS("data", "FILE"), FIELD(SiteOptions, data.paths),
+    {TEXTS("data", "FILE"), FIELD(SiteOptions, data.paths), READS(A_DATA_SET),
      HELP("Site", "this site's rows, which are one client's")},
     {TEXT("name", "NAME", NULL), FIELD(SiteOptions, name),
      HELP("Site", "that client's id (default: the file's name)")},
-    {TEXT("state", "DIR", NULL), FIELD(SiteOptions, state),
+    {TEXT("state", "DIR", NULL), FIELD(SiteOptions, state), WRITES(A_STATE_FOLDER),
      HELP("Site", "where it keeps its budget and memory (default: ~/.local/state/hansa/NAME)")},
     {INTEGER("min-rows", "10", 1, 1e6), FIELD(SiteOptions, min_rows),
      HELP("Site", "the fewest rows behind anything that leaves")},

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/mapping.h"
 #include "data/plain.h"
 #include "data/readers/sources.h"
 #include "formats/npy.h"
@@ -80,7 +81,7 @@ static size_t read_block(const ArrayFile *file, size_t first, size_t total, doub
 static bool refuse_number(const ArrayFile *file, size_t index, double number, Error *error) {
   const Shape *shape = &file->array.shape;
   error_set(error, HANSA_DATA_ERROR, "'%s' holds %g in row %zu, counting from 0", file->path,
-            number, index / (size_t)shape_product(shape, 1, shape->rank));
+            isnan(number) ? NAN : number, index / (size_t)shape_product(shape, 1, shape->rank));
   return fail_hint(error, "remove or fill in such rows before saving");
 }
 
@@ -89,9 +90,32 @@ static bool convert_to_floats(const ArrayFile *file, float *floats, Error *error
   double numbers[BLOCK];
   for (size_t first = 0; first < total; first += BLOCK)
     for (size_t i = 0, count = read_block(file, first, total, numbers); i < count; i++) {
-      if (!(fabs(numbers[i]) <= FLT_MAX)) return refuse_number(file, first + i, numbers[i], error);
+      if (!(fabs(numbers[i]) <= FLT_MAX))
+        return refuse_number(file, first + i, numbers[i], error) ||
+               (isfinite(numbers[i]) && fail_note(error, "that is too large for float32"));
       floats[first + i] = (float)numbers[i];
     }
+  return true;
+}
+
+/* It looks at the exponent's bits, in a loop with no branch, to keep up with memory. */
+static bool block_is_finite(const float *floats) {
+  enum { EXPONENT = 0x7F800000, LEAST_EXPONENT = 0x00800000 };
+  uint32_t overflow = 0;
+  for (size_t i = 0; i < BLOCK; i++) {
+    uint32_t bits;
+    memcpy(&bits, floats + i, sizeof bits);
+    overflow |= (bits & EXPONENT) + LEAST_EXPONENT;
+  }
+  return overflow >> 31 == 0;
+}
+
+static bool check_floats(const ArrayFile *file, Error *error) {
+  const float *floats = file->array.elements;
+  size_t total = shape_elements(&file->array.shape), at = 0;
+  while (total - at >= BLOCK && block_is_finite(floats + at)) at += BLOCK;
+  for (; at < total; at++)
+    if (!isfinite(floats[at])) return refuse_number(file, at, floats[at], error);
   return true;
 }
 
@@ -102,7 +126,7 @@ static bool read_features(const DataOptions *options, const ArrayFile *file, Exa
     return fail(error, HANSA_DATA_ERROR, "'%s' holds text, but features are numbers", file->path);
   if (shape->dtype == DTYPE_FLOAT32) {
     examples_set_features(examples, file->array.elements);
-    return true;
+    return check_floats(file, error);
   }
   if (shape->dtype == DTYPE_UINT8 && examples->test_count == 0 &&
       memchr(file->array.elements, UINT8_MAX, shape_bytes(shape)) != NULL)
@@ -293,7 +317,7 @@ static bool read_arrays(const DataRequest *request, const char *folder, bool tes
         !add_plain(&part, i, scratch, error))
       return false;
   if (request->purpose == FOR_PREDICTION) return true;
-  if (!add_labels(&part, scratch, error)) return false;
+  if (!add_labels(&part, scratch, error) || !mappings_check(NULL, NULL, error)) return false;
   arena_destroy(scratch);
   return test_files || examples->test_count > 0 || !has_file(options, folder, "client.npy") ||
          (open_array(options, folder, "client.npy", scratch, &client, error) &&
@@ -304,6 +328,7 @@ static bool read_folder(const DataRequest *request, const char *folder, bool tes
                         Examples *examples, Error *error) {
   Arena scratch = {0};
   bool ok = read_arrays(request, folder, test_files, examples, &scratch, error);
+  ok = mappings_check(NULL, NULL, error) && ok;
   arena_destroy(&scratch);
   return ok;
 }

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/list.h"
+#include "base/mapping.h"
 #include "base/random.h"
 #include "formats/npy.h"
 
@@ -131,7 +132,7 @@ static bool read_array(Reading *reading, Error *error) {
         ((i + 1) % (size_t)array.shape.dims[1] == 0 && !end_round(reading->cohorts, error)))
       return false;
   }
-  return true;
+  return mappings_check(NULL, NULL, error);
 }
 
 static char *strip(char *text) {

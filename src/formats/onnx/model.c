@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#include "base/file.h"
+#include "base/mapping.h"
+#include "base/text.h"
 
 /* The numbers of the fields that lead to the bytes: graph, initializer and raw_data. */
 static const uint64_t route[] = {7, 5, 9};
@@ -60,10 +61,11 @@ static bool thin(Thinning *thinning, WireBytes bytes, int level, Text *out) {
 static Wire__OnnxModel *unpack_thinned(const char *path, Thinning *thinning, Error *error) {
   Arena mapping = {0};
   size_t length = 0;
-  const uint8_t *file = thinning->file =
-      (const uint8_t *)file_map(path, MAX_PROTOBUF_BYTES, &mapping, &length, error);
+  const uint8_t *file = thinning->file = (const uint8_t *)mapping_create(
+      path, MAPPED_DATA, MAX_PROTOBUF_BYTES, &mapping, &length, error);
   Text text = {0};
   bool ok = file != NULL && thin(thinning, (WireBytes){file, file + length}, IN_MODEL, &text);
+  ok = mappings_check(NULL, NULL, error) && ok;
   arena_destroy(&mapping);
   length = text.count;
   char *bytes = ok ? text_finish(&text, error) : NULL;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/claims.h"
 #include "base/file.h"
 
 static const DType dtypes[] = {[1] = DTYPE_FLOAT32, DTYPE_UINT8,   DTYPE_INT8,   DTYPE_UINT16,
@@ -34,6 +35,7 @@ static bool read_fully(int file, char *bytes, off_t size, off_t offset) {
 static Value *read_at(const char *path, off_t offset, const char *name, const Shape *shape,
                       Error *error) {
   off_t size = (off_t)shape_bytes(shape);
+  if (!claims_check_read(path, error)) return NULL;
   int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   Value *tensor = NULL;
   if (file < 0)

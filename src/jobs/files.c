@@ -1,0 +1,51 @@
+#include "jobs/files.h"
+
+#include "formats/parameter_file.h"
+#include "programs/compilation.h"
+
+#define PATTERNS(...)                                                                              \
+  (const char *const[]) { __VA_ARGS__, NULL }
+
+/* The files that make a folder what it is. Any other name in it is free for an output. */
+static const char *const *const members[] = {
+    [A_FILE] = NULL,
+    [A_DATA_SET] =
+        PATTERNS("*.npy", "*ubyte?(.gz)", "@(train|test|*.[jJ][sS][oO][nN]?(.[gG][zZ]))"),
+    [A_RUN] = PATTERNS("@(run.json|metrics.csv|ledger.csv|report.html|events.out.tfevents.hansa|"
+                       "model.safetensors|model.pb|" PARAMETER_FILE_NAME "|task.hansa|task?(/*)|"
+                       "checkpoints?(/*)|manifest.json|initialize.pb|next.pb|test.pb)"),
+    [A_PROGRAM] = PATTERNS("@(manifest.json|*.pb|" PARAMETER_FILE_NAME ")"),
+    [A_KEY_FOLDER] = PATTERNS("@(*.pem|coordinators.txt|sites.txt)"),
+    [A_STATE_FOLDER] = PATTERNS("@(secret|source.txt|ledger.csv|memory-*)"),
+};
+
+bool option_check_input(const Option *option, const char *value, Error *error) {
+  bool is_input = option->file_use == FILE_READ || (option->names_part && part_names_file(value));
+  return !is_input ||
+         claims_check_input(&(Claim){value, members[option->file_kind], option->info.name}, error);
+}
+
+static bool add_output(JobFiles *files, const Option *option, const char *path, Error *error) {
+  Claim output = {path, members[option->file_kind], option->info.name};
+  for (size_t i = 0; i < files->outputs.count; i++)
+    if (!claims_check_apart(&output, &files->outputs.items[i], false, error)) return false;
+  return list_push(&files->outputs, output, error);
+}
+
+bool job_files_claim(JobFiles *files, const Flags *flags, Error *error) {
+  *files = (JobFiles){.outer = claims_set_outputs((Claims){0})};
+  const Flag *end = flags->given.items + flags->given.count;
+  for (const Flag *flag = flags->given.items; flag < end; flag++)
+    for (size_t i = 0; flag->option->file_use == FILE_WRITTEN && i < flag->values.count; i++)
+      if (!add_output(files, flag->option, flag->values.items[i], error)) return false;
+  claims_set_outputs((Claims){files->outputs.items, files->outputs.count});
+  for (const Flag *flag = flags->given.items; flag < end; flag++)
+    for (size_t i = 0; i < flag->values.count; i++)
+      if (!option_check_input(flag->option, flag->values.items[i], error)) return false;
+  return true;
+}
+
+void job_files_release(JobFiles *files) {
+  claims_set_outputs(files->outer);
+  memory_free(files->outputs.items);
+}
