@@ -82,13 +82,20 @@ static bool name_one_setting(const char *first, const char *second) {
   return *first == '=' && *second == '=';
 }
 
+/* NAME also replaces an earlier MODULE.NAME. */
+static bool replaces_setting(const char *first, const char *second) {
+  const char *mark = first + strcspn(first, ".=");
+  return (name_one_setting(first, second) ||
+          (*mark == '.' && name_one_setting(mark + 1, second))) &&
+         strcmp(strchr(first, '='), strchr(second, '=')) != 0;
+}
+
 bool flags_check_settings(const Flags *flags, Error *error) {
   Names settings = flags_values(flags, "set");
   for (size_t i = 0; i < settings.count; i++)
     for (size_t j = 0; j < i; j++) {
       const char *first = settings.items[j], *second = settings.items[i];
-      if (!name_one_setting(first, second) || strcmp(strchr(first, '='), strchr(second, '=')) == 0)
-        continue;
+      if (!replaces_setting(first, second)) continue;
       error_set(error, HANSA_USAGE_ERROR, "--set gives one setting twice, as '%s' and as '%s'",
                 first, second);
       return fail_hint(error, "leave one of them out");

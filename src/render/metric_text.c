@@ -11,11 +11,19 @@ Label metric_title(const char *name) {
   return title;
 }
 
+bool metric_is_share(const char *name) { return strstr(name, "accuracy") != NULL; }
+
+Label metric_decimal(double value) {
+  Label label = {"-"};
+  if (isfinite(value)) snprintf(label.text, sizeof label.text, "%.3f", value);
+  return label;
+}
+
 Label metric_display(const char *name, double value) {
   Label label;
   if (!isfinite(value))
     snprintf(label.text, sizeof label.text, "-");
-  else if (strstr(name, "accuracy") != NULL)
+  else if (metric_is_share(name))
     snprintf(label.text, sizeof label.text, "%.2f%%", 100 * value);
   else if (fabs(value) < 1e15 && (value == rint(value) || fabs(value) >= 1000))
     snprintf(label.text, sizeof label.text, "%.0f", value);

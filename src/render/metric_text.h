@@ -7,5 +7,9 @@
 /* Such as "test accuracy", and "86.52%". */
 Label metric_title(const char *name);
 Label metric_display(const char *name, double value);
+/* Whether it is written as a percentage. */
+bool metric_is_share(const char *name);
+/* A score from 0 to 1 that is not, such as "0.705". */
+Label metric_decimal(double value);
 
 #endif

@@ -2,18 +2,39 @@
 #ifndef HANSA_RENDER_PAGE_H
 #define HANSA_RENDER_PAGE_H
 
+#include "render/axis.h"
 #include "render/terminal.h"
+
+enum { PAGE_COLOURS = 10 };
 
 void page_begin(Text *page, const char *title);
 void page_end(Text *page);
 void page_add_text(Text *page, const char *text);
 /* <tag>text</tag> */
 void page_add(Text *page, const char *tag, const char *text);
+
+typedef struct {
+  const char *title;
+  const char *remark;          /* a sentence on how to read it, or NULL */
+  const char *x_name, *y_name; /* the second may be NULL */
+  Axis x, y;
+  bool has_diagonal, marks_points; /* otherwise only a curve's last point is marked */
+} Chart;
+
+/* It has a legend if there are several curves. */
+void page_add_chart(Text *page, const Chart *chart, const Curve *curves, size_t count);
 /* A chart over rounds. `metric` is its title, and says how to write the heights. */
 void page_add_curves(Text *page, const char *metric, const Curve *curves, size_t count);
-/* A table's row: a name, a bar with a colour for each share, and a remark. */
-void page_add_bar(Text *page, const char *name, const double *shares, size_t count,
-                  const char *remark);
+
+/* These three are rows of a table. A bar runs from 0 to its value, and NaN has none. Its remarks
+ * are a cell each, and end with NULL. */
+void page_add_bar(Text *page, const char *name, double value, Axis axis,
+                  const char *const *remarks);
+/* The ticks of the bars around it. */
+void page_add_scale(Text *page, Axis axis);
+/* A bar with a colour for each share of a whole. */
+void page_add_shares(Text *page, const char *name, const double *shares, size_t count,
+                     const char *remark);
 /* One entry of a legend. */
 void page_add_key(Text *page, size_t colour, const char *name);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/unicode.h"
+#include "render/axis.h"
 #include "render/metric_text.h"
 
 enum { BAR_WIDTH = 24, PLOT_WIDTH = 64, PLOT_HEIGHT = 14 };
@@ -29,7 +30,6 @@ Extent curves_extent(const Curve *curves, size_t count) {
                         fmax(extent.high, point.y + point.spread)};
     }
   if (extent.left > extent.right) return (Extent){0, 1, 0, 1};
-  if (extent.left == extent.right) extent.left--;
   if (extent.low == extent.high) extent.low -= fmax(fabs(extent.low) / 100, 0.01);
   return extent;
 }
@@ -38,22 +38,20 @@ void draw_curves(Text *text, const char *metric, const Curve *curves, size_t cou
   char cells[PLOT_HEIGHT][PLOT_WIDTH];
   memset(cells, ' ', sizeof cells);
   Extent extent = curves_extent(curves, count);
+  Axis x = axis_of_counts(extent.right), y = axis_covering(metric, extent.low, extent.high);
   for (size_t i = 0; i < count; i++)
     for (size_t j = 0; j < curves[i].count; j++) {
       Point point = curves[i].points[j];
-      double across = (point.x - extent.left) / (extent.right - extent.left),
-             down = (extent.high - point.y) / (extent.high - extent.low);
-      if (!(down >= 0 && down <= 1)) continue;
+      double across = axis_share(x, point.x), down = fmin(fmax(1 - axis_share(y, point.y), 0), 1);
       char *cell = &cells[lrint(down * (PLOT_HEIGHT - 1))][lrint(across * (PLOT_WIDTH - 1))],
            mark = (char)('A' + i % 26);
       *cell = (char)(*cell == ' ' || *cell == mark ? mark : '*');
     }
   text_add(text, "\n\n%s", metric_title(metric).text);
   for (int row = 0; row < PLOT_HEIGHT; row++) {
-    double height = row == 0 ? extent.high : extent.low;
-    text_add(text, "\n%10s |%.*s",
-             row % (PLOT_HEIGHT - 1) == 0 ? metric_display(metric, height).text : "", PLOT_WIDTH,
+    Label end = axis_label(y, row == 0 ? axis_step_count(y) : 0);
+    text_add(text, "\n%10s |%.*s", row % (PLOT_HEIGHT - 1) == 0 ? end.text : "", PLOT_WIDTH,
              cells[row]);
   }
-  text_add(text, "\n%10s  %-*.0f%10.0f", "round", PLOT_WIDTH - 10, extent.left, extent.right);
+  text_add(text, "\n%10s  %-*.0f%10.0f", "round", PLOT_WIDTH - 10, x.low, x.high);
 }

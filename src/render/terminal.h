@@ -26,7 +26,7 @@ typedef struct {
   double left, right, low, high;
 } Extent;
 
-/* Covers the curves and their spreads, and is never empty. */
+/* Covers the curves and their spreads, and has some height. */
 Extent curves_extent(const Curve *curves, size_t count);
 /* Marks each curve with a letter, from A on. `metric` says how to write the heights. */
 void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count);

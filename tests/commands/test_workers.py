@@ -1,7 +1,9 @@
 """`hansa serve` with no data: TFF's executor service, and --workers."""
 
 import json
+import signal
 import subprocess
+import threading
 import time
 from collections import Counter
 
@@ -271,3 +273,40 @@ def test_addresses_are_checked(network, toy):
     assert "needs --data" in refused("serve", "--label", "x", status=2)
     server.kill()
     assert server.address in refused("train", toy.folder, *workers(server), "--deadline", 0.2)
+
+
+@pytest.mark.parametrize("deadline", [["--deadline", 2], []])
+def test_a_stopped_workers_share_goes_to_the_others(network, toy, tmp_path, deadline):
+    steady, stopped = network.serve(), network.serve()
+    words = ["train", toy.folder, "--client-lr", 0.01, "--rounds", 60]
+    seen = Counter()
+
+    def interfere(method, request):
+        seen[method] += 1
+        if method == "CreateCall" and seen[method] in (3, 10):
+            stopped.process.send_signal(signal.SIGSTOP if seen[method] == 3 else signal.SIGCONT)
+        elif method == "CreateCall" and seen[method] > 10:
+            time.sleep(0.02)
+
+    both = workers(network.proxy(steady, interfere), stopped)
+    done = run(*words, *deadline, "--out", tmp_path / "remote", *both)
+    assert done.stderr.count(f"{stopped.address} cannot be reached") == 1
+    assert deadline or f"{stopped.address} is back" in done.stderr
+    run(*words, "--out", tmp_path / "local")
+    assert distance(tmp_path / "local", tmp_path / "remote") < 1e-5
+
+
+def test_a_worker_that_never_finishes_is_rested(network, toy):
+    ended, held = threading.Event(), []
+
+    def hold(method, request):
+        if method == "Compute":
+            held.append(request)
+            ended.wait()
+
+    both = workers(network.serve(), network.proxy(network.serve(), hold))
+    try:
+        assert last("train", toy.folder, "--rounds", 20, "--deadline", 2, *both)["round"] == 20
+    finally:
+        ended.set()
+    assert len(held) == 1
