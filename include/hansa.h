@@ -52,7 +52,8 @@ typedef void HansaRelease(void *state);
 
 typedef struct HansaRuntime HansaRuntime;
 
-/* A thread count of 0 is one for each core. */
+/* A thread count of 0 is one for each core that the process may use, within any cgroup's quota. In
+ * a forked child, a runtime from before the fork works on one thread. */
 HANSA_API HansaStatus hansa_runtime_create(size_t thread_count, HansaRuntime **out,
                                            HansaError *error);
 HANSA_API void hansa_runtime_destroy(HansaRuntime *runtime);
@@ -504,7 +505,9 @@ HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaVal
 HANSA_API HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime,
                                               const char *name, HansaEmitter *emit, void *state,
                                               HansaError *error);
-/* Blocks until the job ends. The listener may be NULL. A job can be changed and run again. */
+/* Blocks until the job ends. The listener may be NULL. A job can be changed and run again. It opens
+ * /dev/null in place of a standard stream that is closed. While it has a file mapped, Hansa handles
+ * SIGBUS, and passes on any that is not about its own files. */
 HANSA_API HansaStatus hansa_job_run(HansaJob *job, HansaListener *listener, void *context,
                                     HansaError *error);
 /* Ends a run in progress with HANSA_CANCELLED, even inside a round, after saving the rounds that

@@ -105,10 +105,6 @@ static bool find_shared(const Claim *output, const Claim *other, Path *shared) {
         used = {other->path, pattern_of(other), real_name(other->path)};
   *shared = file_path("", other->path);
   if (place_holds(other->path, &written)) return true;
-  /* One folder may hold two kinds of thing, such as arrays and a run. */
-  if (written.pattern != NULL && used.pattern != NULL &&
-      strcmp(written.pattern, used.pattern) == 0 && strcmp(written.real.text, used.real.text) == 0)
-    return true;
   *shared = file_path("", output->path);
   if (place_holds(output->path, &used)) return true;
   Search search = {output->path, written.pattern, place_holds, .state = &used};

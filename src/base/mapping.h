@@ -28,8 +28,8 @@ void mappings_guard(void);
 /* Whether the result that is being checked rests on any of those bytes. */
 typedef bool MappingUser(const void *state, const char *bytes, size_t length);
 
-/* Fails if a file of data has changed since it was mapped, or a file of weights that `uses` owns
- * to. That may be NULL. */
+/* Fails if any file of data has changed since it was mapped, or a file of weights for which `uses`
+ * says yes. With NULL for that, only data is checked. */
 bool mappings_check(MappingUser *uses, const void *state, Error *error);
 
 #endif

@@ -19,8 +19,8 @@ static const Option saved_run_options_list[] = {
 const OptionGroup saved_run_options = {saved_run_options_list, 1};
 
 static const Option output_options_list[] = {
-    /* `compile` may write a form's folder. */
-    {TEXT("output", "FILE", NULL), .field = FIELD_TEXT, WRITES(A_PROGRAM),
+    /* It is one file, unless `compile` writes a form's folder. */
+    {TEXT("output", "FILE", NULL), .field = FIELD_TEXT, WRITES(A_FORM),
      HELP("Results", "write the result here; -o is short for this")},
 };
 const OptionGroup output_options = {output_options_list, 1};

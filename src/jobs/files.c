@@ -6,16 +6,22 @@
 #define PATTERNS(...)                                                                              \
   (const char *const[]) { __VA_ARGS__, NULL }
 
+#define STEM "*([!/])"
+#define JSON STEM ".[jJ][sS][oO][nN]?(.[gG][zZ])"
+
 /* The files that make a folder what it is. Any other name in it is free for an output. */
 static const char *const *const members[] = {
     [A_FILE] = NULL,
-    [A_DATA_SET] =
-        PATTERNS("*.npy", "*ubyte?(.gz)", "@(train|test|*.[jJ][sS][oO][nN]?(.[gG][zZ]))"),
+    [A_DATA_SET] = PATTERNS(STEM ".npy", STEM "ubyte?(.gz)", "@(train|test)?(/" JSON ")", JSON),
     [A_RUN] = PATTERNS("@(run.json|metrics.csv|ledger.csv|report.html|events.out.tfevents.hansa|"
                        "model.safetensors|model.pb|" PARAMETER_FILE_NAME "|task.hansa|task?(/*)|"
                        "checkpoints?(/*)|manifest.json|initialize.pb|next.pb|test.pb)"),
-    [A_PROGRAM] = PATTERNS("@(manifest.json|*.pb|" PARAMETER_FILE_NAME ")"),
-    [A_KEY_FOLDER] = PATTERNS("@(*.pem|coordinators.txt|sites.txt)"),
+    [A_PROGRAM] = PATTERNS("@(manifest.json|" STEM ".pb|" PARAMETER_FILE_NAME ")"),
+    [A_FORM] = PATTERNS("@(manifest.json|" PARAMETER_FILE_NAME
+                        "|@(initialize|prepare|work|zero|accumulate|"
+                        "merge|report|update|secure_*|compute_server_context|client_*|server_*|up_"
+                        "to_merge|after_merge).pb)"),
+    [A_KEY_FOLDER] = PATTERNS("@(" STEM ".pem|coordinators.txt|sites.txt)"),
     [A_STATE_FOLDER] = PATTERNS("@(secret|source.txt|ledger.csv|memory-*)"),
 };
 

@@ -38,7 +38,15 @@ typedef enum {
 typedef enum { FILE_NONE, FILE_READ, FILE_WRITTEN } FileUse;
 
 /* What a path names. Each but the first may be a folder, whose own files jobs/files.c lists. */
-typedef enum { A_FILE, A_DATA_SET, A_RUN, A_PROGRAM, A_KEY_FOLDER, A_STATE_FOLDER } FileKind;
+typedef enum {
+  A_FILE,
+  A_DATA_SET,
+  A_RUN,
+  A_PROGRAM,
+  A_FORM,
+  A_KEY_FOLDER,
+  A_STATE_FOLDER
+} FileKind;
 
 typedef struct {
   HansaOption info;

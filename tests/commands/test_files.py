@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from conftest import HANSA, last, lines, refused, run, save_arrays
 from safetensors.numpy import load_file, save_file
+from servers import Network, workers
 
 TRAIN = ["train", "table.csv", "--label", "outcome", "--client-column", "site", "--rounds", "2"]
 ARRAYS = ["train", "toy", "--rounds", "2"]
@@ -37,8 +38,10 @@ def test_no_output_replaces_an_input(here: None) -> None:
     Path("cohorts.txt").write_text("north\nwest\n")
     Path("argument.json").write_text("3")
     Path("inner.hansa").write_text("pub let one = 1\n")
-    Path("outer.hansa").write_text('import "inner.hansa"\npub fn f(x: int32) { x + inner.one }\n')
-    Path("model.hansa").write_text('import "inner.hansa"\n' + run("show", "mlp").stdout)
+    Path("outer.hansa").write_text(
+        'import "inner.hansa" as inner\npub fn f(x: int32) { x + inner.one }\n'
+    )
+    Path("model.hansa").write_text('import "inner.hansa" as inner\n' + run("show", "mlp").stdout)
     Path("link.csv").symlink_to("table.csv")
     Path("second.csv").hardlink_to("table.csv")
     Path("second.npy").hardlink_to("toy/y.npy")
@@ -98,10 +101,10 @@ def test_no_output_replaces_an_input(here: None) -> None:
     assert contents() == before
 
 
-def test_keys_are_inputs_too(here: None, network: object) -> None:
+def test_keys_are_inputs_too(here: None, network: Network) -> None:
     run("certs", "authority", "keys")
     before = contents()
-    words = ["--workers", "127.0.0.1:1", "--tls", "keys", "--trace", "keys/key.pem"]
+    words = ["--workers", network.serve().address, "--tls", "keys", "--trace", "keys/key.pem"]
     assert "would replace an input" in refused(*ARRAYS, *words, status=2)
     assert "would replace an input" in refused(
         "certs", "sign", "keys", "--authority", "keys", status=2
@@ -116,6 +119,26 @@ def test_other_names_in_an_inputs_folder_are_free(here: None) -> None:
             assert len(Path(output).read_text().splitlines()) == 54
         run(*ARRAYS, "--out", "toy", "--resume", "--trace", "toy/trace.json")
         assert json.loads(Path("toy/trace.json").read_text())["traceEvents"]
+
+
+def test_a_form_does_not_replace_its_program(here: None) -> None:
+    run(*ARRAYS, "--dry-run", "--out", "programs")
+    for form in ("mapreduce", "distribute-aggregate", "mergeable"):
+        run("compile", "programs/next.pb", "--form", form, "-o", f"programs/{form}")
+        for part in Path("programs", form).iterdir():
+            assert "would replace an input" in refused(
+                "compile", part, "--form", form, "-o", part.parent, status=2
+            )
+            assert "would replace an input" in refused("compile", part.parent, "-o", part, status=2)
+    run("compile", "programs/next.pb", "--form", "mergeable", "-o", ".")
+
+
+def test_a_sites_arrays_may_be_saved_again_between_runs(here: None, network: Network) -> None:
+    Path("toy/client.npy").unlink()
+    words = ["train", "--rounds", 1, *workers(*network.trusting_sites(["toy"]))]
+    first = last(*words)
+    np.save("toy/x.npy", 2 * np.load("toy/x.npy"))
+    assert last(*words)["test_loss"] != first["test_loss"]
 
 
 WRITERS = [
@@ -179,7 +202,7 @@ def test_pipes_and_streams_are_written_through(here: None) -> None:
 
 def test_a_terminal_is_written_through(here: None) -> None:
     ours, theirs = os.openpty()
-    Path("one.csv").write_text("age,dose,arm\n30,1,a\n")
+    Path("one.csv").write_text("age,dose,arm,score\n30,1,a,1100\n")
     run("predict", "run", "one.csv", "-o", os.ttyname(theirs))
     assert os.read(ours, 15) == b"row,prediction,"
     os.close(ours)

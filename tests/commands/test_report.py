@@ -4,16 +4,22 @@ import csv
 import html
 import io
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import run, save_arrays, site_files, write_schema
-from servers import workers
+from servers import Network, workers
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.dummy import DummyClassifier, DummyRegressor
+
+
+# Makes the label columns from two noisy features.
+Labels = Callable[[np.ndarray], dict[str, Any]]
 
 
 def number(text: str) -> float:
@@ -82,7 +88,7 @@ class Page:
 class Study:
     """Trains on made-up rows. Each client holds out its every fourth."""
 
-    def __init__(self, folder: Path, labels, *words: object, clients: int = 4) -> None:
+    def __init__(self, folder: Path, labels: Labels, *words: object, clients: int = 4) -> None:
         random = np.random.default_rng(1)
         x = random.normal(size=(1200, 3)).round(1)
         frame = pd.DataFrame(x, columns=["a", "b", "c"])
@@ -95,7 +101,7 @@ class Study:
         is_test = frame.groupby("site").cumcount() % 4 == 3
         self.train, self.test = frame[~is_test], frame[is_test]
         predicted = run("predict", folder / "run", folder / "rows.csv").stdout
-        self.predicted = pd.read_csv(io.StringIO(predicted), float_precision="round_trip")[is_test]
+        self.predicted = pd.read_csv(io.StringIO(predicted))[is_test]
         self.page = Page(folder / "run/report.html")
 
 
@@ -240,13 +246,13 @@ def test_a_private_runs_report_has_no_exact_figures(tmp_path: Path, table: Path)
     assert "north" not in page.text
 
 
-def test_a_report_from_sites_says_what_it_lacks(network, tmp_path: Path) -> None:
+def test_a_report_from_sites_says_what_it_lacks(network: Network, tmp_path: Path) -> None:
     sites = network.sites(site_files("hospitals")[:2], "--label", "ill")
     run("train", *workers(*sites), "--rounds", 2, "--out", tmp_path / "run")
     check_has_no_rows(Page(tmp_path / "run/report.html"), "The rows stayed at the sites")
 
 
 def test_a_report_with_no_test_rows_says_so(tmp_path: Path) -> None:
-    run("train", "synthetic:5", "--rounds", 1, "--test-fraction", 0, "--out", tmp_path)
+    run("train", "synthetic", "--rounds", 1, "--test-fraction", 0, "--out", tmp_path)
     text = Page(tmp_path / "report.html").text
     assert "No rows were held out" in text and "flatters" in text

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 from conftest import run_python, start_python
 from safetensors.numpy import save_file
+from servers import Network
+
+pytestmark = pytest.mark.filterwarnings("ignore:the data names no clients")
 
 PROGRAM = """
 import faulthandler, mmap, os, signal, sys, hansa, numpy as np
@@ -45,7 +48,25 @@ for _ in range(3):
     assert len(printed) == 4 and len(set(printed)) == 1 and printed[0].startswith("5000")
 
 
-def test_a_forked_child_does_not_hang_on_workers(network) -> None:
+def test_a_forked_child_does_not_wait_for_its_parents_call(tmp_path: Path) -> None:
+    (tmp_path / "p.hansa").write_text("pub fn f(x: int32) { while at >= 0 with at = x { at * 1 } }")
+    code = """
+import asyncio
+async def main():
+    with hansa.AsyncContext():
+        call = hansa.load("p.hansa")(1)
+    # Each step of the coroutine looks once at whether the call has ended.
+    call.send(None)
+    in_child(lambda: call.send(None))
+    call.close()
+pause = asyncio.sleep
+asyncio.sleep = lambda _: pause(0)
+asyncio.run(main())
+"""
+    assert "was forked" in run_python("-c", PROGRAM + code, cwd=tmp_path).stdout
+
+
+def test_a_forked_child_does_not_hang_on_workers(network: Network) -> None:
     code = """
 def train():
     return len(hansa.train("synthetic:9", rounds=2, workers=sys.argv[1], progress=False).history)
