@@ -102,7 +102,8 @@ def measure_peak(args: argparse.Namespace) -> float:
 def compare(name: str, peak: float, args: argparse.Namespace) -> None:
     ours = [*prepare(args.hansa, name), f"--threads={args.threads}"]
     ways, rounds = ways_of(name, args), rounds_for(name)
-    results = {"hansa": run_hansa([*ours, f"--rounds={SCORED_ROUND}"])}
+    scored = [word for word in ours if not str(word).startswith("--rounds=")]
+    results = {"hansa": run_hansa([*scored, f"--rounds={SCORED_ROUND}"])}
     for way, command in ways.items():
         results[way] = run_peer(command, name, rounds if way.startswith("jax") else SCORED_ROUND)
     programs = {"hansa": lambda: run_hansa(ours).seconds}

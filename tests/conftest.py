@@ -29,6 +29,19 @@ def run(*words, status=0, **options):
     return done
 
 
+def overriding(words, *flags):
+    """The words, with each `--name=value` or `--name, value` in place of one of that name."""
+    names = {str(flag).split("=")[0] for flag in flags if str(flag).startswith("--")}
+    kept, rest = [], [*words, "--"]
+    while len(rest) > 1:
+        word = rest.pop(0)
+        if str(word).split("=")[0] not in names:
+            kept.append(word)
+        elif "=" not in str(word) and not str(rest[0]).startswith("--"):
+            rest.pop(0)
+    return [*kept, *flags]
+
+
 def start_python(*words, **options):
     environment = {**os.environ, "PYTHONPATH": str(BUILD / "python")}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from conftest import HANSA, run
+from conftest import HANSA, overriding, run
 from safetensors.numpy import load_file
 from wire import channel_to
 
@@ -24,7 +24,14 @@ class Server:
     def start(self):
         state = ["--state", self.folder] if "--data" in self.words else []
         state += ["--insecure"] * (bool(state) and "--tls" not in self.words)
-        command = [HANSA, "serve", "--json", "--listen", self.address, *state, *self.words]
+        command = [
+            HANSA,
+            "serve",
+            "--json",
+            "--listen",
+            self.address,
+            *overriding(state, *self.words),
+        ]
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)), stdout=subprocess.PIPE, stderr=log

@@ -67,9 +67,11 @@ static bool add_curves(Text *page, const Report *report, Error *error) {
   bool ok = history_read(report->folder->paths[RUN_METRICS], report->training->round, &arena,
                          &history, error);
   page_add(page, "h2", "Learning curves");
-  page_add(page, "p",
-           "Each chart follows one measure over the rounds of training; a loss is the error that "
-           "training lowers, and a curve that has flattened has little more to gain.");
+  bool has_loss = ok && history_find(&history, "train_loss") < history.column_count;
+  text_add(page, "<p>Each chart follows one measure over the rounds of training.%s</p>\n",
+           has_loss ? " A loss is the error that training lowers, and one that has flattened has "
+                      "little more to gain."
+                    : "");
   for (size_t i = FIRST_MEASURE; ok && i < history.column_count; i++) {
     Curve curve;
     ok = history_curve(&history, 1, history.names[i], &arena, &curve, error);

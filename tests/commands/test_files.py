@@ -103,8 +103,8 @@ def test_no_output_replaces_an_input(here: None) -> None:
 
 def test_keys_are_inputs_too(here: None, network: Network) -> None:
     run("certs", "authority", "keys")
+    words = [*workers(network.serve()), "--tls", "keys", "--trace", "keys/key.pem"]
     before = contents()
-    words = ["--workers", network.serve().address, "--tls", "keys", "--trace", "keys/key.pem"]
     assert "would replace an input" in refused(*ARRAYS, *words, status=2)
     assert "would replace an input" in refused(
         "certs", "sign", "keys", "--authority", "keys", status=2

@@ -3,7 +3,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import HANSA, ROOT, last, lines, refused, run, save_arrays
+from conftest import HANSA, ROOT, last, lines, overriding, refused, run, save_arrays
 from safetensors.numpy import load_file, save_file
 
 WIDTH = 2000
@@ -31,9 +31,7 @@ class Neighbours:
             0,
             "--out",
             out,
-            "--rounds",
-            1,
-            *flags.split(),
+            *overriding(["--rounds", 1], *flags.split()),
         )
         return np.concatenate(
             [leaf.ravel() for leaf in load_file(out / "model.safetensors").values()]

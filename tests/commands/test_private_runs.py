@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import last, lines, refused, run, save_arrays, site_files, write_schema
+from conftest import last, lines, overriding, refused, run, save_arrays, site_files, write_schema
 from safetensors.numpy import load_file, save_file
 
 FILES = site_files("hospitals")
@@ -58,7 +58,8 @@ def test_the_folder_and_the_output_hold_only_what_is_covered(tmp_path, schema, u
     for changed in rows, [row.replace(",no", ",yes").replace("Patient", "P") for row in rows]:
         (tmp_path / "rows.csv").write_text("\n".join([header, *changed, *changed[: len(seen)]]))
         words = ["train", tmp_path / "rows.csv", "--client-column=name", *PRIVATE, *schema]
-        words += [f"--privacy-unit={unit}", "--algorithm=ditto", "--client-lr=0", "--noise-seed=1"]
+        words = overriding(words, f"--privacy-unit={unit}")
+        words += ["--algorithm=ditto", "--client-lr=0", "--noise-seed=1"]
         words += ["--clients-per-round=240", "--test-fraction=0.3", "--out", tmp_path / "run"]
         done = run(*words)
         files = {p.name: p.read_bytes() for p in (tmp_path / "run").rglob("*") if p.is_file()}
@@ -198,7 +199,7 @@ def test_first_weights_carry_their_charges(tmp_path, schema):
     assert last("train", "--out", tmp_path / "c", "--resume", "--rounds=6")["epsilon"] == epsilon(
         160
     )
-    assert "cannot be added" in refused(*words, "--privacy-unit=client")
+    assert "cannot be added" in refused(*overriding(words, "--privacy-unit=client"))
 
 
 def test_first_weights_that_no_epsilon_covers(tmp_path, schema):

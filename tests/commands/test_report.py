@@ -17,7 +17,6 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-
 # Makes the label columns from two noisy features.
 Labels = Callable[[np.ndarray], dict[str, Any]]
 

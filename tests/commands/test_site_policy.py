@@ -10,7 +10,7 @@ import subprocess
 import grpc
 import numpy as np
 import pytest
-from conftest import HANSA, last, lines, refused, run, site_files, write_schema
+from conftest import HANSA, last, lines, overriding, refused, run, site_files, write_schema
 from servers import enrol, status_of, workers
 from test_workers import compiled, number
 from wire import Executor, Message, channel_to, field, placed
@@ -182,13 +182,14 @@ def test_an_approval_covers_the_whole_job(network, tmp_path):
     assert f"--allow {digests[0]}" in run(*train, *plain, "--dry-run").stdout
     assert f"job {digests[1]}: analyze" in network.started[0].log()
     sites = workers(*network.sites(files, "--label=ill", *(f"--allow={d}" for d in digests)))
-    assert last(*train, *sites, "--rounds=3", "--seed=0.0")["round"] == 3
+    assert last(*overriding(train, "--rounds=3", "--seed=0.0"), *sites)["round"] == 3
     rows = np.concatenate([np.loadtxt(f, delimiter=",", skiprows=1, usecols=(2, 4)) for f in files])
     assert last(*query, *sites)["result"] == pytest.approx(rows[rows[:, 0] > 55, 1].mean())
     for other in "--batch-size=13", "--steps=3", "--features=age", "--client-lr=1", "--seed=1":
-        assert approval_of(*train, *sites, other) not in digests
-    for other in "--column=marker", "--group-by=ill", "--where=age>56":
-        assert approval_of(*query, *sites, other) not in digests
+        assert approval_of(*overriding(train, other), *sites) not in digests
+    others = [[*query, "--group-by=ill"], [*query, "--where=age>56"]]
+    for other in [overriding(query, "--column=marker"), *others]:
+        assert approval_of(*other, *sites) not in digests
     own.write_text(
         own.read_text().replace("model.weights - trained", "2 * model.weights - trained")
     )
@@ -310,7 +311,9 @@ def test_a_budget_lasts_across_runs_and_restarts(network, clinics, schema, tmp_p
     for words in ([], ["--epsilon", 1], [*PRIVATE, "--test-fraction", 0.2]):
         assert "error[policy]" in refused("train", *sites, *words)
     assert "only in private training" in refused("analyze", "count", *sites)
-    assert "past its budget" in refused("train", *sites, *PRIVATE, "--noise-multiplier", 0)
+    assert "past its budget" in refused(
+        "train", *sites, *overriding(PRIVATE, "--noise-multiplier", 0)
+    )
     assert "--noise-seed" in refused("train", *sites, *PRIVATE, "--noise-seed", 1, status=2)
     for name in "ab":
         found = last("train", *sites, *PRIVATE, "--out", tmp_path / name)
@@ -323,7 +326,7 @@ def test_a_budget_lasts_across_runs_and_restarts(network, clinics, schema, tmp_p
     servers[0].start()
     done = run("train", *sites, *PRIVATE, "--json", status=1)
     assert done.stdout == "" and "past its budget" in done.stderr
-    assert last("train", *sites, *PRIVATE, "--rounds", 1)["round"] == 1
+    assert last("train", *sites, *overriding(PRIVATE, "--rounds", 1))["round"] == 1
     charges = np.loadtxt(servers[0].folder / "ledger.csv", delimiter=",")
     assert charges[:, 3].sum() == 70
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ROOT, last, lines, refused, run, save_arrays, write_schema
+from conftest import ROOT, last, lines, overriding, refused, run, save_arrays, write_schema
 from safetensors.numpy import load_file
 from scipy.optimize import minimize
 from servers import distance, workers
@@ -81,7 +81,7 @@ def numbers(columns, *names):
 
 
 def fit(task, *flags):
-    run("train", *TASKS[task], "--task", task, *EXACT, *flags, "--out=run")
+    run("train", *TASKS[task], "--task", task, *overriding(EXACT, *flags), "--out=run")
     return predicted("run"), last("eval", "run", "all.csv", "--all-rows")
 
 
@@ -218,7 +218,7 @@ def test_the_manuals_weighted_task_reads_columns_by_their_names():
     weights = np.exp(Z[:, 2]).round(3)
     write_table("all.csv", COLUMNS | {"y": LABELS["cough"], "weight": weights})
     Path("weighted.hansa").write_text(WEIGHTED)
-    run("train", *DATA, "--task=weighted.hansa", *EXACT, "--client-lr=0.1", "--out=run")
+    run("train", *DATA, "--task=weighted.hansa", *overriding(EXACT, "--client-lr=0.1"), "--out=run")
     oracle = linear_model.LinearRegression().fit(Z, LABELS["cough"], weights)
     found = predicted("run")["prediction"].astype(float)
     np.testing.assert_allclose(found, oracle.predict(Z), atol=1e-4)
@@ -284,7 +284,7 @@ def test_tokens_are_integer_columns_of_any_shape():
     Path("task.hansa").write_text(TOKEN_COLUMNS + TOKEN_TASK)
     Path("model.hansa").write_text(BIGRAMS)
     train = ["train", "tokens", "--task=task.hansa", "--model=model.hansa"]
-    run(*train, *EXACT, "--client-lr=10", "--out=run")
+    run(*train, *overriding(EXACT, "--client-lr=10"), "--out=run")
     counts = np.zeros((7, 7))
     np.add.at(counts, (ids, following), 1)
     odds = np.exp(load_file("run/model.safetensors")["table"])

@@ -6,12 +6,13 @@ import shutil
 import signal
 from pathlib import Path
 
-import hansa
 import numpy as np
 import pytest
 from conftest import run_python, start_python
 from safetensors.numpy import save_file
 from servers import Network
+
+import hansa
 
 pytestmark = pytest.mark.filterwarnings("ignore:the data names no clients")
 
