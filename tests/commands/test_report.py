@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -255,3 +256,13 @@ def test_a_report_with_no_test_rows_says_so(tmp_path: Path) -> None:
     run("train", "synthetic", "--rounds", 1, "--test-fraction", 0, "--out", tmp_path)
     text = Page(tmp_path / "report.html").text
     assert "No rows were held out" in text and "flatters" in text
+
+
+@pytest.mark.parametrize("words", [[], ["--rounds", 1], ["--rounds", 1, "--client-lr", 0.1]])
+def test_the_page_gives_the_runs_verdict_on_convergence(
+    tmp_path: Path, table: Path, words: list[object]
+) -> None:
+    run("train", table, "--label", "score", "--client-column", "site", "--out", tmp_path, *words)
+    verdict = json.loads((tmp_path / "run.json").read_text()).get("converged")
+    said = re.findall("Training (converged|had not converged)", Page(tmp_path / "report.html").text)
+    assert said == {True: ["converged"], False: ["had not converged"], None: []}[verdict]
