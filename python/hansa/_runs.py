@@ -187,6 +187,10 @@ class Run:
         record = _read_record(folder)
         # What sites held back from the training, in sentences.
         self.withheld: list[str] = record.get("withheld", [])
+        # Whether training converged. It is None if that was not judged, as with algorithm="fedavg".
+        self.converged: bool | None = record.get("converged")
+        # With patience, the round whose model was kept.
+        self.best_round: int | None = record.get("best_round")
         # With baselines=True, the score beside those of pooled and local-only training.
         self.baselines: dict[str, Any] | None = record.get("baselines")
         with (folder.path / "metrics.csv").open(newline="", encoding="utf-8") as file:

@@ -15,9 +15,23 @@ static const Option training_options_list[] = {
                       ".hansa or .onnx file (a task may prefer another, such as lstm for text)")},
     {TEXT("algorithm", "NAME", DEFAULT_ALGORITHM),
      FIELD(TrainRequest, program.parts.names[PART_ALGORITHM]), .reach = REACH_FREE,
-     .names_part = true, HELP("Training", "an algorithm from `hansa show`, or a .hansa file")},
+     .names_part = true,
+     HELP("Training", "an algorithm from `hansa show`, or a .hansa file; if no flag says how to "
+                      "train, the model may prefer another, as linear does lbfgs")},
     {INTEGER("rounds", "100", 1, 1e9), FIELD(TrainRequest, rounds), .reach = REACH_FREE,
-     .recording = RECORD_FREE, HELP("Training", "rounds to train for")},
+     .recording = RECORD_FREE,
+     HELP("Training", "rounds to train for; if no flag says how to train, the run ends when it has "
+                      "converged, or after up to 1000")},
+    {FLAG("until-converged"), FIELD(TrainRequest, until_converged), .recording = RECORD_FREE,
+     HELP("Training", "end before --rounds once training has converged")},
+    {INTEGER("patience", NULL, 1, 1e9), FIELD(TrainRequest, patience),
+     HELP("Training",
+          "end when this many tests in a row bring no lower loss, and keep the best model")},
+    {TEXT("class-weight", "WEIGHTS", NULL), FIELD(TrainRequest, program.class_weighting.text),
+     .reach = REACH_FREE,
+     HELP(
+         "Training",
+         "`balanced` to make each class count the same in training, or a list such as no=1,yes=5")},
     {INTEGER("clients-per-round", "100", 1, 1e9), FIELD(TrainRequest, clients_per_round),
      HELP("Training", "clients drawn each round, or all if there are fewer")},
     {INTEGER("epochs", "1", 1, 1e6), FIELD(TrainRequest, clients.epochs), .reach = REACH_FREE,
@@ -61,7 +75,8 @@ static const Option training_options_list[] = {
     {FLAG("fine-tune"), FIELD(TrainRequest, program.fine_tunes), .reach = REACH_FREE,
      HELP("Training", "also test each client after a round's training on its own rows")},
     {INTEGER("eval-every", "10", 0, 1e9), FIELD(TrainRequest, eval_every), .recording = RECORD_FREE,
-     HELP("Training", "rounds between tests, or 0 to test only after the last")},
+     HELP("Training", "rounds between tests, or 0 to test only after the last; with --patience, "
+                      "the default is 1")},
     {TEXT("init", "FILE", NULL), FIELD(TrainRequest, program.first_weights), READS(A_RUN),
      HELP("Training", "start from these weights: a run's folder, or a .safetensors file")},
     {TEXT("cohorts", "FILE", NULL), FIELD(TrainRequest, cohorts), READS(A_FILE),
@@ -155,13 +170,22 @@ static bool check_privacy(const Flags *flags, const TrainRequest *request, Error
     return fail(error, HANSA_USAGE_ERROR, "--clip must be above 0");
   if (privacy->has_sampling_rate && privacy->sampling_rate == 0)
     return fail(error, HANSA_USAGE_ERROR, "--sampling-rate must be above 0");
+  if (class_weighting_is_balanced(&request->program.class_weighting)) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "--class-weight balanced counts the rows of each class, which no epsilon covers");
+    return fail_hint(error, "give weights that are public, as in --class-weight no=1,yes=5");
+  }
   return check_test_is_separate(&request->data, error) &&
          refuse_pairing(flags, "baselines", "privacy", error) &&
+         refuse_pairing(flags, "patience", "privacy, whose rounds are fixed", error) &&
+         refuse_pairing(flags, "until-converged", "privacy, whose rounds are fixed", error) &&
          (privacy->unit == UNIT_CLIENT ? check_privacy_for_clients(flags, error)
                                        : check_privacy_for_examples(flags, privacy, error));
 }
 
 bool train_request_check(const Flags *flags, const TrainRequest *request, Error *error) {
+  if (request->patience > 0 && request->eval_every == 0)
+    return fail(error, HANSA_USAGE_ERROR, "--patience counts tests, so --eval-every cannot be 0");
   return flags_check_needs(flags, "resume", "out", error) &&
          flags_check_needs(flags, "tensorboard", "out", error) &&
          flags_check_needs(flags, "checkpoint-every", "out", error) &&

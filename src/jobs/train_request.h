@@ -29,6 +29,8 @@ typedef struct {
   ProgramSettings program;
   ClientOptions clients;
   size_t rounds, clients_per_round, eval_every;
+  size_t patience; /* or 0 */
+  bool until_converged;
   const char *cohorts; /* a file, or NULL */
   SavingOptions saving;
   PrivacyOptions privacy;

@@ -74,6 +74,8 @@ Workspace *workspace_create(Builder *builder, const Override *overrides, size_t 
 void workspace_share_settings(Workspace *workspace, const Term *module);
 /* Call it once every module is loaded. Refuses an override that no setting took. */
 bool workspace_check_overrides(Workspace *workspace);
+/* Whether a setting has taken any override so far. */
+bool workspace_uses_overrides(const Workspace *workspace);
 
 /* Each gives a module term. A library module or a file is loaded once. Text imports files from the
  * folder in its name, or else from the current one. */

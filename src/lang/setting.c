@@ -144,6 +144,12 @@ const Term *setting_value(Workspace *workspace, const Module *module, const Decl
   return blame_usage(builder);
 }
 
+bool workspace_uses_overrides(const Workspace *workspace) {
+  for (size_t i = 0; i < workspace->override_count; i++)
+    if (workspace->overrides[i].used) return true;
+  return false;
+}
+
 bool workspace_check_overrides(Workspace *workspace) {
   if (workspace_failed(workspace)) return false;
   for (size_t i = 0; i < workspace->override_count; i++) {

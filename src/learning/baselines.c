@@ -11,20 +11,26 @@ static bool score(const Training *training, HansaMetric *metric, Error *error) {
   return true;
 }
 
-/* Trains one client that holds those rows.  */
+static bool says_converged(const TrainingProgram *program, const Value *metrics) {
+  size_t place = type_find_field(program->metrics, METRIC_CONVERGED);
+  return place < program->metrics->count && metrics->items[place]->kind == VALUE_TENSOR &&
+         metric_number(metrics->items[place]) > 0;
+}
+
+/* Trains one client that holds those rows. */
 static bool train_alone(Job *job, const Training *federated, TrainingProgram *plain, RowRange rows,
-                        const ClientOptions *options, double *result, Error *error) {
+                        const ClientOptions *options, size_t rounds, double *result, Error *error) {
   Dataset own = *federated->clients.dataset;
   own.client_count = 1;
   own.train.ranges = &rows;
   Training training;
   bool ok = training_start(&training, plain, federated->execution, &own, options, error) &&
             training_start_memories(&training, NULL, error);
-
-  while (ok && training.round < federated->round) {
+  for (bool has_converged = false; ok && !has_converged && training.round < rounds;) {
     Value *metrics = training_round(&training, &(uint32_t){0}, 1, error);
     ok = metrics != NULL &&
          (!job->cancelled || fail(error, HANSA_CANCELLED, "stopped in the baselines"));
+    has_converged = ok && says_converged(plain, metrics);
     value_release(metrics);
   }
   HansaMetric metric = {0};
@@ -44,31 +50,32 @@ static size_t steps_in_round(const Clients *clients, size_t cohort_size) {
 }
 
 bool baselines_run(Job *job, const TrainRequest *request, Training *federated, size_t cohort_size,
-                   Baselines *baselines, Error *error) {
+                   bool pools, Baselines *baselines, Error *error) {
   const Dataset *dataset = federated->clients.dataset;
   size_t count =
       dataset->client_count < MAX_LONE_CLIENTS ? dataset->client_count : MAX_LONE_CLIENTS;
   job_say(job, HANSA_EVENT_NOTE, "Training on all rows pooled, and then %zu clients alone.", count);
   HansaMetric own = {0};
   ProgramSettings settings = request->program;
-  settings.parts = parts_for_training_alone(&settings.parts);
+  if (!pools) settings.parts = parts_for_training_alone(&settings.parts);
   settings.fine_tunes = false;
   ClientOptions reliable = request->clients;
   reliable.dropout_rate = reliable.straggler_rate = 0;
   ClientOptions pooled = reliable;
-  pooled.steps = steps_in_round(&federated->clients, cohort_size);
+  if (!pools) pooled.steps = steps_in_round(&federated->clients, cohort_size);
+  size_t rounds = pools ? request->rounds : federated->round;
   TrainingProgram *plain =
       score(federated, &own, error)
           ? training_program_create(job->types, &settings, dataset, NULL, error)
           : NULL;
   *baselines = (Baselines){own.name, own.value, .lone_count = count};
   bool ok = plain != NULL && train_alone(job, federated, plain, range_of_all(&dataset->train),
-                                         &pooled, &baselines->pooled, error);
+                                         &pooled, rounds, &baselines->pooled, error);
   for (size_t i = 0; ok && i < count; i++) {
     double alone;
     ok =
         train_alone(job, federated, plain, dataset->train.ranges[i * dataset->client_count / count],
-                    &reliable, &alone, error);
+                    &reliable, rounds, &alone, error);
     baselines->alone += alone / (double)count;
   }
   training_program_destroy(plain);

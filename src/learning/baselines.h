@@ -15,9 +15,10 @@ typedef struct {
   size_t lone_count;
 } Baselines;
 
-/* Pooled training takes as many steps as the federation did. */
+/* Pooled training takes as many steps as the federation did. An algorithm that `pools` trains the
+ * baselines too, each until it has converged. */
 bool baselines_run(Job *job, const TrainRequest *request, Training *federated, size_t cohort_size,
-                   Baselines *baselines, Error *error);
+                   bool pools, Baselines *baselines, Error *error);
 
 static inline Predictor training_predictor(const Training *training) {
   return (Predictor){training->execution->engine, training->program->functions[TRAINING_OUTPUTS],

@@ -26,7 +26,7 @@ bool training_start_memories(Training *training, const char *path, Error *error)
   TrainingProgram *program = training->program;
   if (program->memory->leaf_count == 0) return true;
   Value *first = execution_call_here(training->execution, program->functions[TRAINING_MEMORY],
-                                     value_retain(training_model(training)), error);
+                                     value_retain(training_latest_model(training)), error);
   if (first == NULL) return false;
   if (training->clients.dataset->is_remote) return (training->clients.first_memory = first) != NULL;
   training->clients.memories =
@@ -49,6 +49,7 @@ bool training_start(Training *training, TrainingProgram *program, Execution *exe
 void training_destroy(Training *training) {
   clients_destroy(&training->clients);
   value_release(training->state);
+  value_release(training->best);
 }
 
 static Wire__Keep keep_request(Training *training) {
@@ -116,7 +117,7 @@ Value *training_round(Training *training, const uint32_t *cohort, size_t count, 
 }
 
 Value *training_test(Training *training, Error *error) {
-  Value *argument = value_tuple(error, at_server(training_model(training), error),
+  Value *argument = value_tuple(error, at_server(training_latest_model(training), error),
                                 for_sending(training, WIRE__CLIENT_REQUEST__KIND__TEST,
                                             clients_of_test(&training->clients, error), error));
   Value *shared = member_of(call(training, TRAINING_TEST, argument, error));

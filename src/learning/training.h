@@ -10,13 +10,25 @@
 #include "programs/training_program.h"
 #include "service/methods.h"
 
+/* With this metric above 0, an algorithm says that more rounds would not help. */
+#define METRIC_CONVERGED "converged"
+
+/* One of a round's metrics, which is a float or a signed integer. */
+static inline double metric_number(const Value *value) {
+  return value->dtype == DTYPE_FLOAT32   ? *(const float *)value->data
+         : value->dtype == DTYPE_FLOAT64 ? *(const double *)value->data
+                                         : (double)value_integer(value, 0);
+}
+
 /* It must not move once started. */
 typedef struct {
   TrainingProgram *program;
   Execution *execution;
   Clients clients;
   Value *state;
-  size_t round;                            /* how many are done */
+  Value *best;       /* with --patience, the model that has tested best; else NULL */
+  bool prefers_best; /* to the latest model */
+  size_t round;      /* how many are done */
   uint64_t saved_rounds[KEPT_CHECKPOINTS]; /* of the checkpoints, newest first */
   Memories *saved_memories;                /* the clients', if checkpoints hold them */
   const Wire__ClientRequest *request;      /* if sites or ranks hold these clients themselves */
@@ -45,9 +57,18 @@ Value *training_round(Training *training, const uint32_t *cohort, size_t count, 
  */
 Value *training_test(Training *training, Error *error);
 
-/* Borrowed until the next round. */
-static inline Value *training_model(const Training *training) {
+/* Both are borrowed until the next round. The second is the one that the run ends with. */
+static inline Value *training_latest_model(const Training *training) {
   return training->state->items[training->program->model_field];
+}
+
+static inline Value *training_model(const Training *training) {
+  return training->prefers_best ? training->best : training_latest_model(training);
+}
+
+static inline void training_keep_as_best(Training *training) {
+  value_release(training->best);
+  training->best = value_retain(training_latest_model(training));
 }
 
 #endif

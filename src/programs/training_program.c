@@ -48,6 +48,46 @@ static const Term *name_inputs(void *state, Workspace *workspace, const Term *co
              : term_struct(workspace, arguments, &dataset->layout.fields[0].name, 1);
 }
 
+/* For each number of the first input, the category that it is a level of, counted from 1, or 0. */
+static const Term *list_categories(void *state, Workspace *workspace,
+                                   const Term *const *arguments) {
+  (void)arguments;
+  const Tracer *tracer = state;
+  const Dataset *dataset = tracer->dataset;
+  Builder *builder = tracer->builder;
+  Shape shape = {DTYPE_INT32, 1, {(int64_t)shape_elements(&dataset->layout.fields[0].row)}};
+  int32_t *numbers = builder_allocate(builder, (size_t)shape.dims[0] + 1, sizeof *numbers);
+  if (numbers == NULL) return NULL;
+  size_t place = 0, column_count = dataset_has_features(dataset) ? dataset->column_count : 0;
+  int32_t category = 0;
+  for (const Column *column = dataset->columns; column_count-- > 0; column++) {
+    bool is_category = column->use == COLUMN_CATEGORY && column_feature_count(column) > 0;
+    category += is_category;
+    for (size_t i = 0; i < column_feature_count(column); i++)
+      numbers[place++] = is_category ? category : 0;
+  }
+  Value *value = value_tensor_copy(&shape, numbers, builder->error);
+  return value != NULL ? term_node(workspace, node_literal(builder, value)) : NULL;
+}
+
+static const Term *describe_class_weights(const Tracer *tracer) {
+  Workspace *workspace = tracer->workspace;
+  const ClassWeighting *weighting = &tracer->settings->class_weighting;
+  const BatchColumn *column = batch_columns_find(&tracer->dataset->batch, ENCODING_CLASS);
+  const char *name = column != NULL ? column->name : "";
+  const double *weights = weighting->text != NULL && !builder_failed(tracer->builder)
+                              ? class_weights(weighting, tracer->dataset, tracer->builder->arena,
+                                              tracer->builder->error)
+                              : NULL;
+  size_t count = weights != NULL ? tracer->dataset->class_count : 0;
+  const Term **items = builder_allocate(tracer->builder, count + 1, sizeof *items);
+  for (size_t i = 0; items != NULL && i < count; i++) items[i] = term_float(workspace, weights[i]);
+  return term_struct(workspace,
+                     (const Term *[]){term_text(workspace, name, strlen(name)),
+                                      term_list(workspace, items, count)},
+                     (const char *[]){"column", "weights"}, 2);
+}
+
 static const Term *describe_training(const Tracer *tracer, const PrivacySettings *privacy) {
   Workspace *workspace = tracer->workspace;
   const Dataset *dataset = tracer->dataset;
@@ -61,9 +101,13 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          term_bool(workspace, tracer->settings->sums_securely),
                          describe_privacy(workspace, privacy),
                          term_bool(workspace, privacy == NULL || !privacy->hides_losses),
-                         term_bool(workspace, privacy == NULL || !privacy->hides_metrics)};
-  const char *names[] = {"data",      "named",  "is_text", "has_labels",     "clients",
-                         "fine_tune", "secure", "privacy", "reports_losses", "reports_metrics"};
+                         term_bool(workspace, privacy == NULL || !privacy->hides_metrics),
+                         term_host(workspace, &(HostFunction){"categories", .emit = list_categories,
+                                                              .state = (void *)tracer}),
+                         describe_class_weights(tracer)};
+  const char *names[] = {"data",           "named",           "is_text",    "has_labels",
+                         "clients",        "fine_tune",       "secure",     "privacy",
+                         "reports_losses", "reports_metrics", "categories", "class_weights"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -348,9 +392,14 @@ static bool runs_without_labels(Types *types, const Parts *parts, Error *error) 
 
 bool algorithm_find_facts(Types *types, const Parts *parts, AlgorithmFacts *facts, Error *error) {
   Compilation compilation;
-  *facts = (AlgorithmFacts){
-      .has_model = parts_open(&compilation, types, parts, NULL, 0, error) &&
-                   term_has_field(part_load(&compilation, parts, PART_ALGORITHM), "create")};
+  const Term *module = parts_open(&compilation, types, parts, NULL, 0, error)
+                           ? part_load(&compilation, parts, PART_ALGORITHM)
+                           : NULL,
+             *pools = term_has_field(module, "pools")
+                          ? term_field(compilation.workspace, module, "pools")
+                          : NULL;
+  *facts = (AlgorithmFacts){.pools = pools != NULL && pools->kind == TERM_BOOL && pools->truth,
+                            .has_model = term_has_field(module, "create")};
   compilation_close(&compilation);
   if (error->status != HANSA_OK) return false;
   facts->needs_no_labels =

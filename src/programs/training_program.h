@@ -7,6 +7,7 @@
 #include "bundles/processes.h"
 #include "compiler/mechanism.h"
 #include "data/dataset.h"
+#include "programs/class_weights.h"
 #include "programs/digest.h"
 #include "programs/parts.h"
 #include "programs/task_program.h"
@@ -50,6 +51,7 @@ typedef struct {
 typedef struct {
   Parts parts;               /* with no task, it is the usual one for the data */
   const char *first_weights; /* a file, or NULL */
+  ClassWeighting class_weighting;
   uint64_t seed;
   bool fine_tunes, sums_securely;
 } ProgramSettings;
@@ -63,6 +65,7 @@ void training_program_destroy(TrainingProgram *program);
 
 /* What an algorithm's own code shows of it, before there is any data. */
 typedef struct {
+  bool pools;           /* a round takes exact sums over all the rows of every client */
   bool has_model;       /* of its own, which takes the place of --model */
   bool needs_no_labels; /* it has a model, and its round compiles with neither labels nor gradients
                          */

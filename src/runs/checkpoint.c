@@ -61,11 +61,36 @@ static Shape table_shape(const Training *training) {
   return (Shape){DTYPE_UINT32, 2, {(int64_t)rows, sizeof(MemoryEntry) / sizeof(uint32_t)}};
 }
 
+/* A checkpoint holds the state, or a pair of the state and the best model. */
+static const Type *saved_type(const Training *training, Error *error) {
+  const TrainingProgram *program = training->program;
+  return training->best == NULL
+             ? program->state
+             : type_pair(program->compilation.builder.types, program->state, program->model, error);
+}
+
+static Value *saved_value(const Training *training, Error *error) {
+  Value *state = value_retain(training->state);
+  return training->best == NULL ? state : value_tuple(error, state, value_retain(training->best));
+}
+
+/* Takes the value. */
+static void restore_value(Training *training, Value *saved) {
+  value_release(training->state);
+  training->state = value_retain(training->best == NULL ? saved : saved->items[0]);
+  if (training->best != NULL) {
+    value_release(training->best);
+    training->best = value_retain(saved->items[1]);
+  }
+  value_release(saved);
+}
+
 static bool write_file(const char *path, const Training *training, const MemoryEntry *table,
                        Error *error) {
   Arena arena = {0};
-  const Type *type = training->program->state;
-  NamedTensor *tensors = tensors_of(training->state, type, &arena, error);
+  const Type *type = saved_type(training, error);
+  Value *value = type != NULL ? saved_value(training, error) : NULL;
+  NamedTensor *tensors = value != NULL ? tensors_of(value, type, &arena, error) : NULL;
   bool ok = tensors != NULL;
   if (ok) {
     size_t count = type->leaf_count + 1;
@@ -76,6 +101,7 @@ static bool write_file(const char *path, const Training *training, const MemoryE
     ok = safetensors_write(path, &(Safetensors){tensors, count, metadata, COUNT_OF(metadata)},
                            error);
   }
+  value_release(value);
   arena_destroy(&arena);
   return ok;
 }
@@ -123,7 +149,8 @@ static bool read_file(const char *path, const Training *training, Arena *arena, 
   if (rest == NULL) return false;
   rest[table - file.tensors] = rest[--file.tensor_count];
   file.tensors = rest;
-  return (saved->state = tensors_to_value(path, &file, training->program->state, error)) != NULL;
+  const Type *type = saved_type(training, error);
+  return type != NULL && (saved->state = tensors_to_value(path, &file, type, error)) != NULL;
 }
 
 /* Fills `whole`, newest first. */
@@ -155,8 +182,7 @@ bool checkpoint_restore(const char *folder, Training *training, Job *job, Error 
             read_whole(folder, &rounds, training, job, &arena, whole, error);
   for (size_t age = KEPT_CHECKPOINTS; age-- > 0;) {
     if (whole[age].state == NULL) continue;
-    value_release(training->state);
-    training->state = whole[age].state;
+    restore_value(training, whole[age].state);
     training->round = whole[age].round;
     training_note_checkpoint(training);
     ok = ok && (memories == NULL || memories_keep(memories, whole[age].table, error));

@@ -13,7 +13,6 @@
 #include "formats/parameter_file.h"
 #include "programs/model_file.h"
 #include "runs/checkpoint.h"
-#include "runs/history.h"
 #include "runs/record.h"
 #include "runs/tensorboard.h"
 
@@ -146,7 +145,7 @@ static bool set_rounds_saved(RunFolder *folder, size_t count, Error *error) {
 }
 
 bool run_folder_rewind(RunFolder *folder, Job *job, const TrainRequest *request, Training *training,
-                       Metrics *metrics, Error *error) {
+                       Metrics *metrics, History *history, Error *error) {
   if (!checkpoint_restore(folder->paths[RUN_CHECKPOINTS], training, job, error)) return false;
   size_t wanted = request->rounds;
   if (training->round > wanted) {
@@ -154,15 +153,15 @@ bool run_folder_rewind(RunFolder *folder, Job *job, const TrainRequest *request,
               folder->path, training->round);
     return fail_hint(error, "--rounds counts from the start of the run; give a larger number");
   }
-  History history = {0};
-  if (!rewind_metrics(folder, training->round, metrics, &history, error)) return false;
+  *history = (History){0};
+  if (!rewind_metrics(folder, training->round, metrics, history, error)) return false;
   if (request->saving.writes_events) {
     folder->events = fopen(folder->paths[RUN_EVENTS], "we");
     if (folder->events == NULL) return fail_file("write", folder->paths[RUN_EVENTS], error);
     tensorboard_begin(folder->events);
   }
-  for (size_t round = 0; round < history.round_count; round++) {
-    history_recall(&history, round, metrics);
+  for (size_t round = 0; round < history->round_count; round++) {
+    history_recall(history, round, metrics);
     if (folder->events != NULL) tensorboard_add_round(folder->events, metrics);
   }
   return set_rounds_saved(folder, training->round, error) &&

@@ -6,7 +6,7 @@
 
 #include "formats/safetensors.h"
 #include "learning/training.h"
-#include "runs/metrics.h"
+#include "runs/history.h"
 
 typedef enum {
   RUN_RECORD,
@@ -48,9 +48,9 @@ void run_folder_close(RunFolder *folder);
  * training_start, whose memory goes in the folder. */
 bool run_folder_start(RunFolder *folder, json_object *record, Error *error);
 /* Restores the last checkpoint, if there is one, and cuts the logs back to it. The metrics become
- * those of its round. */
+ * those of its round, and the history, which the folder owns, those of all up to it. */
 bool run_folder_rewind(RunFolder *folder, Job *job, const TrainRequest *request, Training *training,
-                       Metrics *metrics, Error *error);
+                       Metrics *metrics, History *history, Error *error);
 
 bool run_folder_add_round(RunFolder *folder, const Metrics *metrics, Error *error);
 /* Saves a checkpoint and the model, which gets that metadata unless its key is NULL. */

@@ -48,17 +48,19 @@ void metrics_record(Metrics *metrics, const Value *values) {
   if (values->kind == VALUE_STRUCT)
     for (size_t i = 0; i < values->count; i++) metrics_record(metrics, values->items[i]);
   else
-    metrics->items[metrics->measured++].value =
-        values->dtype == DTYPE_FLOAT32   ? *(const float *)values->data
-        : values->dtype == DTYPE_FLOAT64 ? *(const double *)values->data
-                                         : (double)value_integer(values, 0);
+    metrics->items[metrics->measured++].value = metric_number(values);
   if (metrics->measured > metrics->known) metrics->known = metrics->measured;
 }
 
+size_t metrics_find(const Metrics *metrics, const char *name) {
+  size_t place = 0;
+  while (place < metrics->count && strcmp(metrics->items[place].name, name) != 0) place++;
+  return place;
+}
+
 double metrics_value(const Metrics *metrics, const char *name, double fallback) {
-  for (size_t i = 0; i < metrics->measured; i++)
-    if (strcmp(metrics->items[i].name, name) == 0) return metrics->items[i].value;
-  return fallback;
+  size_t place = metrics_find(metrics, name);
+  return place < metrics->measured ? metrics->items[place].value : fallback;
 }
 
 const HansaMetric *metrics_find_broken(const Metrics *metrics) {
@@ -77,7 +79,7 @@ Label metric_label(double value) {
 }
 
 bool metric_is_shown(const HansaMetric *metric) {
-  return strcmp(metric->name, "examples") != 0 &&
+  return strcmp(metric->name, "examples") != 0 && strcmp(metric->name, METRIC_CONVERGED) != 0 &&
          (strcmp(metric->name, "left_out") != 0 || metric->value > 0);
 }
 
@@ -90,14 +92,24 @@ void metrics_describe(const HansaMetric *items, size_t count, Text *text) {
 
 bool metrics_to_json(const HansaMetric *items, size_t count, json_object *object, Error *error) {
   for (size_t i = 0; i < count; i++)
-    if (!json_attach_number(object, items[i].name, strtod(metric_label(items[i].value).text, NULL),
-                            error))
+    if (strcmp(items[i].name, METRIC_CONVERGED) == 0
+            ? !json_attach_flag(object, items[i].name, items[i].value > 0, error)
+            : !json_attach_number(object, items[i].name,
+                                  strtod(metric_label(items[i].value).text, NULL), error))
       return false;
   return true;
 }
 
+static bool attach_members(json_object *object, json_object *members, Error *error) {
+  if (members == NULL) return true;
+  json_object_object_foreach(members, name, value) {
+    if (json_attach(object, name, json_object_get(value), error) == NULL) return false;
+  }
+  return true;
+}
+
 bool metrics_emit(const Metrics *metrics, Job *job, HansaEventKind kind, size_t round_count,
-                  Error *error) {
+                  json_object *outcome, Error *error) {
   Text words = {0};
   metrics_describe(metrics->items + FIRST_MEASURE, metrics->known - FIRST_MEASURE, &words);
   char *text = text_finish(&words, error);
@@ -112,6 +124,7 @@ bool metrics_emit(const Metrics *metrics, Job *job, HansaEventKind kind, size_t 
   bool ok = text != NULL &&
             (kind == HANSA_EVENT_RESULT ||
              (metrics_to_json(metrics->items, metrics->measured, object, error) &&
+              attach_members(object, outcome, error) &&
               (event.round < round_count || withheld_attach(metrics->withheld, object, error)) &&
               (event.json = json_text(object, false, error)) != NULL));
   if (ok) job_emit(job, &event);

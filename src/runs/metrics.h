@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "formats/json.h"
 #include "jobs/job.h"
+#include "learning/training.h"
 #include "render/metric_text.h"
 #include "values/value.h"
 
@@ -28,6 +29,8 @@ void metrics_destroy(Metrics *metrics);
 void metrics_begin(Metrics *metrics, size_t round, double seconds);
 /* Takes the next values from a struct of one of those types. */
 void metrics_record(Metrics *metrics, const Value *values);
+/* The metric's place, or the count if there is none of that name. */
+size_t metrics_find(const Metrics *metrics, const char *name);
 /* This round's value, or else the fallback. */
 double metrics_value(const Metrics *metrics, const char *name, double fallback);
 /* The first measured loss that is NaN or infinite, or NULL. */
@@ -42,8 +45,9 @@ bool metrics_to_json(const HansaMetric *items, size_t count, json_object *object
 
 /* How a value is written in JSON and in CSV: enough digits to tell float32 values apart. */
 Label metric_label(double value);
-/* Tells the listener of the round, or of the result if the kind says so. */
+/* Tells the listener of the round, or of the result if the kind says so. A round's line
+ * also gets the members of `outcome`, which may be NULL. */
 bool metrics_emit(const Metrics *metrics, Job *job, HansaEventKind kind, size_t round_count,
-                  Error *error);
+                  json_object *outcome, Error *error);
 
 #endif

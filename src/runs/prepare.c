@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "coordinator/agreement.h"
+#include "coordinator/class_rows.h"
 #include "data/schema_draft.h"
 #include "runs/first_weights.h"
 #include "runs/inputs.h"
@@ -17,17 +18,22 @@ static void parse(Run *run) {
   if (run->task_name != NULL) run->request.program.parts.names[PART_TASK] = run->task_name;
 }
 
-static bool set_flag(Run *run, const char *name, const char *value, Error *error) {
+bool run_set_flag(Run *run, const char *name, const char *value, Error *error) {
   bool ok = flags_set(&run->flags, name, value, error);
   parse(run);
   return ok;
+}
+
+bool run_take_default(Run *run, const char *name, const char *value, Error *error) {
+  return value == NULL || flags_use(&run->flags, name) || run_previous_record(run) != NULL ||
+         run_set_flag(run, name, value, error);
 }
 
 /* --init may name a run's folder. */
 static bool find_first_weights(Run *run, Error *error) {
   if (run->request.program.first_weights == NULL) return true;
   Path inside = file_path(run->request.program.first_weights, "model.safetensors");
-  return access(inside.text, F_OK) != 0 || set_flag(run, "init", inside.text, error);
+  return access(inside.text, F_OK) != 0 || run_set_flag(run, "init", inside.text, error);
 }
 
 static bool open_folder(Run *run, Error *error) {
@@ -55,17 +61,12 @@ static bool settle_request(Run *run, Error *error) {
     return fail(error, HANSA_USAGE_ERROR, "DATA or --workers is missing: '%s' names no data",
                 request->saving.folder);
   run->is_private = privacy_is_asked(&request->privacy);
+  run->chooses_defaults = defaults_are_free(&run->flags);
   run->request.data.privacy = protection_of_data(&request->privacy, run_previous_record(run));
   return train_request_check(&run->flags, request, error);
 }
 
 /* ---- The task and the data ---- */
-
-/* A resumed run has recorded what it took. */
-static bool take_default(Run *run, const char *flag, const char *value, Error *error) {
-  return value == NULL || flags_use(&run->flags, flag) || run_previous_record(run) != NULL ||
-         set_flag(run, flag, value, error);
-}
 
 static bool read_task(Run *run, const char *name, Error *error) {
   if (name != NULL) run->task_name = name, parse(run);
@@ -75,7 +76,8 @@ static bool read_task(Run *run, const char *name, Error *error) {
 /* If neither the flags nor the algorithm settle it, the label does when it is read. */
 static bool choose_task(Run *run, AlgorithmFacts *algorithm, Error *error) {
   const Parts *parts = &run->request.program.parts;
-  if (!read_task(run, NULL, error) || !take_default(run, "algorithm", run->task.algorithm, error) ||
+  if (!read_task(run, NULL, error) ||
+      !run_take_default(run, "algorithm", run->task.algorithm, error) ||
       !algorithm_find_facts(run->job->types, parts, algorithm, error))
     return false;
   if (algorithm->has_model && flags_use(&run->flags, "model"))
@@ -114,21 +116,30 @@ static bool load_data(Run *run, Error *error) {
   return inputs_keep_description(dataset, run_previous_record(run), error) &&
          (run->task.batch.count > 0 ||
           read_task(run, usual_task(dataset->label_encoding), error)) &&
-         (algorithm.has_model || take_default(run, "model", run->task.model, error));
+         (algorithm.has_model || run_take_default(run, "model", run->task.model, error)) &&
+         defaults_choose_algorithm(run, &algorithm, error);
+}
+
+static bool count_classes_at_sites(Run *run, Error *error) {
+  ClassWeighting *weighting = &run->request.program.class_weighting;
+  if (!run->dataset->is_remote || !class_weighting_is_balanced(weighting)) return true;
+  return class_weighting_check(weighting, run->dataset, error) &&
+         (weighting->rows =
+              class_rows_ask(run->job, &run->execution, &run->flags, run->dataset, error)) != NULL;
 }
 
 static bool choose_cohorts(Run *run, Error *error) {
   const char *path = run->request.cohorts;
-  run->round_count = run->request.rounds;
+  size_t rounds = run->request.rounds, count = run->dataset->client_count;
   run->cohorts = path != NULL
                      ? cohorts_read(path, run->dataset, error)
-                     : cohorts_sample(run->dataset->client_count, run->request.clients_per_round,
+                     : cohorts_sample(count, run->pools ? count : run->request.clients_per_round,
                                       run->request.data.seed, error);
   if (run->cohorts == NULL) return false;
   size_t available = cohorts_round_count(run->cohorts);
-  if (available >= run->round_count) return true;
+  if (available >= rounds) return true;
   error_set(error, HANSA_DATA_ERROR, "'%s' has cohorts for %zu rounds, and --rounds is %zu", path,
-            available, run->round_count);
+            available, rounds);
   return fail_hint(error, "add --rounds %zu, or more cohorts", available);
 }
 
@@ -158,7 +169,7 @@ static bool compile(Run *run, Error *error) {
           schema_draft_ask(request->saving.folder, dataset, error));
 }
 
-static bool declare_metrics(Run *run, Error *error) {
+static bool declare_other_metrics(Run *run, Error *error) {
   const TrainingProgram *program = run->program;
   Value *personal = program->functions[TRAINING_PERSONAL_TEST];
   if (program->is_personal && personal == NULL && !run->request.data.privacy.has_noise)
@@ -166,7 +177,7 @@ static bool declare_metrics(Run *run, Error *error) {
             "the clients' own models are not tested, as clients have no test rows of their own; "
             "add --test-every 5");
   const Type *real = type_scalar(run->job->types, DTYPE_FLOAT64, error);
-  return real != NULL && metrics_declare(&run->metrics, program->metrics, "", error) &&
+  return real != NULL &&
          (!run->is_private || metrics_declare(&run->metrics, real, "epsilon", error)) &&
          (!dataset_has_test(run->dataset) ||
           (metrics_declare(&run->metrics, program->test_metrics, "test", error) &&
@@ -181,14 +192,17 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
   if (!execution_open(&run->execution, run->job, &run->request.execution, error) ||
       !flags_add_all(&run->flags, flags, error))
     return false;
-  return settle_request(run, error) && load_data(run, error) && choose_cohorts(run, error) &&
-         compile(run, error) && remote_describe_job(run, error) &&
+  return settle_request(run, error) && load_data(run, error) &&
+         count_classes_at_sites(run, error) && choose_cohorts(run, error) && compile(run, error) &&
+         metrics_declare(&run->metrics, run->program->metrics, "", error) &&
+         defaults_choose_rounds(run, error) && remote_describe_job(run, error) &&
          (!run->dataset->is_remote || run->request.saving.is_dry_run ||
           remote_propose(run, error)) &&
-         declare_metrics(run, error);
+         declare_other_metrics(run, error) && stopping_start(&run->stopping, &run->metrics, error);
 }
 
 bool run_close(Run *run, bool ok, Error *error) {
+  stopping_destroy(&run->stopping);
   metrics_destroy(&run->metrics);
   protection_destroy(&run->protection);
   training_destroy(&run->training);

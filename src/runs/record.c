@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "jobs/files.h"
-#include "jobs/train_request.h"
+#include "learning/training.h"
 
 enum { FORMAT_VERSION = 2 };
 
@@ -119,12 +119,28 @@ static bool needs_out(const Option *option) {
          strcmp(option->info.name, "tensorboard") == 0;
 }
 
+/* Left out, these might be given another value than their usual one. */
+static bool is_always_shown(const json_object *record, const Option *option) {
+  const char *name = option->info.name;
+  return strcmp(name, "algorithm") == 0 ||
+         (strcmp(name, "rounds") == 0 &&
+          json_object_object_get_ex(record, METRIC_CONVERGED, NULL)) ||
+         (strcmp(name, "eval-every") == 0 && record_option(record, "patience") != NULL);
+}
+
 void record_add_command(const json_object *record, Text *text) {
   text_add(text, "hansa train");
   const Option *option;
   for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
-    if (!needs_out(option) && value_at(record, option, 0) != NULL)
+    if (!needs_out(option) &&
+        (value_at(record, option, 0) != NULL || is_always_shown(record, option)))
       record_add_option(record, option, text);
+}
+
+/* Patience counts tests, so with it their spacing can change the model. */
+static bool is_fixed(const json_object *record, const Option *option) {
+  return option->recording == RECORD_FIXED || (strcmp(option->info.name, "eval-every") == 0 &&
+                                               record_option(record, "patience") != NULL);
 }
 
 static bool check_unchanged(const json_object *record, const json_object *asked,
@@ -132,7 +148,7 @@ static bool check_unchanged(const json_object *record, const json_object *asked,
   Text text = {0};
   const Option *option;
   for (size_t i = 0; (option = option_at(request, i)) != NULL; i++) {
-    if (option->recording != RECORD_FIXED || records_agree(record, asked, option)) continue;
+    if (!is_fixed(record, option) || records_agree(record, asked, option)) continue;
     text_add(&text, "\n ");
     record_add_option(asked, option, &text);
     text_add(&text, ", where the run has");

@@ -47,6 +47,8 @@ bool remote_describe_job(Run *run, Error *error) {
             send_description(run, run->request.data.description, error));
   if (!client_request_set_batch(&run->packer, request, &dataset->batch)) return false;
   request->has_schema = dataset->is_public;
+  request->class_rows = (double *)run->request.program.class_weighting.rows;
+  request->n_class_rows = request->class_rows != NULL ? dataset->class_count : 0;
   request->client_count = (uint32_t)dataset->client_count;
   request->noise_multiplier = run->protection.settings.multiplier;
   request->hides_losses = run->protection.settings.hides_losses;

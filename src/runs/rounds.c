@@ -69,6 +69,40 @@ static bool check_round(Run *run, Error *error) {
                                     isnan(broken->value) ? "NaN" : "infinite", error);
 }
 
+bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
+  const Stopping *stopping = &run->stopping;
+  return (!stopping->judges ||
+          json_attach_flag(object, METRIC_CONVERGED, stopping->has_converged, error)) &&
+         (stopping->patience == 0 ||
+          json_attach(object, "best_round", json_object_new_uint64(stopping_best_round(stopping)),
+                      error) != NULL);
+}
+
+/* A round that ends the run is tested, so the training is judged first. */
+static bool test_and_judge(Run *run, Error *error) {
+  Stopping *stopping = &run->stopping;
+  Training *training = &run->training;
+  if (!stopping_note_training(stopping, &run->metrics, error)) return false;
+  if (stopping_is_over(stopping)) run->round_count = training->round;
+  if (dataset_has_test(run->dataset) && is_due(run, run->request.eval_every) &&
+      !measure(run, training_test(training, error)))
+    return false;
+  if (stopping_note_test(stopping, &run->metrics)) training_keep_as_best(training);
+  training->prefers_best = !stopping->is_latest_best;
+  if (stopping_is_over(stopping)) run->round_count = training->round;
+  return true;
+}
+
+static bool emit_round(Run *run, Error *error) {
+  bool is_last = run->training.round == run->round_count;
+  json_object *outcome = is_last ? json_object_new_object() : NULL;
+  bool ok =
+      (!is_last || run_attach_outcome(run, outcome, error)) &&
+      metrics_emit(&run->metrics, run->job, HANSA_EVENT_ROUND, run->round_count, outcome, error);
+  json_object_put(outcome);
+  return ok;
+}
+
 static bool run_round(Run *run, Error *error) {
   Training *training = &run->training;
   double began = clock_seconds();
@@ -79,20 +113,18 @@ static bool run_round(Run *run, Error *error) {
     return false;
   Value *values = training_round(training, cohort, count, error);
   metrics_begin(&run->metrics, training->round, clock_seconds() - began);
-  if (!measure(run, values) || !measure_epsilon(run, error) ||
-      (dataset_has_test(run->dataset) && is_due(run, run->request.eval_every) &&
-       !measure(run, training_test(training, error))))
-    return false;
-  return check_round(run, error) &&
+  return measure(run, values) && measure_epsilon(run, error) && test_and_judge(run, error) &&
+         check_round(run, error) &&
          (run->folder == NULL || run_folder_add_round(run->folder, &run->metrics, error)) &&
-         metrics_emit(&run->metrics, run->job, HANSA_EVENT_ROUND, run->round_count, error);
+         emit_round(run, error);
 }
 
 /* A loss is measured before its step, so the model can be broken while the loss is not. */
 static bool save(Run *run, Error *error) {
-  if (!is_finite(training_model(&run->training)))
+  if (!is_finite(training_latest_model(&run->training)))
     return diverged(run, "model's weights", "NaN or infinite", error);
   if (run->folder == NULL) return true;
+  if (!run_attach_outcome(run, run->folder->record, error)) return false;
   if (!run->is_private) return run_folder_save(run->folder, &run->training, (Metadatum){0}, error);
   json_object *spent = privacy_of_model(&run->protection, error);
   const char *text = spent != NULL ? json_text(spent, false, error) : NULL;
@@ -148,7 +180,38 @@ static bool emit_baselines(Job *job, const Baselines *baselines, json_object *re
   return ok;
 }
 
+static void warn_of_no_convergence(Run *run) {
+  size_t rounds = run->training.round, more = rounds < 250 ? 1000 : 4 * rounds;
+  job_say(run->job, HANSA_EVENT_WARNING,
+          "training had not converged after %zu round%s, so the model may be far from the best; "
+          "%s --rounds %zu%s",
+          rounds, rounds == 1 ? "" : "s",
+          run->folder != NULL ? "to carry on, add --resume" : "train again with", more,
+          run->stopping.ends_converged ? "" : " --until-converged");
+}
+
+static void say_how_it_ended(Run *run) {
+  const Stopping *stopping = &run->stopping;
+  if (stopping_lost_patience(stopping))
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "Stopped after round %zu, as the test loss had stopped falling.", run->training.round);
+  else if (stopping->has_converged)
+    job_say(run->job, HANSA_EVENT_NOTE, "%s after %zu rounds.",
+            stopping->verdict < stopping->column_count ? "Training has converged"
+                                                       : "The training loss has levelled off",
+            run->training.round);
+  else if (stopping->judges)
+    warn_of_no_convergence(run);
+  if (stopping->patience > 0)
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "The model is that of round %zu, whose test loss was lowest. The test rows chose it, "
+            "so its scores on them are a little too good.",
+            stopping_best_round(stopping));
+}
+
 static bool finish(Run *run, Error *error) {
+  say_how_it_ended(run);
+  stopping_recall_best(&run->stopping, &run->metrics);
   if (run->bad_rounds > WARNED_ROUNDS)
     job_say(run->job, HANSA_EVENT_WARNING,
             "%zu rounds had no examples or left clients out; see `examples` and `left_out`",
@@ -164,10 +227,10 @@ static bool finish(Run *run, Error *error) {
   Baselines baselines;
   Report report = {run->folder, &run->training, &run->metrics, run_cohort_size(run),
                    run->request.saving.runs_baselines ? &baselines : NULL};
-  if (!metrics_emit(&run->metrics, run->job, HANSA_EVENT_RESULT, run->round_count, error) ||
+  if (!metrics_emit(&run->metrics, run->job, HANSA_EVENT_RESULT, run->round_count, NULL, error) ||
       (report.baselines != NULL &&
-       !(baselines_run(run->job, &run->request, &run->training, report.cohort_size, &baselines,
-                       error) &&
+       !(baselines_run(run->job, &run->request, &run->training, report.cohort_size, run->pools,
+                       &baselines, error) &&
          emit_baselines(run->job, &baselines, run->folder != NULL ? run->folder->record : NULL,
                         error))))
     return false;

@@ -1,6 +1,6 @@
 /* Carries out one training from start to end. runs/prepare.c settles the request, reads the data
- * and compiles; runs/start.c starts or resumes the folder; and runs/rounds.c runs the rounds and
- * reports on them. */
+ * and compiles, with what runs/defaults.c chooses; runs/start.c starts or resumes the folder; and
+ * runs/rounds.c runs the rounds and reports on them. */
 #ifndef HANSA_RUNS_RUN_H
 #define HANSA_RUNS_RUN_H
 
@@ -10,6 +10,7 @@
 #include "programs/task.h"
 #include "runs/folder.h"
 #include "runs/metrics.h"
+#include "runs/stopping.h"
 
 /* Set the job, and end with run_close. It must not move. */
 typedef struct {
@@ -24,12 +25,15 @@ typedef struct {
   Execution execution;
   TrainingProgram *program;
   bool is_private;
+  bool chooses_defaults; /* nothing has said how to train */
+  bool pools;            /* as in AlgorithmFacts */
   Protection protection;
   Training training;
   Wire__ClientRequest *client_request; /* if sites or ranks hold the clients */
   Packer packer;                       /* owns that */
   Metrics metrics;
-  size_t round_count;
+  Stopping stopping;
+  size_t round_count;                             /* it falls when the run ends early */
   size_t rounds_run, failed_in_a_row, bad_rounds; /* since this job began */
 } Run;
 
@@ -42,6 +46,21 @@ bool run_start(Run *run, Error *error);
 bool run_rounds(Run *run, Error *error);
 /* Gives `ok`, unless the trace cannot be written. */
 bool run_close(Run *run, bool ok, Error *error);
+
+/* Both parse the request again. The second leaves a flag that was given, and a resumed run, which
+ * has recorded what it took. Its value may be NULL. */
+bool run_set_flag(Run *run, const char *name, const char *value, Error *error);
+bool run_take_default(Run *run, const char *name, const char *value, Error *error);
+
+/* Adds what is known so far of how the run ends: `converged`, and with --patience `best_round`. */
+bool run_attach_outcome(const Run *run, json_object *object, Error *error);
+
+/* Whether no flag says how to train. */
+bool defaults_are_free(const Flags *flags);
+/* Comes once the model is known, and updates the facts. */
+bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error);
+/* Comes once the algorithm's metrics are declared, and says what the run's Stopping is to do. */
+bool defaults_choose_rounds(Run *run, Error *error);
 
 /* The record of the run that is being resumed, or NULL. */
 static inline const json_object *run_previous_record(const Run *run) {

@@ -25,6 +25,7 @@ static bool start_folder(Run *run, Error *error) {
   run->folder->is_private = run->request.data.privacy.has_noise;
   json_object *record = record_create(&run->flags, run->dataset, error);
   if (record != NULL && saved_task_record(&run->program->task, record, error) &&
+      run_attach_outcome(run, record, error) &&
       (!run->is_private || privacy_record(&run->protection, record, error)) &&
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
       inputs_record(&inputs, record, run->folder->previous, error))
@@ -88,19 +89,31 @@ static void announce(Run *run) {
           run->execution.sites.masks ? ", with every sum masked" : rows);
 }
 
+static bool rewind_folder(Run *run, Error *error) {
+  History history;
+  if (!run_folder_rewind(run->folder, run->job, &run->request, &run->training, &run->metrics,
+                         &history, error) ||
+      !stopping_replay(&run->stopping, &history, error))
+    return false;
+  run->training.prefers_best = !run->stopping.is_latest_best;
+  if (stopping_is_over(&run->stopping)) run->round_count = run->training.round;
+  return true;
+}
+
 bool run_start(Run *run, Error *error) {
   RunFolder *folder = run->folder;
   /* What a client remembers has been through no noise, where the server adds that. */
   bool saves_memory =
       !run->request.data.privacy.has_noise || run->request.data.privacy.unit != PROTECTS_CLIENTS;
   if (!training_start(&run->training, run->program, &run->execution, run->dataset,
-                      &run->request.clients, error) ||
-      (folder != NULL && !start_folder(run, error)) ||
+                      &run->request.clients, error))
+    return false;
+  if (run->request.patience > 0) training_keep_as_best(&run->training);
+  if ((folder != NULL && !start_folder(run, error)) ||
       !training_start_memories(&run->training,
                                folder != NULL && saves_memory ? folder->paths[RUN_MEMORY] : NULL,
                                error) ||
-      (folder != NULL &&
-       !run_folder_rewind(folder, run->job, &run->request, &run->training, &run->metrics, error)))
+      (folder != NULL && !rewind_folder(run, error)))
     return false;
   run->training.request = run->client_request;
   announce(run);

@@ -162,6 +162,30 @@ static Value *make_observed(const Policy *policy, const SiteJob *job,
   return member;
 }
 
+/* The rows have been reviewed, so no class has only a few, unless noise was to hide them. */
+static Value *count_class_rows(const Policy *policy, const SiteJob *job,
+                               const Wire__ClientRequest *request, Error *error) {
+  const Dataset *dataset = job->dataset;
+  if (policy_relies_on_noise(policy, job)) {
+    error_set_code(error, CODE_DENIED, "no noise would cover a count of each class's rows");
+    return error_set_hint(error, "give --class-weight a list of weights"), NULL;
+  }
+  double *own = memory_allocate(dataset->class_count + 1, sizeof *own, error);
+  Value *counts =
+      own != NULL ? value_tensor(&(Shape){DTYPE_FLOAT64, 1, {(int64_t)request->n_classes}}, error)
+                  : NULL;
+  if (counts != NULL && dataset->label_encoding == ENCODING_CLASS) class_rows_count(dataset, own);
+  for (size_t i = 0; counts != NULL && i < counts->count; i++) {
+    size_t place = 0;
+    while (place < dataset->class_count &&
+           strcmp(dataset->class_names[place], request->classes[i]) != 0)
+      place++;
+    ((double *)counts->data)[i] = own[place];
+  }
+  memory_free(own);
+  return counts;
+}
+
 static Value *make_member(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, Error *error) {
   if (request->limbs > MAX_LIMBS)
@@ -171,6 +195,8 @@ static Value *make_member(const Policy *policy, const SiteJob *job,
     return make_integers(job->withheld, WITHHELD_FIRST_COLUMN + job->dataset->column_count, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__TALLIES)
     return column_list_tallies(job->dataset, request, error);
+  if (request->kind == WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS)
+    return count_class_rows(policy, job, request, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS)
     return column_list_levels(job, request, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVEL_FACTS)

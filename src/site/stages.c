@@ -23,6 +23,8 @@ static TrainingProgram *build_program(const Policy *policy, const SiteJob *job,
   const TrainRequest *asked = &job->asked.train;
   ProgramSettings settings = asked->program;
   settings.parts.names[PART_TASK] = job->merged.train.data.task;
+  if (request->n_class_rows == job->dataset->class_count)
+    settings.class_weighting.rows = request->class_rows;
   Dataset agreed = *job->dataset;
   agreed.is_remote = true;
   agreed.client_count = request->client_count;

@@ -1,0 +1,34 @@
+#include "coordinator/class_rows.h"
+
+#include "clients/client_request.h"
+#include "clients/query.h"
+
+/* The sites read the same columns as for the training, so that they choose the same rows. */
+static Wire__ClientRequest *make_request(Query *query, const Dataset *dataset) {
+  Packer *packer = &query->packer;
+  Wire__ClientRequest *request = client_request_create(packer, query->job, query->flags, true);
+  char **names = packer_allocate(packer, dataset->column_count, sizeof *names);
+  if (names == NULL || !client_request_set_batch(packer, request, &dataset->batch)) return NULL;
+  for (size_t i = 0; i < dataset->column_count; i++) names[i] = (char *)dataset->columns[i].name;
+  request->kind = WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS;
+  request->names = names;
+  request->n_names = dataset->column_count;
+  request->classes = (char **)dataset->class_names;
+  request->n_classes = dataset->class_count;
+  return request;
+}
+
+const double *class_rows_ask(Job *job, Execution *execution, const Flags *flags, Dataset *dataset,
+                             Error *error) {
+  Query query;
+  bool ok = query_open(&query, job, execution, flags, error) &&
+            (query.request = make_request(&query, dataset)) != NULL;
+  query.min_rows = sites_min_rows(&execution->sites);
+  const Value *sums =
+      ok ? query_sites(&query, query.request, DTYPE_FLOAT64, dataset->class_count, error) : NULL;
+  const double *rows =
+      sums != NULL ? arena_copy(&dataset->arena, sums->data, sums->count, sizeof *rows, error)
+                   : NULL;
+  query_close(&query);
+  return rows;
+}

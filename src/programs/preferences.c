@@ -1,0 +1,54 @@
+#include "programs/preferences.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/file.h"
+
+static void read_algorithm(Compilation *compilation, const Term *model, Label *name) {
+  if (!term_has_field(model, "defaults")) return;
+  const Term *defaults = term_field(compilation->workspace, model, "defaults"),
+             *algorithm = term_has_field(defaults, "algorithm") && defaults->count == 1
+                              ? term_field(compilation->workspace, defaults, "algorithm")
+                              : NULL;
+  if (algorithm != NULL && algorithm->kind == TERM_TEXT) {
+    snprintf(name->text, sizeof name->text, "%s", algorithm->text);
+    return;
+  }
+  builder_fail(&compilation->builder, "contract",
+               "a model's `defaults` must hold only the name of an `algorithm`");
+  builder_hint(&compilation->builder, "compare it with `hansa show " DEFAULT_MODEL "`");
+}
+
+bool preferences_find_algorithm(Types *types, const Parts *parts, Label *name, Error *error) {
+  const char *model = parts->names[PART_MODEL];
+  *name = (Label){0};
+  /* These have no text to say it in, and are slow to load. */
+  if (attached_module(parts->attachments, model) != NULL || file_has_suffix(model, ".onnx"))
+    return true;
+  Compilation compilation;
+  if (parts_open(&compilation, types, parts, NULL, 0, error))
+    read_algorithm(&compilation, part_load(&compilation, parts, PART_MODEL), name);
+  compilation_close(&compilation);
+  return error->status == HANSA_OK;
+}
+
+bool preferences_find_steps(Types *types, const Parts *parts, const Task *task, bool *sets_steps,
+                            Error *error) {
+  size_t count = 0, most = task != NULL ? task->default_count : 0;
+  Override *defaults = memory_allocate(most + 1, sizeof *defaults, error);
+  if (defaults == NULL) return false;
+  /* A task's clip only guards against steps that are too long, and asks for none. */
+  for (size_t i = 0; i < most; i++)
+    if (strcmp(task->defaults[i].name, "client_clip") != 0) defaults[count++] = task->defaults[i];
+  Compilation compilation = {0};
+  *sets_steps =
+      count + parts->settings.count > 0 &&
+      compilation_open(&compilation, types, defaults, count, parts->settings, true, error) &&
+      module_from_library(compilation.workspace, DEFAULT_OPTIMIZER) != NULL &&
+      module_from_library(compilation.workspace, "secure_sum") != NULL &&
+      workspace_uses_overrides(compilation.workspace);
+  compilation_close(&compilation);
+  memory_free(defaults);
+  return error->status == HANSA_OK;
+}

@@ -1,0 +1,128 @@
+/* Settles what the flags leave open: the algorithm, the rounds, and when they end. It does so by
+ * setting flags, so run.json records the outcome, and a resumed run takes it from there. */
+#include "runs/run.h"
+
+#include "programs/preferences.h"
+
+#define ROUNDS_TO_CONVERGE "1000"
+
+enum { MOST_POOLED_NUMBERS = 20000000 };
+
+/* The flags that say how to train, and whether each still has a use when the algorithm pools. */
+typedef enum { POOLED_NEVER, POOLED_IN_TUNING, POOLED_ALWAYS } PooledUse;
+static const struct {
+  const char *name;
+  PooledUse use;
+} shaping[] = {{"algorithm", POOLED_ALWAYS},
+               {"batch-size", POOLED_ALWAYS},
+               {"no-shuffle", POOLED_ALWAYS},
+               {"client-optimizer", POOLED_IN_TUNING},
+               {"client-lr", POOLED_IN_TUNING},
+               {"client-momentum", POOLED_IN_TUNING},
+               {"client-clip", POOLED_IN_TUNING},
+               {"server-optimizer", POOLED_NEVER},
+               {"server-lr", POOLED_NEVER},
+               {"aggregator", POOLED_NEVER},
+               {"epochs", POOLED_NEVER},
+               {"steps", POOLED_NEVER},
+               {"clients-per-round", POOLED_NEVER},
+               {"cohorts", POOLED_NEVER},
+               {"dropout-rate", POOLED_NEVER},
+               {"straggler-rate", POOLED_NEVER}};
+
+bool defaults_are_free(const Flags *flags) {
+  for (size_t i = 0; i < COUNT_OF(shaping); i++)
+    if (flags_use(flags, shaping[i].name)) return false;
+  return true;
+}
+
+/* Reading every client in each round must not make a large population take much longer than its
+ * usual cohort would. A table is in memory, and each site has a machine of its own. */
+static bool can_pool(const Run *run) {
+  const Dataset *dataset = run->dataset;
+  return dataset->is_remote || dataset->column_count > 0 ||
+         dataset->client_count <= run->request.clients_per_round ||
+         (double)dataset->train.count * (double)shape_elements(&dataset->layout.fields[0].row) <=
+             MOST_POOLED_NUMBERS;
+}
+
+static bool refuse_with_pooling(const Run *run, const char *what, const char *name, Error *error) {
+  error_set(error, HANSA_USAGE_ERROR,
+            "%s takes exact sums over all the rows of every client, so it does not go with %s%s",
+            run->request.program.parts.names[PART_ALGORITHM], what, name);
+  return fail_hint(error, "leave that out, or use --algorithm " DEFAULT_ALGORITHM);
+}
+
+static bool check_pooling(const Run *run, bool sets_steps, Error *error) {
+  PooledUse least = run->request.program.fine_tunes ? POOLED_IN_TUNING : POOLED_ALWAYS;
+  for (size_t i = 0; i < COUNT_OF(shaping); i++)
+    if (shaping[i].use < least && flags_use(&run->flags, shaping[i].name))
+      return refuse_with_pooling(run, "--", shaping[i].name, error);
+  if (sets_steps && least == POOLED_ALWAYS)
+    return refuse_with_pooling(run, "a setting of an optimizer or an aggregator", "", error);
+  return !run->is_private || refuse_with_pooling(run, "privacy", "", error);
+}
+
+static bool take_preferred(Run *run, AlgorithmFacts *facts, Error *error) {
+  Label name;
+  Parts parts = run->request.program.parts;
+  if (!preferences_find_algorithm(run->job->types, &parts, &name, error)) return false;
+  if (name.text[0] == '\0') return true;
+  parts.names[PART_ALGORITHM] = name.text;
+  AlgorithmFacts preferred;
+  if (!parts_check(&parts, error) ||
+      !algorithm_find_facts(run->job->types, &parts, &preferred, error))
+    return false;
+  if (preferred.pools && !can_pool(run)) return true;
+  *facts = preferred;
+  return run_set_flag(run, "algorithm", name.text, error);
+}
+
+bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error) {
+  run->chooses_defaults &= !run->is_private && run_previous_record(run) == NULL;
+  Types *types = run->job->types;
+  const Parts *parts = &run->request.program.parts;
+  bool sets_steps = false, task_sets_steps = false;
+  if ((run->chooses_defaults || facts->pools) &&
+      !preferences_find_steps(types, parts, NULL, &sets_steps, error))
+    return false;
+  if (run->chooses_defaults && !sets_steps && run->task.default_count > 0 &&
+      !preferences_find_steps(types, parts, &run->task, &task_sets_steps, error))
+    return false;
+  run->chooses_defaults &= !sets_steps;
+  if (run->chooses_defaults && !task_sets_steps && run->task.algorithm == NULL &&
+      !take_preferred(run, facts, error))
+    return false;
+  run->pools = facts->pools;
+  return !run->pools || check_pooling(run, sets_steps, error);
+}
+
+/* Images and texts are so slow to train on that more rounds must be the user's choice. */
+static bool has_quick_rounds(const Dataset *dataset) {
+  return dataset->layout.fields[0].row.rank <= 1 &&
+         dataset->label_encoding != ENCODING_NEXT_CHARACTERS;
+}
+
+bool defaults_choose_rounds(Run *run, Error *error) {
+  const json_object *previous = run_previous_record(run);
+  const Metrics *metrics = &run->metrics;
+  bool has_verdict = !run->is_private && metrics_find(metrics, METRIC_CONVERGED) < metrics->count,
+       has_loss = metrics_find(metrics, "train_loss") < metrics->count,
+       judges = has_verdict || (run->chooses_defaults && has_loss);
+  const TrainRequest *request = &run->request;
+  bool is_open =
+      previous == NULL && judges && !flags_use(&run->flags, "rounds") && request->cohorts == NULL;
+  if (is_open && flags_values(&run->flags, "until-converged").count == 0 &&
+      !run_set_flag(run, "until-converged", "true", error))
+    return false;
+  if (previous == NULL && request->until_converged && request->cohorts == NULL &&
+      (has_verdict || has_quick_rounds(run->dataset)) &&
+      !run_take_default(run, "rounds", ROUNDS_TO_CONVERGE, error))
+    return false;
+  if (request->patience > 0 && !run_take_default(run, "eval-every", "1", error)) return false;
+  run->round_count = request->rounds;
+  run->stopping = (Stopping){.judges = judges || request->until_converged ||
+                                 json_object_object_get_ex(previous, METRIC_CONVERGED, NULL),
+                             .ends_converged = request->until_converged, .patience = request->patience, .eval_every = request->eval_every};
+  return true;
+}
