@@ -122,7 +122,9 @@ bool defaults_choose_rounds(Run *run, Error *error) {
   if (request->patience > 0 && !run_take_default(run, "eval-every", "1", error)) return false;
   run->round_count = request->rounds;
   run->stopping = (Stopping){.judges = judges || request->until_converged ||
-                                 json_object_object_get_ex(previous, METRIC_CONVERGED, NULL),
-                             .ends_converged = request->until_converged, .patience = request->patience, .eval_every = request->eval_every};
+                                       json_object_object_get_ex(previous, METRIC_CONVERGED, NULL),
+                             .ends_converged = request->until_converged,
+                             .patience = request->patience,
+                             .eval_every = request->eval_every};
   return true;
 }

@@ -72,7 +72,7 @@ static bool check_round(Run *run, Error *error) {
 bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
   const Stopping *stopping = &run->stopping;
   return (!stopping->judges ||
-          json_attach_flag(object, METRIC_CONVERGED, stopping->has_converged, error)) &&
+          json_attach_flag(object, METRIC_CONVERGED, stopping_has_converged(stopping), error)) &&
          (stopping->patience == 0 ||
           json_attach(object, "best_round", json_object_new_uint64(stopping_best_round(stopping)),
                       error) != NULL);
@@ -191,15 +191,18 @@ static void warn_of_no_convergence(Run *run) {
 }
 
 static void say_how_it_ended(Run *run) {
+  static const char *const endings[] = {
+      [PROGRESS_CONVERGED] = "training has converged",
+      [PROGRESS_LEVEL] = "training has converged: its loss has levelled off",
+      [PROGRESS_OVERFITS] =
+          "the loss on the test rows has stopped falling, so more rounds would not help"};
   const Stopping *stopping = &run->stopping;
   if (stopping_lost_patience(stopping))
     job_say(run->job, HANSA_EVENT_NOTE,
             "Stopped after round %zu, as the test loss had stopped falling.", run->training.round);
-  else if (stopping->has_converged)
-    job_say(run->job, HANSA_EVENT_NOTE, "%s after %zu rounds.",
-            stopping->verdict < stopping->column_count ? "Training has converged"
-                                                       : "The training loss has levelled off",
-            run->training.round);
+  else if (stopping_has_converged(stopping))
+    job_say(run->job, HANSA_EVENT_NOTE, "After %zu rounds, %s.", run->training.round,
+            endings[stopping->progress]);
   else if (stopping->judges)
     warn_of_no_convergence(run);
   if (stopping->patience > 0)

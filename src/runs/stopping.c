@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where the algorithm gives no verdict, the last quarter of the rounds is held against the quarter
- * before. It must have lowered the mean loss by this share of the first round's. */
-#define LEAST_PROGRESS 0.002
-enum { SHORTEST_QUARTER = 10 };
+/* Where the algorithm gives no verdict, the losses do, but not before this many rounds. Progress is
+ * a fall by this share of the loss's first value. */
+enum { FEWEST_ROUNDS = 60 };
+#define LEAST_PROGRESS 0.004
 
 bool stopping_start(Stopping *stopping, const Metrics *metrics, Error *error) {
   size_t count = stopping->column_count = metrics->count;
@@ -36,9 +36,10 @@ void stopping_destroy(Stopping *stopping) {
   memory_free(stopping->totals.items);
 }
 
+/* Holds the last quarter of the rounds against the quarter before. */
 static bool has_levelled_off(const double *totals, size_t rounds) {
+  if (rounds < FEWEST_ROUNDS) return false;
   size_t quarter = rounds / 4;
-  if (quarter < SHORTEST_QUARTER) return false;
   double last = totals[rounds] - totals[rounds - quarter],
          before = totals[rounds - quarter] - totals[rounds - 2 * quarter],
          first = totals[1] * (double)quarter;
@@ -49,25 +50,49 @@ static bool has_levelled_off(const double *totals, size_t rounds) {
 
 static bool judge_training(Stopping *stopping, Error *error) {
   if (!stopping->judges) return true;
-  if (stopping->verdict < stopping->column_count)
-    return stopping->has_converged = stopping->row[stopping->verdict] > 0, true;
+  if (stopping->verdict < stopping->column_count) {
+    stopping->progress =
+        stopping->row[stopping->verdict] > 0 ? PROGRESS_CONVERGED : PROGRESS_GOES_ON;
+    return true;
+  }
   double loss = stopping->row[stopping->train_loss],
          total = stopping->totals.items[stopping->totals.count - 1];
-  if (!isfinite(loss)) return true;
-  if (!list_push(&stopping->totals, total + loss, error)) return false;
-  stopping->has_converged = has_levelled_off(stopping->totals.items, stopping->totals.count - 1);
+  if (isfinite(loss) && !list_push(&stopping->totals, total + loss, error)) return false;
+  stopping->progress = has_levelled_off(stopping->totals.items, stopping->totals.count - 1)
+                           ? PROGRESS_LEVEL
+                           : PROGRESS_GOES_ON;
   return true;
+}
+
+/* A flexible model goes on lowering its training loss long after it has begun to learn noise. That
+ * is taken to be so once the later half of the run has brought the test loss no progress. */
+static void look_for_overfitting(Stopping *stopping, double loss, size_t round) {
+  if (stopping->marked_round == 0) stopping->least_fall = LEAST_PROGRESS * fabs(loss);
+  if (stopping->marked_round == 0 || loss < stopping->marked_loss - stopping->least_fall) {
+    stopping->marked_loss = loss;
+    stopping->marked_round = round;
+  }
+  double first = stopping->totals.count > 1 ? stopping->totals.items[1] : 0;
+  if (stopping->progress == PROGRESS_GOES_ON && round >= FEWEST_ROUNDS &&
+      round >= 2 * stopping->marked_round && stopping->row[stopping->train_loss] < first)
+    stopping->progress = PROGRESS_OVERFITS;
 }
 
 /* A run's last round is tested even if no test is due. A longer run would not have made that test,
  * so it may choose the model, but counts for nothing later. */
 static bool judge_test(Stopping *stopping) {
-  if (stopping->patience == 0) return false;
   const double *row = stopping->row;
-  double loss = row[stopping->test_loss];
+  double loss = stopping->test_loss < stopping->column_count ? row[stopping->test_loss] : NAN;
+  size_t round = (size_t)row[METRIC_ROUND];
+  bool counts = !isnan(loss) && stopping->eval_every > 0 && round % stopping->eval_every == 0;
+  if (stopping->patience == 0) {
+    if (counts && stopping->judges && stopping->verdict == stopping->column_count)
+      look_for_overfitting(stopping, loss, round);
+    return false;
+  }
   stopping->is_latest_best =
       stopping->best_row[METRIC_ROUND] == 0 || loss < stopping->best_row[stopping->test_loss];
-  if (isnan(loss) || (size_t)row[METRIC_ROUND] % stopping->eval_every != 0) return false;
+  if (!counts) return false;
   stopping->tests_since_best = stopping->is_latest_best ? 0 : stopping->tests_since_best + 1;
   if (stopping->is_latest_best)
     memcpy(stopping->best_row, row, stopping->column_count * sizeof *row);
@@ -87,7 +112,7 @@ bool stopping_note_training(Stopping *stopping, const Metrics *metrics, Error *e
 }
 
 bool stopping_note_test(Stopping *stopping, const Metrics *metrics) {
-  if (stopping->patience > 0) take_row(stopping, metrics);
+  if (stopping->judges || stopping->patience > 0) take_row(stopping, metrics);
   return judge_test(stopping);
 }
 

@@ -7,6 +7,13 @@
 #include "base/list.h"
 #include "runs/history.h"
 
+typedef enum {
+  PROGRESS_GOES_ON,
+  PROGRESS_CONVERGED, /* so the algorithm says */
+  PROGRESS_LEVEL,     /* the training loss has stopped falling */
+  PROGRESS_OVERFITS   /* only the test loss has */
+} Progress;
+
 /* Set the first four fields, call stopping_start, and end with stopping_destroy. */
 typedef struct {
   bool judges;         /* whether it has converged */
@@ -17,7 +24,9 @@ typedef struct {
   size_t column_count, train_loss, test_loss, verdict;
   double *row, *best_row; /* the latest round's, and that of the best test that was due */
   LIST(double) totals;    /* of the training losses so far, after each round that had one */
-  bool has_converged;
+  Progress progress;
+  double least_fall, marked_loss; /* the test loss that last fell by so much, and its round */
+  size_t marked_round;
   size_t tests_since_best;
   bool is_latest_best; /* no test is known to have been better than this round's model */
 } Stopping;
@@ -38,12 +47,17 @@ size_t stopping_best_round(const Stopping *stopping);
 /* Makes the metrics those of that round. */
 void stopping_recall_best(const Stopping *stopping, Metrics *metrics);
 
+static inline bool stopping_has_converged(const Stopping *stopping) {
+  return stopping->progress != PROGRESS_GOES_ON;
+}
+
 static inline bool stopping_lost_patience(const Stopping *stopping) {
   return stopping->patience > 0 && stopping->tests_since_best >= stopping->patience;
 }
 
 static inline bool stopping_is_over(const Stopping *stopping) {
-  return (stopping->ends_converged && stopping->has_converged) || stopping_lost_patience(stopping);
+  return (stopping->ends_converged && stopping_has_converged(stopping)) ||
+         stopping_lost_patience(stopping);
 }
 
 #endif
