@@ -17,6 +17,7 @@ INTEROP = $(BUILD)/venv/interop/bin
 TFF = $(BUILD)/venv/tff/bin
 PACKERS = $(BUILD)/venv/wheel/bin
 BENCHERS = $(BUILD)/venv/bench/bin
+ORACLES = $(BUILD)/venv/reproduce/bin
 MAKEFLAGS += --no-print-directory
 
 # $(call build,FOLDER,CMAKE_FLAGS,TARGETS). A folder remembers its flags.
@@ -162,9 +163,10 @@ $(BUILD)/bench/images: $(BENCHERS)/installed
 	@cd $@ && $(abspath $(BENCHERS))/python -c "import numpy as n; \
 	  n.save('x', n.zeros((20, 28, 28, 1), 'f')); n.save('y', n.arange(20) % 10)"
 
-reproduce: all
+reproduce: all $(ORACLES)/installed
 	@tools/setup.sh demo
-	$(PYTHON) bench/reproduce.py --hansa $(BUILD)/hansa --fashion "$(FASHION_MNIST)" --data "$(DATA)"
+	$(ORACLES)/python bench/reproduce.py --hansa $(BUILD)/hansa \
+	  --fashion "$(FASHION_MNIST)" --data "$(DATA)"
 
 format: $(LINTERS)/installed
 	@tools/setup.sh lint
@@ -173,6 +175,7 @@ format: $(LINTERS)/installed
 
 $(LINTERS)/installed: tools/requirements.txt
 $(BENCHERS)/installed: bench/requirements.txt
+$(ORACLES)/installed: bench/reproduce-requirements.txt
 $(TESTERS)/installed: tests/requirements.txt
 $(INTEROP)/installed: tests/interop/requirements.txt
 $(PACKERS)/installed: tools/wheel-requirements.txt
@@ -180,7 +183,7 @@ $(TFF)/installed: tests/tff/requirements.txt
 $(TFF)/installed: PYTHON := $(TFF_PYTHON)
 # It pins a jaxlib that has been withdrawn, so its other needs are listed for it.
 $(TFF)/installed: AFTERWARDS = --no-deps tensorflow-federated==0.87.0
-$(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(PACKERS) $(TFF)):
+$(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(ORACLES) $(PACKERS) $(TFF)):
 	@tools/setup.sh python
 	$(PYTHON) -m venv $(dir $(@D))
 	$(@D)/pip install --quiet --disable-pip-version-check --requirement $^

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -81,12 +82,12 @@ def encode(frame: pd.DataFrame, is_test: NDArray[np.bool_]) -> NDArray[np.float6
     return np.hstack([part.to_numpy(float) for part in parts])
 
 
-def train(hansa: Path, table: RealTable, frame: pd.DataFrame, is_test: NDArray[np.bool_]) -> dict:
+def train(hansa: Path, table: RealTable, frame: pd.DataFrame, is_test: NDArray[np.bool_]) -> Any:
     features = frame.drop(columns=table.label)
     words = [name for name in features if name not in features.select_dtypes("number")]
     with tempfile.TemporaryDirectory() as folder:
         rows, test = Path(folder) / "train.csv", Path(folder) / "test.csv"
-        frame = frame.assign(client=skewed_clients(frame[table.label]))
+        frame = frame.copy().assign(client=skewed_clients(frame[table.label]))
         frame[~is_test].to_csv(rows, index=False)
         frame[is_test].to_csv(test, index=False)
         command = [hansa, "train", rows, "--test", test, "--client-column=client", "--json"]
@@ -96,7 +97,7 @@ def train(hansa: Path, table: RealTable, frame: pd.DataFrame, is_test: NDArray[n
         done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         raise SystemExit(done.stderr)
-    return dict(json.loads(done.stdout.splitlines()[-1]))
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def compare(hansa: Path, table: RealTable) -> Scores:
@@ -134,5 +135,5 @@ def rows_of_page(hansa: Path) -> Iterator[list[str]]:
             f"{found.rounds}{'' if found.converged else ', not converged'}",
             "accuracy" if table.has_classes else "RMSE",
             *(f"{score:.4g}" for score in (found.hansa, found.usual, found.unpenalised)),
-            f"worse by {short:.2f}{unit}" if short > margin else f"within {margin}{unit}",
+            f"worse by {short:.2f}{unit}" if short > margin else f"no more than {margin}{unit} worse",
         ]

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from real_tables import rows_of_page
+
 ROOT = Path(__file__).resolve().parents[1]
 Table = Iterator[list[str]]
 
@@ -27,6 +29,10 @@ def beside(name: str, ours: float, published: float, margin: float) -> list[str]
     short = published - ours > margin
     verdict = f"short by {published - ours:.2f}" if short else f"no more than {margin:g} below"
     return [name, f"{ours:.2f}", f"{published:.2f}", verdict]
+
+
+def real_tables(args: argparse.Namespace) -> Table:
+    return rows_of_page(args.hansa)
 
 
 def niid_bench(args: argparse.Namespace) -> Table:
@@ -112,7 +118,7 @@ def privacy(args: argparse.Namespace) -> Table:
 
 
 EXPERIMENTS: dict[str, Callable[[argparse.Namespace], Table]] = {
-    run.__name__: run for run in (flamby, shakespeare, attack, privacy, niid_bench)
+    run.__name__: run for run in (real_tables, flamby, shakespeare, attack, privacy, niid_bench)
 }
 
 

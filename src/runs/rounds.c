@@ -71,7 +71,11 @@ static bool check_round(Run *run, Error *error) {
 
 bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
   const Stopping *stopping = &run->stopping;
-  return (!stopping->judges ||
+  /* A run that patience has ended was not meant to converge. */
+  bool has_verdict =
+      stopping->judges && (stopping_has_converged(stopping) || !stopping_lost_patience(stopping));
+  if (!has_verdict) json_object_object_del(object, METRIC_CONVERGED);
+  return (!has_verdict ||
           json_attach_flag(object, METRIC_CONVERGED, stopping_has_converged(stopping), error)) &&
          (stopping->patience == 0 ||
           json_attach(object, "best_round", json_object_new_uint64(stopping_best_round(stopping)),
