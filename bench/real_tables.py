@@ -70,7 +70,7 @@ def skewed_clients(labels: pd.Series) -> NDArray[np.int64]:
     """Clients of very different sizes, each with mostly its own part of the labels' range."""
     noise = np.random.default_rng(0).normal(0, 0.2, len(labels))
     places = pd.Series(labels.rank(pct=True).to_numpy() + noise).rank(pct=True)
-    return np.searchsorted(np.cumsum(CLIENT_SHARES)[:-1], places)
+    return np.asarray(np.searchsorted(np.cumsum(CLIENT_SHARES)[:-1], places))
 
 
 def encode(frame: pd.DataFrame, is_test: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -90,7 +90,8 @@ def train(hansa: Path, table: RealTable, frame: pd.DataFrame, is_test: NDArray[n
         frame = frame.copy().assign(client=skewed_clients(frame[table.label]))
         frame[~is_test].to_csv(rows, index=False)
         frame[is_test].to_csv(test, index=False)
-        command = [hansa, "train", rows, "--test", test, "--client-column=client", "--json"]
+        command: list[str | Path] = [hansa, "train", rows, "--test", test, "--json"]
+        command += ["--client-column=client"]
         command += ["--label", table.label, "--features", ",".join(features)]
         command += ["--task", "classification" if table.has_classes else "regression"]
         command += ["--categorical", ",".join(words)] if words else []
@@ -121,7 +122,8 @@ def compare(hansa: Path, table: RealTable) -> Scores:
 
 
 def rows_of_page(hansa: Path) -> Iterator[list[str]]:
-    yield "Table,Rows,Features,Rounds,Score,Hansa,scikit-learn,No penalty,Verdict".split(",")
+    scores = ["Hansa", "scikit-learn", "No penalty"]
+    yield ["Table", "Rows", "Features", "Rounds", "Score", *scores, "Verdict"]
     for table in TABLES:
         found = compare(hansa, table)
         if table.has_classes:
@@ -135,5 +137,7 @@ def rows_of_page(hansa: Path) -> Iterator[list[str]]:
             f"{found.rounds}{'' if found.converged else ', not converged'}",
             "accuracy" if table.has_classes else "RMSE",
             *(f"{score:.4g}" for score in (found.hansa, found.usual, found.unpenalised)),
-            f"worse by {short:.2f}{unit}" if short > margin else f"no more than {margin}{unit} worse",
+            f"worse by {short:.2f}{unit}"
+            if short > margin
+            else f"no more than {margin}{unit} worse",
         ]

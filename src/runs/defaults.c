@@ -6,7 +6,7 @@
 
 #define ROUNDS_TO_CONVERGE "1000"
 
-enum { MOST_POOLED_NUMBERS = 20000000 };
+enum { MOST_POOLED_NUMBERS = 20000000, MOST_POOLED_WEIGHTS = 2000000 };
 
 /* The flags that say how to train, and whether each still has a use when the algorithm pools. */
 typedef enum { POOLED_NEVER, POOLED_IN_TUNING, POOLED_ALWAYS } PooledUse;
@@ -30,20 +30,22 @@ static const struct {
                {"dropout-rate", POOLED_NEVER},
                {"straggler-rate", POOLED_NEVER}};
 
-bool defaults_are_free(const Flags *flags) {
+const char *defaults_find_shaping_flag(const Flags *flags) {
   for (size_t i = 0; i < COUNT_OF(shaping); i++)
-    if (flags_use(flags, shaping[i].name)) return false;
-  return true;
+    if (flags_use(flags, shaping[i].name)) return shaping[i].name;
+  return NULL;
 }
 
 /* Reading every client in each round must not make a large population take much longer than its
- * usual cohort would. A table is in memory, and each site has a machine of its own. */
+ * usual cohort would, though a table is always worth it. Nor may the copies of the weights that
+ * such an algorithm keeps fill the memory. */
 static bool can_pool(const Run *run) {
   const Dataset *dataset = run->dataset;
-  return dataset->is_remote || dataset->column_count > 0 ||
-         dataset->client_count <= run->request.clients_per_round ||
-         (double)dataset->train.count * (double)shape_elements(&dataset->layout.fields[0].row) <=
-             MOST_POOLED_NUMBERS;
+  double width = (double)shape_elements(&dataset->layout.fields[0].row);
+  return width * (double)dataset->class_count <= MOST_POOLED_WEIGHTS &&
+         (dataset->is_remote || dataset->column_count > 0 ||
+          dataset->client_count <= run->request.clients_per_round ||
+          width * (double)dataset->train.count <= MOST_POOLED_NUMBERS);
 }
 
 static bool refuse_with_pooling(const Run *run, const char *what, const char *name, Error *error) {
@@ -63,7 +65,8 @@ static bool check_pooling(const Run *run, bool sets_steps, Error *error) {
   return !run->is_private || refuse_with_pooling(run, "privacy", "", error);
 }
 
-static bool take_preferred(Run *run, AlgorithmFacts *facts, Error *error) {
+/* Takes the algorithm that the model prefers, or says what has kept the run from it. */
+static bool take_preferred(Run *run, const char *obstacle, AlgorithmFacts *facts, Error *error) {
   Label name;
   Parts parts = run->request.program.parts;
   if (!preferences_find_algorithm(run->job->types, &parts, &name, error)) return false;
@@ -74,24 +77,29 @@ static bool take_preferred(Run *run, AlgorithmFacts *facts, Error *error) {
       !algorithm_find_facts(run->job->types, &parts, &preferred, error))
     return false;
   if (preferred.pools && !can_pool(run)) return true;
+  if (obstacle != NULL) {
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "Because of --%s, this trains with %s, which may stop short of the best fit. The "
+            "model's default is %s.",
+            obstacle, DEFAULT_ALGORITHM, name.text);
+    return true;
+  }
   *facts = preferred;
   return run_set_flag(run, "algorithm", name.text, error);
 }
 
 bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error) {
-  run->chooses_defaults &= !run->is_private && run_previous_record(run) == NULL;
   Types *types = run->job->types;
   const Parts *parts = &run->request.program.parts;
-  bool sets_steps = false, task_sets_steps = false;
-  if ((run->chooses_defaults || facts->pools) &&
-      !preferences_find_steps(types, parts, NULL, &sets_steps, error))
-    return false;
-  if (run->chooses_defaults && !sets_steps && run->task.default_count > 0 &&
+  bool is_open = !run->is_private && run_previous_record(run) == NULL, sets_steps = false,
+       task_sets_steps = false;
+  if (!preferences_find_steps(types, parts, NULL, &sets_steps, error) ||
       !preferences_find_steps(types, parts, &run->task, &task_sets_steps, error))
     return false;
-  run->chooses_defaults &= !sets_steps;
-  if (run->chooses_defaults && !task_sets_steps && run->task.algorithm == NULL &&
-      !take_preferred(run, facts, error))
+  const char *obstacle = run->shaping_flag != NULL ? run->shaping_flag : sets_steps ? "set" : NULL;
+  run->chooses_defaults = is_open && obstacle == NULL;
+  if (is_open && !flags_use(&run->flags, "algorithm") && (sets_steps || !task_sets_steps) &&
+      !take_preferred(run, obstacle, facts, error))
     return false;
   run->pools = facts->pools;
   return !run->pools || check_pooling(run, sets_steps, error);

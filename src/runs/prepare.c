@@ -61,7 +61,7 @@ static bool settle_request(Run *run, Error *error) {
     return fail(error, HANSA_USAGE_ERROR, "DATA or --workers is missing: '%s' names no data",
                 request->saving.folder);
   run->is_private = privacy_is_asked(&request->privacy);
-  run->chooses_defaults = defaults_are_free(&run->flags);
+  run->shaping_flag = defaults_find_shaping_flag(&run->flags);
   run->request.data.privacy = protection_of_data(&request->privacy, run_previous_record(run));
   return train_request_check(&run->flags, request, error);
 }

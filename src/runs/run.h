@@ -25,8 +25,9 @@ typedef struct {
   Execution execution;
   TrainingProgram *program;
   bool is_private;
-  bool chooses_defaults; /* nothing has said how to train */
-  bool pools;            /* as in AlgorithmFacts */
+  const char *shaping_flag; /* one of the user's that says how to train, or NULL */
+  bool chooses_defaults;    /* nothing has said how to train */
+  bool pools;               /* as in AlgorithmFacts */
   Protection protection;
   Training training;
   Wire__ClientRequest *client_request; /* if sites or ranks hold the clients */
@@ -55,8 +56,8 @@ bool run_take_default(Run *run, const char *name, const char *value, Error *erro
 /* Adds what is known so far of how the run ends: `converged`, and with --patience `best_round`. */
 bool run_attach_outcome(const Run *run, json_object *object, Error *error);
 
-/* Whether no flag says how to train. */
-bool defaults_are_free(const Flags *flags);
+/* The name of a flag that says how to train, or NULL. */
+const char *defaults_find_shaping_flag(const Flags *flags);
 /* Comes once the model is known, and updates the facts. */
 bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error);
 /* Comes once the algorithm's metrics are declared, and says what the run's Stopping is to do. */

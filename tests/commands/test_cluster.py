@@ -95,3 +95,10 @@ def test_ranks_are_sent_frozen_weights(frozen, toy, tmp_path):
     flags = ["--model", frozen.model, *WHOLE_BATCHES, "--rounds=3", "--out", tmp_path / "run"]
     on_ranks(3, "train", toy.folder, *flags)
     frozen.check(tmp_path / "run", toy, 3)
+
+
+def test_ranks_reach_the_default_fit(table, tmp_path):
+    words = ["train", table, "--client-column=site", "--label=outcome", "--class-weight=balanced"]
+    run(*words, "--out", tmp_path / "alone")
+    assert on_ranks(2, *words, "--out", tmp_path / "ranks")[-1]["converged"] is True
+    assert distance(tmp_path / "alone", tmp_path / "ranks") < 1e-3

@@ -2,11 +2,23 @@
 
 import csv
 import json
+import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import ROOT, hospitals, last, lines, refused, run, save_arrays, write_schema
+from conftest import (
+    HANSA,
+    ROOT,
+    hospitals,
+    last,
+    lines,
+    refused,
+    run,
+    save_arrays,
+    site_files,
+    write_schema,
+)
 from safetensors.numpy import load_file
 from servers import distance, workers
 from sklearn.linear_model import (
@@ -37,7 +49,9 @@ class Study:
         arm = random.choice(["a", "b", "c", None], count, p=[0.45, 0.25, 0.2, 0.1])
         effect = 0.04 * (age - 60) + 0.7 * (after - before) + 0.8 * (arm == "b")
         noisy = effect[:, None] + random.logistic(size=(count, 3))
-        self.frame = pd.DataFrame({"age": age, "before": before, "after": after, "arm": arm}).assign(
+        self.frame = pd.DataFrame(
+            {"age": age, "before": before, "after": after, "arm": arm}
+        ).assign(
             ill=np.where(noisy[:, 0] > 1.5, "yes", "no"),
             cough=np.where(noisy[:, 1] > 0, "yes", "no"),
             grade=np.array(["low", "mid", "top"])[np.digitize(noisy[:, 2], [-0.5, 1.5])],
@@ -199,7 +213,9 @@ def test_baselines_converge_too():
 
 
 def test_other_models_can_be_fitted_exactly():
-    assert last("train", *CORRELATED, "--model", "mlp:4", "--algorithm", "lbfgs")["train_loss"] < 0.2
+    assert (
+        last("train", *CORRELATED, "--model", "mlp:4", "--algorithm", "lbfgs")["train_loss"] < 0.2
+    )
 
 
 # ---- Choosing ----
@@ -223,8 +239,16 @@ def test_a_flag_of_fedavg_keeps_fedavg(tmp_path, flags):
     named = run("train", *CORRELATED, "--algorithm", "fedavg", "--out", tmp_path / "named")
     history = lines("train", *CORRELATED, *flags.split(), "--out", tmp_path / "implied")
     assert model_of(tmp_path / "implied") == model_of(tmp_path / "named")
-    assert len(history) == 100 and "converged" not in {**history[-1], **record_of(tmp_path / "named")}
-    assert "converged" not in named.stderr
+    assert len(history) == 100 and "converged" not in {
+        **history[-1],
+        **record_of(tmp_path / "named"),
+    }
+    assert "converged" not in named.stderr and "default" not in named.stderr
+
+
+def test_a_flag_that_changes_the_algorithm_is_named():
+    said = run("train", *CORRELATED, "--batch-size", 64).stderr
+    assert "--batch-size" in said and "lbfgs" in said
 
 
 @pytest.mark.parametrize(
@@ -329,7 +353,9 @@ def test_patience_keeps_the_best_model(tmp_path, every):
         resumed = run(*words, "--out", tmp_path / "cut", "--resume", "--rounds", max(rounds, 1))
     assert model_of(tmp_path / "cut") == model_of(tmp_path / "whole")
     assert resumed.stdout == done.stdout
-    assert "--eval-every" in refused(*words, "--out", tmp_path / "cut", "--resume", "--eval-every=7")
+    assert "--eval-every" in refused(
+        *words, "--out", tmp_path / "cut", "--resume", "--eval-every=7"
+    )
 
 
 def test_patience_needs_tests():
@@ -407,6 +433,30 @@ def test_default_sites_reach_the_pooled_fit(study, network, tmp_path, masking):
         assert last("train", *sites, *more, "--out", tmp_path / str(weights))["converged"] is True
         pooled = plain_logistic(class_weight=weights).fit(study.x, study.frame.ill)
         np.testing.assert_allclose(log_odds(tmp_path / str(weights)), pooled.coef_[0], atol=3e-3)
+
+
+def test_sites_count_the_classes_that_they_train_on(network, tmp_path):
+    files, flags = site_files("hospitals"), ["--label", "age", "--positive", ">60"]
+    flags += ["--features", "weight", "--test-every", 4]
+    sites = workers(*network.trusting_sites(files, *flags))
+    weighted = ["--class-weight", "balanced", "--algorithm", "fedsgd", "--rounds", 3]
+    run("train", *sites, *weighted, "--out", tmp_path / "sites")
+    run("train", *files, *flags, *weighted, "--out", tmp_path / "here")
+    assert distance(tmp_path / "sites", tmp_path / "here") < 1e-6
+
+
+def test_the_fit_is_that_of_the_sites_that_remain(study, network, tmp_path):
+    sites = network.sites(split_into_files(study, 3), "--label", "ill", "--test-fraction", 0)
+    words = [HANSA, "train", *workers(*sites), "--min-sites=2", "--deadline=1", "--json"]
+    with subprocess.Popen([*words, "--out", tmp_path / "run"], stdout=subprocess.PIPE) as child:
+        for _ in range(3):
+            child.stdout.readline()
+        sites[2].kill()
+        end = json.loads(child.stdout.readlines()[-1])
+    assert end["converged"] is True and end["examples"] == 600
+    remain = np.arange(900) % 3 != 2
+    pooled = plain_logistic().fit(study.x[remain], study.frame.ill[remain])
+    np.testing.assert_allclose(log_odds(tmp_path / "run")[:3], pooled.coef_[0, :3], atol=0.02)
 
 
 def test_workers_give_the_same_fit(study, network, tmp_path):

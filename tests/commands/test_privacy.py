@@ -226,7 +226,7 @@ def test_repeated_rounds_are_charged_again(tmp_path):
 
 
 def test_the_secure_sum_is_the_mean_but_for_its_range(toy):
-    words = ["train", toy.folder, "--rounds", 5]
+    words = ["train", toy.folder, "--algorithm", "fedavg", "--rounds", 5]
     secure = last(*words, "--secure-aggregation")
     assert secure["test_loss"] == pytest.approx(last(*words)["test_loss"], abs=1e-5)
     assert secure["aggregator_clipped"] == 0

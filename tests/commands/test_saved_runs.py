@@ -84,7 +84,10 @@ def test_users_text_stays_text(table, tmp_path):
 
 
 def test_compare_groups_seeds(table, tmp_path):
-    losses = [train(table, tmp_path / f"r{s}", "--seed", s)[-1]["test_loss"] for s in range(3)]
+    ends = [
+        train(table, tmp_path / f"r{s}", "--algorithm=fedavg", "--seed", s)[-1] for s in range(3)
+    ]
+    losses = [end["test_loss"] for end in ends]
     train(table, tmp_path / "r3", "--algorithm", "fedsgd")
     first, second = lines("compare", *sorted(tmp_path.glob("r?")), "-o", tmp_path / "all.html")
     assert (first["runs"], second["runs"], second["group"]) == (3, 1, "--algorithm fedsgd")

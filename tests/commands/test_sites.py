@@ -117,7 +117,8 @@ def test_a_round_goes_on_without_a_late_site(network, clinics):
         if method == "CreateValue" and b"federated_aggregate" in request:
             sites[0].process.send_signal(signal.SIGSTOP)
 
-    words = ["--rounds", 2, "--deadline", 2, *workers(network.proxy(sites[0], stall), *sites[1:])]
+    words = ["--algorithm", "fedavg", "--rounds", 2, "--deadline", 2]
+    words += workers(network.proxy(sites[0], stall), *sites[1:])
     done = run("train", *words, "--min-sites", 3, "--json")
     assert [json.loads(line)["examples"] for line in done.stdout.splitlines()] == [55 + 70 + 85] * 2
     assert "going on without site 'east'" in done.stderr

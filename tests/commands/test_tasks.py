@@ -86,7 +86,8 @@ def fit(task, *flags):
 
 
 def untimed(history):
-    return [{name: line[name] for name in line if name != "seconds"} for line in history]
+    """Also without the verdict, which a run gives in what was then its last line."""
+    return [{**line, "seconds": None, "converged": None} for line in history]
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -335,7 +336,9 @@ def test_no_settings_name_is_special():
     Path("mine.hansa").write_text(source.replace("SETTING", "setting clusters = 3"))
     assert "setting clusters" in Path("mine.hansa").read_text()
     train = ["train", *TASKS["classification"], "--rounds=2"]
-    assert untimed(lines(*train, "--algorithm=mine.hansa")) == untimed(lines(*train))
+    assert untimed(lines(*train, "--algorithm=mine.hansa")) == untimed(
+        lines(*train, "--algorithm=fedavg")
+    )
 
 
 def test_a_run_resumes_without_flags_that_came_after_it():

@@ -15,7 +15,7 @@ from conftest import ROOT, last, lines, run_python, start_python
 
 import hansa
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:training had not converged")
 TABLE = {"client_column": "site", "label": "outcome", "drop": "score"}
 FLAGS = ["--client-column", "site", "--label", "outcome", "--drop", "score"]
 
@@ -46,6 +46,15 @@ def test_every_form_of_a_table_trains_as_the_command_does(table, tmp_path):
         assert losses(train(data, **TABLE).history) == expected
     by_site = {name: rows.drop(columns="site") for name, rows in frame.groupby("site")}
     assert losses(train(by_site, label="outcome", drop=["score"]).history) == expected
+
+
+def test_a_run_says_how_it_ended(table):
+    assert hansa.train(table, **TABLE, progress=False).converged is True
+    assert train(table, **TABLE, algorithm="fedavg").converged is None
+    with pytest.warns(hansa.errors.HansaWarning, match="had not converged"):
+        assert train(table, **TABLE, rounds=2).converged is False
+    run = train(table, **TABLE, rounds=50, patience=2, class_weight={"ill": 3})
+    assert run.best_round == min(run.history, key=lambda row: row["test_loss"])["round"]
 
 
 def test_every_form_of_arrays_trains_as_the_command_does(toy):

@@ -182,7 +182,7 @@ total = hansa.federated_computation(
 def work(count):
     return [float(total([np.ones(10000, "f")] * count)) for _ in range(5)][-1]
 def train(seed):
-    return hansa.train("synthetic", rounds=1, seed=seed, progress=False)
+    return hansa.train("synthetic", algorithm="fedavg", rounds=1, seed=seed, progress=False)
 work(9)
 time.sleep(0.2)
 with multiprocessing.get_context("fork").Pool(2) as pool:
