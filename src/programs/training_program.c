@@ -63,7 +63,7 @@ static const Term *list_categories(void *state, Workspace *workspace,
   for (const Column *column = dataset->columns; column_count-- > 0; column++) {
     bool is_category = column->use == COLUMN_CATEGORY && column_feature_count(column) > 0;
     category += is_category;
-    for (size_t i = 0; i < column_feature_count(column); i++)
+    for (size_t i = 0; i < column_feature_count(column) && place < (size_t)shape.dims[0]; i++)
       numbers[place++] = is_category ? category : 0;
   }
   Value *value = value_tensor_copy(&shape, numbers, builder->error);

@@ -28,7 +28,7 @@ JOBS = [
     "export run=trained output=out",
     f"{TRAIN} features=age model=frozen/model.hansa out=out",
     "predict run=frozen/run data=table.csv",
-    f"{TRAIN} patience=1 class-weight=balanced set=penalty=2 out=out",
+    f"{TRAIN} patience=1 class-weight=balanced set=fit_penalty=2 out=out",
 ]
 
 
