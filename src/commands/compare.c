@@ -5,7 +5,7 @@
 #include "data/spellings.h"
 #include "data/unicode.h"
 #include "render/page.h"
-#include "runs/history.h"
+#include "runs/metrics/history.h"
 #include "runs/record.h"
 #include "runs/saved_run.h"
 

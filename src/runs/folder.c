@@ -13,8 +13,8 @@
 #include "formats/parameter_file.h"
 #include "programs/model_file.h"
 #include "runs/checkpoint.h"
+#include "runs/metrics/tensorboard.h"
 #include "runs/record.h"
-#include "runs/tensorboard.h"
 
 static const char *const file_names[RUN_FILE_COUNT] = {
     [RUN_RECORD] = "run.json",

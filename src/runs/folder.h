@@ -6,7 +6,7 @@
 
 #include "formats/safetensors.h"
 #include "learning/training.h"
-#include "runs/history.h"
+#include "runs/metrics/history.h"
 
 typedef enum {
   RUN_RECORD,

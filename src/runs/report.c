@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "compiler/audit.h"
 #include "render/page.h"
-#include "runs/history.h"
+#include "runs/metrics/history.h"
 #include "runs/record.h"
 #include "runs/report_clients.h"
 #include "runs/report_model.h"

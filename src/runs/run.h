@@ -9,8 +9,8 @@
 #include "learning/training.h"
 #include "programs/task.h"
 #include "runs/folder.h"
-#include "runs/metrics.h"
-#include "runs/stopping.h"
+#include "runs/metrics/metrics.h"
+#include "runs/metrics/stopping.h"
 
 /* Set the job, and end with run_close. It must not move. */
 typedef struct {

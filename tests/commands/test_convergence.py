@@ -354,7 +354,7 @@ def test_patience_keeps_the_best_model(tmp_path, every):
     assert model_of(tmp_path / "cut") == model_of(tmp_path / "whole")
     assert resumed.stdout == done.stdout
     assert "--eval-every" in refused(
-        *words, "--out", tmp_path / "cut", "--resume", "--eval-every=7"
+        "train", "--out", tmp_path / "cut", "--resume", "--eval-every=7"
     )
 
 

@@ -1,9 +1,9 @@
 /* Reads a run's metrics.csv back, for resuming and for drawing curves. */
-#ifndef HANSA_RUNS_HISTORY_H
-#define HANSA_RUNS_HISTORY_H
+#ifndef HANSA_RUNS_METRICS_HISTORY_H
+#define HANSA_RUNS_METRICS_HISTORY_H
 
 #include "render/terminal.h"
-#include "runs/metrics.h"
+#include "runs/metrics/metrics.h"
 
 typedef struct {
   const char **names; /* as in Metrics */

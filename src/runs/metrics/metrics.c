@@ -1,4 +1,4 @@
-#include "runs/metrics.h"
+#include "runs/metrics/metrics.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* Judges from a run's metrics whether it has converged, which of its tests was best, and whether it
  * should end before its last round. A resumed run passes its saved metrics through it again, and so
  * decides as an unbroken one does. */
-#ifndef HANSA_RUNS_STOPPING_H
-#define HANSA_RUNS_STOPPING_H
+#ifndef HANSA_RUNS_METRICS_STOPPING_H
+#define HANSA_RUNS_METRICS_STOPPING_H
 
 #include "base/list.h"
-#include "runs/history.h"
+#include "runs/metrics/history.h"
 
 typedef enum {
   PROGRESS_GOES_ON,

@@ -1,6 +1,6 @@
 /* Collects the named numbers that a round reports, and passes them to the listener. */
-#ifndef HANSA_RUNS_METRICS_H
-#define HANSA_RUNS_METRICS_H
+#ifndef HANSA_RUNS_METRICS_METRICS_H
+#define HANSA_RUNS_METRICS_METRICS_H
 
 #include "base/text.h"
 #include "formats/json.h"

@@ -1,4 +1,4 @@
-#include "runs/history.h"
+#include "runs/metrics/history.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "runs/stopping.h"
+#include "runs/metrics/stopping.h"
 
 #include <math.h>
 #include <stdlib.h>

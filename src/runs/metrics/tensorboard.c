@@ -1,4 +1,4 @@
-#include "runs/tensorboard.h"
+#include "runs/metrics/tensorboard.h"
 
 #include <string.h>
 #include <time.h>
