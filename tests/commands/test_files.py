@@ -135,7 +135,12 @@ def test_a_form_does_not_replace_its_program(here: None) -> None:
 
 def test_a_sites_arrays_may_be_saved_again_between_runs(here: None, network: Network) -> None:
     Path("toy/client.npy").unlink()
-    words = ["train", "--rounds", 1, *workers(*network.trusting_sites(["toy"]))]
+    words = [
+        "train",
+        "--algorithm=fedavg",
+        "--rounds=1",
+        *workers(*network.trusting_sites(["toy"])),
+    ]
     first = last(*words)
     np.save("toy/x.npy", 2 * np.load("toy/x.npy"))
     assert last(*words)["test_loss"] != first["test_loss"]
