@@ -1,6 +1,7 @@
 #include "formats/bundle_folder.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/digest.h"
 #include "base/file.h"
@@ -48,7 +49,15 @@ static bool save_parameters(const Bundle *bundle, const char *folder, Error *err
   bool ok = true;
   for (size_t i = 0; ok && i < MAX_PARTS; i++)
     ok = parameter_set_add_used(&used, bundle->parts[i], error);
-  ok = ok && parameter_file_write(file_path(folder, PARAMETER_FILE_NAME).text, &used, error);
+  Path path = file_path(folder, PARAMETER_FILE_NAME);
+  if (ok && used.list.count > 0 && access(path.text, F_OK) == 0 &&
+      access(file_path(folder, "model.pb").text, F_OK) == 0) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "'%s' holds a trained model's frozen weights, and these programs' would replace them",
+              path.text);
+    ok = fail_hint(error, "save the programs in another folder");
+  }
+  ok = ok && parameter_file_write(path.text, &used, error);
   parameter_set_destroy(&used);
   return ok;
 }

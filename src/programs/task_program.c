@@ -62,14 +62,23 @@ static const Term *describe_shapes(Workspace *workspace, const BatchLayout *layo
   return term_struct(workspace, shapes, names, layout->count);
 }
 
+/* Float32 would lose the digits in which large numbers differ, such as Unix times. */
+static DType label_dtype(const Dataset *dataset) {
+  for (size_t i = 0; dataset->label_columns != NULL && i < dataset->labels_per_row; i++)
+    if (dataset->label_columns[i].origin != 0) return DTYPE_FLOAT64;
+  return DTYPE_FLOAT32;
+}
+
 const Term *task_describe_data(Compilation *compilation, const Dataset *dataset) {
   const Term *items[] = {
       describe_shapes(compilation->workspace, &dataset->layout),
       list_texts(compilation, (Names){dataset->class_names, dataset->class_count}),
       list_texts(compilation, list_labels(dataset, &compilation->builder)),
-      describe_scaling(compilation, dataset, false), describe_scaling(compilation, dataset, true)};
+      describe_scaling(compilation, dataset, false),
+      describe_scaling(compilation, dataset, true),
+      term_dtype(compilation->workspace, label_dtype(dataset))};
   return term_struct(compilation->workspace, items,
-                     (const char *[]){"shapes", "classes", "labels", "mean", "scale"},
+                     (const char *[]){"shapes", "classes", "labels", "mean", "scale", "dtype"},
                      COUNT_OF(items));
 }
 

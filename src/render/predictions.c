@@ -93,7 +93,7 @@ void predictions_add_line(const Predictions *predictions, const Value *batch, si
       if (holds_names(field))
         csv_add_cell(text, predictions->names.items[value_integer(tensor, at)]);
       else if (dtype_in(tensor->dtype, DTYPES_FLOAT))
-        text_add(text, "%.7g", number_at(tensor, at));
+        text_add(text, "%.*g", tensor->dtype == DTYPE_FLOAT64 ? 15 : 7, number_at(tensor, at));
       else
         text_add(text, "%" PRId64, value_integer(tensor, at));
     }

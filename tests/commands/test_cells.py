@@ -27,7 +27,7 @@ def details(*words):
 
 @pytest.fixture
 def cells(tmp_path):
-    """Writes a table whose column `x` repeats those cells, and gives it with flags to train on it."""
+    """Writes a table whose column `x` repeats those cells."""
 
     def write(values, times=10, delimiter=",", **others):
         count = len(values) * times

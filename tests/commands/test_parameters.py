@@ -113,6 +113,8 @@ def test_a_run_folder_has_one_copy_and_needs_no_other(frozen, toy, tmp_path):
     assert written.st_size < frozen.byte_count + 1000
     np.testing.assert_array_equal(load_file(copy)["base.safetensors:wide"], frozen.wide)
 
+    said = refused("train", *training(frozen, toy, out, 1)[1:], "--dry-run", status=2)
+    assert "would replace them" in said
     frozen.file.unlink()
     run("train", "--out", out, "--resume", "--rounds=4")
     assert (copy.stat().st_ino, copy.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
