@@ -494,9 +494,11 @@ HANSA_API void hansa_job_destroy(HansaJob *job);
 HANSA_API HansaStatus hansa_job_set(HansaJob *job, const char *option, const char *value,
                                     HansaError *error);
 /* Lends a tensor in place of a file. As DATA, NAME is then a table if its tensor is the uint8 bytes
- * of plain CSV: UTF-8 with a header, commas and decimal points. It is a folder of arrays if there
- * are tensors named "NAME/x.npy", "NAME/y.npy" and so on. A tensor named "parameters/ANYTHING"
- * stands in for a saved run's parameter that it equals. The job keeps a reference. */
+ * of plain CSV: UTF-8 with a header, commas and decimal points. "NAME/types" may then have a byte
+ * for each column: 'n' for numbers, 't' for text that is never a number, or '-' to judge by the
+ * cells. NAME is a folder of arrays if there are tensors named "NAME/x.npy", "NAME/y.npy" and so
+ * on. A tensor named "parameters/ANYTHING" stands in for a saved run's parameter that it equals.
+ * The job keeps a reference. */
 HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaValue *tensor,
                                        HansaError *error);
 /* Lends a model, an algorithm, an optimizer or an aggregator, which an option can then name. `emit`

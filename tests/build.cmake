@@ -12,7 +12,7 @@ target_link_libraries(hansa_conformance PRIVATE hansa_core)
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
 add_executable(hansa_fuzz ${fuzz_sources})
-target_link_libraries(hansa_fuzz PRIVATE hansa_core)
+target_link_libraries(hansa_fuzz PRIVATE hansa_core hansa_converter)
 target_link_options(hansa_fuzz PRIVATE LINKER:--wrap=module_remote,--wrap=randombytes_buf)
 if(HANSA_FUZZ)
   target_compile_definitions(hansa_fuzz PRIVATE HANSA_LIBFUZZER)
@@ -24,6 +24,12 @@ add_executable(hansa_faults ${fault_sources})
 target_link_libraries(hansa_faults PRIVATE hansa_core)
 foreach(name calloc realloc posix_memalign free arena_allocate arena_copy arena_copy_text)
   target_link_options(hansa_faults PRIVATE LINKER:--wrap=${name})
+endforeach()
+
+# They find the converter beside themselves, as the command does.
+foreach(program hansa_fuzz hansa_faults)
+  set_target_properties(${program} PROPERTIES BUILD_RPATH "$ORIGIN")
+  add_dependencies(${program} hansa-convert)
 endforeach()
 
 file(GLOB programs CONFIGURE_DEPENDS examples/*.c bench/*.c)

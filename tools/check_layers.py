@@ -36,6 +36,7 @@ LAYERS = (
     "runs",
     "commands",
     "api",
+    "convert",
     "remote",
     "mpi",
     "cli",

@@ -19,7 +19,8 @@ echo 'activate-noawait ldconfig' > "$root/DEBIAN/triggers"
 # of OpenBLAS would satisfy the linker, but is refused when Hansa starts.
 cd "$build"
 touch debian/control
-needs=$(dpkg-shlibdeps -O -dDepends "$root/usr/bin/hansa" -dRecommends "$root"/usr/lib/*/hansa/*.so |
+needs=$(dpkg-shlibdeps -O -dDepends "$root/usr/bin/hansa" "$root"/usr/lib/*/hansa/hansa-convert \
+  -dRecommends "$root"/usr/lib/*/hansa/*.so |
   sed 's/^shlibs://; s/=/: /; s/libopenblas0[^,]*/libopenblas0-pthread/')
 cat > "$root/DEBIAN/control" <<END
 Package: hansa

@@ -22,6 +22,9 @@ build|libjson-c-dev|json-c|library json-c
 build|zlib1g-dev|zlib|library zlib
 build|libsqlite3-dev|SQLite|library sqlite3
 build|libutf8proc-dev|utf8proc|library libutf8proc
+build|libzip-dev|libzip|library libzip
+build|libexpat1-dev|Expat|library expat
+build|libreadstat-dev|ReadStat|header readstat.h
 modules|libgrpc-dev|gRPC|library grpc
 modules|libssl-dev|OpenSSL 3|library libcrypto
 modules|libopenmpi-dev|Open MPI|library ompi-c

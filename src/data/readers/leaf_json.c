@@ -1,96 +1,23 @@
 /* LEAF's format: {"users": [...], "user_data": {"id": {"x": [...], "y": [...]}, ...}}.
    json-c takes 16 times the text's size, so it is given one client at a time. */
 #include <dirent.h>
-#include <json-c/json.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "data/readers/json_stream.h"
 #include "data/readers/sources.h"
 
-enum { FEMNIST_SIDE = 28 };
+enum { FEMNIST_SIDE = 28, RECORD_SEARCH_BYTES = 64 * 1024 };
 
 typedef struct {
   const DataRequest *request;
   Examples *examples;
-  TextStream text;
-  size_t offset, line;
-  json_tokener *tokener;
+  JsonStream json;
   bool found_data;
 } Reader;
-
-static bool refuse(const Reader *reader, const char *fault, Error *error) {
-  error_set(error, HANSA_DATA_ERROR, "'%s' is not LEAF JSON: %s on line %zu",
-            reader->text.bytes.path, fault, reader->line);
-  return fail_hint(error, "LEAF is one object, whose user_data maps each client to its x and y");
-}
-
-static void advance(Reader *reader, size_t count) {
-  for (; count > 0; count--) reader->line += reader->text.chunk[reader->offset++] == '\n';
-}
-
-/* The next character that is not a space, which is NUL at the end. */
-static bool peek(Reader *reader, bool skips_spaces, char *next, Error *error) {
-  TextStream *text = &reader->text;
-  for (;;) {
-    for (; reader->offset < text->length; advance(reader, 1)) {
-      *next = text->chunk[reader->offset];
-      if (*next == '\0') return refuse(reader, "a NUL byte", error);
-      if (!skips_spaces || strchr(" \t\r\n", *next) == NULL) return true;
-    }
-    *next = '\0';
-    if (text->invalid) return refuse(reader, "text that is not UTF-8", error);
-    if (text->ended) return true;
-    reader->offset = 0;
-    if (!text_stream_next(text, error)) return false;
-  }
-}
-
-static bool take(Reader *reader, const char *allowed, char *taken, Error *error) {
-  if (!peek(reader, true, taken, error)) return false;
-  if (*taken == '\0') return refuse(reader, "the file ends too soon", error);
-  if (strchr(allowed, *taken) == NULL) return refuse(reader, "an unexpected character", error);
-  advance(reader, 1);
-  return true;
-}
-
-/* JSON's null is NULL. */
-static bool take_value(Reader *reader, json_object **value, Error *error) {
-  json_tokener_reset(reader->tokener);
-  for (char next;;) {
-    if (!peek(reader, false, &next, error)) return false;
-    if (next == '\0') return refuse(reader, "the file ends too soon", error);
-    *value = json_tokener_parse_ex(reader->tokener, reader->text.chunk + reader->offset,
-                                   (int)(reader->text.length - reader->offset));
-    advance(reader, json_tokener_get_parse_end(reader->tokener));
-    enum json_tokener_error status = json_tokener_get_error(reader->tokener);
-    if (status == json_tokener_success) return true;
-    if (status != json_tokener_continue)
-      return refuse(reader, json_tokener_error_desc(status), error);
-  }
-}
-
-typedef bool MemberReader(Reader *reader, const char *key, Error *error);
-
-static bool take_object(Reader *reader, MemberReader *take_member, Error *error) {
-  char mark;
-  if (!take(reader, "{", &mark, error) || !peek(reader, true, &mark, error)) return false;
-  if (mark == '}') advance(reader, 1);
-  while (mark != '}') {
-    json_object *key = NULL;
-    bool ok = take_value(reader, &key, error) &&
-              (json_object_is_type(key, json_type_string) ||
-               refuse(reader, "a key that is not text", error)) &&
-              take(reader, ":", &mark, error) &&
-              take_member(reader, json_object_get_string(key), error) &&
-              take(reader, ",}", &mark, error);
-    json_object_put(key);
-    if (!ok) return false;
-  }
-  return true;
-}
 
 static bool is_number(json_object *value) {
   return json_object_is_type(value, json_type_double) || json_object_is_type(value, json_type_int);
@@ -151,39 +78,63 @@ static bool add_client(Reader *reader, const char *id, json_object *client, Erro
   return true;
 }
 
-static bool take_client(Reader *reader, const char *id, Error *error) {
+static bool take_client(void *context, const char *id, Error *error) {
+  Reader *reader = context;
   json_object *client = NULL;
-  bool ok = take_value(reader, &client, error) &&
+  bool ok = json_stream_take_value(&reader->json, &client, error) &&
             (add_client(reader, id, client, error) ||
-             fail_note(error, "at client '%s' of '%s'", id, reader->text.bytes.path));
+             fail_note(error, "at client '%s' of '%s'", id, reader->json.text.bytes.path));
   json_object_put(client);
   return ok;
 }
 
-static bool take_top_member(Reader *reader, const char *key, Error *error) {
+static bool take_top_member(void *context, const char *key, Error *error) {
+  Reader *reader = context;
   if (strcmp(key, "user_data") == 0) {
     reader->found_data = true;
-    return take_object(reader, take_client, error);
+    return json_stream_take_object(&reader->json, take_client, reader, error);
   }
   json_object *unused = NULL;
-  bool ok = take_value(reader, &unused, error);
+  bool ok = json_stream_take_value(&reader->json, &unused, error);
   json_object_put(unused);
   return ok;
 }
 
 static bool read_file(const DataRequest *request, const char *path, Examples *examples,
                       Error *error) {
-  Reader reader = {request, examples, .line = 1, .tokener = json_tokener_new()};
-  if (reader.tokener == NULL)
-    return fail(error, HANSA_NO_MEMORY, "out of memory while reading JSON");
+  static const char cure[] = "LEAF is one object, whose user_data maps each client to its x and y. "
+                             "A table is an array of objects, or has one object on each line";
+  Reader reader = {request, .examples = examples};
+  JsonStream *json = &reader.json;
+  Stream bytes;
   char rest;
-  bool ok = text_stream_open(&reader.text, path, NULL, NULL, error) &&
-            take_object(&reader, take_top_member, error) && peek(&reader, true, &rest, error) &&
-            (rest == '\0' || refuse(&reader, "more after the object", error)) &&
-            (reader.found_data || refuse(&reader, "no user_data by its end", error));
-  text_stream_close(&reader.text);
-  json_tokener_free(reader.tokener);
+  bool ok = stream_open(&bytes, path, error) &&
+            json_stream_start(json, bytes, NULL, "LEAF JSON", cure, error) &&
+            json_stream_take_object(json, take_top_member, &reader, error) &&
+            json_stream_peek(json, &rest, error) &&
+            (rest == '\0' || json_stream_refuse(json, "more after the object", error)) &&
+            (reader.found_data || json_stream_refuse(json, "no user_data by its end", error));
+  json_stream_close(json);
   return ok;
+}
+
+/* Whether the file starts with an array, or with several objects, and so is a table. Within one
+ * value, an object never follows another without a comma, and no string holds a line's end. */
+static bool holds_records(const char *path) {
+  char start[RECORD_SEARCH_BYTES + 1];
+  size_t length = 0;
+  Stream stream;
+  Error ignored; /* reading the file reports it */
+  if (!stream_can_be_reread(path) || !stream_open(&stream, path, &ignored)) return false;
+  if (!stream_read(&stream, start, RECORD_SEARCH_BYTES, &length, &ignored)) length = 0;
+  stream_close(&stream);
+  start[length] = '\0';
+  if (start[strspn(start, "\ufeff \t\r\n")] == '[') return true;
+  for (const char *at = start; (at = strchr(at, '}')) != NULL;) {
+    size_t gap = strspn(++at, " \t\r\n");
+    if (at[gap] == '{' && memchr(at, '\n', gap) != NULL) return true;
+  }
+  return false;
 }
 
 static bool is_json_name(const char *name) {
@@ -232,7 +183,7 @@ static void free_paths(Paths *paths) {
 
 static bool holds(const DataRequest *request, const char *path, bool test_part) {
   (void)request;
-  if (!is_folder(path)) return !test_part && is_json_name(path);
+  if (!is_folder(path)) return !test_part && is_json_name(path) && !holds_records(path);
   Paths paths = {0};
   Error ignored; /* reading the part reports a lack of memory */
   bool found = !list_part(path, test_part, &paths, &ignored) || paths.count > 0;

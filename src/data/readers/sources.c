@@ -9,9 +9,7 @@
 #include "data/readers/synthetic.h"
 
 bool file_starts_with(const char *path, const char *magic, size_t length) {
-  struct stat status;
-  /* Opening a pipe just to look would lose its contents. */
-  if (stat(path, &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  if (!stream_can_be_reread(path)) return false;
   char start[32];
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;
@@ -21,29 +19,9 @@ bool file_starts_with(const char *path, const char *magic, size_t length) {
   return found;
 }
 
-static bool refuse_foreign_file(const char *path, Error *error) {
-  static const struct {
-    const char *magic, *what, *cure;
-  } kinds[] = {
-      {"PK\3\4", "a workbook or a zip archive", "save it as CSV, or unpack it"},
-      {"\xD0\xCF\x11\xE0", "an Excel workbook", "save it as CSV"},
-      {"PAR1", "a Parquet file", "save it as CSV"},
-      {"\x89HDF", "an HDF5 file", "save its arrays as x.npy, y.npy and client.npy in a folder"},
-      {"\x93NUMPY", "one NumPy array", "name the folder that holds x.npy and y.npy"},
-      {"\3757zXZ", "compressed with xz or LZMA", "unpack it with `xz --decompress`"}};
-  for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-    if (!file_starts_with(path, kinds[i].magic, strlen(kinds[i].magic)) &&
-        (i + 1 < COUNT_OF(kinds) || !file_starts_with(path, "]\0\0", 3)))
-      continue;
-    error_set(error, HANSA_DATA_ERROR, "'%s' is %s", path, kinds[i].what);
-    return fail_hint(error, "%s", kinds[i].cure);
-  }
-  return true;
-}
-
 /* NULL is a table. */
 static bool identify(const DataRequest *request, const char *path, const Format **format,
-                     Error *error) {
+                     bool *found_workbook, Error *error) {
   static const Format *const formats[] = {&npy_folder, &idx_folder, &tff_sqlite, &leaf_json};
   *format = NULL;
   if (attached_tensor(request->options->attachments, path) != NULL) return true;
@@ -56,7 +34,10 @@ static bool identify(const DataRequest *request, const char *path, const Format 
       return true;
   }
   *format = NULL;
-  if (!S_ISDIR(status.st_mode)) return refuse_foreign_file(path, error);
+  TableKind kind;
+  if (!table_kind_of(path, &kind, error)) return false;
+  *found_workbook |= kind == TABLE_WORKBOOK;
+  if (!S_ISDIR(status.st_mode)) return true;
   error_set(error, HANSA_DATA_ERROR, "the folder '%s' holds no %s.npy, IDX files or LEAF JSON",
             path, batch_columns_first_name(request->batch));
   return fail_hint(error, "to read the tables in it, name them, as in %s/*.csv", path);
@@ -65,16 +46,20 @@ static bool identify(const DataRequest *request, const char *path, const Format 
 static bool identify_all(const DataRequest *request, const Format **format, Error *error) {
   const DataOptions *options = request->options;
   const char *first = options->paths.items[0];
-  if (!identify(request, first, format, error)) return false;
+  bool has_workbook = false;
+  if (!identify(request, first, format, &has_workbook, error)) return false;
   size_t count = options->paths.count;
   for (size_t i = 1; i < count + options->test_paths.count; i++) {
     const char *path = i < count ? options->paths.items[i] : options->test_paths.items[i - count];
     const Format *other;
-    if (!identify(request, path, &other, error)) return false;
+    if (!identify(request, path, &other, &has_workbook, error)) return false;
     if (other != *format)
       return fail(error, HANSA_USAGE_ERROR, "'%s' and '%s' are different kinds of data", first,
                   path);
   }
+  /* A run lends its flags to new data, which may be of another kind. */
+  if (options->sheet != NULL && !has_workbook && !request->is_new_data)
+    return fail(error, HANSA_USAGE_ERROR, "--sheet is for workbooks, and '%s' is not one", first);
   bool takes_several = *format == NULL || *format == &leaf_json;
   return takes_several || (count == 1 && options->test_paths.count <= 1) ||
          fail(error, HANSA_USAGE_ERROR, "give one %s data set at a time", (*format)->name);

@@ -1,7 +1,10 @@
 #include "data/readers/stream.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include "base/file.h"
@@ -9,11 +12,46 @@
 
 enum { BUFFER_BYTES = 64 * 1024 };
 
+uint64_t unpacked_limit(uint64_t file_bytes) {
+  uint64_t scaled = file_bytes * MAX_UNPACKED_RATIO;
+  return scaled > UNPACKED_BYTES_ALWAYS ? scaled : UNPACKED_BYTES_ALWAYS;
+}
+
+bool refuse_unpacked_size(const char *path, const char *cure, Error *error) {
+  error_set(error, HANSA_LIMIT_ERROR,
+            "'%s' unpacks past the limit, which is the larger of %d MiB and %d times its size",
+            path, UNPACKED_BYTES_ALWAYS >> 20, MAX_UNPACKED_RATIO);
+  return fail_hint(error, "if you trust the file, %s", cure);
+}
+
+bool stream_can_be_reread(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
 bool stream_open(Stream *stream, const char *path, Error *error) {
-  *stream = (Stream){path, .file = gzopen(path, "rbe")};
-  if (stream->file == NULL) return fail_file("open", path, error);
+  return stream_adopt(stream, open(path, O_RDONLY | O_CLOEXEC), path, error);
+}
+
+bool stream_adopt(Stream *stream, int file, const char *path, Error *error) {
+  *stream = (Stream){path, .room = UINT64_MAX};
+  if (file < 0) return fail_file("open", path, error);
+  if ((stream->file = gzdopen(file, "rb")) == NULL) {
+    close(file);
+    return fail(error, HANSA_NO_MEMORY, "out of memory while reading '%s'", path);
+  }
   gzbuffer(stream->file, BUFFER_BYTES);
+  /* A pipe has no size, and whoever writes to it could send any amount unpacked. */
+  struct stat status;
+  if (fstat(file, &status) == 0 && S_ISREG(status.st_mode))
+    stream->room = unpacked_limit((uint64_t)status.st_size);
   return true;
+}
+
+bool stream_of_tensor(Stream *stream, const Value *tensor, const char *path, Error *error) {
+  *stream = (Stream){path, .rest = {tensor->data, tensor->count}};
+  return tensor->dtype == DTYPE_UINT8 ||
+         fail(error, HANSA_USAGE_ERROR, "the table '%s' must be attached as uint8 bytes", path);
 }
 
 bool stream_read(Stream *stream, void *bytes, size_t wanted, size_t *count, Error *error) {
@@ -23,7 +61,10 @@ bool stream_read(Stream *stream, void *bytes, size_t wanted, size_t *count, Erro
     stream->rest = (String){stream->rest.bytes + *count, stream->rest.length - *count};
     return true;
   }
-  *count = gzfread(bytes, 1, wanted, stream->file);
+  *count = gzfread(bytes, 1, wanted <= stream->room ? wanted : stream->room + 1, stream->file);
+  if (*count > stream->room)
+    return refuse_unpacked_size(stream->path, "unpack it with gunzip", error);
+  stream->room -= *count;
   int status;
   gzerror(stream->file, &status);
   if (status == Z_OK) return true;
@@ -39,22 +80,18 @@ void stream_close(Stream *stream) {
   if (stream->file != NULL) gzclose(stream->file);
 }
 
-bool text_stream_open(TextStream *stream, const char *path, const Value *tensor,
-                      const char *encoding, Error *error) {
-  *stream = (TextStream){0};
-  iconv_t converter = iconv_open("UTF-8", encoding != NULL ? encoding : "UTF-8");
-  if ((intptr_t)converter == -1) {
-    error_set(error, HANSA_USAGE_ERROR, "there is no encoding '%s'",
-              encoding != NULL ? encoding : "UTF-8");
-    return fail_hint(error, "`iconv --list` names them; windows-1252 and utf-16 are common");
-  }
-  stream->converter = converter;
-  stream->buffer = memory_resize(NULL, 2, TEXT_CHUNK_BYTES, error);
-  if (stream->buffer == NULL) return false;
-  if (tensor == NULL) return stream_open(&stream->bytes, path, error);
-  stream->bytes = (Stream){path, .rest = {tensor->data, tensor->count}};
-  return tensor->dtype == DTYPE_UINT8 ||
-         fail(error, HANSA_USAGE_ERROR, "the table '%s' must be attached as uint8 bytes", path);
+iconv_t open_decoder(const char *encoding, Error *error) {
+  iconv_t decoder = iconv_open("UTF-8", encoding);
+  if ((intptr_t)decoder != -1) return decoder;
+  error_set(error, HANSA_USAGE_ERROR, "there is no encoding '%s'", encoding);
+  error_set_hint(error, "`iconv --list` names them; windows-1252 and utf-16 are common");
+  return NULL;
+}
+
+bool text_stream_start(TextStream *stream, Stream bytes, const char *encoding, Error *error) {
+  *stream = (TextStream){.bytes = bytes};
+  return (stream->decoder = open_decoder(encoding != NULL ? encoding : "UTF-8", error)) != NULL &&
+         (stream->buffer = memory_resize(NULL, 2, TEXT_CHUNK_BYTES, error)) != NULL;
 }
 
 bool text_stream_next(TextStream *stream, Error *error) {
@@ -62,7 +99,7 @@ bool text_stream_next(TextStream *stream, Error *error) {
   size_t wanted = TEXT_CHUNK_BYTES - stream->held, count, room = TEXT_CHUNK_BYTES;
   if (!stream_read(&stream->bytes, in + stream->held, wanted, &count, error)) return false;
   stream->held += count;
-  if (iconv(stream->converter, &in, &stream->held, &out, &room) == (size_t)-1)
+  if (iconv(stream->decoder, &in, &stream->held, &out, &room) == (size_t)-1)
     stream->invalid = errno == EILSEQ || (errno == EINVAL && count < wanted);
   memmove(stream->buffer, in, stream->held);
   stream->ended = count < wanted && stream->held == 0;
@@ -74,6 +111,6 @@ bool text_stream_next(TextStream *stream, Error *error) {
 
 void text_stream_close(TextStream *stream) {
   stream_close(&stream->bytes);
-  if (stream->converter != NULL) iconv_close(stream->converter);
+  if (stream->decoder != NULL) iconv_close(stream->decoder);
   memory_free(stream->buffer);
 }

@@ -7,17 +7,34 @@
 
 #include "values/value.h"
 
+/* A file may unpack to this many bytes, or to that many times its own size if that is more. */
+enum { UNPACKED_BYTES_ALWAYS = 256 * 1024 * 1024, MAX_UNPACKED_RATIO = 200 };
+
+uint64_t unpacked_limit(uint64_t file_bytes);
+/* Says that the file passes that limit, and gives false. */
+bool refuse_unpacked_size(const char *path, const char *cure, Error *error);
+
 typedef struct {
   const char *path; /* borrowed */
   struct gzFile_s *file;
-  String rest; /* with no file, what is left of the bytes in memory */
+  uint64_t room; /* before the limit on its unpacked size */
+  String rest;   /* with no file, what is left of the bytes in memory */
 } Stream;
 
+/* Whether the path is a regular file. A look at a pipe would lose its first bytes. */
+bool stream_can_be_reread(const char *path);
 bool stream_open(Stream *stream, const char *path, Error *error);
+/* The same for a file that is open, which it takes over. `file` may be a failure's -1. */
+bool stream_adopt(Stream *stream, int file, const char *path, Error *error);
+/* The same for a uint8 tensor's bytes, which it borrows. */
+bool stream_of_tensor(Stream *stream, const Value *tensor, const char *path, Error *error);
 /* Gives fewer bytes than asked for only at the end of the file. */
 bool stream_read(Stream *stream, void *bytes, size_t wanted, size_t *count, Error *error);
 /* Takes a stream that failed to open too. */
 void stream_close(Stream *stream);
+
+/* From that encoding to UTF-8, for iconv_close. NULL on failure. */
+iconv_t open_decoder(const char *encoding, Error *error);
 
 enum { TEXT_CHUNK_BYTES = 1024 * 1024 };
 
@@ -29,15 +46,13 @@ typedef struct {
   bool invalid; /* what follows it is not in the encoding */
 
   Stream bytes;
-  iconv_t converter;
+  iconv_t decoder;
   char *buffer; /* for the bytes, and after them their text */
   size_t held;  /* bytes that are not yet converted */
 } TextStream;
 
-/* Reads the tensor's bytes in place of the file, unless it is NULL. A NULL encoding is UTF-8. Close
- * the stream even if this fails. */
-bool text_stream_open(TextStream *stream, const char *path, const Value *tensor,
-                      const char *encoding, Error *error);
+/* Takes over the bytes. A NULL encoding is UTF-8. Close the stream even if this fails. */
+bool text_stream_start(TextStream *stream, Stream bytes, const char *encoding, Error *error);
 bool text_stream_next(TextStream *stream, Error *error);
 void text_stream_close(TextStream *stream);
 

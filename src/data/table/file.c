@@ -1,9 +1,11 @@
 #include "data/table/file.h"
 
-#include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
+
+#include "base/file.h"
+#include "data/table/conversion.h"
+#include "data/table/first_row.h"
 
 /* Small enough that the records stay in the cache. */
 enum { SLICE_BYTES = 32 * 1024 };
@@ -22,6 +24,8 @@ static bool refuse_encoding(const TableFile *file, Error *error) {
 }
 
 static bool feed(TableFile *file, Error *error) {
+  if (file->kind != TABLE_DELIMITED)
+    return converter_next(&file->converter, &file->records, &file->ended, error);
   TextStream *text = &file->text;
   if (file->offset == text->length) {
     if (text->invalid) return refuse_encoding(file, error);
@@ -48,54 +52,64 @@ static bool peek(TableFile *file, Record *record, Error *error) {
   return true;
 }
 
-/* Names that are numbers count upwards, as years and pandas' defaults do. */
-static bool looks_like_data(const Record *record) {
-  size_t numbers = 0, words = 0;
-  bool counts = true;
-  double previous = -1, number;
-  for (size_t i = 0; i < record->count; i++) {
-    DecimalMark mark;
-    if (!number_parse(record_field(record, i), &number, &mark)) {
-      words += !text_is_missing(record_field(record, i));
-      continue;
-    }
-    counts &= mark == MARK_NONE && number > previous;
-    previous = number;
-    numbers++;
-  }
-  return !counts && 2 * numbers > words;
+static bool check_header(TableFile *file, Error *error) {
+  const Records *records = &file->records;
+  while (!file->ended && records->places.count <= FIRST_ROW_SAMPLE &&
+         records->bytes.count < TEXT_CHUNK_BYTES)
+    if (!feed(file, error)) return false;
+  if (!first_row_is_data(records)) return true;
+  size_t line = records->places.items[0].line;
+  error_set(error, HANSA_DATA_ERROR,
+            "'%s' seems to have no header: line %zu holds values, not the names of columns",
+            file->path, line);
+  return fail_hint(error, "add --no-header, or --skip-lines N if the names are on line N + 1");
 }
 
-static bool read_names(TableFile *file, const Record *first, Arena *arena, Error *error) {
-  const DataOptions *options = file->options;
-  if (first->count > MAX_COLUMNS)
-    return fail(error, HANSA_LIMIT_ERROR, "'%s' has %zu columns, past the limit of %d", file->path,
-                first->count, MAX_COLUMNS);
-  if (!options->no_header && !options->has_skip_lines && looks_like_data(first)) {
-    error_set(error, HANSA_DATA_ERROR, "'%s': line %zu holds numbers, not the names of columns",
-              file->path, first->line);
-    return fail_hint(error, "add --no-header, or --skip-lines N if the names are on line N + 1");
-  }
-  file->column_count = first->count;
-  file->names = arena_allocate(arena, first->count, sizeof *file->names, error);
-  for (size_t i = 0; file->names != NULL && i < first->count; i++) {
+static bool read_names(TableFile *file, Arena *arena, Error *error) {
+  Record first = records_at(&file->records, 0);
+  file->column_count = first.count;
+  file->names = arena_allocate(arena, first.count, sizeof *file->names, error);
+  for (size_t i = 0; file->names != NULL && i < first.count; i++) {
     Spelling number = number_spell((double)i + 1);
-    const char *name = options->no_header ? number.text : record_field(first, i);
+    const char *name = file->has_header ? record_field(&first, i) : number.text;
     file->names[i] = arena_copy_text(arena, name, strlen(name), error);
     if (file->names[i] == NULL) return false;
   }
-  file->next += !options->no_header;
+  file->next += file->has_header;
   return file->names != NULL;
 }
 
-bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
-                     const Value *piped, const char *known_name, Arena *arena, Error *error) {
-  const DataOptions *options = request->options;
-  const Value *attached = attached_tensor(options->attachments, path);
-  *file = (TableFile){
-      .path = path, .options = options, .is_plain = attached != NULL, .records.line = 1};
+/* `letters` has one for each column. */
+static bool read_types(TableFile *file, String letters, Arena *arena, Error *error) {
+  if (letters.length != file->column_count)
+    return fail(error, HANSA_USAGE_ERROR, "'%s' has %zu columns, but types for %zu", file->path,
+                file->column_count, letters.length);
+  StatedType *types = arena_allocate(arena, letters.length, sizeof *types, error);
+  for (size_t i = 0; types != NULL && i < letters.length; i++)
+    types[i] = letters.bytes[i] == LETTER_NUMBERS ? STATED_NUMBERS
+               : letters.bytes[i] == LETTER_TEXT  ? STATED_TEXT
+                                                  : STATED_NOTHING;
+  return (file->types = types) != NULL;
+}
+
+static bool read_any_types(TableFile *file, Arena *arena, Error *error) {
+  const Converter *converter = &file->converter;
+  if (file->kind != TABLE_DELIMITED)
+    return read_types(file, (String){converter->types.items, converter->types.count}, arena, error);
+  Path name = file_path(file->path, "types");
+  const Value *attached = attached_tensor(file->options->attachments, name.text);
+  Stream letters;
+  return attached == NULL || (stream_of_tensor(&letters, attached, name.text, error) &&
+                              read_types(file, letters.rest, arena, error));
+}
+
+static bool start_text(TableFile *file, const DataRequest *request, const Value *attached,
+                       const char *known_name, Error *error) {
   TextStream *text = &file->text;
-  if (!text_stream_open(text, path, piped != NULL ? piped : attached, options->encoding, error) ||
+  Stream bytes;
+  if (!(attached != NULL ? stream_of_tensor(&bytes, attached, file->path, error)
+                         : stream_open(&bytes, file->path, error)) ||
+      !text_stream_start(text, bytes, file->options->encoding, error) ||
       !text_stream_next(text, error))
     return false;
   if (memchr(text->chunk, '\0', text->length < 4 ? text->length : 4) != NULL)
@@ -105,20 +119,43 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
     return false;
   file->offset = layout_skip_lines(text->chunk, text->length, layout->skipped_lines);
   if (file->offset == text->length && !text->ended && !text->invalid)
-    return fail(error, HANSA_LIMIT_ERROR, "'%s': the lines to skip pass the limit of %d MiB", path,
-                TEXT_CHUNK_BYTES >> 20);
+    return fail(error, HANSA_LIMIT_ERROR, "'%s': the lines to skip pass the limit of %d MiB",
+                file->path, TEXT_CHUNK_BYTES >> 20);
   records_start(&file->records, layout->delimiter, layout->skipped_lines + 1, true);
+  return true;
+}
+
+bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
+                     const char *known_name, Arena *arena, Error *error) {
+  const DataOptions *options = request->options;
+  const Value *attached = attached_tensor(options->attachments, path);
+  *file = (TableFile){
+      .path = path, .layout = {',', 0, MARK_POINT}, .options = options, .records.line = 1};
+  if (attached == NULL && !table_kind_of(path, &file->kind, error)) return false;
+  file->is_plain =
+      attached != NULL || (file->kind != TABLE_DELIMITED && file->kind != TABLE_WORKBOOK);
+  file->has_header = file->is_plain || !options->no_header;
   Record first;
-  if (!peek(file, &first, error)) return false;
+  if (!(file->kind == TABLE_DELIMITED
+            ? start_text(file, request, attached, known_name, error)
+            : converter_start(&file->converter, request, path, file->kind, known_name, error)) ||
+      !peek(file, &first, error))
+    return false;
   if (first.count == 0) return fail(error, HANSA_DATA_ERROR, "'%s' is empty", path);
-  if (layout->skipped_lines > 0 && !options->has_skip_lines)
+  if (first.count > MAX_COLUMNS)
+    return fail(error, HANSA_LIMIT_ERROR, "'%s' has %zu columns, past the limit of %d", path,
+                first.count, MAX_COLUMNS);
+  bool is_guessed = !file->is_plain && !options->has_skip_lines;
+  if (is_guessed &&
+      (file->kind == TABLE_WORKBOOK ? first.line > 1 : file->layout.skipped_lines > 0))
     data_warn(options, "'%s': the table is taken to start on line %zu; --skip-lines changes that",
               path, first.line);
-  return read_names(file, &first, arena, error);
+  return (!is_guessed || !file->has_header || check_header(file, error)) &&
+         read_names(file, arena, error) && read_any_types(file, arena, error);
 }
 
 static bool repeats_header(const TableFile *file, const Record *record) {
-  if (file->options->no_header || file->column_count < 2) return false;
+  if (!file->has_header || file->column_count < 2) return false;
   for (size_t i = 0; i < file->column_count; i++)
     if (strcmp(record_field(record, i), file->names[i]) != 0) return false;
   return true;
@@ -177,6 +214,7 @@ bool table_file_next(TableFile *file, Record *row, Error *error) {
 }
 
 void table_file_close(TableFile *file) {
+  converter_stop(&file->converter);
   text_stream_close(&file->text);
   records_destroy(&file->records);
 }

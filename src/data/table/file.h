@@ -1,8 +1,9 @@
-/* Reads one delimited file as text: its header, and then a row at a time. */
+/* Reads one table, of any kind, as text: its header, and then a row at a time. */
 #ifndef HANSA_DATA_TABLE_FILE_H
 #define HANSA_DATA_TABLE_FILE_H
 
 #include "data/readers/stream.h"
+#include "data/table/converter.h"
 #include "data/table/layout.h"
 #include "data/table/records.h"
 
@@ -25,6 +26,7 @@ typedef enum {
 
 typedef struct {
   const char *path;
+  TableKind kind;
   Layout layout;
   const char **names;      /* as written, and perhaps empty or repeated */
   const StatedType *types; /* one for each column, or NULL */
@@ -32,6 +34,8 @@ typedef struct {
 
   const DataOptions *options;
   bool is_plain; /* a program wrote it, so every record is a row */
+  bool has_header;
+  Converter converter; /* for any kind but delimited text, which is in `text` */
   TextStream text;
   size_t offset; /* of what the records have not been fed, in the text's chunk */
   Records records;

@@ -3,9 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "data/table/records.h"
-
-enum { SAMPLED_RECORDS = 200, SLICE_BYTES = 4096 };
+enum { SLICE_BYTES = 4096 };
 
 size_t layout_skip_lines(const char *text, size_t length, size_t count) {
   size_t at = 0;
@@ -19,13 +17,13 @@ static bool take_sample(const char *text, size_t length, bool whole, char delimi
                         Records *sample, Error *error) {
   records_start(sample, delimiter, 1, false);
   size_t at = 0;
-  for (size_t step; at < length && sample->places.count < SAMPLED_RECORDS; at += step) {
+  for (size_t step; at < length && sample->places.count < LAYOUT_SAMPLE; at += step) {
     step = length - at < SLICE_BYTES ? length - at : SLICE_BYTES;
     if (!records_feed(sample, text + at, step, error)) return false;
   }
   bool ends = (whole && at == length) || sample->places.count == 0;
   if (ends && !records_finish(sample, error)) return false;
-  if (sample->places.count > SAMPLED_RECORDS) sample->places.count = SAMPLED_RECORDS;
+  if (sample->places.count > LAYOUT_SAMPLE) sample->places.count = LAYOUT_SAMPLE;
   return true;
 }
 
@@ -82,11 +80,34 @@ static bool holds_name(const Record *record, const char *name) {
   return false;
 }
 
+/* The first record that fills each column that is often filled, except perhaps the first column. A
+   remark beside the table, in a column with no name, does not make its row a better header. */
+static size_t find_first_covering(const Records *sample, size_t width) {
+  size_t count = sample->places.count, often_filled = 0;
+  bool lacks[LAYOUT_SAMPLE] = {0};
+  for (size_t column = 1; column < width; column++) {
+    bool is_empty[LAYOUT_SAMPLE];
+    size_t filled = 0;
+    for (size_t i = 0; i < count; i++) {
+      Record record = records_at(sample, i);
+      is_empty[i] = *record_field(&record, column) == '\0';
+      filled += !is_empty[i];
+    }
+    if (filled < 2 || 10 * filled <= count) continue;
+    often_filled++;
+    for (size_t i = 0; i < count; i++) lacks[i] |= is_empty[i];
+  }
+  size_t first = 0;
+  while (first < count && (often_filled == 0 || lacks[first])) first++;
+  return first;
+}
+
 /* Titles and notes have fewer cells than the table. A header has all, except perhaps the first,
    which pandas and R leave without a name. */
-static size_t find_header_line(const Records *sample, const char *known_name) {
+size_t layout_find_header(const Records *sample, const char *known_name) {
   double share;
   size_t width = usual_width(sample, &share), fullest = 0, line = 1;
+  size_t covering = find_first_covering(sample, width);
   for (size_t i = 0; i < sample->places.count; i++) {
     Record record = records_at(sample, i);
     if (record.count == width && count_filled(&record) > fullest) fullest = count_filled(&record);
@@ -94,7 +115,8 @@ static size_t find_header_line(const Records *sample, const char *known_name) {
   for (size_t i = 0, best = 0; i < sample->places.count; i++) {
     Record record = records_at(sample, i);
     size_t filled = count_filled(&record);
-    size_t score = filled + (*record_field(&record, 0) == '\0') >= fullest;
+    size_t score = filled + (*record_field(&record, 0) == '\0') >= fullest ||
+                   (i == covering && 2 * filled > fullest);
     if (2 * filled > fullest && holds_name(&record, known_name)) score += 2;
     if (score <= best) continue;
     best = score;
@@ -134,7 +156,7 @@ bool layout_detect(const DataRequest *request, const char *known_name, const cha
   bool ok = take_sample(text + start, length - start, whole, layout->delimiter, &sample, error);
   if (ok) {
     bool searches = !options->has_skip_lines && !options->no_header;
-    size_t line = searches ? find_header_line(&sample, known_name) : 1;
+    size_t line = searches ? layout_find_header(&sample, known_name) : 1;
     layout->skipped_lines += line - 1;
     layout->mark = commonest_mark(&sample, line);
   }

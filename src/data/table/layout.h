@@ -5,6 +5,9 @@
 
 #include "data/number.h"
 #include "data/request.h"
+#include "data/table/records.h"
+
+enum { LAYOUT_SAMPLE = 200 }; /* records */
 
 typedef struct {
   char delimiter;
@@ -16,6 +19,8 @@ typedef struct {
    may be NULL, is likely the header. */
 bool layout_detect(const DataRequest *request, const char *known_name, const char *text,
                    size_t length, bool whole, Layout *layout, Error *error);
+/* The line of the header, among a table's first records. */
+size_t layout_find_header(const Records *sample, const char *known_name);
 /* Where the text's first `count` lines end. */
 size_t layout_skip_lines(const char *text, size_t length, size_t count);
 

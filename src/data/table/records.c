@@ -38,7 +38,7 @@ static size_t unify_line_ends(char *field, size_t length, size_t *line) {
 
 static void on_field(void *field, size_t length, void *context) {
   Records *records = context;
-  if (records->has_quotes) length = unify_line_ends(field, length, &records->line);
+  if (records->may_span_lines) length = unify_line_ends(field, length, &records->line);
   const char *text = field;
   if (length > 0 && (may_be_padding(text[0]) || may_be_padding(text[length - 1])))
     text = trim(text, &length);
@@ -95,7 +95,7 @@ static size_t take_quote_as_text(Records *records) {
 bool records_feed(Records *records, const char *text, size_t length, Error *error) {
   struct csv_parser *parser = &records->parser;
   records->error = error;
-  records->has_quotes |= memchr(text, '"', length) != NULL;
+  records->may_span_lines |= memchr(text, '"', length) != NULL;
   for (size_t done = 0;; done += take_quote_as_text(records)) {
     done += csv_parse(parser, text + done, length - done, on_field, on_line_end, records);
     if (done == length) break;
@@ -117,6 +117,16 @@ bool records_finish(Records *records, Error *error) {
   if (csv_fini(&records->parser, on_field, on_line_end, records) != 0)
     return refuse_quote(records, error);
   return records->ok;
+}
+
+bool records_add(Records *records, char *fields, size_t length, size_t line, Error *error) {
+  RecordPlace place = {.first_field = records->starts.count, .line = line};
+  records->error = error;
+  records->ok = true;
+  records->may_span_lines = memchr(fields, '\r', length) != NULL;
+  for (size_t at = 0, size; at < length; at += size + 1, place.field_count++)
+    on_field(fields + at, size = strlen(fields + at), records);
+  return records->ok && list_push(&records->places, place, error);
 }
 
 Record records_at(const Records *records, size_t index) {

@@ -1,4 +1,4 @@
-/* Splits delimited text into records of fields, with libcsv. */
+/* Records of fields, which libcsv splits from delimited text or which come ready split. */
 #ifndef HANSA_DATA_TABLE_RECORDS_H
 #define HANSA_DATA_TABLE_RECORDS_H
 
@@ -33,7 +33,7 @@ typedef struct {
   LIST(RecordPlace) places;
   RecordPlace open; /* the record that has not ended yet */
   size_t line;
-  bool after_return, has_quotes, open_has_text, ok;
+  bool after_return, may_span_lines, open_has_text, ok;
   Error *error;
 } Records;
 
@@ -42,6 +42,9 @@ void records_start(Records *records, char delimiter, size_t line, bool strict);
 /* An error's message goes on from the name of a file. */
 bool records_feed(Records *records, const char *text, size_t length, Error *error);
 bool records_finish(Records *records, Error *error);
+/* Adds a record whose fields each end with a NUL, even if all are empty. It may change them. The
+ * records need not have been started. */
+bool records_add(Records *records, char *fields, size_t length, size_t line, Error *error);
 /* Valid until the records next change. */
 Record records_at(const Records *records, size_t index);
 void records_forget(Records *records, size_t count);

@@ -1,0 +1,35 @@
+/* A Stata, SPSS or SAS file as ReadStat parses it, and the decoding of its strings. */
+#ifndef HANSA_CONVERT_VARIABLES_PARSER_H
+#define HANSA_CONVERT_VARIABLES_PARSER_H
+
+#include <iconv.h>
+#include <readstat.h>
+
+#include "convert/output.h"
+
+typedef struct {
+  const Conversion *conversion;
+  bool is_catalogue; /* of SAS formats */
+  int64_t row_count; /* that the file states, or -1 */
+
+  off_t offset, buffer_offset;
+  ssize_t buffer_length;
+  char buffer[32 * 1024];
+
+  char encoding[64];
+  bool has_unknown_encoding; /* ReadStat does not know the one that the file states */
+  bool may_be_utf8;          /* a string that is valid UTF-8 is taken as that */
+  iconv_t decoder;
+  Text decoded;
+} Parser;
+
+/* Reads the file's header. Destroy the parser even if this fails. */
+bool parser_start(Parser *parser, const Conversion *conversion, bool is_catalogue, Error *error);
+/* Calls the handlers with the context. One that fails sets `error`, and aborts. Strings come in
+ * the file's own encoding. */
+bool parser_run(Parser *parser, readstat_callbacks_t handlers, void *context, Error *error);
+/* As UTF-8, valid until the next call. NULL on failure. It takes NULL for "". */
+const char *parser_decode(Parser *parser, const char *string, Error *error);
+void parser_destroy(Parser *parser);
+
+#endif

@@ -1,0 +1,89 @@
+#include "convert/variables/value_labels.h"
+
+#include <math.h>
+#include <strings.h>
+
+#include "convert/spell.h"
+
+static bool says_no_answer(const char *label) {
+  static const char *const parts[] = {
+      "refus",          "declin",       "missing",         "unknown",       "don't know",
+      "dont know",      "not know",     "don\u2019t know", "no answer",     "not answer",
+      "not applicable", "inapplicable", "not available",   "not asked",     "not stated",
+      "not reported",   "not recorded", "not ascertained", "not specified", "not measured",
+      "not done",       "no response",  "no data",         "prefer not",    "skip"};
+  static const char *const wholes[] = {"NA", "N/A", "NAP", "IAP", "DK"};
+  for (size_t i = 0; i < COUNT_OF(wholes); i++)
+    if (strcasecmp(label, wholes[i]) == 0) return true;
+  /* "None missing", of teeth, and "never skip", of meals, are answers. */
+  if (strcasestr(label, "none") != NULL || strcasestr(label, "never") != NULL) return false;
+  for (size_t i = 0; i < COUNT_OF(parts); i++)
+    if (strcasestr(label, parts[i]) != NULL) return true;
+  return false;
+}
+
+bool label_set_add(LabelSet *set, readstat_value_t value, const char *label, Arena *arena,
+                   Error *error) {
+  ValueLabel *added = arena_allocate(arena, 1, sizeof *added, error);
+  if (added == NULL) return false;
+  bool is_string = readstat_value_type_class(value) == READSTAT_TYPE_CLASS_STRING;
+  /* Adding 0 turns -0 into 0. */
+  *added = (ValueLabel){value, is_string ? NAN : readstat_double_value(value) + 0.0, label,
+                        says_no_answer(label), set->first};
+  if (!is_string && isnan(added->number)) return true;
+  set->first = added;
+  const char *string = value.v.string_value;
+  return is_string
+             ? map_put_bytes(&set->by_value, string, strlen(string), added, error)
+             : map_put_bytes(&set->by_value, &added->number, sizeof added->number, added, error);
+}
+
+const ValueLabel *label_of_number(const LabelSet *set, double number) {
+  return map_get_bytes(&set->by_value, &(double){number + 0.0}, sizeof number);
+}
+
+const ValueLabel *label_of_string(const LabelSet *set, const char *string) {
+  return map_get_bytes(&set->by_value, string, strlen(string));
+}
+
+LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable) {
+  LabelUse use = {.least = INFINITY, .most = -INFINITY};
+  for (const ValueLabel *label = set->first; label != NULL; label = label->next)
+    use.answers += !isnan(label->number) && !label->says_no_answer &&
+                   !readstat_value_is_missing(label->value, variable);
+  return use;
+}
+
+/* A scale with labels at its ends is not, and nor is an age with one for "90 or older". */
+bool label_use_is_categories(const LabelUse *use) {
+  return use->answers >= 2 && use->answers >= 2 * use->unlabelled.count;
+}
+
+bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *arena, Error *error) {
+  if (label_of_number(set, number) != NULL) return true;
+  use->least = fmin(use->least, number);
+  use->most = fmax(use->most, number);
+  if (!label_use_is_categories(use) ||
+      map_get_bytes(&use->unlabelled, &number, sizeof number) != NULL)
+    return true;
+  double *kept = arena_copy(arena, &number, 1, sizeof number, error);
+  return kept != NULL && map_put_bytes(&use->unlabelled, kept, sizeof number, kept, error);
+}
+
+/* Such as 9, 99, 998, 9997, 888 or 77. */
+static bool is_usual_code(double number) {
+  CellText cell;
+  const char *digits = spell_number(&cell, number, false);
+  size_t length = strlen(digits), same = strspn(digits, (char[]){*digits, '\0'});
+  return (*digits == '9' && same + 1 == length && digits[same] >= '5') ||
+         (*digits >= '7' && *digits <= '9' && same == length);
+}
+
+/* In any language, such a code lies apart from the values. A label with a digit, as in "99 or
+ * more", is of a real value. */
+bool label_marks_missing(const LabelUse *use, const ValueLabel *label) {
+  if (label->says_no_answer) return true;
+  if (strpbrk(label->text, "0123456789") != NULL || use->least > use->most) return false;
+  return label->number < 0 ? use->least >= 0
+                           : label->number > use->most + 1 && is_usual_code(label->number);
+}

@@ -1,0 +1,25 @@
+/* Tells from a file's first bytes which program wrote it. */
+#ifndef HANSA_DATA_TABLE_KIND_H
+#define HANSA_DATA_TABLE_KIND_H
+
+#include "base/error.h"
+
+typedef enum {
+  TABLE_DELIMITED,
+  TABLE_WORKBOOK,
+  TABLE_JSON,
+  TABLE_STATA,
+  TABLE_SPSS,
+  TABLE_SPSS_PORTABLE,
+  TABLE_SAS,
+  TABLE_SAS_TRANSPORT,
+  TABLE_KIND_COUNT
+} TableKind;
+
+/* Refuses, with the cure, a file of a well-known kind that is not read. Whatever is not a regular
+ * file is delimited text, since a look would lose its first bytes. */
+bool table_kind_of(const char *path, TableKind *kind, Error *error);
+/* Such as "a Stata file". */
+const char *table_kind_name(TableKind kind);
+
+#endif
