@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hansa._data import Feed, is_path, is_table
+from hansa._data import Feed, is_path
+from hansa._frames import is_table
 from hansa._job import Job
 from hansa._parts import attach_parts, is_torch_module
 from hansa._runs import Folder, Run
@@ -64,7 +65,7 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
         _set_options(job, options, feed)
         job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
     folder.lent = job.lent
-    run = Run(folder, feed.text_columns)
+    run = Run(folder, feed.seen)
     if is_torch_module(model):
         importlib.import_module("hansa._torch").load_weights(model, run.model.weights)
         _warn_of_scaling(run.model.description)

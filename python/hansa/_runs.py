@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hansa._data import Feed, is_frame, is_path
+from hansa._data import Feed, Seen, is_path
 from hansa._job import Job
 from hansa._trace import Lent
-from hansa._values import as_numpy
 from hansa.errors import DataError, UsageError
 
 _DTYPES = {"BOOL": "?", "F": "<f", "I": "<i", "U": "<u"}
@@ -85,8 +84,11 @@ def _several_labels(description: dict[str, Any]) -> list[str]:
 class TrainedModel:
     """A run's model. It takes data in any form that `hansa.train` does, and scales it alike."""
 
-    def __init__(self, folder: Folder, text_columns: set[str]) -> None:
-        self._folder = folder
+    # That of a model which an earlier release pickled.
+    _seen = Seen()
+
+    def __init__(self, folder: Folder, seen: Seen) -> None:
+        self._folder, self._seen = folder, seen
         record = _read_record(folder)
         # How a row becomes features and a label: the columns, their means, scales and levels.
         self.description: dict[str, Any] = record["data"]
@@ -98,23 +100,22 @@ class TrainedModel:
         # What each column of `predict_proba` is for. It is None if the task has no probabilities.
         self.classes: NDArray[Any] | None = None
         if names is not None:
-            is_text = label.get("name") in text_columns
+            is_text = label.get("name") in seen.text_columns
             self.classes = np.array(names, object) if is_text else _typed_classes(names)
 
     def _run(self, command: str, data: Any, options: dict[str, Any]) -> list[Any]:
         with Job(command) as job:
             job.set("run", self._folder.path)
             job.attach_parameters(self._folder.lent)
-            feed = Feed(job, options, numbers_rows=command == "predict")
+            feed = Feed(job, options, self._seen)
+            feed.numbers_rows = command == "predict"
             feed.label = self.description.get("label", {}).get("name", feed.label)
             names = [column["name"] for column in self.description.get("batch", ())]
-            feed.takes_any_arrays = True
+            feed.takes_only_arrays = self.description["format"] != "table"
             feed.several_labels = _several_labels(self.description)
-            if self.description["format"] != "table" and command == "predict" and not is_path(data):
+            if feed.takes_only_arrays and command == "predict" and not is_path(data):
                 first = names[0] if names else "x"
                 feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
-            elif self.description["format"] != "table" and command == "eval" and len(data) > 1:
-                feed.add("data", tuple(as_numpy(x) if is_frame(x) else x for x in data))
             elif isinstance(data, dict) and all(x is None or np.isscalar(x) for x in data.values()):
                 feed.add("data", {name: [cell] for name, cell in data.items()})
             else:
@@ -178,12 +179,12 @@ class TrainedModel:
 class Run:
     """What `hansa.train` gives. In a notebook it shows its report."""
 
-    def __init__(self, folder: Folder, text_columns: set[str]) -> None:
+    def __init__(self, folder: Folder, seen: Seen) -> None:
         if not (folder.path / "run.json").is_file():
             raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
         self._folder = folder
         # The trained model, which predicts, scores and exports.
-        self.model = TrainedModel(folder, text_columns)
+        self.model = TrainedModel(folder, seen)
         record = _read_record(folder)
         # What sites held back from the training, in sentences.
         self.withheld: list[str] = record.get("withheld", [])
@@ -228,4 +229,4 @@ class Run:
 
 def load_run(folder: str | os.PathLike[str]) -> Run:
     """Opens a run folder that `out`, `Run.save` or `hansa train --out` made."""
-    return Run(Folder(folder), set())
+    return Run(Folder(folder), Seen())

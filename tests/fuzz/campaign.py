@@ -28,10 +28,19 @@ def write_dictionary():
     return "-dict=dictionary"
 
 
+def faults_in_converter():
+    """The reports of the converter's process, less those that start within ReadStat or below it."""
+    reports = {path: path.read_text(errors="replace") for path in Path().glob("converter.*")}
+    first = {path: re.search(r"libreadstat|/src/\w+/", text) for path, text in reports.items()}
+    return [path for path, found in first.items() if found and found[0] != "libreadstat"]
+
+
 def fuzz(target):
     folder = BUILD / "work" / target
     (folder / "corpus").mkdir(parents=True, exist_ok=True)
     os.chdir(folder)
+    for report in folder.glob("converter.*"):
+        report.unlink()
     limits = f"-max_total_time={SECONDS} -timeout=30 -rss_limit_mb=4096 -malloc_limit_mb=2000000000"
     command = [
         BUILD / "hansa_fuzz",
@@ -47,6 +56,9 @@ def fuzz(target):
     }
     with Path("log").open("w") as log:
         status = subprocess.run(command, env=os.environ | settings, stderr=log).returncode
+    if ours := faults_in_converter():
+        print(f"{target}: a fault; see {folder / ours[0]}", flush=True)
+        return False
     last = Path("log").read_text(errors="replace").splitlines()[-1]
     print(f"{target}: {last if status == 0 else f'a fault; see {folder}/log'}", flush=True)
     return status == 0

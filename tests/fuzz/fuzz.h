@@ -12,6 +12,7 @@ typedef bool Target(Input input);
 
 Target fuzz_source, fuzz_types, fuzz_protobuf, fuzz_parameters, fuzz_json;
 Target fuzz_table, fuzz_idx, fuzz_npy, fuzz_leaf, fuzz_sqlite;
+Target fuzz_workbook, fuzz_sheet, fuzz_records, fuzz_stata, fuzz_spss, fuzz_sas;
 Target fuzz_safetensors, fuzz_checkpoint, fuzz_onnx, fuzz_worker;
 
 /* Takes the first part off the input. */

@@ -1,5 +1,6 @@
 """Good inputs for each target. The C files beside this one say how an input is laid out."""
 
+import datetime
 import gzip
 import io
 import json
@@ -7,14 +8,19 @@ import re
 import struct
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyreadstat
+import xlsxwriter
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conftest import ROOT, run, save_arrays
 from safetensors.numpy import save_file
+from sas import write_catalogue, write_sas
 from servers import Network, workers
 from wire import Message, encode, field, onnx_model, write_sqlite
 
@@ -95,6 +101,82 @@ def table():
         for text in CLINIC.encode(), untidy, quoted, gzip.compress(CLINIC.encode()):
             yield bytes([command]) + parts(text, SCHEMA, "n,s\n")
     yield b"\0" + CLINIC.replace(",", "\t").encode("utf-16")
+
+
+def workbook():
+    for options in {}, {"constant_memory": True, "date_1904": True}:
+        with xlsxwriter.Workbook("seed.xlsx", options) as book:
+            first, second = book.add_worksheet("Visits"), book.add_worksheet("2024")
+            codes = ["dd/mm/yyyy hh:mm", "[h]:mm", "00000", '0.0" kg";[Red]-0']
+            formats = [book.add_format({"num_format": code}) for code in codes]
+            first.merge_range("B1:D1", "A title_x000D_\r")
+            first.write_row("B3", ["site", "x", "y", "when"])
+            for row in range(3, 7):
+                first.write_row(row, 1, ["ns"[row % 2], row / 4, row > 4])
+                first.write(row, 4, 45000.5 + row, formats[row - 3])
+            first.merge_range("B8:B9", "w")
+            first.write_formula("C9", "=1/0", None, "#DIV/0!")
+            first.write_formula("C10", "=SUM(C4:C9)", None, 4.5)
+            second.write_rich_string("A1", "a ", book.add_format({"bold": True}), "note")
+        yield Path("seed.xlsx").read_bytes()
+
+
+def sheet():
+    names = "worksheets/sheet1.xml worksheets/sheet2.xml sharedStrings.xml styles.xml workbook.xml"
+    names = [*(f"xl/{name}" for name in names.split()), "xl/_rels/workbook.xml.rels", "_rels/.rels"]
+    for seed in workbook():
+        archive = zipfile.ZipFile(io.BytesIO(seed))
+        found = [archive.read(name) if name in archive.namelist() else b"" for name in names]
+        # Most of what is left out here is never looked at.
+        found = [re.sub(rb'<(fonts|fills|borders).*</\1>| xmlns\S*="\S*"', b"", x) for x in found]
+        yield from (bytes([choice]) + parts(*found) for choice in range(4))
+
+
+def clinic():
+    frame = pd.read_csv(io.StringIO(CLINIC))
+    days = [datetime.date(2024, 2, day) for day in range(1, 13)]
+    return frame.assign(age=[99, 40, np.nan] * 4, sex=[1, 2] * 6, day=days, town=["K\u00f6ln"] * 12)
+
+
+LABELS = {"age": {99: "refused"}, "sex": {1: "female", 2: "male"}}
+
+
+def records():
+    frame = clinic()
+    yield (text := frame.to_json(orient="records", lines=True, date_format="iso").encode())
+    yield gzip.compress(text)
+    yield frame[:3].to_json(orient="records", indent=1, date_format="iso").encode()
+    yield b'{"a": {"b": [1e3, null, true]}, "c": "\\ud83d\\n"}\n{"c": -Infinity, "a": NaN}\n'
+
+
+def stata():
+    for version in 8, 12, 13, 15:
+        pyreadstat.write_dta(clinic(), "seed", version=version, variable_value_labels=LABELS)
+        yield Path("seed").read_bytes()
+    clinic().drop(columns="day").to_stata("seed", version=118, convert_strl=["town"], byteorder=">")
+    yield Path("seed").read_bytes()
+
+
+def spss():
+    missing = {"age": [{"lo": 90, "hi": 99}], "z": ["c"]}
+    for options in {}, {"compress": True}, {"row_compress": True}:
+        frame = clinic().assign(long="a" * 300)
+        pyreadstat.write_sav(
+            frame, "seed", variable_value_labels=LABELS, missing_ranges=missing, **options
+        )
+        yield Path("seed").read_bytes()
+    pyreadstat.write_por(clinic().drop(columns="town"), "seed")
+    yield Path("seed").read_bytes()
+
+
+def sas():
+    columns = clinic().assign(day=range(12)).to_dict("list")
+    table = write_sas(Path("seed"), columns, {"sex": "SEX", "day": "DATE9", "z": "$Z"}).read_bytes()
+    catalogue = write_catalogue(Path("seed"), {"SEX": LABELS["sex"], "$Z": {"a": "first"}})
+    yield from (table, parts(table, catalogue.read_bytes()))
+    for version in 5, 8:
+        pyreadstat.write_xport(clinic(), "seed", file_format_version=version)
+        yield Path("seed").read_bytes()
 
 
 def idx():
@@ -259,6 +341,12 @@ TARGETS = {
         parameters,
         json_values,
         table,
+        workbook,
+        sheet,
+        records,
+        stata,
+        spss,
+        sas,
         idx,
         npy,
         leaf,

@@ -10,6 +10,12 @@
 /* Small enough that the records stay in the cache. */
 enum { SLICE_BYTES = 32 * 1024 };
 
+/* As a person may have done, with titles, notes and totals. In any other table, the first record
+ * has the names and every other is a row. */
+static bool is_laid_out(const TableFile *file) {
+  return !file->is_plain && (file->kind == TABLE_DELIMITED || file->kind == TABLE_WORKBOOK);
+}
+
 static bool name_file(const TableFile *file, Error *error) {
   Error cause = *error;
   error_set(error, cause.status, "'%s': %s", file->path, cause.message);
@@ -132,9 +138,8 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
   *file = (TableFile){
       .path = path, .layout = {',', 0, MARK_POINT}, .options = options, .records.line = 1};
   if (attached == NULL && !table_kind_of(path, &file->kind, error)) return false;
-  file->is_plain =
-      attached != NULL || (file->kind != TABLE_DELIMITED && file->kind != TABLE_WORKBOOK);
-  file->has_header = file->is_plain || !options->no_header;
+  file->is_plain = attached != NULL;
+  file->has_header = !is_laid_out(file) || !options->no_header;
   Record first;
   if (!(file->kind == TABLE_DELIMITED
             ? start_text(file, request, attached, known_name, error)
@@ -145,7 +150,7 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
   if (first.count > MAX_COLUMNS)
     return fail(error, HANSA_LIMIT_ERROR, "'%s' has %zu columns, past the limit of %d", path,
                 first.count, MAX_COLUMNS);
-  bool is_guessed = !file->is_plain && !options->has_skip_lines;
+  bool is_guessed = is_laid_out(file) && !options->has_skip_lines;
   if (is_guessed &&
       (file->kind == TABLE_WORKBOOK ? first.line > 1 : file->layout.skipped_lines > 0))
     data_warn(options, "'%s': the table is taken to start on line %zu; --skip-lines changes that",
@@ -177,7 +182,7 @@ static void report(const TableFile *file, Tally tally, const char *what) {
 
 /* The tally for a record that is not data, or NULL. */
 static Tally *find_fault(TableFile *file, const Record *record) {
-  if (file->is_plain) return NULL;
+  if (!is_laid_out(file)) return NULL;
   if (record->count == 1 && file->column_count > 2) return &file->notes;
   if (repeats_header(file, record)) return &file->repeated_headers;
   if (!starts_with_total(record)) return NULL;
