@@ -33,8 +33,8 @@ $(1)/hansa_conformance "$(VECTORS)"
 HANSA_BUILD=$(1) $(TESTERS)/pytest -n $(JOBS) tests/commands tests/faults tests/fuzz $(2)
 endef
 
-.PHONY: all modules install package wheel demo test test-interop test-aarch64 conformance sanitize fuzz \
-        races coverage lint lint-quick tidy format bench reproduce clean
+.PHONY: all modules install package wheel demo test test-samples test-interop test-aarch64 conformance \
+        sanitize fuzz races coverage lint lint-quick tidy format bench reproduce clean
 .NOTPARALLEL:
 
 all:
@@ -71,6 +71,10 @@ test: $(TESTERS)/installed
 	@$(call build,$(BUILD),-DHANSA_TESTS=ON)
 	@$(stage_package)
 	$(call run_tests,$(BUILD),tests/python)
+
+test-samples: all $(TESTERS)/installed
+	tools/fetch_samples.sh $(TESTERS)/pip $(BUILD)/samples
+	HANSA_BUILD=$(BUILD) $(TESTERS)/pytest -n $(JOBS) tests/commands/test_sample_files.py
 
 test-interop: all $(TFF)/installed
 	@$(stage_package)

@@ -64,13 +64,12 @@ def write_sas(
     return writer.save(path)
 
 
-def write_catalogue(path: Path, formats: Mapping[str, Mapping[Any, str]]) -> Path:
-    writer = _Writer()
-    for name, labels in formats.items():
-        is_text = name.startswith("$")
-        labelled = _call("add_label_set", writer.pointer, _STRING if is_text else _DOUBLE, name)
-        for value, label in labels.items():
-            kind, key = ("string", value) if is_text else ("double", float(value))
-            _call(f"label_{kind}_value", labelled, key, label)
+def write_catalogue(path: Path, name: str, labels: Mapping[Any, str]) -> Path:
+    """With one format, since this writer garbles the index of any other."""
+    writer, is_text = _Writer(), name.startswith("$")
+    labelled = _call("add_label_set", writer.pointer, _STRING if is_text else _DOUBLE, name)
+    for value, label in labels.items():
+        kind, key = ("string", value) if is_text else ("double", float(value))
+        _call(f"label_{kind}_value", labelled, key, label)
     _call("begin_writing_sas7bcat", writer.pointer, None)
     return writer.save(path)

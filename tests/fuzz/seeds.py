@@ -172,7 +172,7 @@ def spss():
 def sas():
     columns = clinic().assign(day=range(12)).to_dict("list")
     table = write_sas(Path("seed"), columns, {"sex": "SEX", "day": "DATE9", "z": "$Z"}).read_bytes()
-    catalogue = write_catalogue(Path("seed"), {"SEX": LABELS["sex"], "$Z": {"a": "first"}})
+    catalogue = write_catalogue(Path("seed"), "SEX", LABELS["sex"])
     yield from (table, parts(table, catalogue.read_bytes()))
     for version in 5, 8:
         pyreadstat.write_xport(clinic(), "seed", file_format_version=version)

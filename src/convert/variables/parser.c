@@ -120,26 +120,9 @@ static int on_metadata(readstat_metadata_t *metadata, void *context) {
   return READSTAT_HANDLER_ABORT;
 }
 
-/* ReadStat would take a second data set's header for rows, and a cut file for a short one. */
-static bool check_transport(Parser *parser, Error *error) {
-  static const char member[] = "HEADER RECORD*******MEMB";
-  const Conversion *conversion = parser->conversion;
-  char card[80];
-  size_t members = 0;
-  if (conversion->file_bytes % sizeof card != 0)
-    return refuse_damaged(conversion, error, "it is cut short");
-  for (parser->offset = 0; on_read(card, sizeof card, parser) == sizeof card;)
-    members += memcmp(card, member, strlen(member)) == 0;
-  if (members <= 1) return true;
-  error_set(error, HANSA_DATA_ERROR, "'%s' holds %zu data sets", conversion->path, members);
-  return fail_hint(error, "save the one that you want in a file of its own");
-}
-
 bool parser_start(Parser *parser, const Conversion *conversion, bool is_catalogue, Error *error) {
   *parser = (Parser){conversion, .is_catalogue = is_catalogue};
-  return (conversion->kind != TABLE_SAS_TRANSPORT || is_catalogue ||
-          check_transport(parser, error)) &&
-         parser_run(parser, (readstat_callbacks_t){.metadata = on_metadata}, parser, error) &&
+  return parser_run(parser, (readstat_callbacks_t){.metadata = on_metadata}, parser, error) &&
          (*parser->encoding != '\0' || refuse_damaged(conversion, error, "it has no header")) &&
          (parser->decoder = open_decoder(parser->encoding, error)) != NULL;
 }

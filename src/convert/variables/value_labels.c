@@ -47,22 +47,30 @@ const ValueLabel *label_of_string(const LabelSet *set, const char *string) {
 }
 
 LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable) {
-  LabelUse use = {.least = INFINITY, .most = -INFINITY};
-  for (const ValueLabel *label = set->first; label != NULL; label = label->next)
-    use.answers += !isnan(label->number) && !label->says_no_answer &&
-                   !readstat_value_is_missing(label->value, variable);
+  LabelUse use = {
+      .first_answer = INFINITY, .last_answer = -INFINITY, .least = INFINITY, .most = -INFINITY};
+  for (const ValueLabel *label = set->first; label != NULL; label = label->next) {
+    if (isnan(label->number) || label->says_no_answer ||
+        readstat_value_is_missing(label->value, variable))
+      continue;
+    use.answers++;
+    use.first_answer = fmin(use.first_answer, label->number);
+    use.last_answer = fmax(use.last_answer, label->number);
+  }
   return use;
 }
 
-/* A scale with labels at its ends is not, and nor is an age with one for "90 or older". */
+/* A scale with labels at its ends and its middle is not, and nor is an age with one for "90 or
+ * older". */
 bool label_use_is_categories(const LabelUse *use) {
-  return use->answers >= 2 && use->answers >= 2 * use->unlabelled.count;
+  return use->answers >= 2 && use->answers >= (use->has_steps ? 4 : 2) * use->unlabelled.count;
 }
 
 bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *arena, Error *error) {
   if (label_of_number(set, number) != NULL) return true;
   use->least = fmin(use->least, number);
   use->most = fmax(use->most, number);
+  use->has_steps |= number > use->first_answer && number < use->last_answer;
   if (!label_use_is_categories(use) ||
       map_get_bytes(&use->unlabelled, &number, sizeof number) != NULL)
     return true;

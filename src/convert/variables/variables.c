@@ -9,6 +9,7 @@
 #include "convert/readers.h"
 #include "convert/variables/display.h"
 #include "convert/variables/parser.h"
+#include "convert/variables/sas.h"
 #include "convert/variables/value_labels.h"
 #include "data/table/file.h"
 
@@ -96,6 +97,8 @@ static int on_label(const char *set_name, readstat_value_t value, const char *wr
   if (readstat_value_type_class(value) == READSTAT_TYPE_CLASS_STRING &&
       (value.v.string_value = keep_text(reader, value.v.string_value)) == NULL)
     return READSTAT_HANDLER_ABORT;
+  if (reader->parser->is_catalogue && value.type == READSTAT_TYPE_DOUBLE)
+    value.v.double_value = sas_repair_labelled_value(value.v.double_value);
   return go_on_if(label_set_add(set, value, label, &reader->arena, reader->error));
 }
 
@@ -122,7 +125,8 @@ static bool read_catalogue(Reader *reader) {
   reader->parser = table;
   parser_destroy(&catalogue);
   close(conversion.file);
-  return ok;
+  return ok ||
+         fail_hint(reader->error, "move that catalogue away, to read the values without labels");
 }
 
 static Variable *variable_of(const Reader *reader, const readstat_variable_t *about) {
@@ -264,6 +268,8 @@ bool read_variables(const Conversion *conversion, Output *output, Error *error) 
   Reader reader = {conversion, output, &parser, .error = error};
   readstat_callbacks_t handlers = {.variable = on_variable, .value_label = on_label};
   bool ok = parser_start(&parser, conversion, false, error) &&
+            (conversion->kind != TABLE_SAS_TRANSPORT || sas_check_transport(conversion, error)) &&
+            (conversion->kind != TABLE_SAS || sas_check_deletions(conversion, error)) &&
             displays_create(&reader.displays, conversion->kind, error) &&
             parser_run(&parser, handlers, &reader, error) &&
             (!is_sas(&reader) || reader.sets.count == 0 || read_catalogue(&reader)) &&

@@ -43,7 +43,7 @@ static bool take_named_tab(const Book *book, const Tab **tab, Error *error) {
   if (*tab != NULL && (*tab)->part != NULL) return true;
   error_set(error, HANSA_DATA_ERROR,
             *tab == NULL ? "'%s' has no sheet '%s'" : "in '%s', the sheet '%s' has no cells",
-            conversion->path, conversion->sheet);
+            conversion->path, *tab == NULL ? conversion->sheet : (*tab)->name);
   return hint_tabs(book, error);
 }
 

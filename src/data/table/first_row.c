@@ -57,7 +57,7 @@ static Below look_below(const Record *rows, size_t column, const char *top) {
 
 typedef struct {
   size_t numbers, words, years; /* in the first row */
-  bool ascends, counts;         /* its numbers are whole and rise, or rise by one */
+  bool ascends, counts;         /* its numbers are whole and rise; they rise by one, or are years */
   /* Its cells that are like those below. */
   size_t like_numbers, like_dates, like_words;
   /* Those that could not be below, and words that are not among a column's few. */
@@ -110,6 +110,7 @@ static Evidence weigh(const Record *first, const Record *rows) {
   }
   /* One number alone counts if it is pandas' name for a first column. */
   evidence.counts &= evidence.numbers > 1 || previous == 0;
+  evidence.counts |= evidence.ascends && evidence.years == evidence.numbers && evidence.years > 1;
   return evidence;
 }
 

@@ -1,0 +1,191 @@
+"""The files of Stata, SPSS and SAS."""
+
+import datetime
+import gzip
+import shutil
+import struct
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+from conftest import BUILD, HANSA, last, refused, run
+from converter import convert
+from sas import write_catalogue, write_sas
+
+WRITERS = {
+    "dta": pyreadstat.write_dta,
+    "sav": pyreadstat.write_sav,
+    "zsav": lambda *given, **options: pyreadstat.write_sav(*given, compress=True, **options),
+    "por": pyreadstat.write_por,
+    "xpt": pyreadstat.write_xport,
+}
+
+
+def save(path, columns, **options):
+    WRITERS[path.suffix[1:]](pd.DataFrame(columns), path, **options)
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+@pytest.mark.parametrize(
+    ("values", "labels", "letter", "cells"),
+    [
+        ([1, 2, None], {1: "female", 2: "male"}, "t", "female,male,"),
+        ([1, 2, 9], {1: "no", 2: "yes", 9: "refused"}, "t", "no,yes,refused"),
+        ([1, 3, 7], {1: "a", 2: "b", 3: "c"}, "t", "a,c,7"),
+        ([1, 2, 3, 5], {1: "poor", 5: "excellent"}, "n", "1,2,3,5"),
+        ([34, 99, 98], {99: "Refused"}, "n", "34,,98"),
+        ([34, 999, -1, 60], {999: "keine Angabe", -1: "trifft nicht zu"}, "n", "34,,,60"),
+        ([34, 99, 0], {99: "99 or older", 0: "newborn"}, "n", "34,99,0"),
+        ([-2, -1, 0, 1, 2], {-2: "left", 2: "right"}, "n", "-2,-1,0,1,2"),
+        ([99], {99: "don't know"}, "n", ""),
+    ],
+)
+def test_labels_make_categories_or_mark_gaps(suffix, values, labels, letter, cells, tmp_path):
+    columns = {"a": np.array(values, float)}
+    found = convert(save(tmp_path / f"t.{suffix}", columns, variable_value_labels={"a": labels}))
+    assert (found.types, found.columns["a"]) == (letter, cells.split(","))
+
+
+def test_a_code_that_is_taken_as_missing_is_named_and_can_be_kept(tmp_path):
+    columns = {"site": list("aab"), "age": [30, 99, 50]}
+    path = save(tmp_path / "t.dta", columns, variable_value_labels={"age": {99: "refused"}})
+    mean = ["analyze", "mean", path, "--client-column=site", "--column=age"]
+    assert last(*mean)["result"] == 40
+    assert "99 = 'refused'; --not-missing 99" in run(*mean).stderr
+    assert last(*mean, "--not-missing=99")["result"] == pytest.approx(179 / 3)
+
+
+@pytest.mark.parametrize("suffix", ["sav", "zsav"])
+def test_the_missing_values_of_spss(suffix, tmp_path):
+    columns = {"a": [1, -5, 8, 9, np.nan], "b": ["x", "?x", "y", "x", ""], "c": [1, 2, 9, 9, 1]}
+    missing = {"a": [{"lo": -10, "hi": 0}, 9], "b": ["?x"], "c": [9]}
+    labels = {"b": {"x": "ex"}, "c": {1: "no", 2: "yes", 9: "other"}}
+    path = save(
+        tmp_path / f"t.{suffix}", columns, missing_ranges=missing, variable_value_labels=labels
+    )
+    assert convert(path).columns == {
+        "a": ["1", "", "8", "", ""],
+        "b": ["ex", "", "y", "ex", ""],
+        "c": ["no", "yes", "", "", "no"],
+    }
+
+
+def test_statas_tagged_missing_values_floats_and_long_strings(tmp_path):
+    options = {"missing_user_values": {"a": ["a"]}, "variable_value_labels": {"a": {"a": "lost"}}}
+    assert convert(save(tmp_path / "t.dta", {"a": [1, "a"]}, **options)).columns == {"a": ["1", ""]}
+    numbers = np.random.default_rng(0).normal(size=300) * 10.0 ** np.arange(-10, 5).repeat(20)
+    frame = pd.DataFrame({"f": numbers.astype("f"), "d": numbers, "s": ["é" * 3000, "", "b"] * 100})
+    frame.to_stata(tmp_path / "t.dta", write_index=False, version=118, convert_strl=["s"])
+    found = convert(tmp_path / "t.dta").columns
+    assert list(map(float, found["f"])) == [float(str(x)) for x in frame.f.to_numpy()]
+    assert list(map(float, found["d"])) == numbers.tolist()
+    assert found["s"] == frame.s.tolist()
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_dates_and_times(suffix, tmp_path):
+    days = [datetime.date(2024, 2, 29), datetime.date(1931, 5, 1)]
+    moments = [datetime.datetime(2024, 2, 1, 13, 5), datetime.datetime(1959, 12, 31, 23, 59, 59)]
+    found = convert(save(tmp_path / f"t.{suffix}", {"DAY": days, "AT": moments}))
+    assert found.types == "--"
+    assert found.columns == {"DAY": list(map(str, days)), "AT": list(map(str, moments))}
+
+
+def test_statas_other_calendars(tmp_path):
+    frame = pd.DataFrame(dict.fromkeys("wmqh", pd.to_datetime(["2024-08-14", "1951-03-09"])))
+    units = {name: f"t{name}" for name in frame}
+    frame.to_stata(path := tmp_path / "t.dta", write_index=False, convert_dates=units)
+    assert convert(path).columns == pd.read_stata(path).astype(str).to_dict("list")
+    # By 2017, 27 leap seconds had been added.
+    seconds = (datetime.datetime(2020, 1, 1) - datetime.datetime(1960, 1, 1)).total_seconds() + 27
+    save(path, {"a": [seconds * 1000], "b": [38.9]}, variable_format={"a": "%tC", "b": "%05.1f"})
+    assert convert(path).rows[1] == ["2020-01-01", "038.9"]
+
+
+@pytest.mark.parametrize("catalogue", ["t.sas7bcat", "formats.sas7bcat", "other.sas7bcat"])
+def test_sas_takes_its_labels_from_a_catalogue_beside_it(catalogue, tmp_path):
+    columns = {"sex": [1, 2, "A"], "arm": ["p", "d", "x"], "day": [0, 366, None]}
+    formats = {"sex": "sexfmt", "arm": "$ARM", "day": "YYMMDD"}
+    path = write_sas(tmp_path / "t.sas7bdat", columns, formats)
+    plain = {"sex": ["1", "2", ""], "arm": ["p", "d", "x"], "day": ["1960-01-01", "1961-01-01", ""]}
+    for name, labels, labelled in [
+        ("SEXFMT", {1: "female", 2: "male"}, {"sex": ["female", "male", ""]}),
+        ("$ARM", {"p": "placebo", "d": "drug"}, {"arm": ["placebo", "drug", "x"]}),
+    ]:
+        write_catalogue(tmp_path / catalogue, name, labels)
+        assert convert(path).columns == plain | ({} if catalogue.startswith("other") else labelled)
+    assert "keep the catalogue beside it" in refused("data", tmp_path / catalogue)
+
+
+def test_a_catalogues_values_below_zero(tmp_path):
+    path = write_sas(tmp_path / "t.sas7bdat", {"a": [-9, 1]}, {"a": "F"})
+    catalogue = write_catalogue(tmp_path / "t.sas7bcat", "F", {1: "yes", 2: "no", 77: "other"})
+    as_sas_has_it = bytes(~byte & 0xFF for byte in struct.pack(">d", -9))
+    catalogue.write_bytes(catalogue.read_bytes().replace(struct.pack(">d", -77), as_sas_has_it))
+    (labels,) = pyreadstat.read_sas7bcat(catalogue)[1].value_labels.values()
+    assert convert(path).columns == {"a": [labels[-9], labels[1]]}
+
+
+def test_rows_that_sas_has_marked_as_deleted_are_not_read(tmp_path):
+    contents = bytearray(write_sas(path := tmp_path / "t.sas7bdat", {"a": [1, 2]}).read_bytes())
+    contents[contents.index(b"\xf7" * 4) + 56] = 1
+    path.write_bytes(contents)
+    assert pyreadstat.read_sas7bdat(path, metadataonly=True)[1].number_rows == 1
+    assert "deleted in place" in refused("data", path)
+
+
+def test_encodings(tmp_path):
+    frame, path = pd.DataFrame({"town": ["Köln"]}), tmp_path / "t.dta"
+    for version in 114, 118:
+        frame.to_stata(path, write_index=False, version=version)
+        assert convert(path).columns == {"town": ["Köln"]}
+    assert convert(path, encoding="koi8-r").columns == {"town": ["Köln"]}
+    path.write_bytes(path.read_bytes().replace("Köln".encode(), "Омска".encode("koi8-r")))
+    assert "--encoding" in refused("data", path)
+    assert convert(path, encoding="koi8-r").columns == {"town": ["Омска"]}
+    assert convert(save(tmp_path / "t.xpt", frame)).columns == {"town": ["Köln"]}
+
+
+@pytest.mark.parametrize("suffix", [*WRITERS, "sas7bdat"])
+def test_a_file_is_known_by_its_contents_and_must_be_whole(suffix, tmp_path):
+    columns, path = {"A": np.random.default_rng(0).random(900).tolist()}, tmp_path / f"t.{suffix}"
+    whole = (write_sas if suffix == "sas7bdat" else save)(path, columns).read_bytes()
+    for name, contents in ("bare", whole), ("packed.gz", gzip.compress(whole)):
+        (tmp_path / name).write_bytes(contents)
+        assert last("data", tmp_path / name)["rows"] == 900
+    for length in 100, len(whole) * 3 // 4 + 1:
+        path.write_bytes(whole[:length])
+        assert "copy it again" in refused("data", path)
+
+
+def test_a_transport_file_with_two_data_sets_is_refused(tmp_path):
+    whole = save(path := tmp_path / "t.xpt", {"a": [1.5]}, file_format_version=5).read_bytes()
+    path.write_bytes(whole + whole[240:])
+    assert "holds 2 data sets" in refused("data", path)
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        (None, "cannot find the program hansa-convert"),
+        ("kill -SEGV $$", "is a Stata file that seems to be damaged"),
+        ("echo a great deal of nonsense; exec sleep 600", "seems to be damaged"),
+    ],
+)
+def test_hansa_outlives_its_converter(script, said, tmp_path):
+    command = shutil.copy(HANSA, tmp_path)
+    if script is not None:
+        (tmp_path / "hansa-convert").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "hansa-convert").chmod(0o700)
+    path = save(tmp_path / "t.dta", {"a": [1]})
+    done = subprocess.run([command, "data", path], capture_output=True, text=True, timeout=100)
+    assert done.returncode == 1 and said in done.stderr
+
+
+def test_the_command_starts_without_the_formats_libraries():
+    for program, is_linked in (HANSA, False), (BUILD / "hansa-convert", True):
+        needed = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+        assert [name in needed for name in ("libzip", "libreadstat")] == [is_linked] * 2
