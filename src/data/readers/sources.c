@@ -21,7 +21,7 @@ bool file_starts_with(const char *path, const char *magic, size_t length) {
 
 /* NULL is a table. */
 static bool identify(const DataRequest *request, const char *path, const Format **format,
-                     bool *found_workbook, Error *error) {
+                     bool *may_have_sheets, Error *error) {
   static const Format *const formats[] = {&npy_folder, &idx_folder, &tff_sqlite, &leaf_json};
   *format = NULL;
   if (attached_tensor(request->options->attachments, path) != NULL) return true;
@@ -35,8 +35,8 @@ static bool identify(const DataRequest *request, const char *path, const Format 
   }
   *format = NULL;
   TableKind kind;
-  if (!table_kind_of(path, &kind, error)) return false;
-  *found_workbook |= kind == TABLE_WORKBOOK;
+  if (!table_kind_of(path, NULL, &kind, error)) return false;
+  *may_have_sheets |= kind == TABLE_WORKBOOK || S_ISFIFO(status.st_mode);
   if (!S_ISDIR(status.st_mode)) return true;
   error_set(error, HANSA_DATA_ERROR, "the folder '%s' holds no %s.npy, IDX files or LEAF JSON",
             path, batch_columns_first_name(request->batch));
@@ -46,19 +46,19 @@ static bool identify(const DataRequest *request, const char *path, const Format 
 static bool identify_all(const DataRequest *request, const Format **format, Error *error) {
   const DataOptions *options = request->options;
   const char *first = options->paths.items[0];
-  bool has_workbook = false;
-  if (!identify(request, first, format, &has_workbook, error)) return false;
+  bool may_have_sheets = false;
+  if (!identify(request, first, format, &may_have_sheets, error)) return false;
   size_t count = options->paths.count;
   for (size_t i = 1; i < count + options->test_paths.count; i++) {
     const char *path = i < count ? options->paths.items[i] : options->test_paths.items[i - count];
     const Format *other;
-    if (!identify(request, path, &other, &has_workbook, error)) return false;
+    if (!identify(request, path, &other, &may_have_sheets, error)) return false;
     if (other != *format)
       return fail(error, HANSA_USAGE_ERROR, "'%s' and '%s' are different kinds of data", first,
                   path);
   }
   /* A run lends its flags to new data, which may be of another kind. */
-  if (options->sheet != NULL && !has_workbook && !request->is_new_data)
+  if (options->sheet != NULL && !may_have_sheets && !request->is_new_data)
     return fail(error, HANSA_USAGE_ERROR, "--sheet is for workbooks, and '%s' is not one", first);
   bool takes_several = *format == NULL || *format == &leaf_json;
   return takes_several || (count == 1 && options->test_paths.count <= 1) ||
@@ -138,7 +138,7 @@ bool sources_are_tables(const DataOptions *options, const Dataset *dataset, bool
   DataRequest request;
   const Format *format = NULL;
   bool ok = request_parse(options, FOR_INSPECTION, dataset, &request, error) &&
-            identify(&request, options->paths.items[0], &format, error);
+            identify(&request, options->paths.items[0], &format, &(bool){false}, error);
   *are_tables = format == NULL;
   return ok;
 }

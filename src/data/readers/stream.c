@@ -34,17 +34,17 @@ bool stream_open(Stream *stream, const char *path, Error *error) {
 }
 
 bool stream_adopt(Stream *stream, int file, const char *path, Error *error) {
-  *stream = (Stream){path, .room = UINT64_MAX};
+  *stream = (Stream){.path = path};
   if (file < 0) return fail_file("open", path, error);
   if ((stream->file = gzdopen(file, "rb")) == NULL) {
     close(file);
     return fail(error, HANSA_NO_MEMORY, "out of memory while reading '%s'", path);
   }
   gzbuffer(stream->file, BUFFER_BYTES);
-  /* A pipe has no size, and whoever writes to it could send any amount unpacked. */
+  /* A pipe's size is 0. */
   struct stat status;
-  if (fstat(file, &status) == 0 && S_ISREG(status.st_mode))
-    stream->room = unpacked_limit((uint64_t)status.st_size);
+  stream->room = unpacked_limit(fstat(file, &status) == 0 ? (uint64_t)status.st_size : 0);
+  if (gzdirect(stream->file)) stream->room = UINT64_MAX;
   return true;
 }
 

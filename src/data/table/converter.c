@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,8 +62,22 @@ static int spawn(Converter *converter, const char *const *arguments, int input, 
   return status;
 }
 
-static bool run(Converter *converter, const char *const *arguments, Error *error) {
-  int input = open(converter->path, O_RDONLY | O_CLOEXEC), ends[2];
+/* The converter seeks, so a pipe's bytes are given to it as a file in memory. -1 on failure. */
+static int open_input(const char *path, const Value *piped) {
+  if (piped == NULL) return open(path, O_RDONLY | O_CLOEXEC);
+  int file = memfd_create("table", MFD_CLOEXEC);
+  for (size_t done = 0; file >= 0 && done < piped->count;) {
+    ssize_t count =
+        pwrite(file, (const char *)piped->data + done, piped->count - done, (off_t)done);
+    if (count <= 0) return close(file), -1;
+    done += (size_t)count;
+  }
+  return file;
+}
+
+static bool run(Converter *converter, const Value *piped, const char *const *arguments,
+                Error *error) {
+  int input = open_input(converter->path, piped), ends[2];
   if (input < 0) return fail_file("open", converter->path, error);
   int status = pipe2(ends, O_CLOEXEC) == 0 ? 0 : errno;
   if (status == 0) {
@@ -79,7 +94,7 @@ static bool run(Converter *converter, const char *const *arguments, Error *error
 static const char *or_empty(const char *text) { return text != NULL ? text : ""; }
 
 bool converter_start(Converter *converter, const DataRequest *request, const char *path,
-                     TableKind kind, const char *known_name, Error *error) {
+                     const Value *piped, TableKind kind, const char *known_name, Error *error) {
   const DataOptions *options = request->options;
   *converter = (Converter){options, path, .kind = kind};
   Path program;
@@ -100,7 +115,7 @@ bool converter_start(Converter *converter, const DataRequest *request, const cha
   arguments[ARGUMENT_KNOWN_NAME] = or_empty(known_name);
   for (size_t i = 0; i < options->not_missing.count; i++)
     arguments[ARGUMENT_NOT_MISSING + i] = options->not_missing.items[i];
-  bool ok = run(converter, arguments, error);
+  bool ok = run(converter, piped, arguments, error);
   memory_free(arguments);
   return ok;
 }

@@ -21,9 +21,9 @@ typedef struct {
   LIST(char) types; /* a TypeLetter for each column, once there is a record */
 } Converter;
 
-/* Stop it even if this fails. `known_name` is as in layout_detect. */
+/* Stop it even if this fails. `piped` and `known_name` are as in table_file_open. */
 bool converter_start(Converter *converter, const DataRequest *request, const char *path,
-                     TableKind kind, const char *known_name, Error *error);
+                     const Value *piped, TableKind kind, const char *known_name, Error *error);
 /* Waits for the next record and adds it, or sets `ended`. The thread's activity can cancel it. */
 bool converter_next(Converter *converter, Records *records, bool *ended, Error *error);
 /* Also takes one that is all zero. */

@@ -109,12 +109,12 @@ static bool read_any_types(TableFile *file, Arena *arena, Error *error) {
                               read_types(file, letters.rest, arena, error));
 }
 
-static bool start_text(TableFile *file, const DataRequest *request, const Value *attached,
+static bool start_text(TableFile *file, const DataRequest *request, const Value *held,
                        const char *known_name, Error *error) {
   TextStream *text = &file->text;
   Stream bytes;
-  if (!(attached != NULL ? stream_of_tensor(&bytes, attached, file->path, error)
-                         : stream_open(&bytes, file->path, error)) ||
+  if (!(held != NULL ? stream_of_tensor(&bytes, held, file->path, error)
+                     : stream_open(&bytes, file->path, error)) ||
       !text_stream_start(text, bytes, file->options->encoding, error) ||
       !text_stream_next(text, error))
     return false;
@@ -132,18 +132,19 @@ static bool start_text(TableFile *file, const DataRequest *request, const Value 
 }
 
 bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
-                     const char *known_name, Arena *arena, Error *error) {
+                     const Value *piped, const char *known_name, Arena *arena, Error *error) {
   const DataOptions *options = request->options;
   const Value *attached = attached_tensor(options->attachments, path);
   *file = (TableFile){
       .path = path, .layout = {',', 0, MARK_POINT}, .options = options, .records.line = 1};
-  if (attached == NULL && !table_kind_of(path, &file->kind, error)) return false;
+  if (attached == NULL && !table_kind_of(path, piped, &file->kind, error)) return false;
   file->is_plain = attached != NULL;
   file->has_header = !is_laid_out(file) || !options->no_header;
   Record first;
   if (!(file->kind == TABLE_DELIMITED
-            ? start_text(file, request, attached, known_name, error)
-            : converter_start(&file->converter, request, path, file->kind, known_name, error)) ||
+            ? start_text(file, request, piped != NULL ? piped : attached, known_name, error)
+            : converter_start(&file->converter, request, path, piped, file->kind, known_name,
+                              error)) ||
       !peek(file, &first, error))
     return false;
   if (first.count == 0) return fail(error, HANSA_DATA_ERROR, "'%s' is empty", path);

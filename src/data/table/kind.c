@@ -120,12 +120,13 @@ static TableKind recognise(const char *path, const Start *start) {
   return TABLE_DELIMITED;
 }
 
-bool table_kind_of(const char *path, TableKind *kind, Error *error) {
+bool table_kind_of(const char *path, const Value *piped, TableKind *kind, Error *error) {
   *kind = TABLE_DELIMITED;
-  if (!stream_can_be_reread(path)) return true;
+  if (piped == NULL && !stream_can_be_reread(path)) return true;
   Start start = {0};
   Stream stream;
-  bool ok = stream_open(&stream, path, error) &&
+  bool ok = (piped != NULL ? stream_of_tensor(&stream, piped, path, error)
+                           : stream_open(&stream, path, error)) &&
             stream_read(&stream, start.bytes, sizeof start.bytes - 1, &start.length, error) &&
             refuse_foreign(path, &start, error);
   stream_close(&stream);

@@ -2,7 +2,7 @@
 #ifndef HANSA_DATA_TABLE_KIND_H
 #define HANSA_DATA_TABLE_KIND_H
 
-#include "base/error.h"
+#include "values/value.h"
 
 typedef enum {
   TABLE_DELIMITED,
@@ -16,9 +16,9 @@ typedef enum {
   TABLE_KIND_COUNT
 } TableKind;
 
-/* Refuses, with the cure, a file of a well-known kind that is not read. Whatever is not a regular
- * file is delimited text, since a look would lose its first bytes. */
-bool table_kind_of(const char *path, TableKind *kind, Error *error);
+/* Refuses, with the cure, a file of a well-known kind that is not read. `piped` is the bytes that
+ * came from the path, or NULL. Without them a pipe is not looked at, and is called delimited. */
+bool table_kind_of(const char *path, const Value *piped, TableKind *kind, Error *error);
 /* Such as "a Stata file". */
 const char *table_kind_name(TableKind kind);
 
