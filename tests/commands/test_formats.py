@@ -22,7 +22,9 @@ def model_of(path, *flags):
     out = path.with_name(f"{path.name}.run")
     run("train", path, *FLAGS, *flags, "--out", out)
     weights = {name: x.tolist() for name, x in load_file(out / "model.safetensors").items()}
-    return weights, json.loads((out / "run.json").read_text())["data"]["columns"]
+    columns = json.loads((out / "run.json").read_text())["data"]["columns"]
+    # The order of a date's parts is the dialect's own.
+    return weights, [{**column, "order": None} for column in columns]
 
 
 def test_a_csv_saved_by_pandas_and_pyreadstat(tmp_path):

@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from conftest import BUILD, ROOT, run, run_python, shared
 
@@ -37,6 +38,7 @@ def examples(tmp_path, monkeypatch):
     ]
     for name in "patients.csv", "new_patients.csv":
         Path(name).write_text("hospital,age,sex,outcome\n" + "".join(rows))
+    pd.read_csv("patients.csv").to_excel("patients.xlsx", sheet_name="visits", index=False)
     Path("plays.csv").write_text("speaker,line\nHamlet,To be or not to be\nMacbeth,Is this\n")
     columns = {"age": {"min": 20, "max": 80}, "outcome": {"levels": ["well", "ill"]}}
     Path("public.json").write_text(json.dumps({"columns": columns}))

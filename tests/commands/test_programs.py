@@ -117,6 +117,8 @@ def test_an_installed_copy_builds_programs(tmp_path):
         pytest.skip("a sanitized library needs a sanitized program")
     prefix, source = tmp_path / "prefix", ROOT / "examples/build_program.c"
     output("cmake", "--install", BUILD, "--prefix", prefix)
+    (tmp_path / "t.jsonl").write_text('{"a": 1}')
+    assert '"rows":1' in output(prefix / "bin/hansa", "data", tmp_path / "t.jsonl", "--json")
     (description,) = prefix.rglob("hansa.pc")
     environment = {
         **os.environ,

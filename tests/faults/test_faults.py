@@ -3,6 +3,7 @@
 import os
 import subprocess
 
+import pandas as pd
 import pytest
 from conftest import BUILD, ROOT, run
 from frozen import Frozen
@@ -29,6 +30,7 @@ JOBS = [
     f"{TRAIN} features=age model=frozen/model.hansa out=out",
     "predict run=frozen/run data=table.csv",
     f"{TRAIN} patience=1 class-weight=balanced set=fit_penalty=2 out=out",
+    "data data=table.jsonl client-column=site label=outcome",
 ]
 
 
@@ -37,6 +39,7 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     monkeypatch.chdir(table.parent)
     run("compile", ROOT / "examples/spread.hansa", "-o", "spread.pb")
     run("train", table, "--client-column=site", "--label=outcome", "--rounds=1", "--out=trained")
+    pd.read_csv(table).to_json("table.jsonl", orient="records", lines=True)
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
         flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]

@@ -175,13 +175,15 @@ def test_polars_may_be_lazy_or_grouped():
     assert same_weights(train(frame[list(X)], frame["ill"], frame["site"]), expected)
 
 
-def test_a_repeated_name_is_refused():
+def test_a_repeated_name_is_never_read_as_one_column():
     frame = pd.DataFrame([[1.0, 2.0, "s"], [3.0, 5.0, "s"]], columns=["a", "a", "site"])
     for table in frame, pa.table([[1.0], [2.0], ["s"]], names=list(frame)):
         with pytest.raises(hansa.DataError, match="'a'"):
             ask("sum", table)
-    with pytest.raises(hansa.DataError, match="'a'"):
-        train(frame.iloc[:, :2], [0, 1], [0, 0])
+    twice = pd.DataFrame(ARRAY, columns=["a", "a"])
+    for data in (twice, Y["ill"], SITES), ([(twice, Y["ill"])] * 2,):
+        means = [x["mean"] for x in train(*data, test_fraction=0).model.description["columns"]]
+        assert means == pytest.approx(ARRAY.mean(0))
 
 
 def test_parquet_keeps_what_pandas_had(tmp_path):
