@@ -18,7 +18,7 @@ typedef struct {
   const char *sheet, *encoding, *known_name;
   bool no_header, has_skip_lines, has_decimal_comma;
   uint32_t skip_lines;
-  Names not_missing;
+  Names wishes; /* see ARGUMENT_WISHES */
 } Conversion;
 
 /* The last message is the end or an error. Gives whether it was the end. */

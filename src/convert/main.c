@@ -13,6 +13,7 @@
 enum {
   LEAST_SECONDS = 10,
   BYTES_PER_SECOND = 100 * 1000,
+  MARKUP_SLOWNESS = 10,
   LEAST_MEMORY_BYTES = 1024 * 1024 * 1024,
   MEMORY_PER_BYTE = 16
 };
@@ -26,7 +27,9 @@ static void lower_limit(int resource, uint64_t most) {
 static void limit_self(const Conversion *conversion) {
   /* A crash must not leave the table's rows in a core file. */
   lower_limit(RLIMIT_CORE, 0);
-  lower_limit(RLIMIT_CPU, LEAST_SECONDS + conversion->file_bytes / BYTES_PER_SECOND);
+  bool is_markup = conversion->kind == TABLE_WORKBOOK || conversion->kind == TABLE_JSON;
+  uint64_t seconds = LEAST_SECONDS + conversion->file_bytes / BYTES_PER_SECOND;
+  lower_limit(RLIMIT_CPU, is_markup ? MARKUP_SLOWNESS * seconds : seconds);
 #ifndef HANSA_SANITIZED /* a sanitizer reserves terabytes of addresses */
   uint64_t per_byte = conversion->kind == TABLE_WORKBOOK ? MAX_UNPACKED_RATIO : MEMORY_PER_BYTE;
   lower_limit(RLIMIT_AS, LEAST_MEMORY_BYTES + conversion->file_bytes * per_byte);
@@ -37,7 +40,7 @@ static const char *or_null(const char *argument) { return *argument != '\0' ? ar
 
 int main(int count, char **arguments) {
   struct stat status;
-  if (count < ARGUMENT_NOT_MISSING || fstat(STDIN_FILENO, &status) != 0) {
+  if (count < ARGUMENT_WISHES || fstat(STDIN_FILENO, &status) != 0) {
     fputs(CONVERTER_NAME " is a part of hansa, which runs it to read some tables\n", stderr);
     return EXIT_FAILURE;
   }
@@ -53,8 +56,8 @@ int main(int count, char **arguments) {
       .has_skip_lines = *arguments[ARGUMENT_SKIP_LINES] != '\0',
       .has_decimal_comma = *arguments[ARGUMENT_DECIMAL_COMMA] != '\0',
       .skip_lines = (uint32_t)strtoul(arguments[ARGUMENT_SKIP_LINES], NULL, 10),
-      .not_missing = {(const char *const *)arguments + ARGUMENT_NOT_MISSING,
-                      (size_t)count - ARGUMENT_NOT_MISSING}};
+      .wishes = {(const char *const *)arguments + ARGUMENT_WISHES,
+                 (size_t)count - ARGUMENT_WISHES}};
   Error error = {0};
   if (strcmp(arguments[ARGUMENT_VERSION], HANSA_VERSION) != 0) {
     error_set(&error, HANSA_SYSTEM_ERROR, "'%s' is from another release", arguments[0]);

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
-from conftest import BUILD, HANSA, last, refused, run
+from conftest import BUILD, HANSA, last, lines, refused, run
 from converter import convert
 from sas import write_catalogue, write_sas
 
@@ -40,6 +40,7 @@ def save(path, columns, **options):
         ([34, 999, -1, 60], {999: "keine Angabe", -1: "trifft nicht zu"}, "n", "34,,,60"),
         ([34, 99, 0], {99: "99 or older", 0: "newborn"}, "n", "34,99,0"),
         ([-2, -1, 0, 1, 2], {-2: "left", 2: "right"}, "n", "-2,-1,0,1,2"),
+        ([-1, 1, 2, 3, 4, 5], {-1: "k. A.", 1: "gut", 5: "schlecht"}, "n", ",1,2,3,4,5"),
         ([99], {99: "don't know"}, "n", ""),
     ],
 )
@@ -54,8 +55,25 @@ def test_a_code_that_is_taken_as_missing_is_named_and_can_be_kept(tmp_path):
     path = save(tmp_path / "t.dta", columns, variable_value_labels={"age": {99: "refused"}})
     mean = ["analyze", "mean", path, "--client-column=site", "--column=age"]
     assert last(*mean)["result"] == 40
-    assert "99 = 'refused'; --not-missing 99" in run(*mean).stderr
+    assert run(*mean).stderr.count("99 = 'refused'; --not-missing 99") == 1
     assert last(*mean, "--not-missing=99")["result"] == pytest.approx(179 / 3)
+
+
+def test_a_model_reads_new_rows_as_it_read_the_first(tmp_path):
+    rows = np.arange(60)
+    columns = {"site": rows % 2, "pain": rows % 5 + 1, "arm": rows % 3 + 1, "ill": rows % 7 > 3}
+    labels = {"pain": {1: "none", 5: "severe"}, "arm": {1: "a", 2: "b", 3: "c"}}
+    save(tmp_path / "old.sav", columns, variable_value_labels=labels)
+    flags = ["--client-column=site", "--label=ill", "--rounds=2", "--out", tmp_path / "run"]
+    run("train", tmp_path / "old.sav", *flags)
+    # Alone, these rows would make categories of the first column, and numbers of the second.
+    new = {"pain": [5, 1, 5], "arm": [2, 7, 8]}
+    save(tmp_path / "new.sav", new, variable_value_labels=labels)
+    pd.DataFrame({**new, "arm": ["b", 7, 8]}).to_csv(tmp_path / "new.csv", index=False)
+    found, expected = (
+        lines("predict", tmp_path / "run", tmp_path / x) for x in ("new.sav", "new.csv")
+    )
+    assert found == expected
 
 
 @pytest.mark.parametrize("suffix", ["sav", "zsav"])

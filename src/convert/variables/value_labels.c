@@ -22,6 +22,16 @@ static bool says_no_answer(const char *label) {
   return false;
 }
 
+/* Such as 99, 998, 9997, 888 or 77. */
+static bool is_usual_code(double number) {
+  CellText cell;
+  const char *digits = spell_number(&cell, number, false);
+  size_t length = strlen(digits), same = strspn(digits, (char[]){*digits, '\0'});
+  if (length < 2) return false;
+  return (*digits == '9' && same + 1 == length && digits[same] >= '5') ||
+         (*digits >= '7' && *digits <= '9' && same == length);
+}
+
 bool label_set_add(LabelSet *set, readstat_value_t value, const char *label, Arena *arena,
                    Error *error) {
   ValueLabel *added = arena_allocate(arena, 1, sizeof *added, error);
@@ -32,6 +42,8 @@ bool label_set_add(LabelSet *set, readstat_value_t value, const char *label, Are
                         says_no_answer(label), set->first};
   if (!is_string && isnan(added->number)) return true;
   set->first = added;
+  if (!added->says_no_answer && !is_usual_code(added->number))
+    set->top = fmax(set->top, added->number);
   const char *string = value.v.string_value;
   return is_string
              ? map_put_bytes(&set->by_value, string, strlen(string), added, error)
@@ -47,8 +59,7 @@ const ValueLabel *label_of_string(const LabelSet *set, const char *string) {
 }
 
 LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable) {
-  LabelUse use = {
-      .first_answer = INFINITY, .last_answer = -INFINITY, .least = INFINITY, .most = -INFINITY};
+  LabelUse use = {.first_answer = INFINITY, .last_answer = -INFINITY};
   for (const ValueLabel *label = set->first; label != NULL; label = label->next) {
     if (isnan(label->number) || label->says_no_answer ||
         readstat_value_is_missing(label->value, variable))
@@ -68,8 +79,6 @@ bool label_use_is_categories(const LabelUse *use) {
 
 bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *arena, Error *error) {
   if (label_of_number(set, number) != NULL) return true;
-  use->least = fmin(use->least, number);
-  use->most = fmax(use->most, number);
   use->has_steps |= number > use->first_answer && number < use->last_answer;
   if (!label_use_is_categories(use) ||
       map_get_bytes(&use->unlabelled, &number, sizeof number) != NULL)
@@ -78,20 +87,11 @@ bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *are
   return kept != NULL && map_put_bytes(&use->unlabelled, kept, sizeof number, kept, error);
 }
 
-/* Such as 9, 99, 998, 9997, 888 or 77. */
-static bool is_usual_code(double number) {
-  CellText cell;
-  const char *digits = spell_number(&cell, number, false);
-  size_t length = strlen(digits), same = strspn(digits, (char[]){*digits, '\0'});
-  return (*digits == '9' && same + 1 == length && digits[same] >= '5') ||
-         (*digits >= '7' && *digits <= '9' && same == length);
-}
-
-/* In any language, such a code lies apart from the values. A label with a digit, as in "99 or
- * more", is of a real value. */
-bool label_marks_missing(const LabelUse *use, const ValueLabel *label) {
+/* A label with a digit, as in "99 or more", is of a real value. So is one below zero on a scale
+ * whose ends both have labels, as from -3 to 3. */
+bool label_marks_missing(const LabelSet *set, const ValueLabel *label) {
   if (label->says_no_answer) return true;
-  if (strpbrk(label->text, "0123456789") != NULL || use->least > use->most) return false;
-  return label->number < 0 ? use->least >= 0
-                           : label->number > use->most + 1 && is_usual_code(label->number);
+  if (strpbrk(label->text, "0123456789") != NULL) return false;
+  if (label->number >= 0) return is_usual_code(label->number);
+  return -label->number > set->top || label_of_number(set, -set->top) == NULL;
 }

@@ -21,6 +21,7 @@ typedef struct ValueLabel {
 typedef struct {
   Map by_value;
   const ValueLabel *first;
+  double top; /* the highest labelled number that is no code for a gap, or 0 */
 } LabelSet;
 
 /* The label, and any string in the value, must live as long as the arena. */
@@ -34,15 +35,14 @@ const ValueLabel *label_of_string(const LabelSet *set, const char *string);
 typedef struct {
   size_t answers; /* labels, but for those of missing values and of no answer */
   double first_answer, last_answer;
-  bool has_steps;     /* values with no label lie between those two, as on a scale */
-  Map unlabelled;     /* different values, until there are too many for categories */
-  double least, most; /* of those without a label */
+  bool has_steps; /* values with no label lie between those two, as on a scale */
+  Map unlabelled; /* different values, until there are too many for categories */
 } LabelUse;
 
 LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable);
 bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *arena, Error *error);
 bool label_use_is_categories(const LabelUse *use);
-/* In a variable that holds numbers. */
-bool label_marks_missing(const LabelUse *use, const ValueLabel *label);
+/* In a variable that holds numbers. It does not depend on the rows. */
+bool label_marks_missing(const LabelSet *set, const ValueLabel *label);
 
 #endif

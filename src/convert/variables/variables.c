@@ -31,7 +31,7 @@ typedef struct {
   Arena arena;
   Displays displays;
   LIST(Variable) variables;
-  Map sets_by_name;
+  Map wishes, sets_by_name;
   LIST(LabelSet *) sets;
   size_t surveyed_count, next_column, row_count;
   Error *error;
@@ -69,6 +69,21 @@ static LabelSet *find_set(Reader *reader, const char *written) {
                  map_put_bytes(&reader->sets_by_name, name, length, set, error)
              ? set
              : NULL;
+}
+
+static bool read_wishes(Reader *reader) {
+  Names wishes = reader->conversion->wishes;
+  for (size_t i = 0; i < wishes.count; i++)
+    if (!map_put_bytes(&reader->wishes, wishes.items[i], strlen(wishes.items[i]), reader,
+                       reader->error))
+      return false;
+  return true;
+}
+
+static bool is_wished(const Reader *reader, char letter, const char *text) {
+  char wish[1024];
+  size_t length = (size_t)snprintf(wish, sizeof wish, "%c%s", letter, text);
+  return length < sizeof wish && map_get_bytes(&reader->wishes, wish, length) != NULL;
 }
 
 static int on_variable(int index, readstat_variable_t *about, const char *set_name, void *context) {
@@ -176,7 +191,9 @@ static bool give_header(Reader *reader) {
   if (types == NULL) return false;
   for (size_t i = 0; i < reader->variables.count; i++) {
     Variable *variable = &reader->variables.items[i];
-    variable->is_categories = label_use_is_categories(&variable->use);
+    variable->is_categories =
+        has_labelled_numbers(variable) && !is_wished(reader, LETTER_NUMBERS, variable->name) &&
+        (is_wished(reader, LETTER_TEXT, variable->name) || label_use_is_categories(&variable->use));
     types[i] = (char)(variable->is_string || variable->is_categories ? LETTER_TEXT
                       : variable->display.rule != NULL               ? LETTER_NOTHING
                                                                      : LETTER_NUMBERS);
@@ -184,12 +201,6 @@ static bool give_header(Reader *reader) {
   }
   return output_types(reader->output, types, reader->variables.count, reader->error) &&
          output_end_row(reader->output, 0, reader->error);
-}
-
-static bool is_kept(const Conversion *conversion, const char *number) {
-  for (size_t i = 0; i < conversion->not_missing.count; i++)
-    if (strcmp(conversion->not_missing.items[i], number) == 0) return true;
-  return false;
 }
 
 static const char *spell_value(const Reader *reader, Variable *variable, readstat_value_t value,
@@ -200,8 +211,8 @@ static const char *spell_value(const Reader *reader, Variable *variable, readsta
   if (label != NULL && variable->is_categories) return label->text;
   const char *text = display_spell(variable->display, number,
                                    readstat_value_type(value) == READSTAT_TYPE_FLOAT, cell);
-  if (label == NULL || !label_marks_missing(&variable->use, label) ||
-      is_kept(reader->conversion, text))
+  if (label == NULL || !label_marks_missing(variable->labels, label) ||
+      is_wished(reader, LETTER_NOT_MISSING, text))
     return text;
   if (variable->marked_count++ == 0) variable->first_marked = label;
   return "";
@@ -273,12 +284,13 @@ bool read_variables(const Conversion *conversion, Output *output, Error *error) 
             displays_create(&reader.displays, conversion->kind, error) &&
             parser_run(&parser, handlers, &reader, error) &&
             (!is_sas(&reader) || reader.sets.count == 0 || read_catalogue(&reader)) &&
-            survey(&reader) && give_header(&reader) && give_rows(&reader);
+            read_wishes(&reader) && survey(&reader) && give_header(&reader) && give_rows(&reader);
   for (size_t i = 0; i < reader.variables.count; i++)
     map_destroy(&reader.variables.items[i].use.unlabelled);
   for (size_t i = 0; i < reader.sets.count; i++) map_destroy(&reader.sets.items[i]->by_value);
   memory_free(reader.variables.items);
   memory_free(reader.sets.items);
+  map_destroy(&reader.wishes);
   map_destroy(&reader.sets_by_name);
   displays_destroy(&reader.displays);
   arena_destroy(&reader.arena);

@@ -231,8 +231,12 @@ static bool put_in_order(const Reader *reader, Error *error) {
 }
 
 size_t sheet_row_end(const Sheet *sheet, size_t first) {
-  size_t end = first;
-  while (end < sheet->count && sheet->items[end].row == sheet->items[first].row) end++;
+  size_t last = first,
+         end = sheet->count - first > SHEET_COLUMNS ? first + SHEET_COLUMNS : sheet->count;
+  while (end - last > 1) {
+    size_t middle = last + (end - last) / 2;
+    *(sheet->items[middle].row == sheet->items[first].row ? &last : &end) = middle;
+  }
   return end;
 }
 

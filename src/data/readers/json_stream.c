@@ -46,8 +46,12 @@ static bool look(JsonStream *json, char *next, Error *error) {
 static bool is_space(char c) { return c == ' ' || c == '\n' || c == '\r' || c == '\t'; }
 
 bool json_stream_peek(JsonStream *json, char *next, Error *error) {
-  for (; look(json, next, error); advance(json, 1))
+  while (look(json, next, error)) {
     if (!is_space(*next)) return true;
+    const char *start = json->text.chunk + json->offset, *at = start;
+    while (at < json->text.chunk + json->text.length && is_space(*at)) json->line += *at++ == '\n';
+    json->offset += (size_t)(at - start);
+  }
   return false;
 }
 

@@ -18,8 +18,12 @@ enum {
   ARGUMENT_NO_HEADER,
   ARGUMENT_DECIMAL_COMMA,
   ARGUMENT_KNOWN_NAME,
-  ARGUMENT_NOT_MISSING /* and all that follow */
+  /* Each from here on is a letter and a text: LETTER_NUMBERS or LETTER_TEXT and a column that a
+   * model takes so, or LETTER_NOT_MISSING and a value. */
+  ARGUMENT_WISHES
 };
+
+enum { LETTER_NOT_MISSING = '=' };
 
 /* For each StatedType. An attached table's types have the same letters. */
 typedef enum { LETTER_NOTHING = '-', LETTER_NUMBERS = 'n', LETTER_TEXT = 't' } TypeLetter;

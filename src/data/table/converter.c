@@ -91,32 +91,76 @@ static bool run(Converter *converter, const Value *piped, const char *const *arg
   return status == 0 || fail_file("start", *arguments, error);
 }
 
-static const char *or_empty(const char *text) { return text != NULL ? text : ""; }
+typedef struct {
+  LIST(const char *) list;
+  Arena arena;
+} Arguments;
+
+static bool add_wish(Arguments *arguments, char letter, const char *text, Error *error) {
+  char *wish = arena_allocate(&arguments->arena, strlen(text) + 2, 1, error);
+  if (wish == NULL) return false;
+  *wish = letter;
+  memcpy(wish + 1, text, strlen(text) + 1);
+  return list_push(&arguments->list, wish, error);
+}
+
+/* Levels that are all numerals may have been either the values or their labels. */
+static bool wish_for_levels(Arguments *arguments, const char *name, Names levels, Error *error) {
+  for (size_t i = 0; i < levels.count; i++)
+    if (!number_parse(levels.items[i], &(double){0}, &(DecimalMark){0}))
+      return add_wish(arguments, LETTER_TEXT, name, error);
+  return true;
+}
+
+static bool wish_for_columns(Arguments *arguments, const Dataset *described, Error *error) {
+  const char *label = described->label_name;
+  bool ok = true;
+  if (label != NULL && described->label_columns != NULL)
+    ok = add_wish(arguments, LETTER_NUMBERS, label, error);
+  else if (label != NULL && described->class_names != NULL)
+    ok = wish_for_levels(arguments, label, (Names){described->class_names, described->class_count},
+                         error);
+  for (size_t i = 0; ok && i < described->column_count; i++) {
+    const Column *column = &described->columns[i];
+    ok = column->use == COLUMN_NUMBER
+             ? add_wish(arguments, LETTER_NUMBERS, column->name, error)
+             : wish_for_levels(arguments, column->name,
+                               (Names){column->levels, column->level_count}, error);
+  }
+  return ok;
+}
 
 bool converter_start(Converter *converter, const DataRequest *request, const char *path,
-                     const Value *piped, TableKind kind, const char *known_name, Error *error) {
+                     const Value *piped, TableKind kind, Known known, Error *error) {
   const DataOptions *options = request->options;
   *converter = (Converter){options, path, .kind = kind};
   Path program;
   if (!find_program(path, &program, error)) return false;
-  const char **arguments = memory_allocate(ARGUMENT_NOT_MISSING + options->not_missing.count + 1,
-                                           sizeof *arguments, error);
-  if (arguments == NULL) return false;
   Spelling kind_number = number_spell(kind), skipped = number_spell(options->skip_lines);
-  arguments[0] = program.text;
-  arguments[ARGUMENT_VERSION] = HANSA_VERSION;
-  arguments[ARGUMENT_KIND] = kind_number.text;
-  arguments[ARGUMENT_PATH] = path;
-  arguments[ARGUMENT_SHEET] = or_empty(options->sheet);
-  arguments[ARGUMENT_ENCODING] = or_empty(options->encoding);
-  arguments[ARGUMENT_SKIP_LINES] = options->has_skip_lines ? skipped.text : "";
-  arguments[ARGUMENT_NO_HEADER] = options->no_header ? "yes" : "";
-  arguments[ARGUMENT_DECIMAL_COMMA] = request->decimal == MARK_COMMA ? "yes" : "";
-  arguments[ARGUMENT_KNOWN_NAME] = or_empty(known_name);
-  for (size_t i = 0; i < options->not_missing.count; i++)
-    arguments[ARGUMENT_NOT_MISSING + i] = options->not_missing.items[i];
-  bool ok = run(converter, piped, arguments, error);
-  memory_free(arguments);
+  const char *fixed[ARGUMENT_WISHES] = {
+      program.text,
+      [ARGUMENT_VERSION] = HANSA_VERSION,
+      [ARGUMENT_KIND] = kind_number.text,
+      [ARGUMENT_PATH] = path,
+      [ARGUMENT_SHEET] = options->sheet,
+      [ARGUMENT_ENCODING] = options->encoding,
+      [ARGUMENT_SKIP_LINES] = options->has_skip_lines ? skipped.text : NULL,
+      [ARGUMENT_NO_HEADER] = options->no_header ? "yes" : NULL,
+      [ARGUMENT_DECIMAL_COMMA] = request->decimal == MARK_COMMA ? "yes" : NULL,
+      [ARGUMENT_KNOWN_NAME] = known.name};
+  Arguments arguments = {0};
+  bool ok = true, has_labels = kind != TABLE_WORKBOOK && kind != TABLE_JSON;
+  for (size_t i = 0; ok && i < ARGUMENT_WISHES; i++)
+    ok = list_push(&arguments.list, fixed[i] != NULL ? fixed[i] : "", error);
+  for (size_t i = 0; ok && i < options->not_missing.count; i++)
+    ok = add_wish(&arguments, LETTER_NOT_MISSING, options->not_missing.items[i], error);
+  ok = ok &&
+       (!has_labels || known.described == NULL ||
+        wish_for_columns(&arguments, known.described, error)) &&
+       list_push(&arguments.list, NULL, error) &&
+       run(converter, piped, arguments.list.items, error);
+  memory_free(arguments.list.items);
+  arena_destroy(&arguments.arena);
   return ok;
 }
 

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "data/dataset.h"
 #include "data/request.h"
 #include "data/table/kind.h"
 #include "data/table/records.h"
@@ -21,9 +22,17 @@ typedef struct {
   LIST(char) types; /* a TypeLetter for each column, once there is a record */
 } Converter;
 
-/* Stop it even if this fails. `piped` and `known_name` are as in table_file_open. */
+/* What is known of a table before it is opened. Each may be NULL. */
+typedef struct {
+  const char *name; /* of one column, so a row that holds it is likely the header */
+  /* A model's columns. They settle whether a value with a label is read as its number or its label,
+   * which the file's own rows would otherwise do. */
+  const Dataset *described;
+} Known;
+
+/* Stop it even if this fails. `piped` is the bytes that came from the path, or NULL. */
 bool converter_start(Converter *converter, const DataRequest *request, const char *path,
-                     const Value *piped, TableKind kind, const char *known_name, Error *error);
+                     const Value *piped, TableKind kind, Known known, Error *error);
 /* Waits for the next record and adds it, or sets `ended`. The thread's activity can cancel it. */
 bool converter_next(Converter *converter, Records *records, bool *ended, Error *error);
 /* Also takes one that is all zero. */

@@ -132,7 +132,7 @@ static bool start_text(TableFile *file, const DataRequest *request, const Value 
 }
 
 bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
-                     const Value *piped, const char *known_name, Arena *arena, Error *error) {
+                     const Value *piped, Known known, Arena *arena, Error *error) {
   const DataOptions *options = request->options;
   const Value *attached = attached_tensor(options->attachments, path);
   *file = (TableFile){
@@ -142,9 +142,8 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
   file->has_header = !is_laid_out(file) || !options->no_header;
   Record first;
   if (!(file->kind == TABLE_DELIMITED
-            ? start_text(file, request, piped != NULL ? piped : attached, known_name, error)
-            : converter_start(&file->converter, request, path, piped, file->kind, known_name,
-                              error)) ||
+            ? start_text(file, request, piped != NULL ? piped : attached, known.name, error)
+            : converter_start(&file->converter, request, path, piped, file->kind, known, error)) ||
       !peek(file, &first, error))
     return false;
   if (first.count == 0) return fail(error, HANSA_DATA_ERROR, "'%s' is empty", path);

@@ -47,7 +47,7 @@ typedef struct {
 /* `piped` is the bytes to read in place of the file, or NULL. The names live in the arena. Close
  * the file even if this fails. */
 bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
-                     const Value *piped, const char *known_name, Arena *arena, Error *error);
+                     const Value *piped, Known known, Arena *arena, Error *error);
 /* The next row of data, which is valid until the next call. At the end it has no fields. */
 bool table_file_next(TableFile *file, Record *row, Error *error);
 void table_file_close(TableFile *file);

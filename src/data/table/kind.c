@@ -48,6 +48,8 @@ static bool has_suffix(const char *path, const char *suffix) {
 
 static bool refuse_foreign(const char *path, const Start *start, Error *error) {
   static const char in_python[] = "read it with Hansa's Python package, or save it as CSV";
+  static const char as_table[] =
+      "open it with pyarrow, and give the table to Hansa's Python package";
   static const char unpack[] = "unpack it first; only gzip is read as it is";
   static const struct {
     Magic magic;
@@ -69,7 +71,8 @@ static bool refuse_foreign(const char *path, const Start *start, Error *error) {
        "save it as .sas7bdat, or with the XPORT engine"},
       {{0, "PAR1\x15"}, NULL, "a Parquet file", in_python},
       {{0, "PAR1"}, ".parquet", "a Parquet file", in_python},
-      {{0, "ARROW1"}, NULL, "an Arrow file", "give it to Hansa's Python package as a table"},
+      {{0, "ARROW1"}, ".arrow", "an Arrow file", as_table},
+      {{0, "ARROW1"}, ".feather", "an Arrow file", as_table},
       {{0, "\x89HDF"},
        NULL,
        "an HDF5 file",

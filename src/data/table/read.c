@@ -145,7 +145,8 @@ static bool read_file(Files *files, const char *path, bool first, Error *error) 
   DataOptions plain;
   DataRequest request = is_attached ? plain_request(*reading->request, &plain) : *reading->request;
   reading->reader.request = &request;
-  bool ok = table_file_open(&file, &request, path, piped, known_name, &scratch, error) &&
+  Known known = {known_name, request.has_schema ? reading->dataset : NULL};
+  bool ok = table_file_open(&file, &request, path, piped, known, &scratch, error) &&
             header_create(&header, path, file.names, file.column_count,
                           reading->dataset->matching == MATCH_VALUES, names, error) &&
             read_rows(files, &file, &header, first, error);
