@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from conftest import BUILD, run
 
-# As in src/data/table/kind.h and conversion.h.
+# As in src/data/readers/table_kind.h and conversion.h.
 KINDS = {".xlsx": 1, ".xlsm": 1, ".jsonl": 2, ".json": 2, ".dta": 3, ".sav": 4, ".zsav": 4}
 KINDS |= {".por": 5, ".sas7bdat": 6, ".xpt": 7}
 TYPES, ROW, WARNING, ERROR, END = range(5)

@@ -1,4 +1,4 @@
-"""Writes SAS data sets and catalogues with ReadStat's own writer, which pyreadstat does not offer."""
+"""Writes SAS data sets and catalogues with ReadStat's own writer, which pyreadstat lacks."""
 
 import ctypes
 import ctypes.util

@@ -1,5 +1,5 @@
 /* The converter turns a workbook, a JSON file or a statistics package's file into the messages of
- * data/table/conversion.h. It is a program of its own, for the reasons in data/table/converter.h.
+ * data/readers/conversion.h. It is a program of its own, for the reasons in data/table/converter.h.
  */
 #ifndef HANSA_CONVERT_CONVERT_H
 #define HANSA_CONVERT_CONVERT_H
@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "data/options.h"
-#include "data/table/kind.h"
+#include "data/readers/table_kind.h"
 
 /* A text that the user did not give is NULL. */
 typedef struct {

@@ -51,7 +51,7 @@ static bool add_key(Reader *reader, Key **key, Error *error) {
 }
 
 static bool find_key(Reader *reader, Key **key, Error *error) {
-  if (reader->name.failed) return text_finish(&reader->name, error) != NULL;
+  if (reader->name.failed) return fail(error, HANSA_NO_MEMORY, "out of memory while reading JSON");
   *key = map_get_bytes(&reader->by_name, reader->name.items, reader->name.count);
   if (*key == NULL && !add_key(reader, key, error)) return false;
   if ((*key)->record == reader->record) {

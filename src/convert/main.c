@@ -6,8 +6,8 @@
 
 #include "convert/convert.h"
 #include "convert/output.h"
+#include "data/readers/conversion.h"
 #include "data/readers/stream.h"
-#include "data/table/conversion.h"
 
 /* Each is many times what a sound file needs. docs/limits.md has them. */
 enum {

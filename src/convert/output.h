@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "convert/convert.h"
-#include "data/table/conversion.h"
+#include "data/readers/conversion.h"
 
 typedef struct {
   const Conversion *conversion;

@@ -34,7 +34,8 @@ def test_values_keep_their_types_and_parts_become_columns(tmp_path):
     (path := tmp_path / "t.jsonl").write_text(
         '{"id": 123456789012345678901234, "n": 2.50, "code": "250.10", "mixed": 1, "ok": true,'
         ' "vitals": {"pulse": 60, "bp": [120, 80]}}\n'
-        '\n{"n": 1E3, "code": "\\u00e9\\ud83d\\ude00\\n", "mixed": "NA", "ok": null, "vitals": null}\n'
+        '\n{"n": 1E3, "code": "\\u00e9\\ud83d\\ude00\\n", "mixed": "NA", "ok": null,'
+        ' "vitals": null}\n'
         '{"n": NaN, "id": "", "tags": []}'
     )
     found = convert(path)

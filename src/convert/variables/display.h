@@ -6,7 +6,7 @@
 #include <regex.h>
 
 #include "convert/spell.h"
-#include "data/table/kind.h"
+#include "data/readers/table_kind.h"
 
 enum { MAX_DISPLAY_RULES = 20 };
 

@@ -106,10 +106,16 @@ bool parser_run(Parser *parser, readstat_callbacks_t handlers, void *context, Er
  * be meant for another of the tables, so it does not spoil a file that is rightly UTF-8. */
 static int on_metadata(readstat_metadata_t *metadata, void *context) {
   Parser *parser = context;
-  enum { FIRST_STATA_IN_UTF8 = 118 };
+  enum { FIRST_STATA_WITH_LONG_NAMES = 110, FIRST_STATA_IN_UTF8 = 118 };
   const char *stated = readstat_get_file_encoding(metadata), *given = parser->conversion->encoding;
-  if (parser->conversion->kind == TABLE_STATA)
-    stated = readstat_get_file_format_version(metadata) >= FIRST_STATA_IN_UTF8 ? "UTF-8" : NULL;
+  parser->set_name_bytes = SIZE_MAX;
+  if (parser->conversion->kind == TABLE_STATA) {
+    int version = readstat_get_file_format_version(metadata);
+    stated = version >= FIRST_STATA_IN_UTF8 ? "UTF-8" : NULL;
+    parser->set_name_bytes = version >= FIRST_STATA_IN_UTF8           ? 128
+                             : version >= FIRST_STATA_WITH_LONG_NAMES ? 32
+                                                                      : 8;
+  }
   if (stated != NULL && strcasecmp(stated, "US-ASCII") == 0) stated = NULL;
   parser->row_count = metadata->row_count;
   parser->may_be_utf8 = stated != NULL ? strcasecmp(stated, "UTF-8") == 0 : given == NULL;

@@ -9,8 +9,9 @@
 
 typedef struct {
   const Conversion *conversion;
-  bool is_catalogue; /* of SAS formats */
-  int64_t row_count; /* that the file states, or -1 */
+  bool is_catalogue;     /* of SAS formats */
+  size_t set_name_bytes; /* at most. A damaged Stata file's name of labels has no NUL */
+  int64_t row_count;     /* that the file states, or -1 */
 
   off_t offset, buffer_offset;
   ssize_t buffer_length;

@@ -55,7 +55,7 @@ static char *keep_text(Reader *reader, const char *string) {
 /* Makes the set if it is new. A SAS format is named in any case, and may come with a width. */
 static LabelSet *find_set(Reader *reader, const char *written) {
   Error *error = reader->error;
-  size_t length = strlen(written);
+  size_t length = strnlen(written, reader->parser->set_name_bytes);
   while (is_sas(reader) && length > 0 && strchr("0123456789. ", written[length - 1]) != NULL)
     length--;
   char *name = arena_copy_text(&reader->arena, written, length, error);

@@ -201,21 +201,25 @@ static bool find_workbook(Book *book, Links *links, Error *error) {
   if (archive_has(&book->archive, "META-INF/manifest.xml"))
     return refuse_other(book, "an OpenDocument file", "save it as .xlsx or as CSV", error);
   if (archive_has(&book->archive, "_rels/.rels") && !read_links(links, "", error)) return false;
-  if (links->workbook == NULL)
+  if (!archive_has(&book->archive, links->workbook))
     return refuse_other(book, "a zip archive, but not a workbook", "unpack it", error);
   return !file_has_suffix(links->workbook, ".bin") ||
          refuse_other(book, "a workbook in Excel's binary format", "save it as .xlsx", error);
 }
 
-/* Some writers link to strings or styles, and leave them out when there are none. */
+/* A workbook need have no strings and no styles. */
 static bool read_if_there(Book *book, const char *part, XmlReader *reader, Error *error) {
-  return part == NULL || !archive_has(&book->archive, part) ||
-         archive_read(&book->archive, part, reader, error);
+  return !archive_has(&book->archive, part) || archive_read(&book->archive, part, reader, error);
 }
 
 bool book_open(Book *book, const Conversion *conversion, Error *error) {
   *book = (Book){0};
-  Links links = {{.open = open_link}, .book = book};
+  /* Some writers do not link to parts that are in their usual places. */
+  Links links = {{.open = open_link},
+                 book,
+                 .workbook = "xl/workbook.xml",
+                 .strings = "xl/sharedStrings.xml",
+                 .styles = "xl/styles.xml"};
   Contents contents = {{.open = open_tab}, &links};
   Styles styles = {{.open = open_style, .close = close_style}, .book = book};
   Strings strings = {{.open = open_string, .close = close_string}, .book = book};

@@ -4,7 +4,7 @@
 #include <strings.h>
 
 #include "base/file.h"
-#include "data/table/conversion.h"
+#include "data/readers/conversion.h"
 #include "data/table/first_row.h"
 
 /* Small enough that the records stay in the cache. */

@@ -2,8 +2,8 @@
 #ifndef HANSA_DATA_TABLE_FILE_H
 #define HANSA_DATA_TABLE_FILE_H
 
+#include "data/readers/converter.h"
 #include "data/readers/stream.h"
-#include "data/table/converter.h"
 #include "data/table/layout.h"
 #include "data/table/records.h"
 

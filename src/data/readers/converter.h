@@ -1,14 +1,14 @@
 /* Reads a workbook, a JSON file or a statistics package's file through the converter, which runs as
  * a process of its own. A damaged file can make those formats' libraries crash, loop or take all
  * memory, and then only that process ends. Hansa also starts without loading them. */
-#ifndef HANSA_DATA_TABLE_CONVERTER_H
-#define HANSA_DATA_TABLE_CONVERTER_H
+#ifndef HANSA_DATA_READERS_CONVERTER_H
+#define HANSA_DATA_READERS_CONVERTER_H
 
 #include <sys/types.h>
 
 #include "data/dataset.h"
+#include "data/readers/table_kind.h"
 #include "data/request.h"
-#include "data/table/kind.h"
 #include "data/table/records.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-#include "data/table/converter.h"
+#include "data/readers/converter.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -13,7 +13,7 @@
 
 #include "base/activity.h"
 #include "base/file.h"
-#include "data/table/conversion.h"
+#include "data/readers/conversion.h"
 
 enum { READ_BYTES = 64 * 1024, POLL_MILLISECONDS = 100 };
 

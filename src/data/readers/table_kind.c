@@ -1,4 +1,4 @@
-#include "data/table/kind.h"
+#include "data/readers/table_kind.h"
 
 #include <string.h>
 #include <strings.h>

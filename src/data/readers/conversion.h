@@ -1,7 +1,7 @@
 /* What Hansa and its converter say to each other. The converter is the program in src/convert. It
  * is given a table of any kind but delimited text as its standard input, and writes messages. */
-#ifndef HANSA_DATA_TABLE_CONVERSION_H
-#define HANSA_DATA_TABLE_CONVERSION_H
+#ifndef HANSA_DATA_READERS_CONVERSION_H
+#define HANSA_DATA_READERS_CONVERSION_H
 
 #include <stdint.h>
 

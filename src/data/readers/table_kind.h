@@ -1,6 +1,6 @@
 /* Tells from a file's first bytes which program wrote it. */
-#ifndef HANSA_DATA_TABLE_KIND_H
-#define HANSA_DATA_TABLE_KIND_H
+#ifndef HANSA_DATA_READERS_TABLE_KIND_H
+#define HANSA_DATA_READERS_TABLE_KIND_H
 
 #include "values/value.h"
 
