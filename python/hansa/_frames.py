@@ -133,8 +133,8 @@ def read_parquet(path: Any) -> Any:
     try:
         # An absolute path cannot be taken for the address of a remote store.
         place = Path(path).expanduser().absolute()
-        # The first of these alone takes a repeated name, and the second a folder.
-        return parquet.ParquetFile(place).read() if place.is_file() else parquet.read_table(place)
+        # Only the second of these takes a column's name twice.
+        return parquet.read_table(place) if place.is_dir() else parquet.ParquetFile(place).read()
     except (OSError, arrow.ArrowException) as error:
         raise DataError(f"cannot read '{path}' as Parquet: {error}") from None
 

@@ -4,9 +4,9 @@ static const Option path_options_list[] = {
     {TEXTS("data", "DATA"), REQUIRED, FIELD(DataOptions, paths), READS(A_DATA_SET),
      .recording = RECORD_FREE,
      ARGUMENT("a table (CSV, .xlsx, Stata, SPSS, SAS or JSON Lines), several (one client each), "
-              "LEAF JSON, a TFF SQLite file, a "
-              "folder of IDX or .npy files, or `synthetic[:CLIENTS]`. `analyze` takes "
-              "only tables. It and `train` take none if the --workers are sites")},
+              "LEAF JSON, a TFF SQLite file, a folder of IDX or .npy files, or "
+              "`synthetic[:CLIENTS]`. `analyze` takes only tables. It and `train` take none if the "
+              "--workers are sites")},
 };
 const OptionGroup path_options = {path_options_list, COUNT_OF(path_options_list)};
 
