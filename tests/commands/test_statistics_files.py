@@ -138,6 +138,15 @@ def test_sas_takes_its_labels_from_a_catalogue_beside_it(catalogue, tmp_path):
     assert "keep the catalogue beside it" in refused("data", tmp_path / catalogue)
 
 
+def test_no_output_replaces_a_catalogue(tmp_path):
+    path = write_sas(tmp_path / "t.sas7bdat", {"a": [1, 2] * 9, "y": [0, 1] * 9}, {"a": "F"})
+    catalogue = write_catalogue(tmp_path / "t.sas7bcat", "F", {1: "yes", 2: "no"})
+    before = catalogue.read_bytes()
+    flags = ["--label=y", "--partition=iid:2", "--rounds=1", "--trace", catalogue]
+    assert catalogue.name in refused("train", path, *flags, status=2)
+    assert catalogue.read_bytes() == before
+
+
 def test_a_catalogues_values_below_zero(tmp_path):
     path = write_sas(tmp_path / "t.sas7bdat", {"a": [-9, 1]}, {"a": "F"})
     catalogue = write_catalogue(tmp_path / "t.sas7bcat", "F", {1: "yes", 2: "no", 77: "other"})

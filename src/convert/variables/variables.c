@@ -117,18 +117,11 @@ static int on_label(const char *set_name, readstat_value_t value, const char *wr
   return go_on_if(label_set_add(set, value, label, &reader->arena, reader->error));
 }
 
-/* SAS keeps labels in a file of their own: NAME.sas7bcat, or one for all of a folder. */
 static bool read_catalogue(Reader *reader) {
-  const char *path = reader->conversion->path, *slash = strrchr(path, '/');
-  size_t stem_length;
-  const char *stem = file_stem(path, &stem_length);
-  Path own, shared;
-  snprintf(own.text, sizeof own.text, "%.*s.sas7bcat", (int)(stem + stem_length - path), path);
-  snprintf(shared.text, sizeof shared.text, "%.*sformats.sas7bcat",
-           slash != NULL ? (int)(slash + 1 - path) : 0, path);
+  Path path;
   Conversion conversion = *reader->conversion;
-  conversion.path = stream_can_be_reread(own.text) ? own.text : shared.text;
-  if (!stream_can_be_reread(conversion.path)) return true;
+  if (!table_kind_find_catalogue(conversion.kind, conversion.path, &path)) return true;
+  conversion.path = path.text;
   if ((conversion.file = open(conversion.path, O_RDONLY)) < 0)
     return fail_file("open", conversion.path, reader->error);
   conversion.file_bytes = (uint64_t)lseek(conversion.file, 0, SEEK_END);
@@ -283,8 +276,8 @@ bool read_variables(const Conversion *conversion, Output *output, Error *error) 
             (conversion->kind != TABLE_SAS || sas_check_deletions(conversion, error)) &&
             displays_create(&reader.displays, conversion->kind, error) &&
             parser_run(&parser, handlers, &reader, error) &&
-            (!is_sas(&reader) || reader.sets.count == 0 || read_catalogue(&reader)) &&
-            read_wishes(&reader) && survey(&reader) && give_header(&reader) && give_rows(&reader);
+            (reader.sets.count == 0 || read_catalogue(&reader)) && read_wishes(&reader) &&
+            survey(&reader) && give_header(&reader) && give_rows(&reader);
   for (size_t i = 0; i < reader.variables.count; i++)
     map_destroy(&reader.variables.items[i].use.unlabelled);
   for (size_t i = 0; i < reader.sets.count; i++) map_destroy(&reader.sets.items[i]->by_value);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/activity.h"
+#include "base/claims.h"
 #include "base/file.h"
 #include "data/readers/conversion.h"
 
@@ -134,7 +135,10 @@ bool converter_start(Converter *converter, const DataRequest *request, const cha
                      const Value *piped, TableKind kind, Known known, Error *error) {
   const DataOptions *options = request->options;
   *converter = (Converter){options, path, .kind = kind};
-  Path program;
+  Path program, catalogue;
+  if (table_kind_find_catalogue(kind, path, &catalogue) &&
+      !claims_check_read(catalogue.text, error))
+    return false;
   if (!find_program(path, &program, error)) return false;
   Spelling kind_number = number_spell(kind), skipped = number_spell(options->skip_lines);
   const char *fixed[ARGUMENT_WISHES] = {

@@ -1,9 +1,9 @@
 #include "data/readers/table_kind.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/file.h"
 #include "data/readers/stream.h"
 
 /* The bytes are followed by a NUL. */
@@ -135,4 +135,15 @@ bool table_kind_of(const char *path, const Value *piped, TableKind *kind, Error 
   stream_close(&stream);
   if (ok) *kind = recognise(path, &start);
   return ok;
+}
+
+bool table_kind_find_catalogue(TableKind kind, const char *path, Path *catalogue) {
+  if (kind != TABLE_SAS && kind != TABLE_SAS_TRANSPORT) return false;
+  size_t length;
+  const char *stem = file_stem(path, &length);
+  int folder = (int)(stem - path);
+  snprintf(catalogue->text, sizeof catalogue->text, "%.*s.sas7bcat", folder + (int)length, path);
+  if (stream_can_be_reread(catalogue->text)) return true;
+  snprintf(catalogue->text, sizeof catalogue->text, "%.*sformats.sas7bcat", folder, path);
+  return stream_can_be_reread(catalogue->text);
 }

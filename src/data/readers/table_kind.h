@@ -2,6 +2,7 @@
 #ifndef HANSA_DATA_READERS_TABLE_KIND_H
 #define HANSA_DATA_READERS_TABLE_KIND_H
 
+#include "base/file.h"
 #include "values/value.h"
 
 typedef enum {
@@ -21,5 +22,8 @@ typedef enum {
 bool table_kind_of(const char *path, const Value *piped, TableKind *kind, Error *error);
 /* Such as "a Stata file". */
 const char *table_kind_name(TableKind kind);
+/* SAS keeps labels in a file beside the table: NAME.sas7bcat, or one for all of a folder. Gives
+ * whether there is one. */
+bool table_kind_find_catalogue(TableKind kind, const char *path, Path *catalogue);
 
 #endif
