@@ -1,5 +1,6 @@
 #include "data/table/convention.h"
 
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -36,7 +37,7 @@ bool evidence_note_numeral(Evidence *evidence, const char *text, double value, c
   while (place < evidence->noted_count && evidence->noted[place].value != value) place++;
   if (place == evidence->noted_count && evidence->noted_count++ == NOTED_NUMERALS) return false;
   bool is_twin = evidence->noted[place].path == path &&
-                 evidence->noted[place].decimals != decimals && value != (double)(long long)value;
+                 evidence->noted[place].decimals != decimals && value != trunc(value);
   evidence->noted[place].value = value;
   evidence->noted[place].decimals = decimals;
   evidence->noted[place].path = path;
