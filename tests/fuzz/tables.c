@@ -51,6 +51,7 @@ bool fuzz_sheet(Input input) {
   expect(zip != NULL, "the archive is made");
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     Input part = next_part(&input);
+    if (part.length == 0) continue;
     zip_int64_t index =
         zip_file_add(zip, names[i], zip_source_buffer(zip, part.bytes, part.length, 0), 0);
     expect(index >= 0, "a part is added");
