@@ -34,6 +34,8 @@ def save(path, columns, **options):
     [
         ([1, 2, None], {1: "female", 2: "male"}, "t", "female,male,"),
         ([1, 2, 9], {1: "no", 2: "yes", 9: "refused"}, "t", "no,yes,refused"),
+        ([1, 2], {1: "accepted", 2: "refused"}, "t", "accepted,refused"),
+        ([None], {1: "poor", 5: "excellent"}, "n", ""),
         ([1, 3, 7], {1: "a", 2: "b", 3: "c"}, "t", "a,c,7"),
         ([1, 2, 3, 5], {1: "poor", 5: "excellent"}, "n", "1,2,3,5"),
         ([34, 99, 98], {99: "Refused"}, "n", "34,,98"),

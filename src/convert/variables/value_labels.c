@@ -61,9 +61,9 @@ const ValueLabel *label_of_string(const LabelSet *set, const char *string) {
 LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable) {
   LabelUse use = {.first_answer = INFINITY, .last_answer = -INFINITY};
   for (const ValueLabel *label = set->first; label != NULL; label = label->next) {
-    if (isnan(label->number) || label->says_no_answer ||
-        readstat_value_is_missing(label->value, variable))
-      continue;
+    if (isnan(label->number) || readstat_value_is_missing(label->value, variable)) continue;
+    use.labels++;
+    if (label->says_no_answer) continue;
     use.answers++;
     use.first_answer = fmin(use.first_answer, label->number);
     use.last_answer = fmax(use.last_answer, label->number);
@@ -71,17 +71,23 @@ LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable) {
   return use;
 }
 
-/* A scale with labels at its ends and its middle is not, and nor is an age with one for "90 or
- * older". */
+/* Those of a scale with labels at its ends and its middle do not, nor those of ages with one for
+ * "90 or older". Those of "accepted" and "refused" do. */
+static bool labels_cover_values(const LabelUse *use) {
+  if (use->unlabelled.count == 0) return use->labels >= 2;
+  return use->answers >= (use->has_steps ? 4 : 2) * use->unlabelled.count;
+}
+
 bool label_use_is_categories(const LabelUse *use) {
-  return use->answers >= 2 && use->answers >= (use->has_steps ? 4 : 2) * use->unlabelled.count;
+  return use->has_answer && labels_cover_values(use);
 }
 
 bool label_use_add(LabelUse *use, const LabelSet *set, double number, Arena *arena, Error *error) {
-  if (label_of_number(set, number) != NULL) return true;
+  const ValueLabel *label = label_of_number(set, number);
+  use->has_answer |= label != NULL && !label->says_no_answer;
+  if (label != NULL) return true;
   use->has_steps |= number > use->first_answer && number < use->last_answer;
-  if (!label_use_is_categories(use) ||
-      map_get_bytes(&use->unlabelled, &number, sizeof number) != NULL)
+  if (!labels_cover_values(use) || map_get_bytes(&use->unlabelled, &number, sizeof number) != NULL)
     return true;
   double *kept = arena_copy(arena, &number, 1, sizeof number, error);
   return kept != NULL && map_put_bytes(&use->unlabelled, kept, sizeof number, kept, error);

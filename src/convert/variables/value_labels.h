@@ -33,10 +33,12 @@ const ValueLabel *label_of_string(const LabelSet *set, const char *string);
 
 /* What has been seen of one variable's numbers. End with map_destroy(&unlabelled). */
 typedef struct {
-  size_t answers; /* labels, but for those of missing values and of no answer */
+  size_t labels;  /* but for those of missing values */
+  size_t answers; /* those of them that do not say that there is no answer */
   double first_answer, last_answer;
-  bool has_steps; /* values with no label lie between those two, as on a scale */
-  Map unlabelled; /* different values, until there are too many for categories */
+  bool has_answer; /* a row has one */
+  bool has_steps;  /* values with no label lie between those two, as on a scale */
+  Map unlabelled;  /* different values, until there are too many for categories */
 } LabelUse;
 
 LabelUse label_use_start(const LabelSet *set, readstat_variable_t *variable);
