@@ -2,6 +2,7 @@
 #include "commands/command.h"
 #include "learning/scores.h"
 #include "render/terminal.h"
+#include "runs/inputs.h"
 #include "runs/saved_run.h"
 #include "runs/training_rows.h"
 
@@ -66,18 +67,22 @@ static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
 }
 
 /* Scores on the rows that trained a model flatter it. */
-static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *held_out, Error *error) {
-  Acquaintance found;
+static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *held_out,
+                        Acquaintance *found, Error *error) {
   data.pipes = &run->pipes;
-  if (!training_rows_recognise(run, job, &data, held_out, &found, error)) return false;
-  if (found == ROWS_WERE_SPLIT) {
+  if (!training_rows_recognise(run, job, &data, held_out, found, error)) return false;
+  if (*found == ROWS_WERE_SPLIT) {
     run->held_out = held_out;
     job_say(job, HANSA_EVENT_NOTE,
             "The run trained on this data, so only the rows that it held out are scored. "
             "--all-rows scores the others too.");
-  } else if (found != ROWS_ARE_NEW) {
+  } else if (*found == ROWS_MAY_BE_A_SITES) {
+    job_say(job, HANSA_EVENT_NOTE,
+            "The run trained at sites, so all these rows are scored. If they are a site's own, "
+            "most have trained the model.");
+  } else if (*found != ROWS_ARE_NEW) {
     job_say(job, HANSA_EVENT_WARNING,
-            found == ROWS_WERE_TRAINED
+            *found == ROWS_WERE_TRAINED
                 ? "the run trained on all these rows, so new rows will score worse"
                 : "the run trained on a file of this name, which has changed since; all its rows "
                   "are scored, and any that trained the model flatter it");
@@ -91,10 +96,18 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
 
   SavedRun run;
   RowSet held_out = {0};
-  bool ok = saved_run_open(&run, job, request.run, error) &&
-            (request.takes_all_rows || choose_rows(job, &run, request.data, &held_out, error)) &&
-            saved_run_read_data(&run, job, flags, true, error) &&
-            evaluate_model(job, &run.predictor, error);
+  Acquaintance found = ROWS_ARE_NEW;
+  bool ok =
+      saved_run_open(&run, job, request.run, error) &&
+      (request.takes_all_rows || choose_rows(job, &run, request.data, &held_out, &found, error)) &&
+      saved_run_read_data(&run, job, flags, true, error);
+  if (ok && found == ROWS_ARE_NEW && !request.takes_all_rows &&
+      inputs_have_same_rows_in_any_order(run.record, run.predictor.dataset))
+    job_say(job, HANSA_EVENT_WARNING,
+            "these are the run's own rows, in another order or without their clients, so all are "
+            "scored and those that trained the model flatter it; give the table as it was for "
+            "training");
+  ok = ok && evaluate_model(job, &run.predictor, error);
   saved_run_close(&run);
   memory_free(held_out.tags.items);
   return ok;

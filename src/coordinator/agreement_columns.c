@@ -10,12 +10,12 @@ static json_object *columns_of(const ColumnLists *lists, size_t site) {
 }
 
 /* NULL if the site lacks it. The place is where it is most likely to be. */
-static const char *kind_at(const ColumnLists *lists, size_t site, const char *name, size_t place) {
+static json_object *entry_at(const ColumnLists *lists, size_t site, const char *name,
+                             size_t place) {
   json_object *columns = columns_of(lists, site);
   for (size_t i = 0, count = json_count(columns); i < count; i++) {
     json_object *entry = json_item(columns, (place + i) % count);
-    if (strcasecmp(json_member_text(entry, "name"), name) == 0)
-      return json_member_text(entry, "kind");
+    if (strcasecmp(json_member_text(entry, "name"), name) == 0) return entry;
   }
   return NULL;
 }
@@ -29,7 +29,7 @@ static bool check_everywhere(const ColumnLists *lists, size_t holder, const char
                              size_t place, Error *error) {
   size_t lacking = 0, first = 0;
   for (size_t site = lists->count; site-- > 0;)
-    if (kind_at(lists, site, name, place) == NULL) lacking++, first = site;
+    if (entry_at(lists, site, name, place) == NULL) lacking++, first = site;
   if (lacking == 0) return true;
   if (2 * lacking > lists->count)
     error_set(error, HANSA_DATA_ERROR, "%s has a column '%s', which most sites lack",
@@ -64,7 +64,7 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
                            *const names[KINDS] = {"words", "numbers", "dates"};
   size_t first = KINDS, second = KINDS, sites[KINDS];
   for (size_t site = 0; site < lists->count; site++) {
-    const char *said = kind_at(lists, site, column->name, place);
+    const char *said = json_member_text(entry_at(lists, site, column->name, place), "kind");
     size_t kind = 0;
     while (kind < KINDS && strcmp(said, kinds[kind]) != 0) kind++;
     if (kind == KINDS && strcmp(said, KIND_EMPTY) != 0) column->reason = said;
@@ -85,6 +85,26 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
   return fail_hint(error, "correct it there, or use --categorical, --numeric or --drop");
 }
 
+/* A number may go without its unit, unless that is a percent sign. */
+static bool combine_units(const ColumnLists *lists, size_t place, Column *column, Error *error) {
+  const char *first = NULL;
+  for (size_t site = 0, holder = 0; site < lists->count; site++) {
+    json_object *entry = entry_at(lists, site, column->name, place);
+    const char *own = json_member_text(entry, "unit");
+    if (strcmp(json_member_text(entry, "kind"), KIND_NUMBER) != 0) continue;
+    if (first != NULL && strcmp(first, own) != 0 &&
+        (*first == '%' || *own == '%' || (*first != '\0' && *own != '\0'))) {
+      error_set(error, HANSA_DATA_ERROR, "'%s' is in %s at %s, but in %s at %s", column->name,
+                *first != '\0' ? first : "no unit", label_of(lists, holder),
+                *own != '\0' ? own : "no unit", label_of(lists, site));
+      return fail_hint(error, "convert it at one of them, or use --drop");
+    }
+    if (first == NULL || *first == '\0') first = own, holder = site;
+  }
+  column->unit = first != NULL && *first != '\0' ? first : NULL;
+  return true;
+}
+
 static void say_left_out(Job *job, const Column *column) {
   if (strcmp(column->reason, NOT_OFFERED) == 0)
     job_say(job, HANSA_EVENT_NOTE, "The column '%s' is left out, as a site does not offer it.",
@@ -101,7 +121,9 @@ static bool combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset
   if ((dataset->columns = columns) == NULL) return false;
   for (size_t i = 0; i < json_count(listed); i++) {
     Column column = {json_member_text(json_item(listed, i), "name"), .scale = 1};
-    if (!combine_kinds(lists, i, &column, error)) return false;
+    if (!combine_kinds(lists, i, &column, error) ||
+        (column.use == COLUMN_NUMBER && !combine_units(lists, i, &column, error)))
+      return false;
     if (column.use != COLUMN_LEFT_OUT)
       columns[dataset->column_count++] = column;
     else

@@ -31,6 +31,7 @@ typedef struct {
   bool is_candidate;    /* no flag kept it from being a feature */
   size_t missing_count; /* among the cells that were read */
   size_t stray_count;   /* of words among its numbers, which only an inspection lets by */
+  const char *unit;     /* that its numbers were written with, or NULL */
   bool is_date;         /* its number is the days since 1970 */
   DateOrder date_order; /* in which its dates were written */
   double mean, scale;

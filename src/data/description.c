@@ -50,6 +50,7 @@ static bool describe_column(const Column *column, json_object *columns, Error *e
          json_attach_text(entry, "kind", column->is_date ? date_kind : kind_names[column->use],
                           error) &&
          (column->use != COLUMN_NUMBER || attach_scaling(entry, column, error)) &&
+         (column->unit == NULL || json_attach_text(entry, "unit", column->unit, error)) &&
          (column->date_order == ORDER_UNKNOWN ||
           json_attach_text(entry, "order", date_order_name(column->date_order), error)) &&
          (column->use != COLUMN_CATEGORY ||
@@ -195,6 +196,7 @@ static bool read_batch(json_object *root, int version, Dataset *dataset, Error *
 static bool read_column(json_object *entry, Arena *arena, Column *column, Error *error) {
   size_t kind = COLUMN_NUMBER;
   column->is_date = strcmp(json_member_text(entry, "kind"), date_kind) == 0;
+  column->unit = json_object_get_string(json_object_object_get(entry, "unit"));
   column->date_order = date_order_named(json_member_text(entry, "order"));
   if (!read_text(entry, "name", &column->name, error) ||
       (!column->is_date &&

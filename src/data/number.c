@@ -105,15 +105,63 @@ static const char *match_start(const char *text, const char *const *choices, siz
 
 /* Capitals count in a unit of one letter, as 5M and 4G are not measures. */
 static const char *match_measure(const char *text) {
-  static const char *const measures[] = {
-      "kg",          "g",       "mg",    "\u00b5g", "ug",    "mcg",   "ng",    "lb",
-      "lbs",         "oz",      "km",    "m",       "cm",    "mm",    "in",    "ft",
-      "L",           "dL",      "mL",    "IU",      "mmHg",  "kPa",   "bpm",   "kcal",
-      "\u00b0C",     "\u00b0F", "g/L",   "g/dL",    "mg/L",  "mg/dL", "ng/mL", "mmol/L",
-      "\u00b5mol/L", "umol/L",  "mEq/L", "U/L",     "mg/kg", "kg/m2"};
-  for (size_t i = 0; i < COUNT_OF(measures); i++)
-    if ((measures[i][1] == '\0' ? strcmp : strcasecmp)(text, measures[i]) == 0)
-      return strcmp(measures[i], "lbs") == 0 ? measures[i - 1] : measures[i];
+  static const char *const measures[] = {"kg",
+                                         "g",
+                                         "mg",
+                                         "\u00b5g",
+                                         "ug",
+                                         "mcg",
+                                         "ng",
+                                         "lb",
+                                         "oz",
+                                         "km",
+                                         "m",
+                                         "cm",
+                                         "mm",
+                                         "in",
+                                         "ft",
+                                         "L",
+                                         "dL",
+                                         "mL",
+                                         "IU",
+                                         "mmHg",
+                                         "kPa",
+                                         "bpm",
+                                         "kcal",
+                                         "\u00b0C",
+                                         "\u00b0F",
+                                         "g/L",
+                                         "g/dL",
+                                         "mg/L",
+                                         "mg/dL",
+                                         "ng/mL",
+                                         "mmol/L",
+                                         "\u00b5mol/L",
+                                         "umol/L",
+                                         "mEq/L",
+                                         "U/L",
+                                         "mg/kg",
+                                         "kg/m2",
+                                         "K/uL",
+                                         "10^9/L",
+                                         "mL/min",
+                                         "mL/min/1.73m2",
+                                         "pg/mL",
+                                         "IU/L",
+                                         "mIU/L",
+                                         "min",
+                                         "hour",
+                                         "day",
+                                         "week",
+                                         "month",
+                                         "year"};
+  for (size_t i = 0; i < COUNT_OF(measures); i++) {
+    size_t length = strlen(measures[i]);
+    if (length == 1 ? strcmp(text, measures[i]) == 0
+                    : strncasecmp(text, measures[i], length) == 0 &&
+                          text[length + (text[length] == 's')] == '\0')
+      return measures[i];
+  }
   return NULL;
 }
 
@@ -236,17 +284,4 @@ bool text_is_missing(const char *text) {
   for (size_t i = 0; i < COUNT_OF(markers); i++)
     if ((*text & ~0x20) == (*markers[i] & ~0x20) && strcasecmp(text, markers[i]) == 0) return true;
   return false;
-}
-
-bool text_is_date(const char *text) {
-  static const char digits[] = "0123456789", months[] = "janfebmaraprmayjunjulaugsepoctnovdec";
-  size_t first = strspn(text, digits);
-  if (first == 0 || first > 4 || strspn(text + first, "-/. ") != 1) return false;
-  const char *middle = text + first + 1;
-  size_t second = strspn(middle, digits);
-  if (second > 2 || (second > 0 && text[first] == ' ')) return false;
-  for (size_t month = 0; second == 0 && month < 12; month++)
-    if (strncasecmp(middle, months + 3 * month, 3) == 0) second = strcspn(middle, "-/. ");
-  return second > 0 && middle[second] == text[first] && is_digit(middle[second + 1]) &&
-         (first == 4 || strspn(middle + second + 1, digits) >= 2);
 }

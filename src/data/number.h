@@ -41,6 +41,5 @@ double number_as_written(float number);
 Spelling number_spell(double number);
 
 bool text_is_missing(const char *text);
-bool text_is_date(const char *text);
 
 #endif

@@ -1,4 +1,5 @@
 #include "programs/digest.h"
+#include "base/map.h"
 #include "formats/json.h"
 #include "runtime/program.h"
 
@@ -15,6 +16,14 @@ Digest digest_tensors(const NamedTensor *tensors, size_t count) {
   return digest_bytes(total, sizeof total);
 }
 
+static String stored_bytes(const Rows *rows, const BatchField *field, size_t position) {
+  bool is_made = rows->maker != NULL && rows->columns[field->stored] == NULL;
+  size_t size = is_made ? rows->maker->source_row_bytes : field->row_bytes;
+  return (String){(const char *)(is_made ? rows->maker->source : rows->columns[field->stored]) +
+                      rows_at(rows, position) * size,
+                  size};
+}
+
 static void add_rows(Hash *hash, const BatchLayout *layout, const Rows *rows, RowRange range) {
   hash_add_count(hash, range.count);
   /* Rows that follow from the seed have test rows that do too. */
@@ -22,12 +31,8 @@ static void add_rows(Hash *hash, const BatchLayout *layout, const Rows *rows, Ro
   for (size_t i = 0; i < range.count && (maker == NULL || maker->source != NULL); i++)
     for (const BatchField *field = layout->fields; field < layout->fields + layout->count;
          field++) {
-      bool is_made = maker != NULL && rows->columns[field->stored] == NULL;
-      size_t size = is_made ? maker->source_row_bytes : field->row_bytes;
-      hash_add(hash,
-               (const char *)(is_made ? maker->source : rows->columns[field->stored]) +
-                   rows_at(rows, range.first + i) * size,
-               size);
+      String bytes = stored_bytes(rows, field, range.first + i);
+      hash_add(hash, bytes.bytes, bytes.length);
     }
 }
 
@@ -43,6 +48,24 @@ Digest digest_dataset(const Dataset *dataset) {
   }
   add_rows(&hash, &dataset->layout, &dataset->test, range_of_all(&dataset->test));
   return hash_finish(&hash);
+}
+
+uint64_t digest_unordered_rows(const Dataset *dataset) {
+  uint64_t total = 0;
+  const BatchLayout *layout = &dataset->layout;
+  for (int part = 0; part < 2; part++) {
+    const Rows *rows = part == 0 ? &dataset->train : &dataset->test;
+    for (size_t i = 0; i < rows->count; i++) {
+      uint64_t own = 0;
+      for (const BatchField *field = layout->fields; field < layout->fields + layout->count;
+           field++) {
+        String bytes = stored_bytes(rows, field, i);
+        own = own * 3 + hash_bytes(bytes.bytes, bytes.length);
+      }
+      total += hash_bytes(&own, sizeof own);
+    }
+  }
+  return total;
 }
 
 Digest digest_cohorts(Cohorts *cohorts, size_t round_count) {

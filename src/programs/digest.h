@@ -14,6 +14,8 @@ Digest digest_tensors(const NamedTensor *tensors, size_t count);
 /* Covers the clients, the classes and the rows, wherever those are stored. For sites, what they
  * have agreed stands for the rows. */
 Digest digest_dataset(const Dataset *dataset);
+/* Of the rows of a table, whatever their order, clients and split. */
+uint64_t digest_unordered_rows(const Dataset *dataset);
 /* Covers the first rounds, of which the cohorts have at least that many. */
 Digest digest_cohorts(Cohorts *cohorts, size_t round_count);
 /* Covers the node as it is serialised. */

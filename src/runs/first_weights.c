@@ -12,12 +12,15 @@
 #include "runs/record.h"
 
 /* A run at sites names no files, so its rows may be any. */
-static bool may_share_data(const json_object *record, Names ours) {
+static bool may_share_data(const json_object *record, const char *record_path, Names ours) {
   const json_object *theirs = record_option(record, "data");
   for (size_t i = 0; i < json_count(theirs); i++)
     for (size_t j = 0; j < ours.count; j++) {
       const char *path = json_object_get_string(json_item(theirs, i));
-      if (path != NULL && file_is_same(path, ours.items[j])) return true;
+      if (path != NULL &&
+          (file_is_same(path, ours.items[j]) ||
+           file_is_same(record_locate(record, record_path, path).text, ours.items[j])))
+        return true;
     }
   return theirs == NULL;
 }
@@ -51,6 +54,26 @@ bool first_weights_find_description(const char *weights, Arena *arena, json_obje
   return ok || fail_note(error, "in '%s'", paths[RUN_RECORD]);
 }
 
+bool first_weights_find_other_split(const TrainRequest *request, const json_object *ours,
+                                    const char **flag, Error *error) {
+  static const char *const splitting[] = {
+      "seed", "test-fraction", "test-every", "test-group", "client-column", "where", "missing"};
+  const char *paths[RUN_FILE_COUNT];
+  json_object *theirs = NULL;
+  Arena arena = {0};
+  bool ok = request->program.first_weights == NULL ||
+            find_run(request->program.first_weights, &arena, paths, &theirs, error);
+  bool shares = ok && theirs != NULL &&
+                (record_option(theirs, "data") != NULL) == (request->data.paths.count > 0) &&
+                may_share_data(theirs, paths[RUN_RECORD], request->data.paths);
+  *flag = NULL;
+  for (size_t i = 0; shares && *flag == NULL && i < COUNT_OF(splitting); i++)
+    if (!records_agree(ours, theirs, option_named(train_request_parts, splitting[i])))
+      *flag = splitting[i];
+  arena_destroy(&arena);
+  return ok;
+}
+
 /* Weights with no such metadata are judged by the run folder that they lie in, if they do. */
 static bool read_run(const TrainRequest *request, Arena *arena, Spending *spending, Error *error) {
   const char *weights = request->program.first_weights, *paths[RUN_FILE_COUNT];
@@ -58,7 +81,7 @@ static bool read_run(const TrainRequest *request, Arena *arena, Spending *spendi
   if (!find_run(weights, arena, paths, &record, error)) return false;
   if (record == NULL) return true;
   const json_object *privacy = json_object_object_get(record, "privacy");
-  if (privacy == NULL && may_share_data(record, request->data.paths)) {
+  if (privacy == NULL && may_share_data(record, paths[RUN_RECORD], request->data.paths)) {
     error_set(error, HANSA_DATA_ERROR,
               "'%s' was trained with no privacy, on this data or at sites, so no epsilon would be "
               "true of a run that starts from it",

@@ -15,4 +15,9 @@ bool first_weights_find_spending(const TrainRequest *request, Spending *spending
 bool first_weights_find_description(const char *weights, Arena *arena, json_object **description,
                                     Error *error);
 
+/* If that run trained on the same data, gives a flag by which it held out other rows, or else NULL.
+ */
+bool first_weights_find_other_split(const TrainRequest *request, const json_object *ours,
+                                    const char **flag, Error *error);
+
 #endif

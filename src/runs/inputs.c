@@ -1,11 +1,14 @@
 #include "runs/inputs.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "data/description.h"
 #include "data/levels.h"
+#include "data/number.h"
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"
@@ -79,6 +82,22 @@ bool inputs_have_rows(const json_object *record, Dataset *dataset, bool *are_sam
   *are_same =
       strcmp(digest.text, json_member_text(json_object_object_get(record, "digests"), "data")) == 0;
   return true;
+}
+
+static bool holds_table(const Dataset *dataset) {
+  return !dataset->is_remote && strcmp(dataset->format, "table") == 0;
+}
+
+static Spelling spell_unordered_rows(const Dataset *dataset) {
+  Spelling spelling;
+  snprintf(spelling.text, sizeof spelling.text, "%016" PRIx64, digest_unordered_rows(dataset));
+  return spelling;
+}
+
+bool inputs_have_same_rows_in_any_order(const json_object *record, const Dataset *dataset) {
+  const char *saved = json_member_text(json_object_object_get(record, "digests"), "rows");
+  return *saved != '\0' && holds_table(dataset) &&
+         strcmp(saved, spell_unordered_rows(dataset).text) == 0;
 }
 
 static bool refuse(const char *what, const char *name, Error *error) {
@@ -185,6 +204,8 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
             json_attach_text(digests, "data", digest.text, error) &&
             digest_programs(inputs, &digest, error) &&
             json_attach_text(digests, "programs", digest.text, error);
+  if (ok && !hides_rows && holds_table(inputs->dataset))
+    ok = json_attach_text(digests, "rows", spell_unordered_rows(inputs->dataset).text, error);
   if (ok && node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT)))
     ok = json_attach_flag(digests, "has_parameters", true, error);
   if (ok && (request->program.first_weights != NULL ||

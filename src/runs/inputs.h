@@ -26,6 +26,8 @@ bool inputs_find_description(const TrainRequest *request, const json_object *pre
 bool inputs_keep_description(Dataset *dataset, const json_object *previous, Error *error);
 /* Whether the data set has the rows, clients and split that the record has a digest of. */
 bool inputs_have_rows(const json_object *record, Dataset *dataset, bool *are_same, Error *error);
+/* Whether it is a table with the same rows, though their order, clients or split may differ. */
+bool inputs_have_same_rows_in_any_order(const json_object *record, const Dataset *dataset);
 /* Refuses sites that have agreed on other data than they did for `previous`, unless it is NULL. */
 bool inputs_check_sites(const TrainRequest *request, const Dataset *dataset,
                         const json_object *previous, Error *error);

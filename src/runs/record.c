@@ -1,12 +1,17 @@
 #include "runs/record.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "jobs/files.h"
 #include "learning/training.h"
+#include "programs/compilation.h"
 
 enum { FORMAT_VERSION = 2 };
+
+static const char working_folder[] = "working_folder";
 
 static bool attach_option(json_object *object, const Option *option, Names given, Error *error) {
   const HansaOption *info = &option->info;
@@ -59,20 +64,49 @@ static const char *value_at(const json_object *record, const Option *option, siz
   return index > 0 || option_values_agree(option, text, NULL) ? NULL : text;
 }
 
+/* It is the way from the run's folder, so that the two can move together. */
+bool record_attach_working_folder(json_object *record, const char *folder, Error *error) {
+  char from[PATH_MAX + 1], to[PATH_MAX + 1];
+  if (realpath(folder, from) == NULL || realpath(".", to) == NULL) return true;
+  strcat(from, "/");
+  if (to[1] != '\0') strcat(to, "/");
+  size_t shared = 0;
+  for (size_t i = 0; from[i] != '\0' && from[i] == to[i]; i++)
+    if (from[i] == '/') shared = i + 1;
+  Text way = {0};
+  for (const char *at = from + shared; *at != '\0'; at++)
+    text_add(&way, "%s", *at == '/' ? "../" : "");
+  text_add(&way, "%s.", to + shared);
+  return json_attach_built(record, working_folder, &way, error);
+}
+
+Path record_locate(const json_object *record, const char *record_path, const char *typed) {
+  const char *way = json_member_text(record, working_folder), *slash = strrchr(record_path, '/');
+  Path path;
+  if (*way == '\0' || *typed == '/' || slash == NULL)
+    snprintf(path.text, sizeof path.text, "%s", typed);
+  else
+    snprintf(path.text, sizeof path.text, "%.*s/%s/%s", (int)(slash - record_path), record_path,
+             way, typed);
+  return path;
+}
+
 /* What a run was made from is needed to resume or repeat it, so no output may replace that. */
-static bool check_inputs(const json_object *record, Error *error) {
+static bool check_inputs(const json_object *record, const char *path, Error *error) {
   const Option *option;
   const char *value;
   for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
     for (size_t j = 0; (value = value_at(record, option, j)) != NULL; j++)
-      if (!option_check_input(option, value, error))
+      if (!option_check_input(option, value, error) ||
+          ((option->file_use == FILE_READ || part_names_file(value)) &&
+           !option_check_input(option, record_locate(record, path, value).text, error)))
         return fail_note(error, "the run was trained from that");
   return true;
 }
 
 json_object *record_read(const char *path, Error *error) {
   json_object *record = json_read_versioned(path, FORMAT_VERSION, error);
-  if (record == NULL || check_inputs(record, error)) return record;
+  if (record == NULL || check_inputs(record, path, error)) return record;
   json_object_put(record);
   return NULL;
 }

@@ -3,6 +3,7 @@
 #ifndef HANSA_RUNS_RECORD_H
 #define HANSA_RUNS_RECORD_H
 
+#include "base/file.h"
 #include "base/text.h"
 #include "data/dataset.h"
 #include "formats/json.h"
@@ -27,5 +28,10 @@ bool record_resume_flags(const json_object *record, Flags *flags, Error *error);
 void record_add_option(const json_object *record, const Option *option, Text *text);
 /* Adds the command line that repeats the run. */
 void record_add_command(const json_object *record, Text *text);
+
+/* Notes the folder that the options' paths start from, which is the current one. */
+bool record_attach_working_folder(json_object *record, const char *folder, Error *error);
+/* Where a path from its options lies, seen from the current folder. */
+Path record_locate(const json_object *record, const char *record_path, const char *typed);
 
 #endif

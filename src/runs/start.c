@@ -5,6 +5,7 @@
 #include "coordinator/withheld.h"
 #include "formats/protobuf.h"
 #include "learning/privacy_statement.h"
+#include "runs/first_weights.h"
 #include "runs/inputs.h"
 #include "runs/record.h"
 #include "runs/saved_task.h"
@@ -25,6 +26,7 @@ static bool start_folder(Run *run, Error *error) {
   run->folder->is_private = run->request.data.privacy.has_noise;
   json_object *record = record_create(&run->flags, run->dataset, error);
   if (record != NULL && saved_task_record(&run->program->task, record, error) &&
+      record_attach_working_folder(record, run->folder->path, error) &&
       run_attach_outcome(run, record, error) &&
       (!run->is_private || privacy_record(&run->protection, record, error)) &&
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
@@ -76,6 +78,23 @@ static bool start_protection(Run *run, Error *error) {
                           run->training.round, &run->round_count, error);
 }
 
+static bool warn_of_other_split(Run *run, Error *error) {
+  if (run->request.program.first_weights == NULL || !dataset_has_test(run->dataset) ||
+      run->dataset->has_separate_test)
+    return true;
+  json_object *record = record_create(&run->flags, run->dataset, error);
+  const char *flag = NULL;
+  bool ok = record != NULL && first_weights_find_other_split(&run->request, record, &flag, error);
+  json_object_put(record);
+  if (flag != NULL)
+    job_say(run->job, HANSA_EVENT_WARNING,
+            "the run in --init trained on this data with another --%s, so it has seen some of "
+            "these test rows, and their "
+            "scores will be too good; give the same --%s",
+            flag, flag);
+  return ok;
+}
+
 static void announce(Run *run) {
   const Dataset *dataset = run->dataset;
   char rows[100] = "";
@@ -105,7 +124,8 @@ bool run_start(Run *run, Error *error) {
   /* What a client remembers has been through no noise, where the server adds that. */
   bool saves_memory =
       !run->request.data.privacy.has_noise || run->request.data.privacy.unit != PROTECTS_CLIENTS;
-  if (!training_start(&run->training, run->program, &run->execution, run->dataset,
+  if (!warn_of_other_split(run, error) ||
+      !training_start(&run->training, run->program, &run->execution, run->dataset,
                       &run->request.clients, error))
     return false;
   if (run->request.patience > 0) training_keep_as_best(&run->training);

@@ -1,5 +1,8 @@
 #include "runs/training_rows.h"
 
+#include <string.h>
+#include <unistd.h>
+
 #include "base/file.h"
 #include "jobs/train_request.h"
 #include "learning/protection.h"
@@ -47,11 +50,25 @@ static bool compare(const SavedRun *run, DataOptions data, Names given, Acquaint
     return fail_hint(error,
                      "score the two kinds apart, or add --all-rows to score the training rows too");
   }
-  *found = has_own_test ? ROWS_ARE_NEW
+  *found = has_own_test         ? ROWS_ARE_NEW
+           : trained.count == 0 ? ROWS_MAY_BE_A_SITES
            : is_same    ? data.held_out->tags.count > 0 ? ROWS_WERE_SPLIT : ROWS_WERE_TRAINED
            : shared > 0 ? ROWS_HAVE_CHANGED
                         : ROWS_ARE_NEW;
   return true;
+}
+
+/* A run that has been moved away from its data may still be used where it was trained. */
+static bool locate(const SavedRun *run, Names *paths, Arena *arena, Error *error) {
+  const char **found = arena_allocate(arena, paths->count, sizeof *found, error);
+  for (size_t i = 0; found != NULL && i < paths->count; i++) {
+    Path path = record_locate(run->record, run->paths[RUN_RECORD], paths->items[i]);
+    bool is_there = access(path.text, F_OK) == 0 && !file_is_same(path.text, paths->items[i]);
+    found[i] =
+        is_there ? arena_copy_text(arena, path.text, strlen(path.text), error) : paths->items[i];
+    if (found[i] == NULL) return false;
+  }
+  return (paths->items = found) != NULL;
 }
 
 bool training_rows_recognise(const SavedRun *run, Job *job, const DataOptions *given,
@@ -72,7 +89,11 @@ bool training_rows_recognise(const SavedRun *run, Job *job, const DataOptions *g
   data.held_out = held_out;
   data.pipes = given->pipes;
   data.warn = NULL;
-  ok = ok && compare(run, data, given->paths, found, error);
+  Arena arena = {0};
+  ok = ok && locate(run, &data.paths, &arena, error) &&
+       locate(run, &data.test_paths, &arena, error) &&
+       compare(run, data, given->paths, found, error);
+  arena_destroy(&arena);
   flags_destroy(&flags);
   return ok;
 }

@@ -7,10 +7,11 @@
 #include "runs/saved_run.h"
 
 typedef enum {
-  ROWS_ARE_NEW,      /* as far as can be told */
-  ROWS_WERE_SPLIT,   /* the set has those that were held out */
-  ROWS_WERE_TRAINED, /* none of them was held out */
-  ROWS_HAVE_CHANGED  /* the run trained on a file of that name, but on other rows */
+  ROWS_ARE_NEW,        /* as far as can be told */
+  ROWS_WERE_SPLIT,     /* the set has those that were held out */
+  ROWS_WERE_TRAINED,   /* none of them was held out */
+  ROWS_MAY_BE_A_SITES, /* the run trained at sites */
+  ROWS_HAVE_CHANGED    /* the run trained on a file of that name, but on other rows */
 } Acquaintance;
 
 /* Of the options, only the paths and the pipes count. The set starts empty. */

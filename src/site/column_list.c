@@ -23,8 +23,11 @@ static bool add_columns(const Dataset *dataset, json_object *root, Error *error)
     const char *kind = kind_of(&dataset->columns[i], dataset->row_count);
     json_object *entry =
         kind != NULL ? json_attach(columns, NULL, json_object_new_object(), error) : NULL;
-    if (kind != NULL && !(json_attach_text(entry, "name", dataset->columns[i].name, error) &&
-                          json_attach_text(entry, "kind", kind, error)))
+    if (kind != NULL &&
+        !(json_attach_text(entry, "name", dataset->columns[i].name, error) &&
+          json_attach_text(entry, "kind", kind, error) &&
+          (dataset->columns[i].use != COLUMN_NUMBER || dataset->columns[i].unit == NULL ||
+           json_attach_text(entry, "unit", dataset->columns[i].unit, error))))
       return false;
   }
   return columns != NULL;

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "data/table/ids.h"
 #include "data/table/table.h"
 #include "data/unicode.h"
 #include "site/settings.h"
@@ -78,7 +79,9 @@ static bool withhold_the_unused(Offering *offering, Table *table, size_t row_cou
     column->withheld =
         (column->about.use == COLUMN_LEFT_OUT && table_column_count_cells(column) > 0) ||
         (!column->chosen &&
-         (column->about.is_date || column->stored.words.texts.count > MOST_OFFERED_LEVELS));
+         (column->about.is_date ||
+          column->stored.words.texts.count >
+              (name_is_id(column->about.name) ? FEW_LEVELS : MOST_OFFERED_LEVELS)));
     if (!column->withheld && !column->chosen &&
         !identifies(offering, table, slot, row_count, &column->withheld, error))
       return false;

@@ -79,6 +79,7 @@ def test_cases_that_are_refused(name, column, words):
         ["038.9", "38.9"],
         ["12E3", "12000"],
         ["007", "07", "7"],
+        ["250.0", "250.00"],
         ["250", "250.0", "250.00", "V58.6"],
         ["1.10", "1.1", "other", "none"],
     ],
@@ -101,7 +102,7 @@ def test_a_code_that_the_model_never_saw_is_not_taken_for_another(cells, tmp_pat
 
 
 def test_quantities_are_not_taken_for_codes(cells):
-    assert answer("distinct", cells(["1", "1.0", "2.00"]), "--column=x") == 2
+    assert answer("distinct", cells(["1", "1.0", "2.0"]), "--column=x") == 2
     assert column_x(cells(["1e3", "1.5E+3", "0.5"]))["mean"] == pytest.approx(2500.5 / 3)
     slip = [str(i) for i in range(200)] + ["05"]
     assert column_x(cells(slip, 1))["use"] == "number"
@@ -124,6 +125,9 @@ def test_quantities_are_not_taken_for_codes(cells):
         (["10%", "0", "5 %"], ",", 0.15),
         (["(1.5)", "2.25-", "7"], ",", 3.25),
         (["1,200", "950"], ",", "--decimal point or --decimal comma"),
+        (["1,200", "950", "2,30"], ",", "--decimal point or --decimal comma"),
+        (["1.250", "2", "2.375"], ",", 5.625),
+        (["1 day", "3 days"], ",", 4),
         (["1.200", "950"], ",", "--decimal point or --decimal comma"),
         (["€1,200", "€950"], ";", "--decimal point or --decimal comma"),
         (["70 kg", "154 lb"], ",", "another unit than '70 kg'"),
@@ -140,6 +144,55 @@ def test_marks_and_units(values, delimiter, total, cells):
         assert answer("sum", path, "--column=x") == pytest.approx(total)
 
 
+def test_other_columns_do_not_vouch_for_an_unusual_mark(cells):
+    for values, delimiter, beside in (
+        (["1,234", "950"], ",", "1,2"),
+        (["1.234", "950"], ";", "250.1"),
+    ):
+        path = cells(values, 5, delimiter, z=[beside] * 10)
+        assert "decimals or thousands" in refused("analyze", "sum", path, "--column=x")
+
+
+def test_a_model_and_a_filter_keep_to_their_units(cells, network, tmp_path):
+    def measures(unit):
+        return [f"{60 + i}{unit}" for i in range(40)]
+
+    for unit, other in (" kg", "30 lb"), ("%", "30"):
+        out = tmp_path / f"run{len(unit)}"
+        run("train", cells(measures(unit), 1), *BY_SITE, "--label=y", "--rounds=1", "--out", out)
+        assert answer("count", cells(measures(unit), 1), "--where", f"x<70{unit}") == 10
+        assert "but --where has" in refused(
+            "analyze", "count", cells(measures(unit), 1), "--where", f"x<{other}"
+        )
+        run("predict", out, cells([f"30{unit}"], 1))
+        assert f"but the model has that in {unit.strip()}" in refused(
+            "predict", out, cells([other], 1)
+        )
+    files = [
+        write_table(tmp_path / f"{u}.csv", x=measures(u) * 2, y="01" * 40) for u in ("kg", "lb")
+    ]
+    assert "is in kg at" in refused("train", *workers(*network.sites(files, "--label=y")))
+
+
+def test_a_column_named_for_its_codes_keeps_them_however_many(tmp_path):
+    codes = [f"{250 + i}.1" for i in range(60)] + ["250.10"]
+    path = write_table(
+        tmp_path / "t.csv", site="a" * 183, diagnosis=codes * 3, age_at_diagnosis=codes * 3
+    )
+    assert answer("count", path, "--where=diagnosis=250.1") == 3
+    found = details(path, "--test-fraction=0")
+    assert (len(found["diagnosis"]["levels"]), found["age_at_diagnosis"]["use"]) == (61, "number")
+    assert len(last("data", path, "--label=diagnosis")["label"]["classes"]) == 61
+
+
+def test_a_marker_that_is_a_number_goes_by_its_value(cells):
+    path = cells(["50.0", "-999.0", "60.0"])
+    assert answer("mean", path, "--column=x", "--missing-marker=-999") == 55
+    assert answer("distinct", path, "--column=x", "--missing-marker=-999") == 2
+    path = cells([*map(str, range(50)), "999999"], 1)
+    assert "'x' has 999999, which is so far" in run("data", path, "--test-fraction=0").stderr
+
+
 def test_measures_are_features_unless_they_are_a_few_doses(cells):
     assert column_x(cells(["500 mg", "1 g"]))["levels"] == ["1 g", "500 mg"]
     weights = [f"{60 + i} kg" for i in range(21)]
@@ -154,6 +207,7 @@ def test_measures_are_features_unless_they_are_a_few_doses(cells):
         (["NA", "US", "DE"], ["DE", "NA", "US"]),
         (["Nan", "Null", "Smith"], ["Nan", "Null", "Smith"]),
         (["+", "-"], ["+", "-"]),
+        (["1+", "2+", "-"], ["-", "1+", "2+"]),
         (["NA", "Yes", "No"], ["No", "Yes"]),
         (["NA", "M", "F", "-", "?", "n/a", "nan"], ["F", "M"]),
         (["NA", "A", "B", "AB", "O"], ["A", "AB", "B", "O"]),
@@ -229,11 +283,13 @@ def test_one_message_names_every_fault_and_its_flags_can_be_pasted(tmp_path):
     many = {
         "it's": [*range(30), "a b", "-x", "it's"],
         "lab value": [*range(27), *(f"<{i}" for i in range(6))],
+        "level": [*range(32), "<5"],
         "y": [*np.arange(32) / 7, "lost"],
     }
     path = write_table(tmp_path / "many.csv", **many)
     assert last("data", path, "--label=y")["rows"] == 32
     flags = refused("train", path, "--label=y").split("these flags: ")[1]
+    assert "--map 'level:<5=5'" in flags
     run("train", path, "--label=y", "--rounds=1", *shlex.split(flags))
 
 
@@ -267,6 +323,10 @@ def test_dates_are_features_and_filters(form, cells):
     assert (found["mean"], found["scale"]) == pytest.approx((days.mean(), days.std()), abs=1e-3)
     tests = {f"x{test}{DAYS[20]:%Y-%m-%d}": n for test, n in [("<=", 21), (">", 39), ("=", 1)]}
     assert {test: answer("count", cells(texts, 1), "--where", test) for test in tests} == tests
+
+
+def test_short_years_are_read_as_spreadsheets_read_them(cells):
+    assert answer("count", cells(["15-Mar-45", "15-Mar-05"]), "--where=x<1960-01-01") == 10
 
 
 def test_dates_whose_order_is_unclear(cells, tmp_path):
@@ -304,6 +364,11 @@ def test_several_groupings():
     means = answer("mean", case("plain"), "--column=age", "--group-by=ill,site")
     assert len(means) == 8 and means == pytest.approx({k: np.mean(v) for k, v in right.items()})
     assert "twice" in refused("analyze", "count", case("plain"), flags[0], flags[0], status=2)
+
+
+def test_a_share_that_is_a_whole_number_of_rows(cells):
+    found = answer("quantiles", cells([*range(1, 101)], 1), "--column=x", "--quantiles=0.07,0.55")
+    assert [entry["value"] for entry in found] == [7, 55]
 
 
 @pytest.mark.parametrize("seed", range(4))

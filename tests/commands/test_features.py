@@ -186,6 +186,26 @@ def test_eval_scores_only_the_rows_that_were_held_out(tmp_path):
     assert "has changed since" in run("eval", out, path).stderr
 
 
+def test_a_run_knows_its_data_from_any_folder(tmp_path):
+    path = shutil.copy(case("plain"), tmp_path / "t.csv")
+    run("train", "t.csv", *ILL, "--test-every=5", "--rounds=1", "--out=runs/a", cwd=tmp_path)
+    there = {"cwd": tmp_path / "runs"}
+    found = run("eval", "a", "../t.csv", "--where=age>0", "--json", **there).stdout
+    assert json.loads(found)["examples"] == 80
+    run("export", "a", "-o", "../t.csv", status=2, **there)
+    assert path.read_text() == case("plain").read_text()
+
+
+def test_scores_that_would_flatter_are_warned_of(first, tmp_path):
+    turned = {name: cells[::-1] for name, cells in read(case("plain")).items()}
+    assert (
+        "in another order" in run("eval", first, write_table(tmp_path / "t.csv", **turned)).stderr
+    )
+    flags = ["train", case("plain"), *ILL, "--init", first, "--rounds=1"]
+    assert "with another --seed" in run(*flags, "--seed=1").stderr
+    assert "with another" not in run(*flags).stderr
+
+
 def test_eval_knows_each_file_and_arrays(clinics, toy, tmp_path):
     trained = last("train", *clinics, "--label=outcome", "--test-every=5", "--out", tmp_path / "a")
     assert last("eval", tmp_path / "a", *clinics)["loss"] == pytest.approx(trained["test_loss"])

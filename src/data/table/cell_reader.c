@@ -61,24 +61,25 @@ static DecimalMark usual_mark(const CellReader *reader, const char *text, Decima
 static bool read_ambiguous(CellReader *reader, ColumnReader *column, DecimalMark own,
                            Content *content, Error *error) {
   Marks *marks = &column->marks;
-  DecimalMark mark = stated_mark(reader, column);
-  if (mark == MARK_NONE) mark = shown_mark(reader, marks);
-  if (mark == MARK_NONE && !marks->shown[MARK_POINT]) {
-    mark = usual_mark(reader, content->text, own);
-    if (mark == own && content->text[strlen(content->text) - 1] == '0' &&
-        !cell_sight(reader, content->text, &marks->round, error))
-      return false;
-  }
+  const char *text = content->text;
+  DecimalMark stated = stated_mark(reader, column),
+              mark = stated != MARK_NONE ? stated : shown_mark(reader, marks);
+  if (mark == MARK_NONE && !marks->shown[MARK_POINT]) mark = usual_mark(reader, text, own);
   if ((marks->assumed = mark) == MARK_NONE)
-    return add_mark_fault(reader, column, here(reader, content->text), ambiguous_mark, error);
+    return add_mark_fault(reader, column, here(reader, text), ambiguous_mark, error);
   if (mark != own) content->number = rint(content->number * 1e5) / 100;
-  return true;
+  return mark != own || stated != MARK_NONE ||
+         cell_sight(reader, text, text[strlen(text) - 1] == '0' ? &marks->round : &marks->decimal,
+                    error);
 }
 
 static bool read_marked(CellReader *reader, ColumnReader *column, DecimalMark mark,
                         Content *content, Error *error) {
   Marks *marks = &column->marks;
-  if (mark == MARK_NONE) return marks->has_bare |= content->number != 0, true;
+  if (mark == MARK_NONE) {
+    if (fabs(content->number) > marks->largest_bare) marks->largest_bare = fabs(content->number);
+    return true;
+  }
   if (mark == MARK_PERHAPS_POINT || mark == MARK_PERHAPS_COMMA)
     return read_ambiguous(reader, column, mark == MARK_PERHAPS_POINT ? MARK_POINT : MARK_COMMA,
                           content, error);
@@ -89,13 +90,29 @@ static bool read_marked(CellReader *reader, ColumnReader *column, DecimalMark ma
                         "after numbers that were read with the other decimal mark", error);
 }
 
-/* Whatever wrote 1.200 for a decimal would have written 950.000, and not 950. */
+/* Whatever wrote 1.200 for a decimal would have written 950.000, and not 950. Nor can other
+ * columns, which may hold lists or codes, vouch for a mark that is unusual with the file's
+ * delimiter. */
+static const Sighting *find_doubtful(const Marks *marks, char delimiter) {
+  enum { NEAR_A_THOUSAND = 100 };
+  bool is_usual = marks->assumed == (delimiter == ';' ? MARK_COMMA : MARK_POINT),
+       is_shown = marks->shown[marks->assumed];
+  if (marks->largest_bare == 0) return NULL;
+  if (marks->round.text != NULL && (is_usual ? !is_shown && marks->largest_bare >= NEAR_A_THOUSAND
+                                             : !is_shown || marks->largest_bare >= NEAR_A_THOUSAND))
+    return &marks->round;
+  return !is_usual && !is_shown && marks->decimal.text != NULL &&
+                 marks->largest_bare >= NEAR_A_THOUSAND
+             ? &marks->decimal
+             : NULL;
+}
+
 bool cell_end_file(CellReader *reader, ColumnReader *column, Error *error) {
   Marks marks = column->marks;
   column->marks = (Marks){0};
-  return marks.round.text == NULL || !marks.has_bare || marks.shown[MARK_POINT] ||
-         reader->request->has_earlier_rules ||
-         add_mark_fault(reader, column, marks.round, ambiguous_mark, error);
+  const Sighting *doubtful = find_doubtful(&marks, reader->file->layout.delimiter);
+  return doubtful == NULL || reader->request->has_earlier_rules ||
+         add_mark_fault(reader, column, *doubtful, ambiguous_mark, error);
 }
 
 /* ---- Units ---- */
@@ -120,6 +137,23 @@ static bool check_unit(CellReader *reader, ColumnReader *column, const char *uni
          faults_add_advice(reader->faults, "keep to one unit's rows with --where", error);
 }
 
+static bool check_known_unit(CellReader *reader, ColumnReader *column, const char *unit,
+                             const Content *content, Error *error) {
+  const char *known = column->unit;
+  bool fits = unit == NULL     ? *known != '%' || content->number == 0
+              : *known == '\0' ? *unit != '%'
+                               : strcmp(unit, known) == 0;
+  if (fits || column->numbers.has_unit_fault || reader->request->has_earlier_rules) return true;
+  column->numbers.has_unit_fault = true;
+  return faults_add(reader->faults, here(reader, content->text), column->name, error,
+                    "but %s has %s%s",
+                    column->unit_owner != NULL ? column->unit_owner : "the model",
+                    *known != '\0' ? "that in " : "no percent sign", known) &&
+         (column->unit_owner == NULL ||
+          faults_add_advice(reader->faults, "write the test's number as the cells are written",
+                            error));
+}
+
 static bool is_measure(const char *unit) {
   return unit != NULL && (strpbrk(unit, "abcdefghijklmnopqrstuvwxyzCFILU") != NULL);
 }
@@ -131,6 +165,17 @@ static bool add_code(CellReader *reader, Evidence *evidence, const char *text, E
   return cell_sight(reader, text, &evidence->code, error);
 }
 
+/* A program that holds -999 as a float writes -999.0. */
+static bool is_missing_number(const CellReader *reader, double number) {
+  Names markers = reader->request->options->missing_markers;
+  double marker;
+  for (size_t i = 0; !reader->request->has_earlier_rules && i < markers.count; i++)
+    if (number_parse(markers.items[i], &marker, &(DecimalMark){0}) && marker == number &&
+        !numeral_is_code(markers.items[i]))
+      return true;
+  return false;
+}
+
 static bool read_number(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
   const char *text = content->text, *unit = NULL;
   DecimalMark mark;
@@ -138,6 +183,7 @@ static bool read_number(CellReader *reader, ColumnReader *column, Content *conte
     if (!number_parse_formatted(text, &content->number, &mark)) return true;
     unit = number_unit(text);
   }
+  if (is_missing_number(reader, content->number)) return content->holds = HOLDS_NOTHING, true;
   content->holds = HOLDS_NUMBER;
   if (!read_marked(reader, column, mark, content, error)) return false;
   if (content->holds != HOLDS_NUMBER) return true;
@@ -145,7 +191,8 @@ static bool read_number(CellReader *reader, ColumnReader *column, Content *conte
   evidence->numerals++;
   evidence->has_measures |= is_measure(unit);
   bool is_twin = evidence_note_numeral(evidence, text, content->number, reader->file->path);
-  return check_unit(reader, column, unit, content, error) &&
+  return (column->unit == NULL || check_known_unit(reader, column, unit, content, error)) &&
+         check_unit(reader, column, unit, content, error) &&
          (!is_twin || unit != NULL || cell_sight(reader, text, &evidence->twin, error)) &&
          (!numeral_is_code(text) || add_code(reader, evidence, text, error));
 }
@@ -175,7 +222,7 @@ static const char *name_numeral(CellReader *reader, ColumnReader *column, const 
       number_parse(text, &(double){0}, &(DecimalMark){0}))
     *comma = '.';
   size_t whole = numeral_whole_length(plain->items);
-  column->evidence.has_idle_zeros |= whole > 0;
+  if (whole > 0) evidence_add_zeros(&column->evidence, plain->count - whole, reader->file->path);
   column->evidence.needs_every_digit |= numeral_needs_every_digit(plain->items);
   if (whole > 0 && !column->convention.keeps_zeros && column->stated != STATED_TEXT)
     plain->items[whole] = '\0';
@@ -183,10 +230,14 @@ static const char *name_numeral(CellReader *reader, ColumnReader *column, const 
 }
 
 static bool read_word(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
-  const char *text = unicode_compose(content->text, &reader->composed, error);
+  const char *typed = content->text, *text = unicode_compose(typed, &reader->composed, error);
   if (text != NULL && ((*text >= '0' && *text <= '9') || *text == '-'))
     text = name_numeral(reader, column, text, error);
   if ((content->text = text) == NULL) return false;
+  double number;
+  if (numeral_whole_length(typed) > 0 && number_parse(typed, &number, &(DecimalMark){0}) &&
+      is_missing_number(reader, number))
+    return content->holds = HOLDS_NOTHING, true;
   evidence_add_word(&column->evidence, text);
   if (word_is_code(text)) {
     column->evidence.needs_every_digit = true;

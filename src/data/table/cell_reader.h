@@ -9,9 +9,9 @@
 /* What one column of one file has shown of its decimal mark. Start from {0}. */
 typedef struct {
   bool shown[MARK_COUNT];
-  bool has_bare;       /* a number with no mark */
-  DecimalMark assumed; /* to read a cell such as 1.234 */
-  Sighting round;      /* one such as 1.200, which was read as a decimal for want of evidence */
+  double largest_bare;     /* of the numbers with no mark */
+  DecimalMark assumed;     /* to read a cell such as 1.234 */
+  Sighting decimal, round; /* such cells that were read as decimals unasked; the second ends in 0 */
 } Marks;
 
 /* What one reading has found of a column's numbers. Start from {0}. */
@@ -28,7 +28,9 @@ typedef struct {
   NumbersMet numbers;
   Spellings spellings; /* of its words; it outlasts a reading */
   size_t most_spellings;
-  StatedType stated; /* by the file being read */
+  const char *unit; /* that the numbers must have, if that is known. "" is any but a percentage */
+  const char *unit_owner; /* what has that unit; NULL is the model */
+  StatedType stated;      /* by the file being read */
   Marks marks;
 } ColumnReader;
 

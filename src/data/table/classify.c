@@ -12,6 +12,20 @@
 enum { MOST_CODES = 100, ROWS_A_CODE = 5 };
 enum { SHORTEST_COUNTER = 10, NAMED_COLUMNS = 50, NAMED_WORDS = 4 };
 
+/* A result below a limit, such as <5, is not missing at random, so the limit stands for it. */
+static bool add_cure(Faults *faults, const char *column, const char *word, Error *error) {
+  const char *limit = word + strspn(word, "<>= ");
+  if (limit == word || !number_parse_formatted(limit, &(double){0}, &(DecimalMark){0}) ||
+      strchr(word, '=') != NULL)
+    return faults_add_flag(faults, "missing-marker", word, error);
+  Text map = {0};
+  text_add(&map, "%s:%s=%s", column, word, limit);
+  char *text = text_finish(&map, error);
+  bool ok = text != NULL && faults_add_flag(faults, "map", text, error);
+  memory_free(text);
+  return ok;
+}
+
 /* A few stray words may be taken as missing. With more, the column is better left out. */
 static bool add_stray_words(Table *table, TableColumn *column, bool may_drop, Error *error) {
   const Levels *words = &column->stored.words;
@@ -26,7 +40,7 @@ static bool add_stray_words(Table *table, TableColumn *column, bool may_drop, Er
   if (words->texts.count > NAMED_WORDS && may_drop)
     return faults_add_flag(faults, "drop", column->about.name, error);
   for (size_t i = 0; i < words->texts.count && i < NAMED_WORDS; i++)
-    if (!faults_add_flag(faults, "missing-marker", words->texts.items[i], error)) return false;
+    if (!add_cure(faults, column->about.name, words->texts.items[i], error)) return false;
   return true;
 }
 
@@ -102,6 +116,8 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
     return leave_out(column, "ids"), true;
   if (reader->evidence.dates > 0 && !request->has_schema && !classify_dates(column)) return true;
 
+  if (!request->has_schema && reader->numbers.unit.text != NULL)
+    column->about.unit = number_unit(reader->numbers.unit.text);
   if (column->stored.word_count == 0) return true;
   Wanted wanted = reader->convention.wanted;
   if (column->stored.number_count == 0 && wanted != WANTS_NUMBERS && wanted != WANTS_DATES)

@@ -25,9 +25,17 @@ bool word_is_code(const char *word) {
 
 void evidence_add_word(Evidence *evidence, const char *word) {
   evidence->words++;
-  evidence->has_plus |= *word == '+' && word[1] == '\0';
+  const char *pluses = word + (*word >= '1' && *word <= '4');
+  evidence->has_plus |= *pluses == '+' && pluses[strspn(pluses, "+")] == '\0';
   evidence->initials +=
       is_letter(word[0]) && is_letter(word[1]) && word[2] == '\0' && strcasecmp(word, "no") != 0;
+}
+
+/* No program writes both 250.0 and 250.00 for one number. */
+void evidence_add_zeros(Evidence *evidence, size_t length, const char *path) {
+  evidence->needs_every_digit |= evidence->zeros_path == path && evidence->zeros_length != length;
+  evidence->zeros_length = length;
+  evidence->zeros_path = path;
 }
 
 bool evidence_note_numeral(Evidence *evidence, const char *text, double value, const char *path) {
@@ -37,7 +45,8 @@ bool evidence_note_numeral(Evidence *evidence, const char *text, double value, c
   while (place < evidence->noted_count && evidence->noted[place].value != value) place++;
   if (place == evidence->noted_count && evidence->noted_count++ == NOTED_NUMERALS) return false;
   bool is_twin = evidence->noted[place].path == path &&
-                 evidence->noted[place].decimals != decimals && value != trunc(value);
+                 evidence->noted[place].decimals != decimals &&
+                 (value != trunc(value) || (decimals > 0 && evidence->noted[place].decimals > 0));
   evidence->noted[place].value = value;
   evidence->noted[place].decimals = decimals;
   evidence->noted[place].path = path;
@@ -103,7 +112,7 @@ bool convention_settle(Convention *convention, const Evidence *evidence, size_t 
   bool has_changed = settle_kind(convention, evidence, word_levels);
   has_changed |= settle_markers(convention, evidence);
   has_changed |= settle_order(convention, evidence);
-  if (convention->keeps_zeros || !evidence->has_idle_zeros || !evidence->needs_every_digit)
+  if (convention->keeps_zeros || evidence->zeros_length == 0 || !evidence->needs_every_digit)
     return has_changed;
   return convention->keeps_zeros = true;
 }

@@ -41,7 +41,9 @@ typedef struct {
   Sighting code, twin; /* the twin is a numeral that its file also has with other zeros */
   unsigned markers;
   bool has_plus, has_measures;
-  bool has_idle_zeros, needs_every_digit; /* see number.h */
+  bool needs_every_digit; /* see number.h */
+  size_t zeros_length;    /* of the latest fraction such as .00, or 0 */
+  const char *zeros_path;
 
   struct {
     double value;
@@ -59,6 +61,7 @@ Convention convention_usual(Wanted wanted);
 unsigned marker_bit(const char *text);
 
 void evidence_add_word(Evidence *evidence, const char *word);
+void evidence_add_zeros(Evidence *evidence, size_t length, const char *path);
 /* Whether a word is a capital and then digits, as many systems of codes have. */
 bool word_is_code(const char *word);
 /* Gives whether the same file has had that value with another number of decimals. */

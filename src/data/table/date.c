@@ -5,7 +5,7 @@
 #include <strings.h>
 #include <time.h>
 
-enum { DAY_SECONDS = 86400, FIRST_YEAR = 1500, LAST_SHORT_YEAR = 68 };
+enum { DAY_SECONDS = 86400, FIRST_YEAR = 1500, LAST_YEAR = 2300, LAST_SHORT_YEAR = 29 };
 
 /* A number, or a month's name, which has no digits. */
 typedef struct {
@@ -85,10 +85,12 @@ static bool read_time(const char *at, double *seconds) {
   return hour.value <= 24 && minute.value < 60 && second.value <= 60 && take_zone(&at, seconds);
 }
 
-/* NaN if there is no such day. A year of two digits is read as POSIX says. */
+/* NaN if there is no such day. A year of two digits is read as Excel reads it. */
 static double count_days(Part year, Part month, Part day) {
   if (year.digits == 2) year.value += year.value <= LAST_SHORT_YEAR ? 2000 : 1900;
-  if (year.value < FIRST_YEAR || month.digits > 2 || day.digits == 0 || day.digits > 2) return NAN;
+  if (year.value < FIRST_YEAR || year.value > LAST_YEAR || month.digits > 2 || day.digits == 0 ||
+      day.digits > 2)
+    return NAN;
   struct tm time = {.tm_year = year.value - 1900, .tm_mon = month.value - 1, .tm_mday = day.value};
   double days = (double)timegm(&time) / DAY_SECONDS;
   return time.tm_mon == month.value - 1 && time.tm_mday == day.value ? days : NAN;

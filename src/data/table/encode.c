@@ -60,7 +60,28 @@ static bool fit_column(Encoder *encoder, Input *input, const Moments *pooled, Er
   return levels_sort(input->words, input->places, &about->levels, &about->level_count, error);
 }
 
-static bool fit(Encoder *encoder, const Dataset *dataset, Error *error) {
+/* Scaled beside such a number, all the others look the same. */
+static void report_outliers(const DataRequest *request, const Encoder *encoder) {
+  enum { FEWEST_ROWS = 30 };
+  for (const Input *input = encoder->inputs; input < encoder->inputs + encoder->input_count;
+       input++) {
+    const TableColumn *column = encoder->table->stored.items[input->slot];
+    Moments moments = input->about->moments;
+    double low = column->stored.low, high = column->stored.high,
+           far = high - moments.mean > moments.mean - low ? high : low;
+    if (moments.count >= FEWEST_ROWS && column->reader.evidence.noted_count > FEW_LEVELS &&
+        pow(far - moments.mean, 2) > 0.98 * moments.squares)
+      data_warn(request->options,
+                "'%s' has %s, which is so far from its other numbers that a model may not tell "
+                "those apart; correct it, or "
+                "if it stands for a missing value, name it with --missing-marker",
+                input->about->name,
+                input->about->is_date ? date_spell(far).text : number_spell(far).text);
+  }
+}
+
+static bool fit(const DataRequest *request, Encoder *encoder, const Dataset *dataset,
+                Error *error) {
   size_t width = 0;
   for (size_t i = 0; i < encoder->input_count; i++) {
     Input *input = &encoder->inputs[i];
@@ -73,6 +94,7 @@ static bool fit(Encoder *encoder, const Dataset *dataset, Error *error) {
   for (size_t i = 0; i < encoder->input_count; i++)
     if (!fit_column(encoder, &encoder->inputs[i], pooled + encoder->inputs[i].first, error))
       return false;
+  report_outliers(request, encoder);
   return true;
 }
 
@@ -245,7 +267,7 @@ bool table_encode(const DataRequest *request, Table *table, const Examples *exam
   Encoder encoder = {.table = table, .train = &dataset->train};
   bool ok = find_inputs(request, &encoder, error) &&
             (request->has_schema ? match_saved_levels(request, dataset->matching, &encoder, error)
-                                 : fit(&encoder, dataset, error) &&
+                                 : fit(request, &encoder, dataset, error) &&
                                        table_report_leaks(request, table, dataset, error)) &&
             hand_over(request, &encoder, table, examples, dataset, error);
   arena_destroy(&encoder.scratch);

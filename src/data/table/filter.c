@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-bool filter_parse(const DataRequest *request, const char *typed, const char *test, Filter *filter,
-                  Error *error) {
+bool filter_parse(const DataRequest *request, const char *typed, const char *test, bool holds_codes,
+                  Filter *filter, Error *error) {
   *filter = (Filter){typed, .condition = condition_parse(test)};
   Condition *condition = &filter->condition;
   condition->keeps_case = request->has_earlier_rules;
@@ -13,10 +13,19 @@ bool filter_parse(const DataRequest *request, const char *typed, const char *tes
                     (!date.is_ambiguous || request->date_order != ORDER_UNKNOWN) &&
                     !request->has_earlier_rules;
   if (filter->is_date) condition->number = date.days, filter->has_time = date.has_time;
-  filter->reader.convention = convention_usual(!condition_orders(condition) ? WANTS_ANY
-                                               : filter->is_date            ? WANTS_DATES
-                                                                            : WANTS_NUMBERS);
+  filter->reader.convention =
+      convention_usual(!condition_orders(condition)
+                           ? (holds_codes && !request->has_earlier_rules ? WANTS_WORDS : WANTS_ANY)
+                       : filter->is_date ? WANTS_DATES
+                                         : WANTS_NUMBERS);
   filter->reader.convention.reads_dates = filter->is_date;
+  /* Beside percentages, 90 could be meant as 90% and 0.9 could not. */
+  const char *unit =
+      isnan(condition->number) || filter->is_date ? NULL : number_unit(condition->value);
+  filter->reader.unit = unit != NULL                                      ? unit
+                        : !filter->is_date && fabs(condition->number) > 1 ? ""
+                                                                          : NULL;
+  filter->reader.unit_owner = "--where";
   return condition_check("--where", condition, error);
 }
 

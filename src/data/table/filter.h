@@ -16,8 +16,8 @@ typedef struct {
 typedef enum { FILTER_FAILS, FILTER_PASSES, FILTER_CANNOT_TELL } FilterVerdict;
 
 /* `test` is what follows the column's name in `typed`. */
-bool filter_parse(const DataRequest *request, const char *typed, const char *test, Filter *filter,
-                  Error *error);
+bool filter_parse(const DataRequest *request, const char *typed, const char *test, bool holds_codes,
+                  Filter *filter, Error *error);
 /* A missing cell passes only a test for it, such as =NA. */
 FilterVerdict filter_judge(const Filter *filter, const CellReader *reader, const Content *cell);
 

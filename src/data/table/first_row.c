@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "data/number.h"
+#include "data/table/date.h"
 
 enum { FIRST_YEAR = 1800, LAST_YEAR = 2200, FEW_WORDS = 8 };
 
@@ -42,7 +43,7 @@ static Below look_below(const Record *rows, size_t column, const char *top) {
     DecimalMark mark;
     if (text_is_missing(cell)) continue;
     below.same += strcmp(cell, top) == 0;
-    if (text_is_date(cell)) {
+    if (date_parse(cell, ORDER_UNKNOWN, &(Date){0})) {
       below.dates++;
     } else if (number_parse_formatted(cell, &number, &mark)) {
       below.numbers++;
@@ -93,7 +94,7 @@ static Evidence weigh(const Record *first, const Record *rows) {
     if (text_is_missing(top)) continue;
     Below below = look_below(rows, i, top);
     DecimalMark mark;
-    if (text_is_date(top)) {
+    if (date_parse(top, ORDER_UNKNOWN, &(Date){0})) {
       evidence.words++;
       *(below.dates > 0 ? &evidence.like_dates : &evidence.unlike) += 1;
     } else if (number_parse_formatted(top, &number, &mark)) {

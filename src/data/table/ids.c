@@ -18,19 +18,34 @@ bool name_is_id(const char *name) {
 
 bool name_is_person(const char *name) {
   static const char *const people[] = {
-      "",       "patient",    "pat",        "pt",   "subject",  "subj",   "usubj",   "participant",
-      "person", "individual", "respondent", "user", "customer", "member", "student", "household",
-      "family", "animal",     "mrn",        "ssn",  "nhs"};
+      "",        "p",        "pat",         "pt",      "case",       "patient",    "subject",
+      "subj",    "usubj",    "participant", "person",  "individual", "respondent", "resident",
+      "user",    "customer", "member",      "student", "household",  "family",     "animal",
+      "studyid", "mrn",      "ssn",         "nhs"};
   static const char *const endings[] = {"id",  "",       "#",    "no",  "nr",  "nbr",
                                         "num", "number", "code", "key", "name"};
   /* Alone, the first few could be anything, such as a prothrombin time. */
-  enum { FIRST_WHOLE_WORD = 4 };
+  enum { FIRST_WHOLE_WORD = 5 };
   for (size_t i = 0; i < COUNT_OF(people); i++) {
-    size_t length = strlen(people[i]), count = i == 0 ? 1 : COUNT_OF(endings);
+    size_t length = strlen(people[i]), count = i <= 1 ? 1 : COUNT_OF(endings);
     if (strncasecmp(name, people[i], length) != 0) continue;
     const char *rest = name + length + strspn(name + length, " _-.");
-    for (size_t j = 0; j < count && (*rest != '\0' || i == 1 || i >= FIRST_WHOLE_WORD); j++)
+    for (size_t j = 0; j < count && (*rest != '\0' || i >= FIRST_WHOLE_WORD); j++)
       if (strcasecmp(rest, endings[j]) == 0) return true;
+  }
+  return false;
+}
+
+/* Not age_at_diagnosis or diagnoses. */
+bool name_is_code(const char *name) {
+  static const char *const systems[] = {"diagnosis", "diag", "dx", "icd", "cpt", "drg", "zip"};
+  size_t length = strlen(name);
+  if (length >= 4 && strcasecmp(name + length - 4, "code") == 0) return true;
+  for (size_t i = 0; i < COUNT_OF(systems); i++) {
+    length = strlen(systems[i]);
+    if (strncasecmp(name, systems[i], length) == 0 &&
+        name[length + strspn(name + length, " _-.0123456789")] == '\0')
+      return true;
   }
   return false;
 }

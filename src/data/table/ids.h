@@ -10,6 +10,9 @@ bool name_is_id(const char *name);
 /* Such as patient, subject# or participant_id. */
 bool name_is_person(const char *name);
 
+/* Such as diagnosis, icd9, dx_2 or zip_code. */
+bool name_is_code(const char *name);
+
 /* Chooses the table's `ids`, unless --test-group has. */
 bool ids_choose(const DataRequest *request, Table *table, Error *error);
 /* A row's tag for such a cell: a hash, or NO_TAG if it is missing. */

@@ -66,6 +66,9 @@ static bool add_number(Observations *observations, const CellReader *reader, Obs
     error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has '%s' in '%s', where a number is needed",
               reader->file->path, reader->line, cell->text, observations->column);
     if (reader->request->options->site != NULL) error->name = WORD_ERROR;
+    if (date_parse(cell->text, ORDER_UNKNOWN, &(Date){0}))
+      return fail_hint(error,
+                       "a query takes dates only in --where and --group-by, or as keys to count");
     return fail_hint(error, "if it stands for a missing value, name it with --missing-marker");
   }
   if (*end == '\0' && errno == ERANGE)

@@ -144,7 +144,9 @@ static TableColumn *claim_label(Plan *plan, const char *name, const char *asker,
 static bool plan_label(Plan *plan, const char *name, const char *asker, Error *error) {
   TableColumn *column = claim_label(plan, name, asker, error);
   if (column == NULL) return false;
-  column->reader.convention = convention_usual(label_wants(plan));
+  Wanted wanted = label_wants(plan);
+  column->reader.convention =
+      convention_usual(wanted == WANTS_ANY && name_is_code(name) ? WANTS_WORDS : wanted);
   column->reader.convention.reads_dates = false;
   if (plan->request->knows_labels && plan->dataset->label_columns != NULL)
     column->about.origin = plan->dataset->label_columns[plan->table->labels.count].origin;
@@ -216,7 +218,8 @@ static bool plan_by_flags(Plan *plan, Error *error) {
       column->about = (Column){column->about.name, COLUMN_LEFT_OUT, .reason = "--test-group"};
       continue;
     }
-    if (column->reader.convention.wanted == WANTS_ANY && name_is_id(column->about.name))
+    if (column->reader.convention.wanted == WANTS_ANY &&
+        (name_is_id(column->about.name) || name_is_code(column->about.name)))
       column->reader.convention = convention_usual(WANTS_WORDS);
     if (!list_push(&table->stored, column, error)) return false;
   }
@@ -227,12 +230,18 @@ static bool refuse_for_model(const TableColumn *column, const char *what, Error 
   error_set(error, HANSA_USAGE_ERROR,
             "--init keeps the columns of the run that it starts from, which %s '%s'", what,
             column->about.name);
-  return fail_hint(error, "leave out --features and --drop, or train without --init");
+  return fail_hint(error, "leave out that flag, or train without --init");
 }
 
 static bool require_in_model(Plan *plan, TableColumn *column, Error *error) {
   (void)plan;
   return column->chosen || refuse_for_model(column, "does not use", error);
+}
+
+static bool require_category(Plan *plan, TableColumn *column, Error *error) {
+  (void)plan;
+  return !column->chosen || column->about.use != COLUMN_NUMBER ||
+         refuse_for_model(column, "has numbers in", error);
 }
 
 static bool forbid_in_model(Plan *plan, TableColumn *column, Error *error) {
@@ -252,7 +261,8 @@ static bool check_flags_fit_model(Plan *plan, Error *error) {
         !names_list(options->numeric, column->about.name))
       return refuse_for_model(column, "uses", error);
   }
-  return (drop.count > 0 ||
+  return mark_each(plan, options->categorical, "--categorical", require_category, error) &&
+         (drop.count > 0 ||
           mark_each(plan, options->features, "--features", require_in_model, error)) &&
          mark_each(plan, drop, "--drop", forbid_in_model, error);
 }
@@ -269,6 +279,7 @@ static bool plan_by_schema(Plan *plan, Error *error) {
     column->reader.convention = convention_usual(saved->use == COLUMN_CATEGORY ? WANTS_WORDS
                                                  : saved->is_date              ? WANTS_DATES
                                                                                : WANTS_NUMBERS);
+    column->reader.unit = saved->unit;
     if (saved->use == COLUMN_TEXT)
       table->text = column;
     else if (!list_push(&table->stored, column, error))
@@ -339,7 +350,8 @@ static bool add_filter(Plan *plan, const char *typed, Error *error) {
   ColumnFilter filter = {.column = require(plan, name, "--where", error)};
   if (filter.column == NULL) return false;
   filter.column->is_needed = true;
-  return filter_parse(plan->request, typed, typed + length, &filter.filter, error) &&
+  return filter_parse(plan->request, typed, typed + length, name_is_code(filter.column->about.name),
+                      &filter.filter, error) &&
          list_push(&plan->table->filters, filter, error);
 }
 

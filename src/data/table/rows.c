@@ -34,7 +34,8 @@ static bool add_fault(Reading *reading, TableColumn *column, const char *text, c
   column->stored.has_fault = true;
   return faults_add(faults, (Sighting){reading->reader.file->path, text, reading->reader.line},
                     column->about.name, error, "%s%s", what, detail) &&
-         (*text == '\0' || faults_add_flag(faults, "missing-marker", text, error));
+         (*text == '\0' || word_is_code(text) || date_parse(text, ORDER_UNKNOWN, &(Date){0}) ||
+          faults_add_flag(faults, "missing-marker", text, error));
 }
 
 static bool store_word(Reading *reading, StoredCells *stored, const Content *word, Cell *cell,

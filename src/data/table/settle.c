@@ -179,13 +179,23 @@ bool table_report_conventions(const DataRequest *request, Table *table, Error *e
     bool is_own = reader == &source->column->reader;
     if (is_own && source->column->about.use == COLUMN_LEFT_OUT) continue;
     report(request, reader);
-    if (is_own && reader->convention.reason != NULL)
+    DateOrder saved = source->column->about.date_order;
+    if (request->has_schema && request->date_order == ORDER_UNKNOWN && saved != ORDER_UNKNOWN &&
+        saved != reader->convention.order)
       data_warn(request->options,
-                "'%s' has '%s', so it is read as codes, each as it is typed; if it holds "
-                "quantities, add %s",
-                reader->name, reader->convention.reason,
-                source->column->about.use == COLUMN_LABEL ? "--task regression"
-                                                          : "it to --numeric");
+                "the dates in '%s' are read as %s, as '%s' shows, though the model's were %s",
+                reader->name, date_order_name(reader->convention.order),
+                reader->evidence.orders[reader->convention.order].text, date_order_name(saved));
+    if (is_own && reader->convention.reason != NULL)
+      data_warn(
+          request->options,
+          "'%s' has '%s'%s, so it is read as codes, each as it is typed; if it holds quantities, "
+          "add %s",
+          reader->name, reader->convention.reason,
+          numeral_is_code(reader->convention.reason) || word_is_code(reader->convention.reason)
+              ? ""
+              : " and the same with other zeros",
+          source->column->about.use == COLUMN_LABEL ? "--task regression" : "it to --numeric");
     if (convention_lacks_order(&reader->convention, &reader->evidence) &&
         !add_order_fault(table, reader, error))
       return false;
