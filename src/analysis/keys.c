@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "data/spellings.h"
+#include "data/cells/spellings.h"
 
 static int by_key(const void *first, const void *second) {
   const KeyCount *a = first, *b = second;

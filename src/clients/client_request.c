@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "data/spellings.h"
+#include "data/cells/spellings.h"
 #include "programs/parts.h"
 #include "service/methods.h"
 

@@ -5,7 +5,7 @@
 #include "analysis/analysis.h"
 #include "commands/command.h"
 #include "coordinator/withheld.h"
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 #include "jobs/data_options.h"
 #include "render/answer_text.h"
 #include "render/terminal.h"

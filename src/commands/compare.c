@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "commands/command.h"
-#include "data/spellings.h"
-#include "data/unicode.h"
+#include "data/cells/spellings.h"
+#include "data/cells/unicode.h"
 #include "render/page.h"
 #include "runs/metrics/history.h"
 #include "runs/record.h"

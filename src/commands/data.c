@@ -4,9 +4,9 @@
 #include <strings.h>
 
 #include "commands/command.h"
+#include "data/cells/unicode.h"
 #include "data/labels.h"
 #include "data/summary.h"
-#include "data/unicode.h"
 #include "jobs/data_options.h"
 #include "programs/task.h"
 #include "render/terminal.h"

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "clients/client_request.h"
-#include "data/spellings.h"
+#include "data/cells/spellings.h"
 
 static json_object *columns_of(const ColumnLists *lists, size_t site) {
   return json_object_object_get(lists->items[site], "columns");

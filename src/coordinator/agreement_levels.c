@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "clients/client_request.h"
+#include "data/cells/spellings.h"
 #include "data/labels.h"
-#include "data/spellings.h"
 
 /* The levels of one column at one or more sites. */
 typedef struct {

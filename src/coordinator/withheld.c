@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "clients/client_request.h"
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 
 bool withheld_add(Query *query, Error *error, const char *format, ...) {
   char sentence[600];

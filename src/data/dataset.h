@@ -5,9 +5,9 @@
 
 #include "base/arena.h"
 #include "data/batch_columns.h"
+#include "data/cells/date.h"
 #include "data/levels.h"
 #include "data/moments.h"
-#include "data/table/date.h"
 
 struct json_object;
 struct Observations;

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/number.h"
+#include "data/cells/number.h"
 
 bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words, Error *error) {
   for (size_t i = 0; i < count && words->texts.count <= MAX_LEVELS; i++) {

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/cells/spellings.h"
 #include "data/readers/synthetic.h"
-#include "data/spellings.h"
 
 static bool is_table_format(const Dataset *dataset) {
   return strcmp(dataset->format, "table") == 0;

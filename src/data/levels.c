@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "data/number.h"
-#include "data/unicode.h"
+#include "data/cells/number.h"
+#include "data/cells/unicode.h"
 
 enum { CACHED_NUMBERS = 1 << 21 };
 

@@ -6,9 +6,9 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "data/cells/spellings.h"
 #include "data/labels.h"
 #include "data/plain.h"
-#include "data/spellings.h"
 #include "formats/json.h"
 #include "formats/json_value.h"
 

@@ -3,11 +3,11 @@
 #define HANSA_DATA_REQUEST_H
 
 #include "data/batch_columns.h"
-#include "data/condition.h"
-#include "data/number.h"
+#include "data/cells/condition.h"
+#include "data/cells/date.h"
+#include "data/cells/number.h"
 #include "data/options.h"
 #include "data/split/partition.h"
-#include "data/table/date.h"
 
 typedef enum { FOR_TRAINING, FOR_INSPECTION, FOR_EVALUATION, FOR_PREDICTION, FOR_ANALYSIS } Purpose;
 

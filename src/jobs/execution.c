@@ -1,6 +1,6 @@
 #include "jobs/execution.h"
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "service/modules.h"
 
 enum { SITE_ATTEMPTS = 3 };

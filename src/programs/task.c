@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "programs/catalog.h"
 
 static bool refuse(Builder *builder, const char *what, const char *name) {

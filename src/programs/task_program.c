@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/suggest.h"
+#include "data/cells/number.h"
 #include "data/levels.h"
-#include "data/number.h"
 #include "programs/leaf_names.h"
 #include "types/notation.h"
 

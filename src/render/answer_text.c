@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 #include "render/terminal.h"
 #include "types/shape.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "data/plain.h"
 #include "formats/csv_text.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 #include "render/axis.h"
 #include "render/metric_text.h"
 

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "data/cells/number.h"
 #include "data/description.h"
 #include "data/levels.h"
-#include "data/number.h"
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"

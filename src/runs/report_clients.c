@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "data/summary.h"
 #include "learning/scores.h"
 #include "render/metric_text.h"

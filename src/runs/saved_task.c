@@ -1,7 +1,7 @@
 #include "runs/saved_task.h"
 
 #include "base/file.h"
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "formats/protobuf.h"
 #include "programs/catalog.h"
 

@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "data/cells/unicode.h"
 #include "data/table/ids.h"
 #include "data/table/table.h"
-#include "data/unicode.h"
 #include "site/settings.h"
 #include "site/spelling_check.h"
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "data/spellings.h"
+#include "data/cells/spellings.h"
 
 Names spelling_common_words(const Levels *words, const Cell *cells, size_t count, size_t stride,
                             size_t least, Arena *arena, Error *error) {

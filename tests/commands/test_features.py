@@ -38,7 +38,8 @@ def test_large_offsets_are_taken_off_before_float32(tmp_path):
     path = write_table(
         tmp_path / "t.csv", site="ab" * 50, x=range(100), seconds=1.7e9 + np.r_[:100]
     )
-    assert last("train", path, *flags, "--out", out := tmp_path / "time")["test_rmse"] < 0.5
+    out = tmp_path / "time"
+    assert last("train", path, *flags, "--out", out)["test_rmse"] < 0.5
     predicted = [row["prediction"] for row in lines("predict", out, path)]
     assert predicted == pytest.approx(1.7e9 + np.r_[:100], abs=0.5)
     assert (

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "data/split/groups.h"
 #include "data/split/held_out.h"
 #include "data/split/row_keys.h"

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 
 bool cell_sight(const CellReader *reader, const char *text, Sighting *sighting, Error *error) {
   if (sighting->text != NULL) return true;

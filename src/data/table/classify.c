@@ -2,10 +2,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "data/cells/unicode.h"
 #include "data/table/ids.h"
 #include "data/table/settle.h"
 #include "data/table/table.h"
-#include "data/unicode.h"
 
 /* A column named as an id is a code if it has this few values, each in that many rows on average.
  */

@@ -4,9 +4,9 @@
 #ifndef HANSA_DATA_TABLE_CONVENTION_H
 #define HANSA_DATA_TABLE_CONVENTION_H
 
-#include "data/number.h"
-#include "data/spellings.h"
-#include "data/table/date.h"
+#include "data/cells/date.h"
+#include "data/cells/number.h"
+#include "data/cells/spellings.h"
 #include "data/table/faults.h"
 
 /* What a column's use, or a flag, asks its cells to be. */

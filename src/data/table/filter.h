@@ -2,7 +2,7 @@
 #ifndef HANSA_DATA_TABLE_FILTER_H
 #define HANSA_DATA_TABLE_FILTER_H
 
-#include "data/condition.h"
+#include "data/cells/condition.h"
 #include "data/table/cell_reader.h"
 
 typedef struct {

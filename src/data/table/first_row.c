@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "data/number.h"
-#include "data/table/date.h"
+#include "data/cells/date.h"
+#include "data/cells/number.h"
 
 enum { FIRST_YEAR = 1800, LAST_YEAR = 2200, FEW_WORDS = 8 };
 

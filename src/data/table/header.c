@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/suggest.h"
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 
 typedef struct {
   size_t index, rival; /* the rival is another column that folds to the same name */

@@ -3,7 +3,7 @@
 #ifndef HANSA_DATA_TABLE_LAYOUT_H
 #define HANSA_DATA_TABLE_LAYOUT_H
 
-#include "data/number.h"
+#include "data/cells/number.h"
 #include "data/request.h"
 #include "data/table/records.h"
 

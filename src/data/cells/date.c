@@ -1,4 +1,4 @@
-#include "data/table/date.h"
+#include "data/cells/date.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Notices when the same level is written in different ways, such as yes, Yes and Y. */
-#ifndef HANSA_DATA_SPELLINGS_H
-#define HANSA_DATA_SPELLINGS_H
+#ifndef HANSA_DATA_CELLS_SPELLINGS_H
+#define HANSA_DATA_CELLS_SPELLINGS_H
 
 #include "data/levels.h"
 

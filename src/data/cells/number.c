@@ -1,4 +1,4 @@
-#include "data/number.h"
+#include "data/cells/number.h"
 
 #include <math.h>
 #include <stdint.h>

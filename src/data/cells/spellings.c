@@ -1,10 +1,10 @@
-#include "data/spellings.h"
+#include "data/cells/spellings.h"
 
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
-#include "data/unicode.h"
+#include "data/cells/unicode.h"
 
 enum { LONGEST_ABBREVIATION = 3 };
 

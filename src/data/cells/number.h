@@ -1,6 +1,6 @@
 /* What the text of a cell means. Every text here ends with a NUL and has no padding. */
-#ifndef HANSA_DATA_NUMBER_H
-#define HANSA_DATA_NUMBER_H
+#ifndef HANSA_DATA_CELLS_NUMBER_H
+#define HANSA_DATA_CELLS_NUMBER_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,10 +1,10 @@
-#include "data/condition.h"
+#include "data/cells/condition.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "data/number.h"
-#include "data/unicode.h"
+#include "data/cells/number.h"
+#include "data/cells/unicode.h"
 
 Condition condition_parse(const char *text) {
   bool differs = strncmp(text, "!=", 2) == 0;

@@ -1,6 +1,6 @@
 /* A test of a cell, as --where and --positive give it. */
-#ifndef HANSA_DATA_CONDITION_H
-#define HANSA_DATA_CONDITION_H
+#ifndef HANSA_DATA_CELLS_CONDITION_H
+#define HANSA_DATA_CELLS_CONDITION_H
 
 #include "base/error.h"
 

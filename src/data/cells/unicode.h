@@ -1,6 +1,6 @@
 /* Telling when two texts, which are valid UTF-8, are the same to a reader. */
-#ifndef HANSA_DATA_UNICODE_H
-#define HANSA_DATA_UNICODE_H
+#ifndef HANSA_DATA_CELLS_UNICODE_H
+#define HANSA_DATA_CELLS_UNICODE_H
 
 #include "base/arena.h"
 #include "base/text.h"

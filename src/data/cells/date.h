@@ -1,6 +1,6 @@
 /* Reads dates and times as tables hold them. */
-#ifndef HANSA_DATA_TABLE_DATE_H
-#define HANSA_DATA_TABLE_DATE_H
+#ifndef HANSA_DATA_CELLS_DATE_H
+#define HANSA_DATA_CELLS_DATE_H
 
 #include <stdbool.h>
 
