@@ -133,7 +133,9 @@ def test_features_in_a_frame_keep_their_names(table):
     assert losses(parts.history) == losses(whole.history)
     assert list(parts.model.predict(x[["arm", "dose", "age"]])) == list(whole.model.predict(x))
     assert parts.model.evaluate(x, y, frame.site)["loss"] == whole.model.evaluate(frame)["loss"]
-    assert parts.model.evaluate(x, y)["loss"] == whole.model.evaluate(frame, all_rows=True)["loss"]
+    with pytest.warns(hansa.errors.HansaWarning, match="without their clients"):
+        found = parts.model.evaluate(x, y)
+    assert found["loss"] == whole.model.evaluate(frame, all_rows=True)["loss"]
     assert parts.model.predict(dict(x.iloc[0])) == whole.model.predict(x[:1])
     pairs = {site: (rows[x.columns], rows.outcome) for site, rows in frame.groupby("site")}
     options = {"label": "outcome", "features": x.columns}
