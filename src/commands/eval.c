@@ -67,12 +67,12 @@ static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
 }
 
 /* Scores on the rows that trained a model flatter it. */
-static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *held_out,
+static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *trained_rows,
                         Acquaintance *found, Error *error) {
   data.pipes = &run->pipes;
-  if (!training_rows_recognise(run, job, &data, held_out, found, error)) return false;
+  if (!training_rows_recognise(run, job, &data, trained_rows, found, error)) return false;
   if (*found == ROWS_WERE_SPLIT) {
-    run->held_out = held_out;
+    run->trained_rows = trained_rows;
     job_say(job, HANSA_EVENT_NOTE,
             "The run trained on this data, so only the rows that it held out are scored. "
             "--all-rows scores the others too.");
@@ -95,12 +95,12 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &request);
 
   SavedRun run;
-  RowSet held_out = {0};
+  RowSet trained_rows = {0};
   Acquaintance found = ROWS_ARE_NEW;
-  bool ok =
-      saved_run_open(&run, job, request.run, error) &&
-      (request.takes_all_rows || choose_rows(job, &run, request.data, &held_out, &found, error)) &&
-      saved_run_read_data(&run, job, flags, true, error);
+  bool ok = saved_run_open(&run, job, request.run, error) &&
+            (request.takes_all_rows ||
+             choose_rows(job, &run, request.data, &trained_rows, &found, error)) &&
+            saved_run_read_data(&run, job, flags, true, error);
   if (ok && found == ROWS_ARE_NEW && !request.takes_all_rows &&
       inputs_have_same_rows_in_any_order(run.record, run.predictor.dataset))
     job_say(job, HANSA_EVENT_WARNING,
@@ -109,7 +109,7 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
             "training");
   ok = ok && evaluate_model(job, &run.predictor, error);
   saved_run_close(&run);
-  memory_free(held_out.tags.items);
+  memory_free(trained_rows.tags.items);
   return ok;
 }
 

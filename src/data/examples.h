@@ -48,7 +48,7 @@ typedef struct Examples {
   LIST(float)
   values; /* the features of both kinds of row, from a reader that gives one at a time */
   /* Hashes that a table's rows carry, tag_width each: of their ids, and last of where the row
-   * stands, if the options have `held_out`. */
+   * stands, if the options have `trained_rows`. */
   LIST(uint64_t) tags;
   size_t tag_width;
   LIST(char) characters; /* for text, in place of features and labels: each row's, in UTF-8 */

@@ -101,9 +101,9 @@ typedef struct {
   /* An earlier run's, which then settles the columns in place of a schema. It settles the labels
    * too, if they are the same. */
   struct json_object *description;
-  struct RowSet
-      *held_out; /* optional: a training adds its test rows, and an evaluation reads only those */
-  struct Pipes *pipes; /* optional: for reading the same pipes again */
+  struct RowSet *trained_rows; /* optional: a training adds its training rows, and an evaluation
+                                  leaves those out */
+  struct Pipes *pipes;         /* optional: for reading the same pipes again */
 
   uint64_t seed;
   DataPrivacy privacy;

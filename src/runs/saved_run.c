@@ -82,7 +82,7 @@ bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool label
   DataOptions data = {0};
   flags_parse(&merged, &data);
   job_equip_data(job, &data);
-  data.held_out = run->held_out;
+  data.trained_rows = run->trained_rows;
   data.pipes = &run->pipes;
   ok = ok && (run->predictor.dataset =
                   dataset_apply(run->described->description, &data, labelled, error)) != NULL;

@@ -16,7 +16,7 @@ typedef struct {
   Dataset *described; /* has no rows */
   TaskProgram task;
   Predictor predictor;
-  struct RowSet *held_out; /* if it is set, only those rows of the data are read */
+  struct RowSet *trained_rows; /* if it is set, those rows of the data are left out */
   Pipes pipes;
 } SavedRun;
 

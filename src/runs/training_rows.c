@@ -17,44 +17,63 @@ static size_t count_shared(Names given, Names trained) {
   return count;
 }
 
-/* Data that cannot be read as the run's was is simply other data. A private run's record has no
- * digest of its rows, so there the names of the files must do. */
-static bool read_as_trained(const SavedRun *run, DataOptions data, bool is_named, bool *is_same,
-                            bool *has_own_test, Error *error) {
+/* Data that cannot be read as the run's was is simply other data. So is a source with a test set of
+ * its own, which is scored on that. A private run's record has no digest of its rows, so there the
+ * names of the files must do. */
+static bool read_as_trained(const SavedRun *run, DataOptions data, bool is_named,
+                            Acquaintance *found, Error *error) {
   Error cause = {0};
-  data.held_out->tags.count = 0;
+  data.trained_rows->tags.count = 0;
   Dataset *dataset = dataset_load(&data, &cause);
   if (cause.status == HANSA_NO_MEMORY) return *error = cause, false;
-  *is_same = dataset != NULL && is_named && json_object_object_get_ex(run->record, "privacy", NULL);
-  /* A source with a test set of its own is scored on that. */
+  bool is_same =
+           dataset != NULL && is_named && json_object_object_get_ex(run->record, "privacy", NULL),
+       ok = dataset == NULL || is_same || inputs_have_rows(run->record, dataset, &is_same, error);
   if (dataset != NULL && dataset->has_separate_test && data.test_paths.count == 0)
-    *has_own_test = true;
-  bool ok = dataset == NULL || *is_same || inputs_have_rows(run->record, dataset, is_same, error);
+    *found = ROWS_ARE_NEW;
+  else if (dataset != NULL && is_same)
+    *found = dataset->test.count > 0 && !dataset->has_separate_test ? ROWS_WERE_SPLIT
+                                                                    : ROWS_WERE_TRAINED;
   dataset_destroy(dataset);
   return ok;
 }
 
-static bool compare(const SavedRun *run, DataOptions data, Names given, Acquaintance *found,
-                    Error *error) {
-  Names trained = data.paths;
-  size_t shared = count_shared(given, trained);
-  bool is_same = false, has_own_test = false;
-  if (shared > 0 && !read_as_trained(run, data, true, &is_same, &has_own_test, error)) return false;
+static bool is_recognised(Acquaintance found) {
+  return found == ROWS_WERE_SPLIT || found == ROWS_WERE_TRAINED;
+}
+
+/* A copy may be laid out otherwise. */
+static void take_layout(const DataOptions *given, DataOptions *data) {
+  if (given->sheet != NULL) data->sheet = given->sheet;
+  if (given->encoding != NULL) data->encoding = given->encoding;
+  if (given->delimiter != NULL) data->delimiter = given->delimiter;
+  if (given->decimal != NULL) data->decimal = given->decimal;
+  if (given->has_skip_lines) data->has_skip_lines = true, data->skip_lines = given->skip_lines;
+  data->no_header |= given->no_header;
+}
+
+static bool compare(const SavedRun *run, DataOptions data, const DataOptions *options,
+                    Acquaintance *found, Error *error) {
+  Names trained = data.paths, given = options->paths;
+  bool is_other_sheet =
+      options->sheet != NULL && (data.sheet == NULL || strcmp(options->sheet, data.sheet) != 0);
+  size_t shared = is_other_sheet ? 0 : count_shared(given, trained);
+  take_layout(options, &data);
+  *found = trained.count == 0 ? ROWS_MAY_BE_A_SITES : shared > 0 ? ROWS_HAVE_CHANGED : ROWS_ARE_NEW;
+  if (shared > 0 && !read_as_trained(run, data, true, found, error)) return false;
   data.paths = given;
-  if (!is_same && shared < given.count && given.count == trained.count &&
-      !read_as_trained(run, data, false, &is_same, &has_own_test, error))
+  if (!is_recognised(*found) && shared < given.count && given.count == trained.count &&
+      !read_as_trained(run, data, false, found, error))
     return false;
-  if (is_same && shared > 0 && shared < given.count) {
+  if (is_recognised(*found) && shared > 0 && shared < given.count) {
     error_set(error, HANSA_USAGE_ERROR,
               "the run trained on some of these files, and not on others");
     return fail_hint(error,
                      "score the two kinds apart, or add --all-rows to score the training rows too");
   }
-  *found = has_own_test         ? ROWS_ARE_NEW
-           : trained.count == 0 ? ROWS_MAY_BE_A_SITES
-           : is_same    ? data.held_out->tags.count > 0 ? ROWS_WERE_SPLIT : ROWS_WERE_TRAINED
-           : shared > 0 ? ROWS_HAVE_CHANGED
-                        : ROWS_ARE_NEW;
+  /* Another filter may reach rows that the run's own left out. */
+  if (*found == ROWS_WERE_TRAINED && options->where.count > 0 && data.where.count > 0)
+    *found = ROWS_WERE_SPLIT;
   return true;
 }
 
@@ -72,7 +91,7 @@ static bool locate(const SavedRun *run, Names *paths, Arena *arena, Error *error
 }
 
 bool training_rows_recognise(const SavedRun *run, Job *job, const DataOptions *given,
-                             RowSet *held_out, Acquaintance *found, Error *error) {
+                             RowSet *trained_rows, Acquaintance *found, Error *error) {
   Flags flags = {.request = train_request_parts};
   TrainRequest request = {0};
   const Option *option;
@@ -86,13 +105,12 @@ bool training_rows_recognise(const SavedRun *run, Job *job, const DataOptions *g
   data.description = run->described->description;
   data.batch = &run->described->batch;
   data.task = run->described->task;
-  data.held_out = held_out;
+  data.trained_rows = trained_rows;
   data.pipes = given->pipes;
   data.warn = NULL;
   Arena arena = {0};
   ok = ok && locate(run, &data.paths, &arena, error) &&
-       locate(run, &data.test_paths, &arena, error) &&
-       compare(run, data, given->paths, found, error);
+       locate(run, &data.test_paths, &arena, error) && compare(run, data, given, found, error);
   arena_destroy(&arena);
   flags_destroy(&flags);
   return ok;

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 from conftest import HANSA, case, last, lines, refused, run, save_arrays, write_table
 from servers import workers
@@ -185,6 +186,24 @@ def test_eval_scores_only_the_rows_that_were_held_out(tmp_path):
     assert last("eval", out, case("older"))["examples"] == len(read(case("older"))["ill"])
     shutil.copy(case("older"), path)
     assert "has changed since" in run("eval", out, path).stderr
+
+
+def test_eval_tells_a_workbooks_sheets_apart(tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx") as writer:
+        for name in "plain", "older":
+            pd.read_csv(case(name)).to_excel(writer, sheet_name=name, index=False)
+    out = tmp_path / "run"
+    run("train", book, "--sheet=plain", *ILL, "--test-every=5", "--rounds=1", "--out", out)
+    for same in [book], [book, "--sheet=1"], [case("plain")]:
+        assert last("eval", out, *same)["examples"] == 80
+    assert last("eval", out, book, "--sheet=older") == last("eval", out, case("older"))
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+def test_eval_scores_rows_that_the_runs_filter_left_out(share, tmp_path):
+    flags = ["--where=site!=a", f"--test-fraction={share}", "--rounds=1", "--out", tmp_path / "run"]
+    run("train", case("plain"), *ILL, *flags)
+    assert last("eval", flags[-1], case("plain"), "--where=site=a")["examples"] == 100
 
 
 def test_a_run_knows_its_data_from_any_folder(tmp_path):

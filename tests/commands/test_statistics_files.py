@@ -61,6 +61,20 @@ def test_a_code_that_is_taken_as_missing_is_named_and_can_be_kept(tmp_path):
     assert last(*mean, "--not-missing=99")["result"] == pytest.approx(179 / 3)
 
 
+def test_with_privacy_no_row_decides_whether_labels_are_used(tmp_path):
+    rows = np.arange(200)
+    query = ["--client-column=site", "--column=arm", "--noise-multiplier=0.01", "--noise-seed=1"]
+    for last_value in 1, 2:
+        columns = {"site": rows, "arm": np.r_[rows[1:] % 2 * 2 + 1, last_value]}
+        labels = {"arm": {1: "low", 3: "high"}}
+        path = save(tmp_path / "t.dta", columns, variable_value_labels=labels)
+        found = last("analyze", "histogram", path, *query)["result"]
+        assert {"high", "low"} <= {entry["key"] for entry in found}
+        assert last("analyze", "mean", path, *query, "--range=0,4")["result"] == pytest.approx(
+            2, 0.1
+        )
+
+
 def test_a_model_reads_new_rows_as_it_read_the_first(tmp_path):
     rows = np.arange(60)
     columns = {"site": rows % 2, "pain": rows % 5 + 1, "arm": rows % 3 + 1, "ill": rows % 7 > 3}

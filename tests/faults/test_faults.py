@@ -5,7 +5,7 @@ import subprocess
 
 import pandas as pd
 import pytest
-from conftest import BUILD, ROOT, run
+from conftest import BUILD, ROOT, run, write_table
 from frozen import Frozen
 
 SPREAD = f"program={ROOT}/examples/spread.hansa"
@@ -31,6 +31,10 @@ JOBS = [
     "predict run=frozen/run data=table.csv",
     f"{TRAIN} patience=1 class-weight=balanced set=fit_penalty=2 out=out",
     "data data=table.jsonl client-column=site label=outcome",
+    "data data=messy.csv client-column=site label=outcome where=day>2024-01-01",
+    "data data=messy.csv label=outcome categorical=drug test-group=patient_id missing=drop",
+    "analyze query=count data=messy.csv group-by=outcome,dx",
+    f"{TRAIN} init=trained seed=1 out=out",
 ]
 
 
@@ -40,6 +44,17 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     run("compile", ROOT / "examples/spread.hansa", "-o", "spread.pb")
     run("train", table, "--client-column=site", "--label=outcome", "--rounds=1", "--out=trained")
     pd.read_csv(table).to_json("table.jsonl", orient="records", lines=True)
+    rows = range(140)
+    write_table(
+        table.parent / "messy.csv",
+        site="ab" * 70,
+        patient_id=[i // 4 for i in rows],
+        outcome=["Ill", "ill", "well", "Na"] * 35,
+        dx=["038.9", "250.10"] * 70,
+        day=[f"01/{i % 28 + 1}/2024" for i in rows],
+        weight=[f"{i} kg" for i in rows[2:]] + ["<5", "9 lb"],
+        drug=rows,
+    )
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
         flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]

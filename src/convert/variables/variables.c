@@ -186,7 +186,9 @@ static bool give_header(Reader *reader) {
     Variable *variable = &reader->variables.items[i];
     variable->is_categories =
         has_labelled_numbers(variable) && !is_wished(reader, LETTER_NUMBERS, variable->name) &&
-        (is_wished(reader, LETTER_TEXT, variable->name) || label_use_is_categories(&variable->use));
+        (is_wished(reader, LETTER_TEXT, variable->name) ||
+         (is_wished(reader, LETTER_BY_LABELS, "") ? variable->use.answers >= 2
+                                                  : label_use_is_categories(&variable->use)));
     types[i] = (char)(variable->is_string || variable->is_categories ? LETTER_TEXT
                       : variable->display.rule != NULL               ? LETTER_NOTHING
                                                                      : LETTER_NUMBERS);

@@ -15,6 +15,7 @@
 #include "base/claims.h"
 #include "base/file.h"
 #include "data/readers/conversion.h"
+#include "data/table/observations.h"
 
 enum { READ_BYTES = 64 * 1024, POLL_MILLISECONDS = 100 };
 
@@ -131,6 +132,13 @@ static bool wish_for_columns(Arguments *arguments, const Dataset *described, Err
   return ok;
 }
 
+static bool wish_for_privacy(Arguments *arguments, const DataRequest *request, Error *error) {
+  const Observations *asked = request->observations;
+  return add_wish(arguments, LETTER_BY_LABELS, "", error) &&
+         (asked == NULL || asked->kind != OBSERVE_NUMBERS ||
+          add_wish(arguments, LETTER_NUMBERS, asked->column, error));
+}
+
 bool converter_start(Converter *converter, const DataRequest *request, const char *path,
                      const Value *piped, TableKind kind, Known known, Error *error) {
   const DataOptions *options = request->options;
@@ -158,11 +166,12 @@ bool converter_start(Converter *converter, const DataRequest *request, const cha
     ok = list_push(&arguments.list, fixed[i] != NULL ? fixed[i] : "", error);
   for (size_t i = 0; ok && i < options->not_missing.count; i++)
     ok = add_wish(&arguments, LETTER_NOT_MISSING, options->not_missing.items[i], error);
-  ok = ok &&
-       (!has_labels || known.described == NULL ||
-        wish_for_columns(&arguments, known.described, error)) &&
-       list_push(&arguments.list, NULL, error) &&
-       run(converter, piped, arguments.list.items, error);
+  ok =
+      ok &&
+      (!has_labels || known.described == NULL ||
+       wish_for_columns(&arguments, known.described, error)) &&
+      (!has_labels || !request->reads_rows_alone || wish_for_privacy(&arguments, request, error)) &&
+      list_push(&arguments.list, NULL, error) && run(converter, piped, arguments.list.items, error);
   memory_free(arguments.list.items);
   arena_destroy(&arguments.arena);
   return ok;

@@ -58,7 +58,8 @@ static bool identify_all(const DataRequest *request, const Format **format, Erro
                   path);
   }
   /* A run lends its flags to new data, which may be of another kind. */
-  if (options->sheet != NULL && !may_have_sheets && !request->is_new_data)
+  if (options->sheet != NULL && !may_have_sheets && !request->is_new_data &&
+      options->trained_rows == NULL)
     return fail(error, HANSA_USAGE_ERROR, "--sheet is for workbooks, and '%s' is not one", first);
   bool takes_several = *format == NULL || *format == &leaf_json;
   return takes_several || (count == 1 && options->test_paths.count <= 1) ||
@@ -85,7 +86,7 @@ static bool read_format(const DataRequest *request, const Format *format, Exampl
   const DataOptions *options = request->options;
   if (!request_refuse_table_flags(request, format->has_fields, error) ||
       !read_paths(request, format, options->paths,
-                  request->is_new_data && options->held_out == NULL, examples, error))
+                  request->is_new_data && options->trained_rows == NULL, examples, error))
     return false;
   Names test = options->test_paths;
   if (test.count == 0 && !request->asks_for_split && !request->is_new_data &&

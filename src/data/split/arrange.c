@@ -172,16 +172,16 @@ static bool arrange(const DataRequest *request, const RandomKey *row_keys, bool 
            (!splits || hold_out(request, row_keys, examples, dataset, error));
   if (request->is_new_data)
     return (!has_clients || group_by_owner(examples, dataset, error)) &&
-           (options->held_out == NULL ||
-            held_out_keep_only(options->held_out, examples, dataset, error));
+           (options->trained_rows == NULL ||
+            held_out_keep_untrained(options->trained_rows, examples, dataset, error));
   bool deals_first = !has_clients && options->test_every > 0,
        deals_last = !has_clients && !deals_first;
   return (!has_clients || group_by_owner(examples, dataset, error)) &&
          (!deals_first || make_clients(request, row_keys, dataset, error)) &&
          (!splits || hold_out(request, row_keys, examples, dataset, error)) &&
          (!deals_last || make_clients(request, row_keys, dataset, error)) &&
-         (options->held_out == NULL || !splits ||
-          held_out_list(examples, dataset, options->held_out, error));
+         (options->trained_rows == NULL ||
+          held_out_note_trained(examples, dataset, options->trained_rows, error));
 }
 
 bool clients_arrange(const DataRequest *request, const Table *table, Examples *examples,

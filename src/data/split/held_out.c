@@ -104,16 +104,17 @@ static uint64_t place_of(const Examples *examples, size_t row) {
   return examples->tag_width > 0 ? examples_tag(examples, row, examples->tag_width - 1) : row;
 }
 
-bool held_out_list(const Examples *examples, const Dataset *dataset, RowSet *held_out,
-                   Error *error) {
-  for (size_t i = 0; i < dataset->test.count; i++)
-    if (!row_set_add(held_out, place_of(examples, rows_at(&dataset->test, i)), error)) return false;
-  row_set_close(held_out);
+bool held_out_note_trained(const Examples *examples, const Dataset *dataset, RowSet *trained_rows,
+                           Error *error) {
+  for (size_t i = 0; i < dataset->train.count; i++)
+    if (!row_set_add(trained_rows, place_of(examples, rows_at(&dataset->train, i)), error))
+      return false;
+  row_set_close(trained_rows);
   return true;
 }
 
-bool held_out_keep_only(const RowSet *held_out, const Examples *examples, Dataset *dataset,
-                        Error *error) {
+bool held_out_keep_untrained(const RowSet *trained_rows, const Examples *examples, Dataset *dataset,
+                             Error *error) {
   const Rows all = dataset->train;
   size_t range_count = all.ranges != NULL ? dataset->client_count : 1;
   uint32_t *order = arena_allocate(&dataset->arena, all.count, sizeof *order, error), kept = 0;
@@ -124,7 +125,7 @@ bool held_out_keep_only(const RowSet *held_out, const Examples *examples, Datase
     ranges[client].first = kept;
     for (size_t i = range.first; i < range.first + range.count; i++) {
       order[kept] = (uint32_t)rows_at(&all, i);
-      kept += row_set_has(held_out, place_of(examples, order[kept]));
+      kept += !row_set_has(trained_rows, place_of(examples, order[kept]));
     }
     ranges[client].count = kept - ranges[client].first;
   }

@@ -1,4 +1,5 @@
-/* Chooses test rows by what they hold, and lets a later evaluation find the same rows again. */
+/* Chooses test rows by what they hold, and lets a later evaluation tell them from those that
+ * trained. */
 #ifndef HANSA_DATA_SPLIT_HELD_OUT_H
 #define HANSA_DATA_SPLIT_HELD_OUT_H
 
@@ -14,11 +15,11 @@ bool *held_out_choose(const DataRequest *request, const RandomKey *row_keys,
 /* A client with no training rows is no client. Any test rows then belong to none. */
 bool held_out_drop_empty_clients(Dataset *dataset, Error *error);
 
-/* Adds the test rows that were split off, and closes the set. */
-bool held_out_list(const Examples *examples, const Dataset *dataset, RowSet *held_out,
-                   Error *error);
-/* Leaves only those among the data set's `train`. */
-bool held_out_keep_only(const RowSet *held_out, const Examples *examples, Dataset *dataset,
-                        Error *error);
+/* Adds the training rows, and closes the set. */
+bool held_out_note_trained(const Examples *examples, const Dataset *dataset, RowSet *trained_rows,
+                           Error *error);
+/* Takes those out of the data set's `train`. */
+bool held_out_keep_untrained(const RowSet *trained_rows, const Examples *examples, Dataset *dataset,
+                             Error *error);
 
 #endif

@@ -85,7 +85,9 @@ static bool read_rows(Files *files, TableFile *file, Header *header, bool first,
          table_start_readers(reading->request, reading->dataset, table, error))) ||
       !bind_columns(reading, header, first, error))
     return false;
-  files->is_stale |= table_take_types(table, file);
+  /* A file's types may follow from its rows. */
+  if (!reading->request->reads_rows_alone || file->is_plain)
+    files->is_stale |= table_take_types(table, file);
   reading->reader.file = file;
   reading->rows_in_file = 0;
   for (Record row;;) {

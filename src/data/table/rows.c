@@ -245,8 +245,8 @@ static bool store_tags(Reading *reading, const Record *row, Error *error) {
       tag += 2 * (uint64_t)examples->owners.items[examples->count - 1];
     if (!list_push(&examples->tags, tag, error)) return false;
   }
-  examples->tag_width = table->ids.count + (options->held_out != NULL);
-  return options->held_out == NULL ||
+  examples->tag_width = table->ids.count + (options->trained_rows != NULL);
+  return options->trained_rows == NULL ||
          list_push(&examples->tags, reading->file_tag + reading->rows_in_file, error);
 }
 
