@@ -98,8 +98,9 @@ def table():
     )
     quoted = CLINIC.replace("well", '"so, ""well"""').replace("1.5", "NA")
     cells = (
-        'site,x,y,dx,w,visit_id\nn,01/02/2024,Yes,038.9,70 kg,1\ns,"Feb 13, 2024 1:05 PM",yes,V58.6,'
-        '"$1,200",1\nn,2024-01-31T10:00:00.5+01:00,Na,250.10,1700000000.5,2\n'
+        "site,x,y,dx,w,visit_id\nn,01/02/2024,Yes,038.9,70 kg,1\n"
+        's,"Feb 13, 2024 1:05 PM",yes,V58.6,"$1,200",1\n'
+        "n,2024-01-31T10:00:00.5+01:00,Na,250.10,1700000000.5,2\n"
     )
     for command in range(15):
         for text in CLINIC.encode(), untidy, quoted, cells, gzip.compress(CLINIC.encode()):
