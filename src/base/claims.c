@@ -32,11 +32,6 @@ static Path real_name(const char *path) {
   return real;
 }
 
-static bool is_regular(const char *path) {
-  struct stat status;
-  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 /* Nothing is lost by writing to a pipe or a device, whoever else uses it. */
 static bool is_stream(const char *path) {
   struct stat status;
@@ -59,7 +54,7 @@ static bool search_members(Search *search, const char *inner, int depth) {
     Path name = file_path(inner, entry->d_name);
     if (entry->d_name[0] == '.' || fnmatch(search->pattern, name.text, FNM_EXTMATCH) != 0) continue;
     search->found = file_path(search->folder, name.text);
-    found = is_regular(search->found.text)
+    found = file_is_regular(search->found.text)
                 ? search->test == NULL || search->test(search->found.text, search->state)
                 : depth > 1 && search_members(search, name.text, depth - 1);
   }
@@ -86,7 +81,7 @@ typedef struct {
 /* Whether the path is that file, or has the name of one of that folder's members. */
 static bool place_holds(const char *path, const void *state) {
   const Place *place = state;
-  if (is_regular(place->path)) return file_is_same(place->path, path);
+  if (file_is_regular(place->path)) return file_is_same(place->path, path);
   Path real = real_name(path);
   size_t length = strlen(place->real.text);
   if (place->pattern == NULL) return strcmp(real.text, place->real.text) == 0;
@@ -94,7 +89,7 @@ static bool place_holds(const char *path, const void *state) {
       fnmatch(place->pattern, real.text + length + 1, FNM_EXTMATCH) == 0)
     return true;
   /* A member may be a link to a file elsewhere, or have a second name there. */
-  return is_regular(path) &&
+  return file_is_regular(path) &&
          search_members(&(Search){place->path, place->pattern, is_same_file, .state = path}, "",
                         MEMBER_DEPTH);
 }
@@ -119,7 +114,7 @@ bool claims_check_apart(const Claim *output, const Claim *other, bool is_input, 
   if (!is_input)
     error_set(error, HANSA_USAGE_ERROR, "--%s and --%s would both write '%s'", output->option,
               other->option, shared.text);
-  else if (is_regular(other->path) || strcmp(shared.text, other->path) == 0)
+  else if (file_is_regular(other->path) || strcmp(shared.text, other->path) == 0)
     error_set(error, HANSA_USAGE_ERROR, "the output '%s' would replace an input, '%s'",
               output->path, other->path);
   else
@@ -146,7 +141,7 @@ bool claims_check_input(const Claim *input, Error *error) {
 bool claims_check_read(const char *path, Error *error) {
   for (size_t i = 0; i < current_outputs.count; i++) {
     const Claim *output = &current_outputs.items[i];
-    if (is_regular(output->path) &&
+    if (file_is_regular(output->path) &&
         !claims_check_apart(output, &(Claim){.path = path}, true, error))
       return false;
   }

@@ -175,3 +175,15 @@ const char *file_stem(const char *path, size_t *length) {
   *length = (size_t)((dot != NULL && dot > name ? dot : end) - name);
   return name;
 }
+
+bool file_is_regular(const char *path) {
+  struct stat status;
+  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+}
+
+Path file_folder(const char *path) {
+  Path folder = file_path("", path);
+  char *slash = strrchr(folder.text, '/');
+  *(slash != NULL ? slash + 1 : folder.text) = '\0';
+  return folder;
+}

@@ -25,6 +25,8 @@ bool file_make_folders(const char *path, Error *error);
 bool file_make_private_folders(const char *path, Error *error);
 /* That name in the user's folder of Hansa's state, ~/.local/state/hansa, for memory_free. */
 char *file_in_state_folder(const char *name, Error *error);
+/* Such a file can be read again, where a look at a pipe would lose its first bytes. */
+bool file_is_regular(const char *path);
 /* Whether both paths lead to one file that exists. */
 bool file_is_same(const char *first, const char *second);
 /* Space in a nameless file under TMPDIR, mapped until the arena is destroyed. */
@@ -43,6 +45,8 @@ typedef struct {
 Path file_path(const char *folder, const char *name);
 /* Fails, for a file that is over the limit. */
 bool file_refuse_size(const char *path, size_t limit_bytes, Error *error);
+/* The path up to and with its last slash, or "" if it has none. */
+Path file_folder(const char *path);
 /* Reports errno as "cannot <action> '<path>': <reason>". */
 void file_error(const char *action, const char *path, Error *error);
 #define fail_file(action, path, error) (file_error(action, path, error), failed())

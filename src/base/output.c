@@ -15,20 +15,9 @@
 
 enum { MAX_LINKS = 40, MAX_ACL_BYTES = 4096, LONGEST_PARTIAL_STEM = 200 };
 
-static size_t folder_length(const char *path) {
-  const char *slash = strrchr(path, '/');
-  return slash != NULL ? (size_t)(slash + 1 - path) : 0;
-}
-
-static Path folder_of(const char *path) {
-  Path folder = file_path(path, "");
-  folder.text[folder_length(path)] = '\0';
-  return folder;
-}
-
 static bool is_in_proc(const char *path) {
   struct statfs system;
-  return statfs(file_path(folder_of(path).text, ".").text, &system) == 0 &&
+  return statfs(file_path(file_folder(path).text, ".").text, &system) == 0 &&
          system.f_type == PROC_SUPER_MAGIC;
 }
 
@@ -38,14 +27,15 @@ Path output_target(const char *path) {
     ssize_t length = readlink(target.text, link.text, PATH_MAX);
     if (length < 0 || is_in_proc(target.text)) break;
     link.text[length] = '\0';
-    target = link.text[0] == '/' ? link : file_path(folder_of(target.text).text, link.text);
+    target = link.text[0] == '/' ? link : file_path(file_folder(target.text).text, link.text);
   }
   return target;
 }
 
 /* One of this process's own streams is shared, so that it keeps its place, as after `>> log`. */
 static int open_directly(const char *target, const struct stat *wanted) {
-  int own = is_in_proc(target) ? (int)strtol(target + folder_length(target), NULL, 10) : -1;
+  int own =
+      is_in_proc(target) ? (int)strtol(target + strlen(file_folder(target).text), NULL, 10) : -1;
   struct stat found;
   if (own > 0 && fstat(own, &found) == 0 && found.st_dev == wanted->st_dev &&
       found.st_ino == wanted->st_ino)
@@ -73,7 +63,7 @@ static void copy_access(int file, const char *target, const struct stat *old) {
 static int open_partial(Output *output, const struct stat *old) {
   static atomic_uint opened;
   const char *target = output->target.text;
-  int file, kept = (int)folder_length(target) + LONGEST_PARTIAL_STEM;
+  int file, kept = (int)strlen(file_folder(target).text) + LONGEST_PARTIAL_STEM;
   do {
     snprintf(output->partial.text, sizeof output->partial.text, "%.*s.%ld%u.partial", kept, target,
              (long)getpid(), opened++);

@@ -13,6 +13,9 @@ typedef struct {
 void random_philox(RandomKey key, const uint32_t counter[4], uint32_t out[4]);
 
 RandomKey random_key(uint64_t seed);
+static inline uint64_t random_key_bits(RandomKey key) {
+  return key.words[0] | (uint64_t)key.words[1] << 32;
+}
 /* A key that is independent of its parent, and of those folded with other numbers. */
 RandomKey random_fold(RandomKey key, uint64_t number);
 RandomKey random_fold_text(RandomKey key, const char *text, size_t length);

@@ -23,6 +23,9 @@ char *text_finish(Text *text, Error *error);
 
 /* How many of the first bytes are whole characters of UTF-8. */
 size_t text_utf8_length(const char *bytes, size_t length);
+/* Unlike isdigit, it takes any char and knows no locale. */
+static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
 bool text_is_utf8(const char *bytes, size_t length);
 
 #endif

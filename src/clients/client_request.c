@@ -176,3 +176,13 @@ Value *clients_by_request(const RequestedClients *order, size_t count, Error *er
   randombytes_buf(&kept->request.nonce, sizeof kept->request.nonce);
   return value_backed(VALUE_FEDERATED, count, &backing, kept, error);
 }
+
+bool client_request_name_columns(Packer *packer, Wire__ClientRequest *request,
+                                 const Dataset *dataset) {
+  char **names = packer_allocate(packer, dataset->column_count, sizeof *names);
+  if (names == NULL) return false;
+  for (size_t i = 0; i < dataset->column_count; i++) names[i] = (char *)dataset->columns[i].name;
+  request->names = names;
+  request->n_names = dataset->column_count;
+  return true;
+}

@@ -20,6 +20,9 @@ Wire__ClientRequest *client_request_create(Packer *packer, const Job *job, const
 /* Says which columns a batch has. NULL, or none, leaves that to the label. */
 bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
                               const BatchColumns *batch);
+/* Borrows the names of the data set's columns. */
+bool client_request_name_columns(Packer *packer, Wire__ClientRequest *request,
+                                 const Dataset *dataset);
 
 /* What a site's owner approves. It covers the job's flags, whatever their order and however their
  * numbers are written, and the stages and columns of the caller's own code. */

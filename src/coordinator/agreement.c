@@ -65,16 +65,10 @@ static bool ask_for_column_lists(Agreement *agreement, Error *error) {
 /* ---- By computing ---- */
 
 static bool name_columns(Agreement *agreement) {
-  const Dataset *draft = agreement->draft;
-  Query *query = &agreement->query;
   Wire__ClientRequest *request = start_request(agreement);
-  char **names = packer_allocate(&query->packer, draft->column_count, sizeof *names);
-  if (names == NULL) return false;
-  for (size_t i = 0; i < draft->column_count; i++) names[i] = (char *)draft->columns[i].name;
-  request->names = names;
-  request->n_names = draft->column_count;
+  if (request == NULL) return false;
   request->kind = WIRE__CLIENT_REQUEST__KIND__LEVELS;
-  return true;
+  return client_request_name_columns(&agreement->query.packer, request, agreement->draft);
 }
 
 static bool all_say_the_same(const Agreement *agreement, const char *key) {

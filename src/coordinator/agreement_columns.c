@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "clients/client_request.h"
+#include "data/cells/number.h"
 #include "data/cells/spellings.h"
 
 static json_object *columns_of(const ColumnLists *lists, size_t site) {
@@ -85,15 +86,13 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
   return fail_hint(error, "correct it there, or use --categorical, --numeric or --drop");
 }
 
-/* A number may go without its unit, unless that is a percent sign. */
 static bool combine_units(const ColumnLists *lists, size_t place, Column *column, Error *error) {
   const char *first = NULL;
   for (size_t site = 0, holder = 0; site < lists->count; site++) {
     json_object *entry = entry_at(lists, site, column->name, place);
     const char *own = json_member_text(entry, "unit");
     if (strcmp(json_member_text(entry, "kind"), KIND_NUMBER) != 0) continue;
-    if (first != NULL && strcmp(first, own) != 0 &&
-        (*first == '%' || *own == '%' || (*first != '\0' && *own != '\0'))) {
+    if (first != NULL && units_clash(first, own)) {
       error_set(error, HANSA_DATA_ERROR, "'%s' is in %s at %s, but in %s at %s", column->name,
                 *first != '\0' ? first : "no unit", label_of(lists, holder),
                 *own != '\0' ? own : "no unit", label_of(lists, site));

@@ -7,12 +7,10 @@
 static Wire__ClientRequest *make_request(Query *query, const Dataset *dataset) {
   Packer *packer = &query->packer;
   Wire__ClientRequest *request = client_request_create(packer, query->job, query->flags, true);
-  char **names = packer_allocate(packer, dataset->column_count, sizeof *names);
-  if (names == NULL || !client_request_set_batch(packer, request, &dataset->batch)) return NULL;
-  for (size_t i = 0; i < dataset->column_count; i++) names[i] = (char *)dataset->columns[i].name;
+  if (request == NULL || !client_request_name_columns(packer, request, dataset) ||
+      !client_request_set_batch(packer, request, &dataset->batch))
+    return NULL;
   request->kind = WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS;
-  request->names = names;
-  request->n_names = dataset->column_count;
   request->classes = (char **)dataset->class_names;
   request->n_classes = dataset->class_count;
   return request;

@@ -182,14 +182,17 @@ static Dataset *keep_if(bool ok, Dataset *dataset) {
   return NULL;
 }
 
-/* A label that the task does not take has served only to deal the rows out. */
-static void forget_unused_label(Dataset *dataset) {
-  if (dataset->batch.count == 0 || batch_columns_label_encoding(&dataset->batch) != ENCODING_NONE)
-    return;
+void dataset_forget_label(Dataset *dataset) {
   dataset->label_encoding = ENCODING_NONE;
   dataset->label_name = dataset->positive = NULL;
   dataset->label_columns = NULL;
   dataset->class_count = 0;
+}
+
+/* A label that the task does not take has served only to deal the rows out. */
+static void forget_unused_label(Dataset *dataset) {
+  if (dataset->batch.count > 0 && batch_columns_label_encoding(&dataset->batch) == ENCODING_NONE)
+    dataset_forget_label(dataset);
 }
 
 /* Arrays are not scaled, so only their classes could show a training row. Those do not if they

@@ -124,6 +124,7 @@ Dataset *dataset_create(const DataOptions *options, Error *error);
 /* Sets the layout, once the columns' sizes are known. With no task yet, it takes the usual one for
  * the label. */
 bool dataset_lay_out(Dataset *dataset, Error *error);
+void dataset_forget_label(Dataset *dataset);
 /* Makes the label a standardised one from those columns, with a mean of 0 and a scale of 1. */
 bool dataset_set_label_columns(Dataset *dataset, Names names, Error *error);
 

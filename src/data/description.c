@@ -252,3 +252,12 @@ bool description_read(json_object *description, Dataset *dataset, Error *error) 
          read_label(description, dataset, error) && read_columns(description, dataset, error) &&
          dataset_lay_out(dataset, error);
 }
+
+json_object *description_migrate(json_object *description, Error *error) {
+  Dataset *dataset = dataset_create(NULL, error);
+  bool ok = dataset != NULL && description_read(description, dataset, error) &&
+            description_write(dataset, error);
+  json_object *migrated = ok ? json_object_get(dataset->description) : NULL;
+  dataset_destroy(dataset);
+  return migrated;
+}

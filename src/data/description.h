@@ -11,6 +11,9 @@ bool description_write(Dataset *dataset, Error *error);
  * and the columns that are in use. The data set's arena keeps a reference to it. */
 bool description_read(struct json_object *description, Dataset *dataset, Error *error);
 
+/* The same description in the current version, for json_object_put. */
+struct json_object *description_migrate(struct json_object *description, Error *error);
+
 /* Whether it is of a table that was read by the rules before version 3: numerals that were levels
  * went by their value, case counted, and `a!=x` matched a missing cell. */
 bool description_has_earlier_rules(const struct json_object *description);

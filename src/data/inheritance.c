@@ -57,9 +57,6 @@ void inheritance_take(Dataset *dataset, DataOptions *options) {
   dataset->task = options->batch != NULL ? options->task : NULL;
   dataset->is_public &=
       dataset->batch.count > 0 && batch_columns_label_encoding(&dataset->batch) == ENCODING_NONE;
-  dataset->label_encoding = ENCODING_NONE;
-  dataset->label_name = dataset->positive = NULL;
-  dataset->label_columns = NULL;
+  dataset_forget_label(dataset);
   dataset->labels_per_row = 1;
-  dataset->class_count = 0;
 }

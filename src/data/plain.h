@@ -7,6 +7,9 @@
 
 /* Each takes an element of one of DTYPES_PLAIN. */
 double plain_load(DType dtype, const void *element);
+static inline double plain_element(const Value *tensor, size_t index) {
+  return plain_load(tensor->dtype, (const char *)tensor->data + index * dtype_size(tensor->dtype));
+}
 void plain_store(DType dtype, double number, void *element);
 
 /* NULL if the column can hold the number. Otherwise what it takes instead, in words. */

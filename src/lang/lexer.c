@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static const char *const spellings[TOKEN_KIND_COUNT] = {[TOKEN_AND] = "and",
                                                         [TOKEN_ELSE] = "else",
                                                         [TOKEN_FALSE] = "false",
@@ -71,7 +73,6 @@ static const char no_break_space[] = "\u00A0";
 
 const char *token_spelling(TokenKind kind) { return spellings[kind]; }
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_letter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }

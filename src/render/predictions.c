@@ -78,10 +78,6 @@ bool predictions_check_batch(const Predictions *predictions, const Value *batch,
   return true;
 }
 
-static double number_at(const Value *tensor, size_t at) {
-  return plain_load(tensor->dtype, (const char *)tensor->data + at * dtype_size(tensor->dtype));
-}
-
 void predictions_add_line(const Predictions *predictions, const Value *batch, size_t index,
                           size_t row, Text *text) {
   text_add(text, "%zu", row);
@@ -93,7 +89,7 @@ void predictions_add_line(const Predictions *predictions, const Value *batch, si
       if (holds_names(field))
         csv_add_cell(text, predictions->names.items[value_integer(tensor, at)]);
       else if (dtype_in(tensor->dtype, DTYPES_FLOAT))
-        text_add(text, "%.*g", tensor->dtype == DTYPE_FLOAT64 ? 15 : 7, number_at(tensor, at));
+        text_add(text, "%.*g", tensor->dtype == DTYPE_FLOAT64 ? 15 : 7, plain_element(tensor, at));
       else
         text_add(text, "%" PRId64, value_integer(tensor, at));
     }
@@ -109,7 +105,7 @@ static bool attach_value(const Predictions *predictions, const Field *field, con
   if (tensor->dtype == DTYPE_BOOL)
     return json_attach_flag(parent, key, value_integer(tensor, at) != 0, error);
   return dtype_in(tensor->dtype, DTYPES_FLOAT)
-             ? json_attach_number(parent, key, number_at(tensor, at), error)
+             ? json_attach_number(parent, key, plain_element(tensor, at), error)
              : json_attach(parent, key, json_object_new_int64(value_integer(tensor, at)), error) !=
                    NULL;
 }

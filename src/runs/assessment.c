@@ -155,14 +155,6 @@ static bool choose_outcomes(Work *work, Error *error) {
 
 /* ---- Predicting ---- */
 
-static double number_at(const Value *result, int field, size_t index) {
-  const Value *tensor = result->items[field];
-  return tensor->dtype == DTYPE_FLOAT64
-             ? ((const double *)tensor->data)[index]
-             : plain_load(tensor->dtype,
-                          (const char *)tensor->data + index * dtype_size(tensor->dtype));
-}
-
 static Pair *pairs_of(const Work *work, Pair *all, size_t outcome) {
   return all + outcome * work->room;
 }
@@ -172,17 +164,18 @@ static void add_class_row(Work *work, const Value *result, size_t in_batch, size
   size_t first = in_batch * assessment->total_count, likeliest = 0;
   double truth = label_at(work, &work->dataset->test, work->position, 0), most = 0;
   for (size_t i = 0; assessment->has_chances && i < assessment->total_count; i++) {
-    double chance = number_at(result, work->chances_field, first + i);
+    double chance = plain_element(result->items[work->chances_field], first + i);
     if (chance > most) most = chance, likeliest = i;
   }
-  work->guesses[row] = (Pair){
-      work->guess_field >= 0 ? number_at(result, work->guess_field, in_batch) : (double)likeliest,
-      truth};
+  work->guesses[row] =
+      (Pair){work->guess_field >= 0 ? plain_element(result->items[work->guess_field], in_batch)
+                                    : (double)likeliest,
+             truth};
   if (!assessment->has_chances) return;
   pairs_of(work, work->chances, assessment->count)[row] = (Pair){most, truth == (double)likeliest};
   for (size_t i = 0; i < assessment->count; i++)
     pairs_of(work, work->chances, i)[row] =
-        (Pair){number_at(result, work->chances_field, first + work->places[i]),
+        (Pair){plain_element(result->items[work->chances_field], first + work->places[i]),
                truth == (double)work->places[i]};
 }
 
@@ -191,11 +184,13 @@ static void add_label_row(Work *work, const Value *result, size_t in_batch, size
     size_t index = in_batch * work->label_count + i;
     double truth = label_at(work, &work->dataset->test, work->position, i), chance = 0;
     if (work->assessment->has_chances) {
-      chance = number_at(result, work->chances_field, index);
+      chance = plain_element(result->items[work->chances_field], index);
       pairs_of(work, work->chances, i)[row] = (Pair){chance, truth};
     }
-    pairs_of(work, work->guesses, i)[row] = (Pair){
-        work->guess_field >= 0 ? number_at(result, work->guess_field, index) : chance > 0.5, truth};
+    pairs_of(work, work->guesses, i)[row] =
+        (Pair){work->guess_field >= 0 ? plain_element(result->items[work->guess_field], index)
+                                      : chance > 0.5,
+               truth};
   }
 }
 
@@ -313,16 +308,16 @@ static bool find_curves(Work *work, Error *error) {
 
 typedef struct {
   size_t truly, called, found;
-} Tally;
+} Hits;
 
 static double share_of(size_t part, size_t whole) {
   return whole > 0 ? (double)part / (double)whole : NAN;
 }
 
-static void take_tally(Outcome *outcome, Tally tally) {
-  outcome->row_count = tally.truly;
-  outcome->precision = share_of(tally.found, tally.called);
-  outcome->recall = share_of(tally.found, tally.truly);
+static void take_hits(Outcome *outcome, Hits hits) {
+  outcome->row_count = hits.truly;
+  outcome->precision = share_of(hits.found, hits.called);
+  outcome->recall = share_of(hits.found, hits.truly);
 }
 
 static size_t outcome_of(const Work *work, size_t class_index) {
@@ -343,30 +338,30 @@ static bool count_classes(Work *work, Error *error) {
   Assessment *assessment = work->assessment;
   size_t total = assessment->total_count, right = 0, occurring = 0;
   const ClassCount *trained = rank_classes(work, &work->dataset->train, error);
-  Tally *tallies = arena_allocate(&work->scratch, total + 1, sizeof *tallies, error);
-  if (trained == NULL || tallies == NULL) return false;
+  Hits *all_hits = arena_allocate(&work->scratch, total + 1, sizeof *all_hits, error);
+  if (trained == NULL || all_hits == NULL) return false;
   for (const Pair *pair = work->guesses; pair < work->guesses + assessment->row_count; pair++) {
     size_t truth = class_of(work, pair->truth), guess = class_of(work, pair->predicted);
-    tallies[truth].truly++;
-    tallies[guess].called++;
-    tallies[truth].found += truth == guess;
+    all_hits[truth].truly++;
+    all_hits[guess].called++;
+    all_hits[truth].found += truth == guess;
     assessment->confusion[outcome_of(work, truth)][outcome_of(work, guess)]++;
   }
-  for (const Tally *tally = tallies; tally < tallies + total; tally++) {
-    right += tally->found;
-    occurring += tally->truly + tally->called > 0;
-    if (tally->found == 0) continue;
-    assessment->mean_precision += share_of(tally->found, tally->called);
-    assessment->mean_recall += share_of(tally->found, tally->truly);
+  for (const Hits *hits = all_hits; hits < all_hits + total; hits++) {
+    right += hits->found;
+    occurring += hits->truly + hits->called > 0;
+    if (hits->found == 0) continue;
+    assessment->mean_precision += share_of(hits->found, hits->called);
+    assessment->mean_recall += share_of(hits->found, hits->truly);
   }
   assessment->mean_precision /= (double)occurring;
   assessment->mean_recall /= (double)occurring;
   for (size_t i = 0; i < assessment->count; i++)
-    take_tally(&assessment->outcomes[i], tallies[work->places[i]]);
+    take_hits(&assessment->outcomes[i], all_hits[work->places[i]]);
   assessment->commonest = work->dataset->class_names[trained->index];
   assessment->case_class = find_case_class(work->dataset, trained->index);
   assessment->accuracy = share_of(right, assessment->row_count);
-  assessment->baseline_accuracy = share_of(tallies[trained->index].truly, assessment->row_count);
+  assessment->baseline_accuracy = share_of(all_hits[trained->index].truly, assessment->row_count);
   return true;
 }
 
@@ -381,16 +376,16 @@ static void count_flags(Work *work) {
   Assessment *assessment = work->assessment;
   size_t count = assessment->row_count, right = 0, usual = 0;
   for (size_t i = 0; i < assessment->count; i++) {
-    Tally tally = {0};
+    Hits hits = {0};
     const Pair *pairs = pairs_of(work, work->guesses, i);
     for (const Pair *pair = pairs; pair < pairs + count; pair++) {
-      tally.truly += pair->truth > 0;
-      tally.called += pair->predicted > 0;
-      tally.found += pair->truth > 0 && pair->predicted > 0;
+      hits.truly += pair->truth > 0;
+      hits.called += pair->predicted > 0;
+      hits.found += pair->truth > 0 && pair->predicted > 0;
       right += pair->truth == pair->predicted;
     }
-    take_tally(&assessment->outcomes[i], tally);
-    usual += training_mean(work, i) > 0.5 ? tally.truly : count - tally.truly;
+    take_hits(&assessment->outcomes[i], hits);
+    usual += training_mean(work, i) > 0.5 ? hits.truly : count - hits.truly;
   }
   assessment->accuracy = share_of(right, count * assessment->count);
   assessment->baseline_accuracy = share_of(usual, count * assessment->count);

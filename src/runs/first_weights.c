@@ -28,11 +28,8 @@ static bool may_share_data(const json_object *record, const char *record_path, N
 /* Gives the record of the run whose model the weights are, or NULL if they lie in none. */
 static bool find_run(const char *weights, Arena *arena, const char *paths[RUN_FILE_COUNT],
                      json_object **record, Error *error) {
-  const char *slash = strrchr(weights, '/'),
-             *folder = arena_copy_text(arena, weights,
-                                       slash != NULL ? (size_t)(slash + 1 - weights) : 0, error);
   *record = NULL;
-  if (folder == NULL || !run_paths(folder, arena, paths, error)) return false;
+  if (!run_paths(file_folder(weights).text, arena, paths, error)) return false;
   if (!file_is_same(weights, paths[RUN_MODEL]) || access(paths[RUN_RECORD], F_OK) != 0) return true;
   return (*record = record_read(paths[RUN_RECORD], error)) != NULL &&
          arena_adopt(arena, json_release, *record, error);
@@ -45,13 +42,9 @@ bool first_weights_find_description(const char *weights, Arena *arena, json_obje
   json_object *record = NULL;
   if (weights != NULL && !find_run(weights, arena, paths, &record, error)) return false;
   if (record == NULL) return true;
-  Dataset earlier = {0};
-  bool ok =
-      description_read(json_object_object_get(record, "data"), &earlier, error) &&
-      description_write(&earlier, error) &&
-      arena_adopt(arena, json_release, *description = json_object_get(earlier.description), error);
-  arena_destroy(&earlier.arena);
-  return ok || fail_note(error, "in '%s'", paths[RUN_RECORD]);
+  *description = description_migrate(json_object_object_get(record, "data"), error);
+  return (*description != NULL && arena_adopt(arena, json_release, *description, error)) ||
+         fail_note(error, "in '%s'", paths[RUN_RECORD]);
 }
 
 bool first_weights_find_other_split(const TrainRequest *request, const json_object *ours,

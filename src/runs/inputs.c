@@ -47,13 +47,11 @@ bool inputs_find_description(const TrainRequest *request, const json_object *pre
 bool inputs_keep_description(Dataset *dataset, const json_object *previous, Error *error) {
   json_object *saved = json_object_object_get(previous, "data");
   if (saved == NULL) return true;
-  Dataset *migrated = dataset_create(NULL, error);
-  bool ok = migrated != NULL && description_read(saved, migrated, error) &&
-            description_write(migrated, error);
-  if (ok && json_object_equal(migrated->description, dataset->description))
-    dataset->description = saved;
-  dataset_destroy(migrated);
-  return ok;
+  json_object *migrated = description_migrate(saved, error);
+  if (migrated == NULL) return false;
+  if (json_object_equal(migrated, dataset->description)) dataset->description = saved;
+  json_object_put(migrated);
+  return true;
 }
 
 /* Where a task has no labels, version 1 described its outputs as classes, and gave each row the

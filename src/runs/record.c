@@ -198,11 +198,16 @@ static bool check_unchanged(const json_object *record, const json_object *asked,
   return ok;
 }
 
-bool record_resume_flags(const json_object *record, Flags *flags, Error *error) {
+bool record_lend_options(const json_object *record, Flags *flags, Error *error) {
   const Option *option;
   for (size_t i = 0; (option = option_at(flags->request, i)) != NULL; i++)
     if (option->recording != RECORD_NOTHING && !record_lend_option(record, option, flags, error))
       return false;
+  return true;
+}
+
+bool record_resume_flags(const json_object *record, Flags *flags, Error *error) {
+  if (!record_lend_options(record, flags, error)) return false;
   json_object *asked = json_object_new_object();
   bool ok =
       attach_options(asked, flags, error) && check_unchanged(record, asked, flags->request, error);

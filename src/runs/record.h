@@ -21,6 +21,8 @@ bool records_agree(const json_object *first, const json_object *second, const Op
 /* Gives the option the run's value, unless it has been given one. */
 bool record_lend_option(const json_object *record, const Option *option, Flags *flags,
                         Error *error);
+/* The same for each option that a record holds. */
+bool record_lend_options(const json_object *record, Flags *flags, Error *error);
 /* Lends the options of a run that is to be resumed, and refuses any that would change it. */
 bool record_resume_flags(const json_object *record, Flags *flags, Error *error);
 

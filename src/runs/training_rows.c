@@ -94,11 +94,7 @@ bool training_rows_recognise(const SavedRun *run, Job *job, const DataOptions *g
                              RowSet *trained_rows, Acquaintance *found, Error *error) {
   Flags flags = {.request = train_request_parts};
   TrainRequest request = {0};
-  const Option *option;
-  bool ok = true;
-  for (size_t i = 0; ok && (option = option_at(train_request_parts, i)) != NULL; i++)
-    ok = option->recording == RECORD_NOTHING ||
-         record_lend_option(run->record, option, &flags, error);
+  bool ok = record_lend_options(run->record, &flags, error);
   train_request_parse(&flags, job, &request);
   DataOptions data = request.data;
   data.privacy = protection_of_data(&request.privacy, run->record);

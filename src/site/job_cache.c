@@ -64,7 +64,7 @@ static uint64_t seed_of_split(const Policy *policy, const SiteJob *job) {
   Spelling share = number_spell(data->test_fraction);
   RandomKey key =
       random_fold(policy_secret_key(policy, (const char *[]){"split", share.text}, 2), data->seed);
-  return key.words[0] | (uint64_t)key.words[1] << 32;
+  return random_key_bits(key);
 }
 
 static bool load(const Policy *policy, DataOptions data, SiteLimits *site,

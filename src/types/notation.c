@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/list.h"
 #include "base/suggest.h"
+#include "base/text.h"
 
 void type_print(const Type *type, Text *text) {
   switch (type->kind) {
@@ -79,8 +80,6 @@ static bool take(Reader *reader, const char *symbol) {
   reader->at = at + length;
   return true;
 }
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* A name or a number; empty if neither comes next. */
 static String take_word(Reader *reader) {

@@ -5,14 +5,14 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/text.h"
+
 enum { DAY_SECONDS = 86400, FIRST_YEAR = 1500, LAST_YEAR = 2300, LAST_SHORT_YEAR = 29 };
 
 /* A number, or a month's name, which has no digits. */
 typedef struct {
   int value, digits;
 } Part;
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static bool take_number(const char **at, Part *part) {
   *part = (Part){0};

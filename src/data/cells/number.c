@@ -8,12 +8,11 @@
 #include <strings.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 enum { MAX_EXACT_POWER = 22, MAX_EXPONENT = 9999 };
 
 static const char typographic_minus[] = "\u2212";
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /* A number is `digits` times ten to the `exponent`. Digits past what 64 bits hold are dropped. */
 typedef struct {
@@ -219,6 +218,11 @@ bool number_parse_formatted(const char *text, double *number, DecimalMark *mark)
 const char *number_unit(const char *text) {
   Bare bare;
   return strip_format(text, &bare) ? bare.unit : NULL;
+}
+
+bool units_clash(const char *first, const char *second) {
+  return strcmp(first, second) != 0 &&
+         (*first == '%' || *second == '%' || (*first != '\0' && *second != '\0'));
 }
 
 static size_t count_digits(const char *text) {

@@ -22,6 +22,10 @@ bool number_parse_formatted(const char *text, double *number, DecimalMark *mark)
 /* The currency sign, percent sign or unit of such a number, or NULL. Equal ones are one pointer. */
 const char *number_unit(const char *text);
 
+/* Whether numbers in these two cannot share a column. "" is no unit. A number may go without its
+ * unit, unless that is a percent sign, which also scales it. */
+bool units_clash(const char *first, const char *second);
+
 /* For any text: whether it is a numeral that no program would write for a quantity, such as 038.9
  * or 12E3. */
 bool numeral_is_code(const char *text);

@@ -125,7 +125,7 @@ static bool holds_records(const char *path) {
   size_t length = 0;
   Stream stream;
   Error ignored; /* reading the file reports it */
-  if (!stream_can_be_reread(path) || !stream_open(&stream, path, &ignored)) return false;
+  if (!file_is_regular(path) || !stream_open(&stream, path, &ignored)) return false;
   if (!stream_read(&stream, start, RECORD_SEARCH_BYTES, &length, &ignored)) length = 0;
   stream_close(&stream);
   start[length] = '\0';

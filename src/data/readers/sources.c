@@ -9,7 +9,7 @@
 #include "data/readers/synthetic.h"
 
 bool file_starts_with(const char *path, const char *magic, size_t length) {
-  if (!stream_can_be_reread(path)) return false;
+  if (!file_is_regular(path)) return false;
   char start[32];
   int file = open(path, O_RDONLY | O_CLOEXEC);
   if (file < 0) return false;

@@ -24,11 +24,6 @@ bool refuse_unpacked_size(const char *path, const char *cure, Error *error) {
   return fail_hint(error, "if you trust the file, %s", cure);
 }
 
-bool stream_can_be_reread(const char *path) {
-  struct stat status;
-  return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
 bool stream_open(Stream *stream, const char *path, Error *error) {
   return stream_adopt(stream, open(path, O_RDONLY | O_CLOEXEC), path, error);
 }

@@ -21,8 +21,6 @@ typedef struct {
   String rest;   /* with no file, what is left of the bytes in memory */
 } Stream;
 
-/* Whether the path is a regular file. A look at a pipe would lose its first bytes. */
-bool stream_can_be_reread(const char *path);
 bool stream_open(Stream *stream, const char *path, Error *error);
 /* The same for a file that is open, which it takes over. `file` may be a failure's -1. */
 bool stream_adopt(Stream *stream, int file, const char *path, Error *error);

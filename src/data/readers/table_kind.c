@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/file.h"
 #include "data/readers/stream.h"
 
 /* The bytes are followed by a NUL. */
@@ -125,7 +126,7 @@ static TableKind recognise(const char *path, const Start *start) {
 
 bool table_kind_of(const char *path, const Value *piped, TableKind *kind, Error *error) {
   *kind = TABLE_DELIMITED;
-  if (piped == NULL && !stream_can_be_reread(path)) return true;
+  if (piped == NULL && !file_is_regular(path)) return true;
   Start start = {0};
   Stream stream;
   bool ok = (piped != NULL ? stream_of_tensor(&stream, piped, path, error)
@@ -143,7 +144,7 @@ bool table_kind_find_catalogue(TableKind kind, const char *path, Path *catalogue
   const char *stem = file_stem(path, &length);
   int folder = (int)(stem - path);
   snprintf(catalogue->text, sizeof catalogue->text, "%.*s.sas7bcat", folder + (int)length, path);
-  if (stream_can_be_reread(catalogue->text)) return true;
+  if (file_is_regular(catalogue->text)) return true;
   snprintf(catalogue->text, sizeof catalogue->text, "%.*sformats.sas7bcat", folder, path);
-  return stream_can_be_reread(catalogue->text);
+  return file_is_regular(catalogue->text);
 }

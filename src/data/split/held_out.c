@@ -8,13 +8,11 @@
 static uint64_t group_of(const Examples *examples, const RandomKey *row_keys, size_t row) {
   uint64_t tag = examples_tag(examples, row, 0);
   if (tag != NO_TAG) return tag;
-  return 2 *
-         (row_keys != NULL ? row_keys[row].words[0] | (uint64_t)row_keys[row].words[1] << 32 : row);
+  return 2 * (row_keys != NULL ? random_key_bits(row_keys[row]) : row);
 }
 
 static uint64_t draw(RandomKey key, uint64_t group) {
-  RandomKey own = random_fold(key, group);
-  return own.words[0] | (uint64_t)own.words[1] << 32;
+  return random_key_bits(random_fold(key, group));
 }
 
 /* The groups with the lowest draws: that share of them, but never none or all. */

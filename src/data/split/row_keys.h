@@ -12,8 +12,7 @@ RandomKey *row_keys_create(const DataRequest *request, const Table *table, const
 
 /* Uniform on [0, 1), and independent for each purpose. */
 static inline double row_chance(RandomKey row, RandomKey purpose) {
-  return random_uniform(&(RandomStream){
-      .key = random_fold(row, purpose.words[0] | (uint64_t)purpose.words[1] << 32)});
+  return random_uniform(&(RandomStream){.key = random_fold(row, random_key_bits(purpose))});
 }
 
 #endif

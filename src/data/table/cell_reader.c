@@ -117,18 +117,17 @@ bool cell_end_file(CellReader *reader, ColumnReader *column, Error *error) {
 
 /* ---- Units ---- */
 
-/* A number may go without its unit, unless that is a percent sign, which also scales it. */
 static bool check_unit(CellReader *reader, ColumnReader *column, const char *unit,
                        const Content *content, Error *error) {
   NumbersMet *met = &column->numbers;
   if (unit == NULL && (met->plain.text != NULL || content->number == 0)) return true;
   if (!cell_sight(reader, content->text, unit != NULL ? &met->unit : &met->plain, error))
     return false;
-  const char *first = met->unit.text != NULL ? number_unit(met->unit.text) : NULL;
-  const Sighting *other = first == NULL                                      ? NULL
-                          : unit != first && (unit != NULL || *first == '%') ? &met->unit
-                          : *first == '%' && met->plain.text != NULL         ? &met->plain
-                                                                             : NULL;
+  if (met->unit.text == NULL) return true;
+  const char *first = number_unit(met->unit.text);
+  const Sighting *other = units_clash(first, unit != NULL ? unit : "")        ? &met->unit
+                          : met->plain.text != NULL && units_clash(first, "") ? &met->plain
+                                                                              : NULL;
   if (other == NULL || met->has_unit_fault || reader->request->has_earlier_rules) return true;
   met->has_unit_fault = true;
   return faults_add(reader->faults, here(reader, content->text), column->name, error,
@@ -140,9 +139,8 @@ static bool check_unit(CellReader *reader, ColumnReader *column, const char *uni
 static bool check_known_unit(CellReader *reader, ColumnReader *column, const char *unit,
                              const Content *content, Error *error) {
   const char *known = column->unit;
-  bool fits = unit == NULL     ? *known != '%' || content->number == 0
-              : *known == '\0' ? *unit != '%'
-                               : strcmp(unit, known) == 0;
+  bool fits =
+      unit != NULL ? !units_clash(known, unit) : content->number == 0 || !units_clash(known, "");
   if (fits || column->numbers.has_unit_fault || reader->request->has_earlier_rules) return true;
   column->numbers.has_unit_fault = true;
   return faults_add(reader->faults, here(reader, content->text), column->name, error,

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "data/cells/date.h"
 #include "data/cells/number.h"
 
@@ -17,8 +18,6 @@ typedef struct {
   const char *distinct[FEW_WORDS + 1];
   size_t distinct_count;
 } Below;
-
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static bool differ_only_in_digits(const char *a, const char *b) {
   for (; *a != '\0' && *b != '\0'; a++, b++)
@@ -63,31 +62,31 @@ typedef struct {
   size_t like_numbers, like_dates, like_words;
   /* Those that could not be below, and words that are not among a column's few. */
   size_t unlike, strangers;
-} Evidence;
+} Signs;
 
-static void weigh_number(Evidence *evidence, double number, const Below *below) {
+static void weigh_number(Signs *signs, double number, const Below *below) {
   double reach = below->most - below->least;
   if (below->numbers < 2) reach = fabs(below->most);
   if (below->numbers == 0)
-    evidence->unlike += below->words + below->dates > 0;
+    signs->unlike += below->words + below->dates > 0;
   else if (number >= below->least - reach && number <= below->most + reach)
-    evidence->like_numbers++;
+    signs->like_numbers++;
   else
-    evidence->strangers++;
+    signs->strangers++;
 }
 
-static void weigh_word(Evidence *evidence, const Below *below) {
-  if (below->numbers + below->dates > 2 * below->words) evidence->unlike++;
+static void weigh_word(Signs *signs, const Below *below) {
+  if (below->numbers + below->dates > 2 * below->words) signs->unlike++;
   /* A column of ticks may hold its own name, and nothing else. */
   else if ((below->same > 0 && below->distinct_count > 1) || 2 * below->alike > below->words)
-    evidence->like_words++;
+    signs->like_words++;
   else if (below->same == 0 && below->distinct_count > 1 && below->distinct_count <= FEW_WORDS &&
            below->words >= 4 * below->distinct_count)
-    evidence->strangers++;
+    signs->strangers++;
 }
 
-static Evidence weigh(const Record *first, const Record *rows) {
-  Evidence evidence = {.ascends = true, .counts = true};
+static Signs weigh(const Record *first, const Record *rows) {
+  Signs signs = {.ascends = true, .counts = true};
   double previous = -1, number;
   for (size_t i = 0; i < first->count; i++) {
     const char *top = record_field(first, i);
@@ -95,24 +94,24 @@ static Evidence weigh(const Record *first, const Record *rows) {
     Below below = look_below(rows, i, top);
     DecimalMark mark;
     if (date_parse(top, ORDER_UNKNOWN, &(Date){0})) {
-      evidence.words++;
-      *(below.dates > 0 ? &evidence.like_dates : &evidence.unlike) += 1;
+      signs.words++;
+      *(below.dates > 0 ? &signs.like_dates : &signs.unlike) += 1;
     } else if (number_parse_formatted(top, &number, &mark)) {
-      evidence.ascends &= mark == MARK_NONE && number > previous;
-      evidence.counts &= mark == MARK_NONE && (evidence.numbers == 0 || number == previous + 1);
-      evidence.years += mark == MARK_NONE && number >= FIRST_YEAR && number <= LAST_YEAR;
-      evidence.numbers++;
+      signs.ascends &= mark == MARK_NONE && number > previous;
+      signs.counts &= mark == MARK_NONE && (signs.numbers == 0 || number == previous + 1);
+      signs.years += mark == MARK_NONE && number >= FIRST_YEAR && number <= LAST_YEAR;
+      signs.numbers++;
       previous = number;
-      weigh_number(&evidence, number, &below);
+      weigh_number(&signs, number, &below);
     } else {
-      evidence.words++;
-      weigh_word(&evidence, &below);
+      signs.words++;
+      weigh_word(&signs, &below);
     }
   }
   /* One number alone counts if it is pandas' name for a first column. */
-  evidence.counts &= evidence.numbers > 1 || previous == 0;
-  evidence.counts |= evidence.ascends && evidence.years == evidence.numbers && evidence.years > 1;
-  return evidence;
+  signs.counts &= signs.numbers > 1 || previous == 0;
+  signs.counts |= signs.ascends && signs.years == signs.numbers && signs.years > 1;
+  return signs;
 }
 
 static bool is_same(const Record *a, const Record *b) {
@@ -130,7 +129,7 @@ bool first_row_is_data(const Records *records) {
     count += !is_same(&first, &rows[count]);
   }
   rows[count] = (Record){0};
-  Evidence found = weigh(&first, rows);
+  Signs found = weigh(&first, rows);
   /* Names that are numbers are years, or they rise, as pandas' defaults and doses do. */
   if (!found.ascends && found.years < found.numbers && 2 * found.numbers > found.words &&
       found.like_numbers + found.like_dates + found.like_words >= found.unlike)

@@ -1,8 +1,6 @@
 #include "data/table/pipes.h"
 
-#include <sys/stat.h>
-
-#include "base/text.h"
+#include "base/file.h"
 #include "data/readers/stream.h"
 
 static Value *read_all(const char *path, Error *error) {
@@ -21,9 +19,7 @@ static Value *read_all(const char *path, Error *error) {
 }
 
 bool pipes_read(Pipes *pipes, const char *path, const Value **bytes, Error *error) {
-  struct stat status;
-  if ((*bytes = attached_tensor(&pipes->contents, path)) != NULL || stat(path, &status) != 0 ||
-      S_ISREG(status.st_mode))
+  if ((*bytes = attached_tensor(&pipes->contents, path)) != NULL || file_is_regular(path))
     return true;
   Value *tensor = read_all(path, error);
   bool ok = tensor != NULL &&

@@ -152,7 +152,7 @@ static Wire__Epochs *write_epochs(Packer *packer, const Value *value, const Type
   message->batch_size = epochs.batch_size;
   message->count = epochs.count;
   message->shuffle = epochs.shuffle;
-  message->key = epochs.key.words[0] | (uint64_t)epochs.key.words[1] << 32;
+  message->key = random_key_bits(epochs.key);
   return message;
 }
 
