@@ -38,7 +38,7 @@ static bool read_public_facts(Analysis *analysis, Error *error) {
   if (request->data.schema != NULL &&
       !public_schema_read(request->data.schema, query->compilation.builder.arena, &schema, error))
     return false;
-  const PublicColumn *column = public_schema_find(&schema, request->query.column),
+  const PublicColumn *column = public_schema_find(&schema, query_column(&request->query)),
                      *group = request->query.group_by.count == 1
                                   ? public_schema_find(&schema, request->query.group_by.items[0])
                                   : NULL;
@@ -113,8 +113,12 @@ static bool settle(Analysis *analysis, Error *error) {
       !execution_check_flags(query->flags, request->data.paths.count == 0, error))
     return false;
   analysis->kind = choose_kind(analysis);
-  if (analysis->kind != OBSERVE_ROWS && request->query.column == NULL)
+  if (analysis->kind != OBSERVE_ROWS && query_column(&request->query) == NULL)
     return fail(error, HANSA_USAGE_ERROR, "%s needs --column", analysis->request->query.name);
+  if (request->query.columns.count > 1) {
+    error_set(error, HANSA_USAGE_ERROR, "%s takes one --column", request->query.name);
+    return fail_hint(error, "ask for each in turn, or use `hansa analyze describe`");
+  }
   if (!refuse_idle_flags(analysis, error)) return false;
   if (analysis->kind == OBSERVE_NUMBERS && (query->by_clients || request->query.splits_words))
     return fail(error, HANSA_USAGE_ERROR,
@@ -122,7 +126,7 @@ static bool settle(Analysis *analysis, Error *error) {
                 analysis->request->query.name);
   if (!query->is_private || analysis->kind != OBSERVE_NUMBERS || query->is_bounded) return true;
   error_set(error, HANSA_USAGE_ERROR, "a private %s needs public bounds on '%s'",
-            analysis->request->query.name, request->query.column);
+            analysis->request->query.name, query_column(&request->query));
   return fail_hint(error, "give --range LOW,HIGH, or a --schema that has them");
 }
 

@@ -12,6 +12,7 @@ typedef struct {
   DataOptions data;
   PrivacyOptions privacy;
   const char *ledger; /* a file, or NULL */
+  const char *out;    /* a folder, or NULL */
   ExecutionOptions execution;
 } AnalysisRequest;
 

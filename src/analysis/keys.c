@@ -34,8 +34,8 @@ static bool respell(Query *query, KeyCounts counts, bool of_keys, bool is_told, 
   }
   if (ok && is_told && spellings.joined[0] != NULL)
     job_say(query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS,
-            of_keys ? query->options.column : query->options.group_by.items[0], spellings.joined[0],
-            spellings.joined[1]);
+            of_keys ? query->observations.column : query->options.group_by.items[0],
+            spellings.joined[0], spellings.joined[1]);
   spellings_destroy(&spellings);
   return ok;
 }

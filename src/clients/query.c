@@ -41,7 +41,7 @@ bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Err
   observations_clear(&query->observations);
   dataset_destroy(query->dataset);
   query->observations =
-      (Observations){kind, query->options.column, query->options.group_by,
+      (Observations){kind, query_column(&query->options), query->options.group_by,
                      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
   if (execution_has_sites(query->execution)) return write_request(query);
   DataOptions reading = *data;

@@ -4,6 +4,7 @@
 
 #include "analysis/analysis.h"
 #include "commands/command.h"
+#include "commands/study_query.h"
 #include "coordinator/withheld.h"
 #include "data/cells/unicode.h"
 #include "jobs/data_options.h"
@@ -16,10 +17,19 @@ static const Option ledger_options_list[] = {
 };
 static const OptionGroup ledger_options = {ledger_options_list, COUNT_OF(ledger_options_list)};
 
+static const Option study_options_list[] = {
+    {TEXT("out", "DIR", NULL), FIELD(AnalysisRequest, out), WRITES(A_RUN),
+     HELP("Study", "keep a report, the table as CSV and a paragraph of method in this folder")},
+};
+static const OptionGroup study_options = {study_options_list, COUNT_OF(study_options_list)};
+
+static const StudyQuery *const study_queries[] = {NULL};
+
 static const RequestPart request_parts[] = {
     {&query_name_options, offsetof(AnalysisRequest, query)},
     {&path_options, offsetof(AnalysisRequest, data)},
     {&query_options, offsetof(AnalysisRequest, query)},
+    {&study_options, 0},
     {&reading_options, offsetof(AnalysisRequest, data)},
     {&budget_options, offsetof(AnalysisRequest, privacy)},
     {&delta_options, offsetof(AnalysisRequest, privacy)},
@@ -94,15 +104,59 @@ static bool emit(const Analysis *analysis, Error *error) {
   return ok;
 }
 
+static bool is_in_section(const HansaOption *option, const char *section) {
+  return strcmp(option->section, section) == 0;
+}
+
+static bool takes(const StudyQuery *study, const HansaOption *option) {
+  if (study == NULL) return !is_in_section(option, "Study");
+  for (size_t i = 0; i < COUNT_OF(study->flags) && study->flags[i] != NULL; i++)
+    if (strcmp(study->flags[i], option->name) == 0) return true;
+  return strcmp(option->name, "secure-aggregation") == 0 ||
+         !(is_in_section(option, "Query") || is_in_section(option, "Study") ||
+           is_in_section(option, "Privacy"));
+}
+
+/* `study` is NULL for any other query. */
+static bool check_flags(const StudyQuery *study, const Flags *flags, const AnalysisRequest *request,
+                        Error *error) {
+  if (study != NULL && privacy_is_asked(&request->privacy)) {
+    error_set(error, HANSA_USAGE_ERROR, "%s has no differentially private form", study->name);
+    return fail_hint(error,
+                     "leave out --%s, or ask for each count, mean or histogram by itself with it",
+                     request->privacy.has_epsilon ? "epsilon" : "noise-multiplier");
+  }
+  for (size_t i = 0; i < flags->given.count; i++) {
+    const HansaOption *option = &flags->given.items[i].option->info;
+    if (takes(study, option) || !flags_use(flags, option->name)) continue;
+    error_set(error, HANSA_USAGE_ERROR, "--%s has no effect on `analyze %s`", option->name,
+              request->query.name);
+    return fail_hint(error, "leave it out");
+  }
+  return true;
+}
+
+static bool run_study(const StudyQuery *study, Job *job, Execution *execution, const Flags *flags,
+                      const AnalysisRequest *request, Error *error) {
+  ClientSource source = client_source(&request->data, request->privacy.secure_aggregation);
+  return execution_check_flags(flags, request->data.paths.count == 0, error) &&
+         execution_connect(execution, job, source, error) &&
+         study->run(job, execution, flags, request, error);
+}
+
 static bool run_analyze(Job *job, const Flags *flags, Error *error) {
   AnalysisRequest request = {0};
   flags_parse(flags, &request);
   job_equip_data(job, &request.data);
+  const StudyQuery *const *study = study_queries;
+  while (*study != NULL && strcmp((*study)->name, request.query.name) != 0) study++;
+  if (!check_flags(*study, flags, &request, error)) return false;
   Analysis analysis = {.request = &request};
   Execution execution;
   bool ok = execution_open(&execution, job, &request.execution, error) &&
-            query_open(&analysis.query, job, &execution, flags, error) &&
-            analysis_run(&analysis, error) && emit(&analysis, error);
+            (*study != NULL ? run_study(*study, job, &execution, flags, &request, error)
+                            : query_open(&analysis.query, job, &execution, flags, error) &&
+                                  analysis_run(&analysis, error) && emit(&analysis, error));
   ok = execution_close(&execution, ok, error);
   analysis_destroy(&analysis);
   return ok;

@@ -7,7 +7,7 @@ static const Option query_name_options_list[] = {
 const OptionGroup query_name_options = {query_name_options_list, COUNT_OF(query_name_options_list)};
 
 static const Option query_options_list[] = {
-    {TEXT("column", "COLUMN", NULL), FIELD(QueryOptions, column), .reach = REACH_FREE,
+    {TEXTS("column", "COLUMN"), FIELD(QueryOptions, columns), .reach = REACH_FREE,
      HELP("Query", "the column to analyze; `count` needs none")},
     {TEXTS("group-by", "COLUMNS"), FIELD(QueryOptions, group_by), .reach = REACH_FREE,
      HELP("Query", "answer for each value of this column, or each combination of several")},

@@ -45,7 +45,7 @@ static bool observe(const Policy *policy, const DataOptions *data,
                     const Wire__ClientRequest *request, SiteJob *job, Error *error) {
   job->observations = (Observations){
       request->observed <= OBSERVE_WORDS ? (ObservationKind)request->observed : OBSERVE_ROWS,
-      job->merged.query.column, job->merged.query.group_by,
+      query_column(&job->merged.query), job->merged.query.group_by,
       .longest = request->longest < LONGEST_KEY ? request->longest : LONGEST_KEY};
   if (job->merged.query.name == NULL ||
       (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
