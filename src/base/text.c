@@ -24,16 +24,22 @@ void text_add_bytes(Text *text, const void *bytes, size_t length) {
   text->items[text->count] = '\0';
 }
 
+void text_add_list(Text *text, const char *format, va_list arguments) {
+  va_list again;
+  va_copy(again, arguments);
+  size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+  if (make_room(text, length)) {
+    vsnprintf(text->items + text->count, length + 1, format, again);
+    text->count += length;
+  }
+  va_end(again);
+}
+
 void text_add(Text *text, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
-  size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+  text_add_list(text, format, arguments);
   va_end(arguments);
-  if (!make_room(text, length)) return;
-  va_start(arguments, format);
-  vsnprintf(text->items + text->count, length + 1, format, arguments);
-  va_end(arguments);
-  text->count += length;
 }
 
 static void add_finite(Text *text, double number, bool single) {

@@ -13,6 +13,7 @@ typedef struct {
 
 void text_add_bytes(Text *text, const void *bytes, size_t length);
 void text_add(Text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_add_list(Text *text, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
 /* As Python writes a float, in any locale: the fewest digits that read back as the same double, or
  * with `single` as the same float. */
 void text_add_real(Text *text, double number, bool single);

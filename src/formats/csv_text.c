@@ -15,3 +15,10 @@ void csv_add_cell(Text *text, const char *cell) {
     text_add_bytes(text, *cell == '"' ? "\"\"" : cell, *cell == '"' ? 2 : 1);
   text_add(text, "%s", quote);
 }
+
+void csv_add_number(Text *text, double number) {
+  if (number == rint(number) && fabs(number) < 1e15)
+    text_add(text, "%.0f", number + 0.0);
+  else if (!isnan(number))
+    text_add_real(text, number, false);
+}

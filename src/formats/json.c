@@ -71,6 +71,21 @@ const char *json_member_text(const json_object *object, const char *key) {
   return text != NULL ? text : "";
 }
 
+double json_number(const json_object *value) {
+  bool is_number =
+      json_object_is_type(value, json_type_double) || json_object_is_type(value, json_type_int);
+  return is_number ? json_object_get_double(value) : NAN;
+}
+
+double json_member_number(const json_object *object, const char *key) {
+  return json_number(json_object_object_get(object, key));
+}
+
+struct lh_entry *json_first_member(const json_object *object) {
+  return json_object_is_type(object, json_type_object) ? json_object_get_object(object)->head
+                                                       : NULL;
+}
+
 size_t json_count(const json_object *array) {
   return json_object_is_type(array, json_type_array) ? json_object_array_length(array) : 0;
 }

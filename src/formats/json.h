@@ -54,6 +54,11 @@ bool json_attach_number(json_object *parent, const char *key, double value, Erro
 
 /* The member's text, or "" if there is none. */
 const char *json_member_text(const json_object *object, const char *key);
+/* The number, or NaN if it is null, absent or anything else. */
+double json_number(const json_object *value);
+double json_member_number(const json_object *object, const char *key);
+/* NULL if it has none, or is not an object. Each member has the `next`. */
+struct lh_entry *json_first_member(const json_object *object);
 /* These two accept anything, and take it for an empty array. */
 size_t json_count(const json_object *array);
 json_object *json_item(const json_object *array, size_t index);

@@ -71,7 +71,21 @@ void page_begin(Text *page, const char *title) {
       ".bar,.scale{display:flex;position:relative;width:min(360px,40vw);height:14px}\n"
       ".bar{background:#8882} .scale{font-size:12px;margin-bottom:.6em}\n"
       ".scale span{position:absolute;translate:-50%;white-space:nowrap}\n"
-      ".key{margin-right:1em;display:inline-block;overflow-wrap:anywhere}\n</style>\n");
+      ".key{margin-right:1em;display:inline-block;overflow-wrap:anywhere}\n"
+      "aside{border-left:4px solid #e08a1e;background:#e08a1e18;padding:.5em 1em .1em;margin:1em "
+      "0}\n"
+      "p,h3,small{overflow-wrap:break-word} small{display:block;margin:.4em 0;opacity:.8}\n"
+      ".sheet{margin-top:.5em} .sheet th{vertical-align:bottom;border-bottom:1px solid #888}\n"
+      ".sheet tbody{border-bottom:1px solid #888} .sheet td:first-child{min-width:9em}\n"
+      ".sheet .number{text-align:right} td.number{white-space:nowrap}\n"
+      ".indented td:first-child{padding-left:1.2em} .heading,.sum{font-weight:600}\n"
+      ".sheet .forest{position:relative;padding:0 .6em 0 0;width:300px} "
+      "th.forest{text-align:center}\n"
+      ".forest i{position:absolute;top:0;bottom:0;border-left:1px solid #888}\n"
+      ".forest svg{display:block;position:relative;overflow:visible;fill:#2f6fb3}\n"
+      ".forest line{stroke:#2f6fb3;stroke-width:1.5} tfoot .forest "
+      "line{stroke:#888;stroke-width:1}\n"
+      ".forest polygon{fill:#c8503f;stroke:#c8503f}\n</style>\n");
   page_add(page, "title", title);
   text_add(page, "</head><body>\n");
   page_add(page, "h1", title);

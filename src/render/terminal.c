@@ -15,6 +15,11 @@ void draw_name(Text *text, const char *name) {
   text_add(text, "%*s", (int)(NAME_WIDTH - width), "");
 }
 
+void draw_line(Text *text, const char *words) {
+  text_add(text, "\n");
+  unicode_show(text, words, SIZE_MAX);
+}
+
 void draw_share(Text *text, double share) {
   for (int i = 0; i < BAR_WIDTH; i++)
     text_add(text, "%s", i < share * BAR_WIDTH ? "\u2588" : "\u00b7");

@@ -8,6 +8,8 @@ enum { NAME_WIDTH = 28 };
 
 /* Starts a line with a user's text, cut or padded to NAME_WIDTH and free of control characters. */
 void draw_name(Text *text, const char *name);
+/* Starts a line with all of a text, which may hold a user's, free of control characters. */
+void draw_line(Text *text, const char *words);
 /* A bar, for a share from 0 to 1. */
 void draw_share(Text *text, double share);
 

@@ -57,26 +57,26 @@ static bool lock(RunFolder *folder, Error *error) {
   return fail_hint(error, "wait for that run to end, or give --out another folder");
 }
 
-static bool claim(RunFolder *folder, bool resume, Error *error) {
+static bool claim(RunFolder *folder, FolderUse use, Error *error) {
   bool recorded = exists(folder->paths[RUN_RECORD]);
-  if (recorded && resume)
+  if (recorded && use == FOLDER_FOR_RESUMING)
     return (folder->previous = record_read(folder->paths[RUN_RECORD], error)) != NULL;
   for (size_t i = 0; i < RUN_FILE_COUNT; i++) {
     if (!exists(folder->paths[i])) continue;
     error_set(error, HANSA_DATA_ERROR, "'%s' already holds %s", folder->path,
               recorded ? "a run" : file_names[i]);
     return fail_hint(error, "%sgive --out a new folder, or remove what is there",
-                     recorded ? "add --resume to carry it on, " : "");
+                     recorded && use == FOLDER_FOR_TRAINING ? "add --resume to carry it on, " : "");
   }
   return true;
 }
 
-RunFolder *run_folder_open(const SavingOptions *options, Error *error) {
+RunFolder *run_folder_open(const char *path, FolderUse use, Error *error) {
   RunFolder *folder = memory_allocate(1, sizeof *folder, error);
   if (folder == NULL) return NULL;
-  *folder = (RunFolder){.path = options->folder, .lock = -1};
+  *folder = (RunFolder){.path = path, .lock = -1};
   if (run_paths(folder->path, &folder->arena, folder->paths, error) && lock(folder, error) &&
-      claim(folder, options->resumes, error))
+      claim(folder, use, error))
     return folder;
   run_folder_close(folder);
   return NULL;

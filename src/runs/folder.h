@@ -1,4 +1,4 @@
-/* Writes the folder that --out names while a run trains, and keeps other runs out of it. */
+/* Writes the folder that --out names while a run goes on, and keeps other runs out of it. */
 #ifndef HANSA_RUNS_FOLDER_H
 #define HANSA_RUNS_FOLDER_H
 
@@ -39,8 +39,10 @@ typedef struct {
   FILE *metrics, *events;
 } RunFolder;
 
-/* Makes the folder and locks it. Refuses one that holds a run, unless the options say to resume. */
-RunFolder *run_folder_open(const SavingOptions *options, Error *error);
+typedef enum { FOLDER_FOR_TRAINING, FOLDER_FOR_RESUMING, FOLDER_FOR_ANALYSIS } FolderUse;
+
+/* Makes the folder and locks it. Refuses one that holds a run, unless that is to be resumed. */
+RunFolder *run_folder_open(const char *path, FolderUse use, Error *error);
 /* Accepts NULL. A folder that was made for a run that never started is removed. */
 void run_folder_close(RunFolder *folder);
 

@@ -39,7 +39,8 @@ static bool find_first_weights(Run *run, Error *error) {
 static bool open_folder(Run *run, Error *error) {
   const SavingOptions *saving = &run->request.saving;
   if (saving->folder == NULL || saving->is_dry_run) return true;
-  if ((run->folder = run_folder_open(saving, error)) == NULL) return false;
+  FolderUse use = saving->resumes ? FOLDER_FOR_RESUMING : FOLDER_FOR_TRAINING;
+  if ((run->folder = run_folder_open(saving->folder, use, error)) == NULL) return false;
   if (run->folder->previous == NULL) {
     if (saving->resumes)
       job_say(run->job, HANSA_EVENT_NOTE, "There is no run in '%s' to resume, so this starts one.",

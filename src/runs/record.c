@@ -8,8 +8,10 @@
 #include "jobs/files.h"
 #include "learning/training.h"
 #include "programs/compilation.h"
+#include "render/page.h"
 
-enum { FORMAT_VERSION = 2 };
+/* A release that knows only trainings refuses an analysis by its version. */
+enum { TRAINING_VERSION = 2, ANALYSIS_VERSION = 3 };
 
 static const char working_folder[] = "working_folder";
 
@@ -40,12 +42,22 @@ static bool attach_options(json_object *record, const Flags *flags, Error *error
 
 json_object *record_create(const Flags *flags, const Dataset *dataset, Error *error) {
   json_object *record = json_object_new_object();
-  if (json_attach(record, "format_version", json_object_new_int(FORMAT_VERSION), error) &&
+  if (json_attach(record, "format_version", json_object_new_int(TRAINING_VERSION), error) &&
       json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
       json_attach_text(record, "status", "running", error) &&
       json_attach(record, "rounds_saved", json_object_new_int(0), error) &&
       attach_options(record, flags, error) &&
       json_attach(record, "data", json_object_get(dataset->description), error))
+    return record;
+  json_object_put(record);
+  return NULL;
+}
+
+json_object *record_create_for_analysis(const char *command, const Flags *flags, Error *error) {
+  json_object *record = json_object_new_object();
+  if (json_attach(record, "format_version", json_object_new_int(ANALYSIS_VERSION), error) &&
+      json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
+      json_attach_text(record, "command", command, error) && attach_options(record, flags, error))
     return record;
   json_object_put(record);
   return NULL;
@@ -91,8 +103,7 @@ Path record_locate(const json_object *record, const char *record_path, const cha
   return path;
 }
 
-/* What a run was made from is needed to resume or repeat it, so no output may replace that. */
-static bool check_inputs(const json_object *record, const char *path, Error *error) {
+bool record_check_inputs(const json_object *record, const char *path, Error *error) {
   const Option *option;
   const char *value;
   for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
@@ -100,13 +111,32 @@ static bool check_inputs(const json_object *record, const char *path, Error *err
       if (!option_check_input(option, value, error) ||
           ((option->file_use == FILE_READ || part_names_file(value)) &&
            !option_check_input(option, record_locate(record, path, value).text, error)))
-        return fail_note(error, "the run was trained from that");
+        return fail_note(error, "the run was made from that");
   return true;
 }
 
+json_object *record_read_any(const char *path, Error *error) {
+  return json_read_versioned(path, ANALYSIS_VERSION, error);
+}
+
+bool record_is_of_analysis(const json_object *record) {
+  return json_member_number(record, "format_version") == ANALYSIS_VERSION;
+}
+
+static bool check_trained(const json_object *record, const char *path, Error *error) {
+  if (!record_is_of_analysis(record)) return true;
+  bool is_fit = strcmp(json_member_text(record, "command"), "fit") == 0;
+  error_set(error, HANSA_DATA_ERROR, "'%s' records %s, and this needs a run of `hansa train`", path,
+            is_fit ? "a fit" : "an analysis");
+  return fail_hint(error, "%sits tables and report.html are in that folder",
+                   is_fit ? "`hansa predict`, `eval` and `compare` take a fit, and " : "");
+}
+
 json_object *record_read(const char *path, Error *error) {
-  json_object *record = json_read_versioned(path, FORMAT_VERSION, error);
-  if (record == NULL || check_inputs(record, path, error)) return record;
+  json_object *record = record_read_any(path, error);
+  if (record == NULL ||
+      (check_trained(record, path, error) && record_check_inputs(record, path, error)))
+    return record;
   json_object_put(record);
   return NULL;
 }
@@ -162,13 +192,23 @@ static bool is_always_shown(const json_object *record, const Option *option) {
          (strcmp(name, "eval-every") == 0 && record_option(record, "patience") != NULL);
 }
 
-void record_add_command(const json_object *record, Text *text) {
-  text_add(text, "hansa train");
+bool record_add_to_page(const json_object *record, const char *command, const RequestPart *request,
+                        Text *page, Error *error) {
+  Text text = {0};
+  text_add(&text, "hansa %s", command);
   const Option *option;
-  for (size_t i = 0; (option = option_at(train_request_parts, i)) != NULL; i++)
+  for (size_t i = 0; (option = option_at(request, i)) != NULL; i++)
     if (!needs_out(option) &&
         (value_at(record, option, 0) != NULL || is_always_shown(record, option)))
-      record_add_option(record, option, text);
+      record_add_option(record, option, &text);
+  if (record_option(record, "data") == NULL) text_add(&text, " --workers SITES");
+  char *line = text_finish(&text, error);
+  if (line == NULL) return false;
+  page_add(page, "h2", "To repeat this run");
+  page_add(page, "pre", line);
+  text_add(page, "<p>Made by Hansa %s.</p>\n", HANSA_VERSION);
+  memory_free(line);
+  return true;
 }
 
 /* Patience counts tests, so with it their spacing can change the model. */

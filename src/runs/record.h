@@ -11,7 +11,15 @@
 
 /* Each gives an object for json_object_put. The flags are those of `hansa train`. */
 json_object *record_create(const Flags *flags, const Dataset *dataset, Error *error);
+/* It refuses the record of an analysis, which holds no trained model. */
 json_object *record_read(const char *path, Error *error);
+
+/* The same for an analysis, whose record has its `command`, and for a record of either kind. */
+json_object *record_create_for_analysis(const char *command, const Flags *flags, Error *error);
+json_object *record_read_any(const char *path, Error *error);
+bool record_is_of_analysis(const json_object *record);
+/* What a run was made from is needed to resume or repeat it, so no output may replace that. */
+bool record_check_inputs(const json_object *record, const char *path, Error *error);
 
 /* As it was recorded, or NULL if it was not. */
 json_object *record_option(const json_object *record, const char *name);
@@ -28,8 +36,9 @@ bool record_resume_flags(const json_object *record, Flags *flags, Error *error);
 
 /* Adds an option's value in the run, as words for a POSIX shell: " --name value". */
 void record_add_option(const json_object *record, const Option *option, Text *text);
-/* Adds the command line that repeats the run. */
-void record_add_command(const json_object *record, Text *text);
+/* Adds the end of a report, with the command line that repeats the run. */
+bool record_add_to_page(const json_object *record, const char *command, const RequestPart *request,
+                        Text *page, Error *error);
 
 /* Notes the folder that the options' paths start from, which is the current one. */
 bool record_attach_working_folder(json_object *record, const char *folder, Error *error);

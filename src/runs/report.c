@@ -135,19 +135,6 @@ static bool add_traffic(Text *page, const Report *report) {
   return true;
 }
 
-static bool add_command(Text *page, const json_object *record, Error *error) {
-  Text built = {0};
-  record_add_command(record, &built);
-  if (record_option(record, "data") == NULL) text_add(&built, " --workers SITES");
-  char *command = text_finish(&built, error);
-  if (command == NULL) return false;
-  page_add(page, "h2", "To repeat this run");
-  page_add(page, "pre", command);
-  text_add(page, "<p>Made by Hansa %s.</p>\n", HANSA_VERSION);
-  memory_free(command);
-  return true;
-}
-
 bool report_write(const Report *report, Error *error) {
   Text page = {0};
   page_begin(&page, report->folder->path);
@@ -160,7 +147,7 @@ bool report_write(const Report *report, Error *error) {
   bool ok = add_findings(&page, report, error);
   if (report->baselines != NULL) add_baselines(&page, report->baselines);
   ok = ok && add_curves(&page, report, error) && add_traffic(&page, report) &&
-       add_command(&page, report->folder->record, error);
+       record_add_to_page(report->folder->record, "train", train_request_parts, &page, error);
   page_end(&page);
   ok = ok && file_replace_text(report->folder->paths[RUN_REPORT], &page, error);
   memory_free(page.items);
