@@ -21,6 +21,12 @@ typedef enum {
   ELEMENT_SIGMOID,
   ELEMENT_SIN,
   ELEMENT_COS,
+  ELEMENT_LOG1P,
+  ELEMENT_EXPM1,
+  ELEMENT_ERFC,
+  ELEMENT_LOG_GAMMA,
+  ELEMENT_DIGAMMA,
+  ELEMENT_TRIGAMMA,
   ELEMENT_FLOOR,
   ELEMENT_ROUND,     /* halves go to the even neighbour */
   ELEMENT_IS_FINITE, /* gives bool */
@@ -33,6 +39,8 @@ typedef enum {
   ELEMENT_FLOOR_DIVIDE, /* INTEGER, FLOAT; as in NumPy, an integer divisor of 0 gives 0 */
   ELEMENT_MODULO,       /* likewise; the result has the divisor's sign */
   ELEMENT_POWER,        /* FLOAT */
+  ELEMENT_POLYGAMMA,    /* FLOAT: the derivative of digamma, of the first operand's order */
+  ELEMENT_UPPER_GAMMA,  /* FLOAT: the regularised upper incomplete gamma function */
   ELEMENT_MINIMUM,      /* ORDERED */
   ELEMENT_MAXIMUM,      /* ORDERED */
   ELEMENT_RELU_GATE,    /* FLOAT: the second operand where the first is above 0, else 0 */
@@ -45,6 +53,7 @@ typedef enum {
   ELEMENT_XOR,
   /* Three operands. */
   ELEMENT_SELECT,            /* ALL; the first operand is a bool: first ? second : third */
+  ELEMENT_INCOMPLETE_BETA,   /* FLOAT; regularised */
   ELEMENT_MULTIPLY_ADD,      /* FLOAT: third + first * second, perhaps rounded once */
   ELEMENT_MULTIPLY_SUBTRACT, /* FLOAT: third - first * second, likewise */
   ELEMENT_FUNCTION_COUNT

@@ -13,6 +13,11 @@ typedef struct {
   size_t outer, extent, inner;
 } AxisView;
 
+/* Where one of the outer * inner lanes along the axis starts. Its elements lie `inner` apart. */
+static inline size_t lane_start(AxisView view, size_t lane) {
+  return lane / view.inner * view.extent * view.inner + lane % view.inner;
+}
+
 /* Each pass removes a run of neighbouring axes. */
 typedef struct {
   ReduceFunction function;

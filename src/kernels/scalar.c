@@ -3,6 +3,8 @@
 #include <string.h>
 #include <tgmath.h>
 
+#include "kernels/special.h"
+
 static int64_t signed_quotient(int64_t a, int64_t b) {
   if (b == 0) return 0;
   if (b == -1) return (int64_t)(0 - (uint64_t)a);
@@ -37,7 +39,7 @@ static bool same_text(String a, String b) {
 #define EACH_EXOTIC(X, ...) EACH_HALF(X, __VA_ARGS__) EACH_COMPLEX(X, __VA_ARGS__)
 #define EACH_WHOLE(X, ...) EACH_INTEGER(X, __VA_ARGS__) EACH_BOOL(X, __VA_ARGS__)
 
-/* Each row gives dtypes, a function, its form, and its value for the elements a and b. */
+/* Each row gives dtypes, a function, its form, and its value for the elements a, b and c. */
 // clang-format off
 #define EACH_LOOP(X)                                                                               \
   EACH_INTEGER(X, NEGATE, UNARY, 0 - (uint64_t)a)                                                  \
@@ -47,6 +49,12 @@ static bool same_text(String a, String b) {
   EACH_UNSIGNED(X, SIGN, UNARY, a > 0)                                                             \
   EACH_FLOAT(X, SIN, UNARY, sin(a))                                                                \
   EACH_FLOAT(X, COS, UNARY, cos(a))                                                                \
+  EACH_FLOAT(X, LOG1P, UNARY, log1p(a))                                                            \
+  EACH_FLOAT(X, EXPM1, UNARY, expm1(a))                                                            \
+  EACH_FLOAT(X, ERFC, UNARY, erfc(a))                                                              \
+  EACH_FLOAT(X, LOG_GAMMA, UNARY, log_gamma(a))                                                    \
+  EACH_FLOAT(X, DIGAMMA, UNARY, digamma(a))                                                        \
+  EACH_FLOAT(X, TRIGAMMA, UNARY, polygamma(1, a))                                                  \
   EACH_BOOL(X, NOT, UNARY, !a)                                                                     \
   EACH_INTEGER(X, ADD, BINARY, (uint64_t)a + (uint64_t)b)                                          \
   EACH_EXOTIC(X, ADD, BINARY, a + b)                                                               \
@@ -62,6 +70,9 @@ static bool same_text(String a, String b) {
   EACH_UNSIGNED(X, MODULO, BINARY, b == 0 ? 0 : a % b)                                             \
   EACH_FLOAT(X, MODULO, BINARY, float_remainder(a, b))                                             \
   EACH_FLOAT(X, POWER, BINARY, isnan(a) || isnan(b) ? a + b : pow(a, b))                           \
+  EACH_FLOAT(X, POLYGAMMA, BINARY, polygamma(a, b))                                                \
+  EACH_FLOAT(X, UPPER_GAMMA, BINARY, upper_incomplete_gamma(a, b))                                 \
+  EACH_FLOAT(X, INCOMPLETE_BETA, TERNARY, incomplete_beta(a, b, c))                                \
   EACH_INTEGER(X, MINIMUM, BINARY, a < b ? a : b)                                                  \
   EACH_HALF(X, MINIMUM, BINARY, a < b || isnan(a) ? a : b)                                         \
   EACH_INTEGER(X, MAXIMUM, BINARY, a > b ? a : b)                                                  \
@@ -89,6 +100,9 @@ static bool same_text(String a, String b) {
   Value##dtype b = read_##dtype(operands[1], i & index_mask(repeated, 1));                         \
   write_##result(out, i, (Value##result)(value));
 #define BINARY(dtype, value) PAIR(dtype, dtype, value)
+#define TERNARY(dtype, value)                                                                      \
+  Value##dtype c = read_##dtype(operands[2], i & index_mask(repeated, 2));                         \
+  BINARY(dtype, value)
 #define COMPARISON(dtype, value) PAIR(dtype, BOOL, value)
 
 #define DEFINE_LOOP(dtype, function, FORM, value)                                                  \

@@ -19,44 +19,88 @@ static double number_of(uint64_t key) {
   return number;
 }
 
-static void insertion_sort(uint64_t *keys, size_t count) {
+/* Unless `places` is NULL, each moves with its key. Equal keys keep their order. */
+typedef struct {
+  uint64_t *keys;
+  int32_t *places;
+} Items;
+
+static inline void move_item(Items to, size_t at, Items from, size_t index) {
+  to.keys[at] = from.keys[index];
+  if (from.places != NULL) to.places[at] = from.places[index];
+}
+
+static void insertion_sort(Items items, Items spare, size_t count) {
   for (size_t next = 1; next < count; next++) {
-    uint64_t key = keys[next];
+    uint64_t key = items.keys[next];
     size_t at = next;
-    for (; at > 0 && keys[at - 1] > key; at--) keys[at] = keys[at - 1];
-    keys[at] = key;
+    move_item(spare, 0, items, next);
+    for (; at > 0 && items.keys[at - 1] > key; at--) move_item(items, at, items, at - 1);
+    move_item(items, at, spare, 0);
   }
 }
 
-/* An even number of passes leaves the keys where they started. */
-static void radix_sort(uint64_t *keys, uint64_t *spare, size_t count, int first_bit) {
-  for (int shift = first_bit; shift < 64; shift += 8) {
-    size_t starts[DIGITS + 1] = {0};
-    for (size_t i = 0; i < count; i++) starts[(keys[i] >> shift) % DIGITS + 1]++;
-    for (size_t digit = 1; digit < DIGITS; digit++) starts[digit] += starts[digit - 1];
-    for (size_t i = 0; i < count; i++) spare[starts[(keys[i] >> shift) % DIGITS]++] = keys[i];
-    uint64_t *sorted = spare;
-    spare = keys;
-    keys = sorted;
+/* Gives whichever of the two holds the result. */
+static Items sort_items(DType dtype, Items items, Items spare, size_t count) {
+  if (count <= SHORT_RUN) {
+    insertion_sort(items, spare, count);
+    return items;
   }
+  /* Whole numbers leave many digits the same in every key. */
+  uint64_t varying = 0;
+  for (size_t i = 1; i < count; i++) varying |= items.keys[i] ^ items.keys[0];
+  /* A float32 leaves the low 29 bits of a double empty. */
+  for (int shift = dtype == DTYPE_FLOAT32 ? 24 : 0; shift < 64; shift += 8) {
+    if ((varying >> shift) % DIGITS == 0) continue;
+    size_t starts[DIGITS + 1] = {0};
+    for (size_t i = 0; i < count; i++) starts[(items.keys[i] >> shift) % DIGITS + 1]++;
+    for (size_t digit = 1; digit < DIGITS; digit++) starts[digit] += starts[digit - 1];
+    for (size_t i = 0; i < count; i++)
+      move_item(spare, starts[(items.keys[i] >> shift) % DIGITS]++, items, i);
+    Items sorted = spare;
+    spare = items;
+    items = sorted;
+  }
+  return items;
 }
 
 void sort_run(DType dtype, AxisView view, void *out, const void *input, void *scratch) {
-  uint64_t *keys = scratch;
+  Items items = {scratch, NULL}, spare = {items.keys + view.extent, NULL};
   bool single = dtype == DTYPE_FLOAT32;
   for (size_t lane = 0; lane < view.outer * view.inner; lane++) {
-    size_t first = lane / view.inner * view.extent * view.inner + lane % view.inner;
+    size_t first = lane_start(view, lane);
     for (size_t i = 0, at = first; i < view.extent; i++, at += view.inner)
-      keys[i] = key_of(single ? ((const float *)input)[at] : ((const double *)input)[at]);
-    /* A float32 leaves the low 29 bits of a double empty. */
-    if (view.extent > SHORT_RUN)
-      radix_sort(keys, keys + view.extent, view.extent, single ? 16 : 0);
-    else
-      insertion_sort(keys, view.extent);
+      items.keys[i] = key_of(single ? ((const float *)input)[at] : ((const double *)input)[at]);
+    const uint64_t *keys = sort_items(dtype, items, spare, view.extent).keys;
     for (size_t i = 0, at = first; i < view.extent; i++, at += view.inner)
       if (single)
         ((float *)out)[at] = (float)number_of(keys[i]);
       else
         ((double *)out)[at] = number_of(keys[i]);
+  }
+}
+
+/* Adding 0 makes -0 equal to 0. */
+static uint64_t key_at(DType dtype, const void *input, size_t at) {
+  switch (dtype) {
+  case DTYPE_FLOAT32: return key_of(((const float *)input)[at] + 0.0);
+  case DTYPE_FLOAT64: return key_of(((const double *)input)[at] + 0.0);
+  case DTYPE_INT32: return (uint64_t)((const int32_t *)input)[at] - (uint64_t)INT32_MIN;
+  default: return (uint64_t)((const int64_t *)input)[at] - (uint64_t)INT64_MIN;
+  }
+}
+
+void argsort_run(DType dtype, AxisView view, int32_t *out, const void *input, void *scratch) {
+  uint64_t *keys = scratch;
+  int32_t *places = (int32_t *)(keys + 2 * view.extent);
+  Items items = {keys, places}, spare = {keys + view.extent, places + view.extent};
+  for (size_t lane = 0; lane < view.outer * view.inner; lane++) {
+    size_t first = lane_start(view, lane);
+    for (size_t i = 0; i < view.extent; i++) {
+      keys[i] = key_at(dtype, input, first + i * view.inner);
+      places[i] = (int32_t)i;
+    }
+    const int32_t *sorted = sort_items(dtype, items, spare, view.extent).places;
+    for (size_t i = 0; i < view.extent; i++) out[first + i * view.inner] = sorted[i];
   }
 }

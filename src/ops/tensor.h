@@ -9,12 +9,16 @@
 
 /* (x) */
 extern const Op op_negate, op_abs, op_sign, op_relu, op_exp, op_log, op_sqrt, op_tanh, op_sigmoid,
-    op_sin, op_cos, op_floor, op_round, op_is_finite, op_logical_not;
+    op_sin, op_cos, op_log1p, op_expm1, op_erfc, op_log_gamma, op_digamma, op_trigamma, op_floor,
+    op_round, op_is_finite, op_logical_not;
 /* (x, y), with broadcasting */
 extern const Op op_add, op_subtract, op_multiply, op_divide, op_floor_divide, op_modulo, op_power,
     op_minimum, op_maximum, op_relu_gate, op_equal, op_not_equal, op_less, op_less_equal,
     op_logical_and, op_logical_or, op_logical_xor;
-extern const Op op_select; /* (condition, x, y) */
+extern const Op op_select;           /* (condition, x, y) */
+extern const Op op_polygamma;        /* (order, x) */
+extern const Op op_incomplete_gamma; /* (a, x) */
+extern const Op op_incomplete_beta;  /* (a, b, x) */
 
 extern const Op op_cast;          /* (x, dtype) */
 extern const Op op_stop_gradient; /* (x) */
@@ -25,7 +29,8 @@ extern const Op op_iota;          /* (count) */
 extern const Op op_size;          /* (like, axes?) */
 
 extern const Op op_reduce_sum, op_reduce_min, op_reduce_max; /* (x, axes?, keep_axes?) */
-extern const Op op_argmax, op_sort;                          /* (x, axis?) */
+extern const Op op_argmax, op_sort, op_argsort;              /* (x, axis?) */
+extern const Op op_cumulative_sum;                           /* (x, axis?, reverse?) */
 extern const Op op_broadcast_like, op_sum_like;              /* (x, like) */
 
 extern const Op op_insert_axes;  /* (x, axes) */
@@ -39,7 +44,9 @@ extern const Op op_concatenate;  /* (x, y, axis?) */
 extern const Op op_gather;       /* (x, indices, axis?) */
 extern const Op op_scatter_add;  /* (operations, indices, like, axis?) */
 
-extern const Op op_matmul; /* (x, y, transpose_x?, transpose_y?) */
+extern const Op op_matmul;           /* (x, y, transpose_x?, transpose_y?) */
+extern const Op op_cholesky;         /* (x) */
+extern const Op op_solve_triangular; /* (lower, right, transposed?) */
 
 extern const Op op_conv2d;                 /* (images, filters, strides?, padding?) */
 extern const Op op_conv2d_image_gradient;  /* (like, filters, cotangent, strides?, padding?) */

@@ -1,4 +1,6 @@
 /* Operations that work element by element, with broadcasting. */
+#include <math.h>
+
 #include "ops/tensor/rules.h"
 
 /* NumPy's rules. An unknown size that meets a known one other than 1 can only give that one. */
@@ -27,7 +29,8 @@ static bool elementwise_shape(const TensorCall *call, Shape *result, Error *erro
   const Op *op = call->op;
   size_t count = op_parameter_count(op), first = op == &op_select ? 1 : 0;
   if (first == 1 && !check_dtype(call, 0, DTYPES_BOOL, error)) return false;
-  if (count > 1 && !check_same_dtype(call, first, first + 1, error)) return false;
+  for (size_t i = first + 1; i < count; i++)
+    if (!check_same_dtype(call, first, i, error)) return false;
   if (!check_dtype(call, first, op->dtypes, error)) return false;
   *result = call->shapes[0];
   for (size_t i = 1; i < count; i++) {
@@ -131,6 +134,19 @@ static const Node *unary_contribution(const Backward *backward, ElementFunction 
     return scaled(backward, call_op(builder, &op_multiply, y, rest));
   }
   case ELEMENT_SIN: return scaled(backward, call_op(builder, &op_cos, x));
+  case ELEMENT_LOG1P:
+    return call_op(builder, &op_divide, cotangent,
+                   call_op(builder, &op_add, x, number(backward, 1)));
+  case ELEMENT_EXPM1: return scaled(backward, call_op(builder, &op_exp, x));
+  case ELEMENT_ERFC: {
+    const Node *exponent = call_op(builder, &op_negate, call_op(builder, &op_multiply, x, x));
+    return call_op(builder, &op_multiply, scaled(backward, number(backward, -M_2_SQRTPI)),
+                   call_op(builder, &op_exp, exponent));
+  }
+  case ELEMENT_LOG_GAMMA: return scaled(backward, call_op(builder, &op_digamma, x));
+  case ELEMENT_DIGAMMA: return scaled(backward, call_op(builder, &op_trigamma, x));
+  case ELEMENT_TRIGAMMA:
+    return scaled(backward, call_op(builder, &op_polygamma, number(backward, 2), x));
   default: return call_op(builder, &op_negate, scaled(backward, call_op(builder, &op_sin, x)));
   }
 }
@@ -188,6 +204,11 @@ static const Node *binary_contribution(const Backward *backward, ElementFunction
     if (operand == 0) return cotangent;
     return call_op(builder, &op_negate, scaled(backward, call_op(builder, &op_floor_divide, x, y)));
   case ELEMENT_POWER: return power_contribution(backward, operand);
+  case ELEMENT_POLYGAMMA: {
+    if (operand == 0) return NULL;
+    const Node *next = call_op(builder, &op_add, x, number(backward, 1));
+    return scaled(backward, call_op(builder, &op_polygamma, next, y));
+  }
   case ELEMENT_MINIMUM: return extreme_contribution(backward, own, other);
   case ELEMENT_MAXIMUM: return extreme_contribution(backward, other, own);
   default: return operand == 0 ? NULL : call_op(builder, &op_relu_gate, x, cotangent);
@@ -242,6 +263,13 @@ UNARY(tanh, TANH, DTYPES_FLOAT, SMOOTH, "Gives the hyperbolic tangent.");
 UNARY(sigmoid, SIGMOID, DTYPES_FLOAT, SMOOTH, "Gives 1 / (1 + exp(-x)).");
 UNARY(sin, SIN, DTYPES_FLOAT, SMOOTH, "Gives the sine of an angle in radians.");
 UNARY(cos, COS, DTYPES_FLOAT, SMOOTH, "Gives the cosine of an angle in radians.");
+UNARY(log1p, LOG1P, DTYPES_FLOAT, SMOOTH, "Gives log(1 + x), accurately for small x.");
+UNARY(expm1, EXPM1, DTYPES_FLOAT, SMOOTH, "Gives exp(x) - 1, accurately for small x.");
+UNARY(erfc, ERFC, DTYPES_FLOAT, SMOOTH, "Gives the complementary error function.");
+UNARY(log_gamma, LOG_GAMMA, DTYPES_FLOAT, SMOOTH,
+      "Gives the logarithm of the gamma function's absolute value.");
+UNARY(digamma, DIGAMMA, DTYPES_FLOAT, SMOOTH, "Gives the derivative of log_gamma.");
+UNARY(trigamma, TRIGAMMA, DTYPES_FLOAT, SMOOTH, "Gives the derivative of digamma.");
 UNARY(floor, FLOOR, DTYPES_FLOAT, FLAT, "Rounds down.");
 UNARY(round, ROUND, DTYPES_FLOAT, FLAT, "Rounds to a whole number; halves go to the even one.");
 UNARY(is_finite, IS_FINITE, DTYPES_FLOAT, FLAT, "Tells whether x is neither infinite nor NaN.");
@@ -265,6 +293,14 @@ BINARY(logical_and, AND, BITS, FLAT, "Tells whether both hold; on integers, bit 
 BINARY(logical_or, OR, BITS, FLAT, "Tells whether either holds; on integers, bit by bit.");
 BINARY(logical_xor, XOR, BITS, FLAT, "Tells whether exactly one holds; on integers, bit by bit.");
 
+ROW(incomplete_gamma, UPPER_GAMMA, DTYPES_FLOAT, FLAT,
+    "Gives the regularised upper incomplete gamma function, which falls from 1 to 0.",
+    .parameters = {VALUE("a"), VALUE("x")});
+ROW(incomplete_beta, INCOMPLETE_BETA, DTYPES_FLOAT, FLAT,
+    "Gives the regularised incomplete beta function, which rises from 0 to 1.",
+    .parameters = {VALUE("a"), VALUE("b"), VALUE("x")});
+ROW(polygamma, POLYGAMMA, DTYPES_FLOAT, SMOOTH, "Gives digamma's derivative of that order.",
+    .parameters = {VALUE("order"), VALUE("x")}, .internal = true);
 ROW(relu_gate, RELU_GATE, DTYPES_FLOAT, SMOOTH, "Gives x where the gate is above 0, and else 0.",
     .parameters = {VALUE("gate"), VALUE("x")}, .internal = true);
 ROW(select, SELECT, DTYPES_ALL, SMOOTH, "Gives x where the condition holds, and else y.",

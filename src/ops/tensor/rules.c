@@ -21,6 +21,8 @@ static const char *dtypes_name(unsigned dtypes) {
   case 1 << DTYPE_INT32: return "int32";
   case 1 << DTYPE_INT32 | 1 << DTYPE_INT64: return "int32 or int64";
   case DTYPES_FLOAT: return "float32 or float64";
+  case DTYPES_FLOAT | 1 << DTYPE_INT32 | 1 << DTYPE_INT64:
+    return "int32, int64, float32 or float64";
   case DTYPES_INEXACT: return "a float or complex dtype";
   case DTYPES_INTEGER | DTYPES_FLOAT: return "an integer dtype, float32 or float64";
   case DTYPES_ORDERED: return "an integer or float dtype";

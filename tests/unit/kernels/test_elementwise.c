@@ -17,6 +17,9 @@ static double plain_function(ElementFunction function, double a, double b, doubl
   case ELEMENT_SIGMOID: return 1 / (1 + exp(-a));
   case ELEMENT_SIN: return sin(a);
   case ELEMENT_COS: return cos(a);
+  case ELEMENT_LOG1P: return log1p(a);
+  case ELEMENT_EXPM1: return expm1(a);
+  case ELEMENT_ERFC: return erfc(a);
   case ELEMENT_FLOOR: return floor(a);
   case ELEMENT_ROUND: return rint(a);
   case ELEMENT_IS_FINITE: return isfinite(a) != 0;
@@ -84,7 +87,7 @@ static double any_number(void) {
 static void check(Subject subject, size_t count) {
   ElementFunction function = subject.function;
   bool fused = function >= ELEMENT_MULTIPLY_ADD;
-  bool rounds = function == ELEMENT_POWER || (function >= ELEMENT_EXP && function <= ELEMENT_COS);
+  bool rounds = function == ELEMENT_POWER || (function >= ELEMENT_EXP && function <= ELEMENT_ERFC);
   Trial trial = {.subject = &subject,
                  .run = run,
                  .out_count = count,
@@ -107,11 +110,17 @@ static void check(Subject subject, size_t count) {
   trial_check(&trial);
 }
 
+/* Other tests hold these against NumPy and SciPy. */
+static bool has_no_plain_form(ElementFunction function) {
+  return function == ELEMENT_FLOOR_DIVIDE || function == ELEMENT_MODULO ||
+         (function >= ELEMENT_LOG_GAMMA && function <= ELEMENT_TRIGAMMA) ||
+         function == ELEMENT_POLYGAMMA || function == ELEMENT_UPPER_GAMMA ||
+         function == ELEMENT_INCOMPLETE_BETA;
+}
+
 Test(kernels, float_functions_at_every_length) {
   for (ElementFunction function = ELEMENT_COPY; function < ELEMENT_FUNCTION_COUNT; function++) {
-    if (element_loop(function, DTYPE_FLOAT32) == NULL || function == ELEMENT_FLOOR_DIVIDE ||
-        function == ELEMENT_MODULO)
-      continue;
+    if (element_loop(function, DTYPE_FLOAT32) == NULL || has_no_plain_form(function)) continue;
     for (size_t count = 0; count <= 140; count++)
       check((Subject){function, pick(1 << arity(function)), pick(2)}, count);
     check((Subject){function, 0, false}, 20000);

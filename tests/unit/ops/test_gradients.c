@@ -8,6 +8,7 @@
 TestSuite(gradients, .init = calls_start, .fini = calls_end);
 
 #define SIGNED "float64[2,3] -1.2 0.7 0.3 -0.4 1.6 -2.1"
+#define SQUARE "float64[3,3] 2 9 9 0.5 3 9 -1 0.7 4"
 #define IMAGES "float64[2,4,3,2]"
 
 /* Away from kinks. Every elementwise row of two operands also meets each of `broadcasts`. */
@@ -22,6 +23,13 @@ static const char *const cases[] = {
     "sigmoid; " SIGNED,
     "sin; " SIGNED,
     "cos; " SIGNED,
+    "log1p; float64[2,3]",
+    "expm1; " SIGNED,
+    "erfc; " SIGNED,
+    "log_gamma; " SIGNED,
+    "digamma; float64[3] 0.7 3 20",
+    "trigamma; float64[3] -1.4 3 20",
+    "polygamma; float64[2] 2.5 3.5; float64[2] 2 15",
     "add; " SIGNED "; float64[3]",
     "subtract; " SIGNED "; float64[3]",
     "multiply; " SIGNED "; float64[3]",
@@ -70,6 +78,13 @@ static const char *const cases[] = {
     "matmul; float64[2,3]; float64[4,3]; (0); (1)",
     "matmul; float64[2,3,2]; float64[2,4,3]; (1); (1)",
     "matmul; float64[0,3]; float64[3,2]",
+    "cumulative_sum; float64[2,3]",
+    "cumulative_sum; float64[3,2]; (0); (1)",
+    "cholesky; " SQUARE,
+    "solve_triangular; " SQUARE "; float64[3]",
+    "solve_triangular; " SQUARE "; float64[3]; (1)",
+    "solve_triangular; " SQUARE "; float64[3,2]",
+    "solve_triangular; " SQUARE "; float64[3,2]; (1)",
     "conv2d; " IMAGES "; float64[2,2,2,3]",
     "conv2d; " IMAGES "; float64[3,2,2,1]; (2 1); (1 0 0 2)",
     "conv2d; float64[0,3,3,1]; float64[2,2,1,2]",

@@ -1,0 +1,27 @@
+#include "kernels/cumulative.h"
+
+#include "kernels/scalar.h"
+
+/* Sums `count` elements that lie `step` apart. A step backwards is one that wraps. */
+typedef void RunningSum(void *out, const void *input, size_t at, size_t step, size_t count);
+
+#define DEFINE_SUM(dtype, Total)                                                                   \
+  static void sum_##dtype(void *out, const void *input, size_t at, size_t step, size_t count) {    \
+    for (Total total = 0; count > 0; count--, at += step) {                                        \
+      total += (Total)read_##dtype(input, at);                                                     \
+      write_##dtype(out, at, (Value##dtype)total);                                                 \
+    }                                                                                              \
+  }
+EACH_INTEGER(DEFINE_SUM, uint64_t)
+EACH_FLOAT(DEFINE_SUM, double)
+
+#define LIST_SUM(dtype, ...) [DTYPE_##dtype] = sum_##dtype,
+static RunningSum *const sums[DTYPE_LIMIT] = {EACH_INTEGER(LIST_SUM, ) EACH_FLOAT(LIST_SUM, )};
+
+void cumulation_run(const Cumulation *cumulation, void *out, const void *input) {
+  AxisView view = cumulation->view;
+  size_t step = cumulation->reverse ? 0 - view.inner : view.inner;
+  size_t start = cumulation->reverse ? (view.extent - 1) * view.inner : 0;
+  for (size_t lane = 0; view.extent > 0 && lane < view.outer * view.inner; lane++)
+    sums[cumulation->dtype](out, input, lane_start(view, lane) + start, step, view.extent);
+}

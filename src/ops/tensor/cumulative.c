@@ -1,0 +1,40 @@
+#include "kernels/cumulative.h"
+#include "ops/tensor/rules.h"
+
+static bool cumulative_shape(const TensorCall *call, Shape *result, Error *error) {
+  int axis;
+  *result = call->shapes[0];
+  return check_dtype(call, 0, DTYPES_INTEGER | DTYPES_FLOAT, error) &&
+         read_axis(call, 1, result->rank, -1, &axis, error) &&
+         read_flag(call, 2, &(bool){false}, error);
+}
+
+static const char *run_cumulation(const Kernel *kernel, void *out, const void *const *operands,
+                                  void *scratch) {
+  (void)scratch;
+  cumulation_run(kernel_state(kernel), out, operands[0]);
+  return NULL;
+}
+
+static void cumulative_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
+  int axis = 0;
+  read_axis(call, 1, result->rank, -1, &axis, CHECKED);
+  Cumulation cumulation = {result->dtype, axis_view(result, axis), false};
+  read_flag(call, 2, &cumulation.reverse, CHECKED);
+  kernel_set(kernel, run_cumulation, cumulation, 0);
+}
+
+static const Node *cumulative_gradient(const Backward *backward, size_t operand) {
+  (void)operand;
+  return call_op(backward->builder, backward->op, backward->cotangent, backward->operands[1],
+                 build_one_integer(backward->builder, !literal_flag(backward->operands[2])));
+}
+
+const Op op_cumulative_sum = {
+    .name = "cumulative_sum",
+    .summary = "Gives running sums along an axis, or along the last; from the end if reversed.",
+    .parameters = {VALUE("x"), OPTIONAL("axis"), OPTIONAL("reverse")},
+    .shape = cumulative_shape,
+    .prepare = cumulative_prepare,
+    .gradient = cumulative_gradient,
+};
