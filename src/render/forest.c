@@ -10,7 +10,8 @@
 /* Of a line on a page, in pixels. */
 enum { WIDTH = 300, MARGIN = 14, HEIGHT = 22, MIDDLE = HEIGHT / 2 };
 
-/* A weighted interval this many times as wide as the middle one would flatten all the others. */
+/* A site's or a vast interval this many times as wide as the middle one would flatten all the
+ * others. */
 static const double wide_factor = 6;
 /* So would a ratio beyond this or its inverse. */
 static const double far_ratio = 1000;
@@ -71,7 +72,8 @@ Forest forest_covering(Mark *marks, size_t count, bool is_ratio) {
   double reach = !is_ratio ? 1e300 : log(has_near ? far_ratio : 1e300);
   for (const Mark *mark = marks; mark < marks + count; mark++) {
     forest.heaviest = fmax(forest.heaviest, mark->weight);
-    if (mark->weight > 0 && width_of(mark) > wide_factor * width_of(&marks[count / 2])) continue;
+    bool may_be_cut = mark->weight > 0 || (is_ratio && width_of(mark) > log(far_ratio));
+    if (may_be_cut && width_of(mark) > wide_factor * width_of(&marks[count / 2])) continue;
     cover(&forest, mark->estimate, reach);
     cover(&forest, mark->low, reach);
     cover(&forest, mark->high, reach);

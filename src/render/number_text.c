@@ -70,8 +70,7 @@ Label number_p_label(double p_value) {
   return label;
 }
 
-/* Three digits, or as many as show two of the interval's width. */
-static Label within(double value, double width) {
+Label number_within_label(double value, double width) {
   int digits = 3;
   if (isfinite(value) && value != 0 && isfinite(width) && width > 0)
     digits = (int)fmin(fmax(exponent_of(value, 3) - exponent_of(width, 2) + 2, 3), MOST_DIGITS);
@@ -82,8 +81,9 @@ Label number_interval_label(double estimate, double low, double high) {
   if (isnan(low) && isnan(high)) return number_label(estimate, 4);
   double width = high - low;
   Label label;
-  snprintf(label.text, sizeof label.text, "%.40s (%.40s to %.40s)", within(estimate, width).text,
-           within(low, width).text, within(high, width).text);
+  snprintf(label.text, sizeof label.text, "%.40s (%.40s to %.40s)",
+           number_within_label(estimate, width).text, number_within_label(low, width).text,
+           number_within_label(high, width).text);
   return label;
 }
 

@@ -14,6 +14,8 @@ Label number_fixed_label(double value);
 Label number_percent_label(double share);
 /* 0.482, 0.003, 2.1e-05 or <1e-300. It never rounds to 0.05 or 0.01 from either side. */
 Label number_p_label(double p_value);
+/* With three digits, or as many as show two of the width of an interval around it. */
+Label number_within_label(double value, double width);
 /* "1.52 (1.10 to 2.09)", with digits enough to tell the three apart. An end that is not known is
  * "-", and with neither it is the estimate alone. */
 Label number_interval_label(double estimate, double low, double high);
