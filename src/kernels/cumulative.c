@@ -25,3 +25,15 @@ void cumulation_run(const Cumulation *cumulation, void *out, const void *input) 
   for (size_t lane = 0; view.extent > 0 && lane < view.outer * view.inner; lane++)
     sums[cumulation->dtype](out, input, lane_start(view, lane) + start, step, view.extent);
 }
+
+void cumulation_run_within(const Cumulation *cumulation, double *out, const double *input,
+                           const double *groups) {
+  size_t count = cumulation->view.extent, step = cumulation->reverse ? SIZE_MAX : 1;
+  for (size_t lane = 0; count > 0 && lane < cumulation->view.outer; lane++) {
+    size_t at = cumulation->reverse ? count - 1 : 0;
+    for (double total = 0, group = groups[at]; at < count; group = groups[at], at += step) {
+      total = (groups[at] == group ? total : 0) + input[lane * count + at];
+      out[lane * count + at] = total;
+    }
+  }
+}

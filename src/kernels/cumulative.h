@@ -11,5 +11,9 @@ typedef struct {
 } Cumulation;
 
 void cumulation_run(const Cumulation *cumulation, void *out, const void *input);
+/* For float64 along the last axis, which has one of `groups` for each position. The sum starts
+ * again wherever they change. */
+void cumulation_run_within(const Cumulation *cumulation, double *out, const double *input,
+                           const double *groups);
 
 #endif

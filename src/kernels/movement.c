@@ -78,16 +78,31 @@ static bool indices_fit(const Indexing *indexing, const void *indices) {
   return true;
 }
 
+/* Along a last axis each row is one number, and a call for each would cost more than the work. */
+static inline void gather_each(const Indexing *indexing, size_t row_bytes, char *out,
+                               const char *table, const void *indices) {
+  Indexing own = *indexing; /* which no write to `out` can change */
+  for (size_t outer = 0; outer < own.table.outer; outer++, table += own.table.extent * row_bytes)
+    for (size_t i = 0; i < own.index_count; i++, out += row_bytes)
+      memcpy(out, table + index_at(&own, indices, i) * row_bytes, row_bytes);
+}
+
+static void scatter_doubles(const Indexing *indexing, double *table, const double *rows,
+                            const void *indices) {
+  for (size_t outer = 0; outer < indexing->table.outer; outer++, table += indexing->table.extent)
+    for (size_t i = 0; i < indexing->index_count; i++)
+      table[index_at(indexing, indices, i)] += *rows++;
+}
+
 bool gather_run(const Indexing *indexing, void *out, const void *table, const void *indices) {
   if (!indices_fit(indexing, indices)) return false;
-  AxisView view = indexing->table;
-  size_t row_bytes = view.inner * dtype_size(indexing->dtype);
-  for (size_t outer = 0; row_bytes > 0 && outer < view.outer; outer++)
-    for (size_t i = 0; i < indexing->index_count; i++) {
-      size_t row = outer * view.extent + index_at(indexing, indices, i);
-      memcpy(out, (const char *)table + row * row_bytes, row_bytes);
-      out = (char *)out + row_bytes;
-    }
+  size_t row_bytes = indexing->table.inner * dtype_size(indexing->dtype);
+  switch (row_bytes) {
+  case 0: break;
+  case 4: gather_each(indexing, 4, out, table, indices); break;
+  case 8: gather_each(indexing, 8, out, table, indices); break;
+  default: gather_each(indexing, row_bytes, out, table, indices);
+  }
   return true;
 }
 
@@ -97,6 +112,8 @@ bool scatter_add_run(const Indexing *indexing, void *table, const void *rows, co
   size_t row_bytes = view.inner * dtype_size(indexing->dtype);
   if (view.outer * view.extent * row_bytes == 0) return true;
   memset(table, 0, view.outer * view.extent * row_bytes);
+  if (indexing->dtype == DTYPE_FLOAT64 && view.inner == 1)
+    return scatter_doubles(indexing, table, rows, indices), true;
   ElementLoop *add = element_loop(ELEMENT_ADD, indexing->dtype);
   for (size_t outer = 0; outer < view.outer; outer++)
     for (size_t i = 0; i < indexing->index_count; i++) {

@@ -30,6 +30,8 @@ extern const Op op_size;          /* (like, axes?) */
 
 extern const Op op_reduce_sum, op_reduce_min, op_reduce_max; /* (x, axes?, keep_axes?) */
 extern const Op op_argmax, op_sort, op_argsort;              /* (x, axis?) */
+extern const Op op_search_sorted;                            /* (sorted, values) */
+extern const Op op_cumulative_sum_within;                    /* (x, groups, reverse?) */
 extern const Op op_cumulative_sum;                           /* (x, axis?, reverse?) */
 extern const Op op_broadcast_like, op_sum_like;              /* (x, like) */
 

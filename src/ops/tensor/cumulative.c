@@ -38,3 +38,35 @@ const Op op_cumulative_sum = {
     .prepare = cumulative_prepare,
     .gradient = cumulative_gradient,
 };
+
+static bool within_shape(const TensorCall *call, Shape *result, Error *error) {
+  int axis;
+  *result = call->shapes[0];
+  if (!check_dtype(call, 0, 1U << DTYPE_FLOAT64, error) ||
+      !resolve_axis(call, -1, result->rank, &axis, error))
+    return false;
+  Shape groups = {DTYPE_FLOAT64, 1, {result->rank == UNKNOWN ? UNKNOWN : result->dims[axis]}};
+  return check_operand(call, 1, &groups, error) && read_flag(call, 2, &(bool){false}, error);
+}
+
+static const char *run_within(const Kernel *kernel, void *out, const void *const *operands,
+                              void *scratch) {
+  (void)scratch;
+  cumulation_run_within(kernel_state(kernel), out, operands[0], operands[1]);
+  return NULL;
+}
+
+static void within_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
+  Cumulation cumulation = {result->dtype, axis_view(result, result->rank - 1), false};
+  read_flag(call, 2, &cumulation.reverse, CHECKED);
+  kernel_set(kernel, run_within, cumulation, 0);
+}
+
+const Op op_cumulative_sum_within = {
+    .name = "cumulative_sum_within",
+    .summary = "Gives float64 running sums along the last axis, which start again wherever the "
+               "vector `groups` changes.",
+    .parameters = {VALUE("x"), VALUE("groups"), OPTIONAL("reverse")},
+    .shape = within_shape,
+    .prepare = within_prepare,
+};

@@ -1,4 +1,5 @@
 #include "kernels/sort.h"
+#include "kernels/search.h"
 #include "ops/tensor/rules.h"
 
 typedef struct {
@@ -69,4 +70,34 @@ const Op op_argsort = {
     .parameters = {VALUE("x"), OPTIONAL("axis")},
     .shape = argsort_shape,
     .prepare = argsort_prepare,
+};
+
+static bool search_shape(const TensorCall *call, Shape *result, Error *error) {
+  Shape sorted = shape_ranked(&call->shapes[0], 1);
+  *result = shape_with_dtype(&call->shapes[1], DTYPE_INT32);
+  return check_dtype(call, 0, DTYPES_FLOAT | 1 << DTYPE_INT32 | 1 << DTYPE_INT64, error) &&
+         check_same_dtype(call, 0, 1, error) &&
+         ((sorted.rank == 1 && sorted.dims[0] <= INT32_MAX) ||
+          fail_shape(call, error, "needs a vector of fewer than 2^31 elements, but found %s",
+                     LABEL(call, 0)));
+}
+
+static const char *run_search(const Kernel *kernel, void *out, const void *const *operands,
+                              void *scratch) {
+  (void)scratch;
+  search_run(kernel_state(kernel), out, operands[0], operands[1]);
+  return NULL;
+}
+
+static void search_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
+  Search search = {call->shapes[0].dtype, shape_elements(&call->shapes[0]), shape_elements(result)};
+  kernel_set(kernel, run_search, search, 0);
+}
+
+const Op op_search_sorted = {
+    .name = "search_sorted",
+    .summary = "Counts, as int32, the elements of a sorted vector that are at most each value.",
+    .parameters = {VALUE("sorted"), VALUE("values")},
+    .shape = search_shape,
+    .prepare = search_prepare,
 };
