@@ -465,7 +465,10 @@ typedef enum {
   HANSA_EVENT_NOTE = 0, /* what the job is about to do, or has done */
   HANSA_EVENT_WARNING = 1,
   HANSA_EVENT_ROUND = 2,
-  HANSA_EVENT_RESULT = 3
+  HANSA_EVENT_RESULT = 3,
+  /* A table of a fit's or a study's result, as --out would save it. The text is its name, and the
+   * JSON's "columns" each have a "name" and "cells". */
+  HANSA_EVENT_TABLE = 4
 } HansaEventKind;
 
 typedef struct {

@@ -36,7 +36,7 @@ These are the public names of the `hansa` package. [Python](python.md) shows how
 
 # The sections of the top-level names, each with the modules that define them.
 SECTIONS = {
-    "Training and analysis": ["_commands", "_runs"],
+    "Training and analysis": ["_commands", "_runs", "_fits"],
     "Computations": ["_computation", "_externals", "_traced"],
     "Contexts and clients": ["_contexts", "_clients"],
     "Types": ["_types"],
@@ -45,7 +45,16 @@ SECTIONS = {
     "Errors": ["errors"],
 }
 # Users are given these, so their constructors are not public.
-MADE_BY_HANSA = {"Answer", "Computation", "Placement", "Run", "Tensor", "TrainedModel", "Value"}
+MADE_BY_HANSA = {
+    "Answer",
+    "Computation",
+    "Fit",
+    "Placement",
+    "Run",
+    "Tensor",
+    "TrainedModel",
+    "Value",
+}
 
 Row = tuple[str, ...]
 

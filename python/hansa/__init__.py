@@ -2,7 +2,7 @@
 
 from hansa import _native, forms, library, templates, tff
 from hansa._clients import Batches, LazyClients
-from hansa._commands import Answer, analyze, command, train
+from hansa._commands import Answer, analyze, command, fit, load_run, train
 from hansa._computation import (
     Computation,
     federated_computation,
@@ -13,6 +13,7 @@ from hansa._computation import (
 )
 from hansa._contexts import AsyncContext, Context, SyncContext, set_default_context
 from hansa._externals import deserialize, external_function
+from hansa._fits import Fit
 from hansa._intrinsics import (
     federated_aggregate,
     federated_broadcast,
@@ -57,7 +58,7 @@ from hansa._learning import (
     softmax_cross_entropy,
     stop_gradient,
 )
-from hansa._runs import Run, TrainedModel, load_run
+from hansa._runs import Run, TrainedModel
 from hansa._tensors import (
     abs,
     add,
@@ -165,6 +166,7 @@ __all__ = [
     "Context",
     "DataError",
     "FederatedType",
+    "Fit",
     "FunctionType",
     "HansaError",
     "HansaWarning",
@@ -229,6 +231,7 @@ __all__ = [
     "federated_sum",
     "federated_value",
     "federated_zip",
+    "fit",
     "floor",
     "floor_divide",
     "forms",

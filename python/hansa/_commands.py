@@ -1,18 +1,21 @@
 """The command line's commands as functions. A flag's name is a keyword, with _ for -."""
 
 import importlib
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from hansa._data import Feed, is_path
+from hansa._data import Feed, Seen, is_path
+from hansa._fits import Fit
 from hansa._frames import is_table
 from hansa._job import Job
 from hansa._parts import attach_parts, is_torch_module
-from hansa._runs import Folder, Run
+from hansa._runs import Folder, Run, read_record
+from hansa._tables import Table, as_frame, table_of_answer
 from hansa._trace import warn
-from hansa.errors import UsageError
+from hansa.errors import DataError, UsageError
 
 
 def _feed(job: Job, data: Any, options: dict[str, Any]) -> Feed:
@@ -72,6 +75,35 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
     return run
 
 
+def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
+    """Fits a regression, where `model` is "glm" or "cox". `hansa fit --help` lists the options.
+
+    The data is paths, a frame, or a dict of frames by client.
+    """
+    if not isinstance(model, str):
+        raise UsageError('the model comes before the data, as in hansa.fit("glm", data, ...)')
+    folder = Folder(options.get("out"))
+    with Job("fit") as job:
+        job.set("model", model)
+        options["out"] = folder.path
+        _set_options(job, options, _feed(job, data, options))
+        *_, event = job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
+    return Fit(folder, event, job.tables)
+
+
+def load_run(folder: str | os.PathLike[str]) -> Any:
+    """Opens a folder that `out`, `save` or `--out` made. It gives a `Run`, or for a fit a `Fit`."""
+    opened = Folder(folder)
+    if (saved_by := read_record(opened).get("command")) is None:
+        return Run(opened, Seen())
+    if saved_by != "fit":
+        raise DataError(f"'{opened.path}' holds no model; its tables are there as CSV files")
+    with Job("show") as job:
+        job.set("name", opened.path)
+        (event,) = job.run(progress=False)
+    return Fit(opened, event, job.tables)
+
+
 @dataclass(frozen=True, repr=False)
 class Answer:
     """What `hansa.analyze` gives."""
@@ -84,11 +116,22 @@ class Answer:
     details: dict[str, Any]
     # The answer as the command line shows it.
     text: str
+    _tables: dict[str, Table] = field(default_factory=dict)
 
     @property
     def withheld(self) -> list[str]:
         """What sites held back, in sentences. It is empty when the answer is whole."""
         return list(self.details.get("withheld", []))
+
+    def to_frame(self, table: str | None = None) -> Any:
+        """The answer as a pandas data frame.
+
+        A query that has `out` gives its first table, or the one that is named as its CSV file is.
+        """
+        tables = self._tables or {"result": table_of_answer(self.result)}
+        if table is not None and table not in tables:
+            raise UsageError(f"there is no table {table!r}; this answer has {', '.join(tables)}")
+        return as_frame(tables[table or next(iter(tables))])
 
     def __repr__(self) -> str:
         return self.text.rstrip()
@@ -108,7 +151,7 @@ def analyze(query: str, *data: Any, progress: bool = True, **options: Any) -> An
         _set_options(job, options, _feed(job, data, options))
         *_, event = job.run(progress)
     details = event.parsed()
-    return Answer(details["result"], details.get("epsilon"), details, event.text)
+    return Answer(details["result"], details.get("epsilon"), details, event.text, job.tables)
 
 
 def command(name: str, *arguments: Any, progress: bool = True, **options: Any) -> list[Any]:

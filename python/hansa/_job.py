@@ -19,9 +19,14 @@ from hansa._progress import Progress, can_show
 from hansa._terms import to_term
 from hansa._trace import Lent, Trace, hide_own_frames, spell, spell_settings, warn
 from hansa._values import as_numpy, tensor_value
-from hansa.errors import UsageError
+from hansa.errors import HansaError, UsageError
 
 _WAIT_SECONDS = 0.1
+# What is in quotes is a user's text or a command line, and stays as it is.
+_QUOTED_OR_FLAG = re.compile(
+    r"`[^`\n]*`|(?<!\w)'[^'\n]*'(?!\w)|(?:serve|site's|sites'|its|their)(?: own)? --[\w-]+"
+    r"|(?<![\w-])--(?P<name>[a-z][a-z0-9-]*)(?:(?P<place>:\d)|(?P<word> \w[\w-]*))?"
+)
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,8 @@ class Job:
         self.lent: Lent = weakref.WeakValueDictionary()
         self._states: list[Pointer] = []
         self._given: dict[str, str] = {}
+        # Once it has run: the columns of each table that it gave.
+        self.tables: dict[str, list[dict[str, Any]]] = {}
 
     def set(self, keyword: str, value: Any) -> None:
         """None leaves the default. A list repeats the flag, or is joined with commas."""
@@ -100,7 +107,34 @@ class Job:
             text = text.lower() if option and option.kind == lib.HANSA_OPTION_FLAG else text
             if option and not option.repeatable and self._given.setdefault(name, text) != text:
                 raise UsageError(f"{keyword} is given twice, as {self._given[name]!r} and {text!r}")
-            check(lib.hansa_job_set, self._pointer, encode(name), encode(text))
+            self.check(lib.hansa_job_set, encode(name), encode(text))
+
+    def check(self, function: Callable[..., int], *arguments: object) -> None:
+        """Calls a function of the job. Its errors speak of keywords, and not of flags."""
+        try:
+            check(function, self._pointer, *arguments)
+        except HansaError as error:
+            error.args = (self.with_keywords(str(error)),)
+            raise
+
+    def with_keywords(self, message: str) -> str:
+        """Writes `--min-rows` as `min_rows=`, and `--errors robust` as `errors="robust"`."""
+
+        def rewrite(found: re.Match[str]) -> str:
+            if (option := self.options.get(found["name"])) is None:
+                return found[0]
+            keyword, word = found["name"].replace("-", "_"), found["word"] or ""
+            choices = _native.decode(option.placeholder).split("|") if option.placeholder else []
+            if option.kind == lib.HANSA_OPTION_FLAG:
+                return f"{keyword}=True{word}"
+            if found["place"]:
+                return keyword + found["place"]
+            if len(choices) > 1 and word[1:] in choices:
+                return f'{keyword}="{word[1:]}"'
+            is_value = word[1:2].isdigit() or word[1:].isupper()
+            return f"{keyword}={word[1:] if is_value else word}"
+
+        return _QUOTED_OR_FLAG.sub(rewrite, message)
 
     def _refuse_keyword(self, name: str) -> None:
         try:
@@ -151,7 +185,7 @@ class Job:
 
 class _Running:
     def __init__(self, job: Job, progress: Progress | None, hidden: str | None) -> None:
-        self.progress, self._hidden = progress, hidden
+        self._job, self.progress, self._hidden = job, progress, hidden
         self.ended = threading.Event()
         self.failure: BaseException | None = None
         self.kept: list[Event] = []
@@ -162,7 +196,7 @@ class _Running:
 
     def _work(self, job: Job, *_: object) -> None:
         try:
-            check(lib.hansa_job_run, job._pointer, _listener, ffi.new_handle(self._events))
+            job.check(lib.hansa_job_run, _listener, ffi.new_handle(self._events))
         except BaseException as exception:
             self.failure = exception
         self.ended.set()
@@ -180,6 +214,8 @@ class _Running:
                 self._warn(event.text)
             elif event.kind in (lib.HANSA_EVENT_ROUND, lib.HANSA_EVENT_RESULT):
                 self.kept.append(event)
+            elif event.kind == lib.HANSA_EVENT_TABLE:
+                self._job.tables[event.text] = event.parsed()["columns"]
             if self.progress is None:
                 continue
             if event is latest:
@@ -190,4 +226,4 @@ class _Running:
     def _warn(self, text: str) -> None:
         if self.progress is not None:
             self.progress.end_line()
-        warn(text)
+        warn(self._job.with_keywords(text))

@@ -34,6 +34,14 @@ class Folder:
         if self.is_temporary:
             weakref.finalize(self, _remove, self.path, os.getpid())
 
+    def report_as_html(self) -> str | None:
+        report = self.path / "report.html"
+        if not report.is_file():
+            return None
+        # The frame keeps the report's styles from the notebook's.
+        page = html.escape(report.read_text("utf-8", "replace"))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
+
     def __reduce__(self) -> tuple[Any, ...]:
         if not self.is_temporary:
             return Folder, (self.path,)
@@ -54,9 +62,21 @@ def _unpack(files: dict[Path, bytes]) -> Folder:
     return folder
 
 
-def _read_record(folder: Folder) -> Any:
-    # Earlier releases wrote a file's name as its bytes, which need not be UTF-8.
-    return json.loads((folder.path / "run.json").read_text("utf-8", "surrogateescape"))
+def read_record(folder: Folder) -> Any:
+    path = folder.path / "run.json"
+    if not path.is_file():
+        raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
+    try:
+        # Earlier releases wrote a file's name as its bytes, which need not be UTF-8.
+        return json.loads(path.read_text("utf-8", "surrogateescape"))
+    except json.JSONDecodeError:
+        raise DataError(f"'{path}' is damaged, or Hansa did not write it") from None
+
+
+def as_rows(data: Any) -> Any:
+    """A dict of single values is one row."""
+    is_row = isinstance(data, dict) and all(x is None or np.isscalar(x) for x in data.values())
+    return {name: [cell] for name, cell in data.items()} if is_row else data
 
 
 def _typed_classes(names: list[str]) -> NDArray[Any]:
@@ -89,7 +109,7 @@ class TrainedModel:
 
     def __init__(self, folder: Folder, seen: Seen) -> None:
         self._folder, self._seen = folder, seen
-        record = _read_record(folder)
+        record = read_record(folder)
         # How a row becomes features and a label: the columns, their means, scales and levels.
         self.description: dict[str, Any] = record["data"]
         label = self.description.get("label", {})
@@ -116,10 +136,8 @@ class TrainedModel:
             if feed.takes_only_arrays and command == "predict" and not is_path(data):
                 first = names[0] if names else "x"
                 feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
-            elif isinstance(data, dict) and all(x is None or np.isscalar(x) for x in data.values()):
-                feed.add("data", {name: [cell] for name, cell in data.items()})
             else:
-                feed.add("data", data)
+                feed.add("data", as_rows(data))
             for keyword, value in options.items():
                 job.set(keyword, value)
             return [event.parsed() for event in job.run(progress=False)]
@@ -180,12 +198,10 @@ class Run:
     """What `hansa.train` gives. In a notebook it shows its report."""
 
     def __init__(self, folder: Folder, seen: Seen) -> None:
-        if not (folder.path / "run.json").is_file():
-            raise DataError(f"'{folder.path}' is not a run folder: it has no run.json")
         self._folder = folder
         # The trained model, which predicts, scores and exports.
         self.model = TrainedModel(folder, seen)
-        record = _read_record(folder)
+        record = read_record(folder)
         # What sites held back from the training, in sentences.
         self.withheld: list[str] = record.get("withheld", [])
         # Whether training converged. It is None if that was not judged, as with algorithm="fedavg".
@@ -219,14 +235,4 @@ class Run:
         return f"<hansa.Run of {len(self.history)} rounds: {', '.join(scores)}>"
 
     def _repr_html_(self) -> str | None:
-        report = self.folder / "report.html"
-        if not report.is_file():
-            return None
-        # The frame keeps the report's styles from the notebook's.
-        page = html.escape(report.read_text("utf-8", "replace"))
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:48em;border:0"></iframe>'
-
-
-def load_run(folder: str | os.PathLike[str]) -> Run:
-    """Opens a run folder that `out`, `Run.save` or `hansa train --out` made."""
-    return Run(Folder(folder), Seen())
+        return self._folder.report_as_html()

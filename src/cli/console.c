@@ -88,6 +88,7 @@ bool console_listen(void *context, const HansaEvent *event) {
   } else if (event->kind == HANSA_EVENT_RESULT && !console->json && event->text != NULL) {
     write_result(console, event->text);
   }
-  if (console->json && event->json != NULL) write_result(console, event->json);
+  if (console->json && event->json != NULL && event->kind != HANSA_EVENT_TABLE)
+    write_result(console, event->json);
   return interruption == 0 && console->write_error == 0;
 }

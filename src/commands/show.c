@@ -1,13 +1,15 @@
-/* `hansa show` prints a module of the library, or lists them all. */
+/* `hansa show` prints a module of the library or a saved fit, or lists the modules. */
 #include "commands/command.h"
 #include "programs/catalog.h"
+#include "runs/saved_fit.h"
 
 typedef struct {
   const char *name;
 } ShowRequest;
 
 static const Option show_options_list[] = {
-    {TEXT("name", "NAME", NULL), FIELD(ShowRequest, name), ARGUMENT("the module to print")},
+    {TEXT("name", "NAME", NULL), FIELD(ShowRequest, name),
+     ARGUMENT("the module to print, or a folder that `hansa fit --out` made")},
 };
 static const OptionGroup show_options = {show_options_list, COUNT_OF(show_options_list)};
 
@@ -31,6 +33,15 @@ static bool show_module(Job *job, const LibraryModule *module, bool whole, Error
   return ok;
 }
 
+/* If the folder holds no fit, the error stays that there is no such module. */
+static bool show_fit(Job *job, const char *folder, Error *error) {
+  json_object *record;
+  bool ok = findings_read_fit(folder, &record, error) && record != NULL &&
+            fit_emit(json_object_object_get(record, "result"), job, error);
+  json_object_put(record);
+  return ok;
+}
+
 static bool run_show(Job *job, const Flags *flags, Error *error) {
   ShowRequest request = {0};
   flags_parse(flags, &request);
@@ -38,14 +49,15 @@ static bool run_show(Job *job, const Flags *flags, Error *error) {
   const char *name = request.name;
   if (name != NULL) {
     const LibraryModule *module = catalog_find(NULL, name, error);
-    return module != NULL && show_module(job, module, true, error);
+    return module != NULL ? show_module(job, module, true, error) : show_fit(job, name, error);
   }
   for (size_t i = 0; i < library_count(); i++)
     if (!show_module(job, library_at(i), false, error)) return false;
   return true;
 }
 
-const Command show_command = {
-    {"show", "Print a module of the library, or list them all", "hansa show fedavg > my.hansa"},
-    request_parts,
-    run_show};
+const Command show_command = {{"show",
+                               "Print a module of the library or a saved fit, or list the modules",
+                               "hansa show fedavg > my.hansa"},
+                              request_parts,
+                              run_show};

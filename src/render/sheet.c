@@ -268,7 +268,7 @@ void sheet_add_to_page(const Sheet *sheet, Text *page) {
   memory_free(layout.columns.items);
 }
 
-/* ---- As CSV ---- */
+/* ---- For programs ---- */
 
 /* The row after the last stands for the line of keys. */
 static void add_csv_line(const Sheet *sheet, size_t row, Text *text) {
@@ -293,4 +293,33 @@ void sheet_add_csv(const Sheet *sheet, Text *text) {
   add_csv_line(sheet, sheet->rows.count, text);
   for (size_t row = 0; row < sheet->rows.count; row++)
     if (sheet->rows.items[row].kind != SHEET_HEADING) add_csv_line(sheet, row, text);
+}
+
+static bool attach_column(const Sheet *sheet, size_t index, json_object *columns, Error *error) {
+  json_object *column = json_attach(columns, NULL, json_object_new_object(), error), *cells;
+  if (!json_attach_text(column, "name", text_at(sheet, sheet->columns.items[index].key), error) ||
+      (cells = json_attach(column, "cells", json_object_new_array(), error)) == NULL)
+    return false;
+  for (size_t row = 0; row < sheet->rows.count; row++) {
+    if (sheet->rows.items[row].kind == SHEET_HEADING) continue;
+    SheetCell cell = cell_at(sheet, row, index);
+    const char *words = cell.is_number ? "" : text_at(sheet, cell.text);
+    if (!(*words != '\0'
+              ? json_attach_text(cells, NULL, words, error)
+              : json_attach_number(cells, NULL, cell.is_number ? cell.number : NAN, error)))
+      return false;
+  }
+  return true;
+}
+
+json_object *sheet_to_json(const Sheet *sheet, Error *error) {
+  json_object *table = json_object_new_object(),
+              *columns = json_attach(table, "columns", json_object_new_array(), error);
+  bool ok = columns != NULL && (!sheet->texts.failed ||
+                                fail(error, HANSA_NO_MEMORY, "out of memory while making a table"));
+  for (size_t i = 0; ok && i < sheet->columns.count; i++)
+    ok = sheet->columns.items[i].key == 0 || attach_column(sheet, i, columns, error);
+  if (ok) return table;
+  json_object_put(table);
+  return NULL;
 }

@@ -16,6 +16,7 @@
 
 #include "base/list.h"
 #include "base/text.h"
+#include "formats/json.h"
 #include "render/forest.h"
 #include "render/number_text.h"
 
@@ -80,5 +81,7 @@ void sheet_add_empty(Sheet *sheet, size_t count);
 void sheet_draw(const Sheet *sheet, Text *text);
 void sheet_add_to_page(const Sheet *sheet, Text *page);
 void sheet_add_csv(const Sheet *sheet, Text *text);
+/* What CSV has, as HANSA_EVENT_TABLE describes it, for json_object_put. An empty cell is null. */
+json_object *sheet_to_json(const Sheet *sheet, Error *error);
 
 #endif

@@ -18,6 +18,19 @@ const OptionGroup findings_options = {findings_options_list, COUNT_OF(findings_o
 
 static const char record_name[] = "run.json", digest_key[] = "digest";
 
+bool findings_emit_tables(const Sheet *sheets, size_t count, Job *job, Error *error) {
+  for (const Sheet *sheet = sheets; sheet < sheets + count; sheet++) {
+    if (sheet->name == NULL) continue;
+    json_object *table = sheet_to_json(sheet, error);
+    HansaEvent event = {.kind = HANSA_EVENT_TABLE, .text = sheet->name};
+    if (table != NULL && (event.json = json_text(table, false, error)) != NULL)
+      job_emit(job, &event);
+    json_object_put(table);
+    if (event.json == NULL) return false;
+  }
+  return true;
+}
+
 bool findings_open_folder(const char *path, RunFolder **folder, Error *error) {
   *folder = NULL;
   return path == NULL || (*folder = run_folder_open(path, FOLDER_FOR_ANALYSIS, error)) != NULL;

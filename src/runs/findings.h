@@ -22,6 +22,9 @@ typedef struct {
   size_t sheet_count;
 } Findings;
 
+/* Gives the job's listener each sheet that has a name. Python makes its data frames of them. */
+bool findings_emit_tables(const Sheet *sheets, size_t count, Job *job, Error *error);
+
 /* Call it before the work, so that a folder which holds a run is refused at once. With no path the
  * folder is NULL. End with run_folder_close, which leaves nothing if nothing was saved. */
 bool findings_open_folder(const char *path, RunFolder **folder, Error *error);

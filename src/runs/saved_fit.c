@@ -3,6 +3,19 @@
 #include "render/fit_sheets.h"
 #include "render/fit_text.h"
 
+bool fit_emit(json_object *result, Job *job, Error *error) {
+  bool ok = true;
+  for (FitSheet i = 0; ok && i < FIT_SHEET_COUNT; i++) {
+    Sheet sheet = fit_sheet(result, i);
+    ok = findings_emit_tables(&sheet, 1, job, error);
+    sheet_destroy(&sheet);
+  }
+  if (!ok) return false;
+  Text text = {0};
+  fit_draw(result, &text);
+  return job_result(job, &text, result, error);
+}
+
 bool saved_fit_write(json_object *result, json_object *model, const Flags *flags, RunFolder *folder,
                      Job *job, Error *error) {
   Sheet sheets[FIT_SHEET_COUNT];

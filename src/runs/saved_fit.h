@@ -9,4 +9,7 @@
 bool saved_fit_write(json_object *result, json_object *model, const Flags *flags, RunFolder *folder,
                      Job *job, Error *error);
 
+/* Gives a fit as the job's result, with its tables. */
+bool fit_emit(json_object *result, Job *job, Error *error);
+
 #endif

@@ -11,7 +11,7 @@ import hansa
 from hansa._native import NULL, decode, lib
 
 LISTED = ROOT / "tests/fixtures/interface.txt"
-MADE_BY_HANSA = hansa.Answer, hansa.Computation, hansa.Run, hansa.TrainedModel
+MADE_BY_HANSA = hansa.Answer, hansa.Computation, hansa.Fit, hansa.Run, hansa.TrainedModel
 
 
 def parameters(function):
