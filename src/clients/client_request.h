@@ -31,12 +31,6 @@ Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags
 /* A random name, which tells a site that it has not been asked this before. */
 char *client_request_name_run(Packer *packer);
 
-/* A column's kind in a site's column list. */
-#define KIND_NUMBER "number"
-#define KIND_DATE "date"
-#define KIND_CATEGORY "category"
-#define KIND_EMPTY "empty"
-
 /* The layout of the vector that a site makes for TALLIES: a count and a sum for each standardised
  * label, and then for each column that is named. */
 static inline size_t tallied_label_count(const Dataset *dataset) {

@@ -12,7 +12,7 @@
 #include "data/readers/synthetic.h"
 #include "data/split/arrange.h"
 #include "data/table/ids.h"
-#include "data/table/observations.h"
+#include "data/table/frame.h"
 
 static bool check_fits_model(const DataRequest *request, const Examples *examples,
                              const Dataset *dataset, Error *error) {
@@ -265,23 +265,35 @@ Dataset *dataset_load(const DataOptions *options, Error *error) {
                  dataset);
 }
 
-Dataset *dataset_observe(const DataOptions *options, Observations *observations, Error *error) {
+/* Into the observations or the frame, of which one is NULL. */
+static Dataset *read_for_analysis(const DataOptions *options, Observations *observations,
+                                  Frame *frame, Error *error) {
   Dataset *dataset = dataset_create(NULL, error);
   if (dataset == NULL) return NULL;
   DataRequest request;
   Table table = {0};
   Examples examples = examples_start(&dataset->arena, &dataset->batch);
-  observations->groups.arena = observations->keys.arena = &dataset->arena;
+  if (observations != NULL) observations->groups.arena = observations->keys.arena = &dataset->arena;
   bool ok = request_parse(options, FOR_ANALYSIS, dataset, &request, error);
   request.observations = observations;
+  request.frame = frame;
   request.is_new_data = true;
   dataset->format = "table";
   ok = ok && sources_read(&request, dataset, &table, &examples, error) &&
        table_classify(&request, &table, &examples, error) &&
-       clients_arrange(&request, &table, &examples, dataset, error);
+       clients_arrange(&request, &table, &examples, dataset, error) &&
+       (frame == NULL || frame_finish(frame, &table, dataset, error));
   table_destroy(&table);
   examples_destroy(&examples);
   return keep_if(ok, dataset);
+}
+
+Dataset *dataset_observe(const DataOptions *options, Observations *observations, Error *error) {
+  return read_for_analysis(options, observations, NULL, error);
+}
+
+Dataset *dataset_read_frame(const DataOptions *options, Frame *frame, Error *error) {
+  return read_for_analysis(options, NULL, frame, error);
 }
 
 Dataset *dataset_inspect(const DataOptions *options, Error *error) {

@@ -9,6 +9,7 @@
 #include "data/levels.h"
 #include "data/moments.h"
 
+struct Frame;
 struct json_object;
 struct Observations;
 
@@ -49,6 +50,12 @@ static inline double origin_for_scaling(double mean, double scale) {
 static inline Names column_levels(const Column *column) {
   return (Names){column->levels, column->level_count};
 }
+
+/* A column's kind in a site's column list, or in a design. */
+#define KIND_NUMBER "number"
+#define KIND_DATE "date"
+#define KIND_CATEGORY "category"
+#define KIND_EMPTY "empty"
 
 /* The reason that a site gives for a column that it keeps to itself. */
 #define NOT_OFFERED "not offered"
@@ -111,6 +118,8 @@ Dataset *dataset_inspect(const DataOptions *options, Error *error);
 /* Reads a table's cells for analysis. The training rows are indices into the observations. */
 Dataset *dataset_observe(const DataOptions *options, struct Observations *observations,
                          Error *error);
+/* The same for several columns. The training rows are indices into the frame. */
+Dataset *dataset_read_frame(const DataOptions *options, struct Frame *frame, Error *error);
 /* Reads new data as a description says, fitting nothing. Of the options, only the paths, the
    clients, the filters and how tables are laid out count. Every row goes to `test`, and data with
    a test set of its own gives that. If no clients are named, there are none.

@@ -21,7 +21,8 @@ typedef struct {
   bool has_earlier_rules; /* cells are read as they were for a description before version 3 */
   bool reads_rows_alone;  /* for privacy, no row may change how another is read */
   bool is_new_data;       /* for a trained model, so it is neither split nor dealt out */
-  struct Observations *observations; /* for analysis */
+  struct Observations *observations; /* for analysis, which has either this or a frame */
+  struct Frame *frame;
   char delimiter;                    /* or NUL */
   DecimalMark decimal;
   DateOrder date_order;

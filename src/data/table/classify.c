@@ -6,6 +6,7 @@
 #include "data/table/ids.h"
 #include "data/table/settle.h"
 #include "data/table/table.h"
+#include "data/table/frame.h"
 
 /* A column named as an id is a code if it has this few values, each in that many rows on average.
  */
@@ -50,24 +51,27 @@ static void blank_words(Cell *cells, size_t count, size_t stride) {
     if (!cell_is_number(*cell)) cell->bits = CELL_MISSING;
 }
 
-static bool counts_rows(const Table *table, size_t slot, size_t row_count) {
+static bool counts_rows(const Table *table, const Frame *frame, size_t slot, size_t row_count) {
   if (table->stored.items[slot] != table->columns || row_count < SHORTEST_COUNTER) return false;
-  const Cell *cells = table->cells.items + slot;
-  for (size_t row = 0; row < row_count; row++)
-    if (cells[row * table->stored.count].number != (float)((double)row + (cells->number != 0)))
-      return false;
-  return true;
+  double first = 0;
+  for (size_t row = 0; row < row_count; row++) {
+    double number = frame != NULL ? frame->cells.items[slot].items[row]
+                                  : table->cells.items[row * table->stored.count + slot].number;
+    if (row == 0) first = number != 0;
+    if ((float)number != (float)((double)row + first)) return false;
+  }
+  return table->stored.items[slot]->stored.word_count == 0;
 }
 
 /* A few subjects may be those of a school. */
-static bool holds_ids(const Table *table, size_t slot, size_t row_count) {
+static bool holds_ids(const Table *table, const Frame *frame, size_t slot, size_t row_count) {
   const TableColumn *column = table->stored.items[slot];
   size_t values = column->stored.words.texts.count + column->reader.evidence.noted_count;
   bool is_person = name_is_person(column->about.name);
   if (name_is_id(column->about.name))
     return is_person || values > MOST_CODES ||
            values * ROWS_A_CODE > table_column_count_cells(column);
-  return (is_person && values > FEW_LEVELS) || counts_rows(table, slot, row_count);
+  return (is_person && values > FEW_LEVELS) || counts_rows(table, frame, slot, row_count);
 }
 
 static void leave_out(TableColumn *column, const char *reason) {
@@ -104,15 +108,21 @@ static bool classify_dates(TableColumn *column) {
   return column->about.use != COLUMN_LEFT_OUT;
 }
 
+static bool are_truths(const Levels *words) {
+  for (size_t i = 0; i < words->texts.count; i++)
+    if (spelling_truth(words->texts.items[i]) == 0) return false;
+  return true;
+}
+
 static bool classify(const DataRequest *request, Table *table, size_t slot,
                      const Examples *examples, Error *error) {
   TableColumn *column = table->stored.items[slot];
   const ColumnReader *reader = &column->reader;
   /* Another site may have what this one lacks. */
-  bool is_wanted = request->has_schema || (request->options->site != NULL && column->chosen);
+  bool is_wanted = request->has_schema || ((request->options->site != NULL || request->frame != NULL) && column->chosen);
   if (table_column_count_cells(column) == 0 && !is_wanted) return leave_out(column, "empty"), true;
   if (column->unnamed && !column->chosen) return leave_out(column, "no name"), true;
-  if (!column->chosen && holds_ids(table, slot, examples->count))
+  if (!column->chosen && holds_ids(table, request->frame, slot, examples->count))
     return leave_out(column, "ids"), true;
   if (reader->evidence.dates > 0 && !request->has_schema && !classify_dates(column)) return true;
 
@@ -120,8 +130,9 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
     column->about.unit = number_unit(reader->numbers.unit.text);
   if (column->stored.word_count == 0) return true;
   Wanted wanted = reader->convention.wanted;
-  if (column->stored.number_count == 0 && wanted != WANTS_NUMBERS && wanted != WANTS_DATES)
+  if (column->stored.number_count == 0 && ((wanted != WANTS_NUMBERS && wanted != WANTS_DATES) || (request->frame != NULL && are_truths(&column->stored.words))))
     return classify_words(column, error);
+  if (request->frame != NULL) return add_stray_words(table, column, false, error);
   blank_words(table->cells.items + slot, examples->count + examples->test_count,
               table->stored.count);
   return add_stray_words(table, column, !request->has_schema, error) &&

@@ -3,8 +3,8 @@
 #include <strings.h>
 
 #include "data/table/ids.h"
-#include "data/table/observations.h"
 #include "data/table/table.h"
+#include "data/table/frame.h"
 
 typedef struct {
   const DataRequest *request;
@@ -331,6 +331,56 @@ static bool plan_analysis(Plan *plan, Error *error) {
   return true;
 }
 
+static bool stands_for_client(const Plan *plan, const char *name) {
+  const DataOptions *options = plan->request->options;
+  return strcasecmp(name, CLIENT_COLUMN) == 0 &&
+         (options->site != NULL || plan->table->clients.count > 0);
+}
+
+/* A column that is asked for in two ways is read as its own cells suggest. */
+static void take_ask(const ColumnAsk *ask, TableColumn *column) {
+  Wanted wanted = ask->kind == ASK_NUMBERS ? WANTS_NUMBERS
+                  : ask->kind == ASK_WORDS ? WANTS_WORDS
+                                           : WANTS_ANY;
+  if (column->chosen && column->reader.convention.wanted != wanted)
+    wanted = wanted == WANTS_NUMBERS || column->reader.convention.wanted == WANTS_NUMBERS
+                 ? WANTS_NUMBERS
+                 : WANTS_ANY;
+  column->reader.convention = convention_usual(wanted);
+  column->reader.convention.reads_dates = wanted != WANTS_WORDS;
+  column->about.use = COLUMN_NUMBER;
+  column->chosen = column->is_needed = true;
+  if (ask->known == NULL) return;
+  column->about.levels = ask->known->levels;
+  column->about.level_count = ask->known->level_count;
+  column->about.date_order = ask->known->date_order;
+  column->reader.unit = ask->known->unit;
+}
+
+static bool plan_frame(Plan *plan, Error *error) {
+  Frame *frame = plan->request->frame;
+  Table *table = plan->table;
+  for (size_t i = 0; frame->takes_rest && i < table->column_count; i++)
+    if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
+  for (const ColumnAsk *ask = frame->asks; ask < frame->asks + frame->ask_count; ask++) {
+    size_t index;
+    if (!header_find(plan->header, ask->name, &index, error)) return false;
+    if (index != NO_COLUMN && ask->kind != ASK_NOTHING)
+      take_ask(ask, &table->columns[index]);
+    else if (index != NO_COLUMN && !table->columns[index].chosen)
+      table->columns[index].about.use = COLUMN_LEFT_OUT;
+    else if (index == NO_COLUMN && stands_for_client(plan, ask->name))
+      frame->client_name = ask->kind != ASK_NOTHING ? ask->name : frame->client_name;
+    else if (index == NO_COLUMN && (ask->kind != ASK_NOTHING || plan->request->options->site == NULL))
+      return frame->unfound = ask, require(plan, ask->name, ask->asker, error) != NULL;
+  }
+  for (TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++)
+    if (column->about.use == COLUMN_NUMBER && !list_push(&table->stored, column, error))
+      return false;
+  return true;
+}
+
 /* COLUMN OPERATOR VALUE. A name may hold an operator, so each is tried as the end of the name. */
 static bool add_filter(Plan *plan, const char *typed, Error *error) {
   char *name = arena_copy_text(&plan->header->scratch, typed, strlen(typed), error);
@@ -508,7 +558,7 @@ static bool plan_all(Plan *plan, Error *error) {
   for (size_t i = 0; i < options->maps.count; i++)
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) && plan_test_group(plan, error) &&
-         (request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
+         (request->frame != NULL ? plan_frame(plan, error) : request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
           : request->has_schema            ? plan_by_schema(plan, error)
                                            : plan_by_flags(plan, error)) &&
          (options->site == NULL || check_withheld(plan, options->site, error)) &&

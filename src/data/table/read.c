@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "data/table/observations.h"
 #include "data/table/pipes.h"
 #include "data/table/rows.h"
 #include "data/table/settle.h"
+#include "data/table/frame.h"
 
 typedef struct {
   Reading reading;
@@ -200,6 +200,7 @@ static void forget_reading(Files *files) {
   examples_destroy(reading->examples);
   *reading->examples = examples_start(reading->examples->arena, reading->examples->batch);
   if (reading->request->observations != NULL) observations_clear(reading->request->observations);
+  if (reading->request->frame != NULL) frame_destroy(reading->request->frame);
   const SiteLimits *site = reading->request->options->site;
   if (site != NULL && site->rows_by_failures != NULL)
     memset(site->rows_by_failures, 0, sizeof(size_t) << MAX_CALLER_FILTERS);

@@ -6,7 +6,7 @@
 
 #include "data/plain.h"
 #include "data/table/ids.h"
-#include "data/table/observations.h"
+#include "data/table/frame.h"
 
 void reading_destroy(Reading *reading) {
   memory_free(reading->client.items);
@@ -251,6 +251,35 @@ static bool store_tags(Reading *reading, const Record *row, Error *error) {
 }
 
 /* Rows that name no client are all one client's. */
+static bool count_observed(Reading *reading, bool owned, Error *error) {
+  return examples_add_owner(reading->examples, owned ? reading->client.items : "",
+                            owned ? reading->client.count : 0, error) &&
+         examples_count_row(reading->examples, error);
+}
+
+static bool add_to_frame(Reading *reading, const Record *row, bool owned, bool passes,
+                         Error *error) {
+  const SiteLimits *site = reading->request->options->site;
+  const Table *table = reading->table;
+  Frame *frame = reading->request->frame;
+  while (frame->cells.count < table->stored.count)
+    if (!list_push(&frame->cells, (FrameCells){0}, error)) return false;
+  for (size_t i = 0; i < table->stored.count; i++) {
+    Content content;
+    Cell cell;
+    if (!read_content(reading, row, table->stored.items[i], &content, error) ||
+        !store(reading, table->stored.items[i], &content, &cell, error))
+      return false;
+    double number = cell_is_missing(cell)  ? NAN
+                    : cell_is_number(cell) ? content.number + 0.0
+                                           : (double)cell_word(cell);
+    if (!list_push(&frame->cells.items[i], number, error)) return false;
+  }
+  return (site == NULL || site->rows_by_failures == NULL ||
+          list_push(&frame->origins, ((Origin){(uint32_t)reading->rows_seen, !passes}), error)) &&
+         count_observed(reading, owned, error);
+}
+
 static bool observe_row(Reading *reading, const Record *row, bool owned, bool passes,
                         Error *error) {
   const SiteLimits *site = reading->request->options->site;
@@ -267,9 +296,7 @@ static bool observe_row(Reading *reading, const Record *row, bool owned, bool pa
     ok =
         list_push(&observations->origins, ((Origin){(uint32_t)reading->rows_seen, !passes}), error);
   while (ok && reading->examples->count < observations->items.count)
-    ok = examples_add_owner(reading->examples, owned ? reading->client.items : "",
-                            owned ? reading->client.count : 0, error) &&
-         examples_count_row(reading->examples, error);
+    ok = count_observed(reading, owned, error);
   return ok;
 }
 
@@ -289,7 +316,7 @@ bool reading_add_row(Reading *reading, const Record *row, Error *error) {
     return true;
   }
   if (reading->request->purpose == FOR_ANALYSIS)
-    return observe_row(reading, row, owned, failures == 0, error);
+    return (reading->request->frame != NULL ? add_to_frame : observe_row)(reading, row, owned, failures == 0, error);
   if (!store_targets(reading, row, &found, error)) return false;
   if (!found) {
     tally_add(&reading->unlabelled, row->line);

@@ -138,7 +138,7 @@ bool table_settle(const DataRequest *request, Table *table, bool *is_stale, Erro
         !spellings_join(&reader->spellings, is_stale, error))
       return false;
   }
-  for (size_t i = 0; !request->has_schema && i < table->stored.count; i++)
+  for (size_t i = 0; !request->has_schema && request->frame == NULL && i < table->stored.count; i++)
     *is_stale |= settle_origin(table->stored.items[i]);
   for (size_t i = 0; i < table->labels.count; i++)
     *is_stale |= settle_label(request, table->labels.items[i]);
@@ -195,7 +195,7 @@ bool table_report_conventions(const DataRequest *request, Table *table, Error *e
           numeral_is_code(reader->convention.reason) || word_is_code(reader->convention.reason)
               ? ""
               : " and the same with other zeros",
-          source->column->about.use == COLUMN_LABEL ? "--task regression" : "it to --numeric");
+          source->column->about.use == COLUMN_LABEL ? "--task regression" : request->frame != NULL ? "as.numeric() around it in a formula, or else --numeric" : "it to --numeric");
     if (convention_lacks_order(&reader->convention, &reader->evidence) &&
         !add_order_fault(table, reader, error))
       return false;

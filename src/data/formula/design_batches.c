@@ -1,0 +1,108 @@
+/* Makes the model matrix a batch at a time, so that it is never all in memory. */
+#include <stdio.h>
+#include <string.h>
+
+#include "data/formula/design_rows.h"
+#include "types/notation.h"
+#include "values/sequence.h"
+
+enum { LEAF_X, LEAF_Y, LEAF_WEIGHT, LEAF_OFFSET, LEAF_ENTRY, LEAF_TIME, LEAF_STRATUM, LEAF_COUNT };
+
+/* A batch and a copy of it stay in the second cache, unless it is too wide for that to matter. */
+enum { BATCH_NUMBERS = 32 * 1024, FEWEST_ROWS = 256, MOST_ROWS = 2048 };
+
+typedef struct {
+  const DesignRows *rows;
+  RowRange range;
+  size_t batch_rows;
+} Batches;
+
+const Type *design_clients_type(Types *types, const Design *design, Error *error) {
+  char text[200];
+  snprintf(text, sizeof text,
+           "{<x=float64[%zu,?],y=float64[?],weight=float64[?],offset=float64[?]%s>*}@CLIENTS",
+           design->coefficients.count,
+           design->outcome_kind == OUTCOME_SURVIVAL ? ",entry=float64[?],time=float64[?],stratum=int32[?]" : "");
+  return type_parse(types, text, error);
+}
+
+static void gather(const double *values, double otherwise, const uint32_t *places, size_t count,
+                   double *numbers) {
+  if (values == NULL)
+    for (size_t i = 0; i < count; i++) numbers[i] = otherwise;
+  else
+    for (size_t i = 0; i < count; i++) numbers[i] = values[places[i]];
+}
+
+void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
+                      const uint32_t *places, size_t count, double *numbers) {
+  const ModelTerm *term = coefficient->term;
+  bool starts_with_number = term->count > 0 && !term->parts[0]->is_factor;
+  gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, count, numbers);
+  for (size_t part = starts_with_number; part < term->count; part++) {
+    const double *values = rows->cells[term->parts[part]->place].values;
+    double level = coefficient->levels[part];
+    if (term->parts[part]->is_factor)
+      for (size_t i = 0; i < count; i++) numbers[i] *= values[places[i]] == level;
+    else
+      for (size_t i = 0; i < count; i++) numbers[i] *= values[places[i]];
+  }
+}
+
+static bool read_batch(void *state, Cursor *cursor, Error *error) {
+  const Batches *batches = state;
+  const DesignRows *rows = batches->rows;
+  const Design *design = rows->design;
+  size_t first = cursor->index * batches->batch_rows, width = design->coefficients.count,
+         count = batches->range.count - first < batches->batch_rows ? batches->range.count - first : batches->batch_rows,
+         leaf_count = design->outcome_kind == OUTCOME_SURVIVAL ? LEAF_COUNT : LEAF_ENTRY,
+         vector_bytes = memory_round_up(count * sizeof(double));
+  if (!scratch_reserve(&cursor->scratch, MEMORY_ALIGNMENT + (width + LEAF_COUNT) * vector_bytes, error))
+    return false;
+  int64_t *dims = (int64_t *)cursor->scratch.bytes;
+  dims[0] = (int64_t)width, dims[1] = (int64_t)count;
+  char *vectors = cursor->scratch.bytes + MEMORY_ALIGNMENT;
+  const uint32_t *places = rows->used + batches->range.first + first;
+  const double *sources[] = {NULL, rows->y, rows->weight, rows->offset, rows->entry, rows->time};
+  for (size_t leaf = LEAF_Y; leaf < leaf_count; leaf++) {
+    void *data = vectors + (leaf - LEAF_Y) * vector_bytes;
+    cursor->leaves[leaf] = (View){data, dims + 1, 1, NULL};
+    if (cursor->wanted != NULL && !cursor->wanted[leaf]) continue;
+    if (leaf != LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, count, data);
+    for (size_t i = 0; leaf == LEAF_STRATUM && i < count; i++)
+      ((int32_t *)data)[i] = rows->stratum != NULL ? (int32_t)rows->stratum[places[i]] : 0;
+  }
+  double *x = (double *)(vectors + (LEAF_COUNT - LEAF_Y) * vector_bytes);
+  cursor->leaves[LEAF_X] = (View){x, dims, 2, NULL};
+  for (size_t i = 0; (cursor->wanted == NULL || cursor->wanted[LEAF_X]) && i < width; i++)
+    design_rows_fill(rows, &design->coefficients.items[i], places, count, x + i * count);
+  return true;
+}
+
+Value *design_batches(const DesignRows *rows, size_t client, Error *error) {
+  static const Backing backing = {.read = read_batch, .destroy = memory_free};
+  Batches *batches = memory_allocate(1, sizeof *batches, error);
+  if (batches == NULL) return NULL;
+  size_t size = MOST_ROWS;
+  while (size > FEWEST_ROWS && size * rows->design->coefficients.count > BATCH_NUMBERS) size /= 2;
+  *batches = (Batches){rows, rows->ranges[client], size};
+  return value_backed(VALUE_SEQUENCE, (batches->range.count + size - 1) / size, &backing, batches, error);
+}
+
+typedef struct {
+  const DesignRows *rows;
+  const uint32_t *chosen;
+} Chosen;
+
+static Value *load_client(void *state, size_t index, Error *error) {
+  const Chosen *clients = state;
+  return design_batches(clients->rows, clients->chosen != NULL ? clients->chosen[index] : index, error);
+}
+
+Value *design_clients(const DesignRows *rows, const uint32_t *chosen, size_t count, Error *error) {
+  static const Backing backing = {.load = load_client, .destroy = memory_free};
+  Chosen *clients = memory_allocate(1, sizeof *clients, error);
+  if (clients == NULL) return NULL;
+  *clients = (Chosen){rows, chosen};
+  return value_backed(VALUE_FEDERATED, count, &backing, clients, error);
+}
