@@ -19,7 +19,7 @@ void query_close(Query *query) {
   dataset_destroy(query->dataset);
 }
 
-static bool write_request(Query *query) {
+bool query_start_request(Query *query) {
   Wire__ClientRequest *request = query->request =
       client_request_create(&query->packer, query->job, query->flags, true);
   if (request == NULL) return false;
@@ -31,7 +31,7 @@ static bool write_request(Query *query) {
   return request->run != NULL;
 }
 
-static Value *site_clients(Query *query, const Wire__ClientRequest *request, Error *error) {
+Value *query_site_clients(Query *query, const Wire__ClientRequest *request, Error *error) {
   RequestedClients order = {.request = *request};
   order.request.question = query->question.function != NULL ? &query->question : NULL;
   return clients_by_request(&order, query->execution->sites.chosen_count, error);
@@ -43,7 +43,7 @@ bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Err
   query->observations =
       (Observations){kind, query_column(&query->options), query->options.group_by,
                      .longest = query->is_private ? LONGEST_PRIVATE_KEY : LONGEST_KEY};
-  if (execution_has_sites(query->execution)) return write_request(query);
+  if (execution_has_sites(query->execution)) return query_start_request(query);
   DataOptions reading = *data;
   reading.privacy.has_noise = query->is_private;
   return (query->dataset = dataset_observe(&reading, &query->observations, error)) != NULL;
@@ -106,19 +106,31 @@ const Node *query_trace(Compilation *compilation, const Wire__Question *question
   return term_trace(workspace, function, &(Field){.type = type}, 1);
 }
 
+Value *query_call(Query *query, const Node *lambda, Value *argument, Error *error) {
+  Value *computation = compilation_computation(&query->compilation, lambda);
+  if (computation == NULL) return value_release(argument), NULL;
+  const Type *parameter = lambda->type->parameter;
+  Value *result = parameter == NULL ? engine_call(query->execution->engine, computation, NULL, true, (ProgramCall){0}, error)
+                  : (type_contains(parameter, TYPE_FEDERATED) ? execution_call : execution_call_here)(query->execution, computation, argument, error);
+  value_release(computation);
+  return result;
+}
+
+json_object *query_compute(Query *query, const char *module, const char *function, json_object *asked, Error *error) {
+  const Node *lambda = error->status == HANSA_OK ? statistic_trace(&query->compilation, module, function, asked, NULL, 0) : NULL;
+  json_object_put(asked);
+  Value *result = lambda != NULL ? query_call(query, lambda, NULL, error) : NULL;
+  json_object *json = result != NULL ? value_to_json(result, lambda->type->result, error) : NULL;
+  value_release(result);
+  return json;
+}
+
 /* Takes the argument. */
 static const Value *call(Query *query, const Wire__Question *question, const Type *type,
                          Value *argument, Error *error) {
-  Value *computation = compilation_computation(&query->compilation,
-                                               query_trace(&query->compilation, question, type));
-  if (computation == NULL) return value_release(argument), NULL;
-  bool placed = type->kind == TYPE_FEDERATED;
   const Value *result = arena_keep(query->compilation.builder.arena,
-                                   (placed ? execution_call : execution_call_here)(
-                                       query->execution, computation, argument, error),
-                                   error);
-  value_release(computation);
-  return result != NULL && placed ? result->items[0] : result;
+      query_call(query, query_trace(&query->compilation, question, type), argument, error), error);
+  return result != NULL && result->kind == VALUE_FEDERATED ? result->items[0] : result;
 }
 
 const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
@@ -134,7 +146,7 @@ const Value *query_rows(Query *query, const char *function, Value *argument, Err
     request.names = (char **)query->groups;
     request.n_names = query->group_count;
     return call(query, &question, row_clients_type(query->job->types, error),
-                site_clients(query, &request, error), error);
+                query_site_clients(query, &request, error), error);
   }
   const char *unknown;
   QueryClients clients = {query->dataset, &query->observations,
@@ -153,7 +165,7 @@ const Value *query_sites(Query *query, const Wire__ClientRequest *request, DType
   const Type *type =
       type_federated(types, type_tensor(types, &(Shape){dtype, 1, {(int64_t)count}}, error),
                      &placement_clients, false, error);
-  return type != NULL ? call(query, NULL, type, site_clients(query, request, error), error) : NULL;
+  return type != NULL ? call(query, NULL, type, query_site_clients(query, request, error), error) : NULL;
 }
 
 const Value *query_withheld(Query *query, size_t count, Error *error) {
@@ -190,7 +202,7 @@ static Value *clients_with_keys(Query *query, QueryClients *clients, Error *erro
   if (query->request == NULL) return key_clients(clients, error);
   query->request->limbs = (uint32_t)clients->limb_count;
   query->request->with_key = clients->with_key;
-  return site_clients(query, query->request, error);
+  return query_site_clients(query, query->request, error);
 }
 
 static int in_order(const void *first, const void *second) {

@@ -9,8 +9,8 @@
 #include "formats/wire/wire.h"
 #include "jobs/execution.h"
 #include "jobs/query_options.h"
-#include "programs/compilation.h"
 #include "service/methods.h"
+#include "programs/statistic.h"
 
 enum { MAX_SHARES = 20, MAX_GROUPS = 10000, MAX_CAPACITY = 1000000 };
 /* What a private query takes of one client, unless it is told. */
@@ -45,6 +45,17 @@ void query_close(Query *query);
 
 /* The library's function for a question, on an argument of that type. NULL has none to ask. */
 const Node *query_trace(Compilation *compilation, const Wire__Question *question, const Type *type);
+
+/* Where sites hold the data: describes the job to them, under a new name. */
+bool query_start_request(Query *query);
+/* The chosen sites, as clients that each makes from the request. */
+Value *query_site_clients(Query *query, const Wire__ClientRequest *request, Error *error);
+/* Runs a lambda of the query's compilation, with the clients if it has a placement. Takes the
+ * argument, which is NULL if there is no parameter. */
+Value *query_call(Query *query, const Node *lambda, Value *argument, Error *error);
+/* Calls function(asked) of a module of library/statistics, here. Takes `asked`; the result is for
+ * json_object_put. */
+json_object *query_compute(Query *query, const char *module, const char *function, json_object *asked, Error *error);
 
 /* Reads the data, or reads it again in another way. */
 bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error);

@@ -9,7 +9,7 @@
 
 static const Command *const commands[] = {
     &train_command,   &eval_command,    &predict_command, &export_command, &compare_command,
-    &data_command,    &analyze_command, &privacy_command, &run_command,    &check_command,
+    &data_command,    &analyze_command, &fit_command, &privacy_command, &run_command,    &check_command,
     &compile_command, &show_command,    &serve_command,   &certs_command};
 
 static const Option saved_run_options_list[] = {

@@ -35,31 +35,11 @@ static Wire__ClientRequest *start_request(Agreement *agreement) {
                                                                                      : NULL;
 }
 
-static bool take_column_list(Agreement *agreement, size_t site, const Inquiry *inquiry,
-                             Error *error) {
-  const Wire__ColumnList *response = inquiry->response;
-  if (response == NULL) return *error = inquiry->error, false;
-  json_object **column_list = &agreement->column_lists[site];
-  return (json_parse(response->json, strlen(response->json), column_list, error) &&
-          arena_adopt(&agreement->draft->arena, json_release, *column_list, error)) ||
-         fail_note(error, "from %s", inquiry->link->label);
-}
 
 static bool ask_for_column_lists(Agreement *agreement, Error *error) {
-  Query *query = &agreement->query;
-  size_t count = agreement->sites->count;
   start_request(agreement);
-  Inquiry *inquiries = packer_allocate(&query->packer, count, sizeof *inquiries);
-  agreement->column_lists = packer_allocate(&query->packer, count, sizeof(json_object *));
-  if (agreement->column_lists == NULL) return false;
-  for (size_t i = 0; i < count; i++) inquiries[i].request = query->request;
-  sites_ask(agreement->sites, METHOD_LIST_COLUMNS, inquiries);
-  bool ok = true;
-  for (size_t i = 0; i < count; i++) {
-    ok = ok && take_column_list(agreement, i, &inquiries[i], error);
-    wire_free(inquiries[i].response);
-  }
-  return ok;
+  agreement->column_lists = column_lists_ask(&agreement->query, &agreement->draft->arena, error);
+  return agreement->column_lists != NULL;
 }
 
 /* ---- By computing ---- */
@@ -253,7 +233,7 @@ static bool take_sites_schema(Agreement *agreement, json_object *description, Er
 static bool combine_and_agree(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
   bool has_schema = agreement->data->schema != NULL;
-  ColumnLists lists = {agreement->sites->all, agreement->column_lists, agreement->sites->count};
+  ColumnLists lists = {agreement->sites->all, agreement->column_lists, agreement->sites->count, false};
   if (!column_lists_combine(&lists, agreement->query.job, has_schema, draft, error) ||
       !(has_schema ? apply_schema : agree_by_computing)(agreement, error))
     return false;

@@ -5,6 +5,30 @@
 #include "clients/client_request.h"
 #include "data/cells/number.h"
 #include "data/cells/spellings.h"
+#include "formats/json_value.h"
+
+static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object **list, Error *error) {
+  const Wire__ColumnList *response = inquiry->response;
+  if (response == NULL) return *error = inquiry->error, false;
+  return (json_parse(response->json, strlen(response->json), list, error) &&
+          arena_adopt(arena, json_release, *list, error)) ||
+         fail_note(error, "from %s", inquiry->link->label);
+}
+
+json_object **column_lists_ask(Query *query, Arena *arena, Error *error) {
+  const Sites *sites = &query->execution->sites;
+  Inquiry *inquiries = packer_allocate(&query->packer, sites->count, sizeof *inquiries);
+  json_object **lists = packer_allocate(&query->packer, sites->count, sizeof(json_object *));
+  if (lists == NULL) return NULL;
+  for (size_t i = 0; i < sites->count; i++) inquiries[i].request = query->request;
+  sites_ask(sites, METHOD_LIST_COLUMNS, inquiries);
+  bool ok = true;
+  for (size_t i = 0; i < sites->count; i++) {
+    ok = ok && take_column_list(&inquiries[i], arena, &lists[i], error);
+    wire_free(inquiries[i].response);
+  }
+  return ok ? lists : NULL;
+}
 
 static json_object *columns_of(const ColumnLists *lists, size_t site) {
   return json_object_object_get(lists->items[site], "columns");
@@ -39,7 +63,7 @@ static bool check_everywhere(const ColumnLists *lists, size_t holder, const char
     error_set(error, HANSA_DATA_ERROR, "%s lacks the column '%s', which other sites have",
               label_of(lists, first), name);
   return fail_hint(error,
-                   "rename it at that site, or name the columns that all have with --features");
+                   "rename it at that site, or %s", lists->is_for_formula ? "take it out of the formula's dot with a minus sign" : "name the columns that all have with --features");
 }
 
 static bool check_same(const ColumnLists *lists, const char *key, Error *error) {
@@ -83,7 +107,7 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
   error_set(error, HANSA_DATA_ERROR, "'%s' holds %s at %s, but %s at %s", column->name,
             names[first], label_of(lists, sites[first]), names[second],
             label_of(lists, sites[second]));
-  return fail_hint(error, "correct it there, or use --categorical, --numeric or --drop");
+  return fail_hint(error, "correct it there, or use %s", lists->is_for_formula ? "factor() or as.numeric()" : "--categorical, --numeric or --drop");
 }
 
 static bool combine_units(const ColumnLists *lists, size_t place, Column *column, Error *error) {
@@ -96,7 +120,7 @@ static bool combine_units(const ColumnLists *lists, size_t place, Column *column
       error_set(error, HANSA_DATA_ERROR, "'%s' is in %s at %s, but in %s at %s", column->name,
                 *first != '\0' ? first : "no unit", label_of(lists, holder),
                 *own != '\0' ? own : "no unit", label_of(lists, site));
-      return fail_hint(error, "convert it at one of them, or use --drop");
+      return fail_hint(error, "convert it at one of them, or leave it out");
     }
     if (first == NULL || *first == '\0') first = own, holder = site;
   }
@@ -114,7 +138,11 @@ static void say_left_out(Job *job, const Column *column) {
             column->name, column->reason);
 }
 
-static bool combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error) {
+bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error) {
+  for (size_t site = 0; site < lists->count; site++)
+    for (size_t i = 0; i < json_count(columns_of(lists, site)); i++)
+      if (!check_everywhere(lists, site, json_member_text(json_item(columns_of(lists, site), i), "name"), i, error))
+        return false;
   json_object *listed = columns_of(lists, 0);
   Column *columns = arena_allocate(&dataset->arena, json_count(listed), sizeof *columns, error);
   if ((dataset->columns = columns) == NULL) return false;
@@ -123,8 +151,9 @@ static bool combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset
     if (!combine_kinds(lists, i, &column, error) ||
         (column.use == COLUMN_NUMBER && !combine_units(lists, i, &column, error)))
       return false;
-    if (column.use != COLUMN_LEFT_OUT)
-      columns[dataset->column_count++] = column;
+    if (column.use == COLUMN_LEFT_OUT && lists->is_for_formula)
+      return fail(error, HANSA_DATA_ERROR, "the column '%s' is empty at every site", column.name);
+    if (column.use != COLUMN_LEFT_OUT) columns[dataset->column_count++] = column;
     else
       say_left_out(job, &column);
   }
@@ -190,11 +219,5 @@ bool column_lists_combine(const ColumnLists *lists, Job *job, bool has_schema, D
   for (int axis = 0; axis < dataset->example.rank; axis++)
     dataset->example.dims[axis] = json_object_get_int64(json_item(example, (size_t)axis));
   if (dataset->example.rank > 0 || has_schema || !dataset_has_features(dataset)) return true;
-  for (size_t site = 0; site < lists->count; site++)
-    for (size_t i = 0; i < json_count(columns_of(lists, site)); i++)
-      if (!check_everywhere(lists, site,
-                            json_member_text(json_item(columns_of(lists, site), i), "name"), i,
-                            error))
-        return false;
-  return combine_columns(lists, job, dataset, error);
+  return column_lists_combine_columns(lists, job, dataset, error);
 }

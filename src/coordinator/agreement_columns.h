@@ -3,14 +3,20 @@
 #ifndef HANSA_COORDINATOR_AGREEMENT_COLUMNS_H
 #define HANSA_COORDINATOR_AGREEMENT_COLUMNS_H
 
-#include "jobs/job.h"
+#include "clients/query.h"
 #include "service/fleet.h"
 
 typedef struct {
   Worker *const *sites;
   json_object *const *items;
   size_t count;
+  bool is_for_formula; /* which changes the cures */
 } ColumnLists;
+
+/* Sends the query's request to all the sites, and gives each one's list. The arena owns them. */
+json_object **column_lists_ask(Query *query, Arena *arena, Error *error);
+/* Sets only the data set's columns. */
+bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error);
 
 /* Sets the data set's format, label and columns, which have no levels and no scaling yet. */
 bool column_lists_combine(const ColumnLists *lists, Job *job, bool has_schema, Dataset *dataset,

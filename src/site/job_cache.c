@@ -10,10 +10,14 @@
 #include "site/log.h"
 #include "site/settings.h"
 #include "site/stages.h"
+#include "site/fit.h"
 
 void site_job_release(SiteJob *job) {
   if (job == NULL || !shared_release(&job->references)) return;
   observations_clear(&job->observations);
+  design_rows_destroy(&job->design_rows);
+  design_destroy(&job->design);
+  frame_destroy(&job->frame);
   dataset_destroy(job->dataset);
   value_release(job->permit);
   settings_destroy(job);
@@ -26,6 +30,7 @@ void job_cache_destroy(JobCache *cache) {
 }
 
 Use client_request_use(const Wire__ClientRequest *request) {
+  if (request->has_design) return USE_FIT;
   switch (request->kind) {
   case WIRE__CLIENT_REQUEST__KIND__ROUND:
   case WIRE__CLIENT_REQUEST__KIND__PERSONAL_TEST:
@@ -141,6 +146,7 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
                      .rows_by_failures = guards ? job->rows_by_failures : NULL};
   DataOptions data = job->merged.train.data;
   data.site = &site;
+  if (job->use == USE_FIT) return site_fit_read(policy, &data, request, job, error);
   if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
   if (!choose_columns(policy, request, job, &data, error) ||
       !load(policy, data, &site, request, job, error))

@@ -6,7 +6,7 @@
 
 #include "clients/query.h"
 
-enum { ROWS_A_NUMBER = 3 };
+
 /* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
 #define LARGEST_EPSILON 10.0
 #define USUAL_DELTA 1e-5
@@ -33,8 +33,7 @@ RandomKey policy_secret_key(const Policy *policy, const char *const *words, size
   return random_fold_text(random_key(0), digest.text, strlen(digest.text));
 }
 
-/* Passes if the owner has approved the job. Else `error` already says why it needs that. */
-static bool unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
+bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
                             Error *error) {
   if (policy_lists(policy, &job->digest)) return *error = (Error){0}, true;
   return fail_hint(error, "%s, or have the site's owner approve this job with --allow %s",
@@ -69,7 +68,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
     error_set_code(error, CODE_DENIED, "--max-per-client would choose rows by their place");
     cure = "leave it out";
   }
-  return cure == NULL || unless_approved(policy, job, cure, error);
+  return cure == NULL || policy_unless_approved(policy, job, cure, error);
 }
 
 bool policy_judge_columns(const Policy *policy, const SiteJob *job,
@@ -196,7 +195,7 @@ static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgra
   /* An approval of --epsilon is not one of whatever noise the caller then names. */
   if (asked->has_epsilon && !asked->has_noise_multiplier && !(epsilon <= 2 * asked->epsilon))
     return fail_hint(error, "lower --epsilon or --delta");
-  return unless_approved(policy, job, "lower --epsilon", error);
+  return policy_unless_approved(policy, job, "lower --epsilon", error);
 }
 
 /* An outer quantile would learn the greatest or the least label. */
@@ -209,7 +208,7 @@ static bool judge_share(const Policy *policy, const SiteJob *job, const Training
                  "one of the model's outputs rests on %.3g%% of the rows, which at this site are "
                  "fewer than %zu",
                  100 * share, policy->min_rows);
-  return unless_approved(policy, job, "choose quantiles nearer the middle", error);
+  return policy_unless_approved(policy, job, "choose quantiles nearer the middle", error);
 }
 
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
@@ -225,7 +224,7 @@ bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingPro
   error_set_code(error, CODE_DENIED,
                  "the model has %zu fitted numbers, and this site allows %zu: one for each %d rows",
                  fitted, room, ROWS_A_NUMBER);
-  return unless_approved(policy, job,
+  return policy_unless_approved(policy, job,
                          "use a smaller model, or protect each row with --privacy-unit example and "
                          "--epsilon",
                          error);
@@ -275,7 +274,8 @@ static bool follows_from_job(const SiteJob *job, const Wire__ClientRequest *requ
 }
 
 bool policy_judge_question(const SiteJob *job, const Wire__ClientRequest *request, Error *error) {
-  if (job->use == USE_TRAINING || follows_from_job(job, request)) return true;
+  bool asks_withheld = job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD;
+  if (job->use == USE_TRAINING || asks_withheld || follows_from_job(job, request)) return true;
   error_set_code(error, CODE_DENIED, "the question is not one that the job would ask");
   return fail_hint(error, "use the release of Hansa that the site has");
 }

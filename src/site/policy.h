@@ -16,6 +16,9 @@ typedef struct {
   Digest secret;    /* from its state */
 } Policy;
 
+/* A model may have one fitted number for this many rows. */
+enum { ROWS_A_NUMBER = 3 };
+
 /* Whether a count of rows is too small to leave, and yet is not nothing. */
 static inline bool policy_is_thin(const Policy *policy, size_t rows) {
   return rows > 0 && rows < policy->min_rows;
@@ -26,6 +29,9 @@ bool policy_lists(const Policy *policy, const Digest *digest);
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
 /* Chooses rows in a way that no caller can foresee, and the same way for the same words. */
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count);
+
+/* Passes if the owner has approved the job. Else `error` already says why it needs that. */
+bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure, Error *error);
 
 /* Before any row is read. */
 bool policy_judge_request(const Policy *policy, const SiteJob *job,

@@ -9,6 +9,8 @@
 #include "site/stages.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
+#include "site/fit.h"
+#include "clients/fit_program.h"
 
 enum { MAX_LIMBS = 1 << (FACT_LENGTHS - 1) };
 
@@ -191,11 +193,13 @@ static Value *make_member(const Policy *policy, const SiteJob *job,
   if (request->limbs > MAX_LIMBS)
     return error_set(error, HANSA_USAGE_ERROR, "a key has at most %d limbs", MAX_LIMBS), NULL;
   if (job->use == USE_ANALYSIS) return make_observed(policy, job, request, error);
+  if (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
+    return make_integers(job->withheld, WITHHELD_FIRST_COVARIATE + job->design.covariates.count, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
     return make_integers(job->withheld, WITHHELD_FIRST_COLUMN + job->dataset->column_count, error);
-  if (request->kind == WIRE__CLIENT_REQUEST__KIND__TALLIES)
+  if (job->use != USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__TALLIES)
     return column_list_tallies(job->dataset, request, error);
-  if (request->kind == WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS)
+  if (job->use != USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS)
     return count_class_rows(policy, job, request, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS)
     return column_list_levels(job, request, error);
@@ -232,6 +236,10 @@ Value *resolve_request(JobCache *cache, const char *memory_folder,
   if (job->use == USE_TRAINING && request->kind != WIRE__CLIENT_REQUEST__KIND__WITHHELD) {
     *permit = value_retain(job->permit);
     return resolve_training(cache->policy, job, memory_folder, request, type, error);
+  }
+  if (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__BATCHES) {
+    *permit = value_retain(job->permit);
+    return site_fit_clients(cache->policy, job, type, error);
   }
   Value *clients = resolve_query(cache->policy, job, request, type, permit, error);
   site_job_release(job);

@@ -8,6 +8,8 @@
 static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
                                                 {&query_name_options, offsetof(JobRequest, query)},
                                                 {&query_options, offsetof(JobRequest, query)},
+{&regression_options, offsetof(JobRequest, fit)},
+{&fit_options, offsetof(JobRequest, fit)},
                                                 {0}};
 
 static bool read_setting(const Policy *policy, const Wire__Setting *setting, Flags *asked,
@@ -42,8 +44,7 @@ static bool is_already_so(const Policy *policy, const Option *option, const char
   return false;
 }
 
-/* Spaces do not count. */
-static bool is_offered(const Policy *policy, const char *filter) {
+bool settings_offer_filter(const Policy *policy, const char *filter) {
   Names offered = policy->own->offered_filters;
   for (size_t i = 0; i < offered.count; i++) {
     const char *a = offered.items[i], *b = filter;
@@ -96,7 +97,7 @@ static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
   Names filters = flags_values(&job->asked_flags, "where");
   job->own_filter_count = flags_values(flags, "where").count;
   for (size_t i = 0; i < filters.count; i++)
-    if (is_offered(policy, filters.items[i]) && !flags_set(flags, "where", filters.items[i], error))
+    if (settings_offer_filter(policy, filters.items[i]) && !flags_set(flags, "where", filters.items[i], error))
       return false;
   job->free_filter_count = flags_values(flags, "where").count;
   for (size_t i = 0; i < job->asked_flags.given.count; i++) {
@@ -104,7 +105,7 @@ static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
     for (size_t j = 0; j < flag->values.count; j++) {
       const char *value = flag->values.items[j];
       if (!is_already_so(policy, flag->option, value) &&
-          !(is_named(flag->option, "where") && is_offered(policy, value)) &&
+          !(is_named(flag->option, "where") && settings_offer_filter(policy, value)) &&
           !(check_setting(policy, flag->option, error) &&
             flags_set(flags, flag->option->info.name, value, error)))
         return false;

@@ -9,5 +9,7 @@
 bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                     Error *error);
 void settings_destroy(SiteJob *job);
+/* Whether --offer-where lists it. Spaces do not count. */
+bool settings_offer_filter(const Policy *policy, const char *filter);
 
 #endif

@@ -11,14 +11,17 @@
 #include "jobs/train_request.h"
 #include "programs/task.h"
 #include "service/methods.h"
+#include "data/formula/design_rows.h"
+#include "jobs/fit_options.h"
 
 /* What the rows are read for. */
-typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS } Use;
+typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS, USE_FIT } Use;
 
 /* All that a job may say. */
 typedef struct {
   TrainRequest train;
   QueryOptions query;
+  FitOptions fit;
 } JobRequest;
 
 /* Reference counted, and constant once it has been read. */
@@ -37,10 +40,13 @@ typedef struct {
 
   Dataset *dataset; /* its arena owns the arrays below */
   Observations observations;
+  Frame frame;
+  Design design; /* its own, or else the agreed one */
+  DesignRows design_rows;
   Names label_words; /* the common ones, where --positive tests for one */
-  int64_t *withheld; /* in a training, as for WITHHELD */
+  int64_t *withheld; /* in a training or a fit, as for WITHHELD */
   Digest rows;       /* of a training's data */
-  Value *permit;     /* for a training's stages, unless the site trusts its coordinator */
+  Value *permit;     /* for a training's or a fit's stages, unless the site trusts its coordinator */
 } SiteJob;
 
 #endif

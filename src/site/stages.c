@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "clients/query.h"
+#include "clients/fit_program.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
@@ -73,6 +74,19 @@ Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire_
   return write_permit(ok, job, &digests, error);
 }
 
+Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error) {
+  Types *types = policy->serve->types;
+  Digests digests = {0};
+  Compilation compilation;
+  FitProgram program = {0};
+  bool ok = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error) &&
+            fit_program_build(&program, &compilation, &job->merged.fit, &job->design, true) &&
+            statistic_digest_stages(&program.statistic, types, &digests, error);
+  fit_program_destroy(&program);
+  compilation_close(&compilation);
+  return write_permit(ok, job, &digests, error);
+}
+
 bool stages_check(const Value *permit, const Digest *program, Error *error) {
   const String *listed = permit != NULL ? permit->data : NULL;
   if (listed != NULL &&
@@ -82,5 +96,5 @@ bool stages_check(const Value *permit, const Digest *program, Error *error) {
       error, CODE_DENIED,
       "a site runs only the stages that it builds from a job, and the program %s is not one",
       program->text);
-  return fail_hint(error, "use `hansa train` or `hansa analyze`, of the release that the site has");
+  return fail_hint(error, "use the release of Hansa that the site has");
 }

@@ -11,6 +11,8 @@ Value *stages_permit_training(const Policy *policy, const SiteJob *job,
 /* For one of the library's queries on clients of that type, or with NULL for their plain total. */
 Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                            const Type *type, Error *error);
+/* For a fit whose design has been agreed. */
+Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error);
 /* Refuses a program that the permit does not list. NULL lists none. */
 bool stages_check(const Value *permit, const Digest *program, Error *error);
 

@@ -1,0 +1,61 @@
+#include "clients/fit_program.h"
+
+#include <string.h>
+
+#include "data/formula/design_rows.h"
+
+bool fit_start_design(const FitOptions *options, Design *design, Error *error) {
+  if (options->formula == NULL) {
+    error_set(error, HANSA_USAGE_ERROR, "a fit needs --formula");
+    return fail_hint(error, "name the outcome and the terms, as in --formula '%s ~ age + sex'",
+                     options->regression == REGRESSION_COX ? "Surv(time, status)" : "weight");
+  }
+  OutcomeKind kind = options->regression == REGRESSION_COX      ? OUTCOME_SURVIVAL
+                     : strcmp(options->family, "binomial") == 0 ? OUTCOME_EVENT
+                                                                : OUTCOME_NUMBER;
+  return design_start(design, "formula", options->formula, options->weights, kind, error);
+}
+
+static bool attach_count(json_object *asked, const char *key, size_t count, Error *error) {
+  return json_attach(asked, key, json_object_new_int64((int64_t)count), error) != NULL;
+}
+
+static bool describe(const FitOptions *options, const Design *design, bool is_guarded,
+                     json_object *asked, Error *error) {
+  return json_attach_text(asked, "family", options->family, error) &&
+         json_attach_text(asked, "link", options->link != NULL ? options->link : "", error) &&
+         json_attach_text(asked, "errors", options->errors, error) &&
+         json_attach_number(asked, "level", options->level, error) &&
+         json_attach_number(asked, "ridge", options->ridge, error) &&
+         json_attach_number(asked, "lasso", options->lasso, error) &&
+         attach_count(asked, "terms", design->coefficients.count, error) &&
+         attach_count(asked, "strata", design->stratum_count, error) &&
+         json_attach_flag(asked, "intercept", design->has_intercept, error) &&
+         json_attach_flag(asked, "weighted", design->weights != NULL || design->non_events != NULL, error) &&
+         json_attach_flag(asked, "offset", design->offsets.count > 0, error) &&
+         json_attach_flag(asked, "entry", design->entry != NULL, error) &&
+         json_attach_flag(asked, "compared", options->against != NULL, error) &&
+         json_attach_flag(asked, "guarded", is_guarded, error);
+}
+
+bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
+                       const Design *design, bool is_guarded) {
+  Error *error = compilation->builder.error;
+  Types *types = compilation->builder.types;
+  if (design->coefficients.count == 0)
+    return form_fail(design->formula.terms, "add a column after the ~", error, "the model has nothing to estimate");
+  program->module = options->regression == REGRESSION_COX ? "cox" : design->client != NULL ? "mixed" : "glm";
+  if (!describe(options, design, is_guarded, program->asked = json_object_new_object(), error) ||
+      (program->about = statistic_about(compilation, program->module, program->asked)) == NULL)
+    return false;
+  json_object *refusal = json_object_object_get(program->about, "refusal");
+  if (refusal != NULL) return statistic_fail(refusal, HANSA_USAGE_ERROR, error);
+  const Type *uses = type_tensor(types, &(Shape){DTYPE_BOOL, 1, {(int64_t)design->coefficients.count}}, error);
+  return statistic_build(compilation, program->module, program->asked, uses,
+                         design_clients_type(types, design, error), &program->statistic);
+}
+
+void fit_program_destroy(FitProgram *program) {
+  json_object_put(program->asked);
+  json_object_put(program->about);
+}

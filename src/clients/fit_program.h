@@ -1,0 +1,29 @@
+/* Turns a fit's options into its design and its programs. A coordinator and each site do this alike. */
+#ifndef HANSA_CLIENTS_FIT_PROGRAM_H
+#define HANSA_CLIENTS_FIT_PROGRAM_H
+
+#include "data/formula/design.h"
+#include "jobs/fit_options.h"
+#include "programs/statistic.h"
+
+/* Start from {0}, and end with fit_program_destroy. */
+typedef struct {
+  const char *module; /* in library/statistics */
+  json_object *asked;
+  /* Has `title`, `method` and `problems`, and perhaps `refusal`: see library/statistics/glm.hansa.
+   */
+  json_object *about;
+  Statistic statistic; /* it starts from a bool for each coefficient: whether the model has it */
+} FitProgram;
+
+bool fit_start_design(const FitOptions *options, Design *design, Error *error);
+/* The design is finished. `is_guarded` says that sites limit what leaves them. */
+bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
+                       const Design *design, bool is_guarded);
+void fit_program_destroy(FitProgram *program);
+
+/* The layout of the vector that a site makes for WITHHELD in a fit. A place follows for each of the
+ * design's covariates, which says that rows were left out for having a rare value of it. */
+enum { LEFT_OUT_ROWS /* a count, and no flag */, WITHHELD_COVER, WITHHELD_FIRST_COVARIATE };
+
+#endif

@@ -1,0 +1,21 @@
+/* Declares the options that say what `hansa fit` fits. A site parses them too. */
+#ifndef HANSA_JOBS_FIT_OPTIONS_H
+#define HANSA_JOBS_FIT_OPTIONS_H
+
+#include "jobs/option.h"
+
+typedef enum { REGRESSION_GLM, REGRESSION_COX } Regression;
+
+typedef struct {
+  Regression regression;
+  const char *formula, *family, *link, *weights, *errors;
+  const char *against; /* a smaller formula, or NULL */
+  Names references;
+  double ridge, lasso, level;
+  bool is_by_site, leaves_one_out;
+} FitOptions;
+
+/* The first is the kind of regression, which a command line gives before DATA. */
+extern const OptionGroup regression_options, fit_options;
+
+#endif

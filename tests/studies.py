@@ -1,0 +1,54 @@
+"""Made-up studies at several hospitals, and the measure by which a fit must agree with another."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+
+def make_study(seed, rows=800, sites=4):
+    """Every level is common at every site, so default sites withhold nothing."""
+    random = np.random.default_rng(seed)
+    study = pd.DataFrame(
+        {
+            "site": [f"s{i}" for i in random.integers(0, sites, rows)],
+            "age": random.integers(30, 85, rows),
+            "sex": random.choice(["female", "male"], rows),
+            "arm": random.choice(["high", "low", "placebo"], rows),
+            "dose": random.lognormal(1, 0.5, rows).round(3),
+            "years": random.uniform(0.5, 3, rows).round(2),
+            "weight": random.uniform(0.5, 2, rows).round(2),
+        }
+    )
+    eta = 0.02 * (study.age - 55) + 0.4 * (study.sex == "male") - 0.5 * (study.arm == "high")
+    return study.assign(
+        score=(50 + 10 * eta + random.normal(0, 4, rows)).round(3),
+        ill=random.binomial(1, 1 / (1 + np.exp(-eta))),
+        visits=random.poisson(study.years * np.exp(eta + 0.5)),
+        stays=random.negative_binomial(2, 2 / (2 + study.years * np.exp(eta + 1))),
+        cost=random.gamma(3, 300 * np.exp(eta)).round(2),
+    )
+
+
+def split_by_site(study, folder):
+    files = []
+    for name, rows in study.groupby("site"):
+        files.append(folder / f"{name}.csv")
+        rows.to_csv(files[-1], index=False)
+    return files
+
+
+def plain_name(term):
+    """The same for a term as Hansa, statsmodels and R each write it."""
+    term = re.sub(r"np\.|T\.|factor|\bC\b|TRUE|[][()` ]", "", term.replace("**", "^"))
+    return ":".join(sorted(term.split(":")))
+
+
+def assert_agrees(fit, estimates, errors, within=1e-3):
+    """Estimates are within that share of a standard error, and errors within a tenth of it."""
+    expected = {plain_name(term): (estimates[term], errors[term]) for term in estimates.keys()}  # noqa: SIM118
+    found = {plain_name(each["term"]): each for each in fit["coefficients"]}
+    assert sorted(found) == sorted(expected)
+    for term, (estimate, error) in expected.items():
+        assert abs(found[term]["estimate"] - estimate) < within * error, (term, estimate, found[term])
+        assert abs(found[term]["std_error"] / error - 1) < within / 10, (term, error, found[term])
