@@ -50,5 +50,9 @@ def assert_agrees(fit, estimates, errors, within=1e-3):
     found = {plain_name(each["term"]): each for each in fit["coefficients"]}
     assert sorted(found) == sorted(expected)
     for term, (estimate, error) in expected.items():
-        assert abs(found[term]["estimate"] - estimate) < within * error, (term, estimate, found[term])
+        assert abs(found[term]["estimate"] - estimate) < within * error, (
+            term,
+            estimate,
+            found[term],
+        )
         assert abs(found[term]["std_error"] / error - 1) < within / 10, (term, error, found[term])

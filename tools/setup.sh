@@ -5,6 +5,7 @@ set -eu
 
 library() { pkg-config --exists "$1"; }
 header() { echo "#include <$1>" | "${CC:-cc}" -E -; }
+in_r() { Rscript -e "stopifnot(nzchar(system.file(package = '$1')))"; }
 # The serial build has the same name, and gives wrong results when two threads call it.
 threaded_openblas() { library openblas && ! pkg-config --libs openblas | grep -q serial; }
 
@@ -32,6 +33,13 @@ modules|openmpi-bin|mpirun|command -v mpirun
 test|libcriterion-dev|Criterion|library criterion
 test|time|GNU time|test -x /usr/bin/time
 test|locales|the sources of locales|test -f /usr/share/i18n/locales/tr_TR
+test|r-cran-jsonlite|R, with jsonlite|in_r jsonlite
+test|r-cran-survival|the R package survival|in_r survival
+test|r-cran-lme4|the R package lme4|in_r lme4
+test|r-cran-mass|the R package MASS|in_r MASS
+test|r-cran-sandwich|the R package sandwich|in_r sandwich
+test|r-cran-glmnet|the R package glmnet|in_r glmnet
+test|r-cran-metafor|the R package metafor|in_r metafor
 lint|clang-format|clang-format|command -v clang-format
 lint|clang-tidy|clang-tidy|command -v clang-tidy
 python|python3-venv|Python 3.10 or later, with venv|python3 -c "import ensurepip"

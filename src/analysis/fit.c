@@ -21,7 +21,8 @@ size_t fit_count_clients(const Fit *fit) {
 }
 
 const char *fit_name_client(const Fit *fit, size_t client) {
-  return is_at_sites(fit) ? fit->query.execution->sites.all[client]->name : fit->query.dataset->client_ids[client];
+  return is_at_sites(fit) ? fit->query.execution->sites.all[client]->name
+                          : fit->query.dataset->client_ids[client];
 }
 
 static bool refuse_no_rows(const Fit *fit, Error *error) {
@@ -32,7 +33,8 @@ static bool refuse_no_rows(const Fit *fit, Error *error) {
   if (frame->column_count == 0 || emptiest->missing_count == 0)
     return fail(error, HANSA_DATA_ERROR, "no row is left to fit");
   error_set(error, HANSA_DATA_ERROR, "no row has every column of the model");
-  return fail_hint(error, "leave out '%.200s', which %zu of the %zu rows lack", emptiest->name, emptiest->missing_count, frame->row_count);
+  return fail_hint(error, "leave out '%.200s', which %zu of the %zu rows lack", emptiest->name,
+                   emptiest->missing_count, frame->row_count);
 }
 
 /* A random intercept's column names the clients, if nothing else does. */
@@ -45,20 +47,25 @@ static bool read_here(Fit *fit, Error *error) {
       !design_rows_select(&fit->rows, design, &fit->frame, fit->query.dataset, error))
     return false;
   fit->left_out = fit->frame.row_count - fit->rows.used_count;
-  return fit->rows.used_count > 0 ? design_rows_describe(&fit->rows, design, error) &&
-                                        design_finish(design, fit->request->fit.references, error) &&
-                                        design_rows_encode(&fit->rows, error)
-                                  : refuse_no_rows(fit, error);
+  return fit->rows.used_count > 0
+             ? design_rows_describe(&fit->rows, design, error) &&
+                   design_finish(design, fit->request->fit.references, error) &&
+                   design_rows_encode(&fit->rows, error)
+             : refuse_no_rows(fit, error);
 }
 
 bool fit_prepare(Fit *fit, Error *error) {
   const FitRequest *request = fit->request;
   Query *query = &fit->query;
   if (!fit_start_design(&request->fit, &fit->design, error) ||
-      !execution_connect(query->execution, query->job, client_source(&request->data, request->privacy.secure_aggregation), error) ||
-      !(is_at_sites(fit) ? design_agree(query, &fit->design, request->fit.references, error) : read_here(fit, error)))
+      !execution_connect(query->execution, query->job,
+                         client_source(&request->data, request->privacy.secure_aggregation),
+                         error) ||
+      !(is_at_sites(fit) ? design_agree(query, &fit->design, request->fit.references, error)
+                         : read_here(fit, error)))
     return false;
-  return fit_program_build(&fit->program, &query->compilation, &request->fit, &fit->design, query->min_rows > 0) &&
+  return fit_program_build(&fit->program, &query->compilation, &request->fit, &fit->design,
+                           query->min_rows > 0) &&
          (!is_at_sites(fit) || design_ask_withheld(query, &fit->design, &fit->left_out, error));
 }
 
@@ -66,7 +73,8 @@ bool fit_prepare(Fit *fit, Error *error) {
 
 static Value *make_clients(Fit *fit, FitPart part, Error *error) {
   if (!is_at_sites(fit))
-    return design_clients(&fit->rows, part.clients, part.clients != NULL ? part.client_count : fit->rows.client_count, error);
+    return design_clients(&fit->rows, part.clients,
+                          part.clients != NULL ? part.client_count : fit->rows.client_count, error);
   Wire__ClientRequest request = *fit->query.request;
   request.kind = WIRE__CLIENT_REQUEST__KIND__BATCHES;
   return query_site_clients(&fit->query, &request, error);
@@ -75,12 +83,15 @@ static Value *make_clients(Fit *fit, FitPart part, Error *error) {
 /* Takes the first argument, which is at the server. NULL gives NULL. */
 static Value *call(Fit *fit, FitPart part, StatisticPart which, Value *first, Error *error) {
   if (first == NULL) return NULL;
-  return query_call(&fit->query, fit->program.statistic.parts[which], value_tuple(error, first, make_clients(fit, part, error)), error);
+  return query_call(&fit->query, fit->program.statistic.parts[which],
+                    value_tuple(error, first, make_clients(fit, part, error)), error);
 }
 
 static Value *make_uses(const Fit *fit, const bool *uses, Error *error) {
-  Value *tensor = value_tensor(&(Shape){DTYPE_BOOL, 1, {(int64_t)fit->design.coefficients.count}}, error);
-  for (size_t i = 0; tensor != NULL && i < tensor->count; i++) ((bool *)tensor->data)[i] = uses == NULL || uses[i];
+  Value *tensor =
+      value_tensor(&(Shape){DTYPE_BOOL, 1, {(int64_t)fit->design.coefficients.count}}, error);
+  for (size_t i = 0; tensor != NULL && i < tensor->count; i++)
+    ((bool *)tensor->data)[i] = uses == NULL || uses[i];
   return value_all_equal(&placement_server, tensor, error);
 }
 
@@ -93,21 +104,27 @@ static size_t field_named(const Type *state, const char *name) {
 static bool run(Fit *fit, FitPart part, Estimate *estimate, Error *error) {
   const Statistic *statistic = &fit->program.statistic;
   const Type *type = statistic->parts[STATISTIC_START]->type->result->member;
-  size_t done = field_named(type, "done"), problem = field_named(type, "problem"), blamed = field_named(type, "blamed");
+  size_t done = field_named(type, "done"), problem = field_named(type, "problem"),
+         blamed = field_named(type, "blamed");
   Value *state = call(fit, part, STATISTIC_START, make_uses(fit, part.uses, error), error);
   while (state != NULL && !value_integer(state->items[0]->items[done], 0))
     state = call(fit, part, STATISTIC_STEP, state, error);
   if (state == NULL) return false;
   size_t found = (size_t)value_integer(state->items[0]->items[problem], 0);
   if (found > 0) {
-    estimate->blamed = value_to_json(state->items[0]->items[blamed], type->fields[blamed].type, error);
+    estimate->blamed =
+        value_to_json(state->items[0]->items[blamed], type->fields[blamed].type, error);
     value_release(state);
     return estimate->blamed != NULL &&
-           fit_problem_describe(&fit->design, json_item(json_object_object_get(fit->program.about, "problems"), found - 1),
-                                estimate->blamed, &estimate->problem, error);
+           fit_problem_describe(
+               &fit->design,
+               json_item(json_object_object_get(fit->program.about, "problems"), found - 1),
+               estimate->blamed, &estimate->problem, error);
   }
   Value *result = call(fit, part, STATISTIC_FINISH, state, error);
-  if (result != NULL) estimate->result = value_to_json(result, statistic->parts[STATISTIC_FINISH]->type->result, error);
+  if (result != NULL)
+    estimate->result =
+        value_to_json(result, statistic->parts[STATISTIC_FINISH]->type->result, error);
   value_release(result);
   return estimate->result != NULL;
 }

@@ -1,4 +1,5 @@
-/* Fits a regression to the clients' rows, here or at sites, by running a statistic of the library. */
+/* Fits a regression to the clients' rows, here or at sites, by running a statistic of the library.
+ */
 #ifndef HANSA_ANALYSIS_FIT_H
 #define HANSA_ANALYSIS_FIT_H
 

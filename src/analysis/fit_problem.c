@@ -6,7 +6,9 @@
 
 enum { NAMED_TERMS = 8 };
 
-static double sign_at(json_object *blamed, size_t index) { return json_number(json_item(blamed, index)); }
+static double sign_at(json_object *blamed, size_t index) {
+  return json_number(json_item(blamed, index));
+}
 
 /* If all of a factor's coefficients run away together, it is its reference level that does. A model
  * with no intercept tells so only by the direction: the level with no events is the lower. */
@@ -28,20 +30,24 @@ static void add_terms(const Design *design, json_object *blamed, bool runs_away,
     const Coefficient *coefficient = &design->coefficients.items[i];
     size_t together = runs_away ? count_for_reference(design, blamed, i) : 0;
     if (named++ >= NAMED_TERMS) continue;
-    text_add(text, "%s'%.100s", named > 1 ? ", " : "", together > 0 ? coefficient->term->parts[0]->name : coefficient->name);
-    if (together > 0) text_add(text, "[%.100s]", coefficient->term->parts[0]->levels.items[0]), i += together - 1;
+    text_add(text, "%s'%.100s", named > 1 ? ", " : "",
+             together > 0 ? coefficient->term->parts[0]->name : coefficient->name);
+    if (together > 0)
+      text_add(text, "[%.100s]", coefficient->term->parts[0]->levels.items[0]), i += together - 1;
     text_add(text, "'");
   }
   if (named > NAMED_TERMS) text_add(text, " and %zu more", named - NAMED_TERMS);
   if (named == 0) text_add(text, "'%s'", design->coefficients.items[0].name);
 }
 
-static char *fill(const Design *design, json_object *problem, const char *words, json_object *blamed, Error *error) {
+static char *fill(const Design *design, json_object *problem, const char *words,
+                  json_object *blamed, Error *error) {
   Text text = {0};
   text_add(&text, "%s", "");
   for (const char *at = words; *at != '\0';) {
     if (strncmp(at, "TERMS", 5) == 0) {
-      add_terms(design, blamed, json_object_get_boolean(json_object_object_get(problem, "runs_away")), &text);
+      add_terms(design, blamed,
+                json_object_get_boolean(json_object_object_get(problem, "runs_away")), &text);
       at += 5;
     } else if (strncmp(at, "OUTCOME", 7) == 0) {
       text_add(&text, "'%.100s'", design->outcome->name);
@@ -56,7 +62,8 @@ static char *fill(const Design *design, json_object *problem, const char *words,
 bool fit_problem_describe(const Design *design, json_object *problem, json_object *blamed,
                           Error *described, Error *error) {
   statistic_fail(problem, HANSA_DATA_ERROR, described);
-  char *cause = fill(design, problem, described->message, blamed, error), *cure = cause != NULL ? fill(design, problem, described->hint, blamed, error) : NULL;
+  char *cause = fill(design, problem, described->message, blamed, error),
+       *cure = cause != NULL ? fill(design, problem, described->hint, blamed, error) : NULL;
   if (cure != NULL) {
     error_set(described, HANSA_DATA_ERROR, "%s", cause);
     error_set_hint(described, "%s", cure);

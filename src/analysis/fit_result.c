@@ -22,56 +22,67 @@ bool fit_add_note(json_object *result, Error *error, const char *format, ...) {
 
 static bool attach_members(json_object *parent, json_object *members, Error *error) {
   for (const struct lh_entry *each = json_first_member(members); each != NULL; each = each->next)
-    if (json_attach(parent, lh_entry_k(each), json_object_get(lh_entry_v(each)), error) == NULL) return false;
+    if (json_attach(parent, lh_entry_k(each), json_object_get(lh_entry_v(each)), error) == NULL)
+      return false;
   return true;
 }
 
-bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_object *parent, Error *error) {
+bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_object *parent,
+                             Error *error) {
   json_object *vectors = json_object_object_get(estimate->result, "coefficients"),
               *list = json_attach(parent, "coefficients", json_object_new_array(), error);
   for (size_t i = 0; i < fit->design.coefficients.count; i++) {
     json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
-    if (!json_attach_text(entry, "term", fit->design.coefficients.items[i].name, error)) return false;
+    if (!json_attach_text(entry, "term", fit->design.coefficients.items[i].name, error))
+      return false;
     for (const struct lh_entry *each = json_first_member(vectors); each != NULL; each = each->next)
-      if (json_attach(entry, lh_entry_k(each), json_object_get(json_item(lh_entry_v(each), i)), error) == NULL) return false;
+      if (json_attach(entry, lh_entry_k(each), json_object_get(json_item(lh_entry_v(each), i)),
+                      error) == NULL)
+        return false;
   }
   return true;
 }
 
 static bool attach_references(const Design *design, json_object *result, Error *error) {
   json_object *references = json_attach(result, "references", json_object_new_object(), error);
-  for (const ModelTerm *term = design->terms.items; term < design->terms.items + design->terms.count; term++) {
+  for (const ModelTerm *term = design->terms.items;
+       term < design->terms.items + design->terms.count; term++) {
     const Coefficient *first = design->coefficients.items;
     while (first->term != term) first++;
     for (size_t i = 0; i < term->count; i++)
       if (term->parts[i]->is_factor && first->levels[i] > 0 &&
-          !json_attach_text(references, term->parts[i]->name, term->parts[i]->levels.items[0], error))
+          !json_attach_text(references, term->parts[i]->name, term->parts[i]->levels.items[0],
+                            error))
         return false;
   }
   return references != NULL;
 }
-
 
 static bool attach_method(const Fit *fit, json_object *result, Error *error) {
   const Query *query = &fit->query;
   double clients = json_member_number(result, "clients");
   Text text = {0};
   statistic_add_words(json_object_object_get(fit->program.about, "method"), &text);
-  text_add(&text, " The formula was %s. The analysis used %.0f rows", design_formula(&fit->design), json_member_number(result, "rows"));
+  text_add(&text, " The formula was %s. The analysis used %.0f rows", design_formula(&fit->design),
+           json_member_number(result, "rows"));
   if (clients > 1) text_add(&text, " from %.0f sites", clients);
   if (fit->left_out > 0)
     text_add(&text, ", and left out %zu that had a missing value%s%s", fit->left_out,
-             fit->rows.weight != NULL || fit->design.weights != NULL ? " or no weight" : "", query->withheld != NULL ? " or that a site withheld" : "");
+             fit->rows.weight != NULL || fit->design.weights != NULL ? " or no weight" : "",
+             query->withheld != NULL ? " or that a site withheld" : "");
   text_add(&text, ".");
   if (query->request != NULL)
-    text_add(&text, " The rows stayed at their sites, which gave only sums%s.", fit->request->privacy.secure_aggregation ? ", under secure aggregation" : "");
+    text_add(&text, " The rows stayed at their sites, which gave only sums%s.",
+             fit->request->privacy.secure_aggregation ? ", under secure aggregation" : "");
   text_add(&text, " The fit was made with Hansa " HANSA_VERSION ".");
   return json_attach_built(result, "method", &text, error);
 }
 
 /* The module lists its notes, and its result says which apply. */
-static bool attach_notes(const Fit *fit, const Estimate *estimate, json_object *result, Error *error) {
-  json_object *notes = json_object_object_get(fit->program.about, "notes"), *apply = json_object_object_get(estimate->result, "notes");
+static bool attach_notes(const Fit *fit, const Estimate *estimate, json_object *result,
+                         Error *error) {
+  json_object *notes = json_object_object_get(fit->program.about, "notes"),
+              *apply = json_object_object_get(estimate->result, "notes");
   for (const struct lh_entry *each = json_first_member(apply); each != NULL; each = each->next) {
     if (!json_object_get_boolean(lh_entry_v(each))) continue;
     Text text = {0};
@@ -81,7 +92,8 @@ static bool attach_notes(const Fit *fit, const Estimate *estimate, json_object *
   return true;
 }
 
-static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_object *result, Error *error) {
+static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_object *result,
+                            Error *error) {
   const FitOptions *options = &fit->request->fit;
   char *outcome = design_name_outcome(&fit->design, error);
   bool ok = outcome != NULL && json_attach_text(result, "model", fit->program.module, error) &&
@@ -90,7 +102,8 @@ static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_objec
             json_attach_text(result, "outcome", outcome, error) &&
             json_attach_text(result, "errors", options->errors, error) &&
             json_attach_number(result, "level", options->level, error) &&
-            json_attach(result, "missing_rows", json_object_new_int64((int64_t)fit->left_out), error) != NULL &&
+            json_attach(result, "missing_rows", json_object_new_int64((int64_t)fit->left_out),
+                        error) != NULL &&
             attach_members(result, json_object_object_get(estimate->result, "summary"), error) &&
             fit_attach_coefficients(fit, estimate, result, error) &&
             attach_references(&fit->design, result, error) && attach_method(fit, result, error) &&
@@ -106,7 +119,8 @@ bool fit_gather(Fit *fit, json_object *result, json_object *model, Error *error)
   ok = ok && attach_estimate(fit, &estimate, result, error) &&
        (fit->request->fit.against == NULL || fit_test_against(fit, &estimate, result, error)) &&
        withheld_attach(fit->query.withheld, result, error) &&
-       design_write(&fit->design, json_attach(model, "design", json_object_new_object(), error), error) &&
+       design_write(&fit->design, json_attach(model, "design", json_object_new_object(), error),
+                    error) &&
        attach_members(model, json_object_object_get(estimate.result, "model"), error);
   estimate_destroy(&estimate);
   return ok;

@@ -7,7 +7,8 @@
 /* `result` gets what the command prints, and `model` what else a prediction needs. */
 bool fit_gather(Fit *fit, json_object *result, json_object *model, Error *error);
 /* Adds "coefficients", with a member for each vector of the estimate's `coefficients`. */
-bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_object *parent, Error *error);
+bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_object *parent,
+                             Error *error);
 /* Adds a sentence to the result's "notes". */
 bool fit_add_note(json_object *result, Error *error, const char *format, ...) PRINTF_LIKE(3, 4);
 

@@ -11,7 +11,8 @@ static const Covariate *find_twin(const Covariates *all, const Covariate *covari
 }
 
 static bool are_twins(const Covariate *first, const Covariate *second) {
-  return first == NULL || second == NULL ? first == second : expressions_equal(first->form, second->form);
+  return first == NULL || second == NULL ? first == second
+                                         : expressions_equal(first->form, second->form);
 }
 
 static bool are_all_twins(const Covariates *first, const Covariates *second) {
@@ -25,17 +26,21 @@ static bool are_same_column(const Coefficient *first, const Coefficient *second)
   size_t shared = 0;
   for (size_t i = 0; i < first->term->count; i++)
     for (size_t j = 0; j < second->term->count; j++)
-      shared += first->levels[i] == second->levels[j] && are_twins(first->term->parts[i], second->term->parts[j]);
+      shared += first->levels[i] == second->levels[j] &&
+                are_twins(first->term->parts[i], second->term->parts[j]);
   return shared == first->term->count && shared == second->term->count;
 }
 
 static bool refuse(const Form *form, Error *error) {
-  return form_fail(form, "give --against the same formula, less the terms that are to be tested", error,
-                   "the smaller model must be a part of the larger one");
+  return form_fail(form, "give --against the same formula, less the terms that are to be tested",
+                   error, "the smaller model must be a part of the larger one");
 }
 
-static bool expand_smaller(const Design *whole, const char *formula, Design *smaller, Error *error) {
-  if (!design_start(smaller, "against", formula, whole->weights != NULL ? whole->weights->name : NULL, whole->outcome_kind, error) ||
+static bool expand_smaller(const Design *whole, const char *formula, Design *smaller,
+                           Error *error) {
+  if (!design_start(smaller, "against", formula,
+                    whole->weights != NULL ? whole->weights->name : NULL, whole->outcome_kind,
+                    error) ||
       !design_expand(smaller, whole->columns, whole->column_count, error))
     return false;
   for (size_t i = 0; i < smaller->covariates.count; i++) {
@@ -44,9 +49,13 @@ static bool expand_smaller(const Design *whole, const char *formula, Design *sma
     if (twin == NULL) return refuse(own->form, error);
     own->levels = twin->levels;
   }
-  if (!expressions_equal(smaller->formula.outcome, whole->formula.outcome)) return refuse(smaller->formula.outcome, error);
-  if (!are_twins(smaller->client, whole->client) || !are_all_twins(&smaller->offsets, &whole->offsets) || !are_all_twins(&smaller->strata, &whole->strata))
-    return form_fail(smaller->formula.terms, "write them in both formulas", error, "the two models must have the same offsets, strata and random intercept");
+  if (!expressions_equal(smaller->formula.outcome, whole->formula.outcome))
+    return refuse(smaller->formula.outcome, error);
+  if (!are_twins(smaller->client, whole->client) ||
+      !are_all_twins(&smaller->offsets, &whole->offsets) ||
+      !are_all_twins(&smaller->strata, &whole->strata))
+    return form_fail(smaller->formula.terms, "write them in both formulas", error,
+                     "the two models must have the same offsets, strata and random intercept");
   return design_list_coefficients(smaller, error);
 }
 
@@ -54,30 +63,41 @@ static bool mark_uses(const Design *whole, const Design *smaller, bool *uses, Er
   for (size_t i = 0; i < smaller->coefficients.count; i++) {
     const Coefficient *own = &smaller->coefficients.items[i];
     size_t place = 0;
-    while (place < whole->coefficients.count && !are_same_column(own, &whole->coefficients.items[place])) place++;
-    if (place == whole->coefficients.count) return refuse(own->term->count > 0 ? own->term->parts[0]->form : smaller->formula.terms, error);
+    while (place < whole->coefficients.count &&
+           !are_same_column(own, &whole->coefficients.items[place]))
+      place++;
+    if (place == whole->coefficients.count)
+      return refuse(own->term->count > 0 ? own->term->parts[0]->form : smaller->formula.terms,
+                    error);
     uses[place] = true;
   }
   return smaller->coefficients.count < whole->coefficients.count ||
-         form_fail(smaller->formula.terms, "leave out the terms that are to be tested", error, "the two models are the same");
+         form_fail(smaller->formula.terms, "leave out the terms that are to be tested", error,
+                   "the two models are the same");
 }
 
-static bool attach_test(Fit *fit, const Estimate *whole, const Estimate *smaller, json_object *result, Error *error) {
+static bool attach_test(Fit *fit, const Estimate *whole, const Estimate *smaller,
+                        json_object *result, Error *error) {
   json_object *asked = json_object_new_object();
-  json_attach(asked, "larger", json_object_get(json_object_object_get(whole->result, "summary")), error);
-  json_attach(asked, "smaller", json_object_get(json_object_object_get(smaller->result, "summary")), error);
+  json_attach(asked, "larger", json_object_get(json_object_object_get(whole->result, "summary")),
+              error);
+  json_attach(asked, "smaller", json_object_get(json_object_object_get(smaller->result, "summary")),
+              error);
   json_object *test = query_compute(&fit->query, "inference", "likelihood_ratio", asked, error);
-  return test != NULL && json_attach_text(json_attach(result, "likelihood_ratio", test, error), "against", fit->request->fit.against, error);
+  return test != NULL && json_attach_text(json_attach(result, "likelihood_ratio", test, error),
+                                          "against", fit->request->fit.against, error);
 }
 
 bool fit_test_against(Fit *fit, const Estimate *whole, json_object *result, Error *error) {
   Design design = {0};
   Estimate smaller = {0};
   bool *uses = arena_allocate(&design.arena, fit->design.coefficients.count, sizeof *uses, error);
-  bool ok = uses != NULL && expand_smaller(&fit->design, fit->request->fit.against, &design, error) &&
+  bool ok = uses != NULL &&
+            expand_smaller(&fit->design, fit->request->fit.against, &design, error) &&
             mark_uses(&fit->design, &design, uses, error) &&
             fit_estimate(fit, (FitPart){.uses = uses}, &smaller, error);
-  if (ok && smaller.result == NULL) *error = smaller.problem, ok = fail_note(error, "in the model of --against");
+  if (ok && smaller.result == NULL)
+    *error = smaller.problem, ok = fail_note(error, "in the model of --against");
   ok = ok && attach_test(fit, whole, &smaller, result, error);
   estimate_destroy(&smaller);
   design_destroy(&design);

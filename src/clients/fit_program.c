@@ -31,7 +31,8 @@ static bool describe(const FitOptions *options, const Design *design, bool is_gu
          attach_count(asked, "terms", design->coefficients.count, error) &&
          attach_count(asked, "strata", design->stratum_count, error) &&
          json_attach_flag(asked, "intercept", design->has_intercept, error) &&
-         json_attach_flag(asked, "weighted", design->weights != NULL || design->non_events != NULL, error) &&
+         json_attach_flag(asked, "weighted", design->weights != NULL || design->non_events != NULL,
+                          error) &&
          json_attach_flag(asked, "offset", design->offsets.count > 0, error) &&
          json_attach_flag(asked, "entry", design->entry != NULL, error) &&
          json_attach_flag(asked, "compared", options->against != NULL, error) &&
@@ -43,14 +44,18 @@ bool fit_program_build(FitProgram *program, Compilation *compilation, const FitO
   Error *error = compilation->builder.error;
   Types *types = compilation->builder.types;
   if (design->coefficients.count == 0)
-    return form_fail(design->formula.terms, "add a column after the ~", error, "the model has nothing to estimate");
-  program->module = options->regression == REGRESSION_COX ? "cox" : design->client != NULL ? "mixed" : "glm";
+    return form_fail(design->formula.terms, "add a column after the ~", error,
+                     "the model has nothing to estimate");
+  program->module = options->regression == REGRESSION_COX ? "cox"
+                    : design->client != NULL              ? "mixed"
+                                                          : "glm";
   if (!describe(options, design, is_guarded, program->asked = json_object_new_object(), error) ||
       (program->about = statistic_about(compilation, program->module, program->asked)) == NULL)
     return false;
   json_object *refusal = json_object_object_get(program->about, "refusal");
   if (refusal != NULL) return statistic_fail(refusal, HANSA_USAGE_ERROR, error);
-  const Type *uses = type_tensor(types, &(Shape){DTYPE_BOOL, 1, {(int64_t)design->coefficients.count}}, error);
+  const Type *uses =
+      type_tensor(types, &(Shape){DTYPE_BOOL, 1, {(int64_t)design->coefficients.count}}, error);
   return statistic_build(compilation, program->module, program->asked, uses,
                          design_clients_type(types, design, error), &program->statistic);
 }

@@ -1,4 +1,5 @@
-/* Turns a fit's options into its design and its programs. A coordinator and each site do this alike. */
+/* Turns a fit's options into its design and its programs. A coordinator and each site do this
+ * alike. */
 #ifndef HANSA_CLIENTS_FIT_PROGRAM_H
 #define HANSA_CLIENTS_FIT_PROGRAM_H
 

@@ -110,14 +110,20 @@ Value *query_call(Query *query, const Node *lambda, Value *argument, Error *erro
   Value *computation = compilation_computation(&query->compilation, lambda);
   if (computation == NULL) return value_release(argument), NULL;
   const Type *parameter = lambda->type->parameter;
-  Value *result = parameter == NULL ? engine_call(query->execution->engine, computation, NULL, true, (ProgramCall){0}, error)
-                  : (type_contains(parameter, TYPE_FEDERATED) ? execution_call : execution_call_here)(query->execution, computation, argument, error);
+  Value *result =
+      parameter == NULL
+          ? engine_call(query->execution->engine, computation, NULL, true, (ProgramCall){0}, error)
+          : (type_contains(parameter, TYPE_FEDERATED) ? execution_call : execution_call_here)(
+                query->execution, computation, argument, error);
   value_release(computation);
   return result;
 }
 
-json_object *query_compute(Query *query, const char *module, const char *function, json_object *asked, Error *error) {
-  const Node *lambda = error->status == HANSA_OK ? statistic_trace(&query->compilation, module, function, asked, NULL, 0) : NULL;
+json_object *query_compute(Query *query, const char *module, const char *function,
+                           json_object *asked, Error *error) {
+  const Node *lambda = error->status == HANSA_OK
+                           ? statistic_trace(&query->compilation, module, function, asked, NULL, 0)
+                           : NULL;
   json_object_put(asked);
   Value *result = lambda != NULL ? query_call(query, lambda, NULL, error) : NULL;
   json_object *json = result != NULL ? value_to_json(result, lambda->type->result, error) : NULL;
@@ -128,7 +134,8 @@ json_object *query_compute(Query *query, const char *module, const char *functio
 /* Takes the argument. */
 static const Value *call(Query *query, const Wire__Question *question, const Type *type,
                          Value *argument, Error *error) {
-  const Value *result = arena_keep(query->compilation.builder.arena,
+  const Value *result = arena_keep(
+      query->compilation.builder.arena,
       query_call(query, query_trace(&query->compilation, question, type), argument, error), error);
   return result != NULL && result->kind == VALUE_FEDERATED ? result->items[0] : result;
 }
@@ -165,7 +172,8 @@ const Value *query_sites(Query *query, const Wire__ClientRequest *request, DType
   const Type *type =
       type_federated(types, type_tensor(types, &(Shape){dtype, 1, {(int64_t)count}}, error),
                      &placement_clients, false, error);
-  return type != NULL ? call(query, NULL, type, query_site_clients(query, request, error), error) : NULL;
+  return type != NULL ? call(query, NULL, type, query_site_clients(query, request, error), error)
+                      : NULL;
 }
 
 const Value *query_withheld(Query *query, size_t count, Error *error) {

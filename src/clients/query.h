@@ -9,8 +9,8 @@
 #include "formats/wire/wire.h"
 #include "jobs/execution.h"
 #include "jobs/query_options.h"
-#include "service/methods.h"
 #include "programs/statistic.h"
+#include "service/methods.h"
 
 enum { MAX_SHARES = 20, MAX_GROUPS = 10000, MAX_CAPACITY = 1000000 };
 /* What a private query takes of one client, unless it is told. */
@@ -55,7 +55,8 @@ Value *query_site_clients(Query *query, const Wire__ClientRequest *request, Erro
 Value *query_call(Query *query, const Node *lambda, Value *argument, Error *error);
 /* Calls function(asked) of a module of library/statistics, here. Takes `asked`; the result is for
  * json_object_put. */
-json_object *query_compute(Query *query, const char *module, const char *function, json_object *asked, Error *error);
+json_object *query_compute(Query *query, const char *module, const char *function,
+                           json_object *asked, Error *error);
 
 /* Reads the data, or reads it again in another way. */
 bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error);

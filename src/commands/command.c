@@ -8,9 +8,9 @@
 #include "service/modules.h"
 
 static const Command *const commands[] = {
-    &train_command,   &eval_command,    &predict_command, &export_command, &compare_command,
-    &data_command,    &analyze_command, &fit_command, &privacy_command, &run_command,    &check_command,
-    &compile_command, &show_command,    &serve_command,   &certs_command};
+    &train_command, &eval_command,    &predict_command, &export_command,  &compare_command,
+    &data_command,  &analyze_command, &fit_command,     &privacy_command, &run_command,
+    &check_command, &compile_command, &show_command,    &serve_command,   &certs_command};
 
 static const Option saved_run_options_list[] = {
     {TEXT("run", "RUN", NULL), REQUIRED, .field = FIELD_TEXT, READS(A_RUN),

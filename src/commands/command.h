@@ -13,8 +13,8 @@ typedef struct {
 } Command;
 
 extern const Command train_command, eval_command, predict_command, export_command, compare_command,
-    data_command, analyze_command, fit_command, privacy_command, run_command, check_command, compile_command,
-    show_command, serve_command, certs_command;
+    data_command, analyze_command, fit_command, privacy_command, run_command, check_command,
+    compile_command, show_command, serve_command, certs_command;
 
 /* NULL past the last. */
 const Command *command_at(size_t index);

@@ -9,25 +9,28 @@ static const Option masking_options_list[] = {
     {FLAG("secure-aggregation"), FIELD(PrivacyOptions, secure_aggregation), .reach = REACH_FREE,
      HELP("Execution", "mask each site's sums, so that only their total is seen")},
 };
-static const OptionGroup fit_masking_options = {masking_options_list, COUNT_OF(masking_options_list)};
+static const OptionGroup fit_masking_options = {masking_options_list,
+                                                COUNT_OF(masking_options_list)};
 
-static const RequestPart request_parts[] = {
-    {&regression_options, offsetof(FitRequest, fit)},
-    {&path_options, offsetof(FitRequest, data)},
-    {&fit_options, offsetof(FitRequest, fit)},
-    {&findings_options, offsetof(FitRequest, out)},
-    {&reading_options, offsetof(FitRequest, data)},
-    {&fit_masking_options, offsetof(FitRequest, privacy)},
-    {&process_options, offsetof(FitRequest, execution)},
-    {&coordinator_options, offsetof(FitRequest, execution)},
-    {0}};
+static const RequestPart request_parts[] = {{&regression_options, offsetof(FitRequest, fit)},
+                                            {&path_options, offsetof(FitRequest, data)},
+                                            {&fit_options, offsetof(FitRequest, fit)},
+                                            {&findings_options, offsetof(FitRequest, out)},
+                                            {&reading_options, offsetof(FitRequest, data)},
+                                            {&fit_masking_options, offsetof(FitRequest, privacy)},
+                                            {&process_options, offsetof(FitRequest, execution)},
+                                            {&coordinator_options, offsetof(FitRequest, execution)},
+                                            {0}};
 
 static bool check_flags(const Flags *flags, const FitRequest *request, Error *error) {
   static const char *const of_glm[] = {"family", "link"};
   for (size_t i = 0; request->fit.regression == REGRESSION_COX && i < COUNT_OF(of_glm); i++)
-    if (flags_use(flags, of_glm[i])) return fail(error, HANSA_USAGE_ERROR, "--%s is for `fit glm`, and a Cox model has none", of_glm[i]);
+    if (flags_use(flags, of_glm[i]))
+      return fail(error, HANSA_USAGE_ERROR, "--%s is for `fit glm`, and a Cox model has none",
+                  of_glm[i]);
   if (flags_use(flags, "min-sites")) {
-    error_set(error, HANSA_USAGE_ERROR, "a fit needs the same rows in each of its steps, so it cannot go on without a site");
+    error_set(error, HANSA_USAGE_ERROR,
+              "a fit needs the same rows in each of its steps, so it cannot go on without a site");
     return fail_hint(error, "leave out --min-sites, and give --workers only the sites that are up");
   }
   return execution_check_flags(flags, request->data.paths.count == 0, error);
@@ -52,7 +55,8 @@ static bool run_fit(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &request);
   job_equip_data(job, &request.data);
   RunFolder *folder = NULL;
-  if (!check_flags(flags, &request, error) || !findings_open_folder(request.out, &folder, error)) return false;
+  if (!check_flags(flags, &request, error) || !findings_open_folder(request.out, &folder, error))
+    return false;
   Fit fit = {.request = &request};
   Execution execution;
   bool ok = execution_open(&execution, job, &request.execution, error) &&
@@ -64,8 +68,8 @@ static bool run_fit(Job *job, const Flags *flags, Error *error) {
   return ok;
 }
 
-const Command fit_command = {
-    {"fit", "Fit a regression, with intervals, to the clients' rows",
-     "hansa fit glm patients.csv --client-column hospital --formula 'outcome ~ age + sex' --family binomial"},
-    request_parts,
-    run_fit};
+const Command fit_command = {{"fit", "Fit a regression, with intervals, to the clients' rows",
+                              "hansa fit glm patients.csv --client-column hospital --formula "
+                              "'outcome ~ age + sex' --family binomial"},
+                             request_parts,
+                             run_fit};

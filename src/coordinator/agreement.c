@@ -35,7 +35,6 @@ static Wire__ClientRequest *start_request(Agreement *agreement) {
                                                                                      : NULL;
 }
 
-
 static bool ask_for_column_lists(Agreement *agreement, Error *error) {
   start_request(agreement);
   agreement->column_lists = column_lists_ask(&agreement->query, &agreement->draft->arena, error);
@@ -233,7 +232,8 @@ static bool take_sites_schema(Agreement *agreement, json_object *description, Er
 static bool combine_and_agree(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
   bool has_schema = agreement->data->schema != NULL;
-  ColumnLists lists = {agreement->sites->all, agreement->column_lists, agreement->sites->count, false};
+  ColumnLists lists = {agreement->sites->all, agreement->column_lists, agreement->sites->count,
+                       false};
   if (!column_lists_combine(&lists, agreement->query.job, has_schema, draft, error) ||
       !(has_schema ? apply_schema : agree_by_computing)(agreement, error))
     return false;

@@ -7,7 +7,8 @@
 #include "data/cells/spellings.h"
 #include "formats/json_value.h"
 
-static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object **list, Error *error) {
+static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object **list,
+                             Error *error) {
   const Wire__ColumnList *response = inquiry->response;
   if (response == NULL) return *error = inquiry->error, false;
   return (json_parse(response->json, strlen(response->json), list, error) &&
@@ -62,8 +63,9 @@ static bool check_everywhere(const ColumnLists *lists, size_t holder, const char
   else
     error_set(error, HANSA_DATA_ERROR, "%s lacks the column '%s', which other sites have",
               label_of(lists, first), name);
-  return fail_hint(error,
-                   "rename it at that site, or %s", lists->is_for_formula ? "take it out of the formula's dot with a minus sign" : "name the columns that all have with --features");
+  return fail_hint(error, "rename it at that site, or %s",
+                   lists->is_for_formula ? "take it out of the formula's dot with a minus sign"
+                                         : "name the columns that all have with --features");
 }
 
 static bool check_same(const ColumnLists *lists, const char *key, Error *error) {
@@ -107,7 +109,9 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
   error_set(error, HANSA_DATA_ERROR, "'%s' holds %s at %s, but %s at %s", column->name,
             names[first], label_of(lists, sites[first]), names[second],
             label_of(lists, sites[second]));
-  return fail_hint(error, "correct it there, or use %s", lists->is_for_formula ? "factor() or as.numeric()" : "--categorical, --numeric or --drop");
+  return fail_hint(error, "correct it there, or use %s",
+                   lists->is_for_formula ? "factor() or as.numeric()"
+                                         : "--categorical, --numeric or --drop");
 }
 
 static bool combine_units(const ColumnLists *lists, size_t place, Column *column, Error *error) {
@@ -138,10 +142,13 @@ static void say_left_out(Job *job, const Column *column) {
             column->name, column->reason);
 }
 
-bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error) {
+bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset,
+                                  Error *error) {
   for (size_t site = 0; site < lists->count; site++)
     for (size_t i = 0; i < json_count(columns_of(lists, site)); i++)
-      if (!check_everywhere(lists, site, json_member_text(json_item(columns_of(lists, site), i), "name"), i, error))
+      if (!check_everywhere(lists, site,
+                            json_member_text(json_item(columns_of(lists, site), i), "name"), i,
+                            error))
         return false;
   json_object *listed = columns_of(lists, 0);
   Column *columns = arena_allocate(&dataset->arena, json_count(listed), sizeof *columns, error);
@@ -153,7 +160,8 @@ bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *d
       return false;
     if (column.use == COLUMN_LEFT_OUT && lists->is_for_formula)
       return fail(error, HANSA_DATA_ERROR, "the column '%s' is empty at every site", column.name);
-    if (column.use != COLUMN_LEFT_OUT) columns[dataset->column_count++] = column;
+    if (column.use != COLUMN_LEFT_OUT)
+      columns[dataset->column_count++] = column;
     else
       say_left_out(job, &column);
   }

@@ -16,7 +16,8 @@ typedef struct {
 /* Sends the query's request to all the sites, and gives each one's list. The arena owns them. */
 json_object **column_lists_ask(Query *query, Arena *arena, Error *error);
 /* Sets only the data set's columns. */
-bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset, Error *error);
+bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset,
+                                  Error *error);
 
 /* Sets the data set's format, label and columns, which have no levels and no scaling yet. */
 bool column_lists_combine(const ColumnLists *lists, Job *job, bool has_schema, Dataset *dataset,

@@ -26,8 +26,10 @@ static bool agree_on_columns(Query *query, Design *design, Error *error) {
   json_object **lists = column_lists_ask(query, &draft->arena, error);
   if (lists == NULL) return point_at_column(design, error);
   for (size_t i = 0; i < sites->count; i++)
-    design->outcome_values |= (unsigned)json_object_get_int(json_object_object_get(lists[i], "outcome_values"));
-  return column_lists_combine_columns(&(ColumnLists){sites->all, lists, sites->count, true}, query->job, draft, error) &&
+    design->outcome_values |=
+        (unsigned)json_object_get_int(json_object_object_get(lists[i], "outcome_values"));
+  return column_lists_combine_columns(&(ColumnLists){sites->all, lists, sites->count, true},
+                                      query->job, draft, error) &&
          design_expand(design, draft->columns, draft->column_count, error);
 }
 
@@ -39,9 +41,12 @@ static bool agree_on_levels(Query *query, Design *design, Error *error) {
   draft->column_count = 0;
   for (size_t i = 0; i < design->covariates.count; i++)
     if (design_has_levels(design, design->covariates.items[i]))
-      factors[draft->column_count++] = (Column){design->covariates.items[i]->name, .use = COLUMN_CATEGORY};
+      factors[draft->column_count++] =
+          (Column){design->covariates.items[i]->name, .use = COLUMN_CATEGORY};
   query->request->kind = WIRE__CLIENT_REQUEST__KIND__LEVELS;
-  if (draft->column_count > 0 && !(client_request_name_columns(&query->packer, query->request, draft) && levels_agree(query, draft, false, error)))
+  if (draft->column_count > 0 &&
+      !(client_request_name_columns(&query->packer, query->request, draft) &&
+        levels_agree(query, draft, false, error)))
     return false;
   for (size_t i = 0; i < design->covariates.count; i++) {
     Covariate *each = design->covariates.items[i];
@@ -54,7 +59,8 @@ static bool agree_on_levels(Query *query, Design *design, Error *error) {
 static bool describe(Query *query, const Design *design, Error *error) {
   json_object *json = json_object_new_object();
   const char *text = design_write(design, json, error) ? json_text(json, false, error) : NULL;
-  char *copy = text != NULL ? arena_copy_text(&query->packer.arena, text, strlen(text), error) : NULL;
+  char *copy =
+      text != NULL ? arena_copy_text(&query->packer.arena, text, strlen(text), error) : NULL;
   json_object_put(json);
   if (copy != NULL) query->request->description = copy;
   query->request->n_names = 0;
@@ -63,24 +69,32 @@ static bool describe(Query *query, const Design *design, Error *error) {
 }
 
 bool design_agree(Query *query, Design *design, Names references, Error *error) {
-  if (!query_start_request(query) || (query->dataset = dataset_create(NULL, error)) == NULL) return false;
+  if (!query_start_request(query) || (query->dataset = dataset_create(NULL, error)) == NULL)
+    return false;
   query->request->has_design = true;
   return agree_on_columns(query, design, error) && agree_on_levels(query, design, error) &&
          design_finish(design, references, error) && describe(query, design, error);
 }
 
 bool design_ask_withheld(Query *query, const Design *design, size_t *left_out, Error *error) {
-  const Value *counts = query_withheld(query, WITHHELD_FIRST_COVARIATE + design->covariates.count, error);
+  const Value *counts =
+      query_withheld(query, WITHHELD_FIRST_COVARIATE + design->covariates.count, error);
   if (counts == NULL) return false;
   *left_out = (size_t)value_integer(counts, LEFT_OUT_ROWS);
   for (size_t i = 0; i < design->covariates.count; i++) {
     int sites = (int)value_integer(counts, WITHHELD_FIRST_COVARIATE + i);
-    if (sites > 0 &&
-        !withheld_add(query, error, "%d of the sites left out rows whose value of '%.200s', alone or with another term's, is shared by fewer than %zu.",
-                      sites, design->covariates.items[i]->name, query->min_rows))
+    if (sites > 0 && !withheld_add(query, error,
+                                   "%d of the sites left out rows whose value of '%.200s', alone "
+                                   "or with another term's, is shared by fewer than %zu.",
+                                   sites, design->covariates.items[i]->name, query->min_rows))
       return false;
   }
   int sites = (int)value_integer(counts, WITHHELD_COVER);
   return sites == 0 ||
-         withheld_add(query, error, "%d of the sites had a few rows that the model could not use, and left out some more at random so that subtraction cannot recover those. The answer is about the rest. A site whose owner approves the job leaves out no more for missing values.", sites);
+         withheld_add(
+             query, error,
+             "%d of the sites had a few rows that the model could not use, and left out some more "
+             "at random so that subtraction cannot recover those. The answer is about the rest. A "
+             "site whose owner approves the job leaves out no more for missing values.",
+             sites);
 }

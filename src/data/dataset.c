@@ -11,8 +11,8 @@
 #include "data/readers/sources.h"
 #include "data/readers/synthetic.h"
 #include "data/split/arrange.h"
-#include "data/table/ids.h"
 #include "data/table/frame.h"
+#include "data/table/ids.h"
 
 static bool check_fits_model(const DataRequest *request, const Examples *examples,
                              const Dataset *dataset, Error *error) {

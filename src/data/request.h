@@ -23,7 +23,7 @@ typedef struct {
   bool is_new_data;       /* for a trained model, so it is neither split nor dealt out */
   struct Observations *observations; /* for analysis, which has either this or a frame */
   struct Frame *frame;
-  char delimiter;                    /* or NUL */
+  char delimiter; /* or NUL */
   DecimalMark decimal;
   DateOrder date_order;
   Encoding label_encoding; /* that the task asks for; with none, a label's values decide */

@@ -12,7 +12,8 @@ const Term *term_from_json(Compilation *compilation, json_object *json) {
   case json_type_double: return term_float(workspace, json_object_get_double(json));
   case json_type_int: return term_integer(workspace, json_object_get_int64(json));
   case json_type_string:
-    return term_text(workspace, json_object_get_string(json), (size_t)json_object_get_string_len(json));
+    return term_text(workspace, json_object_get_string(json),
+                     (size_t)json_object_get_string_len(json));
   default: break;
   }
   bool is_list = json_object_is_type(json, json_type_array);
@@ -35,8 +36,8 @@ static bool attach_term(json_object *parent, const char *key, const Term *term, 
   if (term->kind != TERM_LIST && term->kind != TERM_STRUCT)
     return fail(error, HANSA_PROGRAM_ERROR, "`about` may give only texts, numbers and bools");
   bool is_named = term->kind == TERM_STRUCT && term->names != NULL;
-  json_object *json =
-      json_attach(parent, key, is_named ? json_object_new_object() : json_object_new_array(), error);
+  json_object *json = json_attach(
+      parent, key, is_named ? json_object_new_object() : json_object_new_array(), error);
   for (size_t i = 0; i < term->count; i++)
     if (!attach_term(json, is_named ? term->names[i] : NULL, term->items[i], error)) return false;
   return json != NULL;
@@ -53,21 +54,26 @@ static bool attach_axis(json_object *parent, const char *key, const Value *tenso
   size_t at = (*next)++;
   if (tensor->dtype == DTYPE_FLOAT64)
     return json_attach_number(parent, key, ((const double *)tensor->data)[at] + 0.0, error);
-  if (tensor->dtype == DTYPE_BOOL) return json_attach_flag(parent, key, value_integer(tensor, at) != 0, error);
+  if (tensor->dtype == DTYPE_BOOL)
+    return json_attach_flag(parent, key, value_integer(tensor, at) != 0, error);
   return dtype_in(tensor->dtype, DTYPES_INTEGER)
-             ? json_attach(parent, key, json_object_new_int64(value_integer(tensor, at)), error) != NULL
-             : fail(error, HANSA_PROGRAM_ERROR, "a statistic gives only float64, integers and bools");
+             ? json_attach(parent, key, json_object_new_int64(value_integer(tensor, at)), error) !=
+                   NULL
+             : fail(error, HANSA_PROGRAM_ERROR,
+                    "a statistic gives only float64, integers and bools");
 }
 
 static bool attach_value(json_object *parent, const char *key, const Value *value, const Type *type,
                          Error *error) {
   if (type->kind == TYPE_TENSOR) return attach_axis(parent, key, value, 0, &(size_t){0}, error);
-  if (type->kind == TYPE_FEDERATED) return attach_value(parent, key, value->items[0], type->member, error);
+  if (type->kind == TYPE_FEDERATED)
+    return attach_value(parent, key, value->items[0], type->member, error);
   bool is_named = type->count == 0 || type->fields[0].name != NULL;
-  json_object *json =
-      json_attach(parent, key, is_named ? json_object_new_object() : json_object_new_array(), error);
+  json_object *json = json_attach(
+      parent, key, is_named ? json_object_new_object() : json_object_new_array(), error);
   for (size_t i = 0; i < type->count; i++)
-    if (!attach_value(json, is_named ? type->fields[i].name : NULL, value->items[i], type->fields[i].type, error))
+    if (!attach_value(json, is_named ? type->fields[i].name : NULL, value->items[i],
+                      type->fields[i].type, error))
       return false;
   return json != NULL;
 }
@@ -90,7 +96,7 @@ typedef struct {
 } Bound;
 
 static Bound bind_asked(Compilation *compilation, const char *module, const char *function,
-                  json_object *asked, size_t count) {
+                        json_object *asked, size_t count) {
   Workspace *workspace = compilation->workspace;
   return (Bound){term_field(workspace, module_from_library(workspace, module), function),
                  term_from_json(compilation, asked), count};
@@ -107,7 +113,8 @@ json_object *statistic_about(Compilation *compilation, const char *module, json_
   Bound bound = bind_asked(compilation, module, "about", asked, 0);
   const Term *about = call_bound(&bound, compilation->workspace, NULL);
   json_object *list = json_object_new_array();
-  return only_item(about != NULL && attach_term(list, NULL, about, compilation->builder.error), list);
+  return only_item(about != NULL && attach_term(list, NULL, about, compilation->builder.error),
+                   list);
 }
 
 const Node *statistic_trace(Compilation *compilation, const char *module, const char *function,
@@ -119,17 +126,20 @@ const Node *statistic_trace(Compilation *compilation, const char *module, const 
   Field parameters[MOST_ARGUMENTS];
   for (size_t i = 0; i < count; i++) parameters[i] = (Field){names[i], .type = types[i]};
   HostFunction host = {function, names, count, call_bound, .state = bound};
-  return term_trace(compilation->workspace, term_host(compilation->workspace, &host), parameters, count);
+  return term_trace(compilation->workspace, term_host(compilation->workspace, &host), parameters,
+                    count);
 }
 
 bool statistic_build(Compilation *compilation, const char *module, json_object *asked,
                      const Type *argument, const Type *clients, Statistic *statistic) {
   static const char *const names[STATISTIC_PARTS] = {"start", "step", "finish"};
   Builder *builder = &compilation->builder;
-  const Type *types[] = {type_federated(builder->types, argument, &placement_server, true, builder->error), clients};
+  const Type *types[] = {
+      type_federated(builder->types, argument, &placement_server, true, builder->error), clients};
   for (size_t i = 0; i < STATISTIC_PARTS; i++) {
     if (types[0] == NULL || clients == NULL ||
-        (statistic->parts[i] = statistic_trace(compilation, module, names[i], asked, types, 2)) == NULL)
+        (statistic->parts[i] = statistic_trace(compilation, module, names[i], asked, types, 2)) ==
+            NULL)
       return false;
     types[0] = statistic->parts[STATISTIC_START]->type->result;
   }
@@ -144,7 +154,11 @@ bool statistic_digest_stages(const Statistic *statistic, Types *types, Digests *
 }
 
 void statistic_add_words(json_object *pieces, Text *text) {
-  if (!json_object_is_type(pieces, json_type_array)) text_add(text, "%s", json_object_is_type(pieces, json_type_string) ? json_object_get_string(pieces) : number_spell(json_number(pieces)).text);
+  if (!json_object_is_type(pieces, json_type_array))
+    text_add(text, "%s",
+             json_object_is_type(pieces, json_type_string)
+                 ? json_object_get_string(pieces)
+                 : number_spell(json_number(pieces)).text);
   for (size_t i = 0; i < json_count(pieces); i++) statistic_add_words(json_item(pieces, i), text);
 }
 

@@ -1,5 +1,5 @@
-/* Builds programs from the modules of library/statistics, which take their settings as JSON and give
- * their results as JSON.
+/* Builds programs from the modules of library/statistics, which take their settings as JSON and
+ * give their results as JSON.
  *
  * A statistic that needs several passes over the clients has four functions. Each takes `asked`, a
  * struct that is known when compiling.

@@ -17,14 +17,17 @@ static const char *kind_of(const Column *column, size_t row_count) {
   return column->use == COLUMN_LEFT_OUT && column->is_candidate ? column->reason : NULL;
 }
 
-static bool add_columns(const Column *columns, size_t count, size_t row_count, json_object *root, Error *error) {
+static bool add_columns(const Column *columns, size_t count, size_t row_count, json_object *root,
+                        Error *error) {
   json_object *entries = json_attach(root, "columns", json_object_new_array(), error);
   for (const Column *column = columns; count-- > 0; column++) {
     const char *kind = kind_of(column, row_count);
-    json_object *entry = kind != NULL ? json_attach(entries, NULL, json_object_new_object(), error) : NULL;
-    if (kind != NULL &&
-        !(json_attach_text(entry, "name", column->name, error) && json_attach_text(entry, "kind", kind, error) &&
-          (column->use != COLUMN_NUMBER || column->unit == NULL || json_attach_text(entry, "unit", column->unit, error))))
+    json_object *entry =
+        kind != NULL ? json_attach(entries, NULL, json_object_new_object(), error) : NULL;
+    if (kind != NULL && !(json_attach_text(entry, "name", column->name, error) &&
+                          json_attach_text(entry, "kind", kind, error) &&
+                          (column->use != COLUMN_NUMBER || column->unit == NULL ||
+                           json_attach_text(entry, "unit", column->unit, error))))
       return false;
   }
   return entries != NULL;
@@ -44,8 +47,10 @@ static bool add_label(const Dataset *dataset, json_object *root, Error *error) {
 static bool describe(const SiteJob *job, json_object *root, Error *error) {
   const Dataset *dataset = job->dataset;
   if (job->use == USE_FIT)
-    return json_attach(root, "outcome_values", json_object_new_int64(job->design.outcome_values), error) != NULL &&
-           add_columns(job->frame.columns, job->frame.column_count, job->frame.row_count, root, error);
+    return json_attach(root, "outcome_values", json_object_new_int64(job->design.outcome_values),
+                       error) != NULL &&
+           add_columns(job->frame.columns, job->frame.column_count, job->frame.row_count, root,
+                       error);
   if (!json_attach_flag(root, "has_test", dataset->test.count > 0, error) ||
       (job->merged.train.data.task != NULL &&
        !json_attach_text(root, "task", job->task.name.text, error)))
@@ -148,16 +153,20 @@ static bool add_classes(LevelKeys *found, const Dataset *dataset, Error *error) 
 
 static Names levels_of_factor(const Design *design, const char *name) {
   for (size_t i = 0; i < design->covariates.count; i++)
-    if (design_has_levels(design, design->covariates.items[i]) && strcasecmp(design->covariates.items[i]->name, name) == 0)
+    if (design_has_levels(design, design->covariates.items[i]) &&
+        strcasecmp(design->covariates.items[i]->name, name) == 0)
       return design->covariates.items[i]->levels;
   return (Names){0};
 }
 
-static bool list_keys(const SiteJob *job, const Wire__ClientRequest *request, LevelKeys *found, Error *error) {
+static bool list_keys(const SiteJob *job, const Wire__ClientRequest *request, LevelKeys *found,
+                      Error *error) {
   bool ok = add_classes(found, job->dataset, error) &&
             add_levels(found, PLACE_LABEL_WORDS, job->label_words, error);
   for (size_t i = 0; ok && i < request->n_names; i++) {
-    Names levels = job->use == USE_FIT ? levels_of_factor(&job->design, request->names[i]) : column_levels(find_column(job->dataset, request->names[i]));
+    Names levels = job->use == USE_FIT
+                       ? levels_of_factor(&job->design, request->names[i])
+                       : column_levels(find_column(job->dataset, request->names[i]));
     ok = add_levels(found, PLACE_FIRST_COLUMN + i, levels, error);
   }
   return ok;

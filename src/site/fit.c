@@ -4,11 +4,11 @@
 
 #include "clients/fit_program.h"
 #include "formats/json_value.h"
+#include "site/budget.h"
 #include "site/disclosure/fit_rows.h"
 #include "site/fit_policy.h"
 #include "site/job_cache.h"
 #include "site/stages.h"
-#include "site/budget.h"
 
 static bool texts_are_equal(const char *first, const char *second) {
   return first == NULL || second == NULL ? first == second : strcmp(first, second) == 0;
@@ -20,17 +20,19 @@ static bool take_agreed(const Design *own, const char *description, Design *agre
   bool ok = json_parse(description, strlen(description), &json, error) &&
             design_read(agreed, json, true, error);
   json_object_put(json);
-  if (!ok || (texts_are_equal(design_formula(own), design_formula(agreed)) &&
-              texts_are_equal(own->weights != NULL ? own->weights->name : NULL,
-                              agreed->weights != NULL ? agreed->weights->name : NULL) &&
-              own->outcome_kind == agreed->outcome_kind && own->column_count == agreed->column_count))
+  if (!ok ||
+      (texts_are_equal(design_formula(own), design_formula(agreed)) &&
+       texts_are_equal(own->weights != NULL ? own->weights->name : NULL,
+                       agreed->weights != NULL ? agreed->weights->name : NULL) &&
+       own->outcome_kind == agreed->outcome_kind && own->column_count == agreed->column_count))
     return ok;
   error_set_code(error, CODE_DENIED, "the design is not the one that the job describes");
   return fail_hint(error, "use the release of Hansa that the site has");
 }
 
 /* The rows are always read as the site's own cells suggest. */
-static bool read_frame(const DataOptions *data, const char *description, SiteJob *job, Error *error) {
+static bool read_frame(const DataOptions *data, const char *description, SiteJob *job,
+                       Error *error) {
   Design own = {0}, *reading = *description != '\0' ? &own : &job->design;
   bool ok = fit_start_design(&job->merged.fit, reading, error) &&
             (job->dataset = design_read_frame(reading, data, &job->frame, error)) != NULL &&
@@ -45,7 +47,9 @@ static bool read_rows(const Policy *policy, bool is_agreed, SiteJob *job, Error 
   if ((guards && !(policy_judge_selection(policy, job, job->rows_by_failures[0], error) &&
                    fit_policy_judge_formula(policy, job, error))) ||
       !design_rows_select(rows, &job->design, &job->frame, job->dataset, error) ||
-      (job->withheld = arena_allocate(&rows->arena, WITHHELD_FIRST_COVARIATE + job->design.covariates.count, sizeof(int64_t), error)) == NULL ||
+      (job->withheld =
+           arena_allocate(&rows->arena, WITHHELD_FIRST_COVARIATE + job->design.covariates.count,
+                          sizeof(int64_t), error)) == NULL ||
       (guards && !fit_rows_protect(policy, job, error)))
     return false;
   job->withheld[LEFT_OUT_ROWS] = rows->left_out[0];
@@ -77,7 +81,8 @@ Value *site_fit_clients(const Policy *policy, SiteJob *job, const Type *type, Er
   const Type *own = design_clients_type(policy->serve->types, &job->design, error);
   if (own == type && job->design.coefficients.count > 0)
     return value_backed(VALUE_FEDERATED, 1, &backing, job, error);
-  if (own != NULL) error_set(error, HANSA_USAGE_ERROR, "the program does not take the design's rows");
+  if (own != NULL)
+    error_set(error, HANSA_USAGE_ERROR, "the program does not take the design's rows");
   site_job_release(job);
   return NULL;
 }

@@ -13,17 +13,22 @@ enum { HIGHEST_DEGREE = 6 };
 static bool is_unshifted(const Form *form, bool is_added) {
   form = form_inside(form);
   if (form->kind == FORM_NUMBER)
-    return !is_added || form->number == 1 || form->number == 0.5 || form->number == 0.1 || form->number == 0.01;
+    return !is_added || form->number == 1 || form->number == 0.5 || form->number == 0.1 ||
+           form->number == 0.01;
   if (form->kind == FORM_NAME) return true;
   if (form->kind == FORM_POWER) return !is_added && is_unshifted(form->left, false);
-  if (form->kind == FORM_PLUS) return is_unshifted(form->left, true) && is_unshifted(form->right, true) && form->left->kind != FORM_PLUS;
+  if (form->kind == FORM_PLUS)
+    return is_unshifted(form->left, true) && is_unshifted(form->right, true) &&
+           form->left->kind != FORM_PLUS;
   return (form->kind == FORM_TIMES || form->kind == FORM_OVER) && !is_added &&
          is_unshifted(form->left, false) && is_unshifted(form->right, false);
 }
 
 static double constant_of(const Form *form) {
   form = form_inside(form);
-  return form->kind == FORM_NUMBER ? form->number : form->kind == FORM_NEGATE ? -constant_of(form->left) : NAN;
+  return form->kind == FORM_NUMBER   ? form->number
+         : form->kind == FORM_NEGATE ? -constant_of(form->left)
+                                     : NAN;
 }
 
 /* How fast it can grow, as a power of the columns. It is infinite for a test, a corner or a step.
@@ -37,15 +42,21 @@ static double degree_of(const Form *form) {
   case FORM_PLUS:
   case FORM_MINUS: return fmax(degree_of(form->left), degree_of(form->right));
   case FORM_TIMES: return degree_of(form->left) + degree_of(form->right);
-  case FORM_OVER: return is_unshifted(form->right, false) ? degree_of(form->left) + degree_of(form->right) : INFINITY;
+  case FORM_OVER:
+    return is_unshifted(form->right, false) ? degree_of(form->left) + degree_of(form->right)
+                                            : INFINITY;
   case FORM_POWER: {
     double power = constant_of(form->right);
-    bool is_smooth = (power >= 0 && power == floor(power)) || (!isnan(power) && is_unshifted(form->left, false));
+    bool is_smooth =
+        (power >= 0 && power == floor(power)) || (!isnan(power) && is_unshifted(form->left, false));
     return is_smooth ? degree_of(form->left) * fmax(fabs(power), 1) : INFINITY;
   }
   case FORM_CALL:
     if (form_calls(form, "as.numeric")) return degree_of(form->left);
-    return (form_calls(form, "sqrt") || strncmp(form->text, "log", 3) == 0) && is_unshifted(form->left, false) ? degree_of(form->left) : INFINITY;
+    return (form_calls(form, "sqrt") || strncmp(form->text, "log", 3) == 0) &&
+                   is_unshifted(form->left, false)
+               ? degree_of(form->left)
+               : INFINITY;
   default: return INFINITY;
   }
 }
@@ -61,7 +72,9 @@ static bool has_only_common_values(const Policy *policy, const Frame *frame, siz
   if (numbers == NULL) return false;
   size_t count = 0;
   for (size_t row = 0; row < frame->row_count; row++)
-    if (!frame_filters_out(frame, row) && !isnan(numbers[count] = frame->cells.items[column].items[row])) count++;
+    if (!frame_filters_out(frame, row) &&
+        !isnan(numbers[count] = frame->cells.items[column].items[row]))
+      count++;
   qsort(numbers, count, sizeof *numbers, by_value);
   *answer = true;
   for (size_t first = 0, end = 0; first < count; first = end) {
@@ -76,9 +89,11 @@ static bool has_only_common_values(const Policy *policy, const Frame *frame, siz
  * is judged as any level is. */
 static bool is_safe_test(const Policy *policy, const SiteJob *job, const Form *test, bool *answer,
                          Error *error) {
-  static const char *const signs[] = {[FORM_LESS] = "<", [FORM_AT_MOST] = "<=", [FORM_GREATER] = ">", [FORM_AT_LEAST] = ">="};
+  static const char *const signs[] = {
+      [FORM_LESS] = "<", [FORM_AT_MOST] = "<=", [FORM_GREATER] = ">", [FORM_AT_LEAST] = ">="};
   const Form *right = test->right;
-  *answer = test->left->kind == FORM_NAME && (right->kind == FORM_TEXT || !isnan(constant_of(right)));
+  *answer =
+      test->left->kind == FORM_NAME && (right->kind == FORM_TEXT || !isnan(constant_of(right)));
   if (!*answer || test->kind == FORM_EQUAL || test->kind == FORM_UNEQUAL || constant_of(right) == 0)
     return true;
   char filter[512];
@@ -86,19 +101,28 @@ static bool is_safe_test(const Policy *policy, const SiteJob *job, const Form *t
            right->kind == FORM_TEXT ? right->text : number_spell(constant_of(right)).text);
   if (settings_offer_filter(policy, filter)) return true;
   size_t column;
-  return columns_find(job->frame.columns, job->frame.column_count, test->left->text, &column, error) &&
-         (column == NO_COLUMN || has_only_common_values(policy, &job->frame, column, answer, error));
+  return columns_find(job->frame.columns, job->frame.column_count, test->left->text, &column,
+                      error) &&
+         (column == NO_COLUMN ||
+          has_only_common_values(policy, &job->frame, column, answer, error));
 }
 
-static bool refuse_term(const Policy *policy, const SiteJob *job, const Covariate *covariate, Error *error) {
-  error_set_code(error, CODE_DENIED, "the term '%.200s' could pick out a few rows, as a filter can", covariate->name);
-  return policy_unless_approved(policy, job, form_compares(form_inside(covariate->value))
+static bool refuse_term(const Policy *policy, const SiteJob *job, const Covariate *covariate,
+                        Error *error) {
+  error_set_code(error, CODE_DENIED, "the term '%.200s' could pick out a few rows, as a filter can",
+                 covariate->name);
+  return policy_unless_approved(policy, job,
+                                form_compares(form_inside(covariate->value))
                                     ? "use a test that the site gives to --offer-where"
-                                    : "keep to logarithms, ratios and low powers of columns", error);
+                                    : "keep to logarithms, ratios and low powers of columns",
+                                error);
 }
 
 static double degree_of_covariate(const Covariate *covariate) {
-  return form_compares(form_inside(covariate->value)) || (covariate->is_factor && covariate->value->kind == FORM_NAME) ? 0 : degree_of(covariate->value);
+  return form_compares(form_inside(covariate->value)) ||
+                 (covariate->is_factor && covariate->value->kind == FORM_NAME)
+             ? 0
+             : degree_of(covariate->value);
 }
 
 bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *error) {
@@ -106,11 +130,13 @@ bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *e
   for (size_t i = 0; i < design->covariates.count; i++) {
     const Covariate *covariate = design->covariates.items[i];
     bool is_safe = degree_of_covariate(covariate) <= HIGHEST_DEGREE;
-    if (form_compares(form_inside(covariate->value)) && !is_safe_test(policy, job, form_inside(covariate->value), &is_safe, error))
+    if (form_compares(form_inside(covariate->value)) &&
+        !is_safe_test(policy, job, form_inside(covariate->value), &is_safe, error))
       return false;
     if (!is_safe) return refuse_term(policy, job, covariate, error);
   }
-  for (const ModelTerm *term = design->terms.items; term < design->terms.items + design->terms.count; term++) {
+  for (const ModelTerm *term = design->terms.items;
+       term < design->terms.items + design->terms.count; term++) {
     double degree = 0;
     for (size_t i = 0; i < term->count; i++)
       if ((degree += degree_of_covariate(term->parts[i])) > HIGHEST_DEGREE)
@@ -123,9 +149,11 @@ bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *e
 static double count_effective_rows(const DesignRows *rows, bool counts_offsets) {
   const double *offset = counts_offsets ? rows->offset : NULL;
   double highest = -INFINITY, sum = 0, squares = 0;
-  for (size_t i = 0; offset != NULL && i < rows->used_count; i++) highest = fmax(highest, offset[rows->used[i]]);
+  for (size_t i = 0; offset != NULL && i < rows->used_count; i++)
+    highest = fmax(highest, offset[rows->used[i]]);
   for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++) {
-    double weight = (rows->weight != NULL ? rows->weight[*row] : 1) * (offset != NULL ? exp(offset[*row] - highest) : 1);
+    double weight = (rows->weight != NULL ? rows->weight[*row] : 1) *
+                    (offset != NULL ? exp(offset[*row] - highest) : 1);
     sum += weight, squares += weight * weight;
   }
   return sum * sum / squares;
@@ -135,7 +163,8 @@ static double count_effective_rows(const DesignRows *rows, bool counts_offsets) 
 static bool count_fitted(const DesignRows *rows, size_t *count, Error *error) {
   double *numbers = memory_allocate(rows->used_count, sizeof *numbers, error);
   for (size_t i = 0; numbers != NULL && i < rows->design->coefficients.count; i++) {
-    design_rows_fill(rows, &rows->design->coefficients.items[i], rows->used, rows->used_count, numbers);
+    design_rows_fill(rows, &rows->design->coefficients.items[i], rows->used, rows->used_count,
+                     numbers);
     size_t row = 0;
     while (row < rows->used_count && numbers[row] == 0) row++;
     *count += row < rows->used_count;
@@ -150,11 +179,17 @@ bool fit_policy_judge_model(const Policy *policy, const SiteJob *job, Error *err
   size_t fitted = 0, room = rows->used_count / ROWS_A_NUMBER;
   if (job->design.coefficients.count > room && !count_fitted(rows, &fitted, error)) return false;
   if (fitted > room) {
-    error_set_code(error, CODE_DENIED, "the model has %zu coefficients, and this site allows %zu: one for each %d rows", fitted, room, ROWS_A_NUMBER);
+    error_set_code(error, CODE_DENIED,
+                   "the model has %zu coefficients, and this site allows %zu: one for each %d rows",
+                   fitted, room, ROWS_A_NUMBER);
     return policy_unless_approved(policy, job, "use fewer terms", error);
   }
   bool is_linear = fit->regression == REGRESSION_GLM && strcmp(fit->family, "gaussian") == 0;
-  if (rows->used_count == 0 || 2 * count_effective_rows(rows, !is_linear) >= (double)policy->min_rows) return true;
-  error_set_code(error, CODE_DENIED, "the weights or the offset let a few of this site's rows outweigh all the others");
-  return policy_unless_approved(policy, job, "use more even weights, and give an exposure as offset(log(COLUMN))", error);
+  if (rows->used_count == 0 ||
+      2 * count_effective_rows(rows, !is_linear) >= (double)policy->min_rows)
+    return true;
+  error_set_code(error, CODE_DENIED,
+                 "the weights or the offset let a few of this site's rows outweigh all the others");
+  return policy_unless_approved(
+      policy, job, "use more even weights, and give an exposure as offset(log(COLUMN))", error);
 }

@@ -1,4 +1,5 @@
-/* A site's verdicts on a fit, beside those of site/policy.h. An owner's approval passes them all. */
+/* A site's verdicts on a fit, beside those of site/policy.h. An owner's approval passes them all.
+ */
 #ifndef HANSA_SITE_FIT_POLICY_H
 #define HANSA_SITE_FIT_POLICY_H
 

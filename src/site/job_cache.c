@@ -7,10 +7,10 @@
 #include "clients/query_clients.h"
 #include "formats/json_value.h"
 #include "site/disclosure/training_rows.h"
+#include "site/fit.h"
 #include "site/log.h"
 #include "site/settings.h"
 #include "site/stages.h"
-#include "site/fit.h"
 
 void site_job_release(SiteJob *job) {
   if (job == NULL || !shared_release(&job->references)) return;

@@ -25,7 +25,10 @@ void site_log_job(Job *serve, const SiteJob *job, bool has_own_code) {
       text_add(&text, " --%s '%s'", flag->option->info.name, flag->values.items[j]);
   }
   if (has_own_code) text_add(&text, ", with code of the caller's own");
-  site_log(serve, "job %s: %s%s", job->digest.text, job->use == USE_ANALYSIS ? "analyze" : job->use == USE_FIT ? "fit" : "train",
+  site_log(serve, "job %s: %s%s", job->digest.text,
+           job->use == USE_ANALYSIS ? "analyze"
+           : job->use == USE_FIT    ? "fit"
+                                    : "train",
            text.items != NULL ? text.items : "");
   memory_free(text.items);
 }

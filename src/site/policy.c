@@ -6,7 +6,6 @@
 
 #include "clients/query.h"
 
-
 /* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
 #define LARGEST_EPSILON 10.0
 #define USUAL_DELTA 1e-5
@@ -224,10 +223,11 @@ bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingPro
   error_set_code(error, CODE_DENIED,
                  "the model has %zu fitted numbers, and this site allows %zu: one for each %d rows",
                  fitted, room, ROWS_A_NUMBER);
-  return policy_unless_approved(policy, job,
-                         "use a smaller model, or protect each row with --privacy-unit example and "
-                         "--epsilon",
-                         error);
+  return policy_unless_approved(
+      policy, job,
+      "use a smaller model, or protect each row with --privacy-unit example and "
+      "--epsilon",
+      error);
 }
 
 /* ---- Analysis ---- */

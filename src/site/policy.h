@@ -31,7 +31,8 @@ bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count);
 
 /* Passes if the owner has approved the job. Else `error` already says why it needs that. */
-bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure, Error *error);
+bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
+                            Error *error);
 
 /* Before any row is read. */
 bool policy_judge_request(const Policy *policy, const SiteJob *job,

@@ -1,16 +1,16 @@
 #include "site/resolve.h"
 
 #include "clients/clients.h"
+#include "clients/fit_program.h"
 #include "clients/query_clients.h"
 #include "service/methods.h"
 #include "site/column_list.h"
 #include "site/disclosure/cells.h"
+#include "site/fit.h"
 #include "site/memory.h"
 #include "site/stages.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
-#include "site/fit.h"
-#include "clients/fit_program.h"
 
 enum { MAX_LIMBS = 1 << (FACT_LENGTHS - 1) };
 
@@ -194,7 +194,8 @@ static Value *make_member(const Policy *policy, const SiteJob *job,
     return error_set(error, HANSA_USAGE_ERROR, "a key has at most %d limbs", MAX_LIMBS), NULL;
   if (job->use == USE_ANALYSIS) return make_observed(policy, job, request, error);
   if (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
-    return make_integers(job->withheld, WITHHELD_FIRST_COVARIATE + job->design.covariates.count, error);
+    return make_integers(job->withheld, WITHHELD_FIRST_COVARIATE + job->design.covariates.count,
+                         error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
     return make_integers(job->withheld, WITHHELD_FIRST_COLUMN + job->dataset->column_count, error);
   if (job->use != USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__TALLIES)

@@ -8,8 +8,8 @@
 static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
                                                 {&query_name_options, offsetof(JobRequest, query)},
                                                 {&query_options, offsetof(JobRequest, query)},
-{&regression_options, offsetof(JobRequest, fit)},
-{&fit_options, offsetof(JobRequest, fit)},
+                                                {&regression_options, offsetof(JobRequest, fit)},
+                                                {&fit_options, offsetof(JobRequest, fit)},
                                                 {0}};
 
 static bool read_setting(const Policy *policy, const Wire__Setting *setting, Flags *asked,
@@ -97,7 +97,8 @@ static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
   Names filters = flags_values(&job->asked_flags, "where");
   job->own_filter_count = flags_values(flags, "where").count;
   for (size_t i = 0; i < filters.count; i++)
-    if (settings_offer_filter(policy, filters.items[i]) && !flags_set(flags, "where", filters.items[i], error))
+    if (settings_offer_filter(policy, filters.items[i]) &&
+        !flags_set(flags, "where", filters.items[i], error))
       return false;
   job->free_filter_count = flags_values(flags, "where").count;
   for (size_t i = 0; i < job->asked_flags.given.count; i++) {

@@ -117,7 +117,8 @@ static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type
 }
 
 static char *column_list(Host *host, const Wire__ClientRequest *request, Error *error) {
-  SiteJob *job = job_cache_get(&((Site *)host)->jobs, request, request->has_design ? USE_FIT : USE_COLUMN_LIST, error);
+  SiteJob *job = job_cache_get(&((Site *)host)->jobs, request,
+                               request->has_design ? USE_FIT : USE_COLUMN_LIST, error);
   char *text = job != NULL ? column_list_write(job, error) : NULL;
   site_job_release(job);
   if (text == NULL) conceal(host, error);

@@ -6,13 +6,13 @@
 #include <stdatomic.h>
 
 #include "base/digest.h"
+#include "data/formula/design_rows.h"
 #include "data/table/observations.h"
+#include "jobs/fit_options.h"
 #include "jobs/query_options.h"
 #include "jobs/train_request.h"
 #include "programs/task.h"
 #include "service/methods.h"
-#include "data/formula/design_rows.h"
-#include "jobs/fit_options.h"
 
 /* What the rows are read for. */
 typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS, USE_FIT } Use;
@@ -46,7 +46,7 @@ typedef struct {
   Names label_words; /* the common ones, where --positive tests for one */
   int64_t *withheld; /* in a training or a fit, as for WITHHELD */
   Digest rows;       /* of a training's data */
-  Value *permit;     /* for a training's or a fit's stages, unless the site trusts its coordinator */
+  Value *permit; /* for a training's or a fit's stages, unless the site trusts its coordinator */
 } SiteJob;
 
 #endif

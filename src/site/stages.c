@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "clients/query.h"
 #include "clients/fit_program.h"
+#include "clients/query.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {

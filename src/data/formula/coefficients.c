@@ -17,19 +17,18 @@ static int in_order(const void *first, const void *second) {
 }
 
 static bool is_named(const Covariate *covariate, const char *name) {
-  return covariate->is_factor &&
-         (unicode_differ_at_most_in_case(covariate->name, name) ||
-          (covariate->value->kind == FORM_NAME &&
-           unicode_differ_at_most_in_case(covariate->value->text, name)));
+  return covariate->is_factor && (unicode_differ_at_most_in_case(covariate->name, name) ||
+                                  (covariate->value->kind == FORM_NAME &&
+                                   unicode_differ_at_most_in_case(covariate->value->text, name)));
 }
 
 static bool put_first(Design *design, Covariate *factor, const char *level, Error *error) {
   Levels typed = {.arena = &design->arena};
   const char *unknown, **levels = (const char **)factor->levels.items;
-  const uint32_t *place = levels_add(&typed, level, strlen(level), &(uint32_t){0}, error)
-                              ? levels_match(&typed, factor->levels, MATCH_SPELLINGS, &unknown,
-                                             &design->arena, error)
-                              : NULL;
+  const uint32_t *place =
+      levels_add(&typed, level, strlen(level), &(uint32_t){0}, error)
+          ? levels_match(&typed, factor->levels, MATCH_SPELLINGS, &unknown, &design->arena, error)
+          : NULL;
   levels_destroy(&typed);
   if (place == NULL) return false;
   if (*place == NO_LEVEL) {
@@ -75,27 +74,31 @@ static bool refuse_event(const Design *design, const char *has, Error *error) {
   error_set(error, HANSA_DATA_ERROR, "'%.200s' has %s, so it does not say which rows are events",
             outcome->name, has);
   error_locate(error, outcome->form->span);
-  return fail_hint(error,
-                   "write a test in its place, as in %s; an event is 1 of 0 and 1, 2 of 1 and 2, true or yes",
-                   outcome->is_factor ? "status == \"dead\"" : "status > 0");
+  return fail_hint(
+      error,
+      "write a test in its place, as in %s; an event is 1 of 0 and 1, 2 of 1 and 2, true or yes",
+      outcome->is_factor ? "status == \"dead\"" : "status > 0");
 }
 
 static bool find_event_level(Design *design, bool has_reference, Error *error) {
   Names levels = design->outcome->levels;
   if (levels.count == 0) return true;
-  int first = spelling_truth(levels.items[0]), last = spelling_truth(levels.items[levels.count - 1]);
+  int first = spelling_truth(levels.items[0]),
+      last = spelling_truth(levels.items[levels.count - 1]);
   design->event = 1;
   if (levels.count <= 2 && has_reference) return true;
   if (levels.count <= 2 && first != 0 && (levels.count == 1 || last == -first))
     return design->event = first < 0, true;
-  return (levels.count <= 2 && design->outcome_kind == OUTCOME_EVENT && (first == 0 || last == 0)) ||
+  return (levels.count <= 2 && design->outcome_kind == OUTCOME_EVENT &&
+          (first == 0 || last == 0)) ||
          refuse_event(design, list_names(levels.items, levels.count).text, error);
 }
 
 static bool find_event(Design *design, bool has_reference, Error *error) {
   unsigned values = design->outcome_values;
   design->event = NAN;
-  if (design->outcome == NULL || design->outcome_kind == OUTCOME_NUMBER || design->non_events != NULL)
+  if (design->outcome == NULL || design->outcome_kind == OUTCOME_NUMBER ||
+      design->non_events != NULL)
     return true;
   if (design->outcome->is_factor) return find_event_level(design, has_reference, error);
   if (values & HAS_OTHER)
@@ -148,7 +151,8 @@ static bool add_coefficient(Design *design, Coefficient coefficient, Error *erro
     if (part->is_factor) text_add(&name, "[%s]", part->levels.items[coefficient.levels[i]]);
   }
   if (coefficient.term->count == 0) text_add(&name, "(Intercept)");
-  return (coefficient.name = arena_take(&design->arena, text_finish(&name, error), error)) != NULL &&
+  return (coefficient.name = arena_take(&design->arena, text_finish(&name, error), error)) !=
+             NULL &&
          list_push(&design->coefficients, coefficient, error);
 }
 
@@ -185,7 +189,8 @@ bool design_list_coefficients(Design *design, Error *error) {
   design->stratum_count = 1;
   for (size_t i = 0; i < design->strata.count; i++)
     if ((design->stratum_count *= design->strata.items[i]->levels.count) > MAX_STRATA)
-      return fail(error, HANSA_LIMIT_ERROR, "the strata's levels have more than the limit of %d combinations", MAX_STRATA);
+      return fail(error, HANSA_LIMIT_ERROR,
+                  "the strata's levels have more than the limit of %d combinations", MAX_STRATA);
   return true;
 }
 
@@ -193,7 +198,8 @@ bool design_finish(Design *design, Names references, Error *error) {
   for (size_t i = 0; i < design->covariates.count; i++) {
     Names *levels = &design->covariates.items[i]->levels;
     if (!design->covariates.items[i]->is_factor) continue;
-    void *sorted = arena_copy(&design->arena, (const void *)levels->items, levels->count, sizeof(char *), error);
+    void *sorted = arena_copy(&design->arena, (const void *)levels->items, levels->count,
+                              sizeof(char *), error);
     if ((levels->items = sorted) == NULL) return false;
     qsort(sorted, levels->count, sizeof(char *), in_order);
   }

@@ -6,8 +6,9 @@
 #include "data/formula/terms.h"
 
 void design_destroy(Design *design) {
-  void *lists[] = {design->asks.items,    (void *)design->asked_at.items, design->covariates.items,
-                   design->offsets.items, design->strata.items,           design->terms.items,
+  void *lists[] = {design->asks.items,        (void *)design->asked_at.items,
+                   design->covariates.items,  design->offsets.items,
+                   design->strata.items,      design->terms.items,
                    design->coefficients.items};
   for (size_t i = 0; i < COUNT_OF(lists); i++) memory_free(lists[i]);
   arena_destroy(&design->arena);
@@ -55,7 +56,8 @@ static bool check_outcome(const Design *design, Error *error) {
   bool is_survival = form_calls(outcome, "Surv");
   size_t count = outcome->kind == FORM_CALL ? form_count_arguments(outcome) : 0;
   if (design->outcome_kind == OUTCOME_SURVIVAL && !(is_survival && (count == 2 || count == 3)))
-    return form_fail(outcome, "write Surv(time, event), or Surv(entry, time, event) for delayed entry",
+    return form_fail(outcome,
+                     "write Surv(time, event), or Surv(entry, time, event) for delayed entry",
                      error, "a Cox model's outcome is a time and an event");
   if (design->outcome_kind != OUTCOME_SURVIVAL && is_survival)
     return form_fail(outcome, "use `hansa fit cox`", error, "this outcome is a survival time");
@@ -70,7 +72,8 @@ static bool ask_for_outcome(Design *design, Error *error) {
   const Form *outcome = design->formula.outcome;
   if (outcome == NULL) return true;
   if (design->outcome_kind != OUTCOME_SURVIVAL)
-    return ask_for_value(design, outcome, design->outcome_kind == OUTCOME_EVENT ? ASK_ANY : ASK_NUMBERS, error);
+    return ask_for_value(design, outcome,
+                         design->outcome_kind == OUTCOME_EVENT ? ASK_ANY : ASK_NUMBERS, error);
   for (const Form *each = outcome->left; each != NULL; each = each->next)
     if (!ask_for_value(design, each, each->next == NULL ? ASK_ANY : ASK_NUMBERS, error))
       return false;
@@ -81,20 +84,23 @@ bool design_start(Design *design, const char *name, const char *formula, const c
                   OutcomeKind kind, Error *error) {
   design->outcome_kind = kind;
   if (weights != NULL) {
-    Form form = {FORM_NAME, .text = arena_copy_text(&design->arena, weights, strlen(weights), error)};
+    Form form = {FORM_NAME,
+                 .text = arena_copy_text(&design->arena, weights, strlen(weights), error)};
     if (form.text == NULL ||
         (design->weights_form = arena_copy(&design->arena, &form, 1, sizeof form, error)) == NULL)
       return false;
   }
   return formula_parse(name, formula, &design->arena, &design->formula, error) &&
-         check_outcome(design, error) && terms_check(design, error) && ask_for_outcome(design, error) &&
+         check_outcome(design, error) && terms_check(design, error) &&
+         ask_for_outcome(design, error) &&
          (weights == NULL || add_ask(design, design->weights_form, ASK_NUMBERS, error)) &&
          ask_for_terms(design, design->formula.terms, false, error);
 }
 
 Dataset *design_read_frame(Design *design, const DataOptions *options, Frame *frame, Error *error) {
   bool is_expanded = design->columns != NULL;
-  *frame = (Frame){design->asks.items, design->asks.count, .takes_rest = design->has_dot && !is_expanded};
+  *frame = (Frame){design->asks.items, design->asks.count,
+                   .takes_rest = design->has_dot && !is_expanded};
   Dataset *dataset = dataset_read_frame(options, frame, error);
   if (frame->unfound != NULL && !is_expanded)
     error_locate(error, design->asked_at.items[frame->unfound - frame->asks]->span);

@@ -1,5 +1,6 @@
-/* Says which numbers a regression takes from each row: the columns of its model matrix, its outcome,
- * and its weights, offsets and strata. A design has no rows, so all the sites can share one.
+/* Says which numbers a regression takes from each row: the columns of its model matrix, its
+ * outcome, and its weights, offsets and strata. A design has no rows, so all the sites can share
+ * one.
  *
  * It is made in three steps. design_start parses the formula and lists the columns to read.
  * design_expand works out the terms, once the kinds of those columns are known. design_finish lists
@@ -38,8 +39,8 @@ typedef struct {
 } ModelTerm;
 
 typedef struct {
-  const char *name; /* such as (Intercept), age or sex[male] */
-  const ModelTerm *term; /* the intercept's has no parts */
+  const char *name;                 /* such as (Intercept), age or sex[male] */
+  const ModelTerm *term;            /* the intercept's has no parts */
   uint32_t levels[MAX_INTERACTION]; /* for each of its parts that is a factor */
 } Coefficient;
 
@@ -61,7 +62,7 @@ typedef struct {
 
   const Column *columns; /* borrowed */
   size_t column_count;
-  bool *is_used; /* for each of those: a row that lacks it is left out */
+  bool *is_used;         /* for each of those: a row that lacks it is left out */
   Covariates covariates; /* all, of which the rest are some. Any of these may be NULL */
   Covariate *outcome, *non_events, *entry, *time, *weights, *client;
   Covariates offsets, strata;
@@ -77,7 +78,8 @@ typedef struct {
 /* `weights` is a column, or NULL. `name` says where the formula came from. */
 bool design_start(Design *design, const char *name, const char *formula, const char *weights,
                   OutcomeKind kind, Error *error);
-/* Reads the columns that it asks for. If it is not yet expanded, it is expanded on those, and borrows them from the data set. */
+/* Reads the columns that it asks for. If it is not yet expanded, it is expanded on those, and
+ * borrows them from the data set. */
 Dataset *design_read_frame(Design *design, const DataOptions *options, Frame *frame, Error *error);
 bool design_expand(Design *design, const Column *columns, size_t count, Error *error);
 /* Sorts each factor's levels, and takes the references, which are each COLUMN=LEVEL. */

@@ -22,7 +22,9 @@ const Type *design_clients_type(Types *types, const Design *design, Error *error
   snprintf(text, sizeof text,
            "{<x=float64[%zu,?],y=float64[?],weight=float64[?],offset=float64[?]%s>*}@CLIENTS",
            design->coefficients.count,
-           design->outcome_kind == OUTCOME_SURVIVAL ? ",entry=float64[?],time=float64[?],stratum=int32[?]" : "");
+           design->outcome_kind == OUTCOME_SURVIVAL
+               ? ",entry=float64[?],time=float64[?],stratum=int32[?]"
+               : "");
   return type_parse(types, text, error);
 }
 
@@ -38,7 +40,8 @@ void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
                       const uint32_t *places, size_t count, double *numbers) {
   const ModelTerm *term = coefficient->term;
   bool starts_with_number = term->count > 0 && !term->parts[0]->is_factor;
-  gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, count, numbers);
+  gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, count,
+         numbers);
   for (size_t part = starts_with_number; part < term->count; part++) {
     const double *values = rows->cells[term->parts[part]->place].values;
     double level = coefficient->levels[part];
@@ -54,10 +57,12 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   const DesignRows *rows = batches->rows;
   const Design *design = rows->design;
   size_t first = cursor->index * batches->batch_rows, width = design->coefficients.count,
-         count = batches->range.count - first < batches->batch_rows ? batches->range.count - first : batches->batch_rows,
+         count = batches->range.count - first < batches->batch_rows ? batches->range.count - first
+                                                                    : batches->batch_rows,
          leaf_count = design->outcome_kind == OUTCOME_SURVIVAL ? LEAF_COUNT : LEAF_ENTRY,
          vector_bytes = memory_round_up(count * sizeof(double));
-  if (!scratch_reserve(&cursor->scratch, MEMORY_ALIGNMENT + (width + LEAF_COUNT) * vector_bytes, error))
+  if (!scratch_reserve(&cursor->scratch, MEMORY_ALIGNMENT + (width + LEAF_COUNT) * vector_bytes,
+                       error))
     return false;
   int64_t *dims = (int64_t *)cursor->scratch.bytes;
   dims[0] = (int64_t)width, dims[1] = (int64_t)count;
@@ -86,7 +91,8 @@ Value *design_batches(const DesignRows *rows, size_t client, Error *error) {
   size_t size = MOST_ROWS;
   while (size > FEWEST_ROWS && size * rows->design->coefficients.count > BATCH_NUMBERS) size /= 2;
   *batches = (Batches){rows, rows->ranges[client], size};
-  return value_backed(VALUE_SEQUENCE, (batches->range.count + size - 1) / size, &backing, batches, error);
+  return value_backed(VALUE_SEQUENCE, (batches->range.count + size - 1) / size, &backing, batches,
+                      error);
 }
 
 typedef struct {
@@ -96,7 +102,8 @@ typedef struct {
 
 static Value *load_client(void *state, size_t index, Error *error) {
   const Chosen *clients = state;
-  return design_batches(clients->rows, clients->chosen != NULL ? clients->chosen[index] : index, error);
+  return design_batches(clients->rows, clients->chosen != NULL ? clients->chosen[index] : index,
+                        error);
 }
 
 Value *design_clients(const DesignRows *rows, const uint32_t *chosen, size_t count, Error *error) {

@@ -2,27 +2,33 @@
 #include <string.h>
 
 #include "data/formula/design.h"
-#include "formats/json.h"
 #include "data/formula/expression.h"
+#include "formats/json.h"
 
 static const char *const outcome_names[] = {"number", "event", "survival", "none"};
 
 static bool write_column(const Column *column, json_object *entry, Error *error) {
   return json_attach_text(entry, "name", column->name, error) &&
-         json_attach_text(entry, "kind", column->use == COLUMN_CATEGORY ? KIND_CATEGORY : column->is_date ? KIND_DATE : KIND_NUMBER, error) &&
+         json_attach_text(entry, "kind",
+                          column->use == COLUMN_CATEGORY ? KIND_CATEGORY
+                          : column->is_date              ? KIND_DATE
+                                                         : KIND_NUMBER,
+                          error) &&
          (column->unit == NULL || json_attach_text(entry, "unit", column->unit, error));
 }
 
 bool design_write(const Design *design, json_object *json, Error *error) {
   if (!json_attach_text(json, "formula", design_formula(design), error) ||
       !json_attach_text(json, "outcome", outcome_names[design->outcome_kind], error) ||
-      (design->weights != NULL && !json_attach_text(json, "weights", design->weights->name, error)) ||
+      (design->weights != NULL &&
+       !json_attach_text(json, "weights", design->weights->name, error)) ||
       (!isnan(design->event) && !json_attach_number(json, "event", design->event, error)))
     return false;
   json_object *columns = json_attach(json, "columns", json_object_new_array(), error),
               *factors = json_attach(json, "factors", json_object_new_array(), error);
   for (size_t i = 0; i < design->column_count; i++)
-    if (!write_column(&design->columns[i], json_attach(columns, NULL, json_object_new_object(), error), error))
+    if (!write_column(&design->columns[i],
+                      json_attach(columns, NULL, json_object_new_object(), error), error))
       return false;
   for (size_t i = 0; i < design->covariates.count; i++) {
     const Covariate *each = design->covariates.items[i];
@@ -47,9 +53,10 @@ static bool read_columns(Design *design, json_object *json, Error *error) {
   for (size_t i = 0; columns != NULL && i < count; i++) {
     json_object *entry = json_item(listed, i);
     const char *kind = json_member_text(entry, "kind"), *unit = json_member_text(entry, "unit");
-    columns[i] = (Column){json_member_text(entry, "name"),
-                          strcmp(kind, KIND_CATEGORY) == 0 ? COLUMN_CATEGORY : COLUMN_NUMBER,
-                          .unit = *unit != '\0' ? unit : NULL, .is_date = strcmp(kind, KIND_DATE) == 0};
+    columns[i] =
+        (Column){json_member_text(entry, "name"),
+                 strcmp(kind, KIND_CATEGORY) == 0 ? COLUMN_CATEGORY : COLUMN_NUMBER,
+                 .unit = *unit != '\0' ? unit : NULL, .is_date = strcmp(kind, KIND_DATE) == 0};
   }
   return columns != NULL && design_expand(design, columns, count, error);
 }
@@ -65,11 +72,12 @@ static bool read_levels(Design *design, json_object *entry, Covariate *factor, E
       return refuse("factors", error);
   factor->levels = (Names){levels, count};
   /* A reader takes a marker such as NA for a word where it is a known level. */
-  Column *column = factor->value->kind == FORM_NAME ? (Column *)&design->columns[factor->value->column] : NULL;
-  if (column != NULL && column->use == COLUMN_CATEGORY) column->levels = levels, column->level_count = count;
+  Column *column =
+      factor->value->kind == FORM_NAME ? (Column *)&design->columns[factor->value->column] : NULL;
+  if (column != NULL && column->use == COLUMN_CATEGORY)
+    column->levels = levels, column->level_count = count;
   return levels != NULL;
 }
-
 
 static void forget_outcome(Design *design) {
   size_t kept = 0;
@@ -90,7 +98,8 @@ static bool ask_for_columns(Design *design, Error *error) {
   design->asks.count = 0;
   for (size_t i = 0; i < design->column_count; i++) {
     const Column *column = &design->columns[i];
-    ColumnAsk ask = {column->name, "the model", column->use == COLUMN_CATEGORY ? ASK_WORDS : ASK_NUMBERS, column};
+    ColumnAsk ask = {column->name, "the model",
+                     column->use == COLUMN_CATEGORY ? ASK_WORDS : ASK_NUMBERS, column};
     if (design->is_used[i] && !list_push(&design->asks, ask, error)) return false;
   }
   return true;
@@ -100,21 +109,27 @@ bool design_read(Design *design, json_object *json, bool reads_outcome, Error *e
   if (!json_object_is_type(json, json_type_object)) return refuse("design", error);
   if (!arena_adopt(&design->arena, json_release, json_object_get(json), error)) return false;
   size_t kind = 0, place = 0;
-  while (kind < COUNT_OF(outcome_names) && strcmp(outcome_names[kind], json_member_text(json, "outcome")) != 0) kind++;
+  while (kind < COUNT_OF(outcome_names) &&
+         strcmp(outcome_names[kind], json_member_text(json, "outcome")) != 0)
+    kind++;
   if (kind == COUNT_OF(outcome_names)) return refuse("outcome", error);
   if (!design_start(design, "the model's formula", json_member_text(json, "formula"),
-                    json_object_get_string(json_object_object_get(json, "weights")), (OutcomeKind)kind, error) ||
+                    json_object_get_string(json_object_object_get(json, "weights")),
+                    (OutcomeKind)kind, error) ||
       !read_columns(design, json, error))
     return false;
-  json_object *factors = json_object_object_get(json, "factors"), *event = json_object_object_get(json, "event");
+  json_object *factors = json_object_object_get(json, "factors"),
+              *event = json_object_object_get(json, "event");
   for (size_t i = 0; i < design->covariates.count; i++) {
     Covariate *each = design->covariates.items[i];
-    if (design_has_levels(design, each) && !read_levels(design, json_item(factors, place++), each, error))
+    if (design_has_levels(design, each) &&
+        !read_levels(design, json_item(factors, place++), each, error))
       return false;
   }
   design->event = event != NULL ? json_object_get_double(event) : NAN;
   bool is_level = design->outcome != NULL && design->outcome->is_factor;
-  if (is_level ? design->event != 0 && design->event != 1 : event != NULL && design->event != 1 && design->event != 2)
+  if (is_level ? design->event != 0 && design->event != 1
+               : event != NULL && design->event != 1 && design->event != 2)
     return refuse("event", error);
   if (!reads_outcome) forget_outcome(design);
   return design_list_coefficients(design, error) && ask_for_columns(design, error);

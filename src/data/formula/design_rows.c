@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "data/formula/expression.h"
 #include "data/examples.h"
+#include "data/formula/expression.h"
 
 void design_rows_destroy(DesignRows *rows) { arena_destroy(&rows->arena); }
 
@@ -36,12 +36,15 @@ static bool order_columns(DesignRows *rows, const Frame *frame, Error *error) {
   for (size_t i = 0, found; i < count; i++) {
     if (!design->is_used[i]) continue;
     const Column *wanted = &design->columns[i];
-    if (!columns_find(frame->columns, frame->column_count, wanted->name, &found, error)) return false;
+    if (!columns_find(frame->columns, frame->column_count, wanted->name, &found, error))
+      return false;
     if (found == NO_COLUMN || (frame->columns[found].missing_count < frame->row_count &&
                                (frame->columns[found].use != wanted->use ||
                                 frame->columns[found].is_date != wanted->is_date)))
       return fail(error, HANSA_DATA_ERROR, "the model needs a column '%.200s' of %s", wanted->name,
-                  wanted->use == COLUMN_CATEGORY ? "words" : wanted->is_date ? "dates" : "numbers");
+                  wanted->use == COLUMN_CATEGORY ? "words"
+                  : wanted->is_date              ? "dates"
+                                                 : "numbers");
     own->columns[i] = frame->columns[found];
     own->cells.items[i] = frame->cells.items[found];
   }
@@ -64,7 +67,8 @@ void design_rows_leave_out(DesignRows *rows, const bool *marks) {
 static bool list_rows(DesignRows *rows, const Dataset *dataset, Error *error) {
   size_t count = rows->client_count = dataset->client_count;
   Arena *arena = &rows->arena;
-  if ((rows->used = arena_allocate(arena, rows->frame.row_count, sizeof(uint32_t), error)) == NULL ||
+  if ((rows->used = arena_allocate(arena, rows->frame.row_count, sizeof(uint32_t), error)) ==
+          NULL ||
       (rows->ranges = arena_allocate(arena, count, sizeof(RowRange), error)) == NULL ||
       (rows->left_out = arena_allocate(arena, count, sizeof(uint32_t), error)) == NULL)
     return false;
@@ -88,12 +92,14 @@ static bool spell_levels(DesignRows *rows, const Covariate *covariate, double *n
   for (size_t i = 0; ok && i < rows->used_count; i++) {
     uint32_t code = 0;
     ok = levels_add_number(&levels, numbers[rows->used[i]] + 0.0, &code, error) &&
-         (code < MAX_LEVELS || refuse(covariate, "has too many levels for a factor", "use it as a number", error));
+         (code < MAX_LEVELS ||
+          refuse(covariate, "has too many levels for a factor", "use it as a number", error));
     numbers[rows->used[i]] = code;
   }
   Names *own = &rows->cells[covariate->place].levels;
   own->count = levels.texts.count;
-  ok = ok && (own->items = arena_copy(&rows->arena, (const void *)levels.texts.items, own->count, sizeof(char *), error)) != NULL;
+  ok = ok && (own->items = arena_copy(&rows->arena, (const void *)levels.texts.items, own->count,
+                                      sizeof(char *), error)) != NULL;
   levels_destroy(&levels);
   return ok;
 }
@@ -112,8 +118,10 @@ static bool evaluate(DesignRows *rows, const Covariate *covariate, Error *error)
     return false;
   for (size_t i = 0; i < rows->used_count; i++)
     if (!isfinite(numbers[rows->used[i]]))
-      return refuse(covariate, "is infinite or undefined for some rows",
-                    "keep to the rows where it has a value with --where, or change it, as in log(x + 1)", error);
+      return refuse(
+          covariate, "is infinite or undefined for some rows",
+          "keep to the rows where it has a value with --where, or change it, as in log(x + 1)",
+          error);
   return !covariate->is_factor || spell_levels(rows, covariate, numbers, error);
 }
 
@@ -125,8 +133,10 @@ static bool check_weights(const DesignRows *rows, bool *marks, Error *error) {
   for (size_t i = 0; weights != NULL && i < rows->used_count; i++) {
     double weight = weights[rows->used[i]], other = others != NULL ? others[rows->used[i]] : 0;
     if (weight < 0 || other < 0)
-      return refuse(weight < 0 ? first : design->non_events, "is negative in some rows",
-                    "correct them; if a number stands for a missing value, name it with --missing-marker", error);
+      return refuse(
+          weight < 0 ? first : design->non_events, "is negative in some rows",
+          "correct them; if a number stands for a missing value, name it with --missing-marker",
+          error);
     marks[rows->used[i]] = weight + other == 0;
   }
   return true;
@@ -137,7 +147,8 @@ bool design_rows_select(DesignRows *rows, const Design *design, const Frame *fra
   rows->design = design;
   bool *marks = arena_allocate(&rows->arena, frame->row_count, sizeof *marks, error);
   if (marks == NULL || !order_columns(rows, frame, error) || !list_rows(rows, dataset, error) ||
-      (rows->cells = arena_allocate(&rows->arena, design->covariates.count, sizeof(CovariateCells), error)) == NULL)
+      (rows->cells = arena_allocate(&rows->arena, design->covariates.count, sizeof(CovariateCells),
+                                    error)) == NULL)
     return false;
   for (size_t i = 0; i < design->column_count; i++) {
     const double *cells = rows->frame.cells.items[i].items;
@@ -188,16 +199,20 @@ static bool match_levels(DesignRows *rows, const Covariate *factor, Error *error
   CovariateCells *cells = &rows->cells[factor->place];
   const char *unknown;
   Levels own = {.texts = {(const char **)cells->levels.items, cells->levels.count}};
-  const uint32_t *places = levels_match(&own, factor->levels, MATCH_SPELLINGS, &unknown, &rows->arena, error);
+  const uint32_t *places =
+      levels_match(&own, factor->levels, MATCH_SPELLINGS, &unknown, &rows->arena, error);
   double *matched = places != NULL ? allocate_numbers(rows, error) : NULL;
   for (size_t i = 0; matched != NULL && i < rows->used_count; i++) {
     size_t code = (size_t)cells->values[rows->used[i]];
     matched[rows->used[i]] = places[code];
     if (places[code] != NO_LEVEL) continue;
-    error_set(error, HANSA_DATA_ERROR, "'%.200s' has the level '%.200s', which the model has not met",
-              factor->name, cells->levels.items[code]);
-    return fail_hint(error, "read it as another with --map, or as missing with --missing-marker; the model has %s",
-                     list_names(factor->levels.items, factor->levels.count).text);
+    error_set(error, HANSA_DATA_ERROR,
+              "'%.200s' has the level '%.200s', which the model has not met", factor->name,
+              cells->levels.items[code]);
+    return fail_hint(
+        error,
+        "read it as another with --map, or as missing with --missing-marker; the model has %s",
+        list_names(factor->levels.items, factor->levels.count).text);
   }
   *cells = (CovariateCells){matched, factor->levels};
   return matched != NULL;
@@ -205,24 +220,31 @@ static bool match_levels(DesignRows *rows, const Covariate *factor, Error *error
 
 static bool encode_outcome(DesignRows *rows, Error *error) {
   const Design *design = rows->design;
-  const double *outcome = rows->y = values_of(rows, design->outcome), *others = values_of(rows, design->non_events);
+  const double *outcome = rows->y = values_of(rows, design->outcome),
+               *others = values_of(rows, design->non_events);
   rows->weight = values_of(rows, design->weights);
   if (outcome == NULL || (isnan(design->event) && others == NULL)) return true;
   double *y = allocate_numbers(rows, error), *trials = NULL;
-  if ((rows->y = y) == NULL || (others != NULL && (rows->weight = trials = allocate_numbers(rows, error)) == NULL))
+  if ((rows->y = y) == NULL ||
+      (others != NULL && (rows->weight = trials = allocate_numbers(rows, error)) == NULL))
     return false;
   for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++) {
     if (others != NULL) trials[*row] = outcome[*row] + others[*row];
-    y[*row] = others != NULL ? outcome[*row] / trials[*row] : (double)(outcome[*row] == design->event);
-    if (others == NULL && !design->outcome->is_factor && y[*row] == 0 && outcome[*row] != design->event - 1)
+    y[*row] =
+        others != NULL ? outcome[*row] / trials[*row] : (double)(outcome[*row] == design->event);
+    if (others == NULL && !design->outcome->is_factor && y[*row] == 0 &&
+        outcome[*row] != design->event - 1)
       return refuse(design->outcome, "does not write its events as the model's data did",
-                    design->event == 1 ? "write 1 for an event, and 0 for none" : "write 2 for an event, and 1 for none", error);
+                    design->event == 1 ? "write 1 for an event, and 0 for none"
+                                       : "write 2 for an event, and 1 for none",
+                    error);
   }
   return true;
 }
 
 /* The offsets' sum, or the strata's levels as the digits of one number. */
-static bool combine(DesignRows *rows, const Covariates *parts, const double **combined, Error *error) {
+static bool combine(DesignRows *rows, const Covariates *parts, const double **combined,
+                    Error *error) {
   if (parts->count == 0) return true;
   double *all = allocate_numbers(rows, error);
   for (size_t i = 0; all != NULL && i < parts->count; i++) {
@@ -243,7 +265,8 @@ static bool check_clients(DesignRows *rows, Error *error) {
     for (size_t i = 0; i < rows->ranges[client].count; i++) {
       size_t level = (size_t)cells->values[used[i]];
       if (is_taken[level] != (i > 0) || cells->values[used[i]] != cells->values[used[0]])
-        return refuse(rows->design->client, "does not name the clients, and only they can have a random intercept",
+        return refuse(rows->design->client,
+                      "does not name the clients, and only they can have a random intercept",
                       "give the same column to --client-column; at sites, write (1 | site)", error);
       is_taken[level] = true;
     }
@@ -259,8 +282,7 @@ bool design_rows_encode(DesignRows *rows, Error *error) {
       return false;
   rows->entry = values_of(rows, design->entry);
   rows->time = values_of(rows, design->time);
-  return encode_outcome(rows, error) &&
-         combine(rows, &design->offsets, &rows->offset, error) &&
+  return encode_outcome(rows, error) && combine(rows, &design->offsets, &rows->offset, error) &&
          combine(rows, &design->strata, &rows->stratum, error) &&
          (design->client == NULL || check_clients(rows, error));
 }

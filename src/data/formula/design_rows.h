@@ -1,4 +1,5 @@
-/* Applies a design to a frame: finds the rows that have all it needs, and gives each client's as batches of the model matrix. */
+/* Applies a design to a frame: finds the rows that have all it needs, and gives each client's as
+ * batches of the model matrix. */
 #ifndef HANSA_DATA_FORMULA_DESIGN_ROWS_H
 #define HANSA_DATA_FORMULA_DESIGN_ROWS_H
 
@@ -25,7 +26,7 @@ typedef struct {
 
   /* Once they are encoded. NULL stands for a weight of 1, and for 0 in the others. */
   const double *y, *weight, *offset, *entry, *time, *stratum;
-  
+
 } DesignRows;
 
 /* The design is expanded. A row is left out if it lacks a column, or has a weight of 0. */

@@ -27,7 +27,8 @@ static const struct {
 } others[] = {
     {" poly ", "write each power, as in x + I(x^2) + I(x^3)"},
     {" scale ", "give the centre and the unit, as in I((age - 50) / 10)"},
-    {" relevel C ", "write factor(x), and choose its reference level with --reference COLUMN=LEVEL"},
+    {" relevel C ",
+     "write factor(x), and choose its reference level with --reference COLUMN=LEVEL"},
     {" ns bs rcs s pspline ", "write a linear spline, as in age + pmax(age - 60, 0)"},
     {" cut ifelse ", "write a test, as in I(age >= 65)"},
     {" cluster frailty ", "cluster the errors by site with --errors clustered"},
@@ -53,7 +54,9 @@ static bool refuse_function(const Form *call, Error *error) {
   if (suggestion.best != NULL)
     snprintf(hint, sizeof hint, "did you mean %s()?", suggestion.best);
   else
-    snprintf(hint, sizeof hint, "use log, sqrt, exp, abs, pmin, pmax, factor or I; put a column's name that has brackets between backquotes");
+    snprintf(hint, sizeof hint,
+             "use log, sqrt, exp, abs, pmin, pmax, factor or I; put a column's name that has "
+             "brackets between backquotes");
   return form_fail(call, hint, error, "a formula has no function '%.100s'", call->text);
 }
 
@@ -66,9 +69,14 @@ static bool compares_column(const Form *form) {
 bool expression_check(const Form *form, Error *error) {
   if (compares_column(form)) return true;
   if (form->kind == FORM_TEXT)
-    return form_fail(form, "name a column without quotes, or between backquotes; a text is compared with one, as in I(arm == \"drug\")", error, "a text cannot stand here");
+    return form_fail(form,
+                     "name a column without quotes, or between backquotes; a text is compared with "
+                     "one, as in I(arm == \"drug\")",
+                     error, "a text cannot stand here");
   if (form->kind == FORM_DOT || form->kind == FORM_COLON)
-    return form_fail(form, "use it outside the brackets", error, "a %s joins or lists terms, so it cannot be part of a calculation", form->kind == FORM_DOT ? "dot" : "colon");
+    return form_fail(form, "use it outside the brackets", error,
+                     "a %s joins or lists terms, so it cannot be part of a calculation",
+                     form->kind == FORM_DOT ? "dot" : "colon");
   if (form->kind == FORM_CALL) {
     const Function *function = find_function(form);
     if (function == NULL) return refuse_function(form, error);
@@ -115,14 +123,17 @@ static bool read_words(const Form *name, const Form *test, const Frame *frame, d
                        Error *error) {
   const Column *column = &frame->columns[name->column];
   Spelling spelling = number_spell(test != NULL ? test->right->number : 0);
-  const char *wanted = test == NULL ? NULL : test->right->kind == FORM_TEXT ? test->right->text : spelling.text;
+  const char *wanted = test == NULL                     ? NULL
+                       : test->right->kind == FORM_TEXT ? test->right->text
+                                                        : spelling.text;
   double *values = memory_allocate(column->level_count, sizeof *values, error);
   bool ok = values != NULL;
   for (size_t i = 0; ok && i < column->level_count; i++) {
     int truth = spelling_truth(column->levels[i]);
     if (test != NULL && (test->kind == FORM_EQUAL || test->kind == FORM_UNEQUAL))
-      values[i] = (test->kind == FORM_EQUAL) == (unicode_differ_at_most_in_case(column->levels[i], wanted) ||
-                                                 (truth != 0 && truth == spelling_truth(wanted)));
+      values[i] = (test->kind == FORM_EQUAL) ==
+                  (unicode_differ_at_most_in_case(column->levels[i], wanted) ||
+                   (truth != 0 && truth == spelling_truth(wanted)));
     else if (test == NULL && truth != 0)
       values[i] = truth > 0;
     else
@@ -142,7 +153,8 @@ static bool read_text(const Form *text, const Column *column, double *number, Er
   if (column->is_date && date_parse(text->text, ORDER_UNKNOWN, &date) && !date.is_ambiguous)
     return *number = date.days, true;
   return (!column->is_date && number_parse(text->text, number, &(DecimalMark){0})) ||
-         form_fail(text, column->is_date ? "write the date as 2024-12-31" : "compare it with a number",
+         form_fail(text,
+                   column->is_date ? "write the date as 2024-12-31" : "compare it with a number",
                    error, "'%.200s' holds %s, and this is not one", column->name,
                    column->is_date ? "dates" : "numbers");
 }
@@ -159,7 +171,9 @@ static bool evaluate_pair(const Form *form, const Frame *frame, double *numbers,
          expression_evaluate(right, frame, seconds, error);
   for (size_t row = 0; ok && row < frame->row_count; row++) {
     double a = numbers[row], b = seconds != NULL ? seconds[row] : constant;
-    numbers[row] = isnan(a) || isnan(b) ? NAN : function != NULL ? function(a, b) : combine(form->kind, a, b);
+    numbers[row] = isnan(a) || isnan(b) ? NAN
+                   : function != NULL   ? function(a, b)
+                                        : combine(form->kind, a, b);
   }
   memory_free(seconds);
   return ok;

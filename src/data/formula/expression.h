@@ -9,7 +9,8 @@
 bool expression_check(const Form *form, Error *error);
 /* Writes a number for each row, and NaN where a cell is missing. Its names have their columns. */
 bool expression_evaluate(const Form *form, const Frame *frame, double *numbers, Error *error);
-/* Sets the mark of each column that it reads. Gives whether all its names have columns. Accepts NULL. */
+/* Sets the mark of each column that it reads. Gives whether all its names have columns. Accepts
+ * NULL. */
 bool expression_mark_columns(const Form *form, bool *marks, bool mark);
 /* Whether they differ at most in spacing and in how they spell a column. */
 bool expressions_equal(const Form *first, const Form *second);

@@ -15,7 +15,17 @@ typedef struct {
 } Parser;
 
 /* As in R, from the loosest to the tightest. */
-enum { BINDS_OR = 1, BINDS_AND, BINDS_NOT, BINDS_TEST, BINDS_SUM, BINDS_PRODUCT, BINDS_COLON, BINDS_SIGN, BINDS_POWER };
+enum {
+  BINDS_OR = 1,
+  BINDS_AND,
+  BINDS_NOT,
+  BINDS_TEST,
+  BINDS_SUM,
+  BINDS_PRODUCT,
+  BINDS_COLON,
+  BINDS_SIGN,
+  BINDS_POWER
+};
 
 typedef struct {
   const char *text;
@@ -25,13 +35,13 @@ typedef struct {
 
 /* One that starts with another comes before it. */
 static const Operator operators[] = {
-    {"**", FORM_POWER, BINDS_POWER},   {"^", FORM_POWER, BINDS_POWER},
-    {"|", FORM_OR, BINDS_OR},          {"&", FORM_AND, BINDS_AND},
-    {"==", FORM_EQUAL, BINDS_TEST},    {"!=", FORM_UNEQUAL, BINDS_TEST},
-    {"<=", FORM_AT_MOST, BINDS_TEST},  {">=", FORM_AT_LEAST, BINDS_TEST},
-    {"<", FORM_LESS, BINDS_TEST},      {">", FORM_GREATER, BINDS_TEST},
-    {"+", FORM_PLUS, BINDS_SUM},       {"-", FORM_MINUS, BINDS_SUM},
-    {"*", FORM_TIMES, BINDS_PRODUCT},  {"/", FORM_OVER, BINDS_PRODUCT},
+    {"**", FORM_POWER, BINDS_POWER},  {"^", FORM_POWER, BINDS_POWER},
+    {"|", FORM_OR, BINDS_OR},         {"&", FORM_AND, BINDS_AND},
+    {"==", FORM_EQUAL, BINDS_TEST},   {"!=", FORM_UNEQUAL, BINDS_TEST},
+    {"<=", FORM_AT_MOST, BINDS_TEST}, {">=", FORM_AT_LEAST, BINDS_TEST},
+    {"<", FORM_LESS, BINDS_TEST},     {">", FORM_GREATER, BINDS_TEST},
+    {"+", FORM_PLUS, BINDS_SUM},      {"-", FORM_MINUS, BINDS_SUM},
+    {"*", FORM_TIMES, BINDS_PRODUCT}, {"/", FORM_OVER, BINDS_PRODUCT},
     {":", FORM_COLON, BINDS_COLON}};
 
 bool form_calls(const Form *form, const char *function) {
@@ -82,7 +92,8 @@ static bool is_typographic(const char *at) {
 
 static size_t name_length(const char *start) {
   const char *at = start;
-  while (is_digit(*at) || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z') || *at == '_' || *at == '.' ||
+  while (is_digit(*at) || ((*at | 0x20) >= 'a' && (*at | 0x20) <= 'z') || *at == '_' ||
+         *at == '.' ||
          ((unsigned char)*at >= 0x80 && !is_typographic(at) && strncmp(at, "\xC2\xA0", 2) != 0))
     at++;
   return (size_t)(at - start);
@@ -103,8 +114,8 @@ static Form *refuse_here(Parser *parser, const char *cause, const char *hint) {
 static Form *make(Parser *parser, FormKind kind, const char *start, Form *left, Form *right) {
   Form *form = arena_allocate(parser->arena, 1, sizeof *form, parser->error);
   if (form == NULL) return NULL;
-  const char *end = right != NULL ? parser->source->text + right->span.offset + right->span.length
-                                  : parser->at;
+  const char *end =
+      right != NULL ? parser->source->text + right->span.offset + right->span.length : parser->at;
   while (end > start && strchr(" \t\r\n", end[-1]) != NULL) end--;
   *form = (Form){kind, span_between(parser, start, end), .left = left, .right = right};
   for (const Form *child = left; child != NULL; child = child->next)
@@ -172,7 +183,8 @@ static Form *parse_number(Parser *parser) {
   return form;
 }
 
-/* operand = number | text | name | "." | call | "(" expression ")" | ("-" | "+" | "!") expression */
+/* operand = number | text | name | "." | call | "(" expression ")" | ("-" | "+" | "!") expression
+ */
 static Form *parse_operand(Parser *parser) {
   char first = peek(parser);
   const char *start = parser->at;
@@ -180,12 +192,16 @@ static Form *parse_operand(Parser *parser) {
   if (is_digit(first) || (first == '.' && is_digit(start[1]))) return parse_number(parser);
   if (first == '(' || first == '-' || first == '+' || first == '!') {
     parser->at++;
-    Form *inner =
-        parse_expression(parser, first == '(' ? BINDS_OR : first == '!' ? BINDS_NOT : BINDS_SIGN);
+    Form *inner = parse_expression(parser, first == '('   ? BINDS_OR
+                                           : first == '!' ? BINDS_NOT
+                                                          : BINDS_SIGN);
     if (inner == NULL || first == '+') return inner;
     if (first == '(' && !close_bracket(parser, start)) return NULL;
-    return make(parser, first == '(' ? FORM_BRACKETS : first == '-' ? FORM_NEGATE : FORM_NOT, start,
-                inner, NULL);
+    return make(parser,
+                first == '('   ? FORM_BRACKETS
+                : first == '-' ? FORM_NEGATE
+                               : FORM_NOT,
+                start, inner, NULL);
   }
   size_t length = name_length(start);
   if (length == 0)

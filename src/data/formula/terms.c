@@ -29,13 +29,15 @@ static bool check_special(const Design *design, const Form *form, size_t *random
                           Error *error) {
   bool is_survival = design->outcome_kind == OUTCOME_SURVIVAL;
   if (form_calls(form, "offset"))
-    return form_count_arguments(form) == 1 ? expression_check(form->left, error)
-                                           : form_fail(form, NULL, error, "offset() takes one argument");
+    return form_count_arguments(form) == 1
+               ? expression_check(form->left, error)
+               : form_fail(form, NULL, error, "offset() takes one argument");
   if (form_calls(form, "strata"))
     return is_survival && form->left != NULL
                ? check_arguments(form, error)
-               : form_fail(form, is_survival ? "name a column in it" : "write factor() in its place",
-                           error, "strata() gives a Cox model a baseline for each level of a column");
+               : form_fail(
+                     form, is_survival ? "name a column in it" : "write factor() in its place",
+                     error, "strata() gives a Cox model a baseline for each level of a column");
   const Form *left = form->left->left;
   if (is_survival)
     return form_fail(form, "write strata(site), or add --errors clustered", error,
@@ -56,19 +58,25 @@ static bool check_terms(const Design *design, const Form *form, bool is_added, s
   if (is_special(form)) return check_special(design, form, random_count, error);
   if (is_constant || form->kind == FORM_DOT) return true;
   if (form->kind == FORM_NUMBER)
-    return form_fail(form, "write arithmetic inside I(), as in I(age / 10), and a column whose name is a number between backquotes", error, "a number cannot be a term");
+    return form_fail(form,
+                     "write arithmetic inside I(), as in I(age / 10), and a column whose name is a "
+                     "number between backquotes",
+                     error, "a number cannot be a term");
   if (form->kind == FORM_OR)
-    return form_fail(form, "write (1 | site) in brackets, or a test inside I()", error, "a | cannot stand here");
+    return form_fail(form, "write (1 | site) in brackets, or a test inside I()", error,
+                     "a | cannot stand here");
   if (!form_joins_terms(form)) return check_value(form, error);
   if (form->kind == FORM_POWER)
     return (form->left->kind == FORM_BRACKETS || form->left->kind == FORM_DOT) &&
                    form->right->kind == FORM_NUMBER && form->right->number >= 1 &&
                    form->right->number == floor(form->right->number)
                ? check_terms(design, form->left, false, random_count, error)
-               : form_fail(form, "for a power of a number, write it inside I(), as in I(age^2)", error,
-                           "outside I(), ^ crosses a sum of terms, as in (a + b + c)^2");
+               : form_fail(form, "for a power of a number, write it inside I(), as in I(age^2)",
+                           error, "outside I(), ^ crosses a sum of terms, as in (a + b + c)^2");
   bool adds = form->kind == FORM_PLUS || form->kind == FORM_MINUS || form->right == NULL;
-  const Form *removed = form->kind == FORM_MINUS ? form->right : form->kind == FORM_NEGATE ? form->left : NULL;
+  const Form *removed = form->kind == FORM_MINUS    ? form->right
+                        : form->kind == FORM_NEGATE ? form->left
+                                                    : NULL;
   if (removed != NULL && is_special(removed))
     return form_fail(removed, "leave it out", error, "this can only be added");
   return check_terms(design, form->left, is_added && adds, random_count, error) &&
@@ -123,7 +131,6 @@ static bool find_columns(const Expansion *expansion, Form *form) {
   return find_columns(expansion, form->right);
 }
 
-
 /* The dot leaves out the columns that have another part to play, or are made factors. */
 static void narrow_dot(const Expansion *expansion, const Form *form) {
   if (is_special(form) || form_is_factor(form)) {
@@ -141,7 +148,8 @@ static Covariate *make_covariate(const Expansion *expansion, const Form *form, b
   *covariate = (Covariate){form, form_is_factor(form) ? form->left : form, .name = form->text,
                            .is_factor = is_factor || form_is_factor(form)};
   if (form->kind == FORM_NAME)
-    covariate->is_factor |= form->column != NO_COLUMN && design->columns[form->column].use == COLUMN_CATEGORY;
+    covariate->is_factor |=
+        form->column != NO_COLUMN && design->columns[form->column].use == COLUMN_CATEGORY;
   else
     covariate->name = arena_copy_text(&design->arena, form->span.source->text + form->span.offset,
                                       form->span.length, expansion->error);
@@ -153,7 +161,8 @@ static Covariate *make_covariate(const Expansion *expansion, const Form *form, b
 /* One that is used as a number, even if it is yes or no. */
 static Covariate *make_number(const Expansion *expansion, const Form *form, bool is_outcome) {
   if (form_is_factor(form)) {
-    form_fail(form, "leave out factor(); for an outcome of two kinds, add --family binomial", expansion->error, "a number is needed here");
+    form_fail(form, "leave out factor(); for an outcome of two kinds, add --family binomial",
+              expansion->error, "a number is needed here");
     return NULL;
   }
   Covariate *covariate = make_covariate(expansion, form, false);
@@ -252,7 +261,9 @@ static void remove_all(Expansion *expansion, Products *products, Products remove
   size_t kept = 0;
   for (size_t i = 0; i < products->count; i++) {
     size_t j = 0;
-    while (j < removed.count && memcmp(&products->items[i], &removed.items[j], sizeof(Product)) != 0) j++;
+    while (j < removed.count &&
+           memcmp(&products->items[i], &removed.items[j], sizeof(Product)) != 0)
+      j++;
     if (j == removed.count) products->items[kept++] = products->items[i];
   }
   expansion->comparisons += products->count * removed.count;

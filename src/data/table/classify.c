@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "data/cells/unicode.h"
+#include "data/table/frame.h"
 #include "data/table/ids.h"
 #include "data/table/settle.h"
 #include "data/table/table.h"
-#include "data/table/frame.h"
 
 /* A column named as an id is a code if it has this few values, each in that many rows on average.
  */
@@ -119,7 +119,8 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
   TableColumn *column = table->stored.items[slot];
   const ColumnReader *reader = &column->reader;
   /* Another site may have what this one lacks. */
-  bool is_wanted = request->has_schema || ((request->options->site != NULL || request->frame != NULL) && column->chosen);
+  bool is_wanted = request->has_schema ||
+                   ((request->options->site != NULL || request->frame != NULL) && column->chosen);
   if (table_column_count_cells(column) == 0 && !is_wanted) return leave_out(column, "empty"), true;
   if (column->unnamed && !column->chosen) return leave_out(column, "no name"), true;
   if (!column->chosen && holds_ids(table, request->frame, slot, examples->count))
@@ -130,7 +131,9 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
     column->about.unit = number_unit(reader->numbers.unit.text);
   if (column->stored.word_count == 0) return true;
   Wanted wanted = reader->convention.wanted;
-  if (column->stored.number_count == 0 && ((wanted != WANTS_NUMBERS && wanted != WANTS_DATES) || (request->frame != NULL && are_truths(&column->stored.words))))
+  if (column->stored.number_count == 0 &&
+      ((wanted != WANTS_NUMBERS && wanted != WANTS_DATES) ||
+       (request->frame != NULL && are_truths(&column->stored.words))))
     return classify_words(column, error);
   if (request->frame != NULL) return add_stray_words(table, column, false, error);
   blank_words(table->cells.items + slot, examples->count + examples->test_count,

@@ -3,8 +3,8 @@
 #define HANSA_DATA_TABLE_FRAME_H
 
 #include "data/dataset.h"
-#include "data/table/observations.h"
 #include "data/table/header.h"
+#include "data/table/observations.h"
 
 typedef enum {
   ASK_ANY,
@@ -33,8 +33,8 @@ typedef struct Frame {
    * order in which they were met. They last as long as the data set. */
   Column *columns;
   size_t column_count, row_count;
-  LIST(FrameCells) cells; /* for each column: its numbers or its levels' places, or NaN */
-  LIST(Origin) origins;   /* one for each row, if SiteLimits.rows_by_failures is given */
+  LIST(FrameCells) cells;   /* for each column: its numbers or its levels' places, or NaN */
+  LIST(Origin) origins;     /* one for each row, if SiteLimits.rows_by_failures is given */
   const ColumnAsk *unfound; /* after a failure, the one that the table lacks, or NULL */
   const char *client_name;  /* an ask that the table lacks, and that the clients' names answer */
 } Frame;

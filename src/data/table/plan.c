@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/table/frame.h"
 #include "data/table/ids.h"
 #include "data/table/table.h"
-#include "data/table/frame.h"
 
 typedef struct {
   const DataRequest *request;
@@ -371,7 +371,8 @@ static bool plan_frame(Plan *plan, Error *error) {
       table->columns[index].about.use = COLUMN_LEFT_OUT;
     else if (index == NO_COLUMN && stands_for_client(plan, ask->name))
       frame->client_name = ask->kind != ASK_NOTHING ? ask->name : frame->client_name;
-    else if (index == NO_COLUMN && (ask->kind != ASK_NOTHING || plan->request->options->site == NULL))
+    else if (index == NO_COLUMN &&
+             (ask->kind != ASK_NOTHING || plan->request->options->site == NULL))
       return frame->unfound = ask, require(plan, ask->name, ask->asker, error) != NULL;
   }
   for (TableColumn *column = table->columns; column < table->columns + table->column_count;
@@ -558,9 +559,10 @@ static bool plan_all(Plan *plan, Error *error) {
   for (size_t i = 0; i < options->maps.count; i++)
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) && plan_test_group(plan, error) &&
-         (request->frame != NULL ? plan_frame(plan, error) : request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
-          : request->has_schema            ? plan_by_schema(plan, error)
-                                           : plan_by_flags(plan, error)) &&
+         (request->frame != NULL             ? plan_frame(plan, error)
+          : request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
+          : request->has_schema              ? plan_by_schema(plan, error)
+                                             : plan_by_flags(plan, error)) &&
          (options->site == NULL || check_withheld(plan, options->site, error)) &&
          ids_choose(request, plan->table, error);
 }

@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "data/table/frame.h"
 #include "data/table/pipes.h"
 #include "data/table/rows.h"
 #include "data/table/settle.h"
-#include "data/table/frame.h"
 
 typedef struct {
   Reading reading;

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "data/plain.h"
-#include "data/table/ids.h"
 #include "data/table/frame.h"
+#include "data/table/ids.h"
 
 void reading_destroy(Reading *reading) {
   memory_free(reading->client.items);
@@ -316,7 +316,8 @@ bool reading_add_row(Reading *reading, const Record *row, Error *error) {
     return true;
   }
   if (reading->request->purpose == FOR_ANALYSIS)
-    return (reading->request->frame != NULL ? add_to_frame : observe_row)(reading, row, owned, failures == 0, error);
+    return (reading->request->frame != NULL ? add_to_frame : observe_row)(reading, row, owned,
+                                                                          failures == 0, error);
   if (!store_targets(reading, row, &found, error)) return false;
   if (!found) {
     tally_add(&reading->unlabelled, row->line);

@@ -195,7 +195,9 @@ bool table_report_conventions(const DataRequest *request, Table *table, Error *e
           numeral_is_code(reader->convention.reason) || word_is_code(reader->convention.reason)
               ? ""
               : " and the same with other zeros",
-          source->column->about.use == COLUMN_LABEL ? "--task regression" : request->frame != NULL ? "as.numeric() around it in a formula, or else --numeric" : "it to --numeric");
+          source->column->about.use == COLUMN_LABEL ? "--task regression"
+          : request->frame != NULL ? "as.numeric() around it in a formula, or else --numeric"
+                                   : "it to --numeric");
     if (convention_lacks_order(&reader->convention, &reader->evidence) &&
         !add_order_fault(table, reader, error))
       return false;

@@ -41,10 +41,12 @@ static Classes classify(const Screen *screen, const Covariate *covariate) {
   if (covariate->is_factor) return (Classes){cells->values, cells->levels.count, .is_factor = true};
   for (size_t i = 0; i < rows->used_count; i++) screen->numbers[i] = cells->values[rows->used[i]];
   Lump lump = lump_find(screen->numbers, rows->used_count);
-  Classes classes = {cells->values, 1 + (lump.exists && lump.count < rows->used_count), .usual = lump.value};
+  Classes classes = {cells->values, 1 + (lump.exists && lump.count < rows->used_count),
+                     .usual = lump.value};
   for (size_t i = 0; classes.count > 1 && !lump.is_two_valued && i < rows->used_count; i++) {
     double number = screen->numbers[i];
-    classes.is_sparse |= number != lump.value && (number != floor(number) || fabs(number) > SMALL_COUNT);
+    classes.is_sparse |=
+        number != lump.value && (number != floor(number) || fabs(number) > SMALL_COUNT);
   }
   return classes;
 }
@@ -89,16 +91,22 @@ static void mark_small_cells(Screen *screen, const ModelTerm *term) {
  * coefficients rests on the few others. */
 static void mark_small_differences(Screen *screen, const ModelTerm *pair) {
   const DesignRows *rows = screen->rows;
-  const Classes *first = &screen->classes[pair->parts[0]->place], *second = &screen->classes[pair->parts[1]->place];
-  if (first->count < 2 || second->count < 2 || (first->count + 1) * (second->count + 1) > MOST_CELLS) return;
-  size_t *both = screen->tallies, *of_first = both + tally(screen, pair), *of_second = of_first + first->count;
+  const Classes *first = &screen->classes[pair->parts[0]->place],
+                *second = &screen->classes[pair->parts[1]->place];
+  if (first->count < 2 || second->count < 2 ||
+      (first->count + 1) * (second->count + 1) > MOST_CELLS)
+    return;
+  size_t *both = screen->tallies, *of_first = both + tally(screen, pair),
+         *of_second = of_first + first->count;
   memset(of_first, 0, (first->count + second->count) * sizeof *of_first);
   for (size_t cell = 0; cell < first->count * second->count; cell++)
     of_first[cell / second->count] += both[cell], of_second[cell % second->count] += both[cell];
   for (size_t cell = 0; cell < first->count * second->count; cell++) {
-    size_t a = cell / second->count, b = cell % second->count, differing = of_first[a] + of_second[b] - 2 * both[cell];
+    size_t a = cell / second->count, b = cell % second->count,
+           differing = of_first[a] + of_second[b] - 2 * both[cell];
     bool few_differ = policy_is_thin(screen->policy, differing);
-    if (of_first[a] == 0 || of_second[b] == 0 || (!few_differ && !policy_is_thin(screen->policy, rows->used_count - differing)))
+    if (of_first[a] == 0 || of_second[b] == 0 ||
+        (!few_differ && !policy_is_thin(screen->policy, rows->used_count - differing)))
       continue;
     for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++)
       if (((class_of(first, *row) == a) != (class_of(second, *row) == b)) == few_differ)
@@ -111,10 +119,14 @@ static void mark_small_differences(Screen *screen, const ModelTerm *pair) {
 static bool find_sparse_cells(Screen *screen, const ModelTerm *pair, bool marks) {
   const Classes *sparse = &screen->classes[pair->parts[0]->place];
   bool is_found = false;
-  if (!sparse->is_sparse || screen->classes[pair->parts[1]->place].count < 2 || tally(screen, pair) == 0) return false;
+  if (!sparse->is_sparse || screen->classes[pair->parts[1]->place].count < 2 ||
+      tally(screen, pair) == 0)
+    return false;
   for (size_t i = 0; i < screen->rows->used_count; i++) {
     uint32_t row = screen->rows->used[i];
-    if (class_of(sparse, row) == 0 || !policy_is_thin(screen->policy, screen->tallies[cell_of(screen, pair, row)])) continue;
+    if (class_of(sparse, row) == 0 ||
+        !policy_is_thin(screen->policy, screen->tallies[cell_of(screen, pair, row)]))
+      continue;
     if (marks) mark(screen, row, pair->parts[0]);
     is_found = true;
   }
@@ -124,7 +136,8 @@ static bool find_sparse_cells(Screen *screen, const ModelTerm *pair, bool marks)
 /* A word that is neither of the outcome's two is a slip, and goes as a rare level does. */
 static bool has_stray_outcomes(const Screen *screen, const ModelTerm *outcome) {
   size_t common = 0;
-  for (size_t i = tally(screen, outcome); i-- > 0;) common += screen->tallies[i] >= screen->policy->min_rows;
+  for (size_t i = tally(screen, outcome); i-- > 0;)
+    common += screen->tallies[i] >= screen->policy->min_rows;
   return outcome->parts[0]->is_factor && common >= 2;
 }
 
@@ -136,7 +149,8 @@ static void mark_rare_rows(Screen *screen) {
   for (size_t i = 0; i < count; i++) screen->classes[i] = classify(screen, all[i]);
   for (size_t i = 0; i < count; i++) {
     ModelTerm alone = {1, {all[i]}};
-    if (!all[i]->is_outcome || all[i] == design->weights || (all[i] == design->outcome && has_stray_outcomes(screen, &alone)))
+    if (!all[i]->is_outcome || all[i] == design->weights ||
+        (all[i] == design->outcome && has_stray_outcomes(screen, &alone)))
       mark_small_cells(screen, &alone);
   }
   for (size_t i = 0; screen->marked == 0 && i < design->terms.count; i++)
@@ -178,7 +192,8 @@ static size_t count_regained(const Screen *screen, uint64_t *patterns) {
   for (size_t end = 1; end <= count && fewest == 0; end++) {
     if (end < count && patterns[end] == patterns[end - 1]) continue;
     size_t regained = 0;
-    for (size_t i = end; i-- > 0 && regained < least;) regained += (patterns[i] & ~patterns[end - 1]) == 0;
+    for (size_t i = end; i-- > 0 && regained < least;)
+      regained += (patterns[i] & ~patterns[end - 1]) == 0;
     if (regained < least) fewest = 1 + (count < least ? count - 1 : 0);
   }
   return fewest;
@@ -191,7 +206,8 @@ static void cover(Screen *screen, size_t gone) {
   size_t least = screen->policy->min_rows, added = gone < least ? least - gone : 0;
   added += (least - (rows->left_out[0] + added) % least) % least;
   Digest kept = digest_bytes(rows->used, rows->used_count * sizeof *rows->used);
-  RandomStream random = {.key = policy_secret_key(screen->policy, (const char *[]){"fit", kept.text}, 2)};
+  RandomStream random = {
+      .key = policy_secret_key(screen->policy, (const char *[]){"fit", kept.text}, 2)};
   screen->job->withheld[WITHHELD_COVER] = 1;
   for (size_t i = 0; i < rows->used_count; i++) {
     bool is_taken = random_below(&random, (uint32_t)(rows->used_count - i)) < added;
@@ -209,18 +225,23 @@ static bool judge_outcome(Screen *screen, const Covariate *outcome, Error *error
   for (size_t i = tally(screen, &(ModelTerm){1, {outcome}}); i-- > 0;)
     is_thin |= policy_is_thin(screen->policy, screen->tallies[i]);
   for (size_t i = 0; i < all->count; i++)
-    is_thin |= !all->items[i]->is_outcome && find_sparse_cells(screen, &(ModelTerm){2, {outcome, all->items[i]}}, false);
+    is_thin |= !all->items[i]->is_outcome &&
+               find_sparse_cells(screen, &(ModelTerm){2, {outcome, all->items[i]}}, false);
   if (!is_thin) return true;
-  error_set_code(error, CODE_DENIED, "fewer than %zu of this site's rows, or of those in some level, differ from the usual value of '%.200s'",
+  error_set_code(error, CODE_DENIED,
+                 "fewer than %zu of this site's rows, or of those in some level, differ from the "
+                 "usual value of '%.200s'",
                  screen->policy->min_rows, outcome->name);
-  return fail_hint(error, "leave the site out of --workers, or ask its owner for a lower --min-rows");
+  return fail_hint(error,
+                   "leave the site out of --workers, or ask its owner for a lower --min-rows");
 }
 
 static bool protect(Screen *screen, uint64_t *patterns, Error *error) {
   DesignRows *rows = screen->rows;
   const Design *design = rows->design;
   if (rows->used_count == 0) return true;
-  size_t gone = policy_lists(screen->policy, &screen->job->digest) ? 0 : count_regained(screen, patterns);
+  size_t gone =
+      policy_lists(screen->policy, &screen->job->digest) ? 0 : count_regained(screen, patterns);
   for (;; gone = 0) {
     do {
       screen->marked = 0;
@@ -234,7 +255,10 @@ static bool protect(Screen *screen, uint64_t *patterns, Error *error) {
   if (rows->used_count >= screen->policy->min_rows)
     return judge_outcome(screen, design->outcome, error) &&
            (design->non_events == NULL || judge_outcome(screen, design->non_events, error));
-  error_set_code(error, CODE_DENIED, "fewer than %zu of this site's rows have every column of the model, and no rare value of one", screen->policy->min_rows);
+  error_set_code(
+      error, CODE_DENIED,
+      "fewer than %zu of this site's rows have every column of the model, and no rare value of one",
+      screen->policy->min_rows);
   return fail_hint(error, "use fewer terms, or leave the site out of --workers");
 }
 
@@ -244,7 +268,8 @@ bool fit_rows_protect(const Policy *policy, SiteJob *job, Error *error) {
   Screen screen = {policy, job, .rows = &job->design_rows};
   uint64_t *patterns = arena_allocate(&arena, count, sizeof *patterns, error);
   bool ok = patterns != NULL &&
-            (screen.classes = arena_allocate(&arena, job->design.covariates.count, sizeof(Classes), error)) != NULL &&
+            (screen.classes = arena_allocate(&arena, job->design.covariates.count, sizeof(Classes),
+                                             error)) != NULL &&
             (screen.numbers = arena_allocate(&arena, count, sizeof(double), error)) != NULL &&
             (screen.tallies = arena_allocate(&arena, MOST_CELLS, sizeof(size_t), error)) != NULL &&
             (screen.marks = arena_allocate(&arena, count, sizeof(bool), error)) != NULL &&
