@@ -136,7 +136,7 @@ class TrainedModel:
             if feed.takes_only_arrays and command == "predict" and not is_path(data):
                 first = names[0] if names else "x"
                 feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
-            else:
+            elif command == "predict" or len(data) > 0:
                 feed.add("data", as_rows(data))
             for keyword, value in options.items():
                 job.set(keyword, value)
@@ -166,7 +166,10 @@ class TrainedModel:
         return np.array([list(row["probabilities"].values()) for row in rows], float)
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
-        """The scores on labelled data, overall and under "clients" for each client."""
+        """The scores on labelled data, overall and under "clients" for each client.
+
+        With `workers` and no data, they are the scores at those sites.
+        """
         (scores,) = self._run("eval", data, options)
         return dict(scores)
 

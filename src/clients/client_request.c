@@ -69,6 +69,15 @@ bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
   return copy != NULL;
 }
 
+bool client_request_take_stages(Packer *packer, Wire__ClientRequest *request, Digests digests) {
+  if (digests.items == NULL) return true;
+  Digest *kept = arena_take(&packer->arena, digests.items, packer->error);
+  request->stages = packer_allocate(packer, digests.count, sizeof *request->stages);
+  for (; request->stages != NULL && request->n_stages < digests.count; request->n_stages++)
+    request->stages[request->n_stages] = kept[request->n_stages].text;
+  return request->stages != NULL;
+}
+
 /* A default is left out, so that a new option changes no digest. */
 static void add_flag(Hash *hash, const Flag *flag) {
   const HansaOption *info = &flag->option->info;
@@ -102,6 +111,7 @@ Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags
   Hash hash;
   hash_begin(&hash);
   hash_add_text(&hash, request->has_own_code ? "a job with its own code" : "a job");
+  if (request->only_scores) hash_add_text(&hash, "that only scores");
   for (const Flag *flag = next_by_name(flags, ""); flag != NULL;
        flag = next_by_name(flags, flag->option->info.name))
     if (flag_is_of_job(flag, attachments) &&

@@ -20,6 +20,8 @@ Wire__ClientRequest *client_request_create(Packer *packer, const Job *job, const
 /* Says which columns a batch has. NULL, or none, leaves that to the label. */
 bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
                               const BatchColumns *batch);
+/* A site cannot build stages from code that it lacks, so the job lists them for its owner. */
+bool client_request_take_stages(Packer *packer, Wire__ClientRequest *request, Digests digests);
 /* Borrows the names of the data set's columns. */
 bool client_request_name_columns(Packer *packer, Wire__ClientRequest *request,
                                  const Dataset *dataset);

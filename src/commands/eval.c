@@ -1,21 +1,25 @@
-/* `hansa eval` scores a saved model, overall and for each client. */
+/* `hansa eval` scores a saved model, overall and for each client, on files or at sites. */
 #include "commands/command.h"
-#include "learning/scores.h"
-#include "render/terminal.h"
+#include "learning/evaluation.h"
+#include "render/scores_text.h"
 #include "runs/inputs.h"
 #include "runs/saved_run.h"
+#include "runs/site_evaluation.h"
 #include "runs/training_rows.h"
 
 typedef struct {
   const char *run;
   DataOptions data;
-  bool takes_all_rows;
+  ExecutionOptions execution;
+  bool takes_all_rows, masks;
 } EvalRequest;
 
 static const Option eval_options_list[] = {
     {FLAG("all-rows"), FIELD(EvalRequest, takes_all_rows),
      HELP("Data",
           "score the rows that the run trained on too, and not only those that it held out")},
+    {FLAG("secure-aggregation"), FIELD(EvalRequest, masks),
+     HELP("Privacy", "with sites, mask every sum, so that there are only scores of them all")},
 };
 static const OptionGroup eval_options = {eval_options_list, COUNT_OF(eval_options_list)};
 
@@ -23,48 +27,9 @@ static const RequestPart request_parts[] = {{&saved_run_options, offsetof(EvalRe
                                             {&path_options, offsetof(EvalRequest, data)},
                                             {&eval_options, 0},
                                             {&reading_options, offsetof(EvalRequest, data)},
+                                            {&process_options, offsetof(EvalRequest, execution)},
+                                            {&sites_options, offsetof(EvalRequest, execution)},
                                             {0}};
-
-enum { SHOWN_CLIENTS = 50 };
-
-static void draw_scores(Text *text, const char *name, const Scores *scores) {
-  draw_name(text, name);
-  for (size_t i = 0; i < scores->count; i++)
-    text_add(text, " %10s", metric_display(scores->items[i].name, scores->items[i].value).text);
-}
-
-static bool add_clients(const Predictor *predictor, Text *text, json_object *root, Error *error) {
-  const Dataset *dataset = predictor->dataset;
-  json_object *clients = json_attach(root, "clients", json_object_new_object(), error);
-  for (size_t i = 0; dataset->test.ranges != NULL && i < dataset->client_count; i++) {
-    Scores scores;
-    const char *id = dataset->client_ids[i];
-    if (!scores_measure(predictor, &dataset->test, dataset->test.ranges[i], &scores, error) ||
-        !metrics_to_json(scores.items, scores.count,
-                         json_attach(clients, id, json_object_new_object(), error), error))
-      return false;
-    if (i < SHOWN_CLIENTS) draw_scores(text, id, &scores);
-  }
-  if (dataset->client_count > SHOWN_CLIENTS)
-    text_add(text, "\n  and %zu more, which --json lists", dataset->client_count - SHOWN_CLIENTS);
-  return clients != NULL;
-}
-
-static bool evaluate_model(Job *job, const Predictor *predictor, Error *error) {
-  const Rows *rows = &predictor->dataset->test;
-  Scores all;
-  if (!scores_measure(predictor, rows, range_of_all(rows), &all, error)) return false;
-  Text text = {0};
-  text_add(&text, "  %-*s", NAME_WIDTH, "client");
-  for (size_t i = 0; i < all.count; i++) text_add(&text, " %10s", all.items[i].name);
-  draw_scores(&text, "(all)", &all);
-  json_object *root = json_object_new_object();
-  bool ok = metrics_to_json(all.items, all.count, root, error) &&
-            add_clients(predictor, &text, root, error) && job_result(job, &text, root, error);
-  json_object_put(root);
-  memory_free(text.items);
-  return ok;
-}
 
 /* Scores on the rows that trained a model flatter it. */
 static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *trained_rows,
@@ -90,26 +55,63 @@ static bool choose_rows(Job *job, SavedRun *run, DataOptions data, RowSet *train
   return true;
 }
 
-static bool run_eval(Job *job, const Flags *flags, Error *error) {
-  EvalRequest request = {0};
-  flags_parse(flags, &request);
-
-  SavedRun run;
+static bool evaluate_here(Job *job, const Flags *flags, const EvalRequest *request, SavedRun *run,
+                          json_object *result, Error *error) {
   RowSet trained_rows = {0};
   Acquaintance found = ROWS_ARE_NEW;
-  bool ok = saved_run_open(&run, job, request.run, error) &&
-            (request.takes_all_rows ||
-             choose_rows(job, &run, request.data, &trained_rows, &found, error)) &&
-            saved_run_read_data(&run, job, flags, true, error);
-  if (ok && found == ROWS_ARE_NEW && !request.takes_all_rows &&
-      inputs_have_same_rows_in_any_order(run.record, run.predictor.dataset))
+  bool ok = (request->takes_all_rows ||
+             choose_rows(job, run, request->data, &trained_rows, &found, error)) &&
+            saved_run_read_data(run, job, flags, true, error);
+  if (ok && found == ROWS_ARE_NEW && !request->takes_all_rows &&
+      inputs_have_same_rows_in_any_order(run->record, run->predictor.dataset))
     job_say(job, HANSA_EVENT_WARNING,
             "these are the run's own rows, in another order or without their clients, so all are "
             "scored and those that trained the model flatter it; give the table as it was for "
             "training");
-  ok = ok && evaluate_model(job, &run.predictor, error);
-  saved_run_close(&run);
+  ScoredModel model = {&run->compilation, run->graph, &run->task, run->described};
+  ok = ok && evaluation_of_rows(&run->predictor, &model, result, error);
   memory_free(trained_rows.tags.items);
+  return ok;
+}
+
+static bool evaluate_at_sites(Job *job, const Flags *flags, const EvalRequest *request,
+                              SavedRun *run, json_object *result, Error *error) {
+  Execution execution;
+  bool ok =
+      execution_open(&execution, job, &request->execution, error) &&
+      execution_connect(&execution, job, client_source(&request->data, request->masks), error) &&
+      evaluation_at_sites(run, job, &execution, flags, result, error);
+  return execution_close(&execution, ok, error);
+}
+
+static bool evaluate_run(Job *job, const Flags *flags, const EvalRequest *request,
+                         json_object *result, Error *error) {
+  SavedRun run;
+  bool ok = saved_run_open(&run, job, request->run, error) &&
+            (request->data.paths.count > 0 ? evaluate_here : evaluate_at_sites)(
+                job, flags, request, &run, result, error);
+  saved_run_close(&run);
+  return ok;
+}
+
+static bool check_flags(const Flags *flags, bool at_sites, Error *error) {
+  if (at_sites || !flags_use(flags, "workers"))
+    return flags_check_needs(flags, "secure-aggregation", "workers", error) &&
+           execution_check_flags(flags, at_sites, error);
+  error_set(error, HANSA_USAGE_ERROR, "`eval` scores either DATA or the rows of sites");
+  return fail_hint(error, "leave out DATA, or --workers");
+}
+
+static bool run_eval(Job *job, const Flags *flags, Error *error) {
+  EvalRequest request = {0};
+  flags_parse(flags, &request);
+  json_object *result = json_object_new_object();
+  Text text = {0};
+  bool ok = check_flags(flags, request.data.paths.count == 0, error) &&
+            evaluate_run(job, flags, &request, result, error);
+  if (ok) scores_draw(result, &text);
+  ok = ok && job_result(job, &text, result, error);
+  json_object_put(result);
   return ok;
 }
 

@@ -308,7 +308,8 @@ Dataset *dataset_apply(struct json_object *description, const DataOptions *optio
     return keep_if(false, dataset);
 
   DataOptions used = *options;
-  used.positive = dataset->positive;
+  /* A site may spell the positive label in its own way. */
+  if (options->site == NULL || options->positive == NULL) used.positive = dataset->positive;
   used.task = dataset->task;
   used.partition = used.schema = used.test_group = NULL;
   used.description = NULL;

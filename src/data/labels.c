@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "data/plain.h"
 #include "data/statistics.h"
@@ -348,4 +349,11 @@ bool labels_check_plain_vary(const DataRequest *request, const Dataset *dataset,
     data_warn(request->options, "the label '%s' is the same in every training row", label.name);
   }
   return true;
+}
+
+size_t labels_case_class(const Dataset *dataset, size_t commonest) {
+  static const char *const affirmative[] = {"1", "true", "yes", "positive"};
+  for (size_t i = 0; i < COUNT_OF(affirmative); i++)
+    if (strcasecmp(dataset->class_names[1], affirmative[i]) == 0) return 1;
+  return dataset->positive != NULL || commonest == 0;
 }

@@ -35,4 +35,8 @@ bool labels_check_plain_vary(const DataRequest *request, const Dataset *dataset,
 /* Names the two classes that --positive makes. */
 bool labels_name_positives(const char *typed, Dataset *dataset, Error *error);
 
+/* Of two classes, the one that a reader would call a case: the second if its name or --positive
+ * says so, and otherwise the rarer, such as "ill". */
+size_t labels_case_class(const Dataset *dataset, size_t commonest);
+
 #endif

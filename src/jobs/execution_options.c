@@ -41,6 +41,7 @@ static const Option coordinator_options_list[] = {
 };
 const OptionGroup coordinator_options = {coordinator_options_list,
                                          COUNT_OF(coordinator_options_list)};
+const OptionGroup sites_options = {coordinator_options_list, 3};
 
 static bool refuse_local_flags(const Flags *flags, Error *error) {
   static const char *const local[] = {"test",      "partition",    "client-column",

@@ -16,6 +16,8 @@ typedef struct {
 
 /* A server takes the first group too. */
 extern const OptionGroup process_options, coordinator_options;
+/* The first few of the second, for a command whose only workers are sites. */
+extern const OptionGroup sites_options;
 
 /* Refuses flags that do not go together, or that mean nothing where sites hold the data. */
 bool execution_check_flags(const Flags *flags, bool at_sites, Error *error);

@@ -69,10 +69,18 @@ const char *path_from_source(Workspace *workspace, const Source *source, const c
   return keep_text(workspace, &text);
 }
 
+static bool is_internal(const char *text) {
+  static const char mark[] = "# Internal:";
+  return strncmp(text, mark, strlen(mark)) == 0;
+}
+
 static const Term *import(Workspace *workspace, const Module *module, const Declaration *declared) {
   Builder *builder = workspace->builder;
   const char *target = declared->target;
   point_at(workspace, declared->span);
+  /* Internal modules change together, so they may use one another. */
+  if (!declared->target_is_path && is_internal(module->source.text) && library_find(target) != NULL)
+    return module_from_library(workspace, target);
   /* A bare name never means a file, which a module that the library gained later would hide. */
   if (!declared->target_is_path) return module_for_users(workspace, target);
   const char *path = path_from_source(workspace, &module->source, target);
@@ -150,22 +158,17 @@ static const Term *find_loaded(Workspace *workspace, const char *key) {
   return builder_hint(workspace->builder, "move what the modules share into a module of its own");
 }
 
-static bool is_internal(const LibraryModule *found) {
-  static const char mark[] = "# Internal:";
-  return strncmp(found->text, mark, strlen(mark)) == 0;
-}
-
 const Term *module_for_users(Workspace *workspace, const char *name) {
   if (workspace_failed(workspace)) return NULL;
   const LibraryModule *found = library_find(name);
-  if (found != NULL && !is_internal(found)) return module_from_library(workspace, name);
+  if (found != NULL && !is_internal(found->text)) return module_from_library(workspace, name);
   builder_fail(workspace->builder, "import",
                found == NULL ? "the library has no module '%s'"
                              : "the module '%s' is internal, and may change in any release",
                name);
   Suggestion suggestion = {.typed = name};
   for (size_t i = 0; found == NULL && i < library_count(); i++)
-    if (!is_internal(library_at(i))) suggestion_offer(&suggestion, library_at(i)->name);
+    if (!is_internal(library_at(i)->text)) suggestion_offer(&suggestion, library_at(i)->name);
   if (suggestion.best != NULL)
     return builder_hint(workspace->builder, "did you mean '%s'?", suggestion.best);
   return builder_hint(workspace->builder,

@@ -12,6 +12,12 @@ typedef struct {
 
 bool scores_measure(const Predictor *predictor, const Rows *rows, RowRange range, Scores *scores,
                     Error *error);
+/* The same in two steps. The first gives <the sums,the rows that were kept>, of some rows. */
+Value *scores_total(const Predictor *predictor, const Rows *rows, RowRange range, Error *error);
+bool scores_from_totals(const Predictor *predictor, Value *sums, Value *kept, Scores *scores,
+                        Error *error);
+/* Where no rows were kept, the scores that need them are NaN. */
+bool scores_from_sums(const Predictor *predictor, Value *sums, Scores *scores, Error *error);
 
 /* The one to quote, such as the accuracy. */
 static inline HansaMetric scores_main(const Scores *scores) {

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/activity.h"
+#include "data/labels.h"
 #include "data/plain.h"
 
 /* Past these limits, rows are taken evenly, a stretch at a time. */
@@ -326,14 +326,6 @@ static size_t outcome_of(const Work *work, size_t class_index) {
   return i;
 }
 
-/* The second if its name or --positive says so, and otherwise the rarer, such as "ill". */
-static size_t find_case_class(const Dataset *dataset, size_t commonest) {
-  static const char *const affirmative[] = {"1", "true", "yes", "positive"};
-  for (size_t i = 0; i < COUNT_OF(affirmative); i++)
-    if (strcasecmp(dataset->class_names[1], affirmative[i]) == 0) return 1;
-  return dataset->positive != NULL || commonest == 0;
-}
-
 static bool count_classes(Work *work, Error *error) {
   Assessment *assessment = work->assessment;
   size_t total = assessment->total_count, right = 0, occurring = 0;
@@ -359,7 +351,7 @@ static bool count_classes(Work *work, Error *error) {
   for (size_t i = 0; i < assessment->count; i++)
     take_hits(&assessment->outcomes[i], all_hits[work->places[i]]);
   assessment->commonest = work->dataset->class_names[trained->index];
-  assessment->case_class = find_case_class(work->dataset, trained->index);
+  assessment->case_class = labels_case_class(work->dataset, trained->index);
   assessment->accuracy = share_of(right, assessment->row_count);
   assessment->baseline_accuracy = share_of(all_hits[trained->index].truly, assessment->row_count);
   return true;

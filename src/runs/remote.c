@@ -11,16 +11,10 @@ static char *name_run(Run *run) {
   return name[0] != '\0' ? (char *)name : client_request_name_run(&run->packer);
 }
 
-/* A site cannot build stages from code that it lacks, so the job lists them for its owner. */
 static bool list_own_stages(Run *run, Error *error) {
-  Wire__ClientRequest *request = run->client_request;
   Digests digests = {0};
   bool ok = training_program_digest_stages(run->program, &digests, error);
-  Digest *kept = arena_take(&run->packer.arena, digests.items, error);
-  request->stages = packer_allocate(&run->packer, digests.count, sizeof *request->stages);
-  for (; ok && request->stages != NULL && request->n_stages < digests.count; request->n_stages++)
-    request->stages[request->n_stages] = kept[request->n_stages].text;
-  return ok && request->stages != NULL;
+  return client_request_take_stages(&run->packer, run->client_request, digests) && ok;
 }
 
 static bool send_description(Run *run, json_object *description, Error *error) {

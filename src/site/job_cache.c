@@ -9,6 +9,8 @@
 #include "site/disclosure/training_rows.h"
 #include "site/fit.h"
 #include "site/log.h"
+#include "site/memory.h"
+#include "site/scoring_job.h"
 #include "site/settings.h"
 #include "site/stages.h"
 
@@ -20,6 +22,7 @@ void site_job_release(SiteJob *job) {
   frame_destroy(&job->frame);
   dataset_destroy(job->dataset);
   value_release(job->permit);
+  memory_free(job->held_out.tags.items);
   settings_destroy(job);
   memory_free(job);
 }
@@ -31,6 +34,7 @@ void job_cache_destroy(JobCache *cache) {
 
 Use client_request_use(const Wire__ClientRequest *request) {
   if (request->has_design) return USE_FIT;
+  if (request->only_scores) return USE_SCORING;
   switch (request->kind) {
   case WIRE__CLIENT_REQUEST__KIND__ROUND:
   case WIRE__CLIENT_REQUEST__KIND__PERSONAL_TEST:
@@ -79,6 +83,7 @@ static bool load(const Policy *policy, DataOptions data, SiteLimits *site,
   site->review = &review.review;
   site->takes_any_label = policy->min_rows > 0;
   data.seed = seed_of_split(policy, job);
+  if (job->is_recalled) data.trained_rows = &job->held_out, data.warn = NULL;
   data.privacy =
       (DataPrivacy){policy_relies_on_noise(policy, job) && request->protects > 0 ? PROTECTS_EXAMPLES
                                                                                  : PROTECTS_NOTHING,
@@ -128,13 +133,46 @@ static bool choose_columns(const Policy *policy, const Wire__ClientRequest *requ
 }
 
 static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, SiteJob *job,
+                         Error *error);
+
+/* The site reads its own record of the training, since a caller's could hold any filter. It gives
+ * NULL, and fails only for want of memory, if that no longer leads to the same rows. */
+static SiteJob *recall_training(JobCache *cache, const char *run, Error *error) {
+  Error cause = {0};
+  Wire__ClientRequest *request = site_memory_recall_job(cache->memory_folder, run, &cause);
+  SiteJob *job = request != NULL ? memory_allocate(1, sizeof *job, &cause) : NULL;
+  if (job != NULL) *job = (SiteJob){1, .use = USE_TRAINING, .is_recalled = true};
+  bool ok = job != NULL && settings_merge(cache->policy, request, job, &cause) &&
+            read_at_site(cache, request, job, &cause) &&
+            site_memory_check_rows(cache->memory_folder, run, &job->rows, false, &cause);
+  wire_free(request);
+  if (cause.status == HANSA_NO_MEMORY) *error = cause;
+  return ok ? job : (site_job_release(job), NULL);
+}
+
+static bool read_for_scoring(JobCache *cache, const Wire__ClientRequest *request,
+                             const DataOptions *data, SiteLimits *site, SiteJob *job,
+                             Error *error) {
+  const Policy *policy = cache->policy;
+  bool took_part = site_memory_knows(cache->memory_folder, request->scored_run);
+  SiteJob *trained = took_part ? recall_training(cache, request->scored_run, error) : NULL;
+  bool ok =
+      error->status == HANSA_OK &&
+      scoring_job_read(policy, request, (History){took_part, trained}, *data, site, job, error);
+  site_job_release(trained);
+  return ok && (policy->min_rows == 0 ||
+                (job->permit = stages_permit_scoring(policy, job, request, error)) != NULL);
+}
+
+static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, SiteJob *job,
                          Error *error) {
   const Policy *policy = cache->policy;
   const DataOptions *own = &policy->own->data;
   bool guards = policy->min_rows > 0;
-  if (job->use != USE_STATISTICS) site_log_job(policy->serve, job, request->has_own_code);
-  if ((guards && !policy_judge_request(policy, job, request, error)) ||
-      !offers_update(&cache->offers, policy, error))
+  if (job->use != USE_STATISTICS && !job->is_recalled)
+    site_log_job(policy->serve, job, request->has_own_code);
+  if (!job->is_recalled && ((guards && !policy_judge_request(policy, job, request, error)) ||
+                            !offers_update(&cache->offers, policy, error)))
     return false;
   SiteLimits site = {policy->name,
                      own->drop,
@@ -148,12 +186,13 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
   data.site = &site;
   if (job->use == USE_FIT) return site_fit_read(policy, &data, request, job, error);
   if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
-  if (!choose_columns(policy, request, job, &data, error) ||
-      !load(policy, data, &site, request, job, error))
-    return false;
+  if (!choose_columns(policy, request, job, &data, error)) return false;
+  if (job->use == USE_SCORING) return read_for_scoring(cache, request, &data, &site, job, error);
+  if (!load(policy, data, &site, request, job, error)) return false;
   if (job->use != USE_TRAINING) return true;
   job->rows = digest_dataset(job->dataset);
-  return !guards || (job->permit = stages_permit_training(policy, job, request, error)) != NULL;
+  return !guards || job->is_recalled ||
+         (job->permit = stages_permit_training(policy, job, request, error)) != NULL;
 }
 
 static bool read_at_rank(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,

@@ -7,10 +7,11 @@
 
 #include "site/offers.h"
 
-/* Thread-safe. Set the first two members. */
+/* Thread-safe. Set the first two members, and at a site the third. */
 typedef struct {
   const Policy *policy;
   pthread_mutex_t lock;
+  const char *memory_folder; /* at a site */
   Offers offers;
   SiteJob *last;
 } JobCache;

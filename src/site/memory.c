@@ -21,7 +21,11 @@ static char *run_path(const char *folder, const char *run, Error *error) {
   return file_join(folder, digest_bytes(run, strlen(run)).text, error);
 }
 
-static const char rows_name[] = "rows.txt";
+static const char rows_name[] = "rows.txt", job_name[] = "job.pb";
+
+static Path run_file(const char *folder, const char *run, const char *name) {
+  return file_path(file_path(folder, digest_bytes(run, strlen(run)).text).text, name);
+}
 
 static bool compare_rows(const char *path, const Digest *rows, Error *error) {
   size_t length;
@@ -45,6 +49,28 @@ bool site_memory_check_rows(const char *folder, const char *run, const Digest *r
   error_set_code(error, CODE_DENIED, "this site has lost the state that it had when the run began");
   return fail_hint(error, "restart it with the --state folder that it had, or start a new run from "
                           "this one's model with --init");
+}
+
+bool site_memory_knows(const char *folder, const char *run) {
+  return run[0] != '\0' && access(run_file(folder, run, rows_name).text, F_OK) == 0;
+}
+
+bool site_memory_note_job(const char *folder, const Wire__ClientRequest *request, Error *error) {
+  size_t length = 0;
+  char *bytes = packer_finish(&(Packer){.error = error}, request, &length);
+  bool ok = bytes != NULL &&
+            file_replace(run_file(folder, request->run, job_name).text, bytes, length, error);
+  memory_free(bytes);
+  return ok;
+}
+
+Wire__ClientRequest *site_memory_recall_job(const char *folder, const char *run, Error *error) {
+  size_t length = 0;
+  char *bytes = file_read(run_file(folder, run, job_name).text, MAX_PROTOBUF_BYTES, &length, error);
+  Wire__ClientRequest *request =
+      bytes != NULL ? wire_unpack(&wire__client_request__descriptor, bytes, length, error) : NULL;
+  memory_free(bytes);
+  return request;
 }
 
 static Label file_name(uint64_t round) {
@@ -123,7 +149,11 @@ bool site_memory_keep(const char *folder, const Wire__Keep *request, Value *memo
     ok = file != NULL && (unlink(file) == 0 || fail_file("remove", file, error));
     memory_free(file);
   }
-  if (ok && memory == NULL) unlink(file_path(path, rows_name).text), rmdir(path);
+  if (ok && memory == NULL) {
+    unlink(file_path(path, rows_name).text);
+    unlink(file_path(path, job_name).text);
+    rmdir(path);
+  }
   memory_free(path);
   memory_free(rounds.items);
   return ok;

@@ -116,7 +116,7 @@ static bool list_offered(Review *review, Table *table, Examples *examples, Datas
 
 static bool check_own_schema(Review *review, const Table *table, const Examples *examples,
                              const Dataset *dataset, Error *error) {
-  return spelling_check(((Offering *)review)->policy, table, examples, dataset, error);
+  return spelling_check(((Offering *)review)->policy, false, table, examples, dataset, error);
 }
 
 /* What the owner has named for use. */

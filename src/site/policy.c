@@ -54,7 +54,11 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
     error_set_code(error, CODE_DENIED, "a site takes at most %d filters", MAX_CALLER_FILTERS);
     return fail_hint(error, "give --where less often");
   }
-  if (job->use == USE_TRAINING && request->has_own_code) {
+  if (request->only_scores && (job->use != USE_SCORING || request->description[0] == '\0')) {
+    error_set_code(error, CODE_DENIED, "a job that only scores a model has asked for more");
+    return fail_hint(error, "use the release of Hansa that the site has");
+  }
+  if (site_job_has_model(job) && request->has_own_code) {
     error_set_code(error, CODE_DENIED, "the job has code of its own, which has not been approved");
     cure = "use parts that `hansa show` lists";
   } else if (filters > job->free_filter_count) {
@@ -73,7 +77,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
 bool policy_judge_columns(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, bool are_of_task, BatchColumns *batch,
                           Error *error) {
-  bool is_usual = batch->count == 0 ? job->use != USE_TRAINING : batch_columns_are_usual(batch);
+  bool is_usual = batch->count == 0 ? !site_job_has_model(job) : batch_columns_are_usual(batch);
   if (is_usual || policy->own->data.task != NULL) return true;
   if (policy_has_budget(policy)) {
     error_set_code(error, CODE_DENIED,
@@ -88,7 +92,7 @@ bool policy_judge_columns(const Policy *policy, const SiteJob *job,
   /* The owner approves the training, and with it the columns. Agreeing comes before that, and a
    * value that a column cannot hold fails it, so a caller who chose the bounds could search for the
    * greatest. */
-  if (job->use != USE_TRAINING) batch_columns_widen(batch);
+  if (!site_job_has_model(job)) batch_columns_widen(batch);
   return true;
 }
 

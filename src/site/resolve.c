@@ -8,6 +8,7 @@
 #include "site/disclosure/cells.h"
 #include "site/fit.h"
 #include "site/memory.h"
+#include "site/scoring_job.h"
 #include "site/stages.h"
 #include "types/notation.h"
 #include "values/cardinality.h"
@@ -234,6 +235,10 @@ Value *resolve_request(JobCache *cache, const char *memory_folder,
                        Error *error) {
   SiteJob *job = job_cache_get(cache, request, client_request_use(request), error);
   if (job == NULL) return NULL;
+  if (job->use == USE_SCORING) {
+    *permit = value_retain(job->permit);
+    return scoring_job_resolve(cache->policy, job, type, error);
+  }
   if (job->use == USE_TRAINING && request->kind != WIRE__CLIENT_REQUEST__KIND__WITHHELD) {
     *permit = value_retain(job->permit);
     return resolve_training(cache->policy, job, memory_folder, request, type, error);

@@ -133,7 +133,8 @@ static bool propose(Host *host, const Wire__Proposal *proposal, Error *error) {
             site_budget_foresee(&site->budget, proposal->spending, error) &&
             (job = job_cache_get(&site->jobs, request, USE_TRAINING, error)) != NULL &&
             site_memory_check_rows(site->memory_folder, request->run, &job->rows,
-                                   !proposal->has_begun, error);
+                                   !proposal->has_begun, error) &&
+            site_memory_note_job(site->memory_folder, request, error);
   site_job_release(job);
   if (!ok) conceal(host, error);
   return ok;
@@ -227,6 +228,7 @@ bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *rost
       (site->memory_folder =
            arena_take(&site->arena, file_join(state, "memory-1", error), error)) == NULL)
     return false;
+  site->jobs.memory_folder = site->memory_folder;
   site->budget = (SiteBudget){serve, options, state, site->jobs.offers.integer_limit,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
   return site_budget_start(&site->budget, error);

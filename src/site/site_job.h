@@ -7,15 +7,24 @@
 
 #include "base/digest.h"
 #include "data/formula/design_rows.h"
+#include "data/split/row_set.h"
 #include "data/table/observations.h"
 #include "jobs/fit_options.h"
 #include "jobs/query_options.h"
 #include "jobs/train_request.h"
+#include "programs/scoring_program.h"
 #include "programs/task.h"
 #include "service/methods.h"
 
 /* What the rows are read for. */
-typedef enum { USE_COLUMN_LIST, USE_STATISTICS, USE_TRAINING, USE_ANALYSIS, USE_FIT } Use;
+typedef enum {
+  USE_COLUMN_LIST,
+  USE_STATISTICS,
+  USE_TRAINING,
+  USE_ANALYSIS,
+  USE_FIT,
+  USE_SCORING
+} Use;
 
 /* All that a job may say. */
 typedef struct {
@@ -46,7 +55,15 @@ typedef struct {
   Names label_words; /* the common ones, where --positive tests for one */
   int64_t *withheld; /* in a training or a fit, as for WITHHELD */
   Digest rows;       /* of a training's data */
-  Value *permit; /* for a training's or a fit's stages, unless the site trusts its coordinator */
+  Value *permit;     /* for a model's or a fit's stages, unless the site trusts its coordinator */
+
+  bool is_recalled; /* a training that was accepted earlier, and is read only for the next member */
+  RowSet held_out;
+  int64_t remarks[REMARK_COUNT]; /* in a scoring */
 } SiteJob;
+
+static inline bool site_job_has_model(const SiteJob *job) {
+  return job->use == USE_TRAINING || job->use == USE_SCORING;
+}
 
 #endif

@@ -18,8 +18,8 @@ Names spelling_common_words(const Levels *words, const Cell *cells, size_t count
 
 /* A feature may have levels that the schema leaves out, if they are not its own under other names.
  */
-static bool compare(const char *column, bool is_label, Names own, Names listed, Arena *arena,
-                    Error *error) {
+static bool compare(bool is_of_model, const char *column, bool is_label, Names own, Names listed,
+                    Arena *arena, Error *error) {
   Levels words = {.arena = arena};
   uint32_t code;
   bool ok = own.items != NULL;
@@ -39,26 +39,27 @@ static bool compare(const char *column, bool is_label, Names own, Names listed, 
   }
   if (lacked == 0 || (!is_label && twin == NULL && lacked < own.count))
     return error->status == HANSA_OK;
-  error_set_code(error, CODE_DENIED, "this site spells '%s' as %s, and the schema as %s", column,
-                 list_names(own.items, own.count).text,
+  error_set_code(error, CODE_DENIED, "this site spells '%s' as %s, and the %s as %s", column,
+                 list_names(own.items, own.count).text, is_of_model ? "model" : "schema",
                  list_names(listed.items, listed.count).text);
-  return fail_hint(error, "start the site with --map '%s:%s=%s', or list its values in the schema",
-                   column, unknown, twin != NULL ? twin : "LEVEL");
+  return fail_hint(error, "start the site with --map '%s:%s=%s'%s", column, unknown,
+                   twin != NULL ? twin : "LEVEL",
+                   is_of_model ? "" : ", or list its values in the schema");
 }
 
-bool spelling_check(const Policy *policy, const Table *table, const Examples *examples,
-                    const Dataset *dataset, Error *error) {
+bool spelling_check(const Policy *policy, bool is_of_model, const Table *table,
+                    const Examples *examples, const Dataset *dataset, Error *error) {
   size_t least = policy->own->min_rows;
   Arena arena = {0};
   bool ok = dataset->class_count == 0 || dataset->positive != NULL ||
-            compare(dataset->label_name, true,
+            compare(is_of_model, dataset->label_name, true,
                     spelling_common_words(&examples->label_words, examples->labels.items,
                                           examples->labels.count, 1, least, &arena, error),
                     (Names){dataset->class_names, dataset->class_count}, &arena, error);
   for (size_t slot = 0; ok && slot < table->stored.count; slot++) {
     const TableColumn *column = table->stored.items[slot];
     ok = column->about.use != COLUMN_CATEGORY ||
-         compare(column->about.name, false,
+         compare(is_of_model, column->about.name, false,
                  spelling_common_words(&column->stored.words, table->cells.items + slot,
                                        examples->count, table->stored.count, least, &arena, error),
                  (Names){column->about.levels, column->about.level_count}, &arena, error);

@@ -10,9 +10,10 @@
 Names spelling_common_words(const Levels *words, const Cell *cells, size_t count, size_t stride,
                             size_t least, Arena *arena, Error *error);
 
-/* The data set has the schema's columns and classes, and the labels are not yet classes. A refusal
- * has both spellings, and so quotes only words that enough rows have. */
-bool spelling_check(const Policy *policy, const Table *table, const Examples *examples,
-                    const Dataset *dataset, Error *error);
+/* The data set has the columns and classes of a schema, or else of a saved model, and the labels
+ * are not yet classes. A refusal has both spellings, and so quotes only words that enough rows
+ * have. */
+bool spelling_check(const Policy *policy, bool is_of_model, const Table *table,
+                    const Examples *examples, const Dataset *dataset, Error *error);
 
 #endif

@@ -61,6 +61,23 @@ Value *stages_permit_training(const Policy *policy, const SiteJob *job,
   return write_permit(ok, job, &digests, error);
 }
 
+Value *stages_permit_scoring(const Policy *policy, const SiteJob *job,
+                             const Wire__ClientRequest *request, Error *error) {
+  Types *types = policy->serve->types;
+  Digests digests = {0};
+  if (request->has_own_code)
+    return write_permit(list_own_code(request, &digests, error), job, &digests, error);
+  ScoredModel model;
+  ScoringProgram scoring = {0};
+  TrainingProgram *program =
+      scoring_rebuild(types, &job->asked.train.program.parts, job->dataset, &model, error);
+  bool ok = program != NULL && scoring_program_for_sites(&scoring, &model) &&
+            scoring_program_digest_stages(&scoring, types, &digests, error);
+  scoring_program_destroy(&scoring);
+  training_program_destroy(program);
+  return write_permit(ok, job, &digests, error);
+}
+
 Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                            const Type *type, Error *error) {
   Types *types = policy->serve->types;

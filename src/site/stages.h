@@ -9,6 +9,8 @@
 Value *stages_permit_training(const Policy *policy, const SiteJob *job,
                               const Wire__ClientRequest *request, Error *error);
 /* For one of the library's queries on clients of that type, or with NULL for their plain total. */
+Value *stages_permit_scoring(const Policy *policy, const SiteJob *job,
+                             const Wire__ClientRequest *request, Error *error);
 Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                            const Type *type, Error *error);
 /* For a fit whose design has been agreed. */

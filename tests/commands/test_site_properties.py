@@ -8,7 +8,7 @@ import shutil
 
 import numpy as np
 from conftest import run
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from servers import workers
 
 ROWS = 70
@@ -263,3 +263,33 @@ def test_no_number_rests_on_fewer_than_ten_rows(network, tmp_path):
 def test_the_search_finds_the_few_rows_at_a_trusting_site(network, tmp_path):
     found, _ = find_thin(network, tmp_path, random_commands(2, 40), "--trust-coordinator")
     assert any(moved for _, moved, _ in found) and len(found) > 5
+
+
+def random_scorings(tmp_path, count):
+    """Of models from other rows, some with weights so large that they cut the rows sharply."""
+    chance = random.Random(3)
+    table = write_table(tmp_path / "other.csv", make_table(9)[0][3:17] + make_table(9)[0][19:68])
+    for index in range(count):
+        label, *task = chance.choice(
+            [["outcome"]] * 3
+            + [["weight"], ["weight", "--positive=>75"], ["age", "--task=poisson"]]
+            + [["weight", "--task=quantile", "--set=quantiles=[0.05,0.5]"]]
+        )
+        features = chance.choice(["dose", "dose,sex,diagnosis", "weight,diagnosis"])
+        features = features.replace(label, "dose")
+        folder = tmp_path / f"scored{index}"
+        flags = [f"--label={label}", f"--features={features}", "--rounds=3", "--partition=iid:2"]
+        run("train", table, *flags, *task, "--out", folder)
+        scale, path = chance.choice([1, 1, 30, 1e4]), folder / "model.safetensors"
+        save_file({name: scale * x for name, x in load_file(path).items()}, path)
+        yield ["eval", folder, *some(chance, (0.3, "where", OFFERS))]
+
+
+def test_scores_show_no_planted_value(network, tmp_path):
+    found, answered = find_planted(network, tmp_path, random_scorings(tmp_path, 16), *SITE_FLAGS)
+    assert found == [] and answered > 12
+
+
+def test_no_score_rests_on_fewer_than_ten_rows(network, tmp_path):
+    found, checked = find_thin(network, tmp_path, random_scorings(tmp_path, 16), *SITE_FLAGS)
+    assert found == [] and checked > 100

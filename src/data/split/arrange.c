@@ -181,7 +181,7 @@ static bool arrange(const DataRequest *request, const RandomKey *row_keys, bool 
          (!splits || hold_out(request, row_keys, examples, dataset, error)) &&
          (!deals_last || make_clients(request, row_keys, dataset, error)) &&
          (options->trained_rows == NULL ||
-          held_out_note_trained(examples, dataset, options->trained_rows, error));
+          held_out_note_rows(examples, &dataset->train, options->trained_rows, error));
 }
 
 bool clients_arrange(const DataRequest *request, const Table *table, Examples *examples,

@@ -98,16 +98,14 @@ bool held_out_drop_empty_clients(Dataset *dataset, Error *error) {
 }
 
 /* Rows that are not a table's are never left out, so their number is where they stand. */
-static uint64_t place_of(const Examples *examples, size_t row) {
+uint64_t held_out_place(const Examples *examples, size_t row) {
   return examples->tag_width > 0 ? examples_tag(examples, row, examples->tag_width - 1) : row;
 }
 
-bool held_out_note_trained(const Examples *examples, const Dataset *dataset, RowSet *trained_rows,
-                           Error *error) {
-  for (size_t i = 0; i < dataset->train.count; i++)
-    if (!row_set_add(trained_rows, place_of(examples, rows_at(&dataset->train, i)), error))
-      return false;
-  row_set_close(trained_rows);
+bool held_out_note_rows(const Examples *examples, const Rows *rows, RowSet *places, Error *error) {
+  for (size_t i = 0; i < rows->count; i++)
+    if (!row_set_add(places, held_out_place(examples, rows_at(rows, i)), error)) return false;
+  row_set_close(places);
   return true;
 }
 
@@ -123,7 +121,7 @@ bool held_out_keep_untrained(const RowSet *trained_rows, const Examples *example
     ranges[client].first = kept;
     for (size_t i = range.first; i < range.first + range.count; i++) {
       order[kept] = (uint32_t)rows_at(&all, i);
-      kept += !row_set_has(trained_rows, place_of(examples, order[kept]));
+      kept += !row_set_has(trained_rows, held_out_place(examples, order[kept]));
     }
     ranges[client].count = kept - ranges[client].first;
   }

@@ -15,10 +15,11 @@ bool *held_out_choose(const DataRequest *request, const RandomKey *row_keys,
 /* A client with no training rows is no client. Any test rows then belong to none. */
 bool held_out_drop_empty_clients(Dataset *dataset, Error *error);
 
-/* Adds the training rows, and closes the set. */
-bool held_out_note_trained(const Examples *examples, const Dataset *dataset, RowSet *trained_rows,
-                           Error *error);
-/* Takes those out of the data set's `train`. */
+/* Where a row stands in its source. The options that read it must have had `trained_rows`. */
+uint64_t held_out_place(const Examples *examples, size_t row);
+/* Adds those rows' places, and closes the set. */
+bool held_out_note_rows(const Examples *examples, const Rows *rows, RowSet *places, Error *error);
+/* Takes such a set out of the data set's `train`. */
 bool held_out_keep_untrained(const RowSet *trained_rows, const Examples *examples, Dataset *dataset,
                              Error *error);
 

@@ -5,6 +5,7 @@
 
 #include "clients/client_request.h"
 #include "data/plain.h"
+#include "data/split/held_out.h"
 #include "site/disclosure/lump.h"
 #include "site/spelling_check.h"
 
@@ -39,7 +40,8 @@ static bool review_labels(Review *review, const Table *table, const Examples *ex
   const TrainingReview *own = (const TrainingReview *)review;
   return (own->job->use != USE_STATISTICS ||
           note_label_words(own, examples, examples->arena, error)) &&
-         (!own->checks_spelling || spelling_check(own->policy, table, examples, dataset, error));
+         (!own->checks_spelling || spelling_check(own->policy, own->job->use == USE_SCORING, table,
+                                                  examples, dataset, error));
 }
 
 /* ---- Choosing rows ---- */
@@ -264,15 +266,22 @@ static bool protect(const TrainingReview *own, const Choice *choice, Table *tabl
                                         : "");
 }
 
-static bool review_rows(Review *review, Table *table, Examples *examples, Dataset *dataset,
-                        Error *error) {
-  const TrainingReview *own = (const TrainingReview *)review;
+static bool start_choice(const TrainingReview *own, const Table *table, Dataset *dataset,
+                         Choice *choice, Error *error) {
+  *choice = (Choice){
+      own->policy, dataset,
+      .withheld = arena_allocate(
+          &dataset->arena, WITHHELD_FIRST_COLUMN + table->stored.count + dataset->column_count,
+          sizeof(int64_t), error),
+      .class_rows = arena_allocate(&dataset->arena, dataset->class_count, sizeof(size_t), error)};
+  return (own->job->withheld = choice->withheld) != NULL && choice->class_rows != NULL;
+}
+
+static bool choose_training_rows(const TrainingReview *own, Table *table, Examples *examples,
+                                 Dataset *dataset, Error *error) {
   Arena *arena = &dataset->arena;
-  Choice choice = {own->policy, dataset,
-                   .withheld = arena_allocate(
-                       arena, WITHHELD_FIRST_COLUMN + table->stored.count + dataset->column_count,
-                       sizeof(int64_t), error)};
-  if ((own->job->withheld = choice.withheld) == NULL) return false;
+  Choice choice;
+  if (!start_choice(own, table, dataset, &choice, error)) return false;
   /* A column list has no number from a row. */
   if (own->policy->min_rows == 0 || own->job->use == USE_COLUMN_LIST) {
     choice.withheld[OFFERS_TEST] = dataset->test.count > 0;
@@ -280,12 +289,79 @@ static bool review_rows(Review *review, Table *table, Examples *examples, Datase
   }
   return (choice.train = own_order(&dataset->train, examples->count, arena, error)) != NULL &&
          (choice.test = own_order(&dataset->test, dataset->test.count, arena, error)) != NULL &&
-         (choice.class_rows = arena_allocate(arena, dataset->class_count, sizeof(size_t), error)) !=
-             NULL &&
          protect(own, &choice, table, examples, error) &&
          set_range(&dataset->train, arena, error) && set_range(&dataset->test, arena, error);
 }
 
+static bool review_rows(Review *review, Table *table, Examples *examples, Dataset *dataset,
+                        Error *error) {
+  const TrainingReview *own = (const TrainingReview *)review;
+  return choose_training_rows(own, table, examples, dataset, error) &&
+         (!own->job->is_recalled ||
+          held_out_note_rows(examples, &dataset->test, &own->job->held_out, error));
+}
+
 TrainingReview training_review(const Policy *policy, SiteJob *job, bool checks_spelling) {
-  return (TrainingReview){{review_labels, review_rows}, policy, job, checks_spelling};
+  return (TrainingReview){{review_labels, review_rows}, policy, job, checks_spelling, NULL};
+}
+
+/* ---- Scoring a saved model ---- */
+
+static void keep_only(const RowSet *places, const Examples *examples, const Choice *choice) {
+  Rows *rows = &choice->dataset->train;
+  size_t kept = 0;
+  for (size_t i = 0; i < rows->count; i++)
+    if (row_set_has(places, held_out_place(examples, choice->train[i])))
+      choice->train[kept++] = choice->train[i];
+  rows->count = kept;
+}
+
+/* The rest of a site's rows would flatter or shame the model, if it has lost all but one class. */
+static bool has_lost_a_side(const Choice *choice) {
+  size_t left = 0;
+  for (size_t i = 0; i < choice->dataset->class_count; i++)
+    left += choice->class_rows[i] >= choice->policy->min_rows;
+  return choice->withheld[WITHHELD_LABELS] && left < 2;
+}
+
+static bool protect_scored(const TrainingReview *own, const Choice *choice, Table *table,
+                           Examples *examples, Error *error) {
+  int64_t *remarks = own->job->remarks;
+  Rows *rows = &choice->dataset->train;
+  size_t passing = table->columns != NULL ? own->job->rows_by_failures[0] : examples->count;
+  if (rows->count < own->policy->min_rows ||
+      !policy_judge_selection(own->policy, own->job, passing, &(Error){0}))
+    return rows->count = 0, true;
+  choose_rows(choice, own->only != NULL ? own->only->tags.count : passing);
+  remarks[REMARK_FEW_EVENTS] = has_lost_a_side(choice);
+  if (remarks[REMARK_FEW_EVENTS] || rows->count < own->policy->min_rows)
+    return rows->count = 0, true;
+  if (!pool_values(choice, table, examples, error)) return false;
+  remarks[REMARK_RARE_CLASSES] = choice->withheld[WITHHELD_LABELS];
+  remarks[REMARK_MORE_ROWS] = choice->withheld[WITHHELD_ROWS];
+  remarks[REMARK_POOLED_LABELS] = choice->withheld[WITHHELD_LABEL_VALUES];
+  for (size_t slot = 0; slot < table->stored.count; slot++)
+    remarks[REMARK_POOLED_FEATURES] |= choice->withheld[WITHHELD_FIRST_COLUMN + slot];
+  return true;
+}
+
+static bool review_scored_rows(Review *review, Table *table, Examples *examples, Dataset *dataset,
+                               Error *error) {
+  const TrainingReview *own = (const TrainingReview *)review;
+  Choice choice;
+  if (!start_choice(own, table, dataset, &choice, error) ||
+      (choice.train = own_order(&dataset->train, examples->count, &dataset->arena, error)) == NULL)
+    return false;
+  choice.test = choice.train + dataset->train.count; /* there is none */
+  if (own->only != NULL) keep_only(own->only, examples, &choice);
+  if (own->policy->min_rows > 0 && !protect_scored(own, &choice, table, examples, error))
+    return false;
+  int64_t *remarks = own->job->remarks;
+  remarks[REMARK_FEW_ROWS] = dataset->train.count == 0 && !remarks[REMARK_FEW_EVENTS] &&
+                             (own->only == NULL || own->only->tags.count > 0);
+  return set_range(&dataset->train, &dataset->arena, error);
+}
+
+TrainingReview scoring_review(const Policy *policy, SiteJob *job, bool checks_spelling) {
+  return (TrainingReview){{review_labels, review_scored_rows}, policy, job, checks_spelling, NULL};
 }

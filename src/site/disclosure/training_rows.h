@@ -10,8 +10,12 @@ typedef struct {
   const Policy *policy;
   SiteJob *job; /* gets its `label_words` and `withheld` */
   bool checks_spelling;
+  const RowSet *only; /* in a scoring, the places of the only rows to take, or NULL */
 } TrainingReview;
 
 TrainingReview training_review(const Policy *policy, SiteJob *job, bool checks_spelling);
+/* The same rules for the rows on which a saved model is scored, which are all in `train`. A site
+ * with too few does not refuse: it keeps none, and sets the job's remarks. */
+TrainingReview scoring_review(const Policy *policy, SiteJob *job, bool checks_spelling);
 
 #endif

@@ -1,0 +1,98 @@
+#include "site/scoring_job.h"
+
+#include "data/description.h"
+#include "formats/json_value.h"
+#include "site/disclosure/training_rows.h"
+#include "site/job_cache.h"
+#include "types/notation.h"
+
+/* A stage joins the predictions of all the batches, one after another, so there must be few. */
+enum { LEAST_BATCH_ROWS = 256, MOST_BATCHES = 128 };
+
+/* A value that the description's columns cannot hold would fail the reading, so the caller must not
+ * choose those apart from the job. */
+static bool check_description(const Wire__ClientRequest *request, json_object *description,
+                              const DataOptions *data, Error *error) {
+  Dataset *described = dataset_create(NULL, error);
+  bool ok = described != NULL && description_read(description, described, error) &&
+            ((data->batch != NULL && batch_columns_equal(data->batch, &described->batch) &&
+              (request->has_own_code || strcmp(data->task, described->task) == 0)) ||
+             fail(error, HANSA_USAGE_ERROR, "the description is not one of the job's task")) &&
+            (data->positive == NULL || described->positive != NULL ||
+             fail(error, HANSA_USAGE_ERROR, "this site has a --positive, and the model has none"));
+  dataset_destroy(described);
+  return ok;
+}
+
+/* Gives the places of the only rows to score, or NULL for all that `data` then names. */
+static const RowSet *choose_rows(History history, DataOptions *data, SiteJob *job) {
+  static const RowSet none;
+  if (!history.took_part) return NULL;
+  const Dataset *trained = history.trained != NULL ? history.trained->dataset : NULL;
+  if (trained == NULL || trained->test.count == 0) {
+    job->remarks[trained == NULL ? REMARK_CANNOT_TELL : REMARK_NONE_HELD_OUT] = 1;
+    return &none;
+  }
+  job->remarks[REMARK_HELD_OUT] = 1;
+  if (!trained->has_separate_test) return &history.trained->held_out;
+  if (data->test_paths.count > 0) data->paths = data->test_paths;
+  return NULL;
+}
+
+bool scoring_job_read(const Policy *policy, const Wire__ClientRequest *request, History history,
+                      DataOptions data, SiteLimits *site, SiteJob *job, Error *error) {
+  json_object *description = NULL;
+  if (!json_parse(request->description, strlen(request->description), &description, error))
+    return false;
+  /* Sites that trained together have agreed on their spellings. */
+  TrainingReview review = scoring_review(policy, job, !history.took_part);
+  if ((review.only = choose_rows(history, &data, job)) != NULL) data.trained_rows = &job->held_out;
+  site->review = &review.review;
+  site->description = description;
+  site->takes_any_label = policy->min_rows > 0;
+  data.warn = NULL;
+  if (check_description(request, description, &data, error))
+    job->dataset = dataset_apply(description, &data, true, error);
+  site->review = NULL;
+  json_object_put(description);
+  return job->dataset != NULL;
+}
+
+typedef struct {
+  SiteJob *job;
+  double least;
+  Batching batching;
+} Scored;
+
+static Value *load(void *state, size_t index, Error *error) {
+  (void)index;
+  const Scored *scored = state;
+  return value_tuple(
+      error, value_scalar(DTYPE_FLOAT64, &scored->least, error),
+      value_tensor_copy(&(Shape){DTYPE_INT64, 1, {REMARK_COUNT}}, scored->job->remarks, error),
+      batches_create(&scored->batching, range_of_all(scored->batching.rows), random_key(0), error));
+}
+
+static void destroy(void *state) {
+  site_job_release(((Scored *)state)->job);
+  memory_free(state);
+}
+
+Value *scoring_job_resolve(const Policy *policy, SiteJob *job, const Type *type, Error *error) {
+  static const Backing backing = {.load = load, .destroy = destroy};
+  const Dataset *dataset = job->dataset;
+  /* Nothing can check a lazy value, so its type must be the very one that this data has. */
+  const Type *own = scored_site_type(policy->serve->types, dataset, error);
+  Scored *scored =
+      own != NULL && (own == type ||
+                      fail(error, HANSA_USAGE_ERROR, "the program takes %s, but a site here is %s",
+                           type_label(type).text, type_label(own).text))
+          ? memory_allocate(1, sizeof *scored, error)
+          : NULL;
+  if (scored == NULL) return site_job_release(job), NULL;
+  *scored =
+      (Scored){job, (double)policy->min_rows,
+               .batching = {&dataset->layout, &dataset->test,
+                            LEAST_BATCH_ROWS + dataset->test.count / MOST_BATCHES, .epochs = 1}};
+  return value_backed(VALUE_FEDERATED, 1, &backing, scored, error);
+}
