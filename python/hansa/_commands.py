@@ -84,7 +84,7 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
         raise UsageError('the model comes before the data, as in hansa.fit("glm", data, ...)')
     folder = Folder(options.get("out"))
     with Job("fit") as job:
-        job.set("model", model)
+        job.set("regression", model)
         options["out"] = folder.path
         _set_options(job, options, _feed(job, data, options))
         *_, event = job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)

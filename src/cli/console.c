@@ -85,7 +85,8 @@ bool console_listen(void *context, const HansaEvent *event) {
     fprintf(stderr, "%s%s\n", event->kind == HANSA_EVENT_WARNING ? "warning: " : "", event->text);
   } else if (event->kind == HANSA_EVENT_ROUND) {
     show_progress(console, event);
-  } else if (event->kind == HANSA_EVENT_RESULT && !console->json && event->text != NULL) {
+  } else if (event->kind == HANSA_EVENT_RESULT && !console->json && event->text != NULL &&
+             (*event->text != '\0' || event->json == NULL)) {
     write_result(console, event->text);
   }
   if (console->json && event->json != NULL && event->kind != HANSA_EVENT_TABLE)

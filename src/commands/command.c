@@ -14,7 +14,7 @@ static const Command *const commands[] = {
 
 static const Option saved_run_options_list[] = {
     {TEXT("run", "RUN", NULL), REQUIRED, .field = FIELD_TEXT, READS(A_RUN),
-     ARGUMENT("a folder that `hansa train --out` made")},
+     ARGUMENT("a folder that `hansa train --out` or `hansa fit --out` made")},
 };
 const OptionGroup saved_run_options = {saved_run_options_list, 1};
 

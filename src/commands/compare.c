@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "commands/command.h"
+#include "commands/compare_fits.h"
 #include "data/cells/spellings.h"
 #include "data/cells/unicode.h"
 #include "render/page.h"
@@ -16,7 +17,7 @@ typedef struct {
 
 static const Option compare_options_list[] = {
     {TEXTS("runs", "RUN"), REQUIRED, FIELD(CompareRequest, folders), READS(A_RUN),
-     ARGUMENT("folders that `hansa train --out` made")},
+     ARGUMENT("folders that `hansa train --out` or `hansa fit --out` made")},
 };
 static const OptionGroup compare_options = {compare_options_list, COUNT_OF(compare_options_list)};
 
@@ -232,6 +233,9 @@ static bool run_compare(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &request);
 
   Names folders = request.folders;
+  bool are_fits;
+  if (!compare_if_fits(job, folders, request.output, &are_fits, error)) return false;
+  if (are_fits) return true;
   Comparison comparison = {.output = request.output};
   bool ok = (comparison.groups =
                  arena_allocate(&comparison.arena, folders.count, sizeof(Group), error)) != NULL;
@@ -244,8 +248,8 @@ static bool run_compare(Job *job, const Flags *flags, Error *error) {
   return ok;
 }
 
-const Command compare_command = {{"compare",
-                                  "Tabulate and plot runs, with the mean and spread over seeds",
-                                  "hansa compare runs/* -o comparison.html"},
-                                 request_parts,
-                                 run_compare};
+const Command compare_command = {
+    {"compare", "Tabulate and plot runs over their seeds, or test fits against each other",
+     "hansa compare runs/* -o comparison.html"},
+    request_parts,
+    run_compare};

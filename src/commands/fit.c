@@ -2,7 +2,6 @@
 #include "analysis/fit_result.h"
 #include "commands/command.h"
 #include "jobs/data_options.h"
-#include "render/fit_text.h"
 #include "runs/saved_fit.h"
 
 static const Option masking_options_list[] = {
@@ -39,12 +38,9 @@ static bool check_flags(const Flags *flags, const FitRequest *request, Error *er
 static bool emit(Fit *fit, const Flags *flags, RunFolder *folder, Error *error) {
   Job *job = fit->query.job;
   json_object *result = json_object_new_object(), *model = json_object_new_object();
-  Text text = {0};
   bool ok = fit_gather(fit, result, model, error) &&
-            (folder == NULL || saved_fit_write(result, model, flags, folder, job, error));
-  if (ok) fit_draw(result, &text);
-  ok = ok && job_result(job, &text, result, error);
-  memory_free(text.items);
+            (folder == NULL || saved_fit_write(result, model, flags, folder, job, error)) &&
+            fit_emit(result, job, error);
   json_object_put(result);
   json_object_put(model);
   return ok;

@@ -1,5 +1,6 @@
 /* `hansa predict` gives a saved model's prediction for each row of the data, in order. */
 #include "commands/command.h"
+#include "commands/predict_fit.h"
 #include "render/predictions.h"
 #include "runs/saved_run.h"
 
@@ -53,18 +54,29 @@ static bool predict(Job *job, const Predictor *predictor, const char *output, Er
   return ok;
 }
 
-static bool run_predict(Job *job, const Flags *flags, Error *error) {
-  PredictRequest request = {0};
-  flags_parse(flags, &request);
+static bool predict_by_training(Job *job, const PredictRequest *request, const Flags *flags,
+                                Error *error) {
   SavedRun run;
-  bool ok = saved_run_open(&run, job, request.run, error) &&
+  bool ok = saved_run_open(&run, job, request->run, error) &&
             saved_run_read_data(&run, job, flags, false, error) &&
-            predict(job, &run.predictor, request.output, error);
+            predict(job, &run.predictor, request->output, error);
   saved_run_close(&run);
   return ok;
 }
 
-const Command predict_command = {{"predict", "Write a run's predictions for new rows, as CSV",
+static bool run_predict(Job *job, const Flags *flags, Error *error) {
+  PredictRequest request = {0};
+  flags_parse(flags, &request);
+  SavedFit fit;
+  bool ok = saved_fit_open(&fit, request.run, false, error) &&
+            (fit.record != NULL ? predict_by_fit(job, &fit, flags, request.output, error)
+                                : predict_by_training(job, &request, flags, error));
+  saved_fit_close(&fit);
+  return ok;
+}
+
+const Command predict_command = {{"predict",
+                                  "Write a run's or a fit's predictions for new rows, as CSV",
                                   "hansa predict runs/first new_patients.csv -o predictions.csv"},
                                  request_parts,
                                  run_predict};

@@ -1,5 +1,6 @@
 #include "data/request.h"
 
+#include "data/table/frame.h"
 #include <string.h>
 
 static const double default_test_fraction = 0.2;
@@ -161,4 +162,9 @@ bool request_refuse_plain_columns(const DataRequest *request, Error *error) {
             "'%s' has only features and one label, so it cannot give the task its '%s' as %s",
             request->options->paths.items[0], plain->name, dtype_name(plain->dtype));
   return fail_hint(error, "use a table, or a folder of .npy files");
+}
+
+bool request_predicts(const DataRequest *request) {
+  return request->purpose == FOR_PREDICTION ||
+         (request->frame != NULL && request->frame->is_for_prediction);
 }

@@ -39,6 +39,8 @@ typedef struct {
 /* The data set has what is known before reading, from the task, a schema or a description. */
 bool request_parse(const DataOptions *options, Purpose purpose, const Dataset *dataset,
                    DataRequest *request, Error *error);
+/* Whether each row is owed a prediction, by a trained model or by a fit. */
+bool request_predicts(const DataRequest *request);
 static inline bool request_reads(const DataRequest *request, const BatchColumn *column) {
   return column->is_input || request->purpose != FOR_PREDICTION;
 }

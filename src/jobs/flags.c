@@ -38,6 +38,13 @@ bool flags_set(Flags *flags, const char *name, const char *value, Error *error) 
   return true;
 }
 
+bool flags_copy(Flags *flags, const Flags *other, const char *name, Error *error) {
+  Names given = flags_values(other, name);
+  for (size_t i = 0; i < given.count; i++)
+    if (!flags_set(flags, name, given.items[i], error)) return false;
+  return true;
+}
+
 bool flags_add_all(Flags *flags, const Flags *other, Error *error) {
   for (size_t i = 0; i < other->given.count; i++) {
     const Flag *flag = &other->given.items[i];

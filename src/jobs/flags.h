@@ -19,6 +19,8 @@ typedef struct {
 } Flags;
 
 bool flags_set(Flags *flags, const char *name, const char *value, Error *error);
+/* Sets the other's values of that option. */
+bool flags_copy(Flags *flags, const Flags *other, const char *name, Error *error);
 /* Sets each of the other's values. */
 bool flags_add_all(Flags *flags, const Flags *other, Error *error);
 void flags_destroy(Flags *flags);

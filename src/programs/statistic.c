@@ -130,6 +130,24 @@ const Node *statistic_trace(Compilation *compilation, const char *module, const 
                     count);
 }
 
+json_object *statistic_compute(Types *types, const char *module, const char *function,
+                               json_object *asked, Error *error) {
+  Compilation compilation;
+  const Node *lambda = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error)
+                           ? statistic_trace(&compilation, module, function, asked, NULL, 0)
+                           : NULL;
+  Value *computation = compilation_computation(&compilation, lambda);
+  Engine *engine = computation != NULL ? engine_create(types, 1, error) : NULL;
+  Value *result =
+      engine != NULL ? engine_call(engine, computation, NULL, true, (ProgramCall){0}, error) : NULL;
+  json_object *json = result != NULL ? value_to_json(result, lambda->type->result, error) : NULL;
+  value_release(result);
+  engine_destroy(engine);
+  value_release(computation);
+  compilation_close(&compilation);
+  return json;
+}
+
 bool statistic_build(Compilation *compilation, const char *module, json_object *asked,
                      const Type *argument, const Type *clients, Statistic *statistic) {
   static const char *const names[STATISTIC_PARTS] = {"start", "step", "finish"};

@@ -35,6 +35,10 @@ bool statistic_fail(json_object *words, HansaStatus status, Error *error);
 /* A closed lambda that calls function(asked, ...) with arguments of those types. */
 const Node *statistic_trace(Compilation *compilation, const char *module, const char *function,
                             json_object *asked, const Type *const *types, size_t count);
+/* Calls function(asked) on an engine of its own, for a job that has no execution. The result is for
+ * json_object_put. */
+json_object *statistic_compute(Types *types, const char *module, const char *function,
+                               json_object *asked, Error *error);
 /* `argument` is a type with no placement. */
 bool statistic_build(Compilation *compilation, const char *module, json_object *asked,
                      const Type *argument, const Type *clients, Statistic *statistic);

@@ -15,7 +15,7 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
   if (!run_paths(folder, arena, paths, error)) return NULL;
   if (access(paths[RUN_RECORD], F_OK) != 0) {
     error_set(error, HANSA_DATA_ERROR, "'%s' is not a run folder: it has no run.json", folder);
-    error_set_hint(error, "`hansa train --out DIR` makes one");
+    error_set_hint(error, "`hansa train --out DIR` makes one, and so does `hansa fit`");
     return NULL;
   }
   json_object *record = record_read(paths[RUN_RECORD], error);
@@ -72,13 +72,9 @@ bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool label
   bool is_table = strcmp(run->described->format, "table") == 0, ok = true;
   Flags merged = {.request = data_parts};
   const Option *option;
-  for (size_t i = 0; ok && (option = option_at(data_parts, i)) != NULL; i++) {
-    Names given = flags_values(flags, option->info.name);
-    for (size_t j = 0; ok && j < given.count; j++)
-      ok = flags_set(&merged, option->info.name, given.items[j], error);
-    ok = ok &&
+  for (size_t i = 0; ok && (option = option_at(data_parts, i)) != NULL; i++)
+    ok = flags_copy(&merged, flags, option->info.name, error) &&
          (!is_lent(option, is_table) || record_lend_option(run->record, option, &merged, error));
-  }
   DataOptions data = {0};
   flags_parse(&merged, &data);
   job_equip_data(job, &data);

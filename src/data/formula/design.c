@@ -99,8 +99,9 @@ bool design_start(Design *design, const char *name, const char *formula, const c
 
 Dataset *design_read_frame(Design *design, const DataOptions *options, Frame *frame, Error *error) {
   bool is_expanded = design->columns != NULL;
-  *frame = (Frame){design->asks.items, design->asks.count,
-                   .takes_rest = design->has_dot && !is_expanded};
+  *frame =
+      (Frame){design->asks.items, design->asks.count, .takes_rest = design->has_dot && !is_expanded,
+              .is_for_prediction = design->is_for_prediction};
   Dataset *dataset = dataset_read_frame(options, frame, error);
   if (frame->unfound != NULL && !is_expanded)
     error_locate(error, design->asked_at.items[frame->unfound - frame->asks]->span);

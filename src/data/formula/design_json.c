@@ -14,6 +14,8 @@ static bool write_column(const Column *column, json_object *entry, Error *error)
                           : column->is_date              ? KIND_DATE
                                                          : KIND_NUMBER,
                           error) &&
+         (column->date_order == ORDER_UNKNOWN ||
+          json_attach_text(entry, "order", date_order_name(column->date_order), error)) &&
          (column->unit == NULL || json_attach_text(entry, "unit", column->unit, error));
 }
 
@@ -56,7 +58,8 @@ static bool read_columns(Design *design, json_object *json, Error *error) {
     columns[i] =
         (Column){json_member_text(entry, "name"),
                  strcmp(kind, KIND_CATEGORY) == 0 ? COLUMN_CATEGORY : COLUMN_NUMBER,
-                 .unit = *unit != '\0' ? unit : NULL, .is_date = strcmp(kind, KIND_DATE) == 0};
+                 .unit = *unit != '\0' ? unit : NULL, .is_date = strcmp(kind, KIND_DATE) == 0,
+                 .date_order = date_order_named(json_member_text(entry, "order"))};
   }
   return columns != NULL && design_expand(design, columns, count, error);
 }
@@ -79,8 +82,27 @@ static bool read_levels(Design *design, json_object *entry, Covariate *factor, E
   return levels != NULL;
 }
 
+static void keep_event_names(Design *design) {
+  static const char *const numbers[] = {"0", "1", "2"};
+  const Covariate *outcome = design->outcome;
+  if (design->outcome_kind != OUTCOME_EVENT || outcome == NULL || isnan(design->event)) return;
+  size_t event = (size_t)design->event;
+  if (outcome->is_factor && outcome->levels.count == 2) {
+    design->event_names[0] = outcome->levels.items[1 - event];
+    design->event_names[1] = outcome->levels.items[event];
+  } else if (!outcome->is_factor) {
+    design->event_names[0] = numbers[event - 1];
+    design->event_names[1] = numbers[event];
+  }
+}
+
 static void forget_outcome(Design *design) {
+  keep_event_names(design);
   size_t kept = 0;
+  design->is_for_prediction = true;
+  /* A stratum has its own baseline, and no part in a relative risk. */
+  for (; design->strata.count > 0; design->strata.count--)
+    design->strata.items[design->strata.count - 1]->is_outcome = true;
   memset(design->is_used, 0, design->column_count);
   for (size_t i = 0; i < design->covariates.count; i++) {
     if (design->covariates.items[i]->is_outcome) continue;

@@ -89,15 +89,23 @@ bool expression_check(const Form *form, Error *error) {
   return form->right == NULL || expression_check(form->right, error);
 }
 
-bool expressions_equal(const Form *first, const Form *second) {
+bool expressions_match(const Form *first, const Column *first_columns, const Form *second,
+                       const Column *second_columns) {
   if (first == NULL || second == NULL) return first == second;
   if (first->kind != second->kind || first->number != second->number) return false;
-  if (first->kind == FORM_NAME) return first->column == second->column;
+  if (first->kind == FORM_NAME)
+    return first_columns == second_columns ? first->column == second->column
+                                           : strcmp(first_columns[first->column].name,
+                                                    second_columns[second->column].name) == 0;
   if (first->text != NULL && strcmp(first->text, second->text) != 0) return false;
   const Form *a = first->left, *b = second->left;
   for (; a != NULL && b != NULL; a = a->next, b = b->next)
-    if (!expressions_equal(a, b)) return false;
-  return a == b && expressions_equal(first->right, second->right);
+    if (!expressions_match(a, first_columns, b, second_columns)) return false;
+  return a == b && expressions_match(first->right, first_columns, second->right, second_columns);
+}
+
+bool expressions_equal(const Form *first, const Form *second) {
+  return expressions_match(first, NULL, second, NULL);
 }
 
 static double combine(FormKind kind, double a, double b) {

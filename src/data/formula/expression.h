@@ -14,5 +14,8 @@ bool expression_evaluate(const Form *form, const Frame *frame, double *numbers, 
 bool expression_mark_columns(const Form *form, bool *marks, bool mark);
 /* Whether they differ at most in spacing and in how they spell a column. */
 bool expressions_equal(const Form *first, const Form *second);
+/* The same for those of two designs, each with its own columns. */
+bool expressions_match(const Form *first, const Column *first_columns, const Form *second,
+                       const Column *second_columns);
 
 #endif

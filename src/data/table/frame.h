@@ -23,11 +23,12 @@ typedef struct {
 
 typedef LIST(double) FrameCells;
 
-/* Set the first three members, call dataset_read_frame, and end with frame_destroy. */
+/* Set the first four members, call dataset_read_frame, and end with frame_destroy. */
 typedef struct Frame {
   const ColumnAsk *asks;
   size_t ask_count;
-  bool takes_rest; /* every other column that a training would take, too */
+  bool takes_rest;        /* every other column that a training would take, too */
+  bool is_for_prediction; /* no row may be passed over, and flags may name columns that it lacks */
 
   /* In the table's order. Each is a COLUMN_NUMBER or a COLUMN_CATEGORY, whose levels are in the
    * order in which they were met. They last as long as the data set. */

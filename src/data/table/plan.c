@@ -430,13 +430,26 @@ static bool add_respelling(Plan *plan, const char *typed, Error *error) {
     return fail(error, HANSA_USAGE_ERROR, "--map takes COLUMN:FROM=TO, as in 'ill:Y=yes', not '%s'",
                 typed);
   *first = '\0';
-  return plan->request->purpose == FOR_PREDICTION || require(plan, name, "--map", error) != NULL;
+  return request_predicts(plan->request) || require(plan, name, "--map", error) != NULL;
+}
+
+/* A prediction needs a row's client only for a term that the clients' names answer. */
+static bool find_need_of_clients(Plan *plan, bool *is_needed, Error *error) {
+  const Frame *frame = plan->request->frame;
+  *is_needed = !request_predicts(plan->request);
+  for (size_t i = 0, index; !*is_needed && frame != NULL && i < frame->ask_count; i++) {
+    if (!header_find(plan->header, frame->asks[i].name, &index, error)) return false;
+    *is_needed = index == NO_COLUMN && strcasecmp(frame->asks[i].name, CLIENT_COLUMN) == 0;
+  }
+  return true;
 }
 
 static bool plan_clients(Plan *plan, Error *error) {
   const DataOptions *options = plan->request->options;
   Table *table = plan->table;
-  if (plan->request->purpose == FOR_PREDICTION) return true;
+  bool is_needed;
+  if (!find_need_of_clients(plan, &is_needed, error)) return false;
+  if (!is_needed) return true;
   if (options->client_columns.count == 0 && options->paths.count > 1)
     return list_push(&table->clients, (NamePart){0}, error);
   for (size_t i = 0; i < options->client_columns.count; i++) {

@@ -312,6 +312,9 @@ bool reading_add_row(Reading *reading, const Record *row, Error *error) {
     return true;
   if (owned && !spell_client(reading, row, error)) return false;
   if (owned && reading->client.count == 0) {
+    if (request_predicts(reading->request))
+      return fail(error, HANSA_DATA_ERROR, "line %zu names no client, and the model needs its '%s'",
+                  (size_t)row->line, CLIENT_COLUMN);
     tally_add(&reading->unowned, row->line);
     return true;
   }

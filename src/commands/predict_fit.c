@@ -1,0 +1,70 @@
+#include "commands/predict_fit.h"
+
+#include "analysis/fit_predictor.h"
+#include "formats/csv_text.h"
+
+static const char *const names[PREDICTED_COUNT] = {"prediction", "low", "high", "linear_predictor"};
+
+typedef struct {
+  Job *job;
+  bool to_file;
+  const char *const *labels; /* for no event and for an event, if the outcome has two values */
+  Text lines;
+} Writer;
+
+static bool emit_row(Writer *writer, size_t row, const double numbers[PREDICTED_COUNT],
+                     const char *label, Error *error) {
+  json_object *object = json_object_new_object();
+  bool ok = json_attach(object, "row", json_object_new_uint64(row), error) != NULL;
+  for (size_t i = 0; ok && i < PREDICTED_COUNT; i++)
+    ok = json_attach_number(object, names[i], numbers[i], error);
+  if (ok && writer->labels[1] != NULL)
+    ok = label != NULL ? json_attach_text(object, "label", label, error)
+                       : json_attach_number(object, "label", NAN, error);
+  ok = ok && job_result(writer->job, &writer->lines, object, error);
+  json_object_put(object);
+  return ok && (!writer->job->cancelled || fail(error, HANSA_CANCELLED, "stopped at row %zu", row));
+}
+
+static bool add_row(void *state, size_t index, const double numbers[PREDICTED_COUNT],
+                    Error *error) {
+  Writer *writer = state;
+  double chance = numbers[PREDICTED_MEAN];
+  const char *label = isnan(chance) ? NULL : writer->labels[chance > 0.5];
+  text_add(&writer->lines, "%zu", index + 1);
+  for (size_t i = 0; i < PREDICTED_COUNT; i++) {
+    text_add(&writer->lines, ",");
+    if (!isnan(numbers[i])) text_add(&writer->lines, "%.15g", numbers[i]);
+  }
+  if (writer->labels[1] != NULL) text_add(&writer->lines, ",");
+  if (label != NULL) csv_add_cell(&writer->lines, label);
+  text_add(&writer->lines, "\n");
+  return writer->to_file || emit_row(writer, index + 1, numbers, label, error);
+}
+
+static void warn_of_gaps(Job *job, const DesignRows *rows) {
+  const Frame *frame = &rows->frame;
+  size_t count = frame->row_count - rows->used_count;
+  if (count == 0) return;
+  const Column *emptiest = frame->columns;
+  for (size_t i = 0; i < frame->column_count; i++)
+    if (frame->columns[i].missing_count > emptiest->missing_count) emptiest = &frame->columns[i];
+  job_say(
+      job, HANSA_EVENT_WARNING,
+      "%zu of the %zu rows %s a missing value, and so no prediction; '%.200s' is missing in %zu",
+      count, frame->row_count, count == 1 ? "has" : "have", emptiest->name,
+      emptiest->missing_count);
+}
+
+bool predict_by_fit(Job *job, SavedFit *fit, const Flags *flags, const char *output, Error *error) {
+  if (!saved_fit_read_rows(fit, job, flags, error)) return false;
+  Writer writer = {job, output != NULL, .labels = fit->design.event_names};
+  text_add(&writer.lines, "row");
+  for (size_t i = 0; i < PREDICTED_COUNT; i++) text_add(&writer.lines, ",%s", names[i]);
+  text_add(&writer.lines, "%s\n", writer.labels[1] != NULL ? ",label" : "");
+  warn_of_gaps(job, &fit->rows);
+  bool ok = fit_predict(job->types, fit->result, fit->model, &fit->rows, add_row, &writer, error) &&
+            (writer.lines.count == 0 || job_output(job, output, &writer.lines, error));
+  memory_free(writer.lines.items);
+  return ok;
+}

@@ -1,0 +1,119 @@
+"""`hansa.fit`, and answers as data frames."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from conftest import last, run_python
+from studies import make_study
+
+import hansa
+
+STUDY = make_study(5, rows=400)
+FORMULA = "ill ~ age + sex"
+EXPECTED = smf.glm(FORMULA, STUDY, family=sm.families.Binomial()).fit(tol=1e-13)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return hansa.fit("glm", STUDY, client_column="site", formula=FORMULA, family="binomial")
+
+
+def test_a_fit_has_data_frames_and_plain_figures(fit):
+    table = fit.coefficients.set_index("term").loc[["(Intercept)", "sex[male]", "age"]]
+    np.testing.assert_allclose(table.estimate, EXPECTED.params, rtol=1e-6)
+    np.testing.assert_allclose(table.p_value, EXPECTED.pvalues, rtol=1e-4)
+    intervals = np.exp(EXPECTED.conf_int())
+    np.testing.assert_allclose(table[["ratio_low", "ratio_high"]], intervals, rtol=1e-5)
+    assert (fit.rows, fit.missing_rows, fit.withheld, fit.sites) == (400, 0, [], None)
+    found = fit.aic, fit.log_likelihood, fit.deviance
+    assert found == pytest.approx((EXPECTED.aic, EXPECTED.llf, EXPECTED.deviance))
+    assert "Odds ratio" in repr(fit) and "<iframe" in fit._repr_html_()
+    assert "deviance" in dir(fit) and not hasattr(fit, "concordance")
+
+
+def test_predictions_keep_the_frames_index_and_its_empty_rows(fit):
+    new = pd.DataFrame({"age": [40, None, 70], "sex": ["male", None, "female"]}, index=[7, 5, 9])
+    with pytest.warns(hansa.HansaWarning, match="1 of the 3 rows"):
+        found = fit.predict(new)
+    expected = EXPECTED.get_prediction(new.dropna()).summary_frame()
+    columns = ["mean", "mean_ci_lower", "mean_ci_upper"]
+    found_columns = found.loc[[7, 9], ["prediction", "low", "high"]]
+    np.testing.assert_allclose(found_columns, expected[columns], rtol=1e-5)
+    assert found.loc[5].isna().all()
+    assert fit.predict({"age": 40, "sex": "male"}).prediction[0] == found.prediction[7]
+
+
+def test_a_categorical_column_of_numbers_is_a_factor():
+    table = STUDY.assign(grade=(STUDY.age // 20).astype("category"))
+    fit = hansa.fit("glm", table, formula="score ~ grade", reference={"grade": 2})
+    assert list(fit.coefficients.term) == ["(Intercept)", "grade[1]", "grade[3]", "grade[4]"]
+    means = table.groupby("grade").score.mean()
+    np.testing.assert_allclose(fit.predict({"grade": [3, 1]}).prediction, means[[3, 1]])
+
+
+def test_a_fit_is_saved_opened_and_pickled(fit, tmp_path):
+    fit.save(tmp_path / "fit")
+    assert last("show", tmp_path / "fit") == fit.details
+    for other in hansa.load_run(tmp_path / "fit"), pickle.loads(pickle.dumps(fit)):
+        assert repr(other) == repr(fit) and other.coefficients.equals(fit.coefficients)
+        assert other.predict(STUDY).equals(fit.predict(STUDY))
+    record = tmp_path / "fit/run.json"
+    record.write_text(record.read_text().replace('"rows": 400', '"rows": 401'))
+    with pytest.raises(hansa.DataError, match="edited"):
+        hansa.load_run(tmp_path / "fit")
+
+
+def test_any_command_takes_fits(fit):
+    sites = dict(list(STUDY.groupby("site")))
+    (details,) = hansa.command("fit", "glm", sites, formula=FORMULA, family="binomial")
+    assert details["aic"] == pytest.approx(EXPECTED.aic)
+    smaller = hansa.fit("glm", STUDY, formula="ill ~ 1", family="binomial")
+    test = hansa.command("compare", smaller, fit)[-1]["likelihood_ratio"]
+    assert test["statistic"] == pytest.approx(EXPECTED.null_deviance - EXPECTED.deviance)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "needs formula="),
+        ({"formula": "ill ~ age + I(2 * age)"}, "add ridge="),
+        ({"formula": FORMULA, "errors": "clustered"}, 'client_column=, or use errors="robust"'),
+        ({"formula": FORMULA, "family": "logistic"}, "family="),
+        ({"formula": "ill ~ agee"}, "'age'"),
+    ],
+)
+def test_messages_name_keywords(options, words):
+    with pytest.raises(hansa.HansaError) as raised:
+        hansa.fit("glm", STUDY, **options)
+    assert words in str(raised.value) and "--" not in str(raised.value)
+
+
+def test_a_users_text_is_not_taken_for_a_flag(fit):
+    with pytest.raises(hansa.DataError, match=r"(?s)level '--map', .* with map="):
+        fit.predict({"age": 40, "sex": "--map"})
+
+
+def test_only_data_frames_need_pandas():
+    script = """import sys; sys.modules["pandas"] = None
+import hansa
+fit = hansa.fit("glm", {"x": [1, 2, 3, 4], "y": [1.0, 3, 2, 5]}, formula="y ~ x")
+print(round(fit.details["coefficients"][1]["estimate"], 9))
+try: fit.coefficients
+except ImportError as error: print(error)"""
+    slope, message = run_python("-c", script).stdout.splitlines()
+    assert slope == "1.1" and "pip install pandas" in message
+
+
+def test_a_plain_query_is_a_data_frame():
+    def frame(query, **options):
+        return hansa.analyze(query, STUDY, client_column="site", **options).to_frame()
+
+    assert frame("count").to_dict("list") == {"value": [400]}
+    means = frame("mean", column="age", group_by="sex").set_index("group").value
+    np.testing.assert_allclose(means.sort_index(), STUDY.groupby("sex").age.mean())
+    counts = frame("histogram", column="arm", group_by="sex").set_index(["group", "key"])["count"]
+    assert counts.to_dict() == STUDY.groupby(["sex", "arm"]).size().to_dict()
