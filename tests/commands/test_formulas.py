@@ -85,13 +85,13 @@ def test_the_dot_leaves_out_clients_ids_and_columns_with_another_part(tmp_path):
 @pytest.mark.parametrize(
     ("no", "yes", "outcome"),
     [(0, 1, "y = 1"), (1, 2, "y = 2"), ("FALSE", "TRUE", "y = TRUE"), ("no", "Yes", "y = Yes"),
-     ("No", "JA", None), ("alive", "dead", "y = dead"), ("0.0", "1.0", "y = 1")],
+     ("No", "Ja", "y = Ja"), ("alive", "dead", "y = dead"), ("0.0", "1.0", "y = 1")],
 )  # fmt: skip
 def test_an_event_may_be_written_in_many_ways(tmp_path, no, yes, outcome):
     path = write_table(tmp_path / "t.csv", y=[no, yes, no, no] * 5)
     found = last("fit", "glm", path, "--formula=y ~ 1", "--family=binomial")
     assert found["coefficients"][0]["estimate"] == pytest.approx(np.log(1 / 3))
-    assert outcome in (None, found["outcome"])
+    assert found["outcome"] == outcome
 
 
 def test_cells_are_read_as_people_write_them(tmp_path):

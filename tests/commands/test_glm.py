@@ -220,8 +220,7 @@ def test_an_outcome_with_a_huge_offset_keeps_its_accuracy(tmp_path):
     study["shifted"] = study.score + 1e10
     expected = smf.ols("I(shifted - 1e10) ~ age + arm", study).fit()
     found = fit(saved(study, tmp_path), "shifted ~ age + arm", "gaussian")
-    expected.params["Intercept"] += 1e10
-    assert_agrees(found, expected.params, expected.bse)
+    assert_agrees(found, expected.params + np.array([1e10, 0, 0, 0]), expected.bse)
 
 
 def test_extreme_rows_are_not_taken_for_separation(tmp_path):

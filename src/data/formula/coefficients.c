@@ -80,18 +80,15 @@ static bool refuse_event(const Design *design, const char *has, Error *error) {
       outcome->is_factor ? "status == \"dead\"" : "status > 0");
 }
 
+/* Of two words that mean neither yes nor no, R takes the second as a binomial's event. A status
+ * such as "censored" or "dead" is too easily taken the wrong way round for that. */
 static bool find_event_level(Design *design, bool has_reference, Error *error) {
   Names levels = design->outcome->levels;
   if (levels.count == 0) return true;
-  int first = spelling_truth(levels.items[0]),
-      last = spelling_truth(levels.items[levels.count - 1]);
-  design->event = 1;
-  if (levels.count <= 2 && has_reference) return true;
-  if (levels.count <= 2 && first != 0 && (levels.count == 1 || last == -first))
-    return design->event = first < 0, true;
-  return (levels.count <= 2 && design->outcome_kind == OUTCOME_EVENT &&
-          (first == 0 || last == 0)) ||
-         refuse_event(design, list_names(levels.items, levels.count).text, error);
+  int first = spelling_truth(levels.items[0]), second = levels.count > 1 ? spelling_truth(levels.items[1]) : 0;
+  design->event = has_reference || first <= second;
+  bool is_clear = has_reference || first != second || (first == 0 && design->outcome_kind == OUTCOME_EVENT);
+  return (levels.count <= 2 && is_clear) || refuse_event(design, list_names(levels.items, levels.count).text, error);
 }
 
 static bool find_event(Design *design, bool has_reference, Error *error) {

@@ -331,10 +331,20 @@ static bool plan_analysis(Plan *plan, Error *error) {
   return true;
 }
 
-static bool stands_for_client(const Plan *plan, const char *name) {
+/* Comes first, so that a formula can point at its own mistake. */
+static bool check_asks(Plan *plan, Error *error) {
   const DataOptions *options = plan->request->options;
-  return strcasecmp(name, CLIENT_COLUMN) == 0 &&
-         (options->site != NULL || plan->table->clients.count > 0);
+  Frame *frame = plan->request->frame;
+  bool has_clients = options->site != NULL || options->client_columns.count > 0 || options->paths.count > 1;
+  for (const ColumnAsk *ask = frame->asks; ask < frame->asks + frame->ask_count; ask++) {
+    size_t index;
+    if (!header_find(plan->header, ask->name, &index, error)) return false;
+    if (index != NO_COLUMN || (ask->kind == ASK_NOTHING && options->site != NULL)) continue;
+    if (!has_clients || strcasecmp(ask->name, CLIENT_COLUMN) != 0)
+      return frame->unfound = ask, require(plan, ask->name, ask->asker, error) != NULL;
+    if (ask->kind != ASK_NOTHING) frame->client_name = ask->name;
+  }
+  return true;
 }
 
 /* A column that is asked for in two ways is read as its own cells suggest. */
@@ -369,11 +379,7 @@ static bool plan_frame(Plan *plan, Error *error) {
       take_ask(ask, &table->columns[index]);
     else if (index != NO_COLUMN && !table->columns[index].chosen)
       table->columns[index].about.use = COLUMN_LEFT_OUT;
-    else if (index == NO_COLUMN && stands_for_client(plan, ask->name))
-      frame->client_name = ask->kind != ASK_NOTHING ? ask->name : frame->client_name;
-    else if (index == NO_COLUMN &&
-             (ask->kind != ASK_NOTHING || plan->request->options->site == NULL))
-      return frame->unfound = ask, require(plan, ask->name, ask->asker, error) != NULL;
+    
   }
   for (TableColumn *column = table->columns; column < table->columns + table->column_count;
        column++)
@@ -567,8 +573,8 @@ static bool check_withheld(Plan *plan, const SiteLimits *site, Error *error) {
 static bool plan_all(Plan *plan, Error *error) {
   const DataRequest *request = plan->request;
   const DataOptions *options = request->options;
-  for (size_t i = 0; i < options->where.count; i++)
-    if (!add_filter(plan, options->where.items[i], error)) return false;
+  if (request->frame != NULL && !check_asks(plan, error)) return false;
+  for (size_t i = 0; i < options->where.count; i++) if (!add_filter(plan, options->where.items[i], error)) return false;
   for (size_t i = 0; i < options->maps.count; i++)
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) && plan_test_group(plan, error) &&
