@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "site/settings.h"
 
@@ -125,6 +126,16 @@ static double degree_of_covariate(const Covariate *covariate) {
              : degree_of(covariate->value);
 }
 
+/* A sum to which only one site adds is that site's own, whatever masks it has. */
+static bool unmasks(const Policy *policy, const SiteJob *job, const Covariate *covariate) {
+  const Form *name = form_compares(form_inside(covariate->value))
+                         ? form_inside(covariate->value)->left
+                         : covariate->value;
+  return (policy->own->requires_masking || policy->own->least_peers > 0) &&
+         job->frame.client_name != NULL && name->kind == FORM_NAME &&
+         strcasecmp(job->design.columns[name->column].name, job->frame.client_name) == 0;
+}
+
 bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *error) {
   const Design *design = &job->design;
   for (size_t i = 0; i < design->covariates.count; i++) {
@@ -138,9 +149,16 @@ bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *e
   for (const ModelTerm *term = design->terms.items;
        term < design->terms.items + design->terms.count; term++) {
     double degree = 0;
-    for (size_t i = 0; i < term->count; i++)
+    for (size_t i = 0; i < term->count; i++) {
       if ((degree += degree_of_covariate(term->parts[i])) > HIGHEST_DEGREE)
         return refuse_term(policy, job, term->parts[i], error);
+      if (!unmasks(policy, job, term->parts[i])) continue;
+      error_set_code(error, CODE_DENIED,
+                     "this site gives only masked sums, and the term '%.200s' would show its own",
+                     term->parts[i]->name);
+      return policy_unless_approved(policy, job, "use (1 | site) or strata(site) in its place",
+                                    error);
+    }
   }
   return true;
 }

@@ -15,7 +15,14 @@ def random_terms(chance, depth):
     if depth == 0 or chance.random() < 0.2:
         return chance.choice(NAMES)
     left, right = (random_terms(chance, depth - 1) for _ in range(2))
-    shapes = ["{} + {}"] * 4 + ["{} * {}", "{}:{}", "({}):({})", "({})/({})", "({} + {})^2", "{} - {}"]
+    shapes = ["{} + {}"] * 4 + [
+        "{} * {}",
+        "{}:{}",
+        "({}):({})",
+        "({})/({})",
+        "({} + {})^2",
+        "{} - {}",
+    ]
     return chance.choice(shapes).format(left, right)
 
 
@@ -161,7 +168,13 @@ def test_a_mistake_gets_a_caret_and_a_cure(study, formula, pointed, words):
 
 @pytest.mark.parametrize(
     "terms",
-    ["(" * 500 + "age" + ")" * 500, "+".join(["age"] * 5000), "a" * 110000, "(.)^9", "factor(score) * site"],
+    [
+        "(" * 500 + "age" + ")" * 500,
+        "+".join(["age"] * 5000),
+        "a" * 110000,
+        "(.)^9",
+        "factor(score) * site",
+    ],
     ids=range(5),
 )
 def test_a_formula_past_the_limits_is_refused(study, terms):

@@ -134,7 +134,11 @@ def test_robust_and_clustered_errors_agree_with_sandwich(tmp_path):
 
 def test_penalties_agree_with_glmnet(tmp_path):
     study = make_study(4).assign(twin=lambda t: t.age + np.arange(800) % 3)
-    cases = [("ill", "binomial", 0.1, 0), ("ill", "binomial", 0, 0.02), ("score", "gaussian", 0, 0.5)]
+    cases = [
+        ("ill", "binomial", 0.1, 0),
+        ("ill", "binomial", 0, 0.02),
+        ("score", "gaussian", 0, 0.5),
+    ]
     cases += [("visits", "poisson", 0.05, 0.1)]
     calls = [
         f"as.vector(coef(glmnet::glmnet(x, d${y}, '{family}', d$weight, thresh = 1e-22, maxit = 1e7,"
@@ -153,7 +157,9 @@ def test_penalties_agree_with_glmnet(tmp_path):
 def test_the_likelihood_ratio_test_uses_the_same_rows(tmp_path):
     study = make_study(5)
     study.loc[::7, "dose"] = np.nan
-    whole, part = (smf.logit(f, study.dropna()).fit(disp=0) for f in ("ill~age*sex+dose", "ill~age"))
+    whole, part = (
+        smf.logit(f, study.dropna()).fit(disp=0) for f in ("ill~age*sex+dose", "ill~age")
+    )
     flags = ["--against", "ill ~ age", "--client-column=site"]
     found = fit(saved(study, tmp_path), "ill ~ sex * age + dose", "binomial", *flags)
     test, statistic = found["likelihood_ratio"], 2 * (whole.llf - part.llf)
@@ -179,7 +185,9 @@ def test_no_partition_changes_the_answer(tmp_path):
         for other in others:
             for name in "estimate", "std_error":
                 assert column(other, name) == pytest.approx(column(pooled, name), rel=1e-8)
-    one, two = (fit(path, formula, family, "--client-column=many", f"--threads={n}") for n in (1, 2))
+    one, two = (
+        fit(path, formula, family, "--client-column=many", f"--threads={n}") for n in (1, 2)
+    )
     assert one == two
 
 

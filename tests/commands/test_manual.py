@@ -57,6 +57,7 @@ def examples(tmp_path, monkeypatch):
         "language",
         "library",
         "privacy",
+        "statistics",
         "tasks",
         "training",
     ],

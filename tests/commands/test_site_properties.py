@@ -178,6 +178,42 @@ def test_the_search_finds_what_trusting_sites_give(network, tmp_path):
     assert len(found) > 5
 
 
+def random_fits(seed, count):
+    chance = random.Random(seed)
+    terms = ["age", "age", "sex", "dose", "weight", "diagnosis", "diagnosis", "smokes", "cost"]
+    terms += ["name", "record", "factor(age)", "factor(weight)", "sex:diagnosis", "smokes:weight"]
+    terms += ["I(weight > 240)", "I(age >= 50)", "I(age == 41)", "I(weight^9)", "log(weight - 21)"]
+    terms += ["I(age^2)", "log(dose)", "I(cost + smokes)", "offset(weight)", ". - note"]
+    outcomes = [("weight", "gaussian")] * 4 + [("outcome", "binomial")] * 3
+    outcomes += [("cost", "gaussian"), ("smokes", "binomial"), ("age", "poisson")]
+    outcomes += [("dose", "gamma"), ("I(weight > 240)", "binomial"), ("record", "gaussian")]
+    for _ in range(count):
+        outcome, family = chance.choice(outcomes)
+        formula = f"{outcome} ~ {' + '.join(chance.sample(terms, chance.choice([1, 1, 2])))}"
+        words = ["fit", "glm", f"--formula={formula}{chance.choice(['', '', ' - 1'])}"]
+        yield [*words, f"--family={family}"] + some(
+            chance,
+            (0.15, "weights", ["cost", "smokes", "dose"]),
+            (0.2, "errors", ["robust"]),
+            (0.15, "where", OFFERS),
+        )
+
+
+def test_fits_show_no_planted_value(network, tmp_path):
+    found, answered = find_planted(network, tmp_path, random_fits(4, 70), *SITE_FLAGS)
+    assert found == [] and answered > 14
+
+
+def test_no_coefficient_rests_on_fewer_than_ten_rows(network, tmp_path):
+    found, checked = find_thin(network, tmp_path, random_fits(5, 70), *SITE_FLAGS)
+    assert found == [] and checked > 300
+
+
+def test_the_search_finds_a_fit_to_few_rows_at_a_trusting_site(network, tmp_path):
+    found, _ = find_thin(network, tmp_path, random_fits(5, 30), "--trust-coordinator")
+    assert any(moved for _, moved, _ in found)
+
+
 def numbers_in(value, path=()):
     """An accuracy moves in steps, and so by chance; the loss beside it has the same rows."""
     if isinstance(value, dict | list):

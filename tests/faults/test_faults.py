@@ -35,6 +35,7 @@ JOBS = [
     "data data=messy.csv label=outcome categorical=drug test-group=patient_id missing=drop",
     "analyze query=count data=messy.csv group-by=outcome,dx",
     f"{TRAIN} init=trained seed=1 out=out",
+    f"fit regression=glm {TABLE} formula=outcome~arm*log(age) family=binomial against=outcome~arm",
 ]
 
 

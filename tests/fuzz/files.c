@@ -26,7 +26,8 @@ bool fuzz_table(Input input) {
       "data task=multi-label label=x,y",
       TRAIN "client-column=site task=multi-regression label=x",
       "data label=y test-group=site where=x<=2024-02-01",
-      "analyze query=count group-by=x,y where=y!=Na"};
+      "analyze query=count group-by=x,y where=y!=Na",
+      "fit regression=glm client-column=site formula=x~."};
   const char *command = commands[next_choice(&input, COUNT_OF(commands))];
   write_files(input, (const char *[]){"table.csv", "schema.json", "cohorts.txt", NULL});
   return run_job("%s data=table.csv", command);

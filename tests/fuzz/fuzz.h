@@ -10,7 +10,7 @@
 typedef HansaString Input;
 typedef bool Target(Input input);
 
-Target fuzz_source, fuzz_types, fuzz_protobuf, fuzz_parameters, fuzz_json;
+Target fuzz_source, fuzz_types, fuzz_protobuf, fuzz_parameters, fuzz_json, fuzz_formula;
 Target fuzz_table, fuzz_idx, fuzz_npy, fuzz_leaf, fuzz_sqlite;
 Target fuzz_workbook, fuzz_sheet, fuzz_records, fuzz_stata, fuzz_spss, fuzz_sas;
 Target fuzz_safetensors, fuzz_checkpoint, fuzz_onnx, fuzz_worker;

@@ -17,6 +17,7 @@ static Target *chosen_target(void) {
                  {"protobuf", fuzz_protobuf},
                  {"parameters", fuzz_parameters},
                  {"json", fuzz_json},
+                 {"formula", fuzz_formula},
                  {"table", fuzz_table},
                  {"workbook", fuzz_workbook},
                  {"sheet", fuzz_sheet},

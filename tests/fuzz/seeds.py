@@ -92,6 +92,16 @@ def json_values():
             yield parts(row["type"].rsplit(" -> ")[-1][:-1], json.dumps(row["result"]))
 
 
+def formula():
+    yield b"\0" + parts("x ~ .", "z=b")
+    yield b"\0" + parts("log(x + 1) ~ (z + y)^2 - z:y + offset(sqrt(x) / 2) - 1", "")
+    yield b"\0" + parts("x ~ z / I(x^2) + (1 | site)", "")
+    yield b"\1" + parts("y ~ `x` * factor(x > 2) + I(z == 'a' | !(x <= .5e1))", "y=well")
+    yield b"\1" + parts("cbind(x, 9 - x) ~ 0 + pmax(-x, -3):z", "")
+    yield b"\2" + parts('Surv(x, x + 1, y != "well") ~ as.numeric(x) + strata(z, site)', "")
+    yield b"\3" + parts("~ abs(x) + exp(floor(x))", "")
+
+
 def table():
     untidy = "\ufeffExport\r\n\r\n" + CLINIC.replace(",", ";").replace(".", ",").replace(
         "\n", "\r\n"
@@ -102,7 +112,7 @@ def table():
         's,"Feb 13, 2024 1:05 PM",yes,V58.6,"$1,200",1\n'
         "n,2024-01-31T10:00:00.5+01:00,Na,250.10,1700000000.5,2\n"
     )
-    for command in range(15):
+    for command in range(16):
         for text in CLINIC.encode(), untidy, quoted, cells, gzip.compress(CLINIC.encode()):
             yield bytes([command]) + parts(text, SCHEMA, "n,s\n")
     yield b"\0" + CLINIC.replace(",", "\t").encode("utf-16")
@@ -324,6 +334,7 @@ def worker():
         ["train", "--rounds=1"],
         ["analyze", "mean", "--column=x", "--group-by=z", "--range=1,4"],
         ["analyze", "histogram", "--column=x", "--range=0,6"],
+        ["fit", "glm", "--formula=x ~ z"],
         ["analyze", "histogram", "--column=z", "--group-by=y"],
     )
     for choice, limit in (b"\1", "--min-rows=2"), (b"\2", "--trust-coordinator"):
@@ -345,6 +356,7 @@ TARGETS = {
         protobuf,
         parameters,
         json_values,
+        formula,
         table,
         workbook,
         sheet,

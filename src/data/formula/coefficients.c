@@ -85,10 +85,13 @@ static bool refuse_event(const Design *design, const char *has, Error *error) {
 static bool find_event_level(Design *design, bool has_reference, Error *error) {
   Names levels = design->outcome->levels;
   if (levels.count == 0) return true;
-  int first = spelling_truth(levels.items[0]), second = levels.count > 1 ? spelling_truth(levels.items[1]) : 0;
+  int first = spelling_truth(levels.items[0]),
+      second = levels.count > 1 ? spelling_truth(levels.items[1]) : 0;
   design->event = has_reference || first <= second;
-  bool is_clear = has_reference || first != second || (first == 0 && design->outcome_kind == OUTCOME_EVENT);
-  return (levels.count <= 2 && is_clear) || refuse_event(design, list_names(levels.items, levels.count).text, error);
+  bool is_clear =
+      has_reference || first != second || (first == 0 && design->outcome_kind == OUTCOME_EVENT);
+  return (levels.count <= 2 && is_clear) ||
+         refuse_event(design, list_names(levels.items, levels.count).text, error);
 }
 
 static bool find_event(Design *design, bool has_reference, Error *error) {

@@ -55,8 +55,10 @@ static bool keep_columns(const Table *table, Dataset *dataset, Frame *frame, Err
   return true;
 }
 
-static bool add_client_names(const Dataset *dataset, Frame *frame, Error *error) {
-  if (!list_push(&frame->cells, (FrameCells){0}, error)) return false;
+static bool add_client_names(Dataset *dataset, Frame *frame, Error *error) {
+  frame->client_name =
+      arena_copy_text(&dataset->arena, frame->client_name, strlen(frame->client_name), error);
+  if (frame->client_name == NULL || !list_push(&frame->cells, (FrameCells){0}, error)) return false;
   FrameCells *cells = &frame->cells.items[frame->column_count];
   if (!list_reserve(cells, frame->row_count + 1, error)) return false;
   for (size_t client = 0; client < dataset->client_count; client++) {

@@ -335,7 +335,8 @@ static bool plan_analysis(Plan *plan, Error *error) {
 static bool check_asks(Plan *plan, Error *error) {
   const DataOptions *options = plan->request->options;
   Frame *frame = plan->request->frame;
-  bool has_clients = options->site != NULL || options->client_columns.count > 0 || options->paths.count > 1;
+  bool has_clients =
+      options->site != NULL || options->client_columns.count > 0 || options->paths.count > 1;
   for (const ColumnAsk *ask = frame->asks; ask < frame->asks + frame->ask_count; ask++) {
     size_t index;
     if (!header_find(plan->header, ask->name, &index, error)) return false;
@@ -379,7 +380,6 @@ static bool plan_frame(Plan *plan, Error *error) {
       take_ask(ask, &table->columns[index]);
     else if (index != NO_COLUMN && !table->columns[index].chosen)
       table->columns[index].about.use = COLUMN_LEFT_OUT;
-    
   }
   for (TableColumn *column = table->columns; column < table->columns + table->column_count;
        column++)
@@ -574,7 +574,8 @@ static bool plan_all(Plan *plan, Error *error) {
   const DataRequest *request = plan->request;
   const DataOptions *options = request->options;
   if (request->frame != NULL && !check_asks(plan, error)) return false;
-  for (size_t i = 0; i < options->where.count; i++) if (!add_filter(plan, options->where.items[i], error)) return false;
+  for (size_t i = 0; i < options->where.count; i++)
+    if (!add_filter(plan, options->where.items[i], error)) return false;
   for (size_t i = 0; i < options->maps.count; i++)
     if (!add_respelling(plan, options->maps.items[i], error)) return false;
   return plan_clients(plan, error) && plan_test_group(plan, error) &&
