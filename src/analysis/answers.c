@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "analysis/keys.h"
+#include "analysis/quantiles.h"
 #include "coordinator/withheld.h"
 
 static bool attach_at(json_object *parent, const char *key, const Value *tensor, size_t index,
@@ -95,30 +96,6 @@ static bool add_bins(Query *query, const Value *counts, json_object *answers, Er
                        query->min_rows));
 }
 
-/* The search ends a rounding away from the value, and takes the tiniest numbers for 0. */
-static double round_to_reach(double value) {
-  return isfinite(value) ? fabs(value) < 1e-280 ? 0 : strtod(number_spell(value).text, NULL)
-                         : value;
-}
-
-/* An estimate has three digits, or more where the numbers lie close together. */
-static double round_estimate(const Query *query, double value) {
-  if (query->min_rows == 0 || value == 0 || !isfinite(value)) return value;
-  double more =
-      query->spread > 0 ? floor(log10(fabs(value))) - floor(log10(query->spread / 20)) + 1 : 14;
-  char text[40];
-  snprintf(text, sizeof text, "%.*g", (int)fmin(fmax(more, 3), 14), value);
-  return strtod(text, NULL);
-}
-
-/* Each site's outermost range of numbers is only a mean, so a quantile among those is not known. */
-static bool is_known(const Query *query, const Value *counts, size_t group, double share) {
-  if (counts == NULL) return true;
-  double rows = (double)value_integer(counts, group),
-         outermost = (double)(query->min_rows * query->execution->sites.count) / 2;
-  return fmin(share, 1 - share) * rows >= fmin(outermost, rows / 2) && share > 0 && share < 1;
-}
-
 static bool add_quantiles(Query *query, const Value *counts, const Value *values,
                           json_object *answers, Error *error) {
   bool are_known = true;
@@ -126,10 +103,13 @@ static bool add_quantiles(Query *query, const Value *counts, const Value *values
     json_object *list = json_attach(answers, query->groups[group], json_object_new_array(), error);
     for (size_t i = 0; i < query->share_count; i++) {
       double value = ((const double *)values->data)[group * query->share_count + i];
-      if (!is_known(query, counts, group, query->shares[i]))
+      value = quantile_round_found(value);
+      if (query->min_rows > 0) value = quantile_round_estimate(value, query->spread);
+      if (counts != NULL &&
+          !quantile_is_known(query, (double)value_integer(counts, group), query->shares[i]))
         are_known = false;
       else if (!json_attach_number(add_entry(list, number_spell(query->shares[i]).text, error),
-                                   "value", round_estimate(query, round_to_reach(value)), error))
+                                   "value", value, error))
         return false;
     }
   }

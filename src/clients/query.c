@@ -1,5 +1,6 @@
 #include "clients/query.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "clients/client_request.h"
@@ -98,8 +99,12 @@ static const Term *describe(Workspace *workspace, const Wire__Question *question
 const Node *query_trace(Compilation *compilation, const Wire__Question *question,
                         const Type *type) {
   Workspace *workspace = compilation->workspace;
-  const Term *function = term_field(workspace, module_from_library(workspace, "analytics"),
-                                    question != NULL ? question->function : "plain_total");
+  const char *name = question != NULL ? question->function : "plain_total",
+             *dot = strchr(name, '.');
+  Label module = {"analytics"};
+  if (dot != NULL) snprintf(module.text, sizeof module.text, "%.*s", (int)(dot - name), name);
+  const Term *function = term_field(workspace, module_from_library(workspace, module.text),
+                                    dot != NULL ? dot + 1 : name);
   if (question != NULL)
     function =
         term_call(workspace, function, (const Term *[]){describe(workspace, question)}, NULL, 1);
@@ -140,30 +145,37 @@ static const Value *call(Query *query, const Wire__Question *question, const Typ
   return result != NULL && result->kind == VALUE_FEDERATED ? result->items[0] : result;
 }
 
+const Value *query_clients(Query *query, const char *function, const Type *type, Value *here,
+                           Error *error) {
+  query->question = question_of(query, function, query->is_private, query->by_clients);
+  if (type == NULL) return value_release(here), NULL;
+  if (query->request == NULL) return call(query, &query->question, type, here, error);
+  Wire__ClientRequest request = *query->request;
+  request.kind = WIRE__CLIENT_REQUEST__KIND__ROWS;
+  if (request.n_names == 0) {
+    request.names = (char **)query->groups;
+    request.n_names = query->group_count;
+  }
+  return call(query, &query->question, type, query_site_clients(query, &request, error), error);
+}
+
 const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
-  Wire__Question question = question_of(query, function, query->is_private, query->by_clients);
   if (argument != NULL) {
+    Wire__Question question = question_of(query, function, query->is_private, query->by_clients);
     Shape shape = value_shape(argument);
     return call(query, &question, type_tensor(query->job->types, &shape, error), argument, error);
   }
-  if (query->request != NULL) {
-    Wire__ClientRequest request = *query->request;
-    query->question = question;
-    request.kind = WIRE__CLIENT_REQUEST__KIND__ROWS;
-    request.names = (char **)query->groups;
-    request.n_names = query->group_count;
-    return call(query, &question, row_clients_type(query->job->types, error),
-                query_site_clients(query, &request, error), error);
-  }
+  const Type *type = row_clients_type(query->job->types, error);
+  if (query->request != NULL) return query_clients(query, function, type, NULL, error);
   const char *unknown;
   QueryClients clients = {query->dataset, &query->observations,
                           .places = levels_match(&query->observations.groups,
                                                  (Names){query->groups, query->group_count},
                                                  MATCH_SPELLINGS, &unknown,
                                                  query->compilation.builder.arena, error)};
-  return clients.places != NULL ? call(query, &question, row_clients_type(query->job->types, error),
-                                       row_clients(&clients, error), error)
-                                : NULL;
+  return clients.places != NULL
+             ? query_clients(query, function, type, row_clients(&clients, error), error)
+             : NULL;
 }
 
 const Value *query_sites(Query *query, const Wire__ClientRequest *request, DType dtype,

@@ -61,6 +61,10 @@ json_object *query_compute(Query *query, const char *module, const char *functio
 /* Reads the data, or reads it again in another way. */
 bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Error *error);
 
+/* Calls a function of the library on clients of that type: `here`, which it takes, or else those
+ * that the sites make. The name is one in analytics.hansa, or MODULE.NAME. */
+const Value *query_clients(Query *query, const char *function, const Type *type, Value *here,
+                           Error *error);
 /* Calls a function of the library on the clients' rows or, if it is not NULL, on `argument`, which
  * it takes. The result has no placement, and lasts as long as the query. */
 const Value *query_rows(Query *query, const char *function, Value *argument, Error *error);

@@ -18,12 +18,20 @@ static const Option ledger_options_list[] = {
 static const OptionGroup ledger_options = {ledger_options_list, COUNT_OF(ledger_options_list)};
 
 static const Option study_options_list[] = {
+    {TEXTS("categorical", "COLUMNS"), FIELD(AnalysisRequest, data.categorical), .reach = REACH_ROWS,
+     HELP("Study", "count these columns' values, even if they are numbers")},
+    {TEXTS("numeric", "COLUMNS"), FIELD(AnalysisRequest, data.numeric), .reach = REACH_ROWS,
+     HELP("Study",
+          "take these columns as numbers, even if they have few values or look like codes")},
+    {TEXTS("drop", "COLUMNS"), FIELD(AnalysisRequest, data.drop), .reach = REACH_ROWS,
+     HELP("Study", "with no --column, leave these columns out")},
     {TEXT("out", "DIR", NULL), FIELD(AnalysisRequest, out), WRITES(A_RUN),
      HELP("Study", "keep a report, the table as CSV and a paragraph of method in this folder")},
 };
 static const OptionGroup study_options = {study_options_list, COUNT_OF(study_options_list)};
 
-static const StudyQuery *const study_queries[] = {NULL};
+static const StudyQuery *const study_queries[] = {&describe_query, &crosstab_query,
+                                                  &correlation_query, NULL};
 
 static const RequestPart request_parts[] = {
     {&query_name_options, offsetof(AnalysisRequest, query)},

@@ -15,4 +15,6 @@ typedef struct {
               Error *error);
 } StudyQuery;
 
+extern const StudyQuery describe_query, crosstab_query, correlation_query;
+
 #endif

@@ -7,7 +7,7 @@
 #include "data/cells/unicode.h"
 
 bool withheld_add(Query *query, Error *error, const char *format, ...) {
-  char sentence[600];
+  char sentence[1000];
   va_list arguments;
   va_start(arguments, format);
   vsnprintf(sentence, sizeof sentence, format, arguments);
@@ -17,6 +17,14 @@ bool withheld_add(Query *query, Error *error, const char *format, ...) {
   unicode_show(&shown, sentence, sizeof sentence);
   if (query->withheld == NULL) query->withheld = json_object_new_array();
   return json_attach_built(query->withheld, NULL, &shown, error);
+}
+
+bool withheld_add_of_columns(Query *query, Names columns, const char *sentence, Error *error) {
+  Listing names = list_names(columns.items, columns.count);
+  const char *mark = strchr(sentence, '#');
+  return mark == NULL ? withheld_add(query, error, "For %s: %s", names.text, sentence)
+                      : withheld_add(query, error, "For %s: %.*s%zu%s", names.text,
+                                     (int)(mark - sentence), sentence, query->min_rows, mark + 1);
 }
 
 /* A "#" stands for the fewest rows that may be behind an answer. */

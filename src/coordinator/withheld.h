@@ -7,6 +7,9 @@
 
 /* Adds a sentence to the query's list. */
 bool withheld_add(Query *query, Error *error, const char *format, ...) PRINTF_LIKE(3, 4);
+/* The same for "For 'a', 'b': " and then the sentence, in which a "#" stands for the fewest rows.
+ */
+bool withheld_add_of_columns(Query *query, Names columns, const char *sentence, Error *error);
 /* Asks the sites about the query's last question, and adds what they say. Sets whether they have
  * withheld all their rows. */
 bool withheld_ask(Query *query, bool *is_all, Error *error);

@@ -1,14 +1,18 @@
 #include "jobs/query_options.h"
 
 static const Option query_name_options_list[] = {
-    {TEXT("query", "count|sum|mean|variance|histogram|quantiles|distinct|heavy-hitters", NULL),
+    {TEXT("query",
+          "count|sum|mean|variance|histogram|quantiles|distinct|heavy-hitters|describe|crosstab|"
+          "correlation",
+          NULL),
      REQUIRED, FIELD(QueryOptions, name), .reach = REACH_FREE, ARGUMENT("what to work out")},
 };
 const OptionGroup query_name_options = {query_name_options_list, COUNT_OF(query_name_options_list)};
 
 static const Option query_options_list[] = {
-    {TEXTS("column", "COLUMN"), FIELD(QueryOptions, columns), .reach = REACH_FREE,
-     HELP("Query", "the column to analyze; `count` needs none")},
+    {TEXTS("column", "COLUMNS"), FIELD(QueryOptions, columns), .reach = REACH_FREE,
+     HELP("Query", "the column to analyze, or several for describe, crosstab and correlation "
+                   "(default for describe and correlation: all)")},
     {TEXTS("group-by", "COLUMNS"), FIELD(QueryOptions, group_by), .reach = REACH_FREE,
      HELP("Query", "answer for each value of this column, or each combination of several")},
     {INTEGER("top", "10", 1, 1e9), FIELD(QueryOptions, top),

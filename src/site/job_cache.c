@@ -17,6 +17,7 @@
 void site_job_release(SiteJob *job) {
   if (job == NULL || !shared_release(&job->references)) return;
   observations_clear(&job->observations);
+  grouped_frame_destroy(&job->grouped);
   design_rows_destroy(&job->design_rows);
   design_destroy(&job->design);
   frame_destroy(&job->frame);
@@ -60,6 +61,13 @@ static bool observe(const Policy *policy, const DataOptions *data,
       (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
     return fail(error, HANSA_USAGE_ERROR, "the job needs a query and its --column");
   return (job->dataset = dataset_observe(data, &job->observations, error)) != NULL &&
+         (policy->min_rows == 0 ||
+          policy_judge_selection(policy, job, job->rows_by_failures[0], error));
+}
+
+static bool tabulate(const Policy *policy, const DataOptions *data, SiteJob *job, Error *error) {
+  return grouped_frame_read(&job->grouped, &job->merged.query, data, error) &&
+         policy_judge_naming(policy, &job->grouped.frame, error) &&
          (policy->min_rows == 0 ||
           policy_judge_selection(policy, job, job->rows_by_failures[0], error));
 }
@@ -185,6 +193,8 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
   DataOptions data = job->merged.train.data;
   data.site = &site;
   if (job->use == USE_FIT) return site_fit_read(policy, &data, request, job, error);
+  if (job->use == USE_ANALYSIS && query_is_tabulated(job->merged.query.name))
+    return tabulate(policy, &data, job, error);
   if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
   if (!choose_columns(policy, request, job, &data, error)) return false;
   if (job->use == USE_SCORING) return read_for_scoring(cache, request, &data, &site, job, error);

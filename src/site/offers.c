@@ -1,12 +1,10 @@
 #include "site/offers.h"
 
 #include <math.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "data/cells/unicode.h"
 #include "data/table/ids.h"
 #include "data/table/table.h"
 #include "site/settings.h"
@@ -18,18 +16,8 @@ typedef struct {
   Review review;
   const Policy *policy;
   Offers *offers;
-  regex_t identifying;
+  IdentifyingNames identifying;
 } Offering;
-
-/* Matches a name once it is in lower case, with no spaces or underscores. */
-static const char identifying_names[] =
-    "^(patient|subject|participant|person|record|mrn|ssn|nhs|accession|medicalrecord|passport|"
-    "insurance|socialsecurity)-?(#|no|nr|num|number|code|key|id)?$|"
-    "^(patient|subject|participant|person|first|last|full|given|family|middle|sur|fore|user)?-?"
-    "name$|"
-    "^(patient|home|mobile)?-?(e-?mail|(tele)?phone|address)-?(no|number|address)?$|"
-    "^(case|encounter|visit|chart)-?(#|id)$|^(case|chart)-?(no|nr|num|number)$|^zip$|^(zip|post|"
-    "postal)-?code$";
 
 static int by_value(const void *first, const void *second) {
   float a = *(const float *)first, b = *(const float *)second;
@@ -57,15 +45,17 @@ static bool are_serial(float *numbers, size_t count) {
 static bool identifies(Offering *offering, const Table *table, size_t slot, size_t row_count,
                        bool *answer, Error *error) {
   const TableColumn *column = table->stored.items[slot];
-  const char *name = unicode_fold(column->about.name, &offering->offers->arena, error);
-  float *numbers = name != NULL ? memory_allocate(row_count, sizeof *numbers, error) : NULL;
+  float *numbers =
+      identifying_names_match(&offering->identifying, column->about.name, answer, error)
+          ? memory_allocate(row_count, sizeof *numbers, error)
+          : NULL;
   if (numbers == NULL) return false;
   size_t count = 0;
   for (size_t row = 0; row < row_count; row++) {
     Cell cell = table->cells.items[row * table->stored.count + slot];
     if (cell_is_number(cell)) numbers[count++] = (float)(cell.number + column->about.origin);
   }
-  *answer = regexec(&offering->identifying, name, 0, NULL, 0) == 0 || are_serial(numbers, count);
+  *answer = *answer || are_serial(numbers, count);
   memory_free(numbers);
   return true;
 }
@@ -178,11 +168,10 @@ bool offers_update(Offers *offers, const Policy *policy, Error *error) {
   offers_destroy(offers);
   Offering offering = {
       {own->data.schema != NULL ? check_own_schema : NULL, list_offered}, policy, .offers = offers};
-  if (regcomp(&offering.identifying, identifying_names, REG_EXTENDED | REG_NOSUB) != 0)
-    return fail(error, HANSA_NO_MEMORY, "out of memory");
+  if (!identifying_names_open(&offering.identifying, error)) return false;
   SiteJob job = {0};
   bool ok = inspect_data(&offering, &job, error);
-  regfree(&offering.identifying);
+  identifying_names_close(&offering.identifying);
   dataset_destroy(job.dataset);
   settings_destroy(&job);
   if (ok) offers->stamp = stamp;

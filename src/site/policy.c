@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "clients/query.h"
+#include "clients/tabulation/tabulation.h"
 
 /* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
 #define LARGEST_EPSILON 10.0
@@ -120,6 +121,16 @@ bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t row
                  "a filter keeps, or leaves out, fewer than %zu of this site's rows",
                  policy->min_rows);
   return fail_hint(error, "use a filter that divides the rows more evenly, or none");
+}
+
+bool policy_judge_naming(const Policy *policy, const Frame *frame, Error *error) {
+  if (frame->client_name == NULL ||
+      !(policy->own->requires_masking || policy->own->least_peers > 0))
+    return true;
+  error_set_code(error, CODE_DENIED,
+                 "this site gives only masked sums, and '%s' would show its own",
+                 frame->client_name);
+  return fail_hint(error, "use the table's own columns");
 }
 
 /* ---- Training ---- */
@@ -245,7 +256,10 @@ static bool serves_query(const char *function, const char *query) {
               {"mean", {"mean"}},
               {"variance", {"variance"}},
               {"histogram", {"histogram", "quantiles", "count", "mean", "variance"}},
-              {"quantiles", {"quantiles", "count", "mean", "variance"}}};
+              {"quantiles", {"quantiles", "count", "mean", "variance"}},
+              {"describe", {"describe.counts", "describe.moments", "describe.neighbours"}},
+              {"crosstab", {"describe.counts"}},
+              {"correlation", {"correlation.pearson"}}};
   for (size_t i = 0; i < COUNT_OF(uses); i++)
     for (size_t j = 0; j < COUNT_OF(uses[i].functions) && uses[i].functions[j] != NULL; j++)
       if (strcmp(uses[i].query, query) == 0 && strcmp(uses[i].functions[j], function) == 0)
@@ -254,7 +268,8 @@ static bool serves_query(const char *function, const char *query) {
 }
 
 static bool is_within_limits(const Wire__Question *question) {
-  return question->n_shares <= MAX_SHARES && question->groups <= MAX_GROUPS &&
+  size_t most_groups = strcmp(question->function, "describe.counts") == 0 ? MAX_PLACES : MAX_GROUPS;
+  return question->n_shares <= MAX_SHARES && question->groups <= most_groups &&
          question->bins <= MAX_GROUPS && question->capacity <= 8 * MAX_CAPACITY;
 }
 

@@ -43,6 +43,8 @@ bool policy_judge_columns(const Policy *policy, const SiteJob *job,
                           Error *error);
 /* Once `rows` rows have passed the filters. */
 bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error);
+/* A site that demands masks lets no answer be divided by site. This holds with any --min-rows. */
+bool policy_judge_naming(const Policy *policy, const Frame *frame, Error *error);
 /* The training program is NULL for the caller's own code. */
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error);

@@ -6,6 +6,7 @@
 #include "service/methods.h"
 #include "site/column_list.h"
 #include "site/disclosure/cells.h"
+#include "site/disclosure/tabulated_cells.h"
 #include "site/fit.h"
 #include "site/memory.h"
 #include "site/scoring_job.h"
@@ -156,7 +157,8 @@ static Value *make_observed(const Policy *policy, const SiteJob *job,
     return make_key_facts(policy, &job->observations, error);
   Shown shown = {0};
   Value *member = NULL;
-  if (policy->min_rows == 0 || cells_show(policy, job, request, &shown, error))
+  if (policy->min_rows == 0 ||
+      cells_show(policy, &job->observations, request->question, request->with_key, &shown, error))
     member = request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD
                  ? make_integers(shown.withheld, COUNT_OF(shown.withheld), error)
                  : make_client(policy->min_rows > 0 ? &shown.observations : &job->observations,
@@ -189,10 +191,11 @@ static Value *count_class_rows(const Policy *policy, const SiteJob *job,
   return counts;
 }
 
-static Value *make_member(const Policy *policy, const SiteJob *job,
-                          const Wire__ClientRequest *request, Error *error) {
+static Value *make_member(const Policy *policy, SiteJob *job, const Wire__ClientRequest *request,
+                          const Type *type, Error *error) {
   if (request->limbs > MAX_LIMBS)
     return error_set(error, HANSA_USAGE_ERROR, "a key has at most %d limbs", MAX_LIMBS), NULL;
+  if (job->grouped.dataset != NULL) return tabulated_cells_make(policy, job, request, type, error);
   if (job->use == USE_ANALYSIS) return make_observed(policy, job, request, error);
   if (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__WITHHELD)
     return make_integers(job->withheld, WITHHELD_FIRST_COVARIATE + job->design.covariates.count,
@@ -211,9 +214,8 @@ static Value *make_member(const Policy *policy, const SiteJob *job,
   return NULL;
 }
 
-static Value *resolve_query(const Policy *policy, const SiteJob *job,
-                            const Wire__ClientRequest *request, const Type *type, Value **permit,
-                            Error *error) {
+static Value *resolve_query(const Policy *policy, SiteJob *job, const Wire__ClientRequest *request,
+                            const Type *type, Value **permit, Error *error) {
   bool guards = policy->min_rows > 0,
        has_question = request->kind == WIRE__CLIENT_REQUEST__KIND__ROWS ||
                       request->kind == WIRE__CLIENT_REQUEST__KIND__KEYS ||
@@ -221,7 +223,8 @@ static Value *resolve_query(const Policy *policy, const SiteJob *job,
   Value *clients = !guards || policy_judge_question(job, request, error)
                        ? value_federated(&placement_clients, 1, error)
                        : NULL;
-  if (clients != NULL) clients = value_fill(clients, 0, make_member(policy, job, request, error));
+  if (clients != NULL)
+    clients = value_fill(clients, 0, make_member(policy, job, request, type, error));
   if (clients != NULL && value_check(clients, type, error) &&
       (!guards || (*permit = stages_permit_query(
                        policy, job, has_question ? request->question : NULL, type, error)) != NULL))

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "base/digest.h"
+#include "clients/tabulation/grouped_frame.h"
 #include "data/formula/design_rows.h"
 #include "data/split/row_set.h"
 #include "data/table/observations.h"
@@ -49,6 +50,7 @@ typedef struct {
 
   Dataset *dataset; /* its arena owns the arrays below */
   Observations observations;
+  GroupedFrame grouped; /* for a query about several columns */
   Frame frame;
   Design design; /* its own, or else the agreed one */
   DesignRows design_rows;

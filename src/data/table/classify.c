@@ -121,6 +121,7 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
   /* Another site may have what this one lacks. */
   bool is_wanted = request->has_schema ||
                    ((request->options->site != NULL || request->frame != NULL) && column->chosen);
+  is_wanted |= request->frame != NULL && request->frame->keeps_empty;
   if (table_column_count_cells(column) == 0 && !is_wanted) return leave_out(column, "empty"), true;
   if (column->unnamed && !column->chosen) return leave_out(column, "no name"), true;
   if (!column->chosen && holds_ids(table, request->frame, slot, examples->count))
@@ -180,8 +181,8 @@ static bool report_columns(const DataRequest *request, const Table *table, Error
   }
   if (count > NAMED_COLUMNS) text_add(&text, " and %zu more", count - NAMED_COLUMNS);
   if (ok && count > 0 && !text.failed)
-    data_warn(request->options, "columns left out: %s; --features or --categorical brings one in",
-              text.items);
+    data_warn(request->options, "columns left out: %s; %s brings one in", text.items,
+              request->frame != NULL ? "asking for it by name" : "--features or --categorical");
   memory_free(text.items);
   return ok;
 }

@@ -23,12 +23,15 @@ typedef struct {
 
 typedef LIST(double) FrameCells;
 
-/* Set the first four members, call dataset_read_frame, and end with frame_destroy. */
+/* Set the first six members, call dataset_read_frame, and end with frame_destroy. */
 typedef struct Frame {
   const ColumnAsk *asks;
   size_t ask_count;
   bool takes_rest;        /* every other column that a training would take, too */
   bool is_for_prediction; /* no row may be passed over, and flags may name columns that it lacks */
+  bool keeps_empty;       /* the rest include those that have no value */
+  /* Optional: sets the first three members, where they depend on the table's names. */
+  bool (*choose)(struct Frame *frame, Header *header, Error *error);
 
   /* In the table's order. Each is a COLUMN_NUMBER or a COLUMN_CATEGORY, whose levels are in the
    * order in which they were met. They last as long as the data set. */

@@ -105,3 +105,29 @@ bool header_require(Header *header, const char *name, const char *asker, size_t 
                      names[0]);
   return fail_hint(error, "its columns are %s", list_names(names, count).text);
 }
+
+bool header_take_name(Header *header, char **list, const char **name, Error *error) {
+  /* Past this, a name is taken to end at its first comma, so that long lists stay quick. */
+  enum { LONGEST_NAME_WITH_COMMA = 200 };
+  char *start = *list + strspn(*list, " "), *first_end = start + strcspn(start, ",");
+  for (char *end = first_end + strnlen(first_end, LONGEST_NAME_WITH_COMMA);; end--) {
+    char held = *end;
+    size_t index;
+    if (held != ',' && held != '\0') continue;
+    *end = '\0';
+    if (!header_find(header, start, &index, error)) return false;
+    *list = end + (held == ',');
+    *name = index != NO_COLUMN ? header->names.texts.items[index] : start;
+    if (index != NO_COLUMN || end == first_end) return true;
+    *end = held;
+  }
+}
+
+void name_add_part(Text *name, String part, size_t place, size_t count) {
+  if (count == 1) text_add_bytes(name, part.bytes, part.length);
+  if (place > 0) text_add_bytes(name, "/", 1);
+  for (size_t at = 0; count > 1 && at < part.length; at++) {
+    if (part.bytes[at] == '/' || part.bytes[at] == '\\') text_add_bytes(name, "\\", 1);
+    text_add_bytes(name, part.bytes + at, 1);
+  }
+}

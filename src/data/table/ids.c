@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/cells/unicode.h"
 #include "data/split/row_set.h"
 
 /* Any other id with fewer values than the last may be a ward's or a site's. */
@@ -14,6 +15,32 @@ bool name_is_id(const char *name) {
   if (length < 3 || strcasecmp(name + length - 2, "id") != 0) return false;
   char before = name[length - 3];
   return strchr(" _-.", before) != NULL || (name[length - 2] == 'I' && before >= 'a');
+}
+
+/* Matches a name once it is in lower case, with no spaces or underscores. */
+static const char identifying_names[] =
+    "^(patient|subject|participant|person|record|mrn|ssn|nhs|accession|medicalrecord|passport|"
+    "insurance|socialsecurity)-?(#|no|nr|num|number|code|key|id)?$|"
+    "^(patient|subject|participant|person|first|last|full|given|family|middle|sur|fore|user)?-?"
+    "name$|"
+    "^(patient|home|mobile)?-?(e-?mail|(tele)?phone|address)-?(no|number|address)?$|"
+    "^(case|encounter|visit|chart)-?(#|id)$|^(case|chart)-?(no|nr|num|number)$|^zip$|^(zip|post|"
+    "postal)-?code$";
+
+bool identifying_names_open(IdentifyingNames *names, Error *error) {
+  return regcomp(&names->pattern, identifying_names, REG_EXTENDED | REG_NOSUB) == 0 ||
+         fail(error, HANSA_NO_MEMORY, "out of memory");
+}
+
+void identifying_names_close(IdentifyingNames *names) { regfree(&names->pattern); }
+
+bool identifying_names_match(const IdentifyingNames *names, const char *name, bool *answer,
+                             Error *error) {
+  Arena scratch = {0};
+  const char *folded = unicode_fold(name, &scratch, error);
+  *answer = folded != NULL && regexec(&names->pattern, folded, 0, NULL, 0) == 0;
+  arena_destroy(&scratch);
+  return folded != NULL;
 }
 
 bool name_is_person(const char *name) {

@@ -28,28 +28,6 @@ static TableColumn *claim(Plan *plan, const char *name, const char *asker, Colum
   return column;
 }
 
-/* Takes the longest name that the text starts with and that ends at a comma or at the end. Names
-   may hold commas themselves. */
-static TableColumn *take_name(Plan *plan, char **text, const char *flag, Error *error) {
-  char *start = *text + strspn(*text, " "), *end = start + strlen(start);
-  size_t index = NO_COLUMN;
-  /* Past this, a name is taken to end at its first comma, so that long lists stay quick. */
-  enum { LONGEST_NAME_WITH_COMMA = 200 };
-  char *first_end = start + strcspn(start, ",");
-  if (end - first_end > LONGEST_NAME_WITH_COMMA) end = first_end + LONGEST_NAME_WITH_COMMA;
-  for (; index == NO_COLUMN; end--) {
-    char held = *end;
-    if (held != ',' && held != '\0') continue;
-    *end = '\0';
-    if (end == first_end ? !header_require(plan->header, start, flag, &index, error)
-                         : !header_find(plan->header, start, &index, error))
-      return NULL;
-    *end = held;
-    *text = end + (held == ',');
-  }
-  return &plan->table->columns[index];
-}
-
 typedef bool Marker(Plan *plan, TableColumn *column, Error *error);
 
 static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
@@ -58,7 +36,10 @@ static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, E
         arena_copy_text(&plan->header->scratch, lists.items[i], strlen(lists.items[i]), error);
     if (list == NULL) return false;
     while (list[strspn(list, " ")] != '\0') {
-      TableColumn *column = take_name(plan, &list, flag, error);
+      const char *name;
+      TableColumn *column = header_take_name(plan->header, &list, &name, error)
+                                ? require(plan, name, flag, error)
+                                : NULL;
       if (column == NULL || !mark(plan, column, error)) return false;
     }
   }
@@ -371,8 +352,14 @@ static void take_ask(const ColumnAsk *ask, TableColumn *column) {
 static bool plan_frame(Plan *plan, Error *error) {
   Frame *frame = plan->request->frame;
   Table *table = plan->table;
-  for (size_t i = 0; frame->takes_rest && i < table->column_count; i++)
-    if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
+  if (frame->choose != NULL && !frame->choose(frame, plan->header, error)) return false;
+  for (size_t i = 0; frame->takes_rest && i < table->column_count; i++) {
+    TableColumn *column = &table->columns[i];
+    if (column->about.use != COLUMN_LEFT_OUT) continue;
+    column->about.use = COLUMN_NUMBER;
+    if (name_is_id(column->about.name) || name_is_code(column->about.name))
+      column->reader.convention = convention_usual(WANTS_WORDS);
+  }
   for (const ColumnAsk *ask = frame->asks; ask < frame->asks + frame->ask_count; ask++) {
     size_t index;
     if (!header_find(plan->header, ask->name, &index, error)) return false;

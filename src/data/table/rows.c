@@ -100,16 +100,6 @@ static bool apply_filters(Reading *reading, const Record *row, size_t *failures,
                    "where --where needs a ", unanswered->filter.is_date ? "date" : "number", error);
 }
 
-/* Joins several parts with slashes, and escapes any of their own. */
-static void add_part(Text *name, String part, size_t place, size_t count) {
-  if (count == 1) text_add_bytes(name, part.bytes, part.length);
-  if (place > 0) text_add_bytes(name, "/", 1);
-  for (size_t at = 0; count > 1 && at < part.length; at++) {
-    if (part.bytes[at] == '/' || part.bytes[at] == '\\') text_add_bytes(name, "\\", 1);
-    text_add_bytes(name, part.bytes + at, 1);
-  }
-}
-
 /* Empty if a part is missing. */
 static bool spell_client(Reading *reading, const Record *row, Error *error) {
   const NameParts *parts = &reading->table->clients;
@@ -130,7 +120,7 @@ static bool spell_client(Reading *reading, const Record *row, Error *error) {
       }
       part = (String){content.text, strlen(content.text)};
     }
-    add_part(client, part, i, parts->count);
+    name_add_part(client, part, i, parts->count);
   }
   return !client->failed || text_finish(client, error) != NULL;
 }
@@ -146,9 +136,9 @@ static bool spell_group(Reading *reading, const Record *row, Error *error) {
     if (!cell_read(&reading->reader, &parts->items[i].reader, text_of(row, parts->items[i].column),
                    &content, error))
       return false;
-    add_part(group,
-             (String){content.text, content.holds != HOLDS_NOTHING ? strlen(content.text) : 0}, i,
-             parts->count);
+    name_add_part(group,
+                  (String){content.text, content.holds != HOLDS_NOTHING ? strlen(content.text) : 0},
+                  i, parts->count);
   }
   return !group->failed || text_finish(group, error) != NULL;
 }

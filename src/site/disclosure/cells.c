@@ -230,12 +230,10 @@ static bool list_shown(Screen *screen, const Wire__Question *question, Error *er
   return true;
 }
 
-bool cells_show(const Policy *policy, const SiteJob *job, const Wire__ClientRequest *request,
-                Shown *shown, Error *error) {
-  const Observations *all = &job->observations;
-  const Wire__Question *question = request->question;
+bool cells_show(const Policy *policy, const Observations *all, const Wire__Question *question,
+                bool with_key, Shown *shown, Error *error) {
   bool is_keyed = strcmp(question->function, "keyed") == 0,
-       by_key = is_keyed && request->with_key && all->kind >= OBSERVE_KEYS;
+       by_key = is_keyed && with_key && all->kind >= OBSERVE_KEYS;
   shown->observations = *all;
   memset(&shown->observations.items, 0, sizeof shown->observations.items);
   Screen screen = {policy, all, .shown = shown};

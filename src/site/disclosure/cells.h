@@ -15,9 +15,9 @@ typedef struct {
   int64_t withheld[WITHHELD_FIRST_COLUMN];
 } Shown;
 
-/* For the request's question. */
-bool cells_show(const Policy *policy, const SiteJob *job, const Wire__ClientRequest *request,
-                Shown *shown, Error *error);
+/* `with_key` says whether a question about keys counts each key, or only the groups. */
+bool cells_show(const Policy *policy, const Observations *all, const Wire__Question *question,
+                bool with_key, Shown *shown, Error *error);
 /* As keys_describe, but of the groups and keys that enough rows have. */
 bool cells_describe_keys(const Policy *policy, const Observations *all, int64_t facts[FACT_COUNT],
                          Error *error);
