@@ -35,27 +35,12 @@ static bool find_run(const char *weights, Arena *arena, const char *paths[RUN_FI
          arena_adopt(arena, json_release, *record, error);
 }
 
-/* A fit has no weights, so what was given is its folder, or a file that the folder lacks. */
-static bool refuse_analysis(const char *weights, Error *error) {
-  Path paths[] = {file_path(weights, "run.json"), file_path(file_folder(weights).text, "run.json")};
-  for (size_t i = 0; !file_is_regular(weights) && i < COUNT_OF(paths); i++) {
-    if (!file_is_regular(paths[i].text)) continue;
-    json_object *record = record_read(paths[i].text, error);
-    bool is_trained = record != NULL;
-    json_object_put(record);
-    return is_trained;
-  }
-  return true;
-}
-
 /* A new run does not go on reading its tables by earlier rules. */
 bool first_weights_find_description(const char *weights, Arena *arena, json_object **description,
                                     Error *error) {
   const char *paths[RUN_FILE_COUNT];
   json_object *record = NULL;
-  if (weights != NULL &&
-      (!refuse_analysis(weights, error) || !find_run(weights, arena, paths, &record, error)))
-    return false;
+  if (weights != NULL && !find_run(weights, arena, paths, &record, error)) return false;
   if (record == NULL) return true;
   *description = description_migrate(json_object_object_get(record, "data"), error);
   return (*description != NULL && arena_adopt(arena, json_release, *description, error)) ||

@@ -29,11 +29,18 @@ bool run_take_default(Run *run, const char *name, const char *value, Error *erro
          run_set_flag(run, name, value, error);
 }
 
-/* --init may name a run's folder. */
+/* --init may name a run's folder. Reading its record refuses that of a fit, which has no weights.
+ */
 static bool find_first_weights(Run *run, Error *error) {
-  if (run->request.program.first_weights == NULL) return true;
-  Path inside = file_path(run->request.program.first_weights, "model.safetensors");
-  return access(inside.text, F_OK) != 0 || run_set_flag(run, "init", inside.text, error);
+  const char *given = run->request.program.first_weights;
+  if (given == NULL) return true;
+  Path inside = file_path(given, "model.safetensors"), record_path = file_path(given, "run.json");
+  if (access(inside.text, F_OK) == 0) return run_set_flag(run, "init", inside.text, error);
+  if (access(record_path.text, F_OK) != 0) return true;
+  json_object *record = record_read(record_path.text, error);
+  bool ok = record != NULL;
+  json_object_put(record);
+  return ok;
 }
 
 static bool open_folder(Run *run, Error *error) {

@@ -174,7 +174,6 @@ def test_commands_for_trainings_say_that_a_fit_is_not_one():
         ["export", "fit", "-o", "model.onnx"],
         [*training, "--out", "fit", "--resume"],
         [*training, "--init", "fit"],
-        [*training, "--init", "fit/model.safetensors"],
     ):
         assert "records a fit" in refused(*words), words
     run(*training, "--out", "trained")

@@ -36,6 +36,9 @@ JOBS = [
     "analyze query=count data=messy.csv group-by=outcome,dx",
     f"{TRAIN} init=trained seed=1 out=out",
     f"fit regression=glm {TABLE} formula=outcome~arm*log(age) family=binomial against=outcome~arm",
+    f"fit regression=glm {TABLE} formula=score~age+arm out=out",
+    "predict run=fits/large data=table.csv",
+    "compare runs=fits/small runs=fits/large output=out",
 ]
 
 
@@ -56,6 +59,9 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
         weight=[f"{i} kg" for i in rows[2:]] + ["<5", "9 lb"],
         drug=rows,
     )
+    if "fits/" in job:
+        for name, terms in ("small", "age"), ("large", "age + arm"):
+            run("fit", "glm", table, "--formula", f"score ~ {terms}", "--out", f"fits/{name}")
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
         flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]
