@@ -100,8 +100,13 @@ class Fit:
         """
         if options.get("output") is not None:
             raise UsageError("predict gives a data frame, whose to_csv writes a file")
-        frame = as_frame(table_of_rows(self._run("predict", as_rows(data), options)))
-        frame = frame.drop(columns="row", errors="ignore")
+        rows = self._run("predict", as_rows(data), options)
+        # With no rows, there is only the text of the header.
+        if isinstance(rows[0], str):
+            table = [{"name": name, "cells": []} for name in rows[0].strip().split(",")]
+        else:
+            table = table_of_rows(rows)
+        frame = as_frame(table).drop(columns="row")
         if isinstance(data, type(frame)) and len(data) == len(frame):
             frame.index = data.index
         return frame

@@ -44,6 +44,8 @@ def test_predictions_keep_the_frames_index_and_its_empty_rows(fit):
     found_columns = found.loc[[7, 9], ["prediction", "low", "high"]]
     np.testing.assert_allclose(found_columns, expected[columns], rtol=1e-5)
     assert found.loc[5].isna().all()
+    with pytest.warns(hansa.HansaWarning, match="no rows"):
+        assert fit.predict(new[:0]).shape == (0, len(found.columns))
     assert fit.predict({"age": 40, "sex": "male"}).prediction[0] == found.prediction[7]
 
 
