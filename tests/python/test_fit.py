@@ -119,3 +119,16 @@ def test_a_plain_query_is_a_data_frame():
     np.testing.assert_allclose(means.sort_index(), STUDY.groupby("sex").age.mean())
     counts = frame("histogram", column="arm", group_by="sex").set_index(["group", "key"])["count"]
     assert counts.to_dict() == STUDY.groupby(["sex", "arm"]).size().to_dict()
+
+
+def test_a_study_query_gives_its_tables(tmp_path):
+    options = {"client_column": "site", "column": ["age", "arm"], "group_by": "sex"}
+    answer = hansa.analyze("describe", STUDY, **options, out=tmp_path / "table")
+    ages = answer.to_frame().query("column == 'age'").set_index("group")["mean"]
+    np.testing.assert_allclose(ages[["female", "male"]], STUDY.groupby("sex").age.mean())
+    saved = pd.read_csv(tmp_path / "table/table1.csv", dtype=str)
+    assert list(answer.to_frame("table1").female.dropna()) == list(saved.female.dropna())
+    with pytest.raises(hansa.UsageError, match="describe, table1"):
+        answer.to_frame("other")
+    with pytest.raises(hansa.DataError, match="no model"):
+        hansa.load_run(tmp_path / "table")
