@@ -83,7 +83,11 @@ static Value *make_clients(Fit *fit, FitPart part, Error *error) {
 /* Takes the first argument, which is at the server. NULL gives NULL. */
 static Value *call(Fit *fit, FitPart part, StatisticPart which, Value *first, Error *error) {
   if (first == NULL) return NULL;
-  return query_call(&fit->query, fit->program.statistic.parts[which],
+  Value **kept = &fit->program.computations[which];
+  if (*kept == NULL)
+    *kept = compilation_computation(&fit->query.compilation, fit->program.statistic.parts[which]);
+  if (*kept == NULL) return value_release(first), NULL;
+  return execution_call(fit->query.execution, *kept,
                     value_tuple(error, first, make_clients(fit, part, error)), error);
 }
 
@@ -112,14 +116,15 @@ static bool run(Fit *fit, FitPart part, Estimate *estimate, Error *error) {
   if (state == NULL) return false;
   size_t found = (size_t)value_integer(state->items[0]->items[problem], 0);
   if (found > 0) {
+    json_object *words =
+        json_item(json_object_object_get(fit->program.about, "problems"), found - 1);
     estimate->blamed =
         value_to_json(state->items[0]->items[blamed], type->fields[blamed].type, error);
-    value_release(state);
-    return estimate->blamed != NULL &&
-           fit_problem_describe(
-               &fit->design,
-               json_item(json_object_object_get(fit->program.about, "problems"), found - 1),
-               estimate->blamed, &estimate->problem, error);
+    bool ok =
+        estimate->blamed != NULL &&
+        fit_problem_describe(&fit->design, words, estimate->blamed, &estimate->problem, error);
+    if (!ok || !part.outlasts_separation || json_object_object_get(words, "runs_away") == NULL)
+      return value_release(state), ok;
   }
   Value *result = call(fit, part, STATISTIC_FINISH, state, error);
   if (result != NULL)

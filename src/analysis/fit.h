@@ -38,8 +38,12 @@ const char *fit_name_client(const Fit *fit, size_t client);
 typedef struct {
   const uint32_t *clients; /* in rising order, or NULL */
   size_t client_count;
-  const bool *uses; /* for each coefficient, or NULL */
+  const bool *uses;         /* for each coefficient, or NULL */
+  bool outlasts_separation; /* it then gives a problem, and a result with the finite estimates */
 } FitPart;
+
+/* Among collinear terms: one that a fit could do without, and one that it follows from. */
+enum { BLAME_ALIASED = 2, BLAME_PARTNER = 1 };
 
 /* What one run of the statistic gives. Start from {0}, and end with estimate_destroy. */
 typedef struct {

@@ -23,7 +23,8 @@ static size_t count_for_reference(const Design *design, json_object *blamed, siz
   return (design->has_intercept ? sign_at(blamed, 0) == -sign : sign > 0 || count > 1) ? count : 0;
 }
 
-static void add_terms(const Design *design, json_object *blamed, bool runs_away, Text *text) {
+/* Gives how many it names. */
+static size_t add_terms(const Design *design, json_object *blamed, bool runs_away, Text *text) {
   size_t named = 0;
   for (size_t i = design->has_intercept; i < design->coefficients.count; i++) {
     if (sign_at(blamed, i) == 0) continue;
@@ -38,17 +39,23 @@ static void add_terms(const Design *design, json_object *blamed, bool runs_away,
   }
   if (named > NAMED_TERMS) text_add(text, " and %zu more", named - NAMED_TERMS);
   if (named == 0) text_add(text, "'%s'", design->coefficients.items[0].name);
+  return named;
 }
 
 static char *fill(const Design *design, json_object *problem, const char *words,
                   json_object *blamed, Error *error) {
   Text text = {0};
   text_add(&text, "%s", "");
+  size_t named = 0;
   for (const char *at = words; *at != '\0';) {
     if (strncmp(at, "TERMS", 5) == 0) {
-      add_terms(design, blamed,
-                json_object_get_boolean(json_object_object_get(problem, "runs_away")), &text);
+      named =
+          add_terms(design, blamed,
+                    json_object_get_boolean(json_object_object_get(problem, "runs_away")), &text);
       at += 5;
+    } else if (strncmp(at, "HAS", 3) == 0) {
+      text_add(&text, "%s", named > 1 ? "have" : "has");
+      at += 3;
     } else if (strncmp(at, "OUTCOME", 7) == 0) {
       text_add(&text, "'%.100s'", design->outcome->name);
       at += 7;

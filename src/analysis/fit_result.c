@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "analysis/fit_by_site.h"
 #include "analysis/fit_test.h"
 #include "coordinator/withheld.h"
 
@@ -118,6 +119,7 @@ bool fit_gather(Fit *fit, json_object *result, json_object *model, Error *error)
   if (ok && estimate.result == NULL) *error = estimate.problem, ok = false;
   ok = ok && attach_estimate(fit, &estimate, result, error) &&
        (fit->request->fit.against == NULL || fit_test_against(fit, &estimate, result, error)) &&
+       (!fit->request->fit.is_by_site || fit_by_site(fit, result, error)) &&
        withheld_attach(fit->query.withheld, result, error) &&
        design_write(&fit->design, json_attach(model, "design", json_object_new_object(), error),
                     error) &&

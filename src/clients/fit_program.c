@@ -16,6 +16,13 @@ bool fit_start_design(const FitOptions *options, Design *design, Error *error) {
   return design_start(design, "formula", options->formula, options->weights, kind, error);
 }
 
+bool fit_options_for_one_client(FitOptions *options, const Design *design) {
+  bool is_clustered = strcmp(options->errors, "clustered") == 0;
+  options->has_one_client = true;
+  if (is_clustered) options->errors = "robust";
+  return is_clustered || design->client != NULL;
+}
+
 static bool attach_count(json_object *asked, const char *key, size_t count, Error *error) {
   return json_attach(asked, key, json_object_new_int64((int64_t)count), error) != NULL;
 }
@@ -46,9 +53,9 @@ bool fit_program_build(FitProgram *program, Compilation *compilation, const FitO
   if (design->coefficients.count == 0)
     return form_fail(design->formula.terms, "add a column after the ~", error,
                      "the model has nothing to estimate");
-  program->module = options->regression == REGRESSION_COX ? "cox"
-                    : design->client != NULL              ? "mixed"
-                                                          : "glm";
+  program->module = options->regression == REGRESSION_COX                ? "cox"
+                    : design->client != NULL && !options->has_one_client ? "mixed"
+                                                                         : "glm";
   if (!describe(options, design, is_guarded, program->asked = json_object_new_object(), error) ||
       (program->about = statistic_about(compilation, program->module, program->asked)) == NULL)
     return false;
@@ -61,6 +68,7 @@ bool fit_program_build(FitProgram *program, Compilation *compilation, const FitO
 }
 
 void fit_program_destroy(FitProgram *program) {
+  for (size_t i = 0; i < STATISTIC_PARTS; i++) value_release(program->computations[i]);
   json_object_put(program->asked);
   json_object_put(program->about);
 }

@@ -15,9 +15,13 @@ typedef struct {
    */
   json_object *about;
   Statistic statistic; /* it starts from a bool for each coefficient: whether the model has it */
+  /* Those parts, once called. An engine compiles a computation again unless it is the same value. */
+  Value *computations[STATISTIC_PARTS];
 } FitProgram;
 
 bool fit_start_design(const FitOptions *options, Design *design, Error *error);
+/* Changes the options to those of a client's own fit. False if its programs stay the same. */
+bool fit_options_for_one_client(FitOptions *options, const Design *design);
 /* The design is finished. `is_guarded` says that sites limit what leaves them. */
 bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
                        const Design *design, bool is_guarded);

@@ -1,4 +1,5 @@
 /* `hansa fit` fits a regression to the clients' rows, and gives its estimates with intervals. */
+#include "analysis/fit_by_site.h"
 #include "analysis/fit_result.h"
 #include "commands/command.h"
 #include "jobs/data_options.h"
@@ -32,7 +33,8 @@ static bool check_flags(const Flags *flags, const FitRequest *request, Error *er
               "a fit needs the same rows in each of its steps, so it cannot go on without a site");
     return fail_hint(error, "leave out --min-sites, and give --workers only the sites that are up");
   }
-  return execution_check_flags(flags, request->data.paths.count == 0, error);
+  return fit_by_site_check(request, error) &&
+         execution_check_flags(flags, request->data.paths.count == 0, error);
 }
 
 static bool emit(Fit *fit, const Flags *flags, RunFolder *folder, Error *error) {

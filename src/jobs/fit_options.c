@@ -34,5 +34,7 @@ static const Option fit_options_list[] = {
     {TEXT("against", "FORMULA", NULL), FIELD(FitOptions, against), .reach = REACH_FREE,
      HELP("Inference",
           "fit this smaller model to the same rows, and give the likelihood-ratio test")},
+    {FLAG("by-site"), FIELD(FitOptions, is_by_site), .reach = REACH_FREE,
+     HELP("Inference", "also fit each site alone, and combine those estimates by meta-analysis")},
 };
 const OptionGroup fit_options = {fit_options_list, COUNT_OF(fit_options_list)};

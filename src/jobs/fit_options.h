@@ -13,6 +13,7 @@ typedef struct {
   Names references;
   double ridge, lasso, level;
   bool is_by_site, leaves_one_out;
+  bool has_one_client; /* so any random intercept is left out; no flag sets it */
 } FitOptions;
 
 /* The first is the kind of regression, which a command line gives before DATA. */

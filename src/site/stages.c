@@ -95,11 +95,16 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error)
   Types *types = policy->serve->types;
   Digests digests = {0};
   Compilation compilation;
-  FitProgram program = {0};
+  FitProgram program = {0}, own = {0};
+  FitOptions alone = job->merged.fit;
   bool ok = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error) &&
             fit_program_build(&program, &compilation, &job->merged.fit, &job->design, true) &&
             statistic_digest_stages(&program.statistic, types, &digests, error);
+  if (ok && alone.is_by_site && fit_options_for_one_client(&alone, &job->design))
+    ok = fit_program_build(&own, &compilation, &alone, &job->design, true) &&
+         statistic_digest_stages(&own.statistic, types, &digests, error);
   fit_program_destroy(&program);
+  fit_program_destroy(&own);
   compilation_close(&compilation);
   return write_permit(ok, job, &digests, error);
 }
