@@ -37,12 +37,10 @@ static bool refuse_no_rows(const Fit *fit, Error *error) {
                    emptiest->missing_count, frame->row_count);
 }
 
-/* A random intercept's column names the clients, if nothing else does. */
 static bool read_here(Fit *fit, Error *error) {
   Design *design = &fit->design;
   DataOptions data = fit->request->data;
-  if (design->client_column != NULL && data.client_columns.count == 0 && data.paths.count == 1)
-    data.client_columns = (Names){&design->client_column, 1};
+  design_name_clients(design, &data);
   if ((fit->query.dataset = design_read_frame(design, &data, &fit->frame, error)) == NULL ||
       !design_rows_select(&fit->rows, design, &fit->frame, fit->query.dataset, error))
     return false;
@@ -88,7 +86,7 @@ static Value *call(Fit *fit, FitPart part, StatisticPart which, Value *first, Er
     *kept = compilation_computation(&fit->query.compilation, fit->program.statistic.parts[which]);
   if (*kept == NULL) return value_release(first), NULL;
   return execution_call(fit->query.execution, *kept,
-                    value_tuple(error, first, make_clients(fit, part, error)), error);
+                        value_tuple(error, first, make_clients(fit, part, error)), error);
 }
 
 static Value *make_uses(const Fit *fit, const bool *uses, Error *error) {

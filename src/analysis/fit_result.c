@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "analysis/fit_by_site.h"
+#include "analysis/fit_leave_one_out.h"
 #include "analysis/fit_test.h"
 #include "coordinator/withheld.h"
 
@@ -115,12 +116,15 @@ static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_objec
 
 bool fit_gather(Fit *fit, json_object *result, json_object *model, Error *error) {
   Estimate estimate = {0};
-  bool ok = fit_estimate(fit, (FitPart){0}, &estimate, error);
+  bool leaves_out = fit->request->fit.leaves_one_out,
+       ok = (!leaves_out || fit_check_leaving_out(fit, error)) &&
+            fit_estimate(fit, (FitPart){0}, &estimate, error);
   if (ok && estimate.result == NULL) *error = estimate.problem, ok = false;
   ok = ok && attach_estimate(fit, &estimate, result, error) &&
        (fit->request->fit.against == NULL || fit_test_against(fit, &estimate, result, error)) &&
        (!fit->request->fit.is_by_site || fit_by_site(fit, result, error)) &&
        withheld_attach(fit->query.withheld, result, error) &&
+       (!leaves_out || fit_leave_each_out(fit, result, error)) &&
        design_write(&fit->design, json_attach(model, "design", json_object_new_object(), error),
                     error) &&
        attach_members(model, json_object_object_get(estimate.result, "model"), error);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "data/formula/design_rows.h"
+#include "programs/scoring_program.h"
 
 bool fit_start_design(const FitOptions *options, Design *design, Error *error) {
   if (options->formula == NULL) {
@@ -71,4 +72,33 @@ void fit_program_destroy(FitProgram *program) {
   for (size_t i = 0; i < STATISTIC_PARTS; i++) value_release(program->computations[i]);
   json_object_put(program->asked);
   json_object_put(program->about);
+}
+
+const Type *fit_scored_site_type(Types *types, const Design *design, Error *error) {
+  const Type *clients = design_clients_type(types, design, error);
+  return clients != NULL ? scored_site_type(types, clients->member, error) : NULL;
+}
+
+const Node *fit_program_trace_scoring(Compilation *compilation, const FitOptions *options,
+                                      const Design *design, bool at_sites) {
+  Error *error = compilation->builder.error;
+  Types *types = compilation->builder.types;
+  const Type *real = type_scalar(types, DTYPE_FLOAT64, error);
+  Shape shape = {DTYPE_FLOAT64, 1, {(int64_t)design->coefficients.count}};
+  Field fields[] = {{.name = "coefficients", .type = type_tensor(types, &shape, error)},
+                    {.name = "theta", .type = real},
+                    {.name = "least", .type = real}};
+  const Type *model = type_struct(types, fields, COUNT_OF(fields), error),
+             *sites = fit_scored_site_type(types, design, error);
+  if (model == NULL || sites == NULL) return NULL;
+  const Type *here[] = {model, sites->member->fields[2].type},
+             *there[] = {type_federated(types, model, &placement_server, true, error), sites};
+  json_object *asked = json_object_new_object();
+  const Node *lambda =
+      there[0] != NULL && describe(options, design, false, asked, error)
+          ? statistic_trace(compilation, "fit_scores", at_sites ? "at_sites" : "of_rows", asked,
+                            at_sites ? there : here, 2)
+          : NULL;
+  json_object_put(asked);
+  return lambda;
 }

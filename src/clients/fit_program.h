@@ -15,7 +15,8 @@ typedef struct {
    */
   json_object *about;
   Statistic statistic; /* it starts from a bool for each coefficient: whether the model has it */
-  /* Those parts, once called. An engine compiles a computation again unless it is the same value. */
+  /* Those parts, once called. An engine compiles a computation again unless it is the same value.
+   */
   Value *computations[STATISTIC_PARTS];
 } FitProgram;
 
@@ -26,6 +27,12 @@ bool fit_options_for_one_client(FitOptions *options, const Design *design);
 bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
                        const Design *design, bool is_guarded);
 void fit_program_destroy(FitProgram *program);
+
+/* The function of library/statistics/fit_scores.hansa that scores a model, which is
+ * <coefficients,theta,least>: on one sequence of batches, or from the server at the sites. */
+const Node *fit_program_trace_scoring(Compilation *compilation, const FitOptions *options,
+                                      const Design *design, bool at_sites);
+const Type *fit_scored_site_type(Types *types, const Design *design, Error *error);
 
 /* The layout of the vector that a site makes for WITHHELD in a fit. A place follows for each of the
  * design's covariates, which says that rows were left out for having a rare value of it. */

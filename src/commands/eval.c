@@ -2,9 +2,10 @@
 #include "commands/command.h"
 #include "learning/evaluation.h"
 #include "render/scores_text.h"
+#include "runs/evaluation/at_sites.h"
+#include "runs/evaluation/of_fit.h"
 #include "runs/inputs.h"
 #include "runs/saved_run.h"
-#include "runs/site_evaluation.h"
 #include "runs/training_rows.h"
 
 typedef struct {
@@ -74,24 +75,35 @@ static bool evaluate_here(Job *job, const Flags *flags, const EvalRequest *reque
   return ok;
 }
 
-static bool evaluate_at_sites(Job *job, const Flags *flags, const EvalRequest *request,
-                              SavedRun *run, json_object *result, Error *error) {
-  Execution execution;
-  bool ok =
-      execution_open(&execution, job, &request->execution, error) &&
-      execution_connect(&execution, job, client_source(&request->data, request->masks), error) &&
-      evaluation_at_sites(run, job, &execution, flags, result, error);
-  return execution_close(&execution, ok, error);
+static bool reach_sites(Job *job, const EvalRequest *request, Execution *execution, Error *error) {
+  return request->data.paths.count > 0 ||
+         execution_connect(execution, job, client_source(&request->data, request->masks), error);
 }
 
 static bool evaluate_run(Job *job, const Flags *flags, const EvalRequest *request,
-                         json_object *result, Error *error) {
+                         Execution *execution, json_object *result, Error *error) {
   SavedRun run;
   bool ok = saved_run_open(&run, job, request->run, error) &&
-            (request->data.paths.count > 0 ? evaluate_here : evaluate_at_sites)(
-                job, flags, request, &run, result, error);
+            (request->data.paths.count > 0
+                 ? evaluate_here(job, flags, request, &run, result, error)
+                 : reach_sites(job, request, execution, error) &&
+                       evaluation_at_sites(&run, job, execution, flags, result, error));
   saved_run_close(&run);
   return ok;
+}
+
+static bool evaluate(Job *job, const Flags *flags, const EvalRequest *request, json_object *result,
+                     Error *error) {
+  Execution execution;
+  SavedFit fit = {0};
+  bool ok =
+      execution_open(&execution, job, &request->execution, error) &&
+      saved_fit_open(&fit, request->run, true, error) &&
+      (fit.record == NULL ? evaluate_run(job, flags, request, &execution, result, error)
+                          : reach_sites(job, request, &execution, error) &&
+                                evaluation_of_fit(&fit, job, &execution, flags, result, error));
+  saved_fit_close(&fit);
+  return execution_close(&execution, ok, error);
 }
 
 static bool check_flags(const Flags *flags, bool at_sites, Error *error) {
@@ -108,15 +120,15 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
   json_object *result = json_object_new_object();
   Text text = {0};
   bool ok = check_flags(flags, request.data.paths.count == 0, error) &&
-            evaluate_run(job, flags, &request, result, error);
+            evaluate(job, flags, &request, result, error);
   if (ok) scores_draw(result, &text);
   ok = ok && job_result(job, &text, result, error);
   json_object_put(result);
   return ok;
 }
 
-const Command eval_command = {{"eval",
-                               "Score a run's model on labelled data, overall and for each client",
-                               "hansa eval runs/first new_patients.csv"},
-                              request_parts,
-                              run_eval};
+const Command eval_command = {
+    {"eval", "Score a run's model or a fit, on files or at sites, overall and for each client",
+     "hansa eval runs/first new_patients.csv"},
+    request_parts,
+    run_eval};

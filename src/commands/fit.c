@@ -28,6 +28,11 @@ static bool check_flags(const Flags *flags, const FitRequest *request, Error *er
     if (flags_use(flags, of_glm[i]))
       return fail(error, HANSA_USAGE_ERROR, "--%s is for `fit glm`, and a Cox model has none",
                   of_glm[i]);
+  if (request->fit.leaves_one_out && request->privacy.secure_aggregation) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "--leave-one-out shows each site's own sums, which --secure-aggregation hides");
+    return fail_hint(error, "leave out one of the two");
+  }
   if (flags_use(flags, "min-sites")) {
     error_set(error, HANSA_USAGE_ERROR,
               "a fit needs the same rows in each of its steps, so it cannot go on without a site");

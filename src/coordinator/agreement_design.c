@@ -56,7 +56,7 @@ static bool agree_on_levels(Query *query, Design *design, Error *error) {
   return true;
 }
 
-static bool describe(Query *query, const Design *design, Error *error) {
+bool design_send(Query *query, const Design *design, Error *error) {
   json_object *json = json_object_new_object();
   const char *text = design_write(design, json, error) ? json_text(json, false, error) : NULL;
   char *copy =
@@ -73,7 +73,7 @@ bool design_agree(Query *query, Design *design, Names references, Error *error) 
     return false;
   query->request->has_design = true;
   return agree_on_columns(query, design, error) && agree_on_levels(query, design, error) &&
-         design_finish(design, references, error) && describe(query, design, error);
+         design_finish(design, references, error) && design_send(query, design, error);
 }
 
 bool design_ask_withheld(Query *query, const Design *design, size_t *left_out, Error *error) {

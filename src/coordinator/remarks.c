@@ -12,9 +12,12 @@ static const char *const sentences[REMARK_HELD_OUT] = {
                          "fewer than # rows, such as the few that the model gets wrong.",
     [REMARK_SET_APART] = "gave no score, since it would rest on fewer than # rows whose "
                          "predictions or errors stand apart from the rest.",
+    [REMARK_NOT_RANKED] =
+        "gave no AUC and no calibration, which would show their rows' own weights or shares.",
     [REMARK_FEW_ROWS] = "gave no score, having fewer than # rows to score, or a filter that "
                         "leaves out so few.",
-    [REMARK_FEW_EVENTS] = "gave no score, having a class in fewer than # of the rows to score.",
+    [REMARK_FEW_EVENTS] =
+        "gave no score, having a class or an outcome in fewer than # of the rows to score.",
     [REMARK_NONE_HELD_OUT] = "gave no score, having trained the model on all their rows. "
                              "--all-rows scores those.",
     [REMARK_CANNOT_TELL] = "gave no score, having trained the model on rows that they can no "
@@ -43,7 +46,7 @@ bool remarks_add(Remarks *remarks, const char *site, const int64_t *vector, Erro
 static void write_sentence(const Remarks *remarks, Remark kind, size_t min_rows, Text *text) {
   const char *sentence = sentences[kind];
   size_t before = strcspn(sentence, "#"), named = remarks->names[kind].count;
-  text_add(text, "%d of the sites", (int)remarks->counts[kind]);
+  text_add(text, "%d of the sites", named > 0 ? (int)named : (int)remarks->counts[kind]);
   if (named > 0) text_add(text, " (%s)", list_names(remarks->names[kind].items, named).text);
   text_add(text, " %.*s", (int)before, sentence);
   if (sentence[before] != '\0')
@@ -53,7 +56,7 @@ static void write_sentence(const Remarks *remarks, Remark kind, size_t min_rows,
 bool remarks_attach(const Remarks *remarks, size_t min_rows, json_object *result, Error *error) {
   json_object *withheld = json_object_object_get(result, "withheld");
   for (Remark kind = 0; kind < COUNT_OF(sentences); kind++) {
-    if (remarks->counts[kind] <= 0) continue;
+    if (remarks->counts[kind] <= 0 && remarks->names[kind].count == 0) continue;
     if (withheld == NULL)
       withheld = json_attach(result, "withheld", json_object_new_array(), error);
     Text text = {0};

@@ -53,6 +53,8 @@ typedef struct {
 #define COLUMN_ERROR "column"
 /* That of one at a site that quotes a word, which was found where a query needs numbers. */
 #define WORD_ERROR "word"
+/* That of one at a site whose table has no row that the job can use. */
+#define NO_ROWS_ERROR "no rows"
 
 typedef enum { PROTECTS_NOTHING, PROTECTS_CLIENTS, PROTECTS_EXAMPLES } Protects;
 

@@ -36,5 +36,7 @@ static const Option fit_options_list[] = {
           "fit this smaller model to the same rows, and give the likelihood-ratio test")},
     {FLAG("by-site"), FIELD(FitOptions, is_by_site), .reach = REACH_FREE,
      HELP("Inference", "also fit each site alone, and combine those estimates by meta-analysis")},
+    {FLAG("leave-one-out"), FIELD(FitOptions, leaves_one_out), .reach = REACH_FREE,
+     HELP("Inference", "also leave out each site in turn, and score a fit to the others on it")},
 };
 const OptionGroup fit_options = {fit_options_list, COUNT_OF(fit_options_list)};

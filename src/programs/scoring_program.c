@@ -117,11 +117,11 @@ bool scoring_program_for_rows(ScoringProgram *program, const ScoredModel *model)
                                    2) != NULL;
 }
 
-const Type *scored_site_type(Types *types, const Dataset *dataset, Error *error) {
+const Type *scored_site_type(Types *types, const Type *batches, Error *error) {
   Field fields[] = {{.name = "least", .type = type_scalar(types, DTYPE_FLOAT64, error)},
                     {.name = "remarks",
                      .type = type_tensor(types, &(Shape){DTYPE_INT64, 1, {REMARK_COUNT}}, error)},
-                    {.name = "batches", .type = batches_type(types, dataset, error)}};
+                    {.name = "batches", .type = batches}};
   return type_federated(types, type_struct(types, fields, COUNT_OF(fields), error),
                         &placement_clients, false, error);
 }
@@ -132,7 +132,9 @@ bool scoring_program_for_sites(ScoringProgram *program, const ScoredModel *model
   const Type *weights =
                  type_federated(builder->types, model->outputs->type->parameter->fields[0].type,
                                 &placement_server, true, builder->error),
-             *sites = scored_site_type(builder->types, model->dataset, builder->error),
+             *sites = scored_site_type(builder->types,
+                                       batches_type(builder->types, model->dataset, builder->error),
+                                       builder->error),
              *grid = trace(&tracer, SCORING_LOCATE, (const Type *[]){weights, sites}, 2),
              *totals = trace(&tracer, SCORING_TOTAL, (const Type *[]){weights, grid, sites}, 3);
   return totals != NULL &&

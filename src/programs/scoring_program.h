@@ -7,10 +7,11 @@
 
 /* What a site says of the rows that it scores: a vector with a 1 for each that holds. */
 typedef enum {
-  /* Its stage finds these three. */
+  /* Its stage finds these four. */
   REMARK_SMOOTHED,
   REMARK_ESTIMATED,
   REMARK_SET_APART,
+  REMARK_NOT_RANKED,
   REMARK_FEW_ROWS,
   REMARK_FEW_EVENTS,
   REMARK_NONE_HELD_OUT,
@@ -59,7 +60,8 @@ void scoring_program_destroy(ScoringProgram *program);
 TrainingProgram *scoring_rebuild(Types *types, const Parts *parts, const Dataset *dataset,
                                  ScoredModel *model, Error *error);
 
-const Type *scored_site_type(Types *types, const Dataset *dataset, Error *error);
+/* {<least,remarks,batches>}@CLIENTS. NULL gives NULL. */
+const Type *scored_site_type(Types *types, const Type *batches, Error *error);
 /* Adds those of the stages that sites are sent. */
 bool scoring_program_digest_stages(const ScoringProgram *program, Types *types, Digests *digests,
                                    Error *error);

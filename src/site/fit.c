@@ -41,17 +41,44 @@ static bool read_frame(const DataOptions *data, const char *description, SiteJob
   return ok;
 }
 
+static size_t count_withheld(const SiteJob *job) {
+  return WITHHELD_FIRST_COVARIATE + job->design.covariates.count;
+}
+
+/* Where a fit is only scored, a site with too few rows gives nothing, and the others' scores stand.
+ */
+static bool excuse(SiteJob *job, Remark why, Error *error) {
+  DesignRows *rows = &job->design_rows;
+  if (!job->only_scores || error_code(error) != CODE_DENIED) return false;
+  *error = (Error){0};
+  job->remarks[why] = 1;
+  rows->used_count = rows->ranges[0].count = rows->left_out[0] = 0;
+  memset(job->withheld, 0, count_withheld(job) * sizeof *job->withheld);
+  return true;
+}
+
+static bool protect(const Policy *policy, SiteJob *job, Error *error) {
+  if (!policy_judge_selection(policy, job, job->rows_by_failures[0], error))
+    return excuse(job, REMARK_FEW_ROWS, error);
+  return fit_rows_protect(policy, job, error) ||
+         excuse(job,
+                job->design_rows.used_count < policy->min_rows ? REMARK_FEW_ROWS
+                                                               : REMARK_FEW_EVENTS,
+                error);
+}
+
 static bool read_rows(const Policy *policy, bool is_agreed, SiteJob *job, Error *error) {
   DesignRows *rows = &job->design_rows;
   bool guards = policy->min_rows > 0;
-  if ((guards && !(policy_judge_selection(policy, job, job->rows_by_failures[0], error) &&
+  if ((guards && !((job->only_scores ||
+                    policy_judge_selection(policy, job, job->rows_by_failures[0], error)) &&
                    fit_policy_judge_formula(policy, job, error))) ||
       !design_rows_select(rows, &job->design, &job->frame, job->dataset, error) ||
-      (job->withheld =
-           arena_allocate(&rows->arena, WITHHELD_FIRST_COVARIATE + job->design.covariates.count,
-                          sizeof(int64_t), error)) == NULL ||
-      (guards && !fit_rows_protect(policy, job, error)))
+      (job->withheld = arena_allocate(&rows->arena, count_withheld(job), sizeof(int64_t), error)) ==
+          NULL ||
+      (guards && !protect(policy, job, error)))
     return false;
+  job->remarks[REMARK_FEW_ROWS] = rows->used_count == 0 && !job->remarks[REMARK_FEW_EVENTS];
   job->withheld[LEFT_OUT_ROWS] = rows->left_out[0];
   if (!is_agreed) return design_rows_describe(rows, &job->design, error);
   return design_rows_encode(rows, error) &&

@@ -195,7 +195,9 @@ bool fit_policy_judge_model(const Policy *policy, const SiteJob *job, Error *err
   const DesignRows *rows = &job->design_rows;
   const FitOptions *fit = &job->merged.fit;
   size_t fitted = 0, room = rows->used_count / ROWS_A_NUMBER;
-  if (job->design.coefficients.count > room && !count_fitted(rows, &fitted, error)) return false;
+  if (!job->only_scores && job->design.coefficients.count > room &&
+      !count_fitted(rows, &fitted, error))
+    return false;
   if (fitted > room) {
     error_set_code(error, CODE_DENIED,
                    "the model has %zu coefficients, and this site allows %zu: one for each %d rows",

@@ -234,7 +234,7 @@ static SiteJob *read_job(JobCache *cache, const Wire__ClientRequest *request, Us
   const Policy *policy = cache->policy;
   SiteJob *job = memory_allocate(1, sizeof *job, error);
   if (job == NULL) return NULL;
-  *job = (SiteJob){1, *key, .use = use};
+  *job = (SiteJob){1, *key, .use = use, .only_scores = request->only_scores};
   if (settings_merge(policy, request, job, error) && check_version(request, error) &&
       (policy->name != NULL ? read_at_site(cache, request, job, error)
                             : read_at_rank(policy, request, job, error)))

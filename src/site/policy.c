@@ -55,7 +55,8 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
     error_set_code(error, CODE_DENIED, "a site takes at most %d filters", MAX_CALLER_FILTERS);
     return fail_hint(error, "give --where less often");
   }
-  if (request->only_scores && (job->use != USE_SCORING || request->description[0] == '\0')) {
+  if (request->only_scores &&
+      ((job->use != USE_SCORING && job->use != USE_FIT) || request->description[0] == '\0')) {
     error_set_code(error, CODE_DENIED, "a job that only scores a model has asked for more");
     return fail_hint(error, "use the release of Hansa that the site has");
   }

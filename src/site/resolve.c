@@ -238,7 +238,8 @@ Value *resolve_request(JobCache *cache, const char *memory_folder,
                        Error *error) {
   SiteJob *job = job_cache_get(cache, request, client_request_use(request), error);
   if (job == NULL) return NULL;
-  if (job->use == USE_SCORING) {
+  if (job->use == USE_SCORING ||
+      (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__SCORES)) {
     *permit = value_retain(job->permit);
     return scoring_job_resolve(cache->policy, job, type, error);
   }

@@ -1,7 +1,9 @@
 #include "site/scoring_job.h"
 
+#include "clients/fit_program.h"
 #include "data/description.h"
 #include "formats/json_value.h"
+#include "programs/client_type.h"
 #include "site/disclosure/training_rows.h"
 #include "site/job_cache.h"
 #include "types/notation.h"
@@ -11,17 +13,13 @@ enum { LEAST_BATCH_ROWS = 256, MOST_BATCHES = 128 };
 
 /* A value that the description's columns cannot hold would fail the reading, so the caller must not
  * choose those apart from the job. */
-static bool check_description(const Wire__ClientRequest *request, json_object *description,
+static bool check_description(const Wire__ClientRequest *request, const Dataset *described,
                               const DataOptions *data, Error *error) {
-  Dataset *described = dataset_create(NULL, error);
-  bool ok = described != NULL && description_read(description, described, error) &&
-            ((data->batch != NULL && batch_columns_equal(data->batch, &described->batch) &&
-              (request->has_own_code || strcmp(data->task, described->task) == 0)) ||
-             fail(error, HANSA_USAGE_ERROR, "the description is not one of the job's task")) &&
-            (data->positive == NULL || described->positive != NULL ||
-             fail(error, HANSA_USAGE_ERROR, "this site has a --positive, and the model has none"));
-  dataset_destroy(described);
-  return ok;
+  return ((data->batch != NULL && batch_columns_equal(data->batch, &described->batch) &&
+           (request->has_own_code || strcmp(data->task, described->task) == 0)) ||
+          fail(error, HANSA_USAGE_ERROR, "the description is not one of the job's task")) &&
+         (data->positive == NULL || described->positive != NULL ||
+          fail(error, HANSA_USAGE_ERROR, "this site has a --positive, and the model has none"));
 }
 
 /* Gives the places of the only rows to score, or NULL for all that `data` then names. */
@@ -51,8 +49,17 @@ bool scoring_job_read(const Policy *policy, const Wire__ClientRequest *request, 
   site->description = description;
   site->takes_any_label = policy->min_rows > 0;
   data.warn = NULL;
-  if (check_description(request, description, &data, error))
+  Dataset *described = dataset_create(NULL, error);
+  if (described != NULL && description_read(description, described, error) &&
+      check_description(request, described, &data, error))
     job->dataset = dataset_apply(description, &data, true, error);
+  if (error_is_named(error, NO_ROWS_ERROR)) {
+    *error = (Error){0};
+    job->remarks[REMARK_FEW_ROWS] = 1;
+    job->dataset = described;
+  } else {
+    dataset_destroy(described);
+  }
   site->review = NULL;
   json_object_put(description);
   return job->dataset != NULL;
@@ -61,16 +68,18 @@ bool scoring_job_read(const Policy *policy, const Wire__ClientRequest *request, 
 typedef struct {
   SiteJob *job;
   double least;
-  Batching batching;
+  Batching batching; /* unless the job has a design */
 } Scored;
 
 static Value *load(void *state, size_t index, Error *error) {
-  (void)index;
   const Scored *scored = state;
+  const SiteJob *job = scored->job;
   return value_tuple(
       error, value_scalar(DTYPE_FLOAT64, &scored->least, error),
-      value_tensor_copy(&(Shape){DTYPE_INT64, 1, {REMARK_COUNT}}, scored->job->remarks, error),
-      batches_create(&scored->batching, range_of_all(scored->batching.rows), random_key(0), error));
+      value_tensor_copy(&(Shape){DTYPE_INT64, 1, {REMARK_COUNT}}, job->remarks, error),
+      job->use == USE_FIT ? design_batches(&job->design_rows, index, error)
+                          : batches_create(&scored->batching, range_of_all(scored->batching.rows),
+                                           random_key(0), error));
 }
 
 static void destroy(void *state) {
@@ -78,17 +87,24 @@ static void destroy(void *state) {
   memory_free(state);
 }
 
+/* Nothing can check a lazy value, so its type must be the very one that this data has. */
+static bool check_type(Types *types, const SiteJob *job, const Type *type, Error *error) {
+  if (job->use == USE_FIT && job->design.coefficients.count == 0)
+    return fail(error, HANSA_USAGE_ERROR, "the request has no design");
+  const Type *own = job->use == USE_FIT
+                        ? fit_scored_site_type(types, &job->design, error)
+                        : scored_site_type(types, batches_type(types, job->dataset, error), error);
+  return own != NULL && (own == type || fail(error, HANSA_USAGE_ERROR,
+                                             "the program takes %s, but a site here is %s",
+                                             type_label(type).text, type_label(own).text));
+}
+
 Value *scoring_job_resolve(const Policy *policy, SiteJob *job, const Type *type, Error *error) {
   static const Backing backing = {.load = load, .destroy = destroy};
   const Dataset *dataset = job->dataset;
-  /* Nothing can check a lazy value, so its type must be the very one that this data has. */
-  const Type *own = scored_site_type(policy->serve->types, dataset, error);
-  Scored *scored =
-      own != NULL && (own == type ||
-                      fail(error, HANSA_USAGE_ERROR, "the program takes %s, but a site here is %s",
-                           type_label(type).text, type_label(own).text))
-          ? memory_allocate(1, sizeof *scored, error)
-          : NULL;
+  Scored *scored = check_type(policy->serve->types, job, type, error)
+                       ? memory_allocate(1, sizeof *scored, error)
+                       : NULL;
   if (scored == NULL) return site_job_release(job), NULL;
   *scored =
       (Scored){job, (double)policy->min_rows,

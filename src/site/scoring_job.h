@@ -14,7 +14,7 @@ typedef struct {
 /* Sets the job's data set, whose `test` has the rows to score, and its remarks. */
 bool scoring_job_read(const Policy *policy, const Wire__ClientRequest *request, History history,
                       DataOptions data, SiteLimits *site, SiteJob *job, Error *error);
-/* The site's one client, of that type. Takes the job. */
+/* The site's one client, of that type, for such a job or for a fit. Takes the job. */
 Value *scoring_job_resolve(const Policy *policy, SiteJob *job, const Type *type, Error *error);
 
 #endif

@@ -59,6 +59,7 @@ typedef struct {
   Digest rows;       /* of a training's data */
   Value *permit;     /* for a model's or a fit's stages, unless the site trusts its coordinator */
 
+  bool only_scores; /* as its request says */
   bool is_recalled; /* a training that was accepted earlier, and is read only for the next member */
   RowSet held_out;
   int64_t remarks[REMARK_COUNT]; /* in a scoring */

@@ -96,13 +96,20 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error)
   Digests digests = {0};
   Compilation compilation;
   FitProgram program = {0}, own = {0};
-  FitOptions alone = job->merged.fit;
-  bool ok = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error) &&
-            fit_program_build(&program, &compilation, &job->merged.fit, &job->design, true) &&
-            statistic_digest_stages(&program.statistic, types, &digests, error);
-  if (ok && alone.is_by_site && fit_options_for_one_client(&alone, &job->design))
+  const FitOptions *options = &job->merged.fit;
+  FitOptions alone = *options;
+  bool ok = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error);
+  if (ok && !job->only_scores)
+    ok = fit_program_build(&program, &compilation, options, &job->design, true) &&
+         statistic_digest_stages(&program.statistic, types, &digests, error);
+  if (ok && !job->only_scores && alone.is_by_site &&
+      fit_options_for_one_client(&alone, &job->design))
     ok = fit_program_build(&own, &compilation, &alone, &job->design, true) &&
          statistic_digest_stages(&own.statistic, types, &digests, error);
+  if (ok && (job->only_scores || options->leaves_one_out)) {
+    const Node *scoring = fit_program_trace_scoring(&compilation, options, &job->design, true);
+    ok = scoring != NULL && digest_stages(types, scoring, &digests, error);
+  }
   fit_program_destroy(&program);
   fit_program_destroy(&own);
   compilation_close(&compilation);

@@ -213,6 +213,16 @@ def test_a_small_site_gives_no_score_and_sinks_no_other(network, files):
     assert numbers(masked) == pytest.approx(numbers(found))
 
 
+def test_a_site_whose_rows_all_fail_the_filter_sinks_no_other(network, files):
+    young = save(patients(200, 1).query("age < 50"), "young")
+    sites = workers(*network.sites([files[0], young], "--offer-where=age>=50"))
+    run("fit", "glm", "elsewhere.csv", "--formula=pressure ~ bmi", "--out=fit")
+    for folder in train(*LINEAR), "fit":
+        found = last("eval", folder, *sites, "--where=age>=50")
+        assert found["examples"] == (pd.read_csv("a.csv").age >= 50).sum()
+        assert "('young') gave no score" in found["withheld"][-1]
+
+
 def test_a_few_rows_cannot_be_found_by_subtraction(network):
     table = patients(300, 1)
     table.loc[:2, "outcome"], table.loc[3:4, "stage"] = "", "z"

@@ -319,6 +319,10 @@ def random_scorings(tmp_path, count):
         scale, path = chance.choice([1, 1, 30, 1e4]), folder / "model.safetensors"
         save_file({name: scale * x for name, x in load_file(path).items()}, path)
         yield ["eval", folder, *some(chance, (0.3, "where", OFFERS))]
+    for index, words in enumerate(random_fits(6, count)):
+        folder = tmp_path / f"fitted{index}"
+        if run(*words[:2], table, *words[2:], "--out", folder, status=None).returncode == 0:
+            yield ["eval", folder]
 
 
 def test_scores_show_no_planted_value(network, tmp_path):

@@ -25,6 +25,8 @@ JOBS = [
     f"analyze query=heavy-hitters {TABLE} column=arm",
     "predict run=trained data=table.csv",
     "eval run=trained data=table.csv",
+    "eval run=fitted data=table.csv",
+    f"fit regression=glm {TABLE} formula=outcome~age family=binomial leave-one-out=true",
     f"train {TABLE} task=multi-regression label=score,age rounds=1",
     "export run=trained output=out",
     f"{TRAIN} features=age model=frozen/model.hansa out=out",
@@ -62,6 +64,8 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     if "fits/" in job:
         for name, terms in ("small", "age"), ("large", "age + arm"):
             run("fit", "glm", table, "--formula", f"score ~ {terms}", "--out", f"fits/{name}")
+    if "fitted" in job:
+        run("fit", "glm", table, "--formula=outcome~age", "--family=binomial", "--out=fitted")
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
         flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]

@@ -93,6 +93,11 @@ void design_destroy(Design *design);
 static inline const char *design_formula(const Design *design) {
   return design->formula.terms->span.source->text;
 }
+/* A random intercept's column names the clients, if nothing else does. */
+static inline void design_name_clients(const Design *design, DataOptions *data) {
+  if (design->client_column != NULL && data->client_columns.count == 0 && data->paths.count == 1)
+    data->client_columns = (Names){&design->client_column, 1};
+}
 /* Whether the sites must agree on the covariate's levels. The clients' own names need not leave. */
 static inline bool design_has_levels(const Design *design, const Covariate *covariate) {
   return covariate->is_factor && covariate != design->client;

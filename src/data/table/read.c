@@ -224,9 +224,11 @@ static bool check_some_kept(const Reading *reading, Names paths, size_t seen, si
                             Error *error) {
   if (paths.count == 0 || kept > 0 || reading->request->purpose == FOR_ANALYSIS) return true;
   if (seen == 0) return fail(error, HANSA_DATA_ERROR, "'%s' has no rows of data", paths.items[0]);
-  return faults_refuse(&reading->table->faults, error) &&
-         fail(error, HANSA_DATA_ERROR, "none of the %zu rows of '%s' %shas a label and a client",
-              seen, paths.items[0], reading->table->filters.count > 0 ? "passes --where and " : "");
+  if (!faults_refuse(&reading->table->faults, error)) return false;
+  error_set(error, HANSA_DATA_ERROR, "none of the %zu rows of '%s' %shas a label and a client",
+            seen, paths.items[0], reading->table->filters.count > 0 ? "passes --where and " : "");
+  if (reading->request->options->site != NULL) error->name = NO_ROWS_ERROR;
+  return false;
 }
 
 static bool read_until_settled(Files *files, Error *error) {

@@ -1,4 +1,4 @@
-#include "runs/site_evaluation.h"
+#include "runs/evaluation/at_sites.h"
 
 #include <math.h>
 
@@ -52,11 +52,9 @@ static bool lend(Scoring *scoring, const char *name, Error *error) {
 /* How the run's own files were laid out and spelt says nothing of a site's. */
 static bool choose_flags(Scoring *scoring, const Flags *given, Error *error) {
   const SavedRun *run = scoring->run;
-  for (const Flag *flag = given->given.items; flag < given->given.items + given->given.count;
-       flag++)
-    for (size_t i = 0; group_holds(&reading_options, flag->option) && i < flag->values.count; i++)
-      if (!flags_set(&scoring->flags, flag->option->info.name, flag->values.items[i], error))
-        return false;
+  for (size_t i = 0; i < reading_options.count; i++)
+    if (!flags_copy(&scoring->flags, given, reading_options.options[i].info.name, error))
+      return false;
   return lend(scoring, "where", error) && lend(scoring, "missing", error) &&
          (!was_at_sites(run) || lend(scoring, "map", error)) &&
          (has_own_code(run) || (lend(scoring, "model", error) && lend(scoring, "set", error) &&

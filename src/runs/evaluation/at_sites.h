@@ -1,7 +1,7 @@
 /* Scores a saved run's model at sites, from sums that they give together and, unless those are
  * masked, each alone. */
-#ifndef HANSA_RUNS_SITE_EVALUATION_H
-#define HANSA_RUNS_SITE_EVALUATION_H
+#ifndef HANSA_RUNS_EVALUATION_AT_SITES_H
+#define HANSA_RUNS_EVALUATION_AT_SITES_H
 
 #include "jobs/execution.h"
 #include "runs/saved_run.h"
