@@ -56,3 +56,19 @@ def assert_agrees(fit, estimates, errors, within=1e-3):
             found[term],
         )
         assert abs(found[term]["std_error"] / error - 1) < within / 10, (term, error, found[term])
+
+
+def make_cohort(seed, rows=1200, sites=4, step=None):
+    """A study that is followed until death or censoring. Times are multiples of any `step`."""
+    random = np.random.default_rng(seed)
+    study = make_study(seed, rows, sites)[["site", "age", "sex", "arm", "dose", "weight"]]
+    eta = 0.02 * (study.age - 55) + 0.4 * (study.sex == "male") - 0.5 * (study.arm == "high")
+    death = (
+        900 * random.weibull(1.3, rows) * np.exp(-eta - 0.1 * study.site.str[1:].astype(int) % 3)
+    )
+    end = random.uniform(30, 1800, rows)
+    time = np.minimum(death, end)
+    entry = time * random.uniform(0, 0.9, rows) * (random.random(rows) < 0.6)
+    if step is not None:
+        time, entry = np.ceil(time / step) * step, np.floor(entry / step) * step
+    return study.assign(entry=entry, time=time, dead=(death < end).astype(int))

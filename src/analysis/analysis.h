@@ -13,6 +13,7 @@ typedef struct {
   PrivacyOptions privacy;
   const char *ledger; /* a file, or NULL */
   const char *out;    /* a folder, or NULL */
+  double level;
   ExecutionOptions execution;
 } AnalysisRequest;
 

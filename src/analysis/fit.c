@@ -4,10 +4,12 @@
 #include <strings.h>
 
 #include "analysis/fit_problem.h"
+#include "analysis/risk_sets.h"
 #include "coordinator/agreement_design.h"
 
 void fit_destroy(Fit *fit) {
   fit_program_destroy(&fit->program);
+  design_rows_destroy(&fit->bundles);
   design_rows_destroy(&fit->rows);
   design_destroy(&fit->design);
   frame_destroy(&fit->frame);
@@ -56,9 +58,10 @@ bool fit_prepare(Fit *fit, Error *error) {
   const FitRequest *request = fit->request;
   Query *query = &fit->query;
   if (!fit_start_design(&request->fit, &fit->design, error) ||
-      !execution_connect(query->execution, query->job,
-                         client_source(&request->data, request->privacy.secure_aggregation),
-                         error) ||
+      (query->execution->context.factory == NULL &&
+       !execution_connect(query->execution, query->job,
+                          client_source(&request->data, request->privacy.secure_aggregation),
+                          error)) ||
       !(is_at_sites(fit) ? design_agree(query, &fit->design, request->fit.references, error)
                          : read_here(fit, error)))
     return false;
@@ -69,7 +72,9 @@ bool fit_prepare(Fit *fit, Error *error) {
 
 /* ---- Running the statistic ---- */
 
-static Value *make_clients(Fit *fit, FitPart part, Error *error) {
+Value *fit_clients(Fit *fit, FitPart part, Error *error) {
+  if (!is_at_sites(fit) && fit->design.time != NULL)
+    return design_clients(&fit->bundles, NULL, fit->bundles.client_count, error);
   if (!is_at_sites(fit))
     return design_clients(&fit->rows, part.clients,
                           part.clients != NULL ? part.client_count : fit->rows.client_count, error);
@@ -86,7 +91,7 @@ static Value *call(Fit *fit, FitPart part, StatisticPart which, Value *first, Er
     *kept = compilation_computation(&fit->query.compilation, fit->program.statistic.parts[which]);
   if (*kept == NULL) return value_release(first), NULL;
   return execution_call(fit->query.execution, *kept,
-                        value_tuple(error, first, make_clients(fit, part, error)), error);
+                        value_tuple(error, first, fit_clients(fit, part, error)), error);
 }
 
 static Value *make_uses(const Fit *fit, const bool *uses, Error *error) {
@@ -103,14 +108,25 @@ static size_t field_named(const Type *state, const char *name) {
   return place;
 }
 
+static bool is_any(const Value *computation) { return computation != NULL; }
+
+/* A compiled program keeps its working memory, which for a large survival model may be several
+ * times its data. */
+static void end_part(Fit *fit) {
+  enum { MANY_ROWS = 50000 };
+  if (fit->bundles.used_count >= MANY_ROWS) engine_forget(fit->query.execution->engine, is_any);
+}
+
 static bool run(Fit *fit, FitPart part, Estimate *estimate, Error *error) {
   const Statistic *statistic = &fit->program.statistic;
   const Type *type = statistic->parts[STATISTIC_START]->type->result->member;
   size_t done = field_named(type, "done"), problem = field_named(type, "problem"),
          blamed = field_named(type, "blamed");
   Value *state = call(fit, part, STATISTIC_START, make_uses(fit, part.uses, error), error);
+  end_part(fit);
   while (state != NULL && !value_integer(state->items[0]->items[done], 0))
     state = call(fit, part, STATISTIC_STEP, state, error);
+  end_part(fit);
   if (state == NULL) return false;
   size_t found = (size_t)value_integer(state->items[0]->items[problem], 0);
   if (found > 0) {
@@ -129,13 +145,15 @@ static bool run(Fit *fit, FitPart part, Estimate *estimate, Error *error) {
     estimate->result =
         value_to_json(result, statistic->parts[STATISTIC_FINISH]->type->result, error);
   value_release(result);
+  end_part(fit);
   return estimate->result != NULL;
 }
 
 bool fit_estimate(Fit *fit, FitPart part, Estimate *estimate, Error *error) {
   Sites *sites = &fit->query.execution->sites;
   if (is_at_sites(fit)) sites_choose(sites, part.clients, part.client_count);
-  bool ok = run(fit, part, estimate, error);
+  bool ok = (fit->design.time == NULL || risk_sets_prepare(fit, part, error)) &&
+            run(fit, part, estimate, error);
   if (is_at_sites(fit)) sites_choose(sites, NULL, 0);
   return ok;
 }

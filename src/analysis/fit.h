@@ -22,8 +22,9 @@ typedef struct {
   Query query;
   Design design;
   Frame frame;
-  DesignRows rows; /* unless they are at sites */
-  size_t left_out; /* rows */
+  DesignRows rows;    /* unless they are at sites */
+  DesignRows bundles; /* of those, for a survival model: see risk_sets.h */
+  size_t left_out;    /* rows */
   FitProgram program;
 } Fit;
 
@@ -41,6 +42,9 @@ typedef struct {
   const bool *uses;         /* for each coefficient, or NULL */
   bool outlasts_separation; /* it then gives a problem, and a result with the finite estimates */
 } FitPart;
+
+/* The clients of that part, as the statistic takes them. Any sites have been chosen. */
+Value *fit_clients(Fit *fit, FitPart part, Error *error);
 
 /* Among collinear terms: one that a fit could do without, and one that it follows from. */
 enum { BLAME_ALIASED = 2, BLAME_PARTNER = 1 };

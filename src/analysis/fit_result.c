@@ -29,18 +29,42 @@ static bool attach_members(json_object *parent, json_object *members, Error *err
   return true;
 }
 
+bool fit_attach_items(json_object *entry, json_object *vectors, size_t place, Error *error) {
+  for (const struct lh_entry *each = json_first_member(vectors); each != NULL; each = each->next)
+    if (json_attach(entry, lh_entry_k(each), json_object_get(json_item(lh_entry_v(each), place)),
+                    error) == NULL)
+      return false;
+  return true;
+}
+
 bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_object *parent,
                              Error *error) {
   json_object *vectors = json_object_object_get(estimate->result, "coefficients"),
               *list = json_attach(parent, "coefficients", json_object_new_array(), error);
   for (size_t i = 0; i < fit->design.coefficients.count; i++) {
     json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
-    if (!json_attach_text(entry, "term", fit->design.coefficients.items[i].name, error))
+    if (!json_attach_text(entry, "term", fit->design.coefficients.items[i].name, error) ||
+        !fit_attach_items(entry, vectors, i, error))
       return false;
-    for (const struct lh_entry *each = json_first_member(vectors); each != NULL; each = each->next)
-      if (json_attach(entry, lh_entry_k(each), json_object_get(json_item(lh_entry_v(each), i)),
-                      error) == NULL)
-        return false;
+  }
+  return true;
+}
+
+/* The statistic gives a number for each term of the formula, and then one for them all. */
+static bool attach_proportional_hazards(const Design *design, const Estimate *estimate,
+                                        json_object *result, Error *error) {
+  json_object *vectors = json_object_object_get(estimate->result, "proportional_hazards");
+  if (vectors == NULL) return true;
+  json_object *list = json_attach(result, "proportional_hazards", json_object_new_array(), error);
+  for (size_t i = 0; i <= design->terms.count; i++) {
+    json_object *entry = json_attach(list, NULL, json_object_new_object(), error);
+    Text name = {0};
+    if (i == design->terms.count) text_add(&name, "(all)");
+    for (size_t j = 0; i < design->terms.count && j < design->terms.items[i].count; j++)
+      text_add(&name, "%s%s", j > 0 ? ":" : "", design->terms.items[i].parts[j]->name);
+    if (!json_attach_built(entry, "term", &name, error) ||
+        !fit_attach_items(entry, vectors, i, error))
+      return false;
   }
   return true;
 }
@@ -108,6 +132,7 @@ static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_objec
                         error) != NULL &&
             attach_members(result, json_object_object_get(estimate->result, "summary"), error) &&
             fit_attach_coefficients(fit, estimate, result, error) &&
+            attach_proportional_hazards(&fit->design, estimate, result, error) &&
             attach_references(&fit->design, result, error) && attach_method(fit, result, error) &&
             attach_notes(fit, estimate, result, error);
   memory_free(outcome);

@@ -12,4 +12,7 @@ bool fit_attach_coefficients(const Fit *fit, const Estimate *estimate, json_obje
 /* Adds a sentence to the result's "notes". */
 bool fit_add_note(json_object *result, Error *error, const char *format, ...) PRINTF_LIKE(3, 4);
 
+/* Adds the item at that place in each of an object's lists, under the list's name. */
+bool fit_attach_items(json_object *entry, json_object *vectors, size_t place, Error *error);
+
 #endif

@@ -5,16 +5,55 @@
 #include "data/formula/design_rows.h"
 #include "programs/scoring_program.h"
 
+/* With `is_list`, commas part several names. */
+static bool add_name(Text *formula, const char *before, const char *name, bool is_list,
+                     Error *error) {
+  for (const char *at = name; *at != '\0' || at == name; at += strspn(at, ", "), before = ", ") {
+    size_t length = strcspn(at, is_list ? "," : "");
+    text_add(formula, "%s`%.*s`", before, (int)length, at);
+    if (*(at += length) == '\0') break;
+  }
+  if (strchr(name, '`') == NULL) return true;
+  error_set(error, HANSA_USAGE_ERROR, "a survival curve cannot use the column '%.200s'", name);
+  return fail_hint(error, "take the backquote out of its name");
+}
+
+bool fit_options_for_curves(const QueryOptions *query, Arena *arena, double level,
+                            FitOptions *options, Error *error) {
+  if (query->time == NULL || query->event == NULL) {
+    error_set(error, HANSA_USAGE_ERROR, "survival needs --time and --event");
+    return fail_hint(error, "name their columns, as in --time days --event died");
+  }
+  Text formula = {0};
+  bool is_test = strstr(query->event, "==") != NULL || strstr(query->event, "!=") != NULL ||
+                 strpbrk(query->event, "<>") != NULL;
+  bool ok = (query->entry == NULL || add_name(&formula, "Surv(", query->entry, false, error)) &&
+            add_name(&formula, query->entry != NULL ? ", " : "Surv(", query->time, false, error) &&
+            (is_test || add_name(&formula, ", ", query->event, false, error));
+  if (is_test) text_add(&formula, ", %s", query->event);
+  for (size_t i = 0; ok && i < query->group_by.count; i++)
+    ok = add_name(&formula, i == 0 ? ") ~ strata(" : ", ", query->group_by.items[i], true, error);
+  text_add(&formula, query->group_by.count > 0 ? ")" : ") ~ 1");
+  *options = (FitOptions){REGRESSION_KAPLAN_MEIER, .family = "", .errors = "model", .level = level};
+  if (ok) options->formula = arena_take(arena, text_finish(&formula, error), error);
+  memory_free(formula.items);
+  return options->formula != NULL;
+}
+
 bool fit_start_design(const FitOptions *options, Design *design, Error *error) {
   if (options->formula == NULL) {
     error_set(error, HANSA_USAGE_ERROR, "a fit needs --formula");
     return fail_hint(error, "name the outcome and the terms, as in --formula '%s ~ age + sex'",
                      options->regression == REGRESSION_COX ? "Surv(time, status)" : "weight");
   }
-  OutcomeKind kind = options->regression == REGRESSION_COX      ? OUTCOME_SURVIVAL
+  OutcomeKind kind = options->regression != REGRESSION_GLM      ? OUTCOME_SURVIVAL
                      : strcmp(options->family, "binomial") == 0 ? OUTCOME_EVENT
                                                                 : OUTCOME_NUMBER;
-  return design_start(design, "formula", options->formula, options->weights, kind, error);
+  if (!design_start(design, "formula", options->formula, options->weights, kind, error))
+    return false;
+  for (size_t i = 0; options->regression == REGRESSION_KAPLAN_MEIER && i < design->asks.count; i++)
+    design->asks.items[i].asker = "the survival curve";
+  return true;
 }
 
 bool fit_options_for_one_client(FitOptions *options, const Design *design) {
@@ -47,17 +86,44 @@ static bool describe(const FitOptions *options, const Design *design, bool is_gu
          json_attach_flag(asked, "guarded", is_guarded, error);
 }
 
+/* `owners` has, for each coefficient, the place of its term in the formula. */
+static bool describe_survival(const Design *design, FitSizes sizes, json_object *asked,
+                              Error *error) {
+  json_object *owners = json_attach(asked, "owners", json_object_new_array(), error);
+  for (size_t i = 0; i < design->coefficients.count; i++)
+    if (!attach_count(owners, NULL,
+                      (size_t)(design->coefficients.items[i].term - design->terms.items), error))
+      return false;
+  return owners != NULL && attach_count(asked, "slots", sizes.slots, error) &&
+         json_attach_flag(asked, "local", sizes.slots == 0, error) &&
+         attach_count(asked, "capacity", sizes.capacity, error) &&
+         attach_count(asked, "clusters", sizes.clusters > 0 ? sizes.clusters : 1, error);
+}
+
+static bool check_curves(const Design *design, Error *error) {
+  if (design->terms.count + design->offsets.count > 0)
+    return fail(error, HANSA_USAGE_ERROR, "--event takes a column, or one test of a column");
+  if (design->stratum_count <= MAX_CURVES) return true;
+  error_set(error, HANSA_LIMIT_ERROR, "--group-by makes more than the limit of %d survival curves",
+            MAX_CURVES);
+  return fail_hint(error, "group by a column that has few values, or use `hansa fit cox`");
+}
+
 bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
                        const Design *design, bool is_guarded) {
   Error *error = compilation->builder.error;
   Types *types = compilation->builder.types;
-  if (design->coefficients.count == 0)
+  bool makes_curves = options->regression == REGRESSION_KAPLAN_MEIER;
+  if (makes_curves && !check_curves(design, error)) return false;
+  if (design->coefficients.count == 0 && !makes_curves)
     return form_fail(design->formula.terms, "add a column after the ~", error,
                      "the model has nothing to estimate");
-  program->module = options->regression == REGRESSION_COX                ? "cox"
+  program->module = makes_curves                                         ? "kaplan_meier"
+                    : options->regression == REGRESSION_COX              ? "cox"
                     : design->client != NULL && !options->has_one_client ? "mixed"
                                                                          : "glm";
   if (!describe(options, design, is_guarded, program->asked = json_object_new_object(), error) ||
+      (design->time != NULL && !describe_survival(design, program->sizes, program->asked, error)) ||
       (program->about = statistic_about(compilation, program->module, program->asked)) == NULL)
     return false;
   json_object *refusal = json_object_object_get(program->about, "refusal");
@@ -66,6 +132,12 @@ bool fit_program_build(FitProgram *program, Compilation *compilation, const FitO
       type_tensor(types, &(Shape){DTYPE_BOOL, 1, {(int64_t)design->coefficients.count}}, error);
   return statistic_build(compilation, program->module, program->asked, uses,
                          design_clients_type(types, design, error), &program->statistic);
+}
+
+const Node *fit_program_trace_size(const FitProgram *program, Compilation *compilation,
+                                   const char *function) {
+  const Type *clients = program->statistic.parts[STATISTIC_START]->type->parameter->fields[1].type;
+  return statistic_trace(compilation, program->module, function, program->asked, &clients, 1);
 }
 
 void fit_program_destroy(FitProgram *program) {

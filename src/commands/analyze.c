@@ -25,13 +25,16 @@ static const Option study_options_list[] = {
           "take these columns as numbers, even if they have few values or look like codes")},
     {TEXTS("drop", "COLUMNS"), FIELD(AnalysisRequest, data.drop), .reach = REACH_ROWS,
      HELP("Study", "with no --column, leave these columns out")},
+    {KIND(NUMBER, "level", "X", "0.95"), .least = 0.5, .most = 0.999999,
+     FIELD(AnalysisRequest, level),
+     HELP("Study", "the confidence of a survival curve's intervals")},
     {TEXT("out", "DIR", NULL), FIELD(AnalysisRequest, out), WRITES(A_RUN),
      HELP("Study", "keep a report, the table as CSV and a paragraph of method in this folder")},
 };
 static const OptionGroup study_options = {study_options_list, COUNT_OF(study_options_list)};
 
 static const StudyQuery *const study_queries[] = {&describe_query, &crosstab_query,
-                                                  &correlation_query, NULL};
+                                                  &correlation_query, &survival_query, NULL};
 
 static const RequestPart request_parts[] = {
     {&query_name_options, offsetof(AnalysisRequest, query)},

@@ -15,6 +15,6 @@ typedef struct {
               Error *error);
 } StudyQuery;
 
-extern const StudyQuery describe_query, crosstab_query, correlation_query;
+extern const StudyQuery describe_query, crosstab_query, correlation_query, survival_query;
 
 #endif

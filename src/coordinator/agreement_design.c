@@ -33,6 +33,14 @@ static bool agree_on_columns(Query *query, Design *design, Error *error) {
          design_expand(design, draft->columns, draft->column_count, error);
 }
 
+bool design_refuse_curves(const Query *query, Error *error) {
+  error_set(error, HANSA_DATA_ERROR,
+            "there is no curve: at every site, each group has fewer than %zu events, or fewer than "
+            "%zu rows without one",
+            query->min_rows, query->min_rows);
+  return fail_hint(error, "use fewer groups, or ask the sites' owners for a lower --min-rows");
+}
+
 /* Each factor stands as a column of the draft, since the design has its own by now. */
 static bool agree_on_levels(Query *query, Design *design, Error *error) {
   Dataset *draft = query->dataset;
@@ -51,7 +59,10 @@ static bool agree_on_levels(Query *query, Design *design, Error *error) {
   for (size_t i = 0; i < design->covariates.count; i++) {
     Covariate *each = design->covariates.items[i];
     if (design_has_levels(design, each) && (each->levels = column_levels(factors++)).count == 0)
-      return fail(error, HANSA_DATA_ERROR, "no site has a row with every column of the model");
+      return design->time != NULL && design->terms.count == 0 && query->min_rows > 0
+                 ? design_refuse_curves(query, error)
+                 : fail(error, HANSA_DATA_ERROR,
+                        "no site has a row with every column of the model");
   }
   return true;
 }
@@ -76,6 +87,24 @@ bool design_agree(Query *query, Design *design, Names references, Error *error) 
          design_finish(design, references, error) && design_send(query, design, error);
 }
 
+static bool tell_of_curves(Query *query, const Value *counts, Error *error) {
+  int binned = (int)value_integer(counts, WITHHELD_TIMES),
+      thin = (int)value_integer(counts, WITHHELD_GROUPS);
+  return (binned == 0 ||
+          withheld_add(
+              query, error,
+              "%d of the sites binned their times. They sorted each group's events, and its "
+              "censorings, into bands of %zu or a few more, and gave one round time for each band. "
+              "The curve, the medians and any test are estimates from those.",
+              binned, query->min_rows)) &&
+         (thin == 0 ||
+          withheld_add(query, error,
+                       "%d of the sites left out a group, or all their rows, since fewer than %zu "
+                       "of its rows there had the event, or fewer than %zu did not. The answer is "
+                       "about the rest, and may differ from that for everyone.",
+                       thin, query->min_rows, query->min_rows));
+}
+
 bool design_ask_withheld(Query *query, const Design *design, size_t *left_out, Error *error) {
   const Value *counts =
       query_withheld(query, WITHHELD_FIRST_COVARIATE + design->covariates.count, error);
@@ -89,6 +118,7 @@ bool design_ask_withheld(Query *query, const Design *design, size_t *left_out, E
                                    sites, design->covariates.items[i]->name, query->min_rows))
       return false;
   }
+  if (!tell_of_curves(query, counts, error)) return false;
   int sites = (int)value_integer(counts, WITHHELD_COVER);
   return sites == 0 ||
          withheld_add(

@@ -13,4 +13,7 @@ bool design_send(Query *query, const Design *design, Error *error);
 /* Asks the sites how many rows they have left out, and adds to the query's `withheld`. */
 bool design_ask_withheld(Query *query, const Design *design, size_t *left_out, Error *error);
 
+/* Fails, because no site has given a survival curve any events. */
+bool design_refuse_curves(const Query *query, Error *error);
+
 #endif

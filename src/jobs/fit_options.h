@@ -4,7 +4,8 @@
 
 #include "jobs/option.h"
 
-typedef enum { REGRESSION_GLM, REGRESSION_COX } Regression;
+/* No flag chooses the last, which is how `hansa analyze survival` makes its curves. */
+typedef enum { REGRESSION_GLM, REGRESSION_COX, REGRESSION_KAPLAN_MEIER } Regression;
 
 typedef struct {
   Regression regression;

@@ -3,7 +3,7 @@
 static const Option query_name_options_list[] = {
     {TEXT("query",
           "count|sum|mean|variance|histogram|quantiles|distinct|heavy-hitters|describe|crosstab|"
-          "correlation",
+          "correlation|survival",
           NULL),
      REQUIRED, FIELD(QueryOptions, name), .reach = REACH_FREE, ARGUMENT("what to work out")},
 };
@@ -15,6 +15,12 @@ static const Option query_options_list[] = {
                    "(default for describe and correlation: all)")},
     {TEXTS("group-by", "COLUMNS"), FIELD(QueryOptions, group_by), .reach = REACH_FREE,
      HELP("Query", "answer for each value of this column, or each combination of several")},
+    {TEXT("time", "COLUMN", NULL), FIELD(QueryOptions, time), .reach = REACH_FREE,
+     HELP("Study", "for survival: when a row had its event, or was last seen without it")},
+    {TEXT("event", "COLUMN", NULL), FIELD(QueryOptions, event), .reach = REACH_FREE,
+     HELP("Study", "for survival: whether a row had the event; or a test, as in 'status == 2'")},
+    {TEXT("entry", "COLUMN", NULL), FIELD(QueryOptions, entry), .reach = REACH_FREE,
+     HELP("Study", "for survival: when a row came under observation, if not at time 0")},
     {INTEGER("top", "10", 1, 1e9), FIELD(QueryOptions, top),
      HELP("Query", "how many heavy hitters to give")},
     {FLAG("words"), FIELD(QueryOptions, splits_words), .reach = REACH_FREE,

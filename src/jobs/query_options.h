@@ -10,6 +10,7 @@ typedef enum { COUNT_OCCURRENCES, COUNT_CLIENTS } Counted;
 typedef struct {
   const char *name; /* such as "mean" */
   const char *quantiles, *range;
+  const char *time, *event, *entry;
   Names columns, group_by;
   size_t top, bins, max_per_client, max_per_key, capacity;
   bool splits_words;

@@ -164,17 +164,62 @@ static void add_curve(Text *page, const Chart *chart, const Curve *curve, const 
              across(chart, curve->points[i].x), down(chart, curve->points[i].y), colour);
 }
 
-void page_add_chart(Text *page, const Chart *chart, const Curve *curves, size_t count) {
-  text_add(page, "<figure>");
+static void begin_chart(Text *page, const Chart *chart) {
+  text_add(page, chart->is_wide ? "<figure style=\"width:min(640px,100%%)\">" : "<figure>");
   page_add(page, "figcaption", chart->title);
   text_add(page, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"", WIDTH, HEIGHT);
   page_add_text(page, chart->title);
   text_add(page, "\">\n");
   add_axes(page, chart);
+}
+
+void page_add_chart(Text *page, const Chart *chart, const Curve *curves, size_t count) {
+  begin_chart(page, chart);
   for (size_t i = 0; i < count; i++)
     if (curves[i].count > 0) add_curve(page, chart, &curves[i], colour_of(i));
   text_add(page, "</svg>\n");
   for (size_t i = 0; count > 1 && i < count; i++) page_add_key(page, i, curves[i].name);
+  if (chart->remark != NULL) page_add(page, "p", chart->remark);
+  text_add(page, "</figure>\n");
+}
+
+/* Across and then up or down to each height or, in reverse, the same line from its end. */
+static void add_stairs(Text *page, const Chart *chart, const Stairs *stairs, size_t height,
+                       bool in_reverse) {
+  for (size_t i = 1; i < stairs->count; i++) {
+    const Stair *to = &stairs->steps[in_reverse ? stairs->count - 1 - i : i];
+    text_add(page, in_reverse ? "V%.1f" : "H%.1f",
+             in_reverse ? down(chart, to->heights[height]) : across(chart, to->x));
+    text_add(page, in_reverse ? "H%.1f" : "V%.1f",
+             in_reverse ? across(chart, to->x) : down(chart, to->heights[height]));
+  }
+}
+
+static void add_staircase(Text *page, const Chart *chart, const Stairs *stairs, const char *colour,
+                          bool has_band) {
+  double x = across(chart, stairs->steps[0].x), y = down(chart, stairs->steps[0].heights[0]);
+  if (has_band) {
+    text_add(page, "<path fill=\"%s\" opacity=\".15\" d=\"M%.1f %.1f", colour, x, y);
+    add_stairs(page, chart, stairs, STAIR_HIGH, false);
+    add_stairs(page, chart, stairs, STAIR_LOW, true);
+    text_add(page, "z\"/>\n");
+  }
+  text_add(page, "<path fill=\"none\" stroke=\"%s\" stroke-width=\"1.5\" d=\"M%.1f %.1f", colour, x,
+           y);
+  add_stairs(page, chart, stairs, STAIR_VALUE, false);
+  text_add(page, "\"/>\n<path stroke=\"%s\" stroke-width=\".7\" d=\"M0 0", colour);
+  for (const Stair *step = stairs->steps; step < stairs->steps + stairs->count; step++)
+    if (step->is_marked)
+      text_add(page, "M%.1f %.1fv6", across(chart, step->x), down(chart, step->heights[0]) - 3);
+  text_add(page, "\"/>\n");
+}
+
+void page_add_stairs(Text *page, const Chart *chart, const Stairs *all, size_t count) {
+  begin_chart(page, chart);
+  for (size_t i = 0; i < count; i++)
+    add_staircase(page, chart, &all[i], colour_of(i), count <= PAGE_MOST_BANDS);
+  text_add(page, "</svg>\n");
+  for (size_t i = 0; count > 1 && i < count; i++) page_add_key(page, i, all[i].name);
   if (chart->remark != NULL) page_add(page, "p", chart->remark);
   text_add(page, "</figure>\n");
 }

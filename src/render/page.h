@@ -5,7 +5,7 @@
 #include "render/axis.h"
 #include "render/terminal.h"
 
-enum { PAGE_COLOURS = 10 };
+enum { PAGE_COLOURS = 10, PAGE_MOST_BANDS = 4 };
 
 void page_begin(Text *page, const char *title);
 void page_end(Text *page);
@@ -19,12 +19,30 @@ typedef struct {
   const char *x_name, *y_name; /* the second may be NULL */
   Axis x, y;
   bool has_diagonal, marks_points; /* otherwise only a curve's last point is marked */
+  bool is_wide;
 } Chart;
 
 /* It has a legend if there are several curves. */
 void page_add_chart(Text *page, const Chart *chart, const Curve *curves, size_t count);
 /* A chart over rounds. `metric` is its title, and says how to write the heights. */
 void page_add_curves(Text *page, const char *metric, const Curve *curves, size_t count);
+
+enum { STAIR_VALUE, STAIR_LOW, STAIR_HIGH, STAIR_HEIGHTS };
+
+/* Its heights, which are finite, hold from `x` to the next one's. */
+typedef struct {
+  double x, heights[STAIR_HEIGHTS];
+  bool is_marked;
+} Stair;
+
+typedef struct {
+  const char *name;
+  Stair *steps; /* at least one */
+  size_t count;
+} Stairs;
+
+/* Curves that move in steps. Up to PAGE_MOST_BANDS are each drawn in a band from low to high. */
+void page_add_stairs(Text *page, const Chart *chart, const Stairs *all, size_t count);
 
 /* These three are rows of a table. A bar runs from 0 to its value, and NaN has none. Its remarks
  * are a cell each, and end with NULL. */

@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "data/cells/unicode.h"
-#include "render/axis.h"
 #include "render/metric_text.h"
 
-enum { BAR_WIDTH = 24, PLOT_WIDTH = 64, PLOT_HEIGHT = 14 };
+enum { BAR_WIDTH = 24, PLOT_HEIGHT = 14 };
 
 void draw_name(Text *text, const char *name) {
   text_add(text, "\n  ");
@@ -39,11 +38,9 @@ Extent curves_extent(const Curve *curves, size_t count) {
   return extent;
 }
 
-void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count) {
+void draw_plot(Text *text, const char *x_name, Axis x, Axis y, const Curve *curves, size_t count) {
   char cells[PLOT_HEIGHT][PLOT_WIDTH];
   memset(cells, ' ', sizeof cells);
-  Extent extent = curves_extent(curves, count);
-  Axis x = axis_of_counts(extent.right), y = axis_covering(metric, extent.low, extent.high);
   for (size_t i = 0; i < count; i++)
     for (size_t j = 0; j < curves[i].count; j++) {
       Point point = curves[i].points[j];
@@ -52,11 +49,18 @@ void draw_curves(Text *text, const char *metric, const Curve *curves, size_t cou
            mark = (char)('A' + i % 26);
       *cell = (char)(*cell == ' ' || *cell == mark ? mark : '*');
     }
-  text_add(text, "\n\n%s", metric_title(metric).text);
   for (int row = 0; row < PLOT_HEIGHT; row++) {
     Label end = axis_label(y, row == 0 ? axis_step_count(y) : 0);
     text_add(text, "\n%10s |%.*s", row % (PLOT_HEIGHT - 1) == 0 ? end.text : "", PLOT_WIDTH,
              cells[row]);
   }
-  text_add(text, "\n%10s  %-*.0f%10.0f", "round", PLOT_WIDTH - 10, x.low, x.high);
+  text_add(text, "\n%10s  %-*s%10s", x_name, PLOT_WIDTH - 10, axis_label(x, 0).text,
+           axis_label(x, axis_step_count(x)).text);
+}
+
+void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count) {
+  Extent extent = curves_extent(curves, count);
+  text_add(text, "\n\n%s", metric_title(metric).text);
+  draw_plot(text, "round", axis_of_counts(extent.right),
+            axis_covering(metric, extent.low, extent.high), curves, count);
 }

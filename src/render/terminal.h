@@ -3,8 +3,9 @@
 #define HANSA_RENDER_TERMINAL_H
 
 #include "base/text.h"
+#include "render/axis.h"
 
-enum { NAME_WIDTH = 28 };
+enum { NAME_WIDTH = 28, PLOT_WIDTH = 64 };
 
 /* Starts a line with a user's text, cut or padded to NAME_WIDTH and free of control characters. */
 void draw_name(Text *text, const char *name);
@@ -30,7 +31,9 @@ typedef struct {
 
 /* Covers the curves and their spreads, and has some height. */
 Extent curves_extent(const Curve *curves, size_t count);
-/* Marks each curve with a letter, from A on. `metric` says how to write the heights. */
+/* Marks each curve with a letter, from A on. The axes cover the points. */
+void draw_plot(Text *text, const char *x_name, Axis x, Axis y, const Curve *curves, size_t count);
+/* The same over rounds. `metric` is its title, and says how to write the heights. */
 void draw_curves(Text *text, const char *metric, const Curve *curves, size_t count);
 
 #endif

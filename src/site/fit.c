@@ -6,6 +6,7 @@
 #include "formats/json_value.h"
 #include "site/budget.h"
 #include "site/disclosure/fit_rows.h"
+#include "site/disclosure/follow_up.h"
 #include "site/fit_policy.h"
 #include "site/job_cache.h"
 #include "site/stages.h"
@@ -41,6 +42,10 @@ static bool read_frame(const DataOptions *data, const char *description, SiteJob
   return ok;
 }
 
+static bool makes_curves(const SiteJob *job) {
+  return job->merged.fit.regression == REGRESSION_KAPLAN_MEIER;
+}
+
 static size_t count_withheld(const SiteJob *job) {
   return WITHHELD_FIRST_COVARIATE + job->design.covariates.count;
 }
@@ -60,6 +65,7 @@ static bool excuse(SiteJob *job, Remark why, Error *error) {
 static bool protect(const Policy *policy, SiteJob *job, Error *error) {
   if (!policy_judge_selection(policy, job, job->rows_by_failures[0], error))
     return excuse(job, REMARK_FEW_ROWS, error);
+  if (makes_curves(job)) return follow_up_choose_rows(policy, job, error);
   return fit_rows_protect(policy, job, error) ||
          excuse(job,
                 job->design_rows.used_count < policy->min_rows ? REMARK_FEW_ROWS
@@ -67,9 +73,10 @@ static bool protect(const Policy *policy, SiteJob *job, Error *error) {
                 error);
 }
 
-static bool read_rows(const Policy *policy, bool is_agreed, SiteJob *job, Error *error) {
+static bool read_rows(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
+                      Error *error) {
   DesignRows *rows = &job->design_rows;
-  bool guards = policy->min_rows > 0;
+  bool guards = policy->min_rows > 0, is_agreed = request->description[0] != '\0';
   if ((guards && !((job->only_scores ||
                     policy_judge_selection(policy, job, job->rows_by_failures[0], error)) &&
                    fit_policy_judge_formula(policy, job, error))) ||
@@ -82,15 +89,22 @@ static bool read_rows(const Policy *policy, bool is_agreed, SiteJob *job, Error 
   job->withheld[LEFT_OUT_ROWS] = rows->left_out[0];
   if (!is_agreed) return design_rows_describe(rows, &job->design, error);
   return design_rows_encode(rows, error) &&
-         (!guards || (fit_policy_judge_model(policy, job, error) &&
-                      (job->permit = stages_permit_fit(policy, job, error)) != NULL));
+         (!guards ||
+          (fit_policy_judge_model(policy, job, error) &&
+           (!makes_curves(job) || follow_up_band_times(policy, job, error)) &&
+           (job->permit = stages_permit_fit(policy, job, request->capacity, error)) != NULL));
 }
 
 bool site_fit_read(const Policy *policy, const DataOptions *data,
                    const Wire__ClientRequest *request, SiteJob *job, Error *error) {
   if (policy_has_budget(policy)) return site_budget_refuse(error), false;
-  bool ok = read_frame(data, request->description, job, error) &&
-            read_rows(policy, request->description[0] != '\0', job, error);
+  const QueryOptions *query = &job->merged.query;
+  /* The level of the intervals is no part of any stage. */
+  if (query->name != NULL && strcmp(query->name, "survival") == 0 &&
+      !fit_options_for_curves(query, &job->design_rows.arena, 0.95, &job->merged.fit, error))
+    return false;
+  bool ok =
+      read_frame(data, request->description, job, error) && read_rows(policy, request, job, error);
   /* An error that points into the formula quotes no cell. */
   if (!ok && error->position[0] != '\0') error->name = COLUMN_ERROR;
   return ok;
@@ -106,7 +120,7 @@ Value *site_fit_clients(const Policy *policy, SiteJob *job, const Type *type, Er
   static const Backing backing = {.load = load, .destroy = destroy};
   /* Nothing can check a lazy value, so its type must be the very one that this design has. */
   const Type *own = design_clients_type(policy->serve->types, &job->design, error);
-  if (own == type && job->design.coefficients.count > 0)
+  if (own == type && job->design.stratum_count > 0)
     return value_backed(VALUE_FEDERATED, 1, &backing, job, error);
   if (own != NULL)
     error_set(error, HANSA_USAGE_ERROR, "the program does not take the design's rows");

@@ -136,8 +136,39 @@ static bool unmasks(const Policy *policy, const SiteJob *job, const Covariate *c
          strcasecmp(job->design.columns[name->column].name, job->frame.client_name) == 0;
 }
 
+/* A negative time is refused, and so is an entry that is not before its exit. A caller who could
+ * shift or scale them at will would find the least one by that refusal. So a time is a sum or a
+ * difference of two columns, either of which may be in another unit. */
+static bool is_plain_time(const Form *form, bool may_add) {
+  static const double units[] = {7, 12, 24, 30, 30.44, 30.4375, 60, 365, 365.25};
+  form = form_inside(form);
+  if (form_calls(form, "as.numeric")) return is_plain_time(form->left, may_add);
+  if (form->kind == FORM_PLUS || form->kind == FORM_MINUS)
+    return may_add && is_plain_time(form->left, false) && is_plain_time(form->right, false);
+  if (form->kind == FORM_NUMBER) return form->number == 0.5 || form->number == 1;
+  if (form->kind != FORM_TIMES && form->kind != FORM_OVER) return form->kind == FORM_NAME;
+  FormKind inner = form_inside(form->left)->kind;
+  for (size_t i = 0; inner != FORM_TIMES && inner != FORM_OVER && i < COUNT_OF(units); i++)
+    if (constant_of(form->right) == units[i]) return is_plain_time(form->left, may_add);
+  return false;
+}
+
+static bool judge_time(const Policy *policy, const SiteJob *job, const Covariate *time,
+                       Error *error) {
+  if (time == NULL || is_plain_time(time->value, true)) return true;
+  error_set_code(error, CODE_DENIED, "the time '%.200s' could be moved until it shows a row's own",
+                 time->name);
+  return policy_unless_approved(
+      policy, job,
+      "use a column, or a sum or difference of two, and divide only by a usual unit such as 365.25",
+      error);
+}
+
 bool fit_policy_judge_formula(const Policy *policy, const SiteJob *job, Error *error) {
   const Design *design = &job->design;
+  if (!judge_time(policy, job, design->time, error) ||
+      !judge_time(policy, job, design->entry, error))
+    return false;
   for (size_t i = 0; i < design->covariates.count; i++) {
     const Covariate *covariate = design->covariates.items[i];
     bool is_safe = degree_of_covariate(covariate) <= HIGHEST_DEGREE;

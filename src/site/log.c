@@ -26,10 +26,10 @@ void site_log_job(Job *serve, const SiteJob *job, bool has_own_code) {
   }
   if (has_own_code) text_add(&text, ", with code of the caller's own");
   site_log(serve, "job %s: %s%s", job->digest.text,
-           job->only_scores           ? "eval"
-           : job->use == USE_ANALYSIS ? "analyze"
-           : job->use == USE_FIT      ? "fit"
-                                      : "train",
+           job->only_scores                                            ? "eval"
+           : job->use == USE_ANALYSIS || job->asked.query.name != NULL ? "analyze"
+           : job->use == USE_FIT                                       ? "fit"
+                                                                       : "train",
            text.items != NULL ? text.items : "");
   memory_free(text.items);
 }

@@ -91,11 +91,12 @@ Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire_
   return write_permit(ok, job, &digests, error);
 }
 
-Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error) {
+Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capacity, Error *error) {
   Types *types = policy->serve->types;
   Digests digests = {0};
   Compilation compilation;
-  FitProgram program = {0}, own = {0};
+  FitProgram program = {.sizes.capacity = capacity < MAX_CAPACITY ? capacity : MAX_CAPACITY},
+             own = {0};
   const FitOptions *options = &job->merged.fit;
   FitOptions alone = *options;
   bool ok = compilation_open(&compilation, types, NULL, 0, (Names){0}, false, error);
@@ -109,6 +110,10 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error)
   if (ok && (job->only_scores || options->leaves_one_out)) {
     const Node *scoring = fit_program_trace_scoring(&compilation, options, &job->design, true);
     ok = scoring != NULL && digest_stages(types, scoring, &digests, error);
+  }
+  if (ok && !job->only_scores && options->regression == REGRESSION_KAPLAN_MEIER) {
+    const Node *lambda = fit_program_trace_size(&program, &compilation, "capacity");
+    ok = lambda != NULL && digest_stages(types, lambda, &digests, error);
   }
   fit_program_destroy(&program);
   fit_program_destroy(&own);

@@ -14,7 +14,7 @@ Value *stages_permit_scoring(const Policy *policy, const SiteJob *job,
 Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                            const Type *type, Error *error);
 /* For a fit whose design has been agreed. */
-Value *stages_permit_fit(const Policy *policy, const SiteJob *job, Error *error);
+Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capacity, Error *error);
 /* Refuses a program that the permit does not list. NULL lists none. */
 bool stages_check(const Value *permit, const Digest *program, Error *error);
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from conftest import BUILD, ROOT, run, run_python, shared
+from studies import make_cohort
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 COMMANDS = re.findall(r"(?m)^  (\w+)  ", run("--help").stdout)
@@ -39,6 +40,7 @@ def examples(tmp_path, monkeypatch):
     for name in "patients.csv", "new_patients.csv":
         Path(name).write_text("hospital,age,sex,outcome\n" + "".join(rows))
     pd.read_csv("patients.csv").to_excel("patients.xlsx", sheet_name="visits", index=False)
+    make_cohort(1, 200).to_csv("cohort.csv", index=False)
     Path("plays.csv").write_text("speaker,line\nHamlet,To be or not to be\nMacbeth,Is this\n")
     columns = {"age": {"min": 20, "max": 80}, "outcome": {"levels": ["well", "ill"]}}
     Path("public.json").write_text(json.dumps({"columns": columns}))

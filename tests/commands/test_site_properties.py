@@ -214,6 +214,32 @@ def test_the_search_finds_a_fit_to_few_rows_at_a_trusting_site(network, tmp_path
     assert any(moved for _, moved, _ in found)
 
 
+def random_survivals(seed, count):
+    chance = random.Random(seed)
+    times = ["weight", "weight", "age", "dose", "cost", "record"]
+    events = ['outcome == "ill"'] * 3 + ['sex == "f"'] * 2 + ["smokes", "weight > 240", "name"]
+    terms = ["age", "sex", "dose", "diagnosis", "smokes", "cost", "age + strata(diagnosis)"]
+    for _ in range(count):
+        time, event = chance.choice(times), chance.choice(events)
+        if chance.random() < 0.5:
+            words = ["analyze", "survival", f"--time={time}", f"--event={event}"]
+            words += some(chance, (0.4, "group-by", WORDS), (0.2, "entry", ["dose", "smokes"]))
+        else:
+            time = chance.choice(["", "", "", "dose, "]) + time + chance.choice(["", "", " - 22"])
+            words = ["fit", "cox", f"--formula=Surv({time}, {event}) ~ {chance.choice(terms)}"]
+        yield words + some(chance, (0.15, "where", OFFERS))
+
+
+def test_survival_shows_no_planted_value(network, tmp_path):
+    found, answered = find_planted(network, tmp_path, random_survivals(6, 50), *SITE_FLAGS)
+    assert found == [] and answered > 10
+
+
+def test_no_survival_count_is_under_ten(network, tmp_path):
+    found, checked = find_thin(network, tmp_path, random_survivals(7, 50), *SITE_FLAGS)
+    assert found == [] and checked > 200
+
+
 def numbers_in(value, path=()):
     """An accuracy moves in steps, and so by chance; the loss beside it has the same rows."""
     if isinstance(value, dict | list):
@@ -255,7 +281,7 @@ def nudged(rows, which):
 
 def is_count(words, path):
     counted = words[1] == "count" and path[0] == "result" and "--count=clients" not in words
-    return counted or path[-1] in ("count", "examples")
+    return counted or path[-1] in ("count", "examples", "events", "censored", "at_risk")
 
 
 def find_thin(network, tmp_path, commands, *flags):

@@ -41,6 +41,8 @@ JOBS = [
     f"fit regression=glm {TABLE} formula=score~age+arm out=out",
     "predict run=fits/large data=table.csv",
     "compare runs=fits/small runs=fits/large output=out",
+    f'fit regression=cox {TABLE} formula=Surv(dose,age,arm=="a")~score+strata(site)',
+    f'analyze query=survival {TABLE} time=age event=arm=="a" group-by=outcome out=out',
 ]
 
 

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import last, run_python
-from studies import make_study
+from studies import make_cohort, make_study
 
 import hansa
 
@@ -132,3 +132,13 @@ def test_a_study_query_gives_its_tables(tmp_path):
         answer.to_frame("other")
     with pytest.raises(hansa.DataError, match="no model"):
         hansa.load_run(tmp_path / "table")
+
+
+def test_survival_gives_frames():
+    cohort = make_cohort(1, 200, step=30)
+    answer = hansa.analyze("survival", cohort, time="time", event="dead", group_by="sex")
+    curves = answer.to_frame()
+    assert dict(curves.groupby("group").events.sum()) == dict(cohort.groupby("sex").dead.sum())
+    assert list(answer.to_frame("medians").rows) == list(cohort.groupby("sex").size())
+    fit = hansa.fit("cox", cohort, formula="Surv(time, dead) ~ age + arm")
+    assert list(fit.proportional_hazards.term) == ["age", "arm", "(all)"]

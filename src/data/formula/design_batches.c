@@ -6,7 +6,17 @@
 #include "types/notation.h"
 #include "values/sequence.h"
 
-enum { LEAF_X, LEAF_Y, LEAF_WEIGHT, LEAF_OFFSET, LEAF_ENTRY, LEAF_TIME, LEAF_STRATUM, LEAF_COUNT };
+enum {
+  LEAF_X,
+  LEAF_Y,
+  LEAF_WEIGHT,
+  LEAF_OFFSET,
+  LEAF_ENTRY,
+  LEAF_TIME,
+  LEAF_STRATUM,
+  LEAF_CLUSTER,
+  LEAF_COUNT
+};
 
 /* A batch and a copy of it stay in the second cache, unless it is too wide for that to matter. */
 enum { BATCH_NUMBERS = 32 * 1024, FEWEST_ROWS = 256, MOST_ROWS = 2048 };
@@ -23,7 +33,7 @@ const Type *design_clients_type(Types *types, const Design *design, Error *error
            "{<x=float64[%zu,?],y=float64[?],weight=float64[?],offset=float64[?]%s>*}@CLIENTS",
            design->coefficients.count,
            design->outcome_kind == OUTCOME_SURVIVAL
-               ? ",entry=float64[?],time=float64[?],stratum=int32[?]"
+               ? ",entry=float64[?],time=float64[?],stratum=int32[?],cluster=int32[?]"
                : "");
   return type_parse(types, text, error);
 }
@@ -68,14 +78,15 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   dims[0] = (int64_t)width, dims[1] = (int64_t)count;
   char *vectors = cursor->scratch.bytes + MEMORY_ALIGNMENT;
   const uint32_t *places = rows->used + batches->range.first + first;
-  const double *sources[] = {NULL, rows->y, rows->weight, rows->offset, rows->entry, rows->time};
+  const double *sources[] = {NULL,        rows->y,    rows->weight,  rows->offset,
+                             rows->entry, rows->time, rows->stratum, rows->cluster};
   for (size_t leaf = LEAF_Y; leaf < leaf_count; leaf++) {
     void *data = vectors + (leaf - LEAF_Y) * vector_bytes;
     cursor->leaves[leaf] = (View){data, dims + 1, 1, NULL};
     if (cursor->wanted != NULL && !cursor->wanted[leaf]) continue;
-    if (leaf != LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, count, data);
-    for (size_t i = 0; leaf == LEAF_STRATUM && i < count; i++)
-      ((int32_t *)data)[i] = rows->stratum != NULL ? (int32_t)rows->stratum[places[i]] : 0;
+    if (leaf < LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, count, data);
+    for (size_t i = 0; leaf >= LEAF_STRATUM && i < count; i++)
+      ((int32_t *)data)[i] = sources[leaf] != NULL ? (int32_t)sources[leaf][places[i]] : 0;
   }
   double *x = (double *)(vectors + (LEAF_COUNT - LEAF_Y) * vector_bytes);
   cursor->leaves[LEAF_X] = (View){x, dims, 2, NULL};
@@ -90,6 +101,7 @@ Value *design_batches(const DesignRows *rows, size_t client, Error *error) {
   if (batches == NULL) return NULL;
   size_t size = MOST_ROWS;
   while (size > FEWEST_ROWS && size * rows->design->coefficients.count > BATCH_NUMBERS) size /= 2;
+  if (rows->time != NULL) size = rows->batch_rows > 0 ? rows->batch_rows : rows->used_count + 1;
   *batches = (Batches){rows, rows->ranges[client], size};
   return value_backed(VALUE_SEQUENCE, (batches->range.count + size - 1) / size, &backing, batches,
                       error);

@@ -274,6 +274,31 @@ static bool check_clients(DesignRows *rows, Error *error) {
   return is_taken != NULL;
 }
 
+/* Times that differ by less than this share count as equal, as in
+ * library/statistics/risk_sets.hansa. */
+#define TIED_TIMES 4e-12
+
+static bool check_times(const DesignRows *rows, Error *error) {
+  const Design *design = rows->design;
+  for (size_t i = 0; rows->time != NULL && i < rows->used_count; i++) {
+    double time = rows->time[rows->used[i]];
+    if (time < 0)
+      return refuse(design->time, "is negative in some rows, and a time cannot be",
+                    "correct them, or leave them out with --where; if a number stands for a "
+                    "missing value, name it with --missing-marker",
+                    error);
+    if (time > 1e300)
+      return refuse(design->time, "is too large in some rows", "give it in a larger unit", error);
+    if (rows->entry != NULL && rows->entry[rows->used[i]] >= time * (1 - TIED_TIMES))
+      return refuse(design->entry,
+                    "is not before the time of exit in some rows, so they are never at risk",
+                    "check that the entry and the exit are on one scale; move an exit on the day "
+                    "of entry half a day later, or leave such rows out",
+                    error);
+  }
+  return true;
+}
+
 bool design_rows_encode(DesignRows *rows, Error *error) {
   const Design *design = rows->design;
   for (size_t i = 0; i < design->covariates.count; i++)
@@ -282,7 +307,8 @@ bool design_rows_encode(DesignRows *rows, Error *error) {
       return false;
   rows->entry = values_of(rows, design->entry);
   rows->time = values_of(rows, design->time);
-  return encode_outcome(rows, error) && combine(rows, &design->offsets, &rows->offset, error) &&
+  return check_times(rows, error) && encode_outcome(rows, error) &&
+         combine(rows, &design->offsets, &rows->offset, error) &&
          combine(rows, &design->strata, &rows->stratum, error) &&
          (design->client == NULL || check_clients(rows, error));
 }

@@ -26,6 +26,8 @@ typedef struct {
 
   /* Once they are encoded. NULL stands for a weight of 1, and for 0 in the others. */
   const double *y, *weight, *offset, *entry, *time, *stratum;
+  const double *cluster; /* where several clients are run as one: which of them has the row */
+  size_t batch_rows;     /* of a survival model, or 0 for a client to be one batch */
 
 } DesignRows;
 
@@ -45,7 +47,8 @@ void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
                       const uint32_t *places, size_t count, double *numbers);
 
 /* {<x=float64[coefficients,?],y=float64[?],weight=float64[?],offset=float64[?]>*}@CLIENTS. A
- * survival model's batch goes on with entry=float64[?], time=float64[?] and stratum=int32[?]. */
+ * survival model's batch goes on with entry=float64[?], time=float64[?], stratum=int32[?] and
+ * cluster=int32[?]. */
 const Type *design_clients_type(Types *types, const Design *design, Error *error);
 /* One client's sequence of batches. */
 Value *design_batches(const DesignRows *rows, size_t client, Error *error);
