@@ -7,8 +7,8 @@
 static const char does_not_vary[] = "it does not vary among the rows that are compared";
 static const char is_confounded[] =
     "it cannot be told apart from other terms, as when no row has the reference level";
-static const char runs_away[] = "separation: some rows have no events, or only events, so it has "
-                                "no finite estimate";
+static const char runs_away[] =
+    "some rows have no events, or only events, so it has no finite estimate (separation)";
 
 bool fit_by_site_check(const FitRequest *request, Error *error) {
   if (!request->fit.is_by_site) return true;

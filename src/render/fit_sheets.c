@@ -198,7 +198,7 @@ static void add_each_site(Sheet *sheet, const json_object *fit, const json_objec
       add_count(sheet, site, "rows");
       add_name(sheet, json_item(list, j), "term");
       add_estimate(sheet, fit, json_item(list, j), false);
-      add_name(sheet, site, "problem");
+      add_name(sheet, list != NULL ? json_item(list, j) : site, "problem");
     }
   }
 }

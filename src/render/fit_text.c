@@ -164,6 +164,33 @@ static void add_problems(Writer *writer, const json_object *sites, const char *o
   }
 }
 
+static const char *problem_of_term(const json_object *site, size_t place) {
+  return json_member_text(json_item(json_object_object_get(site, "coefficients"), place),
+                          "problem");
+}
+
+/* One sentence for each reason that sites have for lacking the term. There are few reasons. */
+static void add_term_problems(Writer *writer, size_t place) {
+  enum { NAMED_SITES = 5 };
+  const json_object *sites = part(writer, "sites");
+  for (const char *told = "", *next;; told = next) {
+    next = NULL;
+    for (size_t i = 0; i < json_count(sites); i++) {
+      const char *own = problem_of_term(json_item(sites, i), place);
+      if (strcmp(own, told) > 0 && (next == NULL || strcmp(own, next) < 0)) next = own;
+    }
+    if (next == NULL) return;
+    size_t count = 0;
+    for (size_t i = 0; i < json_count(sites); i++)
+      if (strcmp(problem_of_term(json_item(sites, i), place), next) == 0 && count++ < NAMED_SITES)
+        text_add(&writer->words, "%s%s", count > 1 ? ", " : "No estimate from ",
+                 json_member_text(json_item(sites, i), "site"));
+    if (count > NAMED_SITES) text_add(&writer->words, " and %zu more", count - NAMED_SITES);
+    text_add(&writer->words, ": %s.", next);
+    end_paragraph(writer, "p");
+  }
+}
+
 static void add_across_sites(Writer *writer, size_t place) {
   const json_object *entry = json_item(part(writer, "meta_analysis"), place);
   double share = json_member_number(entry, "i_squared");
@@ -177,6 +204,7 @@ static void add_across_sites(Writer *writer, size_t place) {
   Sheet sheet = fit_sheet_across_sites(writer->fit, place);
   sheet.remark = isnan(share) ? NULL : remark.text;
   add_sheet(writer, NULL, sheet);
+  add_term_problems(writer, place);
 }
 
 static void add_sites(Writer *writer) {

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from conftest import last, refused
+from conftest import last, refused, run
 from oracle import in_r
 from scipy import linalg, optimize
 from servers import workers
@@ -101,6 +101,12 @@ def test_a_term_that_a_site_cannot_estimate_has_a_reason(tmp_path: Path) -> None
     assert sorted(problems) == ["s5", "s6"]
     assert "no events" in problems["s5"] and "separation" in problems["s6"]
     assert [entry["sites"] for entry in fit["meta_analysis"]] == [3, 6, 5, 2, 4]
+
+    words = ["fit", "glm", tmp_path / "study.csv", "--client-column=site", "--by-site", *BINOMIAL]
+    printed = run(*words, "--out", tmp_path / "fit").stdout
+    assert "No estimate from s3, s4: some rows have no events" in printed
+    saved = pd.read_csv(tmp_path / "fit/sites.csv")
+    assert (saved.estimate.isna() == saved.problem.notna()).all()
 
 
 def finite_part(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A random intercept for each client, held against lme4 on the pooled rows."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import last, refused, shared
+from conftest import last, refused, run, shared
 from oracle import in_r
-from scipy import stats
+from scipy import special, stats
 from servers import workers
 from statsmodels.tools.numdiff import approx_hess
 from studies import make_study, plain_name, split_by_site
@@ -197,6 +198,17 @@ def test_a_smaller_model_is_tested_by_its_likelihood(tmp_path: Path) -> None:
     larger, fewer = (fit["log_likelihood"] for fit in by_lme4((MODELS[1], study), (smaller, study)))
     assert test["degrees"] == 2
     assert test["statistic"] == pytest.approx(2 * (larger - fewer), abs=1e-5)
+
+
+def test_a_prediction_is_for_a_site_whose_intercept_is_0(tmp_path: Path) -> None:
+    study, model = clustered_study(7, 300, 8, 0.8), Model("ill ~ age + (1 | site)", "binomial")
+    fit = fit_of(model, study, tmp_path, "--out", str(tmp_path / "fit"))
+    (tmp_path / "new.csv").write_text("age\n0\n2\n")
+    printed = run("predict", tmp_path / "fit", tmp_path / "new.csv").stdout
+    found, (intercept, slope) = pd.read_csv(io.StringIO(printed)), fit["coefficients"]
+    assert found.low[0] == pytest.approx(special.expit(intercept["low"]), rel=1e-5)
+    eta = intercept["estimate"] + 2 * slope["estimate"]
+    assert found.prediction[1] == pytest.approx(special.expit(eta), rel=1e-5)
 
 
 def test_default_sites_give_the_pooled_fit(network: Any, tmp_path: Path) -> None:

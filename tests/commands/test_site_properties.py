@@ -204,6 +204,16 @@ def test_fits_show_no_planted_value(network, tmp_path):
     assert found == [] and answered > 14
 
 
+def test_models_of_the_sites_show_no_planted_value(network, tmp_path):
+    commands = [
+        [*words[:2], words[2] + " + (1 | site)" * (index % 3 > 0), *words[3:]]
+        + ["--by-site"] * (index % 4 > 0)
+        for index, words in enumerate(random_fits(6, 48))
+    ]
+    found, answered = find_planted(network, tmp_path, commands, *SITE_FLAGS)
+    assert found == [] and answered > 5
+
+
 def test_no_coefficient_rests_on_fewer_than_ten_rows(network, tmp_path):
     found, checked = find_thin(network, tmp_path, random_fits(5, 70), *SITE_FLAGS)
     assert found == [] and checked > 300
