@@ -225,6 +225,15 @@ def test_default_sites_give_the_pooled_fit(network: Any, tmp_path: Path) -> None
             assert "withheld" not in fit
 
 
+def test_masks_have_room_for_an_outcome_in_small_units(network: Any, tmp_path: Path) -> None:
+    study = clustered_study(8, 2000, 3, 1)
+    files = split_by_site(study.assign(score=study.score * 1e11), tmp_path)
+    masked = last(
+        *MODELS[0].words(), *workers(*network.trusting_sites(files)), "--secure-aggregation"
+    )
+    assert masked["icc"] == pytest.approx(fit_of(MODELS[0], study, tmp_path)["icc"], rel=1e-8)
+
+
 @pytest.mark.parametrize(
     ("formula", "flags", "status", "words"),
     [

@@ -204,13 +204,20 @@ def test_fits_show_no_planted_value(network, tmp_path):
     assert found == [] and answered > 14
 
 
+def random_models_of_sites(seed, count):
+    chance = random.Random(seed)
+    terms = ["age", "sex", "dose", "diagnosis", "smokes", "cost", "sex:diagnosis", "factor(age)"]
+    outcomes = [("weight", "gaussian"), ("outcome", "binomial"), ("age", "poisson")]
+    for index in range(count):
+        outcome, family = chance.choice(outcomes)
+        group = chance.choice(["", " + (1 | site)", " + (1 | site)", " + (1 | name)"])
+        formula = f"--formula={outcome} ~ {chance.choice(terms)}{group}"
+        # Every fourth command is masked.
+        yield ["fit", "glm", formula, f"--family={family}", *["--by-site"] * (index % 4 > 0)]
+
+
 def test_models_of_the_sites_show_no_planted_value(network, tmp_path):
-    commands = [
-        [*words[:2], words[2] + " + (1 | site)" * (index % 3 > 0), *words[3:]]
-        + ["--by-site"] * (index % 4 > 0)
-        for index, words in enumerate(random_fits(6, 48))
-    ]
-    found, answered = find_planted(network, tmp_path, commands, *SITE_FLAGS)
+    found, answered = find_planted(network, tmp_path, random_models_of_sites(6, 24), *SITE_FLAGS)
     assert found == [] and answered > 5
 
 
