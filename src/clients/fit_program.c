@@ -168,8 +168,8 @@ const Node *fit_program_trace_scoring(Compilation *compilation, const FitOptions
   json_object *asked = json_object_new_object();
   const Node *lambda =
       there[0] != NULL && describe(options, design, false, asked, error)
-          ? statistic_trace(compilation, "fit_scores", at_sites ? "at_sites" : "of_rows", asked,
-                            at_sites ? there : here, 2)
+          ? statistic_trace(compilation, design->time != NULL ? "cox_scores" : "fit_scores",
+                            at_sites ? "at_sites" : "of_rows", asked, at_sites ? there : here, 2)
           : NULL;
   json_object_put(asked);
   return lambda;

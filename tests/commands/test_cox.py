@@ -196,6 +196,31 @@ def test_each_site_gives_the_estimates_that_it_has(network, tmp_path):
             assert_agrees({"coefficients": known}, each["estimates"], each["errors"])
 
 
+def test_a_fit_is_validated_by_its_concordance(network, tmp_path):
+    cohort, formula = make_cohort(14, step=30), "Surv(entry, time, dead) ~ age + arm + strata(sex)"
+    expected = in_r(
+        f"""library(survival)
+        score <- function(fitted, rows) {{
+          found <- coxph({formula} + strata(site), fitted)
+          rows$eta <- drop(model.matrix(~ age + arm, rows)[, -1] %*% coef(found))
+          ordered <- Surv(entry, time, dead) ~ eta + strata(sex, site)
+          concordance(ordered, rows, reverse = TRUE)$concordance
+        }}
+        list(score(cohort, cohort), lapply(sort(unique(cohort$site)), function(name)
+          score(cohort[cohort$site != name, ], cohort[cohort$site == name, ])))""",
+        cohort=cohort,
+    )
+    files = split_by_site(cohort, tmp_path)
+    sites = workers(*network.sites(files))
+    for name, source, more in ("here", files, " + strata(site)"), ("there", sites, ""):
+        fit = last(*words_of(formula + more), *source, "--leave-one-out", "--out", tmp_path / name)
+        assert [each["scores"]["concordance"] for each in fit["leave_one_out"]] == approx(
+            expected[1]
+        )
+        scores = last("eval", tmp_path / name, *source)
+        assert scores["concordance"] == approx(expected[0]) and scores["examples"] == 1200
+
+
 def test_a_saved_fit_predicts_relative_risks(tmp_path):
     cohort = make_cohort(12, 300)
     path = written(cohort, tmp_path / "cohort.csv")
