@@ -62,6 +62,7 @@ static bool resize(Fit *fit, FitSizes sizes) {
     return true;
   fit_program_destroy(&fit->program);
   fit->program = (FitProgram){.sizes = sizes};
+  fit->query.compilation.builder.steps = 0; /* the limit is for one program, however many follow */
   return fit_program_build(&fit->program, &fit->query.compilation, &fit->request->fit, &fit->design,
                            fit->query.min_rows > 0);
 }
@@ -70,13 +71,15 @@ static bool prepare_here(Fit *fit, FitPart part, bool is_cox, Error *error) {
   if (part.clients == NULL) part.client_count = fit->rows.client_count;
   size_t rows = 0, slots = 0;
   for (size_t i = 0; i < part.client_count; i++) rows += range_of(fit, part, i).count;
-  FitSizes sizes = {0};
-  if (is_cox && rows >= 2 * FEWEST_BATCH_ROWS &&
+  /* So every client that is fitted alone has the same sizes, and the programs are built once. */
+  bool is_alone = part.clients != NULL && part.client_count == 1;
+  FitSizes sizes = {.clusters = 1};
+  if (is_cox && !is_alone && rows >= 2 * FEWEST_BATCH_ROWS &&
       !(bundle(fit, part, rows, MOST_BUNDLES, &(FitSizes){0}, error) &&
         measure(fit, "slots", &slots, error)))
     return false;
   size_t batch_rows = at_least(ROWS_A_TIME * slots, FEWEST_BATCH_ROWS),
-         count = at_most(at_least(rows / batch_rows, 1), MOST_BUNDLES);
+         count = is_alone ? 1 : at_most(at_least(rows / batch_rows, 1), MOST_BUNDLES);
   if (!bundle(fit, part, rows, count, &sizes, error)) return false;
   if (is_cox && count > 1) {
     sizes.slots = slots;

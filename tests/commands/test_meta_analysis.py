@@ -12,7 +12,7 @@ from conftest import last, refused, run
 from oracle import in_r
 from scipy import linalg, optimize
 from servers import workers
-from studies import assert_agrees, make_study, plain_name, split_by_site
+from studies import assert_agrees, make_cohort, make_study, plain_name, split_by_site
 
 TERMS = "age + sex + arm"
 BINOMIAL = ["--formula", f"ill ~ {TERMS}", "--family", "binomial"]
@@ -150,6 +150,17 @@ def test_small_sites_give_just_the_estimates_that_exist(tmp_path: Path, terms: s
                     assert found[name]["std_error"] == pytest.approx(error, rel=1e-4)
         partial += 0 < len(found) < len(names)
     assert partial > 10
+
+
+def test_a_cox_model_at_hundreds_of_sites_of_which_some_have_no_rows(tmp_path: Path) -> None:
+    cohort = make_cohort(5, 9000, 600)
+    cohort = cohort.assign(age=cohort.age.where(pd.factorize(cohort.site)[0] % 2 == 0))
+    fit = by_site(cohort, tmp_path, "--formula", "Surv(time, dead) ~ age", model="cox")
+    assert sum("no row" in site.get("problem", "") for site in fit["sites"]) == 300
+    for site in [site for site in fit["sites"] if "coefficients" in site][:10]:
+        rows = cohort[cohort.site == site["site"]]
+        expected = sm.PHReg(rows.time, rows[["age"]], rows.dead, ties="efron").fit()
+        assert_agrees(site, {"age": expected.params[0]}, {"age": expected.bse[0]})
 
 
 def test_default_sites_give_the_simulation_s_estimates(network: Any, tmp_path: Path) -> None:
