@@ -499,7 +499,9 @@ HANSA_API HansaStatus hansa_job_set(HansaJob *job, const char *option, const cha
 /* Lends a tensor in place of a file. As DATA, NAME is then a table if its tensor is the uint8 bytes
  * of plain CSV: UTF-8 with a header, commas and decimal points. "NAME/types" may then have a byte
  * for each column: 'n' for numbers, 't' for text that is never a number, or '-' to judge by the
- * cells. NAME is a folder of arrays if there are tensors named "NAME/x.npy", "NAME/y.npy" and so
+ * cells. A float64 vector "NAME/3" stands for the fourth column, and so on, with NaN for a gap. The
+ * rows of the text then lack those columns, and start with one more cell, which is not empty.
+ * NAME is a folder of arrays if there are tensors named "NAME/x.npy", "NAME/y.npy" and so
  * on. A tensor named "parameters/ANYTHING" stands in for a saved run's parameter that it equals.
  * The job keeps a reference. */
 HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaValue *tensor,

@@ -18,6 +18,7 @@ from hansa._frames import (
     is_frame,
     is_parquet,
     is_table,
+    lendable_columns,
     own_columns,
     read_parquet,
     write_csv,
@@ -182,7 +183,10 @@ class Feed:
             # The reader would pass over a row that is empty.
             pieces = [[("<row>", np.arange(len(piece[0][1]))), *piece] for piece in pieces]
             letters = NUMBERS + letters
-        self._job.attach(name, np.frombuffer(write_csv(pieces, gap), np.uint8))
+        lent = lendable_columns(pieces) if self._job.lends_numbers else {}
+        for place, numbers in lent.items():
+            self._job.attach(f"{name.rstrip('/')}/{place}", numbers)
+        self._job.attach(name, np.frombuffer(write_csv(pieces, gap, lent), np.uint8))
         self._job.attach(f"{name.rstrip('/')}/types", np.frombuffer(letters.encode(), np.uint8))
 
     def _listed(self, keyword: str) -> list[str]:

@@ -258,16 +258,39 @@ class Profile:
         return NUMBERS if is_numeric and self._classes and bool not in self._classes else UNTYPED
 
 
-def write_csv(pieces: Sequence[Columns], gap: str | None) -> bytes:
-    """The rows of each piece in turn. They have the same names. `gap` is a text that is missing."""
+def _is_exact_as_float64(column: Any) -> bool:
+    dtype = getattr(column, "dtype", None)
+    if not isinstance(dtype, np.dtype) or isinstance(column, np.ma.MaskedArray) or not len(column):
+        return False
+    return dtype == np.float64 or (
+        dtype.kind in "iu" and -(2**53) <= int(column.min()) and int(column.max()) <= 2**53
+    )
+
+
+def lendable_columns(pieces: Sequence[Columns]) -> dict[int, Any]:
+    """By their places, the columns that can go as numbers, since writing them as text is slow."""
+    return {
+        place: np.ascontiguousarray(parts[0] if len(parts) == 1 else np.concatenate(parts), float)
+        for place in range(len(pieces[0]))
+        if all(map(_is_exact_as_float64, parts := [piece[place][1] for piece in pieces]))
+    }
+
+
+def write_csv(pieces: Sequence[Columns], gap: str | None, lent: Collection[int]) -> bytes:
+    """The rows of each piece in turn. They have the same names. `gap` is a text that is missing.
+    The columns at the `lent` places are left out, and each row then starts with a mark."""
     written = io.BytesIO()
     with io.TextIOWrapper(written, "utf-8", "surrogateescape", newline="") as text:
         writer = csv.writer(text)
         writer.writerow(name for name, _ in pieces[0])
-        for columns in pieces:
-            rows = max(1, _CELLS_AT_ONCE // len(columns))
-            for block in zip(*(_slices(column, rows) for _, column in columns), strict=True):
-                writer.writerows(zip(*(_without(gap, _cells(x)) for x in block), strict=True))
+        for piece in pieces:
+            columns = [column for place, (_, column) in enumerate(piece) if place not in lent]
+            if not columns:
+                text.write("0\n" * len(piece[0][1]))
+            rows = max(1, _CELLS_AT_ONCE // max(len(columns), 1))
+            for block in zip(*(_slices(column, rows) for column in columns), strict=True):
+                cells = [_without(gap, _cells(x)) for x in block]
+                writer.writerows(zip(*[["0"] * len(cells[0])] * bool(lent), *cells, strict=True))
         text.flush()
         return written.getvalue()
 

@@ -83,6 +83,8 @@ class Job:
     def __init__(self, command: str) -> None:
         self._pointer = ffi.gc(create(lib.hansa_job_create, encode(command)), lib.hansa_job_destroy)
         self._command = command
+        # Only a fit takes such columns whole. Any other command would have to spell them itself.
+        self.lends_numbers = command == "fit"
         self.options = _options_of(command)
         self.traces: list[Trace] = []
         self.lent: Lent = weakref.WeakValueDictionary()

@@ -18,6 +18,17 @@ static bool suits_blas(const Product *product) {
   return shortest > 0 && larger(larger(product->rows, product->columns), product->depth) <= INT_MAX;
 }
 
+/* A matrix times its own transpose is symmetric, which halves the work. */
+static bool is_own_square(const Product *product, const void *left, const void *right) {
+  return product->dtype == DTYPE_FLOAT64 && left == right && product->addend == ADDEND_NONE &&
+         product->transpose_left != product->transpose_right && product->rows == product->columns;
+}
+
+static void mirror_lower_half(double *matrix, size_t count) {
+  for (size_t row = 0; row < count; row++)
+    for (size_t column = 0; column < row; column++) matrix[column * count + row] = matrix[row * count + column];
+}
+
 static void blas_product(const Product *product, void *out, const void *left, const void *right,
                          Scales scales, const void *addend) {
   size_t row_bytes = product->columns * dtype_size(product->dtype);
@@ -33,7 +44,10 @@ static void blas_product(const Product *product, void *out, const void *left, co
   int left_stride = product->transpose_left ? rows : depth;
   int right_stride = product->transpose_right ? depth : columns;
   double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
-  if (product->dtype == DTYPE_FLOAT32)
+  if (is_own_square(product, left, right)) {
+    cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept, out, columns);
+    mirror_lower_half(out, product->rows);
+  } else if (product->dtype == DTYPE_FLOAT32)
     cblas_sgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, (float)scale, left,
                 left_stride, right, right_stride, (float)kept, out, columns);
   else

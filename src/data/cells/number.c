@@ -20,14 +20,12 @@ typedef struct {
   int exponent;
 } Decimal;
 
-static const char *add_digits(const char *at, bool fraction, Decimal *decimal) {
+static inline const char *add_digits(const char *at, bool fraction, Decimal *decimal) {
+  const char *first = at;
   uint64_t digits = decimal->digits;
-  int exponent = decimal->exponent;
-  for (; is_digit(*at); at++) {
-    bool fits = digits < UINT64_C(1000000000000000000);
-    if (fits) digits = digits * 10 + (uint64_t)(*at - '0');
-    exponent += !fits - fraction;
-  }
+  for (; is_digit(*at) && digits < UINT64_C(1000000000000000000); at++) digits = digits * 10 + (uint64_t)(*at - '0');
+  int exponent = decimal->exponent - (fraction ? (int)(at - first) : 0);
+  for (; is_digit(*at); at++) exponent += !fraction;
   *decimal = (Decimal){digits, exponent};
   return at;
 }

@@ -38,28 +38,44 @@ const Type *design_clients_type(Types *types, const Design *design, Error *error
   return type_parse(types, text, error);
 }
 
-static void gather(const double *values, double otherwise, const uint32_t *places, size_t count,
-                   double *numbers) {
-  if (values == NULL)
-    for (size_t i = 0; i < count; i++) numbers[i] = otherwise;
-  else
-    for (size_t i = 0; i < count; i++) numbers[i] = values[places[i]];
+/* Some of a frame's rows. */
+typedef struct {
+  const uint32_t *items;
+  size_t count;
+  bool are_adjacent;
+} Places;
+
+static Places places_of(const uint32_t *items, size_t count) {
+  size_t run = 1;
+  while (run < count && items[run] == items[0] + run) run++;
+  return (Places){items, count, run == count};
 }
 
-void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
-                      const uint32_t *places, size_t count, double *numbers) {
+static void gather(const double *values, double otherwise, Places places, double *numbers) {
+  if (values == NULL)
+    for (size_t i = 0; i < places.count; i++) numbers[i] = otherwise;
+  else if (places.are_adjacent)
+    memcpy(numbers, values + places.items[0], places.count * sizeof *numbers);
+  else
+    for (size_t i = 0; i < places.count; i++) numbers[i] = values[places.items[i]];
+}
+
+static void fill(const DesignRows *rows, const Coefficient *coefficient, Places places, double *numbers) {
   const ModelTerm *term = coefficient->term;
   bool starts_with_number = term->count > 0 && !term->parts[0]->is_factor;
-  gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, count,
-         numbers);
+  gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, numbers);
   for (size_t part = starts_with_number; part < term->count; part++) {
     const double *values = rows->cells[term->parts[part]->place].values;
     double level = coefficient->levels[part];
     if (term->parts[part]->is_factor)
-      for (size_t i = 0; i < count; i++) numbers[i] *= values[places[i]] == level;
+      for (size_t i = 0; i < places.count; i++) numbers[i] *= values[places.items[i]] == level;
     else
-      for (size_t i = 0; i < count; i++) numbers[i] *= values[places[i]];
+      for (size_t i = 0; i < places.count; i++) numbers[i] *= values[places.items[i]];
   }
+}
+
+void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient, const uint32_t *places, size_t count, double *numbers) {
+  fill(rows, coefficient, places_of(places, count), numbers);
 }
 
 static bool read_batch(void *state, Cursor *cursor, Error *error) {
@@ -77,21 +93,21 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   int64_t *dims = (int64_t *)cursor->scratch.bytes;
   dims[0] = (int64_t)width, dims[1] = (int64_t)count;
   char *vectors = cursor->scratch.bytes + MEMORY_ALIGNMENT;
-  const uint32_t *places = rows->used + batches->range.first + first;
+  Places places = places_of(rows->used + batches->range.first + first, count);
   const double *sources[] = {NULL,        rows->y,    rows->weight,  rows->offset,
                              rows->entry, rows->time, rows->stratum, rows->cluster};
   for (size_t leaf = LEAF_Y; leaf < leaf_count; leaf++) {
     void *data = vectors + (leaf - LEAF_Y) * vector_bytes;
     cursor->leaves[leaf] = (View){data, dims + 1, 1, NULL};
     if (cursor->wanted != NULL && !cursor->wanted[leaf]) continue;
-    if (leaf < LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, count, data);
+    if (leaf < LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, data);
     for (size_t i = 0; leaf >= LEAF_STRATUM && i < count; i++)
-      ((int32_t *)data)[i] = sources[leaf] != NULL ? (int32_t)sources[leaf][places[i]] : 0;
+      ((int32_t *)data)[i] = sources[leaf] != NULL ? (int32_t)sources[leaf][places.items[i]] : 0;
   }
   double *x = (double *)(vectors + (LEAF_COUNT - LEAF_Y) * vector_bytes);
   cursor->leaves[LEAF_X] = (View){x, dims, 2, NULL};
   for (size_t i = 0; (cursor->wanted == NULL || cursor->wanted[LEAF_X]) && i < width; i++)
-    design_rows_fill(rows, &design->coefficients.items[i], places, count, x + i * count);
+    fill(rows, &design->coefficients.items[i], places, x + i * count);
   return true;
 }
 

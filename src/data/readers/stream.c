@@ -84,9 +84,18 @@ iconv_t open_decoder(const char *encoding, Error *error) {
 }
 
 bool text_stream_start(TextStream *stream, Stream bytes, const char *encoding, Error *error) {
-  *stream = (TextStream){.bytes = bytes};
+  *stream = (TextStream){.bytes = bytes, .is_utf8 = encoding == NULL};
   return (stream->decoder = open_decoder(encoding != NULL ? encoding : "UTF-8", error)) != NULL &&
          (stream->buffer = memory_resize(NULL, 2, TEXT_CHUNK_BYTES, error)) != NULL;
+}
+
+/* Most tables are, and iconv would take a tenth of their time to change nothing. */
+static bool is_ascii(const char *bytes, size_t count) {
+  uint64_t all = 0, word;
+  size_t at = 0;
+  for (; at + sizeof word <= count; at += sizeof word) all |= (memcpy(&word, bytes + at, sizeof word), word);
+  for (; at < count; at++) all |= (unsigned char)bytes[at];
+  return (all & UINT64_C(0x8080808080808080)) == 0;
 }
 
 bool text_stream_next(TextStream *stream, Error *error) {
@@ -94,8 +103,13 @@ bool text_stream_next(TextStream *stream, Error *error) {
   size_t wanted = TEXT_CHUNK_BYTES - stream->held, count, room = TEXT_CHUNK_BYTES;
   if (!stream_read(&stream->bytes, in + stream->held, wanted, &count, error)) return false;
   stream->held += count;
-  if (iconv(stream->decoder, &in, &stream->held, &out, &room) == (size_t)-1)
+  if (stream->is_utf8 && is_ascii(in, stream->held)) {
+    text = in;
+    out = in += stream->held;
+    stream->held = 0;
+  } else if (iconv(stream->decoder, &in, &stream->held, &out, &room) == (size_t)-1) {
     stream->invalid = errno == EILSEQ || (errno == EINVAL && count < wanted);
+  }
   memmove(stream->buffer, in, stream->held);
   stream->ended = count < wanted && stream->held == 0;
   if (stream->chunk == NULL && out - text >= 3 && memcmp(text, "\ufeff", 3) == 0) text += 3;

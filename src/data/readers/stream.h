@@ -45,6 +45,7 @@ typedef struct {
 
   Stream bytes;
   iconv_t decoder;
+  bool is_utf8;
   char *buffer; /* for the bytes, and after them their text */
   size_t held;  /* bytes that are not yet converted */
 } TextStream;

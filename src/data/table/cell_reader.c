@@ -265,7 +265,7 @@ bool cell_is_marker(const CellReader *reader, const Convention *convention, cons
          (is_usual_marker(reader, text) && !(marker_bit(text) & convention->word_markers));
 }
 
-bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Content *content,
+static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader *column, const char *text, Content *content,
                Error *error) {
   const Convention *convention = &column->convention;
   Names markers = reader->request->options->missing_markers;
@@ -283,6 +283,27 @@ bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Conte
   }
   return (!convention->reads_dates || read_date(reader, column, content, error)) &&
          (content->holds != HOLDS_WORD || read_word(reader, column, content, error));
+}
+
+/* Whether a bare number with a decimal point could add nothing to what the column has shown. */
+static bool has_settled_on_points(const CellReader *reader, const ColumnReader *column) {
+  const Marks *marks = &column->marks;
+  return column->evidence.noted_count > NOTED_NUMERALS && marks->shown[MARK_POINT] &&
+         column->convention.reads_numbers && marks->assumed != MARK_COMMA && column->unit == NULL &&
+         column->numbers.plain.text != NULL && column->numbers.unit.text == NULL &&
+         reader->request->decimal != MARK_COMMA && reader->request->options->missing_markers.count == 0;
+}
+
+bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Content *content,
+               Error *error) {
+  DecimalMark mark;
+  /* Nearly all of a large table's cells end here. A code such as 038.9 must not. */
+  if (!has_settled_on_points(reader, column) || !number_parse(text, &content->number, &mark) ||
+      mark != MARK_POINT || ((text[0] == '0') & (text[1] != '.')))
+    return read_any(reader, column, text, content, error);
+  column->evidence.numerals++;
+  *content = (Content){HOLDS_NUMBER, content->number, text, NO_LEVEL};
+  return true;
 }
 
 void cell_reader_destroy(CellReader *reader) {

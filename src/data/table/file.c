@@ -156,7 +156,8 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
     data_warn(options, "'%s': the table is taken to start on line %zu; --skip-lines changes that",
               path, first.line);
   return (!is_guessed || !file->has_header || check_header(file, error)) &&
-         read_names(file, arena, error) && read_any_types(file, arena, error);
+         read_names(file, arena, error) && read_any_types(file, arena, error) &&
+ (attached == NULL || lent_columns_find(&file->lent, options->attachments, path, file->column_count, arena, error));
 }
 
 static bool repeats_header(const TableFile *file, const Record *record) {
@@ -192,6 +193,14 @@ static Tally *find_fault(TableFile *file, const Record *record) {
   return NULL;
 }
 
+static bool add_lent_columns(TableFile *file, Record *row, Error *error) {
+  LentColumns *lent = &file->lent;
+  if (row->count == 0 ? lent->row != lent->row_count : lent->row++ == lent->row_count || row->count != lent->field_count)
+    return fail(error, HANSA_USAGE_ERROR, "the text of '%s' does not fit the columns that were lent with it", file->path);
+  if (row->count > 0) row->count = file->column_count, row->lent = lent;
+  return true;
+}
+
 bool table_file_next(TableFile *file, Record *row, Error *error) {
   for (;;) {
     if (!peek(file, row, error)) return false;
@@ -201,6 +210,7 @@ bool table_file_next(TableFile *file, Record *row, Error *error) {
     if (fault == NULL) break;
     tally_add(fault, row->line);
   }
+  if (file->lent.items != NULL) return add_lent_columns(file, row, error);
   if (row->count == 0) {
     report(file, file->notes, "left out as a note or a total");
     report(file, file->repeated_headers, "left out for repeating the header");

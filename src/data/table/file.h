@@ -39,6 +39,7 @@ typedef struct {
   TextStream text;
   size_t offset; /* of what the records have not been fed, in the text's chunk */
   Records records;
+  LentColumns lent;
   size_t next;
   bool ended;
   Tally notes, short_rows, repeated_headers, totals;

@@ -13,6 +13,35 @@ void frame_destroy(Frame *frame) {
   memset(&frame->origins, 0, sizeof frame->origins);
 }
 
+/* A first block is aligned, which gives it huge pages. */
+bool frame_cells_reserve(FrameCells *cells, size_t count, Error *error) {
+  if (cells->items != NULL) return list_reserve(cells, count, error);
+  cells->capacity = count;
+  return (cells->items = memory_allocate_aligned(count, sizeof(double), error)) != NULL;
+}
+
+bool frame_gather_clients(Frame *frame, Dataset *dataset, Error *error) {
+  const uint32_t *order = dataset->train.order;
+  size_t count = frame->row_count, jumps = 0;
+  for (size_t i = 1; order != NULL && i < count; i++) jumps += order[i] != order[i - 1] + 1;
+  if (jumps < dataset->client_count || frame->origins.count > 0) return true;
+  FrameCells spare = {0};
+  uint32_t *places = memory_allocate(count, sizeof *places, error);
+  bool ok = places != NULL && frame_cells_reserve(&spare, count, error);
+  for (size_t i = 0; ok && i < count; i++) places[order[i]] = (uint32_t)i;
+  for (size_t i = 0; ok && i < frame->column_count; i++) {
+    FrameCells mixed = frame->cells.items[i];
+    for (size_t row = 0; row < count; row++) spare.items[places[row]] = mixed.items[row];
+    spare.count = count;
+    frame->cells.items[i] = spare;
+    spare = mixed;
+  }
+  if (ok) dataset->train.order = NULL;
+  memory_free(spare.items);
+  memory_free(places);
+  return ok;
+}
+
 bool columns_find(const Column *columns, size_t count, const char *name, size_t *index,
                   Error *error) {
   for (*index = 0; *index < count; ++*index)

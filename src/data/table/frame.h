@@ -49,6 +49,10 @@ typedef struct Frame {
 /* Once the table has been read, and its clients arranged. */
 bool frame_finish(Frame *frame, const struct Table *table, Dataset *dataset, Error *error);
 void frame_destroy(Frame *frame);
+bool frame_cells_reserve(FrameCells *cells, size_t count, Error *error);
+/* Moves each client's rows together, if they are mixed with the others'. Work that passes over a
+ * client's rows many times would otherwise read all the clients' memory for each. */
+bool frame_gather_clients(Frame *frame, Dataset *dataset, Error *error);
 
 /* Whether a site's caller has left the row out, and could ask again with it. */
 static inline bool frame_filters_out(const Frame *frame, size_t row) {

@@ -89,14 +89,13 @@ static bool read_rows(Files *files, TableFile *file, Header *header, bool first,
   if (!reading->request->reads_rows_alone || file->is_plain)
     files->is_stale |= table_take_types(table, file);
   reading->reader.file = file;
-  reading->rows_in_file = 0;
+  if (!reading_start_file(reading, error)) return false;
   for (Record row;;) {
     if (!table_file_next(file, &row, error)) return false;
     if (row.count == 0) break;
     if (!reading_add_row(reading, &row, error)) return false;
   }
-  for (size_t i = 0; i < table->sources.count; i++)
-    if (!cell_end_file(&reading->reader, table->sources.items[i].reader, error)) return false;
+  if (!reading_end_file(reading, error)) return false;
   if (reading->rows_in_file == 0) data_warn(file->options, "'%s' has no rows", file->path);
   report_rows(reading, &reading->unowned, "client");
   report_rows(reading, &reading->unlabelled, describe_needed(table, reading->examples->batch));

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/list.h"
+#include "data/table/lent_columns.h"
 
 enum { MAX_RECORD_BYTES = 64 * 1024 * 1024 };
 
@@ -14,11 +15,15 @@ typedef struct {
   const char *bytes;
   const uint32_t *starts;
   size_t count, line;
+  const LentColumns *lent; /* or NULL */
 } Record;
 
 /* "" past the last. */
 static inline const char *record_field(const Record *record, size_t index) {
-  return index < record->count ? record->bytes + record->starts[index] : "";
+  if (index >= record->count) return "";
+  if (record->lent == NULL) return record->bytes + record->starts[index];
+  const LentColumn *column = &record->lent->items[index];
+  return column->numbers != NULL ? lent_column_spell(record->lent, index) : record->bytes + record->starts[column->field];
 }
 
 typedef struct {

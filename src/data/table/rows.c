@@ -11,10 +11,12 @@
 void reading_destroy(Reading *reading) {
   memory_free(reading->client.items);
   memory_free(reading->group.items);
+  memory_free(reading->parsed_slots.items);
+  memory_free(reading->copied_rows.items);
   cell_reader_destroy(&reading->reader);
 }
 
-static const char *text_of(const Record *row, const TableColumn *column) {
+static inline const char *text_of(const Record *row, const TableColumn *column) {
   const char *text = record_field(row, column->field);
   const Respelling *other = column->respellings;
   while (other != NULL && strcmp(other->from, text) != 0) other = other->next;
@@ -54,7 +56,7 @@ static bool store_word(Reading *reading, StoredCells *stored, const Content *wor
          cell_sight(&reading->reader, word->text, &stored->first_word, error);
 }
 
-static bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
+static inline bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
                   Error *error) {
   StoredCells *stored = &column->stored;
   if (content->holds == HOLDS_WORD) return store_word(reading, stored, content, cell, error);
@@ -247,14 +249,67 @@ static bool count_observed(Reading *reading, bool owned, Error *error) {
          examples_count_row(reading->examples, error);
 }
 
+/* A column that was lent as numbers goes to a frame whole, unless a flag or its name could make its
+ * cells mean something else. */
+static const double *numbers_to_copy(const Reading *reading, const TableColumn *column) {
+  const LentColumns *lent = &reading->reader.file->lent;
+  return lent->items != NULL && column->field != NO_COLUMN && column->reader.convention.reads_numbers && column->respellings == NULL &&
+                 column->reader.unit == NULL && reading->request->options->missing_markers.count == 0 &&
+                 (column->chosen || !(name_is_id(column->about.name) || name_is_person(column->about.name)))
+             ? lent->items[column->field].numbers
+             : NULL;
+}
+
+bool reading_start_file(Reading *reading, Error *error) {
+  const Table *table = reading->table;
+  Frame *frame = reading->request->frame;
+  reading->rows_in_file = reading->parsed_slots.count = reading->copied_rows.count = 0;
+  for (size_t i = 0; frame != NULL && i < table->stored.count; i++)
+    if ((i == frame->cells.count && !list_push(&frame->cells, (FrameCells){0}, error)) ||
+        (numbers_to_copy(reading, table->stored.items[i]) == NULL && !list_push(&reading->parsed_slots, i, error)))
+      return false;
+  return true;
+}
+
+static bool copy_numbers(Reading *reading, TableColumn *column, const double *numbers, FrameCells *cells, Error *error) {
+  size_t count = reading->copied_rows.count, missing = 0, huge = 0;
+  if (!frame_cells_reserve(cells, cells->count + count, error)) return false;
+  double *copy = cells->items + cells->count;
+  for (size_t i = 0; i < count; i++) {
+    double number = copy[i] = numbers[reading->copied_rows.items[i]] + 0.0;
+    missing += isnan(number) != 0;
+    huge += fabs(number) > FLT_MAX;
+  }
+  cells->count += count;
+  column->about.missing_count += missing;
+  column->stored.number_count += count - missing;
+  column->reader.evidence.numerals += count - missing;
+  size_t first = 0;
+  while (huge > 0 && !(fabs(copy[first]) > FLT_MAX)) first++;
+  reading->reader.line = huge > 0 ? reading->copied_rows.items[first] + 2 : 0;
+  return huge == 0 || add_fault(reading, column, number_spell(copy[first]).text, "which is too large", "", error);
+}
+
+bool reading_end_file(Reading *reading, Error *error) {
+  const Table *table = reading->table;
+  for (size_t i = 0; reading->copied_rows.count > 0 && i < table->stored.count; i++) {
+    const double *numbers = numbers_to_copy(reading, table->stored.items[i]);
+    if (numbers != NULL && !copy_numbers(reading, table->stored.items[i], numbers, &reading->request->frame->cells.items[i], error))
+      return false;
+  }
+  for (size_t i = 0; i < table->sources.count; i++)
+    if (!cell_end_file(&reading->reader, table->sources.items[i].reader, error)) return false;
+  return true;
+}
+
 static bool add_to_frame(Reading *reading, const Record *row, bool owned, bool passes,
                          Error *error) {
   const SiteLimits *site = reading->request->options->site;
   const Table *table = reading->table;
   Frame *frame = reading->request->frame;
-  while (frame->cells.count < table->stored.count)
-    if (!list_push(&frame->cells, (FrameCells){0}, error)) return false;
-  for (size_t i = 0; i < table->stored.count; i++) {
+  if (row->lent != NULL && !list_push(&reading->copied_rows, (uint32_t)row->lent->row - 1, error)) return false;
+  for (size_t place = 0; place < reading->parsed_slots.count; place++) {
+    size_t i = reading->parsed_slots.items[place];
     Content content;
     Cell cell;
     if (!read_content(reading, row, table->stored.items[i], &content, error) ||

@@ -17,9 +17,16 @@ typedef struct {
   Text client, group;
   Tally unlabelled, unowned;
   size_t rows_seen, rows_in_file;
+  /* For a frame: the stored columns that are read cell by cell, and the rows to copy of the others.
+   */
+  LIST(size_t) parsed_slots;
+  LIST(uint32_t) copied_rows;
 } Reading;
 
+/* For each file, once the reader has it. */
+bool reading_start_file(Reading *reading, Error *error);
 bool reading_add_row(Reading *reading, const Record *row, Error *error);
+bool reading_end_file(Reading *reading, Error *error);
 void reading_destroy(Reading *reading);
 
 #endif

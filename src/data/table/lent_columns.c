@@ -1,0 +1,40 @@
+#include "data/table/lent_columns.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "data/cells/number.h"
+
+bool lent_columns_find(LentColumns *lent, const Attachments *attachments, const char *path,
+                       size_t column_count, Arena *arena, Error *error) {
+  LentColumn *items = arena_allocate(arena, column_count, sizeof *items, error);
+  size_t field = 1;
+  for (size_t i = 0; items != NULL && i < column_count; i++) {
+    Path name = file_path(path, number_spell((double)i).text);
+    const Value *tensor = attached_tensor(attachments, name.text);
+    if (tensor == NULL) {
+      items[i].field = field++;
+      continue;
+    }
+    if (tensor->dtype != DTYPE_FLOAT64 || tensor->rank != 1 || (lent->items != NULL && tensor->count != lent->row_count))
+      return fail(error, HANSA_USAGE_ERROR, "'%s' must be a float64 vector with a number for each row", name.text);
+    items[i].numbers = tensor->data;
+    *lent = (LentColumns){items, .row_count = tensor->count};
+  }
+  lent->field_count = field;
+  return items != NULL;
+}
+
+const char *lent_column_spell(const LentColumns *lent, size_t column) {
+  LentColumn *own = &lent->items[column];
+  double number = own->numbers[lent->row - 1];
+  if (isnan(number)) return "";
+  Spelling brief = number_spell(number);
+  memcpy(own->text, brief.text, sizeof own->text);
+  if (number != trunc(number) ? strtod(own->text, NULL) != number : fabs(number) >= 1e15)
+    snprintf(own->text, sizeof own->text, "%.17g", number);
+  return own->text;
+}
