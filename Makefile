@@ -161,6 +161,7 @@ bench: modules $(BUILD)/bench/images
 	if $(TORCH_PYTHON) -c 'import torch, onnx, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); fi; \
 	PYTHONPATH=$(BUILD)/python $$python bench/from_python.py
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
+	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 
 $(BUILD)/bench/images: $(BENCHERS)/installed
 	@mkdir -p $@

@@ -45,7 +45,7 @@ static bool read_here(Fit *fit, Error *error) {
   design_name_clients(design, &data);
   if ((fit->query.dataset = design_read_frame(design, &data, &fit->frame, error)) == NULL ||
       !frame_gather_clients(&fit->frame, fit->query.dataset, error) ||
- !design_rows_select(&fit->rows, design, &fit->frame, fit->query.dataset, error))
+      !design_rows_select(&fit->rows, design, &fit->frame, fit->query.dataset, error))
     return false;
   fit->left_out = fit->frame.row_count - fit->rows.used_count;
   return fit->rows.used_count > 0

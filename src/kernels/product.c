@@ -26,7 +26,8 @@ static bool is_own_square(const Product *product, const void *left, const void *
 
 static void mirror_lower_half(double *matrix, size_t count) {
   for (size_t row = 0; row < count; row++)
-    for (size_t column = 0; column < row; column++) matrix[column * count + row] = matrix[row * count + column];
+    for (size_t column = 0; column < row; column++)
+      matrix[column * count + row] = matrix[row * count + column];
 }
 
 static void blas_product(const Product *product, void *out, const void *left, const void *right,
@@ -45,7 +46,8 @@ static void blas_product(const Product *product, void *out, const void *left, co
   int right_stride = product->transpose_right ? depth : columns;
   double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
   if (is_own_square(product, left, right)) {
-    cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept, out, columns);
+    cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept,
+                out, columns);
     mirror_lower_half(out, product->rows);
   } else if (product->dtype == DTYPE_FLOAT32)
     cblas_sgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, (float)scale, left,

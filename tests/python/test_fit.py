@@ -2,6 +2,8 @@
 
 import pickle
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -142,3 +144,37 @@ def test_survival_gives_frames():
     assert list(answer.to_frame("medians").rows) == list(cohort.groupby("sex").size())
     fit = hansa.fit("cox", cohort, formula="Surv(time, dead) ~ age + arm")
     assert list(fit.proportional_hazards.term) == ["age", "arm", "(all)"]
+
+
+def test_lent_columns_give_what_their_text_does(tmp_path):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "site": random.integers(0, 3, 300),
+            "y": random.normal(size=300),
+            "x": np.where(random.random(300) < 0.1, np.nan, random.normal(size=300) / 3),
+            "dose": random.choice([0.1, 1 / 3, 2, -999], 300),
+            "patient_id": np.arange(300),
+            "arm": random.choice(["a", "b"], 300),
+        }
+    )
+    for columns, options in (
+        (table.columns, {"formula": "y ~ .", "client_column": "site"}),
+        (table.columns[:4], {"formula": "y ~ x + factor(dose)", "where": "x>-0.3333333333333333"}),
+        (table.columns, {"formula": "y ~ x + dose + (1 | site)", "missing_marker": -999}),
+        (table.columns, {"formula": "y ~ dose * arm", "map": "dose:-999=4"}),
+    ):
+        text = table[columns].to_csv(index=False).replace(".0,", ",").replace(".0\n", "\n")
+        (tmp_path / "table.csv").write_text(text)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", hansa.HansaWarning)
+            lent, read = (
+                hansa.fit("glm", x, **options) for x in (table[columns], tmp_path / "table.csv")
+            )
+        assert lent.rows == read.rows
+        pd.testing.assert_frame_equal(lent.coefficients, read.coefficients, rtol=1e-7)
+    parts = {name: rows for name, rows in table.groupby("site")}
+    assert hansa.fit("glm", parts, formula="y ~ x").rows == table.x.notna().sum()
+    table.loc[7, "x"] = np.inf
+    with pytest.raises(hansa.DataError, match="line 9 has 'inf' in 'x'"):
+        hansa.fit("glm", table, formula="y ~ x")

@@ -23,7 +23,8 @@ typedef struct {
 static inline const char *add_digits(const char *at, bool fraction, Decimal *decimal) {
   const char *first = at;
   uint64_t digits = decimal->digits;
-  for (; is_digit(*at) && digits < UINT64_C(1000000000000000000); at++) digits = digits * 10 + (uint64_t)(*at - '0');
+  for (; is_digit(*at) && digits < UINT64_C(1000000000000000000); at++)
+    digits = digits * 10 + (uint64_t)(*at - '0');
   int exponent = decimal->exponent - (fraction ? (int)(at - first) : 0);
   for (; is_digit(*at); at++) exponent += !fraction;
   *decimal = (Decimal){digits, exponent};

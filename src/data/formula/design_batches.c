@@ -60,7 +60,8 @@ static void gather(const double *values, double otherwise, Places places, double
     for (size_t i = 0; i < places.count; i++) numbers[i] = values[places.items[i]];
 }
 
-static void fill(const DesignRows *rows, const Coefficient *coefficient, Places places, double *numbers) {
+static void fill(const DesignRows *rows, const Coefficient *coefficient, Places places,
+                 double *numbers) {
   const ModelTerm *term = coefficient->term;
   bool starts_with_number = term->count > 0 && !term->parts[0]->is_factor;
   gather(starts_with_number ? rows->cells[term->parts[0]->place].values : NULL, 1, places, numbers);
@@ -74,7 +75,8 @@ static void fill(const DesignRows *rows, const Coefficient *coefficient, Places 
   }
 }
 
-void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient, const uint32_t *places, size_t count, double *numbers) {
+void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
+                      const uint32_t *places, size_t count, double *numbers) {
   fill(rows, coefficient, places_of(places, count), numbers);
 }
 

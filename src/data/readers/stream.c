@@ -93,7 +93,8 @@ bool text_stream_start(TextStream *stream, Stream bytes, const char *encoding, E
 static bool is_ascii(const char *bytes, size_t count) {
   uint64_t all = 0, word;
   size_t at = 0;
-  for (; at + sizeof word <= count; at += sizeof word) all |= (memcpy(&word, bytes + at, sizeof word), word);
+  for (; at + sizeof word <= count; at += sizeof word)
+    all |= (memcpy(&word, bytes + at, sizeof word), word);
   for (; at < count; at++) all |= (unsigned char)bytes[at];
   return (all & UINT64_C(0x8080808080808080)) == 0;
 }

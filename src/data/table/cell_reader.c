@@ -265,8 +265,8 @@ bool cell_is_marker(const CellReader *reader, const Convention *convention, cons
          (is_usual_marker(reader, text) && !(marker_bit(text) & convention->word_markers));
 }
 
-static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader *column, const char *text, Content *content,
-               Error *error) {
+static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader *column,
+                                               const char *text, Content *content, Error *error) {
   const Convention *convention = &column->convention;
   Names markers = reader->request->options->missing_markers;
   *content = (Content){HOLDS_NOTHING, .text = text, .spelling = NO_LEVEL};
@@ -291,7 +291,8 @@ static bool has_settled_on_points(const CellReader *reader, const ColumnReader *
   return column->evidence.noted_count > NOTED_NUMERALS && marks->shown[MARK_POINT] &&
          column->convention.reads_numbers && marks->assumed != MARK_COMMA && column->unit == NULL &&
          column->numbers.plain.text != NULL && column->numbers.unit.text == NULL &&
-         reader->request->decimal != MARK_COMMA && reader->request->options->missing_markers.count == 0;
+         reader->request->decimal != MARK_COMMA &&
+         reader->request->options->missing_markers.count == 0;
 }
 
 bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Content *content,

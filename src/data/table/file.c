@@ -157,7 +157,8 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
               path, first.line);
   return (!is_guessed || !file->has_header || check_header(file, error)) &&
          read_names(file, arena, error) && read_any_types(file, arena, error) &&
- (attached == NULL || lent_columns_find(&file->lent, options->attachments, path, file->column_count, arena, error));
+         (attached == NULL || lent_columns_find(&file->lent, options->attachments, path,
+                                                file->column_count, arena, error));
 }
 
 static bool repeats_header(const TableFile *file, const Record *record) {
@@ -195,8 +196,10 @@ static Tally *find_fault(TableFile *file, const Record *record) {
 
 static bool add_lent_columns(TableFile *file, Record *row, Error *error) {
   LentColumns *lent = &file->lent;
-  if (row->count == 0 ? lent->row != lent->row_count : lent->row++ == lent->row_count || row->count != lent->field_count)
-    return fail(error, HANSA_USAGE_ERROR, "the text of '%s' does not fit the columns that were lent with it", file->path);
+  if (row->count == 0 ? lent->row != lent->row_count
+                      : lent->row++ == lent->row_count || row->count != lent->field_count)
+    return fail(error, HANSA_USAGE_ERROR,
+                "the text of '%s' does not fit the columns that were lent with it", file->path);
   if (row->count > 0) row->count = file->column_count, row->lent = lent;
   return true;
 }

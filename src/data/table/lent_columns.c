@@ -3,10 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
-#include "data/cells/number.h"
 
 bool lent_columns_find(LentColumns *lent, const Attachments *attachments, const char *path,
                        size_t column_count, Arena *arena, Error *error) {
@@ -19,8 +17,10 @@ bool lent_columns_find(LentColumns *lent, const Attachments *attachments, const 
       items[i].field = field++;
       continue;
     }
-    if (tensor->dtype != DTYPE_FLOAT64 || tensor->rank != 1 || (lent->items != NULL && tensor->count != lent->row_count))
-      return fail(error, HANSA_USAGE_ERROR, "'%s' must be a float64 vector with a number for each row", name.text);
+    if (tensor->dtype != DTYPE_FLOAT64 || tensor->rank != 1 ||
+        (lent->items != NULL && tensor->count != lent->row_count))
+      return fail(error, HANSA_USAGE_ERROR,
+                  "'%s' must be a float64 vector with a number for each row", name.text);
     items[i].numbers = tensor->data;
     *lent = (LentColumns){items, .row_count = tensor->count};
   }
@@ -32,9 +32,10 @@ const char *lent_column_spell(const LentColumns *lent, size_t column) {
   LentColumn *own = &lent->items[column];
   double number = own->numbers[lent->row - 1];
   if (isnan(number)) return "";
-  Spelling brief = number_spell(number);
-  memcpy(own->text, brief.text, sizeof own->text);
-  if (number != trunc(number) ? strtod(own->text, NULL) != number : fabs(number) >= 1e15)
-    snprintf(own->text, sizeof own->text, "%.17g", number);
-  return own->text;
+  own->text = number_spell(number);
+  bool is_whole = number == trunc(number) && fabs(number) < 1e15;
+  for (int digits = 16; !is_whole && digits <= 17 && strtod(own->text.text, NULL) != number;
+       digits++)
+    snprintf(own->text.text, sizeof own->text.text, "%.*g", digits, number);
+  return own->text.text;
 }

@@ -5,17 +5,18 @@
 
 #include "base/arena.h"
 #include "data/attachments.h"
+#include "data/cells/number.h"
 
 typedef struct {
   const double *numbers; /* NULL if the column is in the text */
   size_t field;          /* where it is there */
-  char text[32];
+  Spelling text;
 } LentColumn;
 
 typedef struct LentColumns {
-  LentColumn *items; /* NULL if the table has none */
+  LentColumn *items;             /* NULL if the table has none */
   size_t row_count, field_count; /* of the text */
-  size_t row; /* that is being read, from 1 */
+  size_t row;                    /* that is being read, from 1 */
 } LentColumns;
 
 bool lent_columns_find(LentColumns *lent, const Attachments *attachments, const char *path,

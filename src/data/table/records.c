@@ -106,10 +106,12 @@ static bool parse(Records *records, const char *text, size_t length, Error *erro
 /* Takes a whole line, if it has no padding and nothing beyond ASCII, as lines of numbers do not.
  * With no branch for each byte or call for each field, this is seven times as fast as libcsv. */
 static bool split_bare_line(Records *records, const char *line, size_t length) {
-  if (length == 0 || !list_reserve(&records->bytes, records->bytes.count + length + 1, &(Error){0}) ||
+  if (length == 0 ||
+      !list_reserve(&records->bytes, records->bytes.count + length + 1, &(Error){0}) ||
       !list_reserve(&records->starts, records->starts.count + length + 2, &(Error){0}))
     return false;
-  uint32_t first = (uint32_t)records->bytes.count, *starts = records->starts.items + records->starts.count;
+  uint32_t first = (uint32_t)records->bytes.count,
+           *starts = records->starts.items + records->starts.count;
   char *bytes = records->bytes.items + first, delimiter = (char)csv_get_delim(&records->parser);
   size_t count = 1, odd = 0;
   starts[0] = first;
@@ -134,9 +136,11 @@ static bool split_bare_line(Records *records, const char *line, size_t length) {
 static bool parse_lines(Records *records, const char *text, size_t length, Error *error) {
   const char *end = text + length;
   for (const char *line = text, *stop; line < end; line = stop + 1) {
-    if ((stop = memchr(line, '\n', (size_t)(end - line))) == NULL) return parse(records, line, (size_t)(end - line), error);
+    if ((stop = memchr(line, '\n', (size_t)(end - line))) == NULL)
+      return parse(records, line, (size_t)(end - line), error);
     size_t size = (size_t)(stop - line);
-    if (line > text && split_bare_line(records, line, size - (size > 0 && stop[-1] == '\r'))) continue;
+    if (line > text && split_bare_line(records, line, size - (size > 0 && stop[-1] == '\r')))
+      continue;
     /* The lines of one table are alike, so the next would be tried in vain. */
     if (line > text) return parse(records, line, (size_t)(end - line), error);
     if (!parse(records, line, size + 1, error)) return false;

@@ -23,7 +23,8 @@ static inline const char *record_field(const Record *record, size_t index) {
   if (index >= record->count) return "";
   if (record->lent == NULL) return record->bytes + record->starts[index];
   const LentColumn *column = &record->lent->items[index];
-  return column->numbers != NULL ? lent_column_spell(record->lent, index) : record->bytes + record->starts[column->field];
+  return column->numbers != NULL ? lent_column_spell(record->lent, index)
+                                 : record->bytes + record->starts[column->field];
 }
 
 typedef struct {

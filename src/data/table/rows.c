@@ -57,7 +57,7 @@ static bool store_word(Reading *reading, StoredCells *stored, const Content *wor
 }
 
 static inline bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
-                  Error *error) {
+                         Error *error) {
   StoredCells *stored = &column->stored;
   if (content->holds == HOLDS_WORD) return store_word(reading, stored, content, cell, error);
   double number = content->number;
@@ -253,9 +253,12 @@ static bool count_observed(Reading *reading, bool owned, Error *error) {
  * cells mean something else. */
 static const double *numbers_to_copy(const Reading *reading, const TableColumn *column) {
   const LentColumns *lent = &reading->reader.file->lent;
-  return lent->items != NULL && column->field != NO_COLUMN && column->reader.convention.reads_numbers && column->respellings == NULL &&
-                 column->reader.unit == NULL && reading->request->options->missing_markers.count == 0 &&
-                 (column->chosen || !(name_is_id(column->about.name) || name_is_person(column->about.name)))
+  return lent->items != NULL && column->field != NO_COLUMN &&
+                 column->reader.convention.reads_numbers && column->respellings == NULL &&
+                 column->reader.unit == NULL &&
+                 reading->request->options->missing_markers.count == 0 &&
+                 (column->chosen ||
+                  !(name_is_id(column->about.name) || name_is_person(column->about.name)))
              ? lent->items[column->field].numbers
              : NULL;
 }
@@ -266,12 +269,14 @@ bool reading_start_file(Reading *reading, Error *error) {
   reading->rows_in_file = reading->parsed_slots.count = reading->copied_rows.count = 0;
   for (size_t i = 0; frame != NULL && i < table->stored.count; i++)
     if ((i == frame->cells.count && !list_push(&frame->cells, (FrameCells){0}, error)) ||
-        (numbers_to_copy(reading, table->stored.items[i]) == NULL && !list_push(&reading->parsed_slots, i, error)))
+        (numbers_to_copy(reading, table->stored.items[i]) == NULL &&
+         !list_push(&reading->parsed_slots, i, error)))
       return false;
   return true;
 }
 
-static bool copy_numbers(Reading *reading, TableColumn *column, const double *numbers, FrameCells *cells, Error *error) {
+static bool copy_numbers(Reading *reading, TableColumn *column, const double *numbers,
+                         FrameCells *cells, Error *error) {
   size_t count = reading->copied_rows.count, missing = 0, huge = 0;
   if (!frame_cells_reserve(cells, cells->count + count, error)) return false;
   double *copy = cells->items + cells->count;
@@ -287,14 +292,16 @@ static bool copy_numbers(Reading *reading, TableColumn *column, const double *nu
   size_t first = 0;
   while (huge > 0 && !(fabs(copy[first]) > FLT_MAX)) first++;
   reading->reader.line = huge > 0 ? reading->copied_rows.items[first] + 2 : 0;
-  return huge == 0 || add_fault(reading, column, number_spell(copy[first]).text, "which is too large", "", error);
+  return huge == 0 || add_fault(reading, column, number_spell(copy[first]).text,
+                                "which is too large", "", error);
 }
 
 bool reading_end_file(Reading *reading, Error *error) {
   const Table *table = reading->table;
   for (size_t i = 0; reading->copied_rows.count > 0 && i < table->stored.count; i++) {
     const double *numbers = numbers_to_copy(reading, table->stored.items[i]);
-    if (numbers != NULL && !copy_numbers(reading, table->stored.items[i], numbers, &reading->request->frame->cells.items[i], error))
+    if (numbers != NULL && !copy_numbers(reading, table->stored.items[i], numbers,
+                                         &reading->request->frame->cells.items[i], error))
       return false;
   }
   for (size_t i = 0; i < table->sources.count; i++)
@@ -307,7 +314,8 @@ static bool add_to_frame(Reading *reading, const Record *row, bool owned, bool p
   const SiteLimits *site = reading->request->options->site;
   const Table *table = reading->table;
   Frame *frame = reading->request->frame;
-  if (row->lent != NULL && !list_push(&reading->copied_rows, (uint32_t)row->lent->row - 1, error)) return false;
+  if (row->lent != NULL && !list_push(&reading->copied_rows, (uint32_t)row->lent->row - 1, error))
+    return false;
   for (size_t place = 0; place < reading->parsed_slots.count; place++) {
     size_t i = reading->parsed_slots.items[place];
     Content content;
