@@ -39,6 +39,7 @@ JOBS = [
     f"{TRAIN} init=trained seed=1 out=out",
     f"fit regression=glm {TABLE} formula=outcome~arm*log(age) family=binomial against=outcome~arm",
     f"fit regression=glm {TABLE} formula=score~age+arm out=out",
+    f"fit regression=glm {TABLE} formula=score~age+arm+(1|site) by-site=true",
     "predict run=fits/large data=table.csv",
     "compare runs=fits/small runs=fits/large output=out",
     f'fit regression=cox {TABLE} formula=Surv(dose,age,arm=="a")~score+strata(site)',
