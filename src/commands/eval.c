@@ -19,15 +19,19 @@ static const Option eval_options_list[] = {
     {FLAG("all-rows"), FIELD(EvalRequest, takes_all_rows),
      HELP("Data",
           "score the rows that the run trained on too, and not only those that it held out")},
-    {FLAG("secure-aggregation"), FIELD(EvalRequest, masks),
-     HELP("Privacy", "with sites, mask every sum, so that there are only scores of them all")},
 };
 static const OptionGroup eval_options = {eval_options_list, COUNT_OF(eval_options_list)};
+
+static const Option masking_option = {
+    FLAG("secure-aggregation"), FIELD(EvalRequest, masks),
+    HELP("Execution", "mask each site's sums, so that there are only scores of them all")};
+static const OptionGroup eval_masking_options = {&masking_option, 1};
 
 static const RequestPart request_parts[] = {{&saved_run_options, offsetof(EvalRequest, run)},
                                             {&path_options, offsetof(EvalRequest, data)},
                                             {&eval_options, 0},
                                             {&reading_options, offsetof(EvalRequest, data)},
+                                            {&eval_masking_options, 0},
                                             {&process_options, offsetof(EvalRequest, execution)},
                                             {&sites_options, offsetof(EvalRequest, execution)},
                                             {0}};

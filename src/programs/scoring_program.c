@@ -45,6 +45,10 @@ static Predicted find_predicted(const ScoredModel *model) {
   return numbers == labels ? (Predicted){"numbers", numbers} : (Predicted){"", 0};
 }
 
+bool scored_model_is_understood(const ScoredModel *model) {
+  return find_predicted(model).columns > 0;
+}
+
 /* As inputs_type has them. */
 static const Term *take_inputs(void *state, Workspace *workspace, const Term *const *arguments) {
   const Dataset *dataset = state;

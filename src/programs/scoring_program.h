@@ -55,6 +55,9 @@ bool scoring_program_for_rows(ScoringProgram *program, const ScoredModel *model)
 bool scoring_program_for_sites(ScoringProgram *program, const ScoredModel *model);
 void scoring_program_destroy(ScoringProgram *program);
 
+/* Whether a site's rules can look at its predictions. Otherwise it gives only the task's sums. */
+bool scored_model_is_understood(const ScoredModel *model);
+
 /* Builds a model and a task of the library, in the same way at a coordinator and at a site. The
  * result is for training_program_destroy, and `model` borrows from it. */
 TrainingProgram *scoring_rebuild(Types *types, const Parts *parts, const Dataset *dataset,

@@ -246,6 +246,14 @@ bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingPro
       error);
 }
 
+bool policy_judge_scoring(const Policy *policy, const SiteJob *job, const ScoredModel *model,
+                          Error *error) {
+  if (scored_model_is_understood(model)) return true;
+  error_set_code(error, CODE_DENIED,
+                 "a site cannot check the predictions of a model with over 100 classes or labels");
+  return policy_unless_approved(policy, job, "score a model that has fewer", error);
+}
+
 /* ---- Analysis ---- */
 
 /* Histograms and quantiles find their range from sums. The library's `extremes` is for no query. */

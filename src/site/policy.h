@@ -48,6 +48,8 @@ bool policy_judge_naming(const Policy *policy, const Frame *frame, Error *error)
 /* The training program is NULL for the caller's own code. */
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error);
+bool policy_judge_scoring(const Policy *policy, const SiteJob *job, const ScoredModel *model,
+                          Error *error);
 bool policy_judge_question(const SiteJob *job, const Wire__ClientRequest *request, Error *error);
 
 /* The rows that one round of the training reads. */

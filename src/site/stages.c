@@ -71,7 +71,8 @@ Value *stages_permit_scoring(const Policy *policy, const SiteJob *job,
   ScoringProgram scoring = {0};
   TrainingProgram *program =
       scoring_rebuild(types, &job->asked.train.program.parts, job->dataset, &model, error);
-  bool ok = program != NULL && scoring_program_for_sites(&scoring, &model) &&
+  bool ok = program != NULL && policy_judge_scoring(policy, job, &model, error) &&
+            scoring_program_for_sites(&scoring, &model) &&
             scoring_program_digest_stages(&scoring, types, &digests, error);
   scoring_program_destroy(&scoring);
   training_program_destroy(program);

@@ -312,6 +312,24 @@ def test_code_of_ones_own_needs_approval(network, files, tmp_path):
     assert numbers(found) == pytest.approx({**numbers(expected), "rows": None}, abs=0.01)
 
 
+def test_a_task_with_columns_of_its_own_gives_its_sums(network, files):
+    task = re.findall(r"(?s)```hansa\n(.*?)```", (ROOT / "docs/tasks.md").read_text())[0]
+    Path("hazard.hansa").write_text(task)
+    train("--task=hazard.hansa", "--label=bmi,cough", "--features=age", "--rounds=5")
+    message = refused("eval", "run", *workers(*network.sites(files[:1])))
+    sites = network.sites(files[:2], "--allow", re.search(r"--allow (\w+)", message)[1])
+    assert_alike(last("eval", "run", *workers(*sites)), last("eval", "run", *files[:2]), 1e-6)
+
+
+def test_very_many_classes_need_approval(network, files):
+    """A site could not check the predictions, so made-up classes would get past its rules."""
+    table = patients(600, 9)
+    table.loc[:199, "outcome"] = [f"kind {i // 2}" for i in range(200)]
+    save(table, "elsewhere")
+    train(*LINEAR, "--rounds=1")
+    assert "over 100 classes" in refused("eval", "run", *workers(*network.sites(files[:1])))
+
+
 def test_approving_scores_approves_no_training(network):
     sites = workers(network.serve("--data", save(patients(100, 1), "a")))
     train(*LINEAR, "--where=age>30")
