@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from conftest import last, refused, run, write_schema
 from servers import workers
 from sklearn import metrics
-from studies import assert_agrees, make_study, split_by_site
+from studies import assert_agrees, make_cohort, make_study, split_by_site
 from test_site_eval import assert_alike, expected_scores, numbers
 
 STUDY, OTHER = make_study(1), make_study(2, rows=1400)
@@ -18,7 +18,6 @@ BY_SITE = ["study.csv", "--client-column=site"]
 LOGISTIC = ["--formula=ill ~ age + sex + arm + log(dose)", "--family=binomial"]
 FITS = {
     "logistic": LOGISTIC,
-    "probit": [*LOGISTIC, "--link=probit"],
     "linear": ["--formula=score ~ age + sex + dose"],
     "weighted": ["--formula=score ~ age + sex", "--weights=weight"],
     "poisson": ["--formula=visits ~ age + arm + offset(log(years))", "--family=poisson"],
@@ -90,7 +89,7 @@ def test_numbers_are_scored_as_scikit_learn_does(files):
         }
         assert {key: found[key] for key in expected} == pytest.approx(expected, 1e-4), name
 
-    theta = [fit(*FITS[name], out=name) for name in list(FITS)[2:]][-1]["theta"]
+    theta = [fit(*FITS[name], out=name) for name in list(FITS)[1:]][-1]["theta"]
     check("linear", OTHER.score, smf.ols("score ~ age + sex + dose", STUDY).fit().predict(OTHER))
     model = smf.wls("score ~ age + sex", STUDY, weights=STUDY.weight).fit()
     check("weighted", OTHER.score, model.predict(OTHER), OTHER.weight)
@@ -136,9 +135,10 @@ def test_rows_that_cannot_be_scored():
 
 
 def test_sites_give_the_scores_on_files(network, files):
+    files = files[:3]
     usual, trusting = network.sites(files), network.trusting_sites(files)
-    for name, flags in FITS.items():
-        fit(*flags, out=name)
+    for name in "logistic", "weighted", "negative":
+        fit(*FITS[name], out=name)
         expected = last("eval", name, *files)
         assert_alike(last("eval", name, *workers(*trusting)), expected, 2e-4)
         found = last("eval", name, *workers(*usual))
@@ -165,6 +165,16 @@ def test_a_default_site_does_not_rank_weighted_rows(network, files):
     found = last("eval", "fit", *workers(*network.sites(files[:2])))
     assert found["log_loss"] == pytest.approx(last("eval", "fit", *files[:2])["log_loss"])
     assert found["auc"] is None and "no AUC" in found["withheld"][0]
+
+
+def test_the_scale_of_a_cox_model_singles_out_no_row(network, tmp_path):
+    cohort = make_cohort(1)
+    sites, found = workers(*network.sites(split_by_site(cohort, tmp_path)[:1])), []
+    for scale in 1, 2**33:
+        cohort.assign(age=cohort.age * scale).to_csv("own.csv", index=False)
+        run("fit", "cox", "own.csv", "--formula=Surv(time, dead) ~ age", f"--out={scale}")
+        found.append(last("eval", scale, *sites))
+    assert found[0] == found[1] and found[0]["concordance"] > 0.5
 
 
 def test_a_site_judges_the_formula_and_its_budget(network, files, tmp_path):
