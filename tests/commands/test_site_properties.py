@@ -18,6 +18,7 @@ OFFERS = ["age>=50", "age>=21", "sex=f", "weight<200", "diagnosis!=angina"]
 SITE_FLAGS = [f"--offer-where={offer}" for offer in OFFERS]
 QUERIES = ["count", "sum", "mean", "variance", "histogram", "histogram", "quantiles"]
 QUERIES += ["distinct", "heavy-hitters"]
+TABLES = ["describe", "describe", "describe", "crosstab", "correlation"]
 NUMBERS = ["age", "weight", "weight", "dose", "cost", "smokes", "record"]
 WORDS = ["diagnosis", "diagnosis", "sex", "outcome", "name", "note", "smokes", "age", "weight"]
 
@@ -298,7 +299,12 @@ def nudged(rows, which):
 
 def is_count(words, path):
     counted = words[1] == "count" and path[0] == "result" and "--count=clients" not in words
-    return counted or path[-1] in ("count", "examples", "events", "censored", "at_risk")
+    in_table = words[1] in TABLES and (
+        path[-1] in ("rows", "missing")
+        or path[0] == "groups"
+        or bool({"counts", "row_totals", "column_totals"} & set(path))
+    )
+    return counted or in_table or path[-1] in ("count", "examples", "events", "censored", "at_risk")
 
 
 def find_thin(network, tmp_path, commands, *flags):
@@ -376,3 +382,34 @@ def test_scores_show_no_planted_value(network, tmp_path):
 def test_no_score_rests_on_fewer_than_ten_rows(network, tmp_path):
     found, checked = find_thin(network, tmp_path, random_scorings(tmp_path, 16), *SITE_FLAGS)
     assert found == [] and checked > 100
+
+
+def random_tables(seed, count):
+    chance = random.Random(seed)
+    for _ in range(count):
+        query = chance.choice(TABLES)
+        names = NUMBERS if query == "correlation" else NUMBERS + WORDS
+        pairs = [",".join(chance.sample(sorted(set(names)), 2))]
+        yield ["analyze", query] + some(
+            chance,
+            (1 if query == "crosstab" else 0.5, "column", pairs),
+            (0.7 * (query == "describe"), "group-by", [*WORDS, "sex", "sex,outcome", "site"]),
+            (0.2 * (query == "describe"), "categorical", NUMBERS),
+            (0.2 * (query != "crosstab"), "numeric", ["cost,smokes", "record"]),
+            (0.25, "where", OFFERS),
+        )
+
+
+def test_tables_show_no_planted_value(network, tmp_path):
+    found, answered = find_planted(network, tmp_path, random_tables(6, 40), *SITE_FLAGS)
+    assert found == [] and answered > 20
+
+
+def test_no_cell_of_a_table_rests_on_fewer_than_ten_rows(network, tmp_path):
+    found, checked = find_thin(network, tmp_path, random_tables(7, 40), *SITE_FLAGS)
+    assert found == [] and checked > 500
+
+
+def test_the_search_finds_small_cells_at_a_trusting_site(network, tmp_path):
+    found, _ = find_thin(network, tmp_path, random_tables(7, 12), "--trust-coordinator")
+    assert len(found) > 3

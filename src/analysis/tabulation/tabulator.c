@@ -59,7 +59,9 @@ bool tabulator_open(Tabulator *tabulator, Job *job, Execution *execution, const 
 }
 
 void tabulator_close(Tabulator *tabulator) {
-  map_destroy(&tabulator->computations);
+  for (size_t i = 0; i < tabulator->compiled.count; i++)
+    value_release(tabulator->compiled.items[i].computation);
+  memory_free(tabulator->compiled.items);
   json_object_put(tabulator->notes);
   memory_free(tabulator->tabulation.columns.items);
   query_close(&tabulator->query);
@@ -83,17 +85,16 @@ const Value *tabulator_ask(Tabulator *tabulator, const char *function, bool of_c
 
 static Value *find_computation(Tabulator *tabulator, const char *module, const char *function,
                                Error *error) {
-  Value *known = map_get_bytes(&tabulator->computations, function, strlen(function));
-  if (known != NULL) return known;
+  for (size_t i = 0; i < tabulator->compiled.count; i++)
+    if (strcmp(tabulator->compiled.items[i].name, function) == 0)
+      return tabulator->compiled.items[i].computation;
   Compilation *compilation = &tabulator->query.compilation;
   Workspace *workspace = compilation->workspace;
   const Node *lambda = module_compile(workspace, module_from_library(workspace, module), function);
-  Value *made = (Value *)arena_keep(tabulator_arena(tabulator),
-                                    compilation_computation(compilation, lambda), error);
-  return made != NULL &&
-                 map_put_bytes(&tabulator->computations, function, strlen(function), made, error)
-             ? made
-             : NULL;
+  Value *made = compilation_computation(compilation, lambda);
+  if (made != NULL && list_push(&tabulator->compiled, ((Compiled){function, made}), error))
+    return made;
+  return value_release(made), NULL;
 }
 
 Computed tabulator_compute(Tabulator *tabulator, const char *module, const char *function,

@@ -7,6 +7,12 @@
 #include "clients/tabulation/inventory.h"
 #include "clients/tabulation/tabulation.h"
 
+/* An entry point of the library, which is compiled once for all the columns. */
+typedef struct {
+  const char *name;
+  Value *computation;
+} Compiled;
+
 /* It must not move. */
 typedef struct {
   Query query;
@@ -15,7 +21,7 @@ typedef struct {
   Tabulation tabulation;
   const char *group_by; /* the columns' names, joined by slashes; or NULL */
   json_object *notes;   /* an array of sentences */
-  Map computations;     /* by the names of their functions */
+  LIST(Compiled) compiled;
 } Tabulator;
 
 /* Agrees on the tabulation. Close it even if this fails. */
