@@ -28,7 +28,14 @@ void site_job_release(SiteJob *job) {
   memory_free(job);
 }
 
+static void forget_resolution(JobCache *cache) {
+  value_release(cache->resolution.clients);
+  value_release(cache->resolution.permit);
+  cache->resolution = (Resolution){0};
+}
+
 void job_cache_destroy(JobCache *cache) {
+  forget_resolution(cache);
   site_job_release(cache->last);
   offers_destroy(&cache->offers);
 }
@@ -243,6 +250,14 @@ static SiteJob *read_job(JobCache *cache, const Wire__ClientRequest *request, Us
   return NULL;
 }
 
+static bool digest_request(const Wire__ClientRequest *request, Digest *digest, Error *error) {
+  size_t length = 0;
+  char *bytes = packer_finish(&(Packer){.error = error}, request, &length);
+  if (bytes != NULL) *digest = digest_bytes(bytes, length);
+  memory_free(bytes);
+  return bytes != NULL;
+}
+
 /* Covers all of the request but what changes from call to call. A site's file may be replaced
  * between runs, which is why a run has a name. */
 static bool find_key(const Wire__ClientRequest *request, Use use, Digest *key, Error *error) {
@@ -252,11 +267,7 @@ static bool find_key(const Wire__ClientRequest *request, Use use, Digest *key, E
   fixed.with_key = false;
   fixed.question = NULL;
   if (use != USE_STATISTICS) fixed.n_names = 0;
-  size_t length = 0;
-  char *bytes = packer_finish(&(Packer){.error = error}, &fixed, &length);
-  if (bytes != NULL) *key = digest_bytes(bytes, length);
-  memory_free(bytes);
-  return bytes != NULL;
+  return digest_request(&fixed, key, error);
 }
 
 SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error) {
@@ -265,6 +276,7 @@ SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use 
   pthread_mutex_lock(&cache->lock);
   if (cache->last == NULL || use == USE_COLUMN_LIST ||
       strcmp(cache->last->key.text, key.text) != 0) {
+    forget_resolution(cache);
     site_job_release(cache->last);
     cache->last = read_job(cache, request, use, &key, error);
   }
@@ -272,4 +284,28 @@ SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use 
   if (job != NULL) shared_retain(&job->references);
   pthread_mutex_unlock(&cache->lock);
   return job;
+}
+
+bool job_cache_recall(JobCache *cache, const Wire__ClientRequest *request, Resolution *resolution,
+                      Error *error) {
+  if (!digest_request(request, &resolution->request, error)) return false;
+  pthread_mutex_lock(&cache->lock);
+  const Resolution *kept = &cache->resolution;
+  if (kept->type == resolution->type && strcmp(kept->request.text, resolution->request.text) == 0) {
+    resolution->clients = value_retain(kept->clients);
+    resolution->permit = value_retain(kept->permit);
+  }
+  pthread_mutex_unlock(&cache->lock);
+  return true;
+}
+
+void job_cache_keep(JobCache *cache, const SiteJob *job, const Resolution *resolution) {
+  pthread_mutex_lock(&cache->lock);
+  if (cache->last == job) {
+    forget_resolution(cache);
+    cache->resolution = *resolution;
+    value_retain(resolution->clients);
+    value_retain(resolution->permit);
+  }
+  pthread_mutex_unlock(&cache->lock);
 }

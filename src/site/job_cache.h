@@ -7,6 +7,13 @@
 
 #include "site/offers.h"
 
+/* What a request was resolved to. Every stage of one call sends the same request. */
+typedef struct {
+  Digest request;
+  const Type *type;
+  Value *clients, *permit; /* the second may be NULL */
+} Resolution;
+
 /* Thread-safe. Set the first two members, and at a site the third. */
 typedef struct {
   const Policy *policy;
@@ -14,6 +21,7 @@ typedef struct {
   const char *memory_folder; /* at a site */
   Offers offers;
   SiteJob *last;
+  Resolution resolution; /* of that job's last query */
 } JobCache;
 
 void job_cache_destroy(JobCache *cache);
@@ -22,6 +30,11 @@ void job_cache_destroy(JobCache *cache);
 Use client_request_use(const Wire__ClientRequest *request);
 /* Gives a job that the policy has passed. A column list is always read afresh. */
 SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error);
+/* Sets the digest, and the two values if that request and type are the last that were kept. */
+bool job_cache_recall(JobCache *cache, const Wire__ClientRequest *request, Resolution *resolution,
+                      Error *error);
+/* Retains its values, unless another job has been read since. */
+void job_cache_keep(JobCache *cache, const SiteJob *job, const Resolution *resolution);
 /* Accepts NULL. */
 void site_job_release(SiteJob *job);
 

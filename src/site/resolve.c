@@ -251,7 +251,12 @@ Value *resolve_request(JobCache *cache, const char *memory_folder,
     *permit = value_retain(job->permit);
     return site_fit_clients(cache->policy, job, type, error);
   }
-  Value *clients = resolve_query(cache->policy, job, request, type, permit, error);
+  Resolution found = {.type = type};
+  if (job_cache_recall(cache, request, &found, error) && found.clients == NULL &&
+      (found.clients = resolve_query(cache->policy, job, request, type, &found.permit, error)) !=
+          NULL)
+    job_cache_keep(cache, job, &found);
   site_job_release(job);
-  return clients;
+  *permit = found.permit;
+  return found.clients;
 }

@@ -304,6 +304,8 @@ def test_python_gives_data_frames():
         ("describe --column agee", "did you mean 'age'"),
         ("describe --numeric agee", "did you mean 'age'"),
         ("describe --column age --group-by age", "both a --column and the --group-by"),
+        ("describe --column SITE --group-by Site", "both a --column and the --group-by"),
+        ("describe --group-by site", "has no column 'site'"),
         ("describe --numeric age --categorical age", "cannot be both"),
         ("describe --numeric sex", "a column of numbers"),
         ("describe --column age --drop sex", "do not go together"),

@@ -21,6 +21,14 @@ static Names names_of(const NameList *list) { return (Names){list->items, list->
 
 /* ---- Choosing, once the header is known ---- */
 
+static bool is_absent(const Header *header, const char *name) {
+  return !levels_find(&header->names, name, strlen(name), &(uint32_t){0});
+}
+
+static bool stands_for_client(const Header *header, const char *name) {
+  return strcasecmp(name, CLIENT_COLUMN) == 0 && is_absent(header, name);
+}
+
 /* Adds each name once, as the header spells it, or as it was typed if the header lacks it. */
 static bool split(GroupedFrame *grouped, Header *header, Names lists, NameList *names,
                   Error *error) {
@@ -29,9 +37,9 @@ static bool split(GroupedFrame *grouped, Header *header, Names lists, NameList *
     if (list == NULL) return false;
     while (list[strspn(list, " ")] != '\0') {
       const char *name;
-      if (!header_take_name(header, &list, &name, error) ||
-          (!names_hold(names_of(names), name) && !list_push(names, name, error)))
-        return false;
+      if (!header_take_name(header, &list, &name, error)) return false;
+      if (stands_for_client(header, name)) name = CLIENT_COLUMN;
+      if (!names_hold(names_of(names), name) && !list_push(names, name, error)) return false;
     }
   }
   return true;
@@ -46,14 +54,12 @@ static bool ask(GroupedFrame *grouped, const char *name, const char *asker, Aske
 static bool keep_offered(GroupedFrame *grouped, const Header *header, const char *name,
                          bool *is_offered, Error *error) {
   const SiteLimits *site = grouped->data->site;
-  bool is_absent = !levels_find(&header->names, name, strlen(name), &(uint32_t){0});
-  *is_offered = site == NULL || names_hold(site->offered, name) ||
-                (is_absent && strcasecmp(name, CLIENT_COLUMN) == 0);
+  *is_offered = site == NULL || names_hold(site->offered, name) || stands_for_client(header, name);
   if (*is_offered) return true;
   Suggestion suggestion = {.typed = name};
   for (size_t i = 0; i < site->offered.count; i++)
     suggestion_offer(&suggestion, site->offered.items[i]);
-  Unanswered each = {name, is_absent, suggestion.best != NULL ? suggestion.best : ""};
+  Unanswered each = {name, is_absent(header, name), suggestion.best != NULL ? suggestion.best : ""};
   each.nearest = arena_copy_text(&grouped->arena, each.nearest, strlen(each.nearest), error);
   return each.nearest != NULL && list_push(&grouped->unanswered, each, error);
 }

@@ -318,6 +318,7 @@ static bool check_asks(Plan *plan, Error *error) {
   Frame *frame = plan->request->frame;
   bool has_clients =
       options->site != NULL || options->client_columns.count > 0 || options->paths.count > 1;
+  if (frame->choose != NULL && !frame->choose(frame, plan->header, error)) return false;
   for (const ColumnAsk *ask = frame->asks; ask < frame->asks + frame->ask_count; ask++) {
     size_t index;
     if (!header_find(plan->header, ask->name, &index, error)) return false;
@@ -352,7 +353,6 @@ static void take_ask(const ColumnAsk *ask, TableColumn *column) {
 static bool plan_frame(Plan *plan, Error *error) {
   Frame *frame = plan->request->frame;
   Table *table = plan->table;
-  if (frame->choose != NULL && !frame->choose(frame, plan->header, error)) return false;
   for (size_t i = 0; frame->takes_rest && i < table->column_count; i++) {
     TableColumn *column = &table->columns[i];
     if (column->about.use != COLUMN_LEFT_OUT) continue;

@@ -35,6 +35,8 @@ typedef struct {
   size_t cell_count;
   Lump lump;
   RowCounts hidden;
+  RandomKey secret;
+  bool is_in_secret_order;
   bool *is_counted; /* by row, in `hidden`. With words, a row is in several cells */
 } Screen;
 
@@ -68,6 +70,23 @@ static void hide_cell(Screen *screen, QueryCell *cell) {
   for (Entry *entry = cell->first; entry < cell->end; entry++) hide(screen, cell, entry);
 }
 
+static int in_order(const void *first, const void *second) {
+  const Entry *a = first, *b = second;
+  return a->order != b->order ? (a->order > b->order) - (a->order < b->order)
+                              : (a->row > b->row) - (a->row < b->row);
+}
+
+/* Most queries withhold no part of a cell, and are spared this. */
+static void put_in_secret_order(Screen *screen) {
+  if (screen->is_in_secret_order) return;
+  screen->is_in_secret_order = true;
+  for (QueryCell *cell = screen->cells; cell < screen->cells + screen->cell_count; cell++) {
+    for (Entry *entry = cell->first; entry < cell->end; entry++)
+      entry->order = random_fold(screen->secret, entry->row).words[0];
+    qsort(cell->first, (size_t)(cell->end - cell->first), sizeof(Entry), in_order);
+  }
+}
+
 /* Leaves the cell that many rows, or none if they would be too few or a biased part of a lump. */
 static void shave(Screen *screen, QueryCell *cell, size_t taken) {
   size_t left = cell->counts.rows > taken ? cell->counts.rows - taken : 0;
@@ -75,6 +94,7 @@ static void shave(Screen *screen, QueryCell *cell, size_t taken) {
     hide_cell(screen, cell);
     return;
   }
+  put_in_secret_order(screen);
   for (Entry *entry = cell->first; entry < cell->end; entry++)
     if (!entry->is_out &&
         (starts_row(cell, entry) ? cell->counts.rows > left : entry[-1].is_hidden))
@@ -82,15 +102,6 @@ static void shave(Screen *screen, QueryCell *cell, size_t taken) {
 }
 
 /* ---- Finding the cells ---- */
-
-static int in_order(const void *first, const void *second) {
-  const Entry *a = first, *b = second;
-  const uint32_t left[] = {a->group, a->key, a->order, a->row},
-                 right[] = {b->group, b->key, b->order, b->row};
-  for (size_t i = 0; i < COUNT_OF(left); i++)
-    if (left[i] != right[i]) return left[i] < right[i] ? -1 : 1;
-  return 0;
-}
 
 /* A limit that would leave out only a few rows is lowered until it leaves out enough. */
 static size_t count_taken(const Screen *screen, size_t most) {
@@ -110,19 +121,15 @@ static bool list_entries(Screen *screen, bool by_key, size_t most, Error *error)
       arena_allocate(&screen->arena, count > 0 ? all->origins.items[count - 1].row + (size_t)1 : 0,
                      sizeof(bool), error);
   if (screen->entries == NULL || screen->cells == NULL || screen->is_counted == NULL) return false;
-  RandomKey secret = policy_secret_key(
+  screen->secret = policy_secret_key(
       screen->policy,
       (const char *[]){"cells", all->found_groups, by_key ? all->found_column : NULL}, 3);
   for (uint32_t i = 0; i < count; i++) {
     Origin origin = all->origins.items[i];
     bool is_out = origin.is_filtered_out || room == 0;
     room -= !is_out;
-    screen->entries[i] = (Entry){all->items.items[i].group,
-                                 by_key ? all->items.items[i].key : 0,
-                                 random_fold(secret, origin.row).words[0],
-                                 origin.row,
-                                 i,
-                                 .is_out = is_out};
+    screen->entries[i] = (Entry){all->items.items[i].group, by_key ? all->items.items[i].key : 0,
+                                 .row = origin.row, .item = i, .is_out = is_out};
   }
   return true;
 }
@@ -141,9 +148,25 @@ static bool mark_numbers(Screen *screen, Error *error) {
   return true;
 }
 
+/* Sorts the entries by their groups or their keys, and otherwise keeps their order. */
+static bool sort_entries(Screen *screen, bool by_group, Error *error) {
+  const Observations *all = screen->all;
+  size_t count = all->items.count, codes = (by_group ? &all->groups : &all->keys)->texts.count;
+  if (codes < 2) return true;
+  size_t *starts = arena_allocate(&screen->arena, codes + 1, sizeof *starts, error);
+  Entry *sorted = arena_allocate(&screen->arena, count, sizeof *sorted, error);
+  if (starts == NULL || sorted == NULL) return false;
+  for (const Entry *entry = screen->entries; entry < screen->entries + count; entry++)
+    starts[(by_group ? entry->group : entry->key) + 1]++;
+  for (size_t code = 1; code < codes; code++) starts[code] += starts[code - 1];
+  for (const Entry *entry = screen->entries; entry < screen->entries + count; entry++)
+    sorted[starts[by_group ? entry->group : entry->key]++] = *entry;
+  screen->entries = sorted;
+  return true;
+}
+
 static void find_cells(Screen *screen) {
   Entry *end = screen->entries + screen->all->items.count;
-  qsort(screen->entries, screen->all->items.count, sizeof(Entry), in_order);
   for (Entry *entry = screen->entries; entry < end;) {
     QueryCell *cell = &screen->cells[screen->cell_count++];
     for (cell->first = cell->next = entry;
@@ -159,6 +182,7 @@ static void find_cells(Screen *screen) {
 /* Takes the next row, in the secret order, of the cells that can spare one. */
 static bool hide_at_random(Screen *screen) {
   QueryCell *chosen = NULL;
+  put_in_secret_order(screen);
   for (QueryCell *cell = screen->cells; cell < screen->cells + screen->cell_count; cell++) {
     if (cell->counts.rows <= screen->policy->min_rows) continue;
     while (cell->next->is_out || cell->next->is_hidden) cell->next++;
@@ -238,7 +262,8 @@ bool cells_show(const Policy *policy, const Observations *all, const Wire__Quest
   memset(&shown->observations.items, 0, sizeof shown->observations.items);
   Screen screen = {policy, all, .shown = shown};
   bool ok = list_entries(&screen, by_key, is_keyed ? 0 : question->most, error) &&
-            (all->kind != OBSERVE_NUMBERS || mark_numbers(&screen, error));
+            (all->kind != OBSERVE_NUMBERS || mark_numbers(&screen, error)) &&
+            sort_entries(&screen, false, error) && sort_entries(&screen, true, error);
   if (ok) {
     find_cells(&screen);
     withhold(&screen, by_key + all->group_count > 1);
