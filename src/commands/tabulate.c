@@ -65,8 +65,8 @@ static bool present(const Tables *tables, json_object *answer, RunFolder *folder
   Findings findings = {"analyze", flags,  answer,
                        NULL,      title,  json_member_text(answer, "method"),
                        &body,     sheets, MOST_SHEETS};
-  bool ok = title != NULL && emit(&findings, job, error) &&
-            (folder == NULL || findings_save(&findings, folder, job, error));
+  bool ok = title != NULL && (folder == NULL || findings_save(&findings, folder, job, error)) &&
+            emit(&findings, job, error);
   for (size_t i = 0; i < MOST_SHEETS; i++) sheet_destroy(&sheets[i]);
   memory_free(body.items);
   memory_free(title);

@@ -131,8 +131,8 @@ static bool unmasks(const Policy *policy, const SiteJob *job, const Covariate *c
   const Form *name = form_compares(form_inside(covariate->value))
                          ? form_inside(covariate->value)->left
                          : covariate->value;
-  return (policy->own->requires_masking || policy->own->least_peers > 0) &&
-         job->frame.client_name != NULL && name->kind == FORM_NAME &&
+  return policy_demands_masks(policy) && job->frame.client_name != NULL &&
+         name->kind == FORM_NAME &&
          strcasecmp(job->design.columns[name->column].name, job->frame.client_name) == 0;
 }
 

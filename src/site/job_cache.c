@@ -74,7 +74,7 @@ static bool observe(const Policy *policy, const DataOptions *data,
 
 static bool tabulate(const Policy *policy, const DataOptions *data, SiteJob *job, Error *error) {
   return grouped_frame_read(&job->grouped, &job->merged.query, data, error) &&
-         policy_judge_naming(policy, &job->grouped.frame, error) &&
+         policy_judge_naming(policy, job, error) &&
          (policy->min_rows == 0 ||
           policy_judge_selection(policy, job, job->rows_by_failures[0], error));
 }

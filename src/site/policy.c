@@ -124,14 +124,11 @@ bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t row
   return fail_hint(error, "use a filter that divides the rows more evenly, or none");
 }
 
-bool policy_judge_naming(const Policy *policy, const Frame *frame, Error *error) {
-  if (frame->client_name == NULL ||
-      !(policy->own->requires_masking || policy->own->least_peers > 0))
-    return true;
+bool policy_judge_naming(const Policy *policy, const SiteJob *job, Error *error) {
+  if (job->grouped.frame.client_name == NULL || !policy_demands_masks(policy)) return true;
   error_set_code(error, CODE_DENIED,
-                 "this site gives only masked sums, and '%s' would show its own",
-                 frame->client_name);
-  return fail_hint(error, "use the table's own columns");
+                 "this site gives only masked sums, and '" CLIENT_COLUMN "' would show its own");
+  return policy_unless_approved(policy, job, "use the table's own columns", error);
 }
 
 /* ---- Training ---- */

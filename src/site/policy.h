@@ -24,6 +24,9 @@ static inline bool policy_is_thin(const Policy *policy, size_t rows) {
   return rows > 0 && rows < policy->min_rows;
 }
 static inline bool policy_has_budget(const Policy *policy) { return policy->own->has_budget; }
+static inline bool policy_demands_masks(const Policy *policy) {
+  return policy->own->requires_masking || policy->own->least_peers > 0;
+}
 bool policy_lists(const Policy *policy, const Digest *digest);
 /* Whether noise protects each example, in which case no row may change how another is used. */
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
@@ -43,8 +46,8 @@ bool policy_judge_columns(const Policy *policy, const SiteJob *job,
                           Error *error);
 /* Once `rows` rows have passed the filters. */
 bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t rows, Error *error);
-/* A site that demands masks lets no answer be divided by site. This holds with any --min-rows. */
-bool policy_judge_naming(const Policy *policy, const Frame *frame, Error *error);
+/* A site that demands masks lets a table be divided by site only with approval. */
+bool policy_judge_naming(const Policy *policy, const SiteJob *job, Error *error);
 /* The training program is NULL for the caller's own code. */
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error);

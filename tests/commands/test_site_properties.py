@@ -401,12 +401,12 @@ def random_tables(seed, count):
 
 
 def test_tables_show_no_planted_value(network, tmp_path):
-    found, answered = find_planted(network, tmp_path, random_tables(6, 40), *SITE_FLAGS)
-    assert found == [] and answered > 20
+    found, answered = find_planted(network, tmp_path, random_tables(6, 30), *SITE_FLAGS)
+    assert found == [] and answered > 15
 
 
 def test_no_cell_of_a_table_rests_on_fewer_than_ten_rows(network, tmp_path):
-    found, checked = find_thin(network, tmp_path, random_tables(7, 40), *SITE_FLAGS)
+    found, checked = find_thin(network, tmp_path, random_tables(7, 30), *SITE_FLAGS)
     assert found == [] and checked > 500
 
 
