@@ -92,9 +92,7 @@ static bool emit(const Analysis *analysis, Error *error) {
   if (query->observations.column != NULL)
     unicode_show(&text, query->observations.column, NAME_WIDTH);
   answers_draw(answers, grouped, &text);
-  for (size_t i = 0; i < json_count(query->withheld); i++)
-    text_add(&text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n",
-             json_object_get_string(json_item(query->withheld, i)));
+  draw_sentences(&text, "Withheld", query->withheld);
   json_object *root = json_object_new_object(),
               *result = grouped ? answers : json_object_object_get(answers, "");
   bool ok =

@@ -20,17 +20,6 @@ static bool is_for_people(const Sheet *sheet) {
   return false;
 }
 
-static void draw_sentences(Text *text, const json_object *sentences, const char *label) {
-  for (size_t i = 0; i < json_count(sentences); i++) {
-    Text line = {0};
-    text_add(&line, "%s: %s", label, json_object_get_string(json_item(sentences, i)));
-    text_add(text, "%s", i == 0 ? "\n" : "");
-    draw_line(text, line.failed ? "" : line.items);
-    text->failed |= line.failed;
-    memory_free(line.items);
-  }
-}
-
 static bool emit(const Findings *findings, Job *job, Error *error) {
   Text lines = {0}, text = {0};
   draw_line(&lines, findings->title);
@@ -39,8 +28,8 @@ static bool emit(const Findings *findings, Job *job, Error *error) {
     text_add(&lines, "\n");
     sheet_draw(sheet, &lines);
   }
-  draw_sentences(&lines, json_object_object_get(findings->result, "notes"), "Note");
-  draw_sentences(&lines, json_object_object_get(findings->result, "withheld"), "Withheld");
+  draw_sentences(&lines, "Note", json_object_object_get(findings->result, "notes"));
+  draw_sentences(&lines, "Withheld", json_object_object_get(findings->result, "withheld"));
   /* Each line began with a newline. */
   if (!(text.failed = lines.failed)) text_add(&text, "%s", lines.items + 1);
   memory_free(lines.items);

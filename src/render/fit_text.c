@@ -233,18 +233,14 @@ static void add_further_parts(Writer *writer) {
 
 /* ---- The whole ---- */
 
+/* The outcome goes before any such end of the title as " with a random intercept". */
 void fit_add_title(const json_object *fit, Text *text) {
-  const char *outcome = json_member_text(fit, "outcome");
-  text_add(text, "%s%s%s", json_member_text(fit, "title"), *outcome != '\0' ? " of " : "", outcome);
-}
-
-static void add_sentences(Writer *writer, const char *key, const char *opening) {
-  const json_object *sentences = part(writer, key);
-  if (json_count(sentences) > 0) add_gap(writer);
-  for (size_t i = 0; i < json_count(sentences); i++) {
-    text_add(&writer->words, "%s: %s", opening, json_object_get_string(json_item(sentences, i)));
-    end_paragraph(writer, "p");
-  }
+  const char *title = json_member_text(fit, "title"), *end = strstr(title, " with ");
+  bool is_survival = json_object_object_get(fit, "events") != NULL;
+  text_add_bytes(text, title, end != NULL ? (size_t)(end - title) : strlen(title));
+  text_add(text, " of %s%s", is_survival ? "the time until " : "",
+           json_member_text(fit, "outcome"));
+  if (end != NULL) text_add(text, ",%s", end);
 }
 
 void fit_draw(json_object *fit, Text *text) {
@@ -260,8 +256,8 @@ void fit_draw(json_object *fit, Text *text) {
   add_references(&writer);
   add_goodness(&writer);
   add_further_parts(&writer);
-  add_sentences(&writer, "notes", "Note");
-  add_sentences(&writer, "withheld", "Withheld");
+  draw_sentences(&lines, "Note", part(&writer, "notes"));
+  draw_sentences(&lines, "Withheld", part(&writer, "withheld"));
   /* Each line began with a newline. */
   text->failed |= lines.failed;
   if (lines.count > 0) text_add(text, "%s", lines.items + 1);

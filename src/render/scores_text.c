@@ -75,8 +75,5 @@ static void draw_calibration(json_object *result, Text *text) {
 void scores_draw(json_object *result, Text *text) {
   draw_table(result, false, text);
   if (json_object_object_get(result, "observed") != NULL) draw_calibration(result, text);
-  const json_object *withheld = json_object_object_get(result, "withheld");
-  for (size_t i = 0; i < json_count(withheld); i++)
-    text_add(text, "%sWithheld: %s", i == 0 ? "\n\n" : "\n",
-             json_object_get_string(json_item(withheld, i)));
+  draw_sentences(text, "Withheld", json_object_object_get(result, "withheld"));
 }

@@ -253,13 +253,6 @@ static void draw_groups(const json_object *answer, Text *text) {
   }
 }
 
-static void draw_sentences(const json_object *sentences, const char *opening, Text *text) {
-  for (size_t i = 0; i < json_count(sentences); i++) {
-    text_add(text, "%s%s: ", i == 0 ? "\n\n" : "\n", opening);
-    unicode_show(text, json_object_get_string(json_item(sentences, i)), SIZE_MAX);
-  }
-}
-
 void survival_draw(const json_object *answer, Text *text) {
   const json_object *test = json_object_object_get(answer, "log_rank");
   unicode_show(text, json_member_text(answer, "title"), SIZE_MAX);
@@ -270,8 +263,8 @@ void survival_draw(const json_object *answer, Text *text) {
     show_sheet(answer, SURVIVAL_MEDIANS, sheet_draw, text);
   }
   if (test != NULL) text_add(text, "\n\n%s", describe_test(test).text);
-  draw_sentences(json_object_object_get(answer, "notes"), "Note", text);
-  draw_sentences(json_object_object_get(answer, "withheld"), "Withheld", text);
+  draw_sentences(text, "Note", json_object_object_get(answer, "notes"));
+  draw_sentences(text, "Withheld", json_object_object_get(answer, "withheld"));
 }
 
 /* ---- A page ---- */

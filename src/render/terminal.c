@@ -19,6 +19,14 @@ void draw_line(Text *text, const char *words) {
   unicode_show(text, words, SIZE_MAX);
 }
 
+void draw_sentences(Text *text, const char *label, const json_object *sentences) {
+  for (size_t i = 0; i < json_count(sentences); i++) {
+    const char *sentence = json_object_get_string(json_item(sentences, i));
+    text_add(text, "%s\n%s: ", i == 0 ? "\n" : "", label);
+    unicode_show(text, sentence != NULL ? sentence : "", SIZE_MAX);
+  }
+}
+
 void draw_share(Text *text, double share) {
   for (int i = 0; i < BAR_WIDTH; i++)
     text_add(text, "%s", i < share * BAR_WIDTH ? "\u2588" : "\u00b7");

@@ -3,6 +3,7 @@
 #define HANSA_RENDER_TERMINAL_H
 
 #include "base/text.h"
+#include "formats/json.h"
 #include "render/axis.h"
 
 enum { NAME_WIDTH = 28, PLOT_WIDTH = 64 };
@@ -11,6 +12,8 @@ enum { NAME_WIDTH = 28, PLOT_WIDTH = 64 };
 void draw_name(Text *text, const char *name);
 /* Starts a line with all of a text, which may hold a user's, free of control characters. */
 void draw_line(Text *text, const char *words);
+/* After an empty line, a line "label: sentence" for each in the array, which may be NULL. */
+void draw_sentences(Text *text, const char *label, const json_object *sentences);
 /* A bar, for a share from 0 to 1. */
 void draw_share(Text *text, double share);
 

@@ -13,8 +13,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import last, lines, refused, run
+from oracle import in_r
 from scipy import stats
-from studies import make_study
+from servers import workers
+from studies import make_study, split_by_site
 
 STUDY = make_study(3, rows=400)
 NEW = make_study(4, rows=1200)
@@ -344,3 +346,67 @@ def test_as_many_other_rows_or_another_family_are_not_compared():
     save("second", "visits ~ age + sex", "--family=poisson", table=NEW[:400])
     assert "different families" in refused("compare", "first", "linear")
     assert "different rows" in refused("compare", "first", "second")
+
+
+# ---- Cox's model, random intercepts and each site ----
+
+
+def test_cox_and_mixed_models_predict_and_compare_as_in_r():
+    table = STUDY.assign(score=STUDY.score + 3 * (STUDY.site == "s0"))
+    expected = in_r(
+        """library(survival)
+        cox <- coxph(Surv(years, ill) ~ age + sex + strata(site), study, nocenter = NULL)
+        risks <- predict(cox, new, se.fit = TRUE, reference = "sample")
+        mixed <- lme4::lmer(score ~ age + sex + (1 | site), study, REML = FALSE)
+        x <- model.matrix(~ age + sex, new)
+        list(cox = unname(risks$fit), cox_error = unname(risks$se.fit),
+             test = anova(update(cox, ~ . - sex), cox)[2, 4],
+             mixed = unname(predict(mixed, new, re.form = NA)),
+             mixed_error = unname(sqrt(rowSums((x %*% as.matrix(vcov(mixed))) * x))))""",
+        study=table,
+        new=NEW[:20],
+    )
+    save("cox", "Surv(years, ill) ~ age + sex + strata(site)", table=table, model="cox")
+    save("small", "Surv(years, ill) ~ age + strata(site)", model="cox")
+    save("unstratified", "Surv(years, ill) ~ age", model="cox")
+    save("mixed", "score ~ age + sex + (1 | site)")
+    save("plain", "score ~ age")
+    for name, to_link in ("cox", np.log), ("mixed", np.asarray):
+        found = predict(name, NEW[["age", "sex"]][:20])
+        np.testing.assert_allclose(found.linear_predictor, expected[name], atol=1e-4)
+        np.testing.assert_allclose(to_link(found.prediction), found.linear_predictor)
+        errors = (to_link(found.high) - found.linear_predictor) / stats.norm.ppf(0.975)
+        np.testing.assert_allclose(errors, expected[f"{name}_error"], rtol=1e-3)
+    test = last("compare", "small", "cox")["likelihood_ratio"]
+    assert test["p_value"] == pytest.approx(expected["test"], rel=1e-5)
+    assert "different strata" in refused("compare", "unstratified", "cox")
+    assert "likelihood_ratio" not in last("compare", "plain", "mixed")
+
+
+def test_each_sites_tables_are_saved_and_a_site_with_no_estimate_is_told():
+    table = STUDY.assign(ill=STUDY.ill.mask(STUDY.site == "s2", 0))
+    flags = ["--family=binomial", "--by-site", "--leave-one-out"]
+    fit = save("fit", "ill ~ age + sex", *flags, table=table)
+    sites = pd.read_csv("fit/sites.csv").set_index("site")
+    expected = smf.logit("ill ~ age + sex", table[table.site == "s1"]).fit(disp=0)
+    assert sites.loc["s1"].set_index("term").ratio["age"] == pytest.approx(
+        np.exp(expected.params.age)
+    )
+    assert "no events" in sites.problem["s2"] and np.isnan(sites.estimate["s2"])
+    pooled = pd.read_csv("fit/meta_analysis.csv")
+    random = [each["random"]["low"] for each in fit["meta_analysis"]]
+    np.testing.assert_allclose(pooled.random_low, random)
+    scores = pd.read_csv("fit/leave_one_out.csv")
+    assert scores.auc[0] == pytest.approx(fit["leave_one_out"][0]["scores"]["auc"])
+    for text in run("show", "fit").stdout, html.unescape(Path("fit/report.html").read_text()):
+        assert "No estimate from s2" in text and text.count("Between the sites: I²") == 2
+
+
+def test_a_fit_at_sites_is_saved_and_predicts_here(network):
+    sites = workers(*network.sites(split_by_site(STUDY, Path.cwd())))
+    run("fit", "glm", "--formula=score ~ age + sex", *sites, "--out=fit")
+    expected = smf.ols("score ~ age + sex", STUDY).fit().predict(NEW[:9])
+    np.testing.assert_allclose(predict("fit", NEW[:9]).prediction, expected)
+    assert "--workers SITES" in Path("fit/report.html").read_text()
+    save("here", "score ~ age")
+    assert last("compare", "here", "fit")["likelihood_ratio"]["degrees"] == 1

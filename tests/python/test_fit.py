@@ -10,6 +10,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import last, run_python
+from sklearn.metrics import log_loss
 from studies import make_cohort, make_study
 
 import hansa
@@ -178,3 +179,22 @@ def test_lent_columns_give_what_their_text_does(tmp_path):
     table.loc[7, "x"] = np.inf
     with pytest.raises(hansa.DataError, match="line 9 has 'inf' in 'x'"):
         hansa.fit("glm", table, formula="y ~ x")
+
+
+def test_a_fit_is_scored_on_other_rows(fit):
+    other = make_study(6, rows=300)
+    expected = log_loss(other.ill, EXPECTED.predict(other))
+    assert fit.evaluate(other)["log_loss"] == pytest.approx(expected, rel=1e-5)
+
+
+def test_survival_and_each_site_are_data_frames():
+    sites = dict(list(STUDY.groupby("site")))
+    fit = hansa.fit("cox", sites, formula="Surv(years, ill) ~ age", by_site=True)
+    for name, rows in sites.items():
+        alone = smf.phreg("years ~ age", rows, status=rows.ill, ties="efron").fit().params[0]
+        assert fit.sites.set_index("site").estimate[name] == pytest.approx(alone, rel=1e-4)
+    assert fit.events == STUDY.ill.sum() and list(fit.meta_analysis.sites) == [4]
+    assert list(fit.proportional_hazards.term)[-1] == "(all)"
+    curve = hansa.analyze("survival", sites, time="years", event="ill").to_frame()
+    expected = sm.SurvfuncRight(STUDY.years, STUDY.ill)
+    np.testing.assert_allclose(curve.query("events > 0").survival, expected.surv_prob)
