@@ -18,7 +18,7 @@ typedef struct {
 /* From a list of `count` numbers, of lists of that many, or of objects with that member. */
 static Value *read_tensor(const json_object *list, int rank, size_t count, const char *key,
                           Error *error) {
-  bool fits = json_count(list) == count;
+  bool fits = count > 0 && json_count(list) == count;
   for (size_t i = 0; fits && rank == 2 && i < count; i++)
     fits = json_count(json_item(list, i)) == count;
   if (!fits) {

@@ -33,24 +33,27 @@ static bool show_module(Job *job, const LibraryModule *module, bool whole, Error
   return ok;
 }
 
-/* If the folder holds no fit, the error stays that there is no such module. */
-static bool show_fit(Job *job, const char *folder, Error *error) {
+/* A saved fit comes first, since its folder may well be called `cox`. A damaged one does not hide a
+ * module, though. */
+static bool show_named(Job *job, const char *name, Error *error) {
   json_object *record;
-  bool ok = findings_read_fit(folder, &record, error) && record != NULL &&
-            fit_emit(json_object_object_get(record, "result"), job, error);
-  json_object_put(record);
-  return ok;
+  Error damage = {0};
+  bool is_whole = findings_read_fit(name, &record, &damage);
+  if (record != NULL) {
+    bool ok = fit_emit(json_object_object_get(record, "result"), job, error);
+    json_object_put(record);
+    return ok;
+  }
+  const LibraryModule *module = catalog_find(NULL, name, error);
+  if (module == NULL && !is_whole) *error = damage;
+  return module != NULL && show_module(job, module, true, error);
 }
 
 static bool run_show(Job *job, const Flags *flags, Error *error) {
   ShowRequest request = {0};
   flags_parse(flags, &request);
 
-  const char *name = request.name;
-  if (name != NULL) {
-    const LibraryModule *module = catalog_find(NULL, name, error);
-    return module != NULL ? show_module(job, module, true, error) : show_fit(job, name, error);
-  }
+  if (request.name != NULL) return show_named(job, request.name, error);
   for (size_t i = 0; i < library_count(); i++)
     if (!show_module(job, library_at(i), false, error)) return false;
   return true;

@@ -22,8 +22,8 @@ Sheet fit_sheet(const json_object *fit, FitSheet which);
 
 /* The rest are only for people. This is a forest plot of the terms other than the intercept. */
 Sheet fit_sheet_of_effects(const json_object *fit);
-/* A forest plot of one term at each site, for an entry of `meta_analysis`. */
-Sheet fit_sheet_across_sites(const json_object *fit, size_t entry);
+/* A forest plot of one term at each site, for that place in `meta_analysis`. */
+Sheet fit_sheet_across_sites(const json_object *fit, size_t place);
 /* How far each term moves as the sites are left out in turn. */
 Sheet fit_sheet_of_influence(const json_object *fit);
 

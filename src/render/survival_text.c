@@ -213,7 +213,10 @@ static Label describe_rows(const json_object *answer) {
                         json_member_number(answer, "rows"), json_member_number(answer, "events"));
   if (missing > 0)
     snprintf(label.text + length, sizeof label.text - (size_t)length,
-             " %.0f more %s left out for a missing value.", missing, missing == 1 ? "was" : "were");
+             " %.0f more %s left out for a missing value%s.", missing,
+             missing == 1 ? "was" : "were",
+             json_count(json_object_object_get(answer, "withheld")) > 0 ? ", or withheld by a site"
+                                                                        : "");
   return label;
 }
 

@@ -101,6 +101,16 @@ def test_a_run_that_starts_from_an_earlier_one_keeps_its_levels_but_not_its_filt
     assert [row["prediction"] for row in new] == [row["prediction"] for row in old]
 
 
+@pytest.mark.parametrize("name", ["glm", "mixed", "cox"])
+def test_a_fit_shows_and_predicts_what_it_did(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAVED / "4/fits", tmp_path / "fits"))
+    saved = json.loads(Path(name, "run.json").read_text())["result"]
+    assert last("show", name) == saved and last("compare", name)["aic"] == saved["aic"]
+    assert last("eval", name, "table.csv")["examples"] == saved["rows"]
+    expected = Path(f"{name}.jsonl").read_text().splitlines()
+    assert lines("predict", name, "new.csv") == [nearly(json.loads(line)) for line in expected]
+
+
 @pytest.fixture
 def sources():
     """The release's examples/ and library/."""

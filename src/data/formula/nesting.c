@@ -6,9 +6,12 @@ typedef struct {
   const Design *first, *second;
 } Pair;
 
-static bool match(Pair pair, const Covariate *first, const Covariate *second) {
-  if (first == NULL || second == NULL) return first == second;
+static bool are_same(Pair pair, const Covariate *first, const Covariate *second) {
   return expressions_match(first->value, pair.first->columns, second->value, pair.second->columns);
+}
+
+static bool match(Pair pair, const Covariate *first, const Covariate *second) {
+  return first == NULL || second == NULL ? first == second : are_same(pair, first, second);
 }
 
 static bool all_match(Pair pair, const Covariates *first, const Covariates *second) {
@@ -44,7 +47,7 @@ static bool holds(Pair pair, const ModelTerm *term, const ModelTerm *holder) {
   size_t held = 0;
   for (const Covariate *const *part = holder->parts; part < holder->parts + holder->count; part++) {
     size_t i = 0;
-    while (i < term->count && !(match(pair, term->parts[i], *part) &&
+    while (i < term->count && !(are_same(pair, term->parts[i], *part) &&
                                 ((*part)->is_factor || !term->parts[i]->is_factor)))
       i++;
     if (i == term->count && !(*part)->is_factor) return false;
