@@ -136,7 +136,11 @@ class Job:
             is_value = word[1:2].isdigit() or word[1:].isupper()
             return f"{keyword}={word[1:] if is_value else word}"
 
-        return _QUOTED_OR_FLAG.sub(rewrite, message)
+        def in_a_list(found: re.Match[str]) -> str:
+            keyword = rewrite(found)
+            return keyword + "," * (keyword != found[0] and message.startswith(" --", found.end()))
+
+        return _QUOTED_OR_FLAG.sub(in_a_list, message)
 
     def _refuse_keyword(self, name: str) -> None:
         try:

@@ -77,7 +77,7 @@ void page_begin(Text *page, const char *title) {
       "p,h3,small{overflow-wrap:break-word} small{display:block;margin:.4em 0;opacity:.8}\n"
       ".sheet{margin-top:.5em} .sheet th{vertical-align:bottom;border-bottom:1px solid #888}\n"
       ".sheet tbody{border-bottom:1px solid #888} .sheet "
-      "td:first-child{min-width:9em;max-width:20em;overflow-wrap:break-word}\n"
+      "td:first-child{min-width:11em} .long{white-space:normal} .long span{white-space:nowrap}\n"
       ".sheet .number{text-align:right} td.number{white-space:nowrap}\n"
       ".indented td:first-child{padding-left:1.2em} .heading,.sum{font-weight:600}\n"
       ".sheet .forest{position:relative;padding:0 .6em 0 0;width:300px} "

@@ -2,6 +2,8 @@
 
 #include <math.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <string.h>
 
 #include "data/cells/unicode.h"
 #include "formats/csv_text.h"
@@ -9,6 +11,7 @@
 
 /* At a terminal, a longer first cell has a line to itself, and any other is cut. */
 enum { WIDEST_FIRST = 40, WIDEST_CELL = 80, INDENT = 2, GAP = 2 };
+enum { LONG_FIGURES = 26 };
 
 void sheet_destroy(Sheet *sheet) {
   memory_free(sheet->columns.items);
@@ -226,6 +229,21 @@ static void begin_cell(Text *page, const char *tag, const Shown *shown) {
   text_add(page, "<%s%s>", tag, classes[shown->column.kind]);
 }
 
+/* A long interval may go on a line below its estimate, so that the table still fits the page. */
+static void add_figures(Text *page, const char *words) {
+  const char *bracket = strlen(words) > LONG_FIGURES ? strstr(words, " (") : NULL;
+  if (bracket == NULL) {
+    page_add_text(page, words);
+    return;
+  }
+  Label estimate;
+  snprintf(estimate.text, sizeof estimate.text, "%.*s", (int)(bracket - words), words);
+  text_add(page, "<div class=\"long\">");
+  page_add(page, "span", estimate.text);
+  page_add(page, "span", bracket + 1);
+  text_add(page, "</div>");
+}
+
 static void add_page_row(const Sheet *sheet, const Layout *layout, size_t row, Text *page) {
   static const char *const classes[] = {[SHEET_PLAIN] = "",
                                         [SHEET_INDENTED] = " class=\"indented\"",
@@ -238,6 +256,8 @@ static void add_page_row(const Sheet *sheet, const Layout *layout, size_t row, T
     begin_cell(page, "td", shown);
     if (is_forest(shown->column))
       forest_add_mark(&shown->forest, cell.is_mark ? &cell.mark : NULL, page);
+    else if (shown->column.kind == SHEET_NUMBERS)
+      add_figures(page, text_at(sheet, cell.text));
     else
       page_add_text(page, text_at(sheet, cell.text));
     text_add(page, "</td>");
