@@ -1,7 +1,6 @@
 """`hansa.fit`, and answers as data frames."""
 
 import pickle
-
 import warnings
 
 import numpy as np
@@ -174,7 +173,7 @@ def test_lent_columns_give_what_their_text_does(tmp_path):
             )
         assert lent.rows == read.rows
         pd.testing.assert_frame_equal(lent.coefficients, read.coefficients, rtol=1e-7)
-    parts = {name: rows for name, rows in table.groupby("site")}
+    parts = dict(list(table.groupby("site")))
     assert hansa.fit("glm", parts, formula="y ~ x").rows == table.x.notna().sum()
     table.loc[7, "x"] = np.inf
     with pytest.raises(hansa.DataError, match="line 9 has 'inf' in 'x'"):
