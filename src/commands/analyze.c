@@ -26,8 +26,7 @@ static const Option study_options_list[] = {
     {TEXTS("drop", "COLUMNS"), FIELD(AnalysisRequest, data.drop), .reach = REACH_ROWS,
      HELP("Study", "with no --column, leave these columns out")},
     {KIND(NUMBER, "level", "X", "0.95"), .least = 0.5, .most = 0.999999,
-     FIELD(AnalysisRequest, level),
-     HELP("Study", "the confidence of a survival curve's intervals")},
+     FIELD(AnalysisRequest, level), HELP("Study", "the confidence of intervals")},
     {TEXT("out", "DIR", NULL), FIELD(AnalysisRequest, out), WRITES(A_RUN),
      HELP("Study", "keep a report, the table as CSV and a paragraph of method in this folder")},
 };
@@ -134,6 +133,11 @@ static bool check_flags(const StudyQuery *study, const Flags *flags, const Analy
     return fail_hint(error,
                      "leave out --%s, or ask for each count, mean or histogram by itself with it",
                      request->privacy.has_epsilon ? "epsilon" : "noise-multiplier");
+  }
+  if (study != NULL && flags_use(flags, "min-sites")) {
+    error_set(error, HANSA_USAGE_ERROR, "%s needs the same sites in each of its steps",
+              study->name);
+    return fail_hint(error, "leave out --min-sites, and give --workers only the sites that are up");
   }
   for (size_t i = 0; i < flags->given.count; i++) {
     const HansaOption *option = &flags->given.items[i].option->info;

@@ -99,6 +99,7 @@ static bool run_correlation(Job *job, Execution *execution, const Flags *flags,
 
 const StudyQuery describe_query = {
     "describe", {"column", "group-by", "categorical", "numeric", "drop", "out"}, run_describe};
-const StudyQuery crosstab_query = {"crosstab", {"column", "group-by", "out"}, run_crosstab};
+const StudyQuery crosstab_query = {
+    "crosstab", {"column", "group-by", "level", "out"}, run_crosstab};
 const StudyQuery correlation_query = {
-    "correlation", {"column", "numeric", "drop", "out"}, run_correlation};
+    "correlation", {"column", "numeric", "drop", "level", "out"}, run_correlation};

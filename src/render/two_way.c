@@ -94,17 +94,21 @@ static void add_interval(Sheet *sheet, const json_object *object, const char *ke
     sheet_add_number(sheet, json_member_number(object, keys[i]), (Label){""});
 }
 
-static void add_interval_columns(Sheet *sheet, const char *key, const char *heading) {
+static void add_interval_columns(Sheet *sheet, const json_object *answer, const char *key,
+                                 const char *name) {
+  Label heading;
+  snprintf(heading.text, sizeof heading.text, "%s (%.40s)", name,
+           number_level_label(json_member_number(answer, "level")).text);
   sheet_add_column(sheet, SHEET_NUMBERS, NULL, key);
   sheet_add_column(sheet, SHEET_NUMBERS, NULL, "low");
   sheet_add_column(sheet, SHEET_NUMBERS, NULL, "high");
-  sheet_add_column(sheet, SHEET_NUMBERS, heading, NULL);
+  sheet_add_column(sheet, SHEET_NUMBERS, heading.text, NULL);
 }
 
 static void lay_out_odds_ratio(const json_object *answer, const json_object *ratio, Sheet *sheet) {
   sheet_add_column(sheet, SHEET_WORDS, "Odds of", "level");
   sheet_add_column(sheet, SHEET_WORDS, "Where", "group");
-  add_interval_columns(sheet, "odds_ratio", "Odds ratio (95% CI)");
+  add_interval_columns(sheet, answer, "odds_ratio", "Odds ratio");
   sheet_add_row(sheet, SHEET_PLAIN);
   sheet_add_text(sheet, "%s = %s", json_member_text(answer, "column"),
                  json_member_text(ratio, "level"));
@@ -176,7 +180,7 @@ void correlation_lay_out(const json_object *answer, Sheet sheets[CORRELATION_SHE
   sheet_add_column(sheets, SHEET_WORDS, "", "second");
   sheet_add_column(sheets, SHEET_NUMBERS, "n", "rows");
   sheet_add_column(sheets, SHEET_NUMBERS, NULL, "partial");
-  add_interval_columns(sheets, "pearson", "Pearson (95% CI)");
+  add_interval_columns(sheets, answer, "pearson", "Pearson");
   sheet_add_column(sheets, SHEET_NUMBERS, "p", "p_value");
   if (has_ranks) {
     sheet_add_column(sheets, SHEET_NUMBERS, "Spearman", "spearman");

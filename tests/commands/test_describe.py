@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import last, refused, run, site_files, write_table
+from conftest import last, refused, run, site_files, write_schema, write_table
 from oracle import in_r
 from scipy import stats
 from servers import workers
@@ -110,6 +110,14 @@ def test_table_one_agrees_with_pandas_and_scipy(tmp_path, arms):
         check_test(found["test"], test, stats.chi2_contingency(counts))
         assert found["smd"] == close(mean_of_pairs(smd_of_counts, counts))
     assert list(answer["result"]["stage"]["overall"]["counts"]) == ["1", "2", "10"]
+
+
+def test_a_combination_that_lacks_a_part_is_not_compared(tmp_path):
+    table = trial(16, 300, ("a/", "b"))
+    answer = last("analyze", "describe", save(table, tmp_path / "a.csv"), "--group-by=arm,sex")
+    assert answer["groups"]["b/"] == ((table.arm == "b") & table.sex.isna()).sum()
+    groups = [ages for _, ages in table.groupby(["arm", "sex"]).age]
+    check_test(answer["result"]["age"]["test"], "ANOVA", stats.f_oneway(*groups))
 
 
 def leaves(value, path=()):
@@ -257,13 +265,15 @@ def test_the_terminal_shows_a_papers_table(tmp_path):
         sex=list("fffmmmmf"),
     )
     shown = run("analyze", "describe", file, "--group-by=arm").stdout.splitlines()
-    welch = stats.ttest_ind([30, 40, 50], [45, 55, 65, 75], equal_var=False).pvalue
+    ages = [30, 40, 50], [45, 55, 65, 75]
+    welch = stats.ttest_ind(*ages, equal_var=False).pvalue
     assert [" ".join(line.split()) for line in shown if line][:5] == [
         "Table 1, by arm",
         "Overall a b SMD p Test",
         "n 8 4 4",
         f"age, mean (SD) 51.4 (15.2) 40.0 (10.0) 60.0 (12.9) 1.732 {welch:.3f} Welch's t",
-        "median [Q1, Q3] 50.0 [42.5, 60.0] 40.0 [35.0, 45.0] 60.0 [52.5, 67.5] 0.077 Kruskal-Wallis",
+        "median [Q1, Q3] 50.0 [42.5, 60.0] 40.0 [35.0, 45.0] 60.0 [52.5, 67.5] "
+        f"{stats.kruskal(*ages).pvalue:.3f} Kruskal-Wallis",
     ]
     assert shown[-2].split() == ["f", "4", "(50.0%)", "3", "(75.0%)", "1", "(25.0%)"]
 
@@ -309,6 +319,7 @@ def test_python_gives_data_frames():
         ("describe --numeric age --categorical age", "cannot be both"),
         ("describe --numeric sex", "a column of numbers"),
         ("describe --column age --drop sex", "do not go together"),
+        ("describe --min-sites 1", "--min-sites"),
         ("describe --range 0,1", "--range has no effect"),
         ("describe --group-by crp", "the limit is 1000"),
         ("crosstab --column sex", "two different columns"),
@@ -328,8 +339,10 @@ def test_mistakes_are_named(tmp_path, words, message):
 def test_a_cross_table_agrees_with_scipy(tmp_path):
     table = trial(7, 400)
     files = split(table, tmp_path, 2)
-    answer = last("analyze", "crosstab", *files, "--column=sex,arm")
-    assert answer == last("analyze", "crosstab", *files, "--column=sex", "--group-by=arm")
+    answer = last("analyze", "crosstab", *files, "--column=sex,arm", "--level=0.9")
+    assert answer == last(
+        "analyze", "crosstab", *files, "--column=sex", "--group-by=arm", "--level=.9"
+    )
     result, counts = answer["result"], pd.crosstab(table.sex, table.arm)
     assert (answer["rows"], answer["missing"]) == (table.sex.count(), table.sex.isna().sum())
     assert result["counts"] == counts.to_dict("index")
@@ -341,7 +354,7 @@ def test_a_cross_table_agrees_with_scipy(tmp_path):
     assert result["fisher"]["p_value"] == close(stats.fisher_exact(counts).pvalue)
     ratio = stats.contingency.odds_ratio(counts, kind="sample")
     found = [result["odds_ratio"][key] for key in ("estimate", "low", "high")]
-    assert found == close([ratio.statistic, *ratio.confidence_interval()])
+    assert found == close([ratio.statistic, *ratio.confidence_interval(0.9)])
 
 
 def test_correlations_agree_with_scipy(tmp_path):
@@ -504,3 +517,26 @@ def test_a_site_that_demands_masks_is_not_named(tmp_path, network):
     ]
     assert last("analyze", "describe", "--column=age", *sites)["rows"] == 300
     assert "only masked sums" in refused("analyze", "describe", "--group-by=site", *sites)
+
+
+def test_many_groups_and_long_levels_at_a_site(tmp_path, network):
+    table = trial(17, 900, [f"ward {i}" for i in range(140)])
+    table["dose"] = np.where(table.index % 50 == 0, 1e12, table.crp - 3)
+    table["sex"] = "x" * 1500 + table.sex
+    file = save(table, tmp_path / "a.csv")
+    query = ["analyze", "describe", "--group-by=arm", "--column=age,crp,dose,sex"]
+    found = last(*query, *workers(*network.trusting_sites([file])))["result"]
+    counts = found.pop("sex")["overall"]["counts"]
+    assert sorted(counts.values()) == sorted(table.sex.value_counts())
+    for name, column in found.items():
+        for arm, rows in table.groupby("arm")[name]:
+            median = column["groups"][arm]["median"]
+            assert median == (close(rows.median(), 12) if rows.count() else None)
+
+
+def test_a_site_with_a_budget_refuses(tmp_path, network):
+    file = save(trial(18, 100)[["age", "smokes"]], tmp_path / "a.csv")
+    schema = write_schema(tmp_path / "public.json", age=(0, 120), smokes=["0", "1"])
+    site = network.serve("--data", file, "--label=smokes", "--max-epsilon=3", *schema)
+    for query in "describe", "correlation":
+        assert "budget" in refused("analyze", query, *workers(site))

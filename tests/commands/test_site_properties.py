@@ -390,7 +390,8 @@ def random_tables(seed, count):
         query = chance.choice(TABLES)
         names = NUMBERS if query == "correlation" else NUMBERS + WORDS
         pairs = [",".join(chance.sample(sorted(set(names)), 2))]
-        yield ["analyze", query] + some(
+        words = ["analyze", query]
+        yield words + some(
             chance,
             (1 if query == "crosstab" else 0.5, "column", pairs),
             (0.7 * (query == "describe"), "group-by", [*WORDS, "sex", "sex,outcome", "site"]),

@@ -52,6 +52,7 @@ static bool take_item(Agreement *agreement, const Item *item, Error *error) {
   uint32_t code;
   if (item->kind == ITEM_SITE) return agreement->sites = item->count, true;
   if (item->kind == ITEM_GROUP_BY) return agreement->tabulator->group_by = item->value, true;
+  if (item->kind == ITEM_COMBINED) return agreement->tabulator->has_combined_groups = true;
   if (item->kind == ITEM_GROUP)
     return spellings_add(&agreement->groups, item->value, (size_t)item->count, &code, error);
   Candidate *column = find_candidate(agreement, item, error);

@@ -5,8 +5,8 @@
 #include "clients/tabulation/pair_clients.h"
 #include "coordinator/withheld.h"
 
-/* The fields that correlation.pearson gives, and then the two of Spearman's. */
-enum { ROWS, PEARSON, LOW, HIGH, P_VALUE, SPEARMAN, SPEARMAN_P_VALUE, FIELD_COUNT };
+/* The first three are the fields that correlation.pearson gives. */
+enum { ROWS, PEARSON, P_VALUE, LOW, HIGH, SPEARMAN, SPEARMAN_P_VALUE, FIELD_COUNT };
 enum { MOST_RANKED = 100000000 };
 
 typedef struct {
@@ -149,14 +149,21 @@ static bool find_all(Correlations *all, Error *error) {
   const Value *found = query_clients(query, "correlation.pearson",
                                      pair_clients_type(query->job->types, error), here, error);
   if (found == NULL) return false;
-  for (size_t i = 0; i < SPEARMAN; i++) all->fields[i] = found->items[i]->data;
+  Computed interval = tabulator_compute(
+      tabulator, "correlation", "interval",
+      value_tuple(error, value_retain(found->items[ROWS]), value_retain(found->items[PEARSON]),
+                  value_scalar(DTYPE_FLOAT64, &tabulator->level, error)),
+      error);
+  if (interval.value == NULL) return false;
+  for (size_t i = 0; i < SPEARMAN; i++)
+    all->fields[i] = (i < LOW ? found->items[i] : interval.value->items[i - LOW])->data;
   return (tabulator_has_sites(tabulator) ? ask_for_remarks : find_spearman)(all, error);
 }
 
 static bool add_pair(const Correlations *all, size_t first, size_t second, json_object *result,
                      Error *error) {
-  static const char *const keys[FIELD_COUNT] = {
-      "rows", "pearson", "low", "high", "p_value", "spearman", "spearman_p_value"};
+  static const char *const keys[FIELD_COUNT] = {"rows", "pearson",  "p_value",         "low",
+                                                "high", "spearman", "spearman_p_value"};
   const Tabulated *columns = all->tabulator->tabulation.columns.items;
   size_t pair = first * all->count + second;
   json_object *entry = json_attach(result, NULL, json_object_new_object(), error);
@@ -177,6 +184,7 @@ json_object *correlation_answer(Tabulator *tabulator, Error *error) {
   Correlations all = {tabulator, .count = tabulator->tabulation.columns.count};
   json_object *answer = tabulator_begin_answer(tabulator, error), *result = NULL;
   bool ok = answer != NULL && find_all(&all, error) &&
+            json_attach_number(answer, "level", tabulator->level, error) &&
             (result = json_attach(answer, "result", json_object_new_array(), error)) != NULL;
   for (size_t first = 0; first < all.count; first++)
     for (size_t second = first + 1; ok && second < all.count; second++)
@@ -185,8 +193,9 @@ json_object *correlation_answer(Tabulator *tabulator, Error *error) {
   text_add(
       &method,
       "Each pair of columns was correlated over the rows that have both. Pearson's coefficient "
-      "has a 95%% confidence interval by Fisher's z transformation%s. The p-values are "
+      "has a %.10g%% confidence interval by Fisher's z transformation%s. The p-values are "
       "two-sided, from the t distribution, and are not adjusted for multiple comparisons.",
+      100 * tabulator->level,
       all.fields[SPEARMAN] != NULL ? ", and Spearman's gives tied values their mean rank" : "");
   ok = ok && tabulator_end_answer(tabulator, answer, &method, error);
   memory_free(method.items);

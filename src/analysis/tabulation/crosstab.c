@@ -67,10 +67,18 @@ static bool add_counts(Crosstab *table, json_object *result, Error *error) {
 }
 
 /* The ratio is of the second level in the second group, among those that have rows. */
-static bool add_odds_ratio(const Crosstab *table, const CountTable *counts, Computed found,
-                           json_object *result, Error *error) {
-  json_object *ratio =
-      computed_attach(result, "odds_ratio", NULL, computed_field(found, "odds_ratio"), error);
+static bool add_odds_ratio(const Crosstab *table, const CountTable *counts, json_object *result,
+                           Text *method, Error *error) {
+  Tabulator *tabulator = table->tabulator;
+  Computed found =
+      tabulator_compute(tabulator, "comparisons", "odds_ratio",
+                        value_tuple(error, value_retain(counts->counts),
+                                    value_scalar(DTYPE_FLOAT64, &tabulator->level, error)),
+                        error);
+  if (found.value == NULL) return false;
+  text_add(method, " The odds ratio is the sample's, with Woolf's %.10g%% confidence interval.",
+           100 * tabulator->level);
+  json_object *ratio = computed_attach(result, "odds_ratio", NULL, found, error);
   return json_attach_text(ratio, "level", table->column->levels.items[counts->levels_at[1]],
                           error) &&
          json_attach_text(ratio, "group", table->groups.items[counts->groups_at[1]], error);
@@ -99,17 +107,15 @@ static bool add_tests(const Crosstab *table, json_object *result, Text *method, 
   if (exact.value == NULL) return false;
   bool is_square = counts.groups == 2 && counts.levels == 2,
        has_exact = !isnan(*computed_numbers(exact, "p_value"));
-  text_add(method, " Independence was tested by Pearson's chi-squared test%s%s.%s",
+  text_add(method, " Independence was tested by Pearson's chi-squared test%s%s.",
            is_square ? ", with and without Yates's continuity correction" : "",
-           has_exact ? ", and by Fisher's exact test" : "",
-           is_square ? " The odds ratio is the sample's, with Woolf's 95% confidence interval."
-                     : "");
+           has_exact ? ", and by Fisher's exact test" : "");
   return computed_attach(result, "chi_squared", CHI_SQUARED_TEST,
                          computed_field(found, "chi_squared"), error) != NULL &&
          (!is_square || computed_attach(result, "yates", YATES_TEST, computed_field(found, "yates"),
                                         error) != NULL) &&
          (!has_exact || computed_attach(result, "fisher", FISHER_TEST, exact, error) != NULL) &&
-         (!is_square || add_odds_ratio(table, &counts, found, result, error)) &&
+         (!is_square || add_odds_ratio(table, &counts, result, method, error)) &&
          (*computed_numbers(found, "least_expected") >= LEAST_EXPECTED ||
           add_doubt(table, has_exact, error));
 }
@@ -137,6 +143,7 @@ json_object *crosstab_answer(Tabulator *tabulator, Error *error) {
   json_object *answer = tabulator_begin_answer(tabulator, error);
   Text method = {0};
   bool ok = answer != NULL && json_attach_text(answer, "column", table.column->name, error) &&
+            json_attach_number(answer, "level", tabulator->level, error) &&
             tallies_ask(&table.tallies, tabulator, error) &&
             add_table(&table, answer, &method, error) &&
             tabulator_end_answer(tabulator, answer, &method, error);

@@ -334,7 +334,9 @@ static void write_method(const Describer *describer, Text *method) {
   text_add(method, " The p-values are two-sided, and are not adjusted for multiple comparisons. A "
                    "standardised mean difference (SMD) is absolute, follows Yang and Dalton for "
                    "categories, and is the mean over all pairs of groups.");
-  if (*groups.items[groups.count - 1] == '\0')
+  size_t slot = 0;
+  while (tallies_compare(&describer->tallies, slot)) slot++;
+  if (slot < groups.count)
     text_add(method, " Rows that have no group are left out of the comparisons.");
 }
 

@@ -52,7 +52,8 @@ static bool agree_with_sites(Tabulator *tabulator, const AnalysisRequest *reques
 
 bool tabulator_open(Tabulator *tabulator, Job *job, Execution *execution, const Flags *flags,
                     const AnalysisRequest *request, Error *error) {
-  *tabulator = (Tabulator){.name = request->query.name, .notes = json_object_new_array()};
+  *tabulator = (Tabulator){
+      .name = request->query.name, .level = request->level, .notes = json_object_new_array()};
   return query_open(&tabulator->query, job, execution, flags, error) &&
          (execution_has_sites(execution) ? agree_with_sites : agree_here)(tabulator, request,
                                                                           error);

@@ -17,10 +17,12 @@ typedef struct {
 typedef struct {
   Query query;
   const char *name;     /* of the query */
+  double level;         /* of its intervals */
   GroupedFrame grouped; /* empty if the rows are at sites */
   Tabulation tabulation;
   const char *group_by; /* the columns' names, joined by slashes; or NULL */
-  json_object *notes;   /* an array of sentences */
+  bool has_combined_groups;
+  json_object *notes; /* an array of sentences */
   LIST(Compiled) compiled;
 } Tabulator;
 

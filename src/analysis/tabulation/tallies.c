@@ -124,7 +124,15 @@ int64_t tallies_rows(const Tallies *tallies, const Tabulated *column, size_t slo
 
 bool tallies_compare(const Tallies *tallies, size_t slot) {
   Names groups = tallies->tabulator->tabulation.groups;
-  return slot < groups.count && *groups.items[slot] != '\0';
+  if (slot >= groups.count) return false;
+  /* No part of a combination may be missing. See name_add_part. */
+  const char *part = groups.items[slot], *at = part;
+  for (; tallies->tabulator->has_combined_groups && *at != '\0'; at++) {
+    if (*at == '/' && at == part) return false;
+    if (*at == '/') part = at + 1;
+    at += *at == '\\' && at[1] != '\0';
+  }
+  return *part != '\0';
 }
 
 bool tallies_table(const Tallies *tallies, const Tabulated *column, CountTable *table,

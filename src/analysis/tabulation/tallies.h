@@ -40,7 +40,7 @@ bool standing_attach_percent(Standing standing, json_object *parent, const char 
 
 /* The rows that have a value of a category, in a slot. */
 int64_t tallies_rows(const Tallies *tallies, const Tabulated *column, size_t slot);
-/* Whether tests compare the slot: it is a group, and not the one of the rows that have none. */
+/* Whether tests compare the slot: it is a group, and not one of rows that lack theirs. */
 bool tallies_compare(const Tallies *tallies, size_t slot);
 
 /* The counts of the groups that are compared, less any empty group or level. */

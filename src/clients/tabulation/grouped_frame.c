@@ -122,7 +122,7 @@ static bool ask_for_overridden(GroupedFrame *grouped, Header *header, const Over
 /* Its second column is its groups, however that was named. */
 static bool arrange_crosstab(GroupedFrame *grouped, Error *error) {
   NameList *names = &grouped->names;
-  if (names->count == 1 && grouped->group_by.count > 0) return true;
+  if (names->count == 1 && grouped->group_by.count == 1) return true;
   if (names->count == 2 && grouped->group_by.count == 0)
     return list_push(&grouped->group_by, names->items[--names->count], error);
   error_set(error, HANSA_USAGE_ERROR, "crosstab takes two different columns");

@@ -29,7 +29,8 @@ static bool add_group_by(Inventory *inventory, const NameList *names, Error *err
     text_add(&text, "%s%s", i > 0 ? "/" : "", names->items[i]);
   const char *joined = arena_take(inventory->arena, text_finish(&text, error), error);
   return joined != NULL &&
-         add_item(inventory, (Item){ITEM_GROUP_BY, "", joined, names->count > 0}, error);
+         add_item(inventory, (Item){ITEM_GROUP_BY, "", joined, names->count > 0}, error) &&
+         add_item(inventory, (Item){ITEM_COMBINED, "", "", names->count > 1}, error);
 }
 
 bool inventory_add_columns(Inventory *inventory, const GroupedFrame *grouped, Error *error) {

@@ -16,6 +16,7 @@ typedef enum {
   ITEM_LEVEL = 'l',    /* rows */
   ITEM_GROUP = 'g',    /* rows */
   ITEM_GROUP_BY = 'b', /* the value is the names, joined */
+  ITEM_COMBINED = 'x', /* the groups are combinations of several columns */
   ITEM_ABSENT = 'a',   /* the value is the nearest name */
   ITEM_KEPT = 'k'
 } ItemKind;
