@@ -8,8 +8,7 @@
 #include "site/job_cache.h"
 #include "types/notation.h"
 
-/* A stage joins the predictions of all the batches, one after another, so there must be few. */
-enum { LEAST_BATCH_ROWS = 256, MOST_BATCHES = 128 };
+enum { BATCH_ROWS = 256 };
 
 /* A value that the description's columns cannot hold would fail the reading, so the caller must not
  * choose those apart from the job. */
@@ -106,9 +105,7 @@ Value *scoring_job_resolve(const Policy *policy, SiteJob *job, const Type *type,
                        ? memory_allocate(1, sizeof *scored, error)
                        : NULL;
   if (scored == NULL) return site_job_release(job), NULL;
-  *scored =
-      (Scored){job, (double)policy->min_rows,
-               .batching = {&dataset->layout, &dataset->test,
-                            LEAST_BATCH_ROWS + dataset->test.count / MOST_BATCHES, .epochs = 1}};
+  *scored = (Scored){job, (double)policy->min_rows,
+                     .batching = {&dataset->layout, &dataset->test, BATCH_ROWS, .epochs = 1}};
   return value_backed(VALUE_FEDERATED, 1, &backing, scored, error);
 }
