@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from conftest import last, refused, run, write_schema
+from conftest import BUILD, last, refused, run, run_python, write_schema
 from servers import workers
 from sklearn import metrics
 from studies import assert_agrees, make_cohort, make_study, split_by_site
@@ -225,6 +225,18 @@ def test_a_fit_that_fails_without_a_site_is_told_and_sinks_no_other():
     found = fit(*LOGISTIC, "--leave-one-out")["leave_one_out"]
     assert "arm[low]" in found[1]["problem"] and found[1].keys() == {"site", "problem"}
     assert all("scores" in entry for entry in (found[0], *found[2:]))
+
+
+@pytest.mark.skipif("sanitize" in str(BUILD), reason="the package is not built with sanitizers")
+def test_python_leaves_out_and_scores_at_sites(network, files):
+    script = """import hansa, sys
+fit = hansa.fit("glm", "study.csv", client_column="site", formula="score ~ age", leave_one_out=True)
+print(fit.leave_one_out.rmse[2], fit.evaluate(workers=sys.argv[1])["rmse"])"""
+    sites = workers(*network.sites(files[:2]))
+    left_out = fit("--formula=score ~ age", "--leave-one-out")["leave_one_out"][2]["scores"]
+    expected = [left_out["rmse"], last("eval", "fit", *files[:2])["rmse"]]
+    found = run_python("-c", script, sites[1]).stdout.split()
+    assert list(map(float, found)) == pytest.approx(expected)
 
 
 def test_there_must_be_some_sites_and_not_very_many():
