@@ -219,6 +219,19 @@ static bool lay_out_steps(Layout *layout) {
   return ok;
 }
 
+/* A box is released once the last step that reads it, or that step's chain, has run. */
+static void list_done_boxes(const Layout *layout) {
+  const Plan *plan = layout->plan;
+  for (size_t i = 0; i < plan->boxes.count; i++) {
+    size_t index = plan->boxes.items[i], last_read = layout->lives[index].last_read;
+    Slot *slot = &plan->slots.items[index];
+    if (slot->escapes) continue;
+    Step *last = last_read > 0 ? plan->steps.items[(last_read - 1) / 2] : slot->producer;
+    slot->next_done = last->first_done;
+    last->first_done = index;
+  }
+}
+
 bool plan_lay_out(Plan *plan, const Routine *routine, Error *error) {
   if (!save_old_carries(plan, routine, error)) return false;
   Layout layout = {.plan = plan, .routine = routine, .error = error};
@@ -226,6 +239,7 @@ bool plan_lay_out(Plan *plan, const Routine *routine, Error *error) {
   if (layout.lives == NULL) return false;
   note_reads(&layout);
   bool ok = place_carries(&layout) && lay_out_steps(&layout);
+  if (ok) list_done_boxes(&layout);
   for (size_t i = 0; i < layout.bins.count; i++) memory_free(layout.bins.items[i]->offsets.items);
   memory_free((void *)layout.bins.items);
   map_destroy(&layout.bins_by_key);

@@ -31,8 +31,9 @@ typedef struct {
   Value *constant;
   struct Step *producer;
   size_t reads;
-  bool escapes; /* it is an output */
-  bool tiled;   /* only one fused chain sees it, so it holds one tile */
+  bool escapes;     /* it is an output */
+  bool tiled;       /* only one fused chain sees it, so it holds one tile */
+  size_t next_done; /* see Step.first_done */
 } Slot;
 
 /* A slot seen under a shape. */
@@ -83,6 +84,7 @@ typedef struct Step {
   double total; /* of a sum, so far */
   Routine *routines[2];
   const Node *call;
+  size_t first_done; /* starts a list of the boxes that no later step reads, or is NO_SLOT */
 
   /* Only for compiling. */
   ElementFunction element;

@@ -147,6 +147,13 @@ static bool run_on_values(Plan *plan, const Step *step, Error *error) {
   return ok;
 }
 
+static inline void release_done(Plan *plan, const Step *step) {
+  for (size_t slot = step->first_done; slot != NO_SLOT; slot = plan->slots.items[slot].next_done) {
+    value_release(plan->views[slot].value);
+    plan->views[slot].value = NULL;
+  }
+}
+
 bool plan_run(Plan *plan, char *scratch, Error *error) {
   const View *views = plan->views;
   Lookahead *ahead = lookahead();
@@ -156,6 +163,7 @@ bool plan_run(Plan *plan, char *scratch, Error *error) {
     lookahead_fetch(ahead, 2);
     if (step->chain_count > 0) {
       run_chain(views, plan->steps.items + i, scratch);
+      for (size_t j = 0; j < step->chain_count; j++) release_done(plan, plan->steps.items[i + j]);
       i += step->chain_count - 1;
       continue;
     }
@@ -175,6 +183,7 @@ bool plan_run(Plan *plan, char *scratch, Error *error) {
     case STEP_WHILE:
     case STEP_LOOP: ok = plan_run_control(plan, step, error); break;
     }
+    release_done(plan, step);
     if (ok) continue;
     error_locate(error, step->call->span);
     return false;
