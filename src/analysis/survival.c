@@ -128,6 +128,7 @@ static bool attach_totals(const Fit *fit, json_object *answer, Error *error) {
 /* The user wrote no formula, so an error does not point into one. */
 static bool drop_formula(Error *error) {
   error->position[0] = error->excerpt[0] = '\0';
+  if (strchr(error->hint, '~') != NULL) error_set_hint(error, "leave it out of --group-by");
   return false;
 }
 

@@ -5,17 +5,24 @@
 #include "data/formula/design_rows.h"
 #include "programs/scoring_program.h"
 
-/* With `is_list`, commas part several names. */
-static bool add_name(Text *formula, const char *before, const char *name, bool is_list,
-                     Error *error) {
-  for (const char *at = name; *at != '\0' || at == name; at += strspn(at, ", "), before = ", ") {
-    size_t length = strcspn(at, is_list ? "," : "");
-    text_add(formula, "%s`%.*s`", before, (int)length, at);
-    if (*(at += length) == '\0') break;
-  }
-  if (strchr(name, '`') == NULL) return true;
-  error_set(error, HANSA_USAGE_ERROR, "a survival curve cannot use the column '%.200s'", name);
-  return fail_hint(error, "take the backquote out of its name");
+/* A flag's value is a column's name, unless it is plainly a test or arithmetic. */
+static void add_value(Text *formula, const char *before, const char *value) {
+  static const char *const signs[] = {"`", "==", "!=", "<", ">", " - ", " + ", " / ", " * "};
+  bool is_name = true;
+  for (size_t i = 0; i < COUNT_OF(signs); i++) is_name &= strstr(value, signs[i]) == NULL;
+  text_add(formula, is_name ? "%s`%s`" : "%s%s", before, value);
+}
+
+/* Commas part several names. */
+static void add_groups(Text *formula, Names lists) {
+  const char *before = "strata(";
+  for (size_t i = 0; i < lists.count; i++)
+    for (const char *at = lists.items[i]; *(at += strspn(at, ", ")) != '\0'; before = ", ") {
+      size_t length = strcspn(at, ",");
+      text_add(formula, "%s`%.*s`", before, (int)length, at);
+      at += length;
+    }
+  text_add(formula, *before == ',' ? ")" : "1");
 }
 
 bool fit_options_for_curves(const QueryOptions *query, Arena *arena, double level,
@@ -25,18 +32,14 @@ bool fit_options_for_curves(const QueryOptions *query, Arena *arena, double leve
     return fail_hint(error, "name their columns, as in --time days --event died");
   }
   Text formula = {0};
-  bool is_test = strstr(query->event, "==") != NULL || strstr(query->event, "!=") != NULL ||
-                 strpbrk(query->event, "<>") != NULL;
-  bool ok = (query->entry == NULL || add_name(&formula, "Surv(", query->entry, false, error)) &&
-            add_name(&formula, query->entry != NULL ? ", " : "Surv(", query->time, false, error) &&
-            (is_test || add_name(&formula, ", ", query->event, false, error));
-  if (is_test) text_add(&formula, ", %s", query->event);
-  for (size_t i = 0; ok && i < query->group_by.count; i++)
-    ok = add_name(&formula, i == 0 ? ") ~ strata(" : ", ", query->group_by.items[i], true, error);
-  text_add(&formula, query->group_by.count > 0 ? ")" : ") ~ 1");
-  *options = (FitOptions){REGRESSION_KAPLAN_MEIER, .family = "", .errors = "model", .level = level};
-  if (ok) options->formula = arena_take(arena, text_finish(&formula, error), error);
-  memory_free(formula.items);
+  if (query->entry != NULL) add_value(&formula, "Surv(", query->entry);
+  add_value(&formula, query->entry != NULL ? ", " : "Surv(", query->time);
+  add_value(&formula, ", ", query->event);
+  text_add(&formula, ") ~ ");
+  add_groups(&formula, query->group_by);
+  *options =
+      (FitOptions){REGRESSION_KAPLAN_MEIER, arena_take(arena, text_finish(&formula, error), error),
+                   .family = "", .errors = "model", .level = level};
   return options->formula != NULL;
 }
 
@@ -102,7 +105,8 @@ static bool describe_survival(const Design *design, FitSizes sizes, json_object 
 
 static bool check_curves(const Design *design, Error *error) {
   if (design->terms.count + design->offsets.count > 0)
-    return fail(error, HANSA_USAGE_ERROR, "--event takes a column, or one test of a column");
+    return fail(error, HANSA_USAGE_ERROR,
+                "--time, --event and --entry each take a column, or one expression");
   if (design->stratum_count <= MAX_CURVES) return true;
   error_set(error, HANSA_LIMIT_ERROR, "--group-by makes more than the limit of %d survival curves",
             MAX_CURVES);

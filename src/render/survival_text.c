@@ -207,10 +207,11 @@ static void show_sheet(const json_object *answer, SurvivalSheet which,
 /* ---- Sentences ---- */
 
 static Label describe_rows(const json_object *answer) {
-  double missing = json_member_number(answer, "missing_rows");
+  double rows = json_member_number(answer, "rows"),
+         missing = json_member_number(answer, "missing_rows");
   Label label;
-  int length = snprintf(label.text, sizeof label.text, "%.0f rows, of which %.0f had the event.",
-                        json_member_number(answer, "rows"), json_member_number(answer, "events"));
+  int length = snprintf(label.text, sizeof label.text, "%.0f row%s, of which %.0f had the event.",
+                        rows, rows == 1 ? "" : "s", json_member_number(answer, "events"));
   if (missing > 0)
     snprintf(label.text + length, sizeof label.text - (size_t)length,
              " %.0f more %s left out for a missing value%s.", missing,

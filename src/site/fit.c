@@ -86,6 +86,7 @@ static bool read_rows(const Policy *policy, const Wire__ClientRequest *request, 
       (guards && !protect(policy, job, error)))
     return false;
   job->remarks[REMARK_FEW_ROWS] = rows->used_count == 0 && !job->remarks[REMARK_FEW_EVENTS];
+  rows->has_own_strata = job->only_scores;
   job->withheld[LEFT_OUT_ROWS] = rows->left_out[0];
   if (!is_agreed) return design_rows_describe(rows, &job->design, error);
   return design_rows_encode(rows, error) &&

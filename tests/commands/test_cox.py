@@ -220,6 +220,11 @@ def test_a_fit_is_validated_by_its_concordance(network, tmp_path):
         scores = last("eval", tmp_path / name, *source)
         assert scores["concordance"] == approx(expected[0]) and scores["examples"] == 1200
 
+    # A stratum that the fit has not met needs no coefficient.
+    run(*words_of(f"{formula} + strata(site)"), *files[1:], "--out", tmp_path / "others")
+    for source in [files[0]], workers(network.started[0]):
+        assert last("eval", tmp_path / "others", *source)["concordance"] == approx(expected[1][0])
+
 
 def test_a_saved_fit_predicts_relative_risks(tmp_path):
     cohort = make_cohort(12, 300)

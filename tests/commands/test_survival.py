@@ -110,6 +110,23 @@ def test_bad_input_is_named(tmp_path):
     assert answer["events"] == (cohort.code == 2).sum()
 
 
+def test_a_time_may_be_the_days_between_two_dates(tmp_path):
+    cohort = make_cohort(12, 100, step=1)
+    start = pd.Timestamp("2020-01-01") + pd.to_timedelta(cohort.age, "D")
+    dates = {"start": start, "last seen": start + pd.to_timedelta(cohort.time, "D")}
+    words = [
+        "analyze",
+        "survival",
+        written(cohort.assign(**dates), tmp_path / "cohort.csv"),
+        "--event=dead",
+    ]
+    assert "is a date" in refused(*words, "--time=last seen")
+    assert (
+        last(*words, "--time=`last seen` - start")["result"]
+        == last(*words, "--time=time")["result"]
+    )
+
+
 def test_missing_rows_and_empty_groups_are_told(tmp_path):
     cohort = make_cohort(6, 200)
     cohort.loc[:4, "arm"], cohort.loc[cohort.arm == "low", "dead"] = None, 0

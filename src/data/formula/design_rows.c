@@ -249,7 +249,8 @@ static bool combine(DesignRows *rows, const Covariates *parts, const double **co
   double *all = allocate_numbers(rows, error);
   for (size_t i = 0; all != NULL && i < parts->count; i++) {
     const double *part = values_of(rows, parts->items[i]);
-    double base = parts->items[i]->is_factor ? (double)parts->items[i]->levels.count : 1;
+    double base =
+        parts->items[i]->is_factor ? (double)rows->cells[parts->items[i]->place].levels.count : 1;
     for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++)
       all[*row] = all[*row] * base + part[*row];
   }
@@ -280,6 +281,10 @@ static bool check_clients(DesignRows *rows, Error *error) {
 
 static bool check_times(const DesignRows *rows, Error *error) {
   const Design *design = rows->design;
+  if (design->time != NULL && design->entry == NULL && design->time->value->kind == FORM_NAME &&
+      design->columns[design->time->value->column].is_date)
+    return refuse(design->time, "is a date, and not how long a row was followed",
+                  "take the date of the start from it, as in 'exit - start'", error);
   for (size_t i = 0; rows->time != NULL && i < rows->used_count; i++) {
     double time = rows->time[rows->used[i]];
     if (time < 0)
@@ -299,10 +304,22 @@ static bool check_times(const DesignRows *rows, Error *error) {
   return true;
 }
 
+static bool keeps_own_levels(const DesignRows *rows, const Covariate *factor) {
+  const Covariates *strata = &rows->design->strata;
+  double combinations = 1;
+  bool is_stratum = false;
+  for (size_t i = 0; i < strata->count; i++) {
+    combinations *= (double)rows->cells[strata->items[i]->place].levels.count;
+    is_stratum |= strata->items[i] == factor;
+  }
+  return rows->has_own_strata && is_stratum && combinations <= MAX_STRATA;
+}
+
 bool design_rows_encode(DesignRows *rows, Error *error) {
   const Design *design = rows->design;
   for (size_t i = 0; i < design->covariates.count; i++)
     if (design_has_levels(design, design->covariates.items[i]) &&
+        !keeps_own_levels(rows, design->covariates.items[i]) &&
         !match_levels(rows, design->covariates.items[i], error))
       return false;
   rows->entry = values_of(rows, design->entry);

@@ -18,6 +18,7 @@ typedef struct {
   const Design *design;
   Frame frame;           /* the same cells, with the columns in the design's order */
   CovariateCells *cells; /* by Covariate.place */
+  bool has_own_strata;   /* it is only scored, so its strata may be new to the design */
   size_t client_count;
   uint32_t *used;   /* the frame's rows that are used, client by client */
   RowRange *ranges; /* of each client, in `used` */

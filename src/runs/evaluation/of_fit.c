@@ -54,6 +54,7 @@ static void warn_of_own_rows(const SavedFit *fit, Job *job, const Flags *flags) 
 }
 
 static bool read_here(SavedFit *fit, Job *job, const Flags *flags, size_t *left_out, Error *error) {
+  fit->rows.has_own_strata = true;
   if (!saved_fit_read_rows(fit, job, flags, error)) return false;
   *left_out = fit->frame.row_count - fit->rows.used_count;
   if (fit->rows.used_count > 0) return true;
