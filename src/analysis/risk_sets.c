@@ -57,9 +57,8 @@ static bool measure(Fit *fit, const char *function, size_t *size, Error *error) 
 }
 
 static bool resize(Fit *fit, FitSizes sizes) {
-  FitSizes old = fit->program.sizes;
-  if (old.slots == sizes.slots && old.capacity == sizes.capacity && old.clusters == sizes.clusters)
-    return true;
+
+  if (memcmp(&fit->program.sizes, &sizes, sizeof sizes) == 0) return true;
   fit_program_destroy(&fit->program);
   fit->program = (FitProgram){.sizes = sizes};
   fit->query.compilation.builder.steps = 0; /* the limit is for one program, however many follow */
@@ -90,7 +89,7 @@ static bool prepare_here(Fit *fit, FitPart part, bool is_cox, Error *error) {
 
 static bool prepare_at_sites(Fit *fit, bool is_cox, Error *error) {
   Query *query = &fit->query;
-  FitSizes sizes = {0};
+  FitSizes sizes = {.bin = query->has_bands ? query->min_rows : 0};
   if (is_cox && (query->min_rows > 0 || query->execution->sites.chosen_count == 1))
     return resize(fit, sizes);
   if (fit->request->privacy.secure_aggregation && !measure(fit, "capacity", &sizes.capacity, error))

@@ -99,6 +99,7 @@ static bool describe_survival(const Design *design, FitSizes sizes, json_object 
       return false;
   return owners != NULL && attach_count(asked, "slots", sizes.slots, error) &&
          json_attach_flag(asked, "local", sizes.slots == 0, error) &&
+         attach_count(asked, "bin", sizes.bin, error) &&
          attach_count(asked, "capacity", sizes.capacity, error) &&
          attach_count(asked, "clusters", sizes.clusters > 0 ? sizes.clusters : 1, error);
 }

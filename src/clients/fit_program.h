@@ -15,6 +15,7 @@ typedef struct {
   size_t slots;    /* times of events in each stratum, where clients share their risk sets */
   size_t capacity; /* keys in a lookup table, under masks */
   size_t clusters; /* clients that are run as one */
+  size_t bin;      /* events, or censorings, in each line of a curve that is made of stand-ins */
 } FitSizes;
 
 /* Start from {0} or with its sizes, and end with fit_program_destroy. */

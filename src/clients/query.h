@@ -35,6 +35,7 @@ typedef struct {
   size_t group_count;
   int64_t undecoded;
   size_t min_rows;       /* that sites demand, or 0 */
+  bool has_bands;        /* some of them have banded a survival curve's times */
   double spread;         /* with that, roughly how far apart the numbers lie */
   json_object *withheld; /* an array of sentences; owned, or NULL if there are none */
 } Query;

@@ -90,6 +90,7 @@ bool design_agree(Query *query, Design *design, Names references, Error *error) 
 static bool tell_of_curves(Query *query, const Value *counts, Error *error) {
   int binned = (int)value_integer(counts, WITHHELD_TIMES),
       thin = (int)value_integer(counts, WITHHELD_GROUPS);
+  query->has_bands = binned > 0;
   return (binned == 0 ||
           withheld_add(
               query, error,

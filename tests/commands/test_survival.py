@@ -194,6 +194,16 @@ def test_default_sites_give_close_curves_from_bins(network, tmp_path, masks):
     assert not any(time.tobytes() in sent for time in cohort.time.to_numpy())
 
 
+def test_a_curve_from_bands_ends_where_follow_up_does(network, tmp_path):
+    cohort = make_cohort(13, 300, sites=1)
+    cohort = cohort.assign(time=cohort.time.clip(upper=365), dead=cohort.dead * (cohort.time < 365))
+    path = written(cohort, tmp_path / "site.csv")
+    banded, exact = (
+        last(*ASK, *source)["result"][-1] for source in (workers(*network.sites([path])), [path])
+    )
+    assert banded["time"] == 365 and banded["survival"] == approx(exact["survival"], abs=0.01)
+
+
 def test_common_times_leave_as_they_are_unless_a_group_is_thin_at_one(network, tmp_path):
     cells = [(t, d, arm) for t in (6, 12, 18) for d in (0, 1) for arm in "ab"]
     table = pd.DataFrame(cells, columns=["time", "dead", "arm"]).loc[

@@ -262,7 +262,15 @@ static bool band_sets(Banding *banding) {
   for (size_t first = 0, size; first < all; first += size) {
     if ((size = count_set(banding, first)) < banding->least) return false;
     is_exact = is_exact && times_are_common(banding->times + first, size, banding->least);
-    times_band(banding->times + first, size, banding->least, banding->banded + first);
+    double *own = banding->banded + first,
+           last = times_band(banding->times + first, size, banding->least, own);
+    /* A group's events follow its censorings here. Where follow-up outlasts them, their stand-ins
+     * must not outlast it, or the curve would fall to 0. */
+    bool are_events = first > 0 &&
+                      banding->moments[first].set == banding->moments[first - 1].set + 1 &&
+                      fmod(banding->moments[first].set, 2) == 1;
+    for (size_t i = 0; are_events && last <= own[-1] && i < size; i++)
+      own[i] = fmin(own[i], own[-1]);
   }
   for (size_t i = 0; i < all; i++) {
     if (is_exact) banding->banded[i] = banding->times[i];

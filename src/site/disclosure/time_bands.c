@@ -40,14 +40,56 @@ static double middle_of(const double *band, size_t count) {
   return round_within(mean, band[first], band[last], fmax(width / 3, gap));
 }
 
-void times_band(const double *times, size_t count, size_t least, double *banded) {
-  for (size_t first = 0, end; first < count; first = end) {
-    end = first + least + (first == count / least / 2 * least ? count % least : 0);
-    size_t middle = (first + end - 1) / 2;
-    double time = is_common(times, count, middle, least) ? times[middle]
-                                                         : middle_of(times + first, end - first);
-    for (size_t i = first; i < end; i++) banded[i] = time;
+/* Times thin out as their rows run out, so rows are spaced as those of an exponential distribution
+ * are. Even spacing would cut the tails short, which inflates a log-rank test by a fifth. */
+static double depth_of(double place, size_t count) {
+  return -log1p(-(place + 0.5) / (double)count);
+}
+
+/* All that leaves of a band. Its time belongs to the depths from `from` to `to`. */
+typedef struct {
+  size_t first, end;
+  double time, from, to;
+} Band;
+
+static Band band_at(const double *times, size_t count, size_t least, size_t first) {
+  size_t end = first + least + (first == count / least / 2 * least ? count % least : 0),
+         middle = (first + end - 1) / 2;
+  if (is_common(times, count, middle, least))
+    return (Band){first, end, times[middle], depth_of((double)first, count),
+                  depth_of((double)(end - 1), count)};
+  double centre = depth_of((double)(first + end - 1) / 2, count);
+  return (Band){first, end, middle_of(times + first, end - first), centre, centre};
+}
+
+/* On the line through two bands, with no more digits than it needs. */
+static double along(Band low, Band high, double depth) {
+  double gap = high.time - low.time, slack = gap / 100,
+         time = low.time + gap * (depth - low.to) / (high.from - low.to);
+  return gap > 0 ? round_within(time, time - slack, time + slack, slack) : low.time;
+}
+
+static double stand_in(const Band *before, Band own, const Band *after, double depth) {
+  if ((depth >= own.from && depth <= own.to) || (before == NULL && after == NULL)) return own.time;
+  if (before != NULL && (depth < own.from || after == NULL)) return along(*before, own, depth);
+  double time = along(own, *after, depth);
+  /* The earliest times crowd together, and never pass 0. */
+  return depth < own.from && own.time >= 0 ? fmax(time, along((Band){0}, own, depth)) : time;
+}
+
+double times_band(const double *times, size_t count, size_t least, double *banded) {
+  Band before = {0}, own = band_at(times, count, least, 0);
+  for (bool is_last = false; !is_last;) {
+    is_last = own.end == count;
+    Band after = is_last ? own : band_at(times, count, least, own.end);
+    for (size_t i = own.first; i < own.end; i++) {
+      double time = stand_in(own.first > 0 ? &before : NULL, own, is_last ? NULL : &after,
+                             depth_of((double)i, count));
+      banded[i] = i > 0 ? fmax(time, banded[i - 1]) : time;
+    }
+    before = own, own = after;
   }
+  return own.time;
 }
 
 void times_enter_early(double *entries, const double *exits, size_t count, size_t least) {
