@@ -263,7 +263,7 @@ def _is_exact_as_float64(column: Any) -> bool:
     if not isinstance(dtype, np.dtype) or isinstance(column, np.ma.MaskedArray) or not len(column):
         return False
     return dtype == np.float64 or (
-        dtype.kind in "iu" and -(2**53) <= int(column.min()) and int(column.max()) <= 2**53
+        dtype.kind in "iu" and int(column.min()) >= -(2**53) and int(column.max()) <= 2**53
     )
 
 

@@ -84,6 +84,13 @@ static bool attach_references(const Design *design, json_object *result, Error *
   return references != NULL;
 }
 
+static bool sign_method(json_object *result, Error *error) {
+  Text text = {0};
+  text_add(&text, "%s The fit was made with Hansa " HANSA_VERSION ".",
+           json_member_text(result, "method"));
+  return json_attach_built(result, "method", &text, error);
+}
+
 static bool attach_method(const Fit *fit, json_object *result, Error *error) {
   const Query *query = &fit->query;
   double clients = json_member_number(result, "clients");
@@ -100,7 +107,7 @@ static bool attach_method(const Fit *fit, json_object *result, Error *error) {
   if (query->request != NULL)
     text_add(&text, " The rows stayed at their sites, which gave only sums%s.",
              fit->request->privacy.secure_aggregation ? ", under secure aggregation" : "");
-  text_add(&text, " The fit was made with Hansa " HANSA_VERSION ".");
+
   return json_attach_built(result, "method", &text, error);
 }
 
@@ -122,19 +129,21 @@ static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_objec
                             Error *error) {
   const FitOptions *options = &fit->request->fit;
   char *outcome = design_name_outcome(&fit->design, error);
-  bool ok = outcome != NULL && json_attach_text(result, "model", fit->program.module, error) &&
-            attach_members(result, json_object_object_get(fit->program.about, "facts"), error) &&
-            json_attach_text(result, "formula", options->formula, error) &&
-            json_attach_text(result, "outcome", outcome, error) &&
-            json_attach_text(result, "errors", options->errors, error) &&
-            json_attach_number(result, "level", options->level, error) &&
-            json_attach(result, "missing_rows", json_object_new_int64((int64_t)fit->left_out),
-                        error) != NULL &&
-            attach_members(result, json_object_object_get(estimate->result, "summary"), error) &&
-            fit_attach_coefficients(fit, estimate, result, error) &&
-            attach_proportional_hazards(&fit->design, estimate, result, error) &&
-            attach_references(&fit->design, result, error) && attach_method(fit, result, error) &&
-            attach_notes(fit, estimate, result, error);
+  bool ok =
+      outcome != NULL && json_attach_text(result, "model", fit->program.module, error) &&
+      attach_members(result, json_object_object_get(fit->program.about, "facts"), error) &&
+      json_attach_text(result, "formula", options->formula, error) &&
+      json_attach_text(result, "outcome", outcome, error) &&
+      json_attach_text(result, "errors", options->errors, error) &&
+      (options->weights == NULL || json_attach_text(result, "weights", options->weights, error)) &&
+      json_attach_number(result, "level", options->level, error) &&
+      json_attach(result, "missing_rows", json_object_new_int64((int64_t)fit->left_out), error) !=
+          NULL &&
+      attach_members(result, json_object_object_get(estimate->result, "summary"), error) &&
+      fit_attach_coefficients(fit, estimate, result, error) &&
+      attach_proportional_hazards(&fit->design, estimate, result, error) &&
+      attach_references(&fit->design, result, error) && attach_method(fit, result, error) &&
+      attach_notes(fit, estimate, result, error);
   memory_free(outcome);
   return ok;
 }
@@ -149,7 +158,7 @@ bool fit_gather(Fit *fit, json_object *result, json_object *model, Error *error)
        (fit->request->fit.against == NULL || fit_test_against(fit, &estimate, result, error)) &&
        (!fit->request->fit.is_by_site || fit_by_site(fit, result, error)) &&
        withheld_attach(fit->query.withheld, result, error) &&
-       (!leaves_out || fit_leave_each_out(fit, result, error)) &&
+       (!leaves_out || fit_leave_each_out(fit, result, error)) && sign_method(result, error) &&
        design_write(&fit->design, json_attach(model, "design", json_object_new_object(), error),
                     error) &&
        attach_members(model, json_object_object_get(estimate.result, "model"), error);

@@ -70,8 +70,9 @@ static void add_rows(Writer *writer) {
   if (clients > 1) text_add(words, ", from %s clients", number_short_label(clients).text);
   text_add(words, ".");
   if (missing > 0)
-    text_add(words, " %s more %s left out for a missing value%s.", number_short_label(missing).text,
-             missing == 1 ? "was" : "were",
+    text_add(words, " %s more %s left out for a missing value%s%s.",
+             number_short_label(missing).text, missing == 1 ? "was" : "were",
+             part(writer, "weights") != NULL ? " or a weight of 0" : "",
              json_count(part(writer, "withheld")) > 0 ? ", or withheld by a site" : "");
   end_paragraph(writer, "p");
 }

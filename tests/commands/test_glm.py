@@ -249,7 +249,7 @@ def test_four_default_sites_give_the_pooled_fit(network, tmp_path, masks):
     files = split_by_site(study, tmp_path)
     offers = ["--offer", ",".join(study.columns)]
     sites = [*workers(*network.sites(files, *offers)), *masks]
-    for outcome, name, link, family in FAMILIES[:2]:
+    for outcome, name, _, family in FAMILIES[:2]:
         found = last("fit", "glm", f"--formula={outcome} ~ {HARD}", f"--family={name}", *sites)
         assert_hard_fit(found, study, easy, back, outcome, family)
     for outcome, name, link, family in FAMILIES:
