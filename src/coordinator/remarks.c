@@ -18,10 +18,7 @@ static const char *const sentences[REMARK_HELD_OUT] = {
                         "leaves out so few.",
     [REMARK_FEW_EVENTS] =
         "gave no score, having a class or an outcome in fewer than # of the rows to score.",
-    [REMARK_NONE_HELD_OUT] = "gave no score, having trained the model on all their rows. "
-                             "--all-rows scores those.",
-    [REMARK_CANNOT_TELL] = "gave no score, having trained the model on rows that they can no "
-                           "longer tell from the others. --all-rows scores them all.",
+
     [REMARK_RARE_CLASSES] =
         "left out classes that the model lacks, or that fewer than # of the rows have.",
     [REMARK_MORE_ROWS] = "left out up to # more rows, so that the few which were not scored cannot "

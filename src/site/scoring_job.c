@@ -23,12 +23,12 @@ static bool check_description(const Wire__ClientRequest *request, const Dataset 
 
 /* Gives the places of the only rows to score, or NULL for all that `data` then names. */
 static const RowSet *choose_rows(History history, DataOptions *data, SiteJob *job) {
-  static const RowSet none;
+
   if (!history.took_part) return NULL;
   const Dataset *trained = history.trained != NULL ? history.trained->dataset : NULL;
   if (trained == NULL || trained->test.count == 0) {
-    job->remarks[trained == NULL ? REMARK_CANNOT_TELL : REMARK_NONE_HELD_OUT] = 1;
-    return &none;
+    job->remarks[REMARK_TRAINED_ROWS] = 1;
+    return NULL;
   }
   job->remarks[REMARK_HELD_OUT] = 1;
   if (!trained->has_separate_test) return &history.trained->held_out;

@@ -175,9 +175,13 @@ static bool score_each(Scoring *scoring, json_object *root, Error *error) {
 /* Scores on the rows that trained a model flatter it. */
 static void say_which_rows(const Scoring *scoring) {
   const int64_t *counts = scoring->remarks.counts;
-  int held_out = (int)counts[REMARK_HELD_OUT],
-      others = (int)((int64_t)scoring->execution->sites.count - held_out -
-                     counts[REMARK_NONE_HELD_OUT] - counts[REMARK_CANNOT_TELL]);
+  int held_out = (int)counts[REMARK_HELD_OUT], trained = (int)counts[REMARK_TRAINED_ROWS],
+      others = (int)scoring->execution->sites.count - held_out - trained;
+  if (trained > 0)
+    job_say(scoring->job, HANSA_EVENT_WARNING,
+            "%d of the sites held no rows out of this training, or can no longer tell which, so "
+            "they score all their rows, and those that trained the model flatter it",
+            trained);
   if (held_out > 0)
     job_say(scoring->job, HANSA_EVENT_NOTE,
             "%d of the sites trained this model, so they score only the rows that they held out. "
