@@ -264,3 +264,20 @@ def test_a_site_with_few_events_gives_nothing(network, tmp_path):
     assert answer["rows"] == 300 - len(small) and "left out a group" in answer["withheld"][1]
     for flags in [], ["--group-by=sex"]:
         assert "fewer than 10" in refused(*ASK, *flags, *workers(sites[1]))
+
+
+def test_sites_of_every_kind_answer_together(network, tmp_path):
+    """One demands masks, one trusts its coordinator, and one has too few events to give any."""
+    cohort = make_cohort(14)
+    cohort.loc[cohort.site == "s3", "dead"] = (np.arange((cohort.site == "s3").sum()) < 3) * 1
+    files = split_by_site(cohort, tmp_path)
+    flags = [["--require-secure-aggregation"], ["--trust-coordinator"], [], []]
+    sites = workers(
+        *(network.serve("--data", f, *own) for f, own in zip(files, flags, strict=True))
+    )
+    answer = last(*ASK, "--group-by=sex", *sites, "--secure-aggregation")
+    exact = last(*ASK, "--group-by=sex", *files[:3])
+    assert answer["events"] == exact["events"] and len(answer["withheld"]) >= 2
+    for found, wanted in zip(answer["medians"], exact["medians"], strict=True):
+        assert found["median"] == approx(wanted["median"], rel=0.15)
+    assert "secure" in refused(*ASK, *sites, status=None)
