@@ -443,6 +443,7 @@ def test_a_table_rests_on_the_rows_that_plain_queries_do(tmp_path, network, mask
 def test_a_few_missing_values_are_not_counted(tmp_path, network):
     table = trial(12, 303, gaps=0)
     table.loc[[5, 6, 7], ["crp", "sex"]] = None
+    table["log"] = np.log(table.crp)
     file = save(table, tmp_path / "a.csv")
     site = workers(network.serve("--data", file))
     found = last("analyze", "describe", "--group-by=arm", *site)["result"]
@@ -454,9 +455,9 @@ def test_a_few_missing_values_are_not_counted(tmp_path, network):
         assert found[name]["test"] == close(expected[name]["test"])
     assert found["crp"]["overall"]["mean"] == close(table.crp.mean())
     assert found["age"]["overall"]["missing"] == 0
-    (pair,) = last("analyze", "correlation", "--column=age,crp", *site)["result"]
-    assert pair["partial"] and pair["rows"] == 290
-    assert pair["pearson"] == pytest.approx(table.age.corr(table.crp), abs=0.1)
+    pairs = last("analyze", "correlation", "--column=age,crp,log", *site)["result"]
+    assert [(pair["partial"], pair["rows"]) for pair in pairs] == [(True, 290)] * 3
+    assert pairs[0]["pearson"] == pytest.approx(table.age.corr(table.crp), abs=0.1)
 
 
 def test_a_pair_that_rests_on_few_rows_is_withheld(tmp_path, network):

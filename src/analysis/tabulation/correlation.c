@@ -72,7 +72,7 @@ static bool rank_families(Correlations *all, const size_t *families, size_t firs
 }
 
 static bool find_spearman(Correlations *all, Error *error) {
-  size_t families[MAX_CORRELATED], size = all->count * all->count;
+  size_t families[MAX_CORRELATED] = {0}, size = all->count * all->count;
   if (find_families(all, families) * all->count * all->tabulator->grouped.frame.row_count >
       MOST_RANKED)
     return json_attach_text(all->tabulator->notes, NULL,
@@ -103,9 +103,8 @@ static bool is_marked(const Correlations *all, size_t pair, size_t kind) {
 
 static const char *const sentences[PAIR_REMARK_COUNT] = {
     [GIVES_PAIR] = "some sites do not offer both columns of a pair, so it is that of the others.",
-    [COVERS_PAIR] =
-        "a site has only a few rows that lack one column of a pair. It left out at least "
-        "# more at random, so that subtraction cannot recover them.",
+    [COVERS_PAIR] = "a site has only a few rows that lack a column of a pair. It left out at least "
+                    "# more at random, so that subtraction cannot recover them.",
     [HIDES_PAIR] = "a site gave nothing for a pair, as it would rest on fewer than # rows: in all, "
                    "or that differ from the usual values. That pair is about the other sites, with "
                    "no interval or test."};

@@ -37,7 +37,8 @@ typedef struct {
 static void add_cell(const Feeds *all, const Feed *feed, size_t row, Batch *batch) {
   double value = feed->chosen != NULL ? feed->chosen->cells[row] : 0;
   if (isnan(value)) return;
-  size_t level = feed->levels != NULL ? feed->levels[chosen_level(feed->chosen, row)] : 0;
+  bool has_level = feed->chosen != NULL && feed->column.is_category;
+  size_t level = has_level ? feed->levels[chosen_level(feed->chosen, row)] : 0;
   for (int pass = all->last_slot > 0 ? 0 : 1; pass < 2; pass++) {
     size_t slot = pass == 0 ? all->slots[all->grouped->group_of[row]] : all->last_slot;
     batch->places[batch->count] = (int32_t)tabulated_place(&feed->column, slot, level);

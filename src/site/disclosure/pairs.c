@@ -89,8 +89,11 @@ static bool has_thin_cell(const Policy *policy, const Pair *pair) {
   return is_any;
 }
 
-static void protect(const Policy *policy, const Frame *frame, Pair *pair) {
+static void protect(const Policy *policy, const SiteJob *job, Pair *pair) {
+  const Frame *frame = &job->grouped.frame;
   bool *covers = &pair->remarks[COVERS_PAIR], *hides = &pair->remarks[HIDES_PAIR];
+  /* The pair's count would show how few rows lack both. */
+  *covers = policy_is_thin(policy, job->rows_by_failures[0] - pair->count);
   for (size_t side = 0; side < 2; side++) {
     const Lump *lump = &pair->lumps[side];
     pair->lumps[side] = lump_find(pair->x + side * pair->count, pair->count);
@@ -129,7 +132,7 @@ static Pair *choose_rows(const Pairs *pairs, size_t index, Scratch *scratch, Err
         !frame_filters_out(frame, row))
       pair->rows[pair->count++] = row;
   copy_numbers(pair);
-  if (pair->count > 0 && pairs->policy->min_rows > 0) protect(pairs->policy, frame, pair);
+  if (pair->count > 0 && pairs->policy->min_rows > 0) protect(pairs->policy, pairs->job, pair);
   return pair;
 }
 
