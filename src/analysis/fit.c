@@ -44,7 +44,8 @@ static bool read_here(Fit *fit, Error *error) {
   DataOptions data = fit->request->data;
   design_name_clients(design, &data);
   if ((fit->query.dataset = design_read_frame(design, &data, &fit->frame, error)) == NULL ||
-      !frame_gather_clients(&fit->frame, fit->query.dataset, error) ||
+      !frame_gather_clients(&fit->frame, fit->query.dataset,
+                            engine_pool(fit->query.execution->engine), error) ||
       !design_rows_select(&fit->rows, design, &fit->frame, fit->query.dataset, error))
     return false;
   fit->left_out = fit->frame.row_count - fit->rows.used_count;

@@ -9,6 +9,8 @@
 
 /* OpenBLAS first copies both operands, which pays only when every side is long. */
 enum { LONG_SIDE = 256 };
+/* As many as stay in the second cache. */
+enum { CACHED_DOUBLES = 64 * 1024 };
 
 static bool suits_blas(const Product *product) {
   size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
@@ -46,8 +48,11 @@ static void blas_product(const Product *product, void *out, const void *left, co
   int right_stride = product->transpose_right ? depth : columns;
   double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
   if (is_own_square(product, left, right)) {
-    cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept,
-                out, columns);
+    if (product->transpose_right && scale == 1 && product->rows * product->depth <= CACHED_DOUBLES)
+      variant_for(DTYPE_FLOAT32)->gram(out, left, product->rows, product->depth);
+    else
+      cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept,
+                  out, columns);
     mirror_lower_half(out, product->rows);
   } else if (product->dtype == DTYPE_FLOAT32)
     cblas_sgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, (float)scale, left,

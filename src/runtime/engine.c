@@ -108,3 +108,5 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
   value_release(result);
   return NULL;
 }
+
+Pool *engine_pool(const Engine *engine) { return engine->pool; }

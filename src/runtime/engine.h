@@ -2,6 +2,7 @@
 #ifndef HANSA_RUNTIME_ENGINE_H
 #define HANSA_RUNTIME_ENGINE_H
 
+#include "base/pool.h"
 #include "runtime/program.h"
 
 enum { MAX_CACHED_PROGRAMS = 128 };
@@ -14,6 +15,7 @@ Engine *engine_create(Types *types, size_t thread_count, Error *error);
 /* Accepts NULL. */
 void engine_destroy(Engine *engine);
 Types *engine_types(const Engine *engine);
+Pool *engine_pool(const Engine *engine);
 
 /* Compiles the computation unless a program for it is idle in the cache, and calls that. */
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,

@@ -5,8 +5,12 @@
 #include "data/cells/unicode.h"
 #include "data/table/table.h"
 
+static void release_cells(FrameCells cells) {
+  if (cells.capacity > 0) memory_free(cells.items);
+}
+
 void frame_destroy(Frame *frame) {
-  for (size_t i = 0; i < frame->cells.count; i++) memory_free(frame->cells.items[i].items);
+  for (size_t i = 0; i < frame->cells.count; i++) release_cells(frame->cells.items[i]);
   memory_free(frame->cells.items);
   memory_free(frame->origins.items);
   memset(&frame->cells, 0, sizeof frame->cells);
@@ -16,30 +20,50 @@ void frame_destroy(Frame *frame) {
 /* A first block is aligned, which gives it huge pages. */
 bool frame_cells_reserve(FrameCells *cells, size_t count, Error *error) {
   if (cells->items != NULL) return list_reserve(cells, count, error);
-  cells->capacity = count;
-  return (cells->items = memory_allocate_aligned(count, sizeof(double), error)) != NULL;
+  cells->capacity = count + 1;
+  return (cells->items = memory_allocate_aligned(count + 1, sizeof(double), error)) != NULL;
 }
 
-bool frame_gather_clients(Frame *frame, Dataset *dataset, Error *error) {
+typedef struct {
+  Frame *frame;
+  const uint32_t *places; /* where each row goes */
+  atomic_size_t next;     /* column */
+  atomic_bool has_failed;
+} Regrouping;
+
+static void regroup_columns(void *state, size_t thread) {
+  (void)thread;
+  Regrouping *work = state;
+  size_t count = work->frame->row_count;
+  FrameCells spare = {0};
+  for (size_t i; (i = work->next++) < work->frame->column_count;) {
+    if (spare.capacity == 0) spare = (FrameCells){0};
+    if (!frame_cells_reserve(&spare, count, &(Error){0})) {
+      work->has_failed = true;
+      break;
+    }
+    FrameCells mixed = work->frame->cells.items[i];
+    for (size_t row = 0; row < count; row++) spare.items[work->places[row]] = mixed.items[row];
+    spare.count = count;
+    work->frame->cells.items[i] = spare;
+    spare = mixed;
+  }
+  release_cells(spare);
+}
+
+bool frame_gather_clients(Frame *frame, Dataset *dataset, Pool *pool, Error *error) {
   const uint32_t *order = dataset->train.order;
   size_t count = frame->row_count, jumps = 0;
   for (size_t i = 1; order != NULL && i < count; i++) jumps += order[i] != order[i - 1] + 1;
   if (jumps < dataset->client_count || frame->origins.count > 0) return true;
-  FrameCells spare = {0};
   uint32_t *places = memory_allocate(count, sizeof *places, error);
-  bool ok = places != NULL && frame_cells_reserve(&spare, count, error);
-  for (size_t i = 0; ok && i < count; i++) places[order[i]] = (uint32_t)i;
-  for (size_t i = 0; ok && i < frame->column_count; i++) {
-    FrameCells mixed = frame->cells.items[i];
-    for (size_t row = 0; row < count; row++) spare.items[places[row]] = mixed.items[row];
-    spare.count = count;
-    frame->cells.items[i] = spare;
-    spare = mixed;
-  }
-  if (ok) dataset->train.order = NULL;
-  memory_free(spare.items);
+  if (places == NULL) return false;
+  for (size_t i = 0; i < count; i++) places[order[i]] = (uint32_t)i;
+  Regrouping work = {frame, .places = places};
+  pool_run(pool, frame->column_count, regroup_columns, &work);
   memory_free(places);
-  return ok;
+  dataset->train.order = NULL;
+  return !work.has_failed || fail(error, HANSA_NO_MEMORY, "out of memory");
 }
 
 bool columns_find(const Column *columns, size_t count, const char *name, size_t *index,
@@ -69,7 +93,7 @@ static bool keep_columns(const Table *table, Dataset *dataset, Frame *frame, Err
     if (slot == frame->cells.count && !list_push(&frame->cells, cells, error)) return false;
     frame->cells.items[slot] = (FrameCells){0};
     if (stored->about.use == COLUMN_LEFT_OUT) {
-      memory_free(cells.items);
+      release_cells(cells);
       continue;
     }
     frame->cells.items[frame->column_count] = cells;

@@ -2,6 +2,7 @@
 #ifndef HANSA_DATA_TABLE_FRAME_H
 #define HANSA_DATA_TABLE_FRAME_H
 
+#include "base/pool.h"
 #include "data/dataset.h"
 #include "data/table/header.h"
 #include "data/table/observations.h"
@@ -21,6 +22,7 @@ typedef struct {
   const Column *known; /* how an earlier table had it, or NULL */
 } ColumnAsk;
 
+/* With a capacity of 0, they are borrowed from the host. */
 typedef LIST(double) FrameCells;
 
 /* Set the first six members, call dataset_read_frame, and end with frame_destroy. */
@@ -52,7 +54,7 @@ void frame_destroy(Frame *frame);
 bool frame_cells_reserve(FrameCells *cells, size_t count, Error *error);
 /* Moves each client's rows together, if they are mixed with the others'. Work that passes over a
  * client's rows many times would otherwise read all the clients' memory for each. */
-bool frame_gather_clients(Frame *frame, Dataset *dataset, Error *error);
+bool frame_gather_clients(Frame *frame, Dataset *dataset, Pool *pool, Error *error);
 
 /* Whether a site's caller has left the row out, and could ask again with it. */
 static inline bool frame_filters_out(const Frame *frame, size_t row) {

@@ -278,13 +278,13 @@ bool reading_start_file(Reading *reading, Error *error) {
 static bool copy_numbers(Reading *reading, TableColumn *column, const double *numbers,
                          FrameCells *cells, Error *error) {
   size_t count = reading->copied_rows.count, missing = 0, huge = 0;
-  if (!frame_cells_reserve(cells, cells->count + count, error)) return false;
+  bool borrows = reading->request->options->paths.count == 1 && count == reading->rows_in_file;
+  if (borrows) cells->items = (double *)numbers;
+  if (!borrows && !frame_cells_reserve(cells, cells->count + count, error)) return false;
   double *copy = cells->items + cells->count;
-  for (size_t i = 0; i < count; i++) {
-    double number = copy[i] = numbers[reading->copied_rows.items[i]] + 0.0;
-    missing += isnan(number) != 0;
-    huge += fabs(number) > FLT_MAX;
-  }
+  for (size_t i = 0; !borrows && i < count; i++) copy[i] = numbers[reading->copied_rows.items[i]];
+  for (size_t i = 0; i < count; i++)
+    if (!(fabs(copy[i]) <= FLT_MAX)) ++*(isnan(copy[i]) ? &missing : &huge);
   cells->count += count;
   column->about.missing_count += missing;
   column->stored.number_count += count - missing;

@@ -18,13 +18,6 @@ typedef struct {
   Lookahead *ahead;
 } Dots;
 
-/* Keeps a compiler from loading the value again for each multiplication that uses it. */
-#ifdef __FMA__
-#define IN_REGISTER(value) __asm__("" : "+v"(value))
-#else
-#define IN_REGISTER(value) (void)(value)
-#endif
-
 typedef Vector Sums[DOT_ROWS][DOT_COLUMNS + 1];
 
 INLINE void accumulate(int rows, int columns, const Real *left, const Real *right, size_t stride,

@@ -3,6 +3,7 @@
 const Variant VARIANT(variant) = {
     .loops = VARIANT(loops),
     .product = VARIANT(product),
+    .gram = VARIANT(gram),
     .reduce = VARIANT(reduce),
     .softmax = VARIANT(softmax),
     .cross_entropy = VARIANT(cross_entropy),

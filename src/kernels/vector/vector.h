@@ -47,6 +47,13 @@ typedef Real Quad __attribute__((vector_size(4 * sizeof(Real))));
  * it ahead of the loop, and keep them all on the stack. */
 #define OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
 
+/* Keeps a compiler from loading the value again for each multiplication that uses it. */
+#ifdef __FMA__
+#define IN_REGISTER(value) __asm__("" : "+v"(value))
+#else
+#define IN_REGISTER(value) (void)(value)
+#endif
+
 typedef Real LooseVector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Real))));
 
 INLINE Vector load(const Real *source) { return *(const LooseVector *)source; }
@@ -83,6 +90,7 @@ static inline Vector minimum(Vector a, Vector b) { return choose(is_nan(a), a, l
 /* What each file gives to the variant's table. */
 extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
 ProductKernel VARIANT(product);
+GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
 SoftmaxKernel VARIANT(softmax);
 LossKernel VARIANT(cross_entropy);

@@ -1,0 +1,55 @@
+/* A float64 matrix times its own transpose, whatever the variant's own dtype. Regressions spend
+ * most of their time here, on a few long rows, which BLAS would first copy twice. */
+#include "kernels/vector/vector.h"
+
+typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(double))));
+
+enum { WIDTH = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
+
+#if defined VARIANT_AVX512
+#define MULTIPLY_ADD(a, b, c) _mm512_fmadd_pd(a, b, c)
+#elif defined VARIANT_AVX2
+#define MULTIPLY_ADD(a, b, c) _mm256_fmadd_pd(a, b, c)
+#else
+#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
+#endif
+
+/* The products of SIDE rows from `row` on with as many from `column` on. */
+static void write_square(double *out, const double *matrix, size_t count, size_t depth, size_t row,
+                         size_t column) {
+  const double *left[SIDE], *right[SIDE];
+  Doubles sums[SIDE][SIDE];
+  UNROLLED for (int i = 0; i < SIDE; i++) {
+    left[i] = matrix + smaller(row + i, count - 1) * depth;
+    right[i] = matrix + smaller(column + i, count - 1) * depth;
+    UNROLLED for (int j = 0; j < SIDE; j++) sums[i][j] = (Doubles){0};
+  }
+  size_t whole = depth - depth % WIDTH;
+  for (size_t k = 0; k < whole; k += WIDTH) {
+    Doubles factors[SIDE];
+    UNROLLED for (int i = 0; i < SIDE; i++) factors[i] = *(const Doubles *)(left[i] + k);
+    UNROLLED for (int j = 0; j < SIDE; j++) {
+      Doubles other = *(const Doubles *)(right[j] + k);
+      IN_REGISTER(other);
+      UNROLLED for (int i = 0; i < SIDE; i++) sums[i][j] =
+          MULTIPLY_ADD(factors[i], other, sums[i][j]);
+    }
+  }
+  double totals[SIDE][SIDE] = {0};
+  UNROLLED for (int i = 0; i < SIDE; i++) {
+    UNROLLED for (int j = 0; j < SIDE; j++) {
+      UNROLLED for (int lane = 0; lane < WIDTH; lane++) totals[i][j] += sums[i][j][lane];
+    }
+  }
+  for (size_t i = 0; i < smaller(SIDE, count - row); i++)
+    for (size_t j = 0; j < smaller(SIDE, count - column); j++) {
+      for (size_t k = whole; k < depth; k++) totals[i][j] += left[i][k] * right[j][k];
+      out[(row + i) * count + column + j] = totals[i][j];
+    }
+}
+
+void VARIANT(gram)(double *out, const double *matrix, size_t count, size_t depth) {
+  for (size_t row = 0; row < count; row += SIDE)
+    for (size_t column = 0; column <= row; column += SIDE)
+      write_square(out, matrix, count, depth, row, column);
+}
