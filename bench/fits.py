@@ -25,16 +25,17 @@ TERMS = [f"x{i}" for i in range(50)]
 Fitter = Callable[[Any], tuple[Any, Any]]
 
 
-def make_table(rows: int, model: str) -> Any:
+def make_table(rows: int, case: str) -> Any:
     """The clients' rows are mixed, which is the slower case for Hansa."""
     random = np.random.default_rng(0)
     table = pd.DataFrame({term: random.normal(size=rows).round(4) for term in TERMS})
     eta = table.to_numpy() @ random.normal(0, 0.15, len(TERMS))
-    if model == "glm":
+    if case == "glm":
         table["y"] = random.binomial(1, 1 / (1 + np.exp(0.5 - eta)))
     else:
         event, leaving = random.exponential(np.exp(-eta)), random.exponential(2, rows)
-        table["time"] = np.ceil(1000 * np.minimum(event, leaving))
+        days = 1000 * np.minimum(event, leaving)
+        table["time"] = np.ceil(days) if case == "cox-days" else days
         table["y"] = 1 * (event < leaving)
     return table.assign(site=random.integers(0, 10, rows))
 
@@ -109,7 +110,8 @@ def race(entries: dict[str, tuple[Callable[[Any], Any], Any]], turns: int) -> di
     return best
 
 
-def compare(program: str, model: str, rows: int, turns: int, path: Path) -> None:
+def compare(program: str, case: str, rows: int, turns: int, path: Path) -> None:
+    model = case.split("-")[0]
     peers = (
         {"statsmodels Logit": logit, "statsmodels GLM": glm}
         if model == "glm"
@@ -117,7 +119,7 @@ def compare(program: str, model: str, rows: int, turns: int, path: Path) -> None
     )
     peaks = []
     for count in rows // 10, rows:
-        table = make_table(count, model)
+        table = make_table(count, case)
         arrow_csv.write_csv(arrow.Table.from_pandas(table), path)
         peaks.append(peak_megabytes(command_line(program, model, path)))
     entries: dict[str, tuple[Callable[[Any], Any], Any]] = {
@@ -127,7 +129,7 @@ def compare(program: str, model: str, rows: int, turns: int, path: Path) -> None
         **{name: (peer, table) for name, peer in peers.items()},
     }
     seconds = race(entries, turns)
-    print(f"fit {model}: {seconds['frame']:.2f} s from a frame, {seconds['file']:.2f} s from CSV")
+    print(f"{case}:  {seconds['frame']:.2f} s from a frame, {seconds['file']:.2f} s from CSV")
     for name in peers:
         from_file = seconds[name] + seconds["read_csv"]
         print(
@@ -142,14 +144,14 @@ def compare(program: str, model: str, rows: int, turns: int, path: Path) -> None
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["glm", "cox"])
+    parser.add_argument("cases", nargs="*", default=["glm", "cox-days", "cox-untied"])
     parser.add_argument("--hansa", default="build/hansa")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--turns", type=int, default=2)
     asked = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for model in asked.models:
-            compare(asked.hansa, model, asked.rows, asked.turns, Path(folder, "table.csv"))
+        for case in asked.cases:
+            compare(asked.hansa, case, asked.rows, asked.turns, Path(folder, "table.csv"))
 
 
 if __name__ == "__main__":

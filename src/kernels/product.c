@@ -10,7 +10,7 @@
 /* OpenBLAS first copies both operands, which pays only when every side is long. */
 enum { LONG_SIDE = 256 };
 /* As many as stay in the second cache. */
-enum { CACHED_DOUBLES = 64 * 1024 };
+enum { CACHED_DOUBLES = 128 * 1024 };
 
 static bool suits_blas(const Product *product) {
   size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
@@ -22,7 +22,7 @@ static bool suits_blas(const Product *product) {
 
 /* A matrix times its own transpose is symmetric, which halves the work. */
 static bool is_own_square(const Product *product, const void *left, const void *right) {
-  return product->dtype == DTYPE_FLOAT64 && left == right && product->addend == ADDEND_NONE &&
+  return product->dtype == DTYPE_FLOAT64 && left == right &&
          product->transpose_left != product->transpose_right && product->rows == product->columns;
 }
 
@@ -47,12 +47,14 @@ static void blas_product(const Product *product, void *out, const void *left, co
   int left_stride = product->transpose_left ? rows : depth;
   int right_stride = product->transpose_right ? depth : columns;
   double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
-  if (is_own_square(product, left, right)) {
-    if (product->transpose_right && scale == 1 && product->rows * product->depth <= CACHED_DOUBLES)
-      variant_for(DTYPE_FLOAT32)->gram(out, left, product->rows, product->depth);
-    else
-      cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, kept,
-                  out, columns);
+  bool is_square = is_own_square(product, left, right);
+  if (is_square && product->transpose_right && product->rows * product->depth <= CACHED_DOUBLES &&
+      (kept == 0 || kept == 1)) {
+    if (kept == 0) memset(out, 0, product->rows * row_bytes);
+    variant_for(DTYPE_FLOAT32)->gram(out, left, scale, product->rows, product->depth);
+  } else if (is_square && kept == 0) {
+    cblas_dsyrk(CblasRowMajor, CblasLower, left_form, rows, depth, scale, left, left_stride, 0, out,
+                columns);
     mirror_lower_half(out, product->rows);
   } else if (product->dtype == DTYPE_FLOAT32)
     cblas_sgemm(CblasRowMajor, left_form, right_form, rows, columns, depth, (float)scale, left,

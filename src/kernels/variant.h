@@ -20,8 +20,9 @@ static inline size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; 
 
 typedef void ProductKernel(const Product *product, void *out, const void *left, const void *right,
                            Scales scales, const void *addend, void *scratch);
-/* Writes at least the lower half of matrix[count, depth] times its transpose. */
-typedef void GramKernel(double *out, const double *matrix, size_t count, size_t depth);
+/* Adds a multiple of matrix[count, depth] times its transpose. */
+typedef void GramKernel(double *out, const double *matrix, double scale, size_t count,
+                        size_t depth);
 typedef void ReduceKernel(ReduceFunction function, AxisView view, void *out, const void *input);
 typedef void SoftmaxKernel(const Logits *shape, void *out, const void *logits);
 typedef void LossKernel(const Logits *shape, const CrossEntropy *buffers);

@@ -36,9 +36,10 @@ static void regroup_columns(void *state, size_t thread) {
   Regrouping *work = state;
   size_t count = work->frame->row_count;
   FrameCells spare = {0};
+  Error error = {0};
   for (size_t i; (i = work->next++) < work->frame->column_count;) {
     if (spare.capacity == 0) spare = (FrameCells){0};
-    if (!frame_cells_reserve(&spare, count, &(Error){0})) {
+    if (!frame_cells_reserve(&spare, count, &error)) {
       work->has_failed = true;
       break;
     }

@@ -106,10 +106,9 @@ static bool parse(Records *records, const char *text, size_t length, Error *erro
 /* Takes a whole line, if it has no padding and nothing beyond ASCII, as lines of numbers do not.
  * With no branch for each byte or call for each field, this is seven times as fast as libcsv. */
 static bool split_bare_line(Records *records, const char *line, size_t length) {
-  if (length == 0 ||
-      !list_reserve(&records->bytes, records->bytes.count + length + 1, &(Error){0}) ||
-      !list_reserve(&records->starts, records->starts.count + length + 2, &(Error){0}))
-    return false;
+  records->ok &= list_reserve(&records->bytes, records->bytes.count + length + 1, records->error) &&
+                 list_reserve(&records->starts, records->starts.count + length + 2, records->error);
+  if (length == 0 || !records->ok) return false;
   uint32_t first = (uint32_t)records->bytes.count,
            *starts = records->starts.items + records->starts.count;
   char *bytes = records->bytes.items + first, delimiter = (char)csv_get_delim(&records->parser);

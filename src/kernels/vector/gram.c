@@ -15,8 +15,8 @@ enum { WIDTH = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 
 #endif
 
 /* The products of SIDE rows from `row` on with as many from `column` on. */
-static void write_square(double *out, const double *matrix, size_t count, size_t depth, size_t row,
-                         size_t column) {
+static void add_square(double *out, const double *matrix, double scale, size_t count, size_t depth,
+                       size_t row, size_t column) {
   const double *left[SIDE], *right[SIDE];
   Doubles sums[SIDE][SIDE];
   UNROLLED for (int i = 0; i < SIDE; i++) {
@@ -44,12 +44,13 @@ static void write_square(double *out, const double *matrix, size_t count, size_t
   for (size_t i = 0; i < smaller(SIDE, count - row); i++)
     for (size_t j = 0; j < smaller(SIDE, count - column); j++) {
       for (size_t k = whole; k < depth; k++) totals[i][j] += left[i][k] * right[j][k];
-      out[(row + i) * count + column + j] = totals[i][j];
+      out[(row + i) * count + column + j] += scale * totals[i][j];
+      if (column < row) out[(column + j) * count + row + i] += scale * totals[i][j];
     }
 }
 
-void VARIANT(gram)(double *out, const double *matrix, size_t count, size_t depth) {
+void VARIANT(gram)(double *out, const double *matrix, double scale, size_t count, size_t depth) {
   for (size_t row = 0; row < count; row += SIDE)
     for (size_t column = 0; column <= row; column += SIDE)
-      write_square(out, matrix, count, depth, row, column);
+      add_square(out, matrix, scale, count, depth, row, column);
 }

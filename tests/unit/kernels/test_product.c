@@ -126,23 +126,30 @@ Test(kernels, openblas_gives_every_thread_the_same_bits) {
 }
 
 Test(product, a_matrix_times_its_own_transpose) {
-  enum { MOST = 300 };
+  enum { MOST = 370 };
   static double matrix[MOST * MOST], out[MOST * MOST];
   for (size_t i = 0; i < COUNT_OF(matrix); i++) matrix[i] = (double)(i * 7919 % 23) - 11;
-  static const size_t sizes[][2] = {{1, 1}, {4, 7}, {5, 8}, {11, 29}, {51, 300}, {300, 300}};
+  static const size_t sizes[][2] = {{1, 1}, {4, 7}, {5, 8}, {11, 29}, {51, 300}, {MOST, MOST}};
   InstructionSet usual = kernels_instruction_set();
   for (InstructionSet set = INSTRUCTIONS_PORTABLE; set <= usual && kernels_use(set); set++)
     for (size_t form = 0; form < 2 * COUNT_OF(sizes); form++) {
       size_t count = sizes[form / 2][0], depth = sizes[form / 2][1], step = form % 2 ? count : 1,
              stride = form % 2 ? 1 : depth;
-      Product product = {DTYPE_FLOAT64, count, count, depth, form % 2, !(form % 2), ADDEND_NONE, 0};
-      product_run(&product, out, matrix, matrix, (Scales){1, 1}, NULL, NULL);
+      Product product = {DTYPE_FLOAT64,
+                         count,
+                         count,
+                         depth,
+                         form % 2,
+                         !(form % 2),
+                         set % 2 ? ADDEND_FULL : ADDEND_NONE,
+                         0};
+      product_run(&product, out, matrix, matrix, (Scales){-2, 1}, matrix, NULL);
       size_t wrong = 0;
       for (size_t at = 0; at < count * count; at++) {
         double sum = 0;
         for (size_t k = 0; k < depth; k++)
           sum += matrix[at / count * stride + k * step] * matrix[at % count * stride + k * step];
-        wrong += out[at] != sum;
+        wrong += out[at] != (set % 2 ? matrix[at] : 0) - 2 * sum;
       }
       cr_assert_eq(wrong, 0, "%zu x %zu, form %zu", count, depth, form % 2);
     }
