@@ -56,10 +56,7 @@ static bool attach_curves(const Design *design, json_object *found, json_object 
     if (group != present &&
         (curve = start_group(design, found, present = group, answer, error)) == NULL)
       return false;
-    /* A time at which rows only enter has no line. */
-    if (json_number(json_item(json_object_object_get(lines, "events"), i)) +
-                json_number(json_item(json_object_object_get(lines, "censored"), i)) >
-            0 &&
+    if (json_number(json_item(json_object_object_get(found, "shown"), i)) > 0 &&
         !fit_attach_items(json_attach(curve, NULL, json_object_new_object(), error), lines, i,
                           error))
       return false;
@@ -67,14 +64,37 @@ static bool attach_curves(const Design *design, json_object *found, json_object 
   return true;
 }
 
-static bool attach_test(json_object *found, json_object *answer, Error *error) {
+/* In the order of kaplan_meier.hansa's kinds. */
+static const struct {
+  const char *kind, *method, *note;
+} tests[] = {
+    {"pooled", " The groups were compared by the log-rank test.", NULL},
+    {"stratified",
+     " The groups were compared by the log-rank test, stratified by site, on exact times.", NULL},
+    {"approximate", " The groups were compared by an approximate log-rank test, on binned times.",
+     "The groups seldom share a site, so the log-rank test compares the sites' binned times. Its "
+     "p-value is approximate, and it cannot tell a group's effect from its site's."},
+    {NULL, "",
+     "There is no log-rank test, since the groups seldom share a site, and have too few events "
+     "for their binned times to be compared."},
+    {NULL, "",
+     "There is no log-rank test, since the groups are not all at risk together when there are "
+     "events to tell them apart."}};
+
+/* Sets `method` to the sentence that describes the test. */
+static bool attach_test(json_object *found, json_object *answer, const char **method,
+                        Error *error) {
   json_object *test = json_object_object_get(found, "log_rank");
   if (json_count(json_object_object_get(answer, "medians")) < 2) return true;
-  if (json_member_number(test, "degrees") > 0 && !isnan(json_member_number(test, "statistic")))
-    return json_attach(answer, "log_rank", json_object_get(test), error) != NULL;
-  return fit_add_note(answer, error,
-                      "There is no log-rank test, since the groups are not all at risk together "
-                      "when there are events to tell them apart.");
+  size_t kind =
+      json_member_number(test, "degrees") > 0 && !isnan(json_member_number(test, "statistic"))
+          ? (size_t)json_member_number(found, "test")
+          : COUNT_OF(tests) - 1;
+  *method = tests[kind].method;
+  return (tests[kind].note == NULL || fit_add_note(answer, error, "%s", tests[kind].note)) &&
+         (tests[kind].kind == NULL ||
+          (json_attach_text(test, "kind", tests[kind].kind, error) &&
+           json_attach(answer, "log_rank", json_object_get(test), error) != NULL));
 }
 
 static bool attach_title(const Fit *fit, json_object *answer, Error *error) {
@@ -88,23 +108,24 @@ static bool attach_title(const Fit *fit, json_object *answer, Error *error) {
   return json_attach_built(answer, "title", &title, error);
 }
 
-static bool attach_method(const Fit *fit, json_object *answer, Error *error) {
+static bool attach_method(const Fit *fit, const char *test, json_object *answer, Error *error) {
   const Query *query = &fit->query;
   Text text = {0};
   statistic_add_words(json_object_object_get(fit->program.about, "method"), &text);
-  text_add(&text, " The analysis used %.0f rows", json_member_number(answer, "rows"));
+  text_add(&text, "%s The analysis used %.0f rows", test, json_member_number(answer, "rows"));
   if (fit->left_out > 0)
     text_add(&text, ", and left out %zu that had a missing value%s", fit->left_out,
              query->min_rows > 0 ? " or that a site withheld" : "");
   text_add(&text, ".");
   if (query->request != NULL)
-    text_add(&text, " The rows stayed at their sites, which gave only counts at each time%s.",
+    text_add(&text, " The rows stayed at their sites, which gave only counts and sums%s.",
              fit->request->privacy.secure_aggregation ? ", under secure aggregation" : "");
   if (query->min_rows > 0)
     text_add(&text,
              " Each site binned its times as far as was needed for every count to be at "
-             "least %zu.",
-             query->min_rows);
+             "least %zu.%s",
+             query->min_rows,
+             query->has_bands ? " The intervals were widened to allow for that." : "");
   text_add(&text, " The estimate was made with Hansa " HANSA_VERSION ".");
   return json_attach_built(answer, "method", &text, error);
 }
@@ -134,6 +155,7 @@ static bool drop_formula(Error *error) {
 
 bool survival_estimate(Fit *fit, const QueryOptions *options, json_object *answer, Error *error) {
   Estimate estimate = {0};
+  const char *test = "";
   bool ok = fit_prepare(fit, error) && fit_estimate(fit, (FitPart){0}, &estimate, error);
   if (ok && estimate.result == NULL) {
     *error = estimate.problem;
@@ -143,8 +165,9 @@ bool survival_estimate(Fit *fit, const QueryOptions *options, json_object *answe
        attach_title(fit, answer, error) && json_attach_text(answer, "time", options->time, error) &&
        json_attach_number(answer, "level", fit->request->fit.level, error) &&
        attach_curves(&fit->design, estimate.result, answer, error) &&
-       attach_test(estimate.result, answer, error) && attach_totals(fit, answer, error) &&
-       attach_method(fit, answer, error) && withheld_attach(fit->query.withheld, answer, error);
+       attach_test(estimate.result, answer, &test, error) && attach_totals(fit, answer, error) &&
+       attach_method(fit, test, answer, error) &&
+       withheld_attach(fit->query.withheld, answer, error);
   estimate_destroy(&estimate);
   return ok || drop_formula(error);
 }

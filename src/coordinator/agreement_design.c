@@ -96,7 +96,7 @@ static bool tell_of_curves(Query *query, const Value *counts, Error *error) {
               query, error,
               "%d of the sites binned their times. They sorted each group's events, and its "
               "censorings, into bands of %zu or a few more, and gave one round time for each band. "
-              "The curve, the medians and any test are estimates from those.",
+              "The curve and the medians are estimates from those, so their intervals are wider.",
               binned, query->min_rows)) &&
          (thin == 0 ||
           withheld_add(query, error,

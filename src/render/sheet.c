@@ -229,9 +229,10 @@ static void begin_cell(Text *page, const char *tag, const Shown *shown) {
   text_add(page, "<%s%s>", tag, classes[shown->column.kind]);
 }
 
-/* A long interval may go on a line below its estimate, so that the table still fits the page. */
+/* Quartiles or a long interval may go on the line below, so that the table still fits the page. */
 static void add_figures(Text *page, const char *words) {
   const char *bracket = strlen(words) > LONG_FIGURES ? strstr(words, " (") : NULL;
+  if (bracket == NULL) bracket = strstr(words, " [");
   if (bracket == NULL) {
     page_add_text(page, words);
     return;

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "data/cells/unicode.h"
 #include "render/page.h"
@@ -161,9 +162,13 @@ static Sheet list_round_times(const json_object *answer) {
 static Sheet list_at_risk(const json_object *answer) {
   Sheet sheet = {.title = "Number at risk"};
   Axis axis = time_axis(answer);
-  sheet_add_column(&sheet, SHEET_WORDS, "Time", NULL);
-  for (int tick = 0; tick <= axis_step_count(axis); tick++)
-    sheet_add_column(&sheet, SHEET_NUMBERS, axis_label(axis, tick).text, NULL);
+  sheet_add_column(&sheet, SHEET_WORDS, "Group", NULL);
+  for (int tick = 0; tick <= axis_step_count(axis); tick++) {
+    Label heading;
+    snprintf(heading.text, sizeof heading.text, "%s%.40s", tick == 0 ? "At time " : "",
+             axis_label(axis, tick).text);
+    sheet_add_column(&sheet, SHEET_NUMBERS, heading.text, NULL);
+  }
   for (size_t i = 0; i < count_groups(answer); i++) {
     start_row(&sheet, group_at(answer, i));
     for (int tick = 0; tick <= axis_step_count(axis); tick++)
@@ -223,9 +228,13 @@ static Label describe_rows(const json_object *answer) {
 
 static Label describe_test(const json_object *test) {
   double degrees = json_member_number(test, "degrees");
+  const char *kind = json_member_text(test, "kind");
   Label label, p_value = number_p_label(json_member_number(test, "p_value"));
   snprintf(label.text, sizeof label.text,
-           "Log-rank test: chi-squared %.20s on %.0f degree%s of freedom, p %s%.20s.",
+           "Log-rank test%s: chi-squared %.12s on %.0f degree%s of freedom, p %s%.12s.",
+           strcmp(kind, "stratified") == 0    ? ", stratified by site"
+           : strcmp(kind, "approximate") == 0 ? ", approximate"
+                                              : "",
            number_label(json_member_number(test, "statistic"), 4).text, degrees,
            degrees == 1 ? "" : "s", p_value.text[0] == '<' ? "" : "= ", p_value.text);
   return label;

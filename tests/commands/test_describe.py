@@ -292,6 +292,13 @@ def test_a_saved_table_keeps_users_text_as_text(tmp_path):
         assert "already" in refused("analyze", "describe", file, "--out", out, status=None)
 
 
+def test_quartiles_may_wrap_so_that_the_page_shows_its_p_values(tmp_path):
+    trial(5, 200).to_csv(file := tmp_path / "trial.csv", index=False)
+    run("analyze", "describe", file, "--column=age", "--group-by=arm", "--out", tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert page.count('<div class="long">') == page.count("<span>[") >= 3
+
+
 def test_python_gives_data_frames():
     table = trial(5, 200)
     options = {"column": ["age", "sex"], "group_by": "arm", "progress": False}

@@ -72,7 +72,7 @@ def test_curves_and_tests_agree_with_r(tmp_path):
         assert [each["expected"] for each in answer["medians"]] == approx(test["exp"])
         degrees = len(grouped) - 1
         wanted = {"statistic": test["chisq"], "degrees": degrees, "p_value": test["pvalue"]}
-        assert answer["log_rank"] == approx(wanted)
+        assert answer["log_rank"] == approx({**wanted, "kind": "pooled"})
 
 
 def test_delayed_entry_agrees_with_r(tmp_path):
@@ -146,6 +146,7 @@ def test_the_terminal_and_the_folder_show_the_answer(tmp_path):
     assert "Log-rank test" in text and "B: female" in text
     page = (tmp_path / "out/report.html").read_text()
     assert "Number at risk" in page and "<svg" in page and "<b>" not in page
+    assert '<th>Group</th><th class="number">At time 0</th>' in page
     assert "Greenwood" in (tmp_path / "out/method.txt").read_text()
     saved = pd.read_csv(tmp_path / "out/survival.csv").query("group == 'female'")
     assert list(saved.survival) == approx([each["survival"] for each in answer["result"]["female"]])
@@ -165,9 +166,9 @@ def test_trusting_sites_give_the_exact_curves(network, tmp_path, masks):
     assert "withheld" not in answer
 
 
-def height(lines, times):
+def height(lines, times, key="survival"):
     curve = pd.DataFrame(lines)
-    return np.r_[1, curve.survival][np.searchsorted(curve.time, times, "right")]
+    return np.r_[1, curve[key]][np.searchsorted(curve.time, times, "right")]
 
 
 def assert_not_thin(*counts):
@@ -188,10 +189,56 @@ def test_default_sites_give_close_curves_from_bins(network, tmp_path, masks):
             assert_not_thin(*found.events, *found.censored, *found.at_risk)
             assert not found.time.isin(cohort.time).any()
             error = height(lines, times) - height(curves_of(exact)[name], times)
-            assert np.abs(error).max() < 0.05 and np.abs(error).mean() < 0.02
-    assert answer["log_rank"]["statistic"] == approx(exact["log_rank"]["statistic"], rel=0.15)
+            assert np.abs(error).max() < 0.035 and np.abs(error).mean() < 0.01
+            times = times[times >= found.time[0]]
+            wanted = height(curves_of(exact)[name], times)
+            assert (height(lines, times, "low") <= wanted).all()
+            assert (height(lines, times, "high") >= wanted).all()
     sent = b"".join(reply for proxy in proxies for _, _, reply in proxy.calls)
     assert not any(time.tobytes() in sent for time in cohort.time.to_numpy())
+
+
+@pytest.mark.parametrize("masks", MASKS)
+def test_default_sites_give_the_stratified_test_of_exact_times(network, tmp_path, masks):
+    cohort = make_cohort(15, step=1)
+    cohort["fine"] = cohort.time + cohort.index / 2000
+    cohort["half"] = np.where(cohort.site < "s2", "east", "west")
+    arms, late = in_r(
+        """library(survival)
+        list(survdiff(Surv(time, dead) ~ arm + strata(site), d)[c('chisq', 'pvalue', 'exp')],
+             coxph(Surv(entry, fine, dead) ~ sex + strata(site), d)$score)""",
+        d=cohort,
+    )
+    files = split_by_site(cohort, tmp_path)
+    sites = [*workers(*network.sites(files)), *masks]
+    answer = last(*ASK, "--group-by=arm", *sites)
+    assert answer["log_rank"] == approx(
+        {"statistic": arms["chisq"], "degrees": 2, "p_value": arms["pvalue"], "kind": "stratified"}
+    )
+    assert [each["expected"] for each in answer["medians"]] == approx(np.sum(arms["exp"], 1))
+    assert "stratified by site" in answer["method"]
+    words = ["analyze", "survival", "--time=fine", "--event=dead", "--entry=entry"]
+    text = run(*words, "--group-by=sex", *sites).stdout
+    assert f"Log-rank test, stratified by site: chi-squared {late:.4g}" in text
+
+    # No site has both of these groups.
+    answer, exact = (last(*ASK, "--group-by=half", *source) for source in (sites, files))
+    assert answer["log_rank"]["kind"] == "approximate" and "seldom share" in answer["notes"][0]
+    assert answer["log_rank"]["statistic"] ** 0.5 == approx(
+        exact["log_rank"]["statistic"] ** 0.5, abs=0.4
+    )
+
+
+def test_a_lone_band_is_spread_and_gives_no_test_between_sites(network, tmp_path):
+    time = np.r_[np.linspace(101, 899, 19), np.linspace(1001, 1099, 19)]
+    table = pd.DataFrame({"time": np.tile(time, 4) + np.repeat(np.arange(4) / 7, 38)})
+    table = table.assign(dead=(table.time < 1000) * 1, site=np.repeat(list("abcd"), 38))
+    files = split_by_site(table, tmp_path)
+    sites, times = workers(*network.sites(files)), np.arange(1000)
+    banded, exact = (height(last(*ASK, *source)["result"], times) for source in (sites, files))
+    assert np.abs(banded - exact).max() < 0.09
+    answer = last(*ASK, "--group-by=site", *sites)
+    assert "log_rank" not in answer and "too few events" in answer["notes"][0]
 
 
 def test_a_curve_from_bands_ends_where_follow_up_does(network, tmp_path):

@@ -15,6 +15,8 @@ enum {
   LEAF_TIME,
   LEAF_STRATUM,
   LEAF_CLUSTER,
+  LEAF_TOLD_ENTRY,
+  LEAF_TOLD_TIME,
   LEAF_COUNT
 };
 
@@ -27,14 +29,20 @@ typedef struct {
   size_t batch_rows;
 } Batches;
 
+static size_t count_leaves(const Design *design) {
+  if (design->outcome_kind != OUTCOME_SURVIVAL) return LEAF_ENTRY;
+  return design->coefficients.count > 0 ? LEAF_TOLD_ENTRY : LEAF_COUNT;
+}
+
 const Type *design_clients_type(Types *types, const Design *design, Error *error) {
-  char text[200];
+  char text[256];
   snprintf(text, sizeof text,
-           "{<x=float64[%zu,?],y=float64[?],weight=float64[?],offset=float64[?]%s>*}@CLIENTS",
+           "{<x=float64[%zu,?],y=float64[?],weight=float64[?],offset=float64[?]%s%s>*}@CLIENTS",
            design->coefficients.count,
            design->outcome_kind == OUTCOME_SURVIVAL
                ? ",entry=float64[?],time=float64[?],stratum=int32[?],cluster=int32[?]"
-               : "");
+               : "",
+           count_leaves(design) == LEAF_COUNT ? ",told_entry=float64[?],told_time=float64[?]" : "");
   return type_parse(types, text, error);
 }
 
@@ -87,26 +95,34 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
   size_t first = cursor->index * batches->batch_rows, width = design->coefficients.count,
          count = batches->range.count - first < batches->batch_rows ? batches->range.count - first
                                                                     : batches->batch_rows,
-         leaf_count = design->outcome_kind == OUTCOME_SURVIVAL ? LEAF_COUNT : LEAF_ENTRY,
-         vector_bytes = memory_round_up(count * sizeof(double));
-  if (!scratch_reserve(&cursor->scratch, MEMORY_ALIGNMENT + (width + LEAF_COUNT) * vector_bytes,
+         leaf_count = count_leaves(design), vector_bytes = memory_round_up(count * sizeof(double));
+  if (!scratch_reserve(&cursor->scratch, MEMORY_ALIGNMENT + (width + leaf_count) * vector_bytes,
                        error))
     return false;
   int64_t *dims = (int64_t *)cursor->scratch.bytes;
   dims[0] = (int64_t)width, dims[1] = (int64_t)count;
   char *vectors = cursor->scratch.bytes + MEMORY_ALIGNMENT;
   Places places = places_of(rows->used + batches->range.first + first, count);
-  const double *sources[] = {NULL,        rows->y,    rows->weight,  rows->offset,
-                             rows->entry, rows->time, rows->stratum, rows->cluster};
+  const double *sources[] = {NULL,
+                             rows->y,
+                             rows->weight,
+                             rows->offset,
+                             rows->entry,
+                             rows->time,
+                             rows->stratum,
+                             rows->cluster,
+                             rows->told_entry != NULL ? rows->told_entry : rows->entry,
+                             rows->told_time != NULL ? rows->told_time : rows->time};
   for (size_t leaf = LEAF_Y; leaf < leaf_count; leaf++) {
     void *data = vectors + (leaf - LEAF_Y) * vector_bytes;
     cursor->leaves[leaf] = (View){data, dims + 1, 1, NULL};
     if (cursor->wanted != NULL && !cursor->wanted[leaf]) continue;
-    if (leaf < LEAF_STRATUM) gather(sources[leaf], leaf == LEAF_WEIGHT, places, data);
-    for (size_t i = 0; leaf >= LEAF_STRATUM && i < count; i++)
+    bool is_code = leaf == LEAF_STRATUM || leaf == LEAF_CLUSTER;
+    if (!is_code) gather(sources[leaf], leaf == LEAF_WEIGHT, places, data);
+    for (size_t i = 0; is_code && i < count; i++)
       ((int32_t *)data)[i] = sources[leaf] != NULL ? (int32_t)sources[leaf][places.items[i]] : 0;
   }
-  double *x = (double *)(vectors + (LEAF_COUNT - LEAF_Y) * vector_bytes);
+  double *x = (double *)(vectors + (leaf_count - LEAF_Y) * vector_bytes);
   cursor->leaves[LEAF_X] = (View){x, dims, 2, NULL};
   for (size_t i = 0; (cursor->wanted == NULL || cursor->wanted[LEAF_X]) && i < width; i++)
     fill(rows, &design->coefficients.items[i], places, x + i * count);

@@ -27,6 +27,7 @@ typedef struct {
 
   /* Once they are encoded. NULL stands for a weight of 1, and for 0 in the others. */
   const double *y, *weight, *offset, *entry, *time, *stratum;
+  const double *told_entry, *told_time; /* the stand-ins that a curve counts, or NULL for none */
   const double *cluster; /* where several clients are run as one: which of them has the row */
   size_t batch_rows;     /* of a survival model, or 0 for a client to be one batch */
 
@@ -49,7 +50,8 @@ void design_rows_fill(const DesignRows *rows, const Coefficient *coefficient,
 
 /* {<x=float64[coefficients,?],y=float64[?],weight=float64[?],offset=float64[?]>*}@CLIENTS. A
  * survival model's batch goes on with entry=float64[?], time=float64[?], stratum=int32[?] and
- * cluster=int32[?]. */
+ * cluster=int32[?]. That of a curve, which has no coefficients, ends with told_entry=float64[?]
+ * and told_time=float64[?]. */
 const Type *design_clients_type(Types *types, const Design *design, Error *error);
 /* One client's sequence of batches. */
 Value *design_batches(const DesignRows *rows, size_t client, Error *error);

@@ -314,8 +314,8 @@ bool follow_up_band_times(const Policy *policy, SiteJob *job, Error *error) {
   if (ok) {
     write_times(&banding, stand_ins);
     if (rows->entry != NULL) band_entries(&banding, stand_ins, stand_ins + all);
-    rows->time = stand_ins;
-    if (rows->entry != NULL) rows->entry = stand_ins + all;
+    rows->told_time = stand_ins;
+    if (rows->entry != NULL) rows->told_entry = stand_ins + all;
     job->withheld[WITHHELD_TIMES] = banding.has_changed;
   }
   arena_destroy(&arena);

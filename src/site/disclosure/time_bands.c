@@ -70,16 +70,31 @@ static double along(Band low, Band high, double depth) {
 }
 
 static double stand_in(const Band *before, Band own, const Band *after, double depth) {
-  if ((depth >= own.from && depth <= own.to) || (before == NULL && after == NULL)) return own.time;
+  if (depth >= own.from && depth <= own.to) return own.time;
   if (before != NULL && (depth < own.from || after == NULL)) return along(*before, own, depth);
   double time = along(own, *after, depth);
   /* The earliest times crowd together, and never pass 0. */
   return depth < own.from && own.time >= 0 ? fmax(time, along((Band){0}, own, depth)) : time;
 }
 
+/* A band with no neighbours has nothing to show how far its times spread. So it also gives the
+ * width of its middle three fifths, as roughly as its time. */
+static void spread_alone(const double *times, size_t count, double middle, double *banded) {
+  size_t first = count / 5, last = count - 1 - first;
+  double width = times[last] - times[first], half = (double)count / 2,
+         gap = width > 0 ? round_within(width, 0, INFINITY, width / 2) / (double)(last - first) : 0;
+  for (size_t i = 0; i < count; i++) {
+    double place = (double)i + 0.5 - half,
+           own = place < 0 && middle >= 0 ? fmin(gap, middle / half) : gap;
+    banded[i] = own > 0 ? round_within(middle + place * own, -INFINITY, INFINITY, own / 4) : middle;
+  }
+}
+
 double times_band(const double *times, size_t count, size_t least, double *banded) {
   Band before = {0}, own = band_at(times, count, least, 0);
-  for (bool is_last = false; !is_last;) {
+  bool is_alone = own.end == count && own.from == own.to && count > 1;
+  if (is_alone) spread_alone(times, count, own.time, banded);
+  for (bool is_last = is_alone; !is_last;) {
     is_last = own.end == count;
     Band after = is_last ? own : band_at(times, count, least, own.end);
     for (size_t i = own.first; i < own.end; i++) {

@@ -4,7 +4,8 @@
  * the remainder. So the bands' sizes follow from the total alone, and no choice of groups or filter
  * gives two sets of counts whose difference is that of a few rows. Each band has one round time
  * near its middle, which is too coarse for a difference of two answers to give a time back. The
- * stand-ins are spread between those times, and follow from nothing else. */
+ * stand-ins are spread between those times, or over a round width if there is only one band, and
+ * follow from nothing else. */
 #ifndef HANSA_SITE_DISCLOSURE_TIME_BANDS_H
 #define HANSA_SITE_DISCLOSURE_TIME_BANDS_H
 
