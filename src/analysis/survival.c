@@ -71,6 +71,11 @@ static const struct {
     {"pooled", " The groups were compared by the log-rank test.", NULL},
     {"stratified",
      " The groups were compared by the log-rank test, stratified by site, on exact times.", NULL},
+    {"stratified",
+     " The groups were compared by the log-rank test, stratified by site, on exact times and with "
+     "the rows that sites left out of the curves for having few events or censorings.",
+     "The log-rank test also counts groups that a site left out of the curves, so that their "
+     "absence does not bias it. It therefore gives no expected events."},
     {"approximate", " The groups were compared by an approximate log-rank test, on binned times.",
      "The groups seldom share a site, so the log-rank test compares the sites' binned times. Its "
      "p-value is approximate, and it cannot tell a group's effect from its site's."},

@@ -116,7 +116,8 @@ static Label median_label(double time) {
 
 static Sheet list_medians(const json_object *answer) {
   Sheet sheet = {.name = "medians"};
-  bool is_tested = json_object_object_get(answer, "log_rank") != NULL;
+  bool is_tested = json_object_object_get(answer, "log_rank") != NULL &&
+                   !isnan(json_member_number(group_at(answer, 0).summary, "expected"));
   add_group_column(&sheet, answer);
   sheet_add_column(&sheet, SHEET_NUMBERS, "Rows", "rows");
   sheet_add_column(&sheet, SHEET_NUMBERS, "Events", "events");

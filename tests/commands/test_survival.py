@@ -229,6 +229,22 @@ def test_default_sites_give_the_stratified_test_of_exact_times(network, tmp_path
     )
 
 
+def test_the_test_keeps_a_group_that_has_too_few_events_for_a_curve(network, tmp_path):
+    cohort = make_cohort(16)
+    men = cohort.index[(cohort.site == "s0") & (cohort.sex == "male")]
+    cohort.loc[men, "dead"] = (np.arange(len(men)) < 4) * 1
+    wanted = in_r(
+        "library(survival)\nsurvdiff(Surv(time, dead) ~ sex + strata(site), d)$chisq", d=cohort
+    )
+    proxies = [network.proxy(site) for site in network.sites(split_by_site(cohort, tmp_path))]
+    answer = last(*ASK, "--group-by=sex", *workers(*proxies))
+    assert answer["log_rank"]["statistic"] == approx(wanted) and "also counts" in answer["notes"][0]
+    assert answer["missing_rows"] == 1200 - answer["rows"] >= len(men)
+    assert answer["medians"][0]["expected"] is None
+    sent = b"".join(reply for proxy in proxies for _, _, reply in proxy.calls)
+    assert not any(time.tobytes() in sent for time in cohort.time.to_numpy())
+
+
 def test_a_lone_band_is_spread_and_gives_no_test_between_sites(network, tmp_path):
     time = np.r_[np.linspace(101, 899, 19), np.linspace(1001, 1099, 19)]
     table = pd.DataFrame({"time": np.tile(time, 4) + np.repeat(np.arange(4) / 7, 38)})

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "clients/fit_program.h"
+#include "data/levels.h"
 #include "site/disclosure/time_bands.h"
 
 /* ---- Choosing rows ---- */
@@ -23,7 +24,7 @@ typedef struct {
   Ending ending;
   double levels; /* of its group, as one number, or -1 if it has none */
   Group *group;
-  bool is_hidden;
+  bool is_hidden, is_tested;
 } Person;
 
 typedef struct {
@@ -197,17 +198,71 @@ static bool hide_thin_groups(Screen *screen, Error *error) {
   return true;
 }
 
+/* The rows in each group that has enough, if the sites have agreed on a curve for its levels. */
+static bool list_tested(Screen *screen, Error *error) {
+  const DesignRows *rows = &screen->job->design_rows;
+  const Covariates *strata = &rows->design->strata;
+  if (rows->design->stratum_count < 2) return true;
+  for (Person *each = screen->people; each < screen->end; each++)
+    each->is_tested = !each->is_hidden && each->group != NULL &&
+                      !policy_is_thin(screen->policy, each->group->shown.rows);
+  for (size_t i = 0; i < strata->count; i++) {
+    CovariateCells cells = rows->cells[strata->items[i]->place];
+    const char *unknown;
+    Levels own = {
+        .texts = {.items = (const char **)cells.levels.items, .count = cells.levels.count}};
+    const uint32_t *places = levels_match(&own, strata->items[i]->levels, MATCH_SPELLINGS, &unknown,
+                                          &screen->arena, error);
+    if (places == NULL) return false;
+    for (Person *each = screen->people; each < screen->end; each++)
+      each->is_tested = each->is_tested && places[(size_t)cells.values[each->row]] != NO_LEVEL;
+  }
+  return true;
+}
+
+/* A test that lost the groups with few events would find too many in the rest. So it keeps them, as
+ * Cox's model does, unless they are too few rows or the site has too few events. The rows that it
+ * still lacks are made up to enough, in the secret order. */
+static void settle_tested(Screen *screen, size_t usable) {
+  Counts tested = {0};
+  size_t added = 0, lacking = usable;
+  bool adds_a_group = false;
+  for (const Person *each = screen->people; each < screen->end; each++) lacking -= each->is_tested;
+  for (Person *each = screen->people; each < screen->end; each++) {
+    if (each->is_tested && each->is_hidden && policy_is_thin(screen->policy, lacking))
+      each->is_tested = false, lacking++;
+    if (each->is_tested) count(&tested, each->ending), added += each->is_hidden;
+    adds_a_group |= each->is_tested && each->group->shown.rows == 0;
+  }
+  if (!adds_a_group || is_thin(screen, tested) || policy_is_thin(screen->policy, added))
+    for (Person *each = screen->people; each < screen->end; each++) each->is_tested = false;
+}
+
+static bool leave_out(const Screen *screen, bool *marks, Error *error) {
+  DesignRows *rows = &screen->job->design_rows;
+  double *told = arena_allocate(&rows->arena, rows->frame.row_count, sizeof *told, error);
+  if ((rows->told_time = told) == NULL) return false;
+  for (const Person *each = screen->people; each < screen->end; each++) {
+    marks[each->row] = each->is_hidden && !each->is_tested;
+    told[each->row] = each->is_hidden ? NAN : 0;
+    rows->left_out[0] += each->is_hidden && each->is_tested;
+  }
+  design_rows_leave_out(rows, marks);
+  return true;
+}
+
 bool follow_up_choose_rows(const Policy *policy, SiteJob *job, Error *error) {
   if (job->design_rows.used_count == 0) return true;
   Screen screen = {policy, job, .group_count = 0};
   bool *marks = arena_allocate(&screen.arena, job->frame.row_count, sizeof *marks, error);
   bool ok = marks != NULL && list_people(&screen, error);
   if (ok) hide_unused(&screen);
-  if ((ok = ok && hide_thin_groups(&screen, error))) {
-    for (const Person *each = screen.people; each < screen.end; each++)
-      marks[each->row] = each->is_hidden;
-    design_rows_leave_out(&job->design_rows, marks);
-  }
+  size_t usable = 0;
+  for (const Person *each = screen.people; ok && each < screen.end; each++)
+    usable += !each->is_hidden;
+  ok = ok && list_tested(&screen, error) && hide_thin_groups(&screen, error);
+  if (ok) settle_tested(&screen, usable);
+  ok = ok && leave_out(&screen, marks, error);
   arena_destroy(&screen.arena);
   return ok;
 }
@@ -299,13 +354,20 @@ bool follow_up_band_times(const Policy *policy, SiteJob *job, Error *error) {
   DesignRows *rows = &job->design_rows;
   size_t all = rows->frame.row_count;
   Arena arena = {0};
-  Banding banding = {rows, policy->min_rows,
+  DesignRows told = *rows;
+  told.used = arena_allocate(&arena, all, sizeof *told.used, error);
+  told.used_count = 0;
+  Banding banding = {&told, policy->min_rows,
                      .moments = arena_allocate(&arena, all, sizeof(Moment), error)};
   double *stand_ins = NULL;
-  bool ok = banding.moments != NULL &&
+  bool ok = told.used != NULL && banding.moments != NULL &&
             (banding.times = arena_allocate(&arena, 2 * all, sizeof(double), error)) != NULL &&
             (stand_ins = arena_allocate(&rows->arena, 2 * all, sizeof(double), error)) != NULL;
   if (ok) {
+    for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++) {
+      stand_ins[*row] = rows->told_time[*row];
+      if (!isnan(stand_ins[*row])) told.used[told.used_count++] = *row;
+    }
     banding.banded = banding.times + all;
     sort_times(&banding, rows->time, true);
     if (!(ok = band_sets(&banding)))

@@ -70,7 +70,7 @@ static double along(Band low, Band high, double depth) {
 }
 
 static double stand_in(const Band *before, Band own, const Band *after, double depth) {
-  if (depth >= own.from && depth <= own.to) return own.time;
+  if ((depth >= own.from && depth <= own.to) || (before == NULL && after == NULL)) return own.time;
   if (before != NULL && (depth < own.from || after == NULL)) return along(*before, own, depth);
   double time = along(own, *after, depth);
   /* The earliest times crowd together, and never pass 0. */
