@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-/* A batch's sums have a column for each time, so it needs several rows for each to be worth them.
+/* A bundle's sums have a column for each time, so it needs several rows for each to be worth them.
  */
-enum { MOST_BUNDLES = 16, MOST_BATCHES = 32, ROWS_A_TIME = 4, FEWEST_BATCH_ROWS = 4096 };
+enum { MOST_BUNDLES = 16, ROWS_A_TIME = 4, FEWEST_BUNDLE_ROWS = 4096 };
 
 static size_t at_most(size_t count, size_t most) { return count < most ? count : most; }
 static size_t at_least(size_t count, size_t least) { return count > least ? count : least; }
@@ -44,14 +44,15 @@ static bool bundle(Fit *fit, FitPart part, size_t rows, size_t count, FitSizes *
   return true;
 }
 
-/* Calls a function of the statistic that gives one of its sizes. */
-static bool measure(Fit *fit, const char *function, size_t *size, Error *error) {
+/* Calls a function of the statistic that gives one of its sizes, or two. */
+static bool measure(Fit *fit, const char *function, size_t *size, size_t *second, Error *error) {
   const Node *lambda = fit_program_trace_size(&fit->program, &fit->query.compilation, function);
   Value *found = lambda != NULL
                      ? query_call(&fit->query, lambda, fit_clients(fit, (FitPart){0}, error), error)
                      : NULL;
   if (found == NULL) return false;
   *size = (size_t)value_integer(found->items[0], 0);
+  if (second != NULL) *second = (size_t)value_integer(found->items[0], 1);
   value_release(found);
   return true;
 }
@@ -68,22 +69,20 @@ static bool resize(Fit *fit, FitSizes sizes) {
 
 static bool prepare_here(Fit *fit, FitPart part, bool is_cox, Error *error) {
   if (part.clients == NULL) part.client_count = fit->rows.client_count;
-  size_t rows = 0, slots = 0;
+  size_t rows = 0;
   for (size_t i = 0; i < part.client_count; i++) rows += range_of(fit, part, i).count;
   /* So every client that is fitted alone has the same sizes, and the programs are built once. */
   bool is_alone = part.clients != NULL && part.client_count == 1;
   FitSizes sizes = {.clusters = 1};
-  if (is_cox && !is_alone && rows >= 2 * FEWEST_BATCH_ROWS &&
+  if (is_cox && !is_alone && rows >= 2 * FEWEST_BUNDLE_ROWS &&
       !(bundle(fit, part, rows, MOST_BUNDLES, &(FitSizes){0}, error) &&
-        measure(fit, "slots", &slots, error)))
+        measure(fit, "slots", &sizes.slots, &sizes.ties, error)))
     return false;
-  size_t batch_rows = at_least(ROWS_A_TIME * slots, FEWEST_BATCH_ROWS),
-         count = is_alone ? 1 : at_most(at_least(rows / batch_rows, 1), MOST_BUNDLES);
+  size_t bundle_rows = at_least(ROWS_A_TIME * sizes.slots, FEWEST_BUNDLE_ROWS),
+         count = is_alone ? 1 : at_most(at_least(rows / bundle_rows, 1), MOST_BUNDLES);
   if (!bundle(fit, part, rows, count, &sizes, error)) return false;
-  if (is_cox && count > 1) {
-    sizes.slots = slots;
-    fit->bundles.batch_rows = at_least(batch_rows, rows / fit->bundles.client_count / MOST_BATCHES);
-  }
+  sizes.bundles = fit->bundles.client_count;
+  fit->bundles.shares_times = sizes.slots > 0;
   return resize(fit, sizes);
 }
 
@@ -92,7 +91,8 @@ static bool prepare_at_sites(Fit *fit, bool is_cox, Error *error) {
   FitSizes sizes = {.bin = query->has_bands ? query->min_rows : 0};
   if (is_cox && (query->min_rows > 0 || query->execution->sites.chosen_count == 1))
     return resize(fit, sizes);
-  if (fit->request->privacy.secure_aggregation && !measure(fit, "capacity", &sizes.capacity, error))
+  if (fit->request->privacy.secure_aggregation &&
+      !measure(fit, "capacity", &sizes.capacity, NULL, error))
     return false;
   if (sizes.capacity > MAX_CAPACITY) {
     error_set(error, HANSA_LIMIT_ERROR,
@@ -102,7 +102,8 @@ static bool prepare_at_sites(Fit *fit, bool is_cox, Error *error) {
   }
   query->request->capacity = (uint32_t)sizes.capacity;
   return resize(fit, sizes) &&
-         (!is_cox || (measure(fit, "slots", &sizes.slots, error) && resize(fit, sizes)));
+         (!is_cox ||
+          (measure(fit, "slots", &sizes.slots, &sizes.ties, error) && resize(fit, sizes)));
 }
 
 bool risk_sets_prepare(Fit *fit, FitPart part, Error *error) {

@@ -98,6 +98,8 @@ static bool describe_survival(const Design *design, FitSizes sizes, json_object 
                       (size_t)(design->coefficients.items[i].term - design->terms.items), error))
       return false;
   return owners != NULL && attach_count(asked, "slots", sizes.slots, error) &&
+         attach_count(asked, "ties", sizes.ties, error) &&
+         json_attach_flag(asked, "alone", sizes.bundles == 1, error) &&
          json_attach_flag(asked, "local", sizes.slots == 0, error) &&
          attach_count(asked, "bin", sizes.bin, error) &&
          attach_count(asked, "capacity", sizes.capacity, error) &&

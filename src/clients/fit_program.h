@@ -13,8 +13,10 @@ enum { MAX_CURVES = 100 };
 /* What a survival model's sums must have room for. Each is 0 if there is no such need. */
 typedef struct {
   size_t slots;    /* times of events in each stratum, where clients share their risk sets */
+  size_t ties;     /* those of them whose events are tied */
   size_t capacity; /* keys in a lookup table, under masks */
   size_t clusters; /* clients that are run as one */
+  size_t bundles;  /* how many of those there are */
   size_t bin;      /* events, or censorings, in each line of a curve that is made of stand-ins */
 } FitSizes;
 

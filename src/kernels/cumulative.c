@@ -37,3 +37,19 @@ void cumulation_run_within(const Cumulation *cumulation, double *out, const doub
     }
   }
 }
+
+/* In Fenwick's tree, node i holds the sum of as many ranks, up to its own, as its lowest bit says.
+ */
+bool cumulation_run_below(size_t count, double *out, const double *input, const int32_t *ranks,
+                          double *tree) {
+  for (size_t i = 0; i < count; i++) tree[i] = 0;
+  for (size_t i = 0; i < count; i++) {
+    if (ranks[i] < 0 || (size_t)ranks[i] >= count) return false;
+    double total = 0;
+    for (size_t node = (size_t)ranks[i]; node > 0; node &= node - 1) total += tree[node - 1];
+    for (size_t node = (size_t)ranks[i] + 1; node <= count; node += node & -node)
+      tree[node - 1] += input[i];
+    out[i] = total;
+  }
+  return true;
+}

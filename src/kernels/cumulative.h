@@ -15,5 +15,9 @@ void cumulation_run(const Cumulation *cumulation, void *out, const void *input);
  * again wherever they change. */
 void cumulation_run_within(const Cumulation *cumulation, double *out, const double *input,
                            const double *groups);
+/* For each number, the sum of the earlier ones that have a lower rank. `tree` is room for `count`.
+ * False if a rank is not from 0 to count - 1. */
+bool cumulation_run_below(size_t count, double *out, const double *input, const int32_t *ranks,
+                          double *tree);
 
 #endif

@@ -106,12 +106,22 @@ bool gather_run(const Indexing *indexing, void *out, const void *table, const vo
   return true;
 }
 
-bool scatter_add_run(const Indexing *indexing, void *table, const void *rows, const void *indices) {
+/* A short row of a large table is over before the processor can guess where it goes on. */
+enum { ROWS_AHEAD = 3, CACHE_LINE = 64, MOST_FETCHED_BYTES = 1024 };
+
+static inline void fetch_row(const char *row, size_t byte_count) {
+  for (size_t at = 0; at < byte_count && at < MOST_FETCHED_BYTES; at += CACHE_LINE)
+    __builtin_prefetch(row + at, 1);
+}
+
+bool scatter_add_run(const Indexing *indexing, void *table, const void *start, const void *rows,
+                     const void *indices) {
   if (!indices_fit(indexing, indices)) return false;
   AxisView view = indexing->table;
   size_t row_bytes = view.inner * dtype_size(indexing->dtype);
   if (view.outer * view.extent * row_bytes == 0) return true;
-  memset(table, 0, view.outer * view.extent * row_bytes);
+  if (start == NULL) memset(table, 0, view.outer * view.extent * row_bytes);
+  if (start != NULL && start != table) memcpy(table, start, view.outer * view.extent * row_bytes);
   if (indexing->dtype == DTYPE_FLOAT64 && view.inner == 1)
     return scatter_doubles(indexing, table, rows, indices), true;
   ElementLoop *add = element_loop(ELEMENT_ADD, indexing->dtype);
@@ -119,6 +129,11 @@ bool scatter_add_run(const Indexing *indexing, void *table, const void *rows, co
     for (size_t i = 0; i < indexing->index_count; i++) {
       char *total =
           (char *)table + (outer * view.extent + index_at(indexing, indices, i)) * row_bytes;
+      if (i + ROWS_AHEAD < indexing->index_count)
+        fetch_row((char *)table +
+                      (outer * view.extent + index_at(indexing, indices, i + ROWS_AHEAD)) *
+                          row_bytes,
+                  row_bytes);
       add(view.inner, total, (const void *[]){total, rows}, 0);
       rows = (const char *)rows + row_bytes;
     }

@@ -20,7 +20,9 @@ typedef struct {
 
 /* out[o, i, n] = table[o, indices[i], n]. False if an index is outside [0, extent). */
 bool gather_run(const Indexing *indexing, void *out, const void *table, const void *indices);
-/* The adjoint, for NUMBER: fills `table` with zeros, then adds the rows in order. */
-bool scatter_add_run(const Indexing *indexing, void *table, const void *rows, const void *indices);
+/* The adjoint, for NUMBER: fills `table` with `start`, which may be itself, or with NULL zeros.
+ * Then it adds the rows in order. */
+bool scatter_add_run(const Indexing *indexing, void *table, const void *start, const void *rows,
+                     const void *indices);
 
 #endif

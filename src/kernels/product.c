@@ -9,8 +9,6 @@
 
 /* OpenBLAS first copies both operands, which pays only when every side is long. */
 enum { LONG_SIDE = 256 };
-/* As many as stay in the second cache. */
-enum { CACHED_DOUBLES = 128 * 1024 };
 
 static bool suits_blas(const Product *product) {
   size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
@@ -48,7 +46,7 @@ static void blas_product(const Product *product, void *out, const void *left, co
   int right_stride = product->transpose_right ? depth : columns;
   double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
   bool is_square = is_own_square(product, left, right);
-  if (is_square && product->transpose_right && product->rows * product->depth <= CACHED_DOUBLES &&
+  if (is_square && product->transpose_right && product->rows <= LONG_SIDE &&
       (kept == 0 || kept == 1)) {
     if (kept == 0) memset(out, 0, product->rows * row_bytes);
     variant_for(DTYPE_FLOAT32)->gram(out, left, scale, product->rows, product->depth);

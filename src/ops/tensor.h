@@ -32,6 +32,7 @@ extern const Op op_reduce_sum, op_reduce_min, op_reduce_max; /* (x, axes?, keep_
 extern const Op op_argmax, op_sort, op_argsort;              /* (x, axis?) */
 extern const Op op_search_sorted;                            /* (sorted, values) */
 extern const Op op_cumulative_sum_within;                    /* (x, groups, reverse?) */
+extern const Op op_cumulative_sum_below;                     /* (x, ranks) */
 extern const Op op_cumulative_sum;                           /* (x, axis?, reverse?) */
 extern const Op op_broadcast_like, op_sum_like;              /* (x, like) */
 
@@ -82,5 +83,11 @@ const Node *build_cast(Builder *builder, const Node *value, DType dtype);
 
 /* Describes a call of matmul on known shapes as one product, with no addend. False if batched. */
 bool matmul_product(const TensorCall *call, Product *product);
+
+/* Runs scatter_add's kernel, but onto the operand that stands where `like` does, and not onto
+ * zeros. `out` may be that operand. */
+enum { SCATTER_ONTO = 2 };
+const char *scatter_add_onto(const Kernel *kernel, void *out, const void *const *operands,
+                             void *scratch);
 
 #endif

@@ -135,7 +135,7 @@ Value *design_batches(const DesignRows *rows, size_t client, Error *error) {
   if (batches == NULL) return NULL;
   size_t size = MOST_ROWS;
   while (size > FEWEST_ROWS && size * rows->design->coefficients.count > BATCH_NUMBERS) size /= 2;
-  if (rows->time != NULL) size = rows->batch_rows > 0 ? rows->batch_rows : rows->used_count + 1;
+  if (rows->time != NULL && !rows->shares_times) size = rows->used_count + 1;
   *batches = (Batches){rows, rows->ranges[client], size};
   return value_backed(VALUE_SEQUENCE, (batches->range.count + size - 1) / size, &backing, batches,
                       error);

@@ -29,7 +29,7 @@ typedef struct {
   const double *y, *weight, *offset, *entry, *time, *stratum;
   const double *told_entry, *told_time; /* the stand-ins that a curve counts, or NULL for none */
   const double *cluster; /* where several clients are run as one: which of them has the row */
-  size_t batch_rows;     /* of a survival model, or 0 for a client to be one batch */
+  bool shares_times;     /* else a survival model needs each client as one batch */
 
 } DesignRows;
 

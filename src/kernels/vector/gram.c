@@ -6,6 +6,9 @@ typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(
 
 enum { WIDTH = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
 
+/* So much of each row stays in the second cache while all the pairs of rows are taken. */
+enum { STRETCH = 512 };
+
 #if defined VARIANT_AVX512
 #define MULTIPLY_ADD(a, b, c) _mm512_fmadd_pd(a, b, c)
 #elif defined VARIANT_AVX2
@@ -15,13 +18,13 @@ enum { WIDTH = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 
 #endif
 
 /* The products of SIDE rows from `row` on with as many from `column` on. */
-static void add_square(double *out, const double *matrix, double scale, size_t count, size_t depth,
-                       size_t row, size_t column) {
+static void add_square(double *out, const double *matrix, double scale, size_t count, size_t stride,
+                       size_t depth, size_t row, size_t column) {
   const double *left[SIDE], *right[SIDE];
   Doubles sums[SIDE][SIDE];
   UNROLLED for (int i = 0; i < SIDE; i++) {
-    left[i] = matrix + smaller(row + i, count - 1) * depth;
-    right[i] = matrix + smaller(column + i, count - 1) * depth;
+    left[i] = matrix + smaller(row + i, count - 1) * stride;
+    right[i] = matrix + smaller(column + i, count - 1) * stride;
     UNROLLED for (int j = 0; j < SIDE; j++) sums[i][j] = (Doubles){0};
   }
   size_t whole = depth - depth % WIDTH;
@@ -50,7 +53,9 @@ static void add_square(double *out, const double *matrix, double scale, size_t c
 }
 
 void VARIANT(gram)(double *out, const double *matrix, double scale, size_t count, size_t depth) {
-  for (size_t row = 0; row < count; row += SIDE)
-    for (size_t column = 0; column <= row; column += SIDE)
-      add_square(out, matrix, scale, count, depth, row, column);
+  for (size_t first = 0; first < depth; first += STRETCH)
+    for (size_t row = 0; row < count; row += SIDE)
+      for (size_t column = 0; column <= row; column += SIDE)
+        add_square(out, matrix + first, scale, count, depth, smaller(STRETCH, depth - first), row,
+                   column);
 }

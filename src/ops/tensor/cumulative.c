@@ -70,3 +70,33 @@ const Op op_cumulative_sum_within = {
     .shape = within_shape,
     .prepare = within_prepare,
 };
+
+static bool below_shape(const TensorCall *call, Shape *result, Error *error) {
+  *result =
+      (Shape){DTYPE_FLOAT64, 1, {call->shapes[0].rank == 1 ? call->shapes[0].dims[0] : UNKNOWN}};
+  Shape ranks = shape_with_dtype(result, DTYPE_INT32);
+  return check_operand(call, 0, result, error) && check_operand(call, 1, &ranks, error);
+}
+
+static const char *run_below(const Kernel *kernel, void *out, const void *const *operands,
+                             void *scratch) {
+  return cumulation_run_below(*(const size_t *)kernel_state(kernel), out, operands[0], operands[1],
+                              scratch)
+             ? NULL
+             : "a rank is negative, or is not less than the number of elements";
+}
+
+static void below_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
+  (void)call;
+  size_t count = shape_elements(result);
+  kernel_set(kernel, run_below, count, count * sizeof(double));
+}
+
+const Op op_cumulative_sum_below = {
+    .name = "cumulative_sum_below",
+    .summary = "Gives, for each number of a float64 vector, the sum of the earlier ones whose "
+               "int32 ranks are lower.",
+    .parameters = {VALUE("x"), VALUE("ranks")},
+    .shape = below_shape,
+    .prepare = below_prepare,
+};

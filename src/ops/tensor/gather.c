@@ -79,7 +79,17 @@ static bool scatter_add_shape(const TensorCall *call, Shape *result, Error *erro
 static const char *run_scatter_add(const Kernel *kernel, void *out, const void *const *operands,
                                    void *scratch) {
   (void)scratch;
-  return scatter_add_run(kernel_state(kernel), out, operands[0], operands[1]) ? NULL : out_of_range;
+  return scatter_add_run(kernel_state(kernel), out, NULL, operands[0], operands[1]) ? NULL
+                                                                                    : out_of_range;
+}
+
+const char *scatter_add_onto(const Kernel *kernel, void *out, const void *const *operands,
+                             void *scratch) {
+  (void)scratch;
+  return scatter_add_run(kernel_state(kernel), out, operands[SCATTER_ONTO], operands[0],
+                         operands[1])
+             ? NULL
+             : out_of_range;
 }
 
 static void scatter_add_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {

@@ -1,6 +1,6 @@
 /* Makes a traced plan cheaper. It drops what no output needs, and folds neighbouring steps into
- * one: scaling and adding into products, a multiplication into an addition, a gradient into its
- * loss. */
+ * one: scaling and adding into products, adding into a scatter, a multiplication into an addition,
+ * a gradient into its loss. */
 #include "ops/tensor.h"
 #include "runtime/plan/plan.h"
 
@@ -136,6 +136,35 @@ static bool is_kernel_of(const Step *step, const Op *op) {
   return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
 }
 
+/* A running total then costs only the rows that are added to it, however large it is. Sums of
+ * float32 would round noticeably otherwise than they are written. */
+static bool fold_scatter(Plan *plan, Step *step, Error *error) {
+  Step *scatter = step->element == ELEMENT_ADD && step->results->dtype == DTYPE_FLOAT64
+                      ? sole_producer(plan, step, 1)
+                      : NULL;
+  if (scatter == NULL || !is_kernel_of(scatter, &op_scatter_add) ||
+      scatter->kernel->run == scatter_add_onto ||
+      operand_elements(&step->operands[0]) != step->count)
+    return true;
+  Kernel *kernel = arena_copy(&plan->arena, scatter->kernel, 1, sizeof *kernel, error);
+  if (kernel == NULL) return false;
+  kernel->run = scatter_add_onto;
+  scatter->operands[SCATTER_ONTO] = step->operands[0];
+  *step = (Step){STEP_KERNEL,
+                 scatter->operands,
+                 step->results,
+                 scatter->operand_count,
+                 1,
+                 step->count,
+                 .kernel = kernel,
+                 .call = scatter->call,
+                 .element = ELEMENT_NONE,
+                 .index = step->index,
+                 .anchor = step->anchor};
+  scatter->dead = true;
+  return true;
+}
+
 static bool is_same(const Operand *a, const Operand *b) {
   Shape first = operand_shape(a), second = operand_shape(b);
   return a->slot == b->slot && shape_equal(&first, &second);
@@ -176,6 +205,7 @@ bool plan_rewrite(Plan *plan, const Routine *routine, Error *error) {
     Step *step = plan->steps.items[i];
     fold(plan, step);
     find_long_sum(step);
+    if (!fold_scatter(plan, step, error)) return false;
     if (is_kernel_of(step, &op_softmax_cross_entropy)) loss = step;
     if (is_kernel_of(step, &op_softmax_cross_entropy_gradient) && loss != NULL &&
         !fold_gradient(plan, loss, step, error))

@@ -129,7 +129,7 @@ Test(product, a_matrix_times_its_own_transpose) {
   enum { MOST = 370 };
   static double matrix[MOST * MOST], out[MOST * MOST];
   for (size_t i = 0; i < COUNT_OF(matrix); i++) matrix[i] = (double)(i * 7919 % 23) - 11;
-  static const size_t sizes[][2] = {{1, 1}, {4, 7}, {5, 8}, {11, 29}, {51, 300}, {MOST, MOST}};
+  static const size_t sizes[][2] = {{1, 1}, {4, 7}, {5, 8}, {11, 29}, {51, 1100}, {MOST, MOST}};
   InstructionSet usual = kernels_instruction_set();
   for (InstructionSet set = INSTRUCTIONS_PORTABLE; set <= usual && kernels_use(set); set++)
     for (size_t form = 0; form < 2 * COUNT_OF(sizes); form++) {
