@@ -7,6 +7,7 @@
 #include "analysis/fit_leave_one_out.h"
 #include "analysis/fit_test.h"
 #include "coordinator/withheld.h"
+#include "data/cells/spellings.h"
 
 static json_object *notes_of(json_object *result, Error *error) {
   json_object *notes = json_object_object_get(result, "notes");
@@ -125,6 +126,18 @@ static bool attach_notes(const Fit *fit, const Estimate *estimate, json_object *
   return true;
 }
 
+/* Of "case" and "control", the second in sorted order is seldom the one that was meant. */
+static bool note_event(const Fit *fit, json_object *result, Error *error) {
+  const Covariate *outcome = fit->design.outcome;
+  Names levels = outcome->levels;
+  return !outcome->is_factor || outcome->form->kind != FORM_NAME || levels.count != 2 ||
+         spelling_truth(levels.items[0]) != 0 || spelling_truth(levels.items[1]) != 0 ||
+         fit_add_note(result, error,
+                      "The event is '%.100s', against '%.100s'. --reference '%.100s=%.100s' turns "
+                      "that round.",
+                      levels.items[1], levels.items[0], outcome->name, levels.items[1]);
+}
+
 static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_object *result,
                             Error *error) {
   const FitOptions *options = &fit->request->fit;
@@ -143,7 +156,7 @@ static bool attach_estimate(const Fit *fit, const Estimate *estimate, json_objec
       fit_attach_coefficients(fit, estimate, result, error) &&
       attach_proportional_hazards(&fit->design, estimate, result, error) &&
       attach_references(&fit->design, result, error) && attach_method(fit, result, error) &&
-      attach_notes(fit, estimate, result, error);
+      attach_notes(fit, estimate, result, error) && note_event(fit, result, error);
   memory_free(outcome);
   return ok;
 }

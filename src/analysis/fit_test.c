@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "analysis/fit_result.h"
 #include "data/formula/expression.h"
 
 static const Covariate *find_twin(const Covariates *all, const Covariate *covariate) {
@@ -40,9 +41,16 @@ static bool expand_smaller(const Design *whole, const char *formula, Design *sma
                            Error *error) {
   if (!design_start(smaller, "against", formula,
                     whole->weights != NULL ? whole->weights->name : NULL, whole->outcome_kind,
-                    error) ||
-      !design_expand(smaller, whole->columns, whole->column_count, error))
+                    error))
     return false;
+  for (size_t i = 0, column; i < smaller->asks.count; i++) {
+    if (!columns_find(whole->columns, whole->column_count, smaller->asks.items[i].name, &column,
+                      error))
+      return false;
+    if (column == NO_COLUMN && smaller->asks.items[i].kind != ASK_NOTHING)
+      return refuse(smaller->asked_at.items[i], error);
+  }
+  if (!design_expand(smaller, whole->columns, whole->column_count, error)) return false;
   for (size_t i = 0; i < smaller->covariates.count; i++) {
     Covariate *own = smaller->covariates.items[i];
     const Covariate *twin = find_twin(&whole->covariates, own);
@@ -98,7 +106,12 @@ bool fit_test_against(Fit *fit, const Estimate *whole, json_object *result, Erro
             fit_estimate(fit, (FitPart){.uses = uses}, &smaller, error);
   if (ok && smaller.result == NULL)
     *error = smaller.problem, ok = fail_note(error, "in the model of --against");
-  ok = ok && attach_test(fit, whole, &smaller, result, error);
+  ok = ok && attach_test(fit, whole, &smaller, result, error) &&
+       (strcmp(fit->request->fit.errors, "model") == 0 ||
+        fit_add_note(result, error,
+                     "The likelihood-ratio test trusts the model, and makes none of the allowance "
+                     "that the %s errors do.",
+                     fit->request->fit.errors));
   estimate_destroy(&smaller);
   design_destroy(&design);
   return ok;

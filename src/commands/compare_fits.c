@@ -5,6 +5,7 @@
 #include "data/formula/nesting.h"
 #include "programs/statistic.h"
 #include "render/page.h"
+#include "runs/record.h"
 #include "runs/saved_fit.h"
 
 static double figure(const SavedFit *fit, const char *key) {
@@ -33,9 +34,15 @@ static bool refuse(const SavedFit *first, const SavedFit *second, const char *wh
               first->folder, second->folder, what);
 }
 
+static bool is_of_counts(const SavedFit *fit) {
+  const char *family = json_member_text(fit->result, "family");
+  return strcmp(family, "poisson") == 0 || strcmp(family, "negative-binomial") == 0;
+}
+
 static bool check_alike(const SavedFit *first, const SavedFit *second, Error *error) {
   const Design *a = &first->design, *b = &second->design;
-  if (!share(first, second, "family")) return refuse(first, second, "families", error);
+  if (!share(first, second, "family") && !(is_of_counts(first) && is_of_counts(second)))
+    return refuse(first, second, "families", error);
   if (!designs_share_outcome(a, b)) return refuse(first, second, "outcomes", error);
   if (!designs_share_weights(a, b)) return refuse(first, second, "weights", error);
   if (!designs_share_strata(a, b) || !share(first, second, "stratified_by_site"))
@@ -66,14 +73,27 @@ static bool check_fits(const SavedFit *fits, size_t count, const SavedFit *any, 
   return true;
 }
 
-/* A random intercept's variance would be tested at its bound, where chi-squared does not hold. */
+/* A --map may join levels that the other fit tells apart. */
+static bool has_maps_of(const SavedFit *fit, const SavedFit *other) {
+  const json_object *own = record_option(fit->record, "map"),
+                    *wanted = record_option(other->record, "map");
+  for (size_t i = 0, j; i < json_count(wanted); i++) {
+    for (j = 0; j < json_count(own) && !json_object_equal(json_item(own, j), json_item(wanted, i));)
+      j++;
+    if (j == json_count(own)) return false;
+  }
+  return true;
+}
+
+/* A random intercept's variance, or theta, would be tested at its bound, where chi-squared does not
+ * hold. */
 static const SavedFit *find_nested(const SavedFit *fits, size_t count, const SavedFit *larger) {
   const SavedFit *found = NULL;
   for (const SavedFit *fit = fits; fit < fits + count; fit++)
     if (figure(fit, "parameters") < figure(larger, "parameters") &&
         (found == NULL || figure(fit, "parameters") >= figure(found, "parameters")) &&
-        share(fit, larger, "model") && share(fit, larger, "link") &&
-        design_is_within(&fit->design, &larger->design))
+        share(fit, larger, "model") && share(fit, larger, "family") && share(fit, larger, "link") &&
+        has_maps_of(fit, larger) && design_is_within(&fit->design, &larger->design))
       found = fit;
   return found;
 }

@@ -67,7 +67,7 @@ static void add_rows(Writer *writer) {
   text_add(words, "%s row%s", number_short_label(rows).text, plural(rows));
   if (!isnan(events))
     text_add(words, " with %s event%s", number_short_label(events).text, plural(events));
-  if (clients > 1) text_add(words, ", from %s clients", number_short_label(clients).text);
+  if (clients > 1) text_add(words, ", from %s sites", number_short_label(clients).text);
   text_add(words, ".");
   if (missing > 0)
     text_add(words, " %s more %s left out for a missing value%s%s.",
@@ -139,7 +139,7 @@ static void add_goodness(Writer *writer) {
     text_add(&writer->words, "The standard errors are clustered by client.");
   end_paragraph(writer, "p");
   add_figures(writer,
-              (const Figure[]){{"intercept_deviation", "SD of the clients' intercepts", false},
+              (const Figure[]){{"intercept_deviation", "SD of the sites' intercepts", false},
                                {"residual_deviation", "Residual SD", false},
                                {"icc", "Intraclass correlation", false},
                                {0}});
@@ -215,7 +215,8 @@ static void add_sites(Writer *writer) {
   add_heading(writer, "Each site's own estimate");
   text_add(&writer->words,
            "Each site is fitted alone. The fixed effect pools the sites as if they shared one true "
-           "value, and random effects allows that value to vary. The weights are the second's.");
+           "value, and random effects allows that value to vary. The weights shown are those of "
+           "random effects.");
   end_paragraph(writer, "p");
   add_problems(writer, part(writer, "sites"), "No estimate from");
   for (size_t i = 0; i < json_count(pooled); i++)

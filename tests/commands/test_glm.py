@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from conftest import last, refused, run, shared
+from conftest import last, lines, refused, run, shared
 from oracle import in_r
 from scipy import stats
 from servers import workers
@@ -333,3 +333,38 @@ def test_a_penalty_cures_separation_and_collinear_terms(tmp_path):
     found = fit(path, "old ~ age + months + seven", "binomial", "--ridge=0.01")
     _, age, months, seven = column(found, "estimate")
     assert age == pytest.approx(12 * months) and age > 0 and seven == 0
+
+
+def test_a_term_that_tells_sites_apart_has_no_clustered_error(tmp_path):
+    path, flags = saved(make_study(11), tmp_path), ["--client-column=site", "--errors=clustered"]
+    found = fit(path, "score ~ age + site", "gaussian", *flags, "--against=score ~ site")
+    assert list(np.isnan(column(found, "std_error"))) == [True, False, True, True, True]
+    assert any("makes none of the allowance" in note for note in found["notes"])
+    cox = last("fit", "cox", path, "--formula=Surv(years, ill) ~ age + site", *flags)
+    assert list(np.isnan(column(cox, "std_error"))) == [False, True, True, True]
+
+
+def test_an_outcome_that_may_not_suit_the_family_gets_a_note(tmp_path):
+    study = make_study(12).assign(group=lambda t: np.where(t.ill, "case", "control"))
+    study["huge"] = np.random.default_rng(0).poisson(1e7, 800)
+    path = saved(study, tmp_path)
+    assert "notes" not in fit(path, "score ~ age", "gaussian")
+    assert "--family binomial" in fit(path, "ill ~ age", "gaussian")["notes"][0]
+    assert "not whole numbers" in fit(path, "dose ~ age", "poisson")["notes"][-1]
+    assert "--reference 'group=control'" in fit(path, "group ~ age", "binomial")["notes"][0]
+    turned = fit(path, "group ~ age", "binomial", "--reference=group=control")
+    assert turned["coefficients"] == fit(path, "ill ~ age", "binomial")["coefficients"]
+    words = ["--formula=huge ~ age + sex + arm", "--family=negative-binomial"]
+    assert "theta is infinite" in refused("fit", "glm", path, *words)
+
+
+def test_compare_tests_only_what_is_nested(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path, joined = saved(make_study(13), tmp_path), "--map=arm:low=high"
+    fit(path, "stays ~ arm", "poisson", "--out=arms")
+    fit(path, "stays ~ arm", "poisson", joined, "--out=joined")
+    fit(path, "stays ~ arm + age + sex", "poisson", joined, "--out=more")
+    fit(path, "stays ~ arm", "negative-binomial", "--out=spread")
+    found = lines("compare", "arms", "joined", "more", "spread")
+    against = [line.get("likelihood_ratio", {}).get("against") for line in found]
+    assert against == ["joined", None, "joined", None] and found[3]["aic"] < found[0]["aic"]
