@@ -4,7 +4,8 @@
 
 enum { MOST_ARGUMENTS = 4 };
 
-const Term *term_from_json(Compilation *compilation, json_object *json) {
+/* An object becomes a struct, an array a list, and null NaN. */
+static const Term *term_from_json(Compilation *compilation, json_object *json) {
   Workspace *workspace = compilation->workspace;
   switch (json_object_get_type(json)) {
   case json_type_null: return term_float(workspace, NAN);

@@ -21,8 +21,6 @@ typedef struct {
   const Node *parts[STATISTIC_PARTS];
 } Statistic;
 
-/* An object becomes a struct, an array a list, and null NaN. */
-const Term *term_from_json(Compilation *compilation, json_object *json);
 /* Of tensors of numbers or bools, and structs of them. What is not finite is written as null. */
 json_object *value_to_json(const Value *value, const Type *type, Error *error);
 
