@@ -158,6 +158,17 @@ def _is_categorical(column: Any) -> bool:
     return str(kind).lower().startswith(("categor", "enum", "dictionary"))
 
 
+def ordered_levels(table: Any) -> dict[str, list[str]]:
+    """For each of a pandas frame's columns whose categories were put in an order other than the
+    sorted one, those that it has, in that order."""
+    found = {}
+    for name, column in own_columns(table) if _library(table, _FRAMES) == "pandas" else ():
+        if _is_categorical(column) and not column.cat.categories.is_monotonic_increasing:
+            used = column.cat.remove_unused_categories().cat.categories
+            found[name] = [str(_plain(level)).strip() for level in used]
+    return found
+
+
 def _native(column: Any) -> Any:
     """As a list in which a gap is None, or as an array. Floats stay one, to keep their width."""
     library = _library(column, _SERIES)
@@ -190,6 +201,10 @@ def _plain(cell: Any) -> Any:
         return None
     if isinstance(cell, numbers.Number | datetime.date | np.timedelta64) and cell != cell:
         return None
+    if isinstance(cell, np.timedelta64):
+        cell = cell / np.timedelta64(1, "D")
+    elif isinstance(cell, datetime.timedelta):
+        cell = cell / datetime.timedelta(days=1)
     if isinstance(cell, float | np.floating):
         # As text, a float32 keeps only the digits that it has.
         return int(cell) if float(cell).is_integer() else float(str(cell))

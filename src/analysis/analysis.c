@@ -6,6 +6,7 @@
 #include "analysis/answers.h"
 #include "analysis/bounds.h"
 #include "analysis/keys.h"
+#include "coordinator/agreement_columns.h"
 #include "coordinator/withheld.h"
 #include "data/public_schema.h"
 
@@ -194,7 +195,7 @@ static bool read_data(Analysis *analysis, Error *error) {
       !query_read(query, data, analysis->kind = OBSERVE_NUMBERS, error))
     return false;
   analysis->finds_groups = analysis->finds_groups && !analysis_gives_keys(analysis);
-  return true;
+  return column_lists_check_query(query, error);
 }
 
 /* ---- Answering ---- */

@@ -32,8 +32,14 @@ static bool refuse_no_rows(const Fit *fit, Error *error) {
   const Column *emptiest = frame->columns;
   for (size_t i = 0; i < frame->column_count; i++)
     if (frame->columns[i].missing_count > emptiest->missing_count) emptiest = &frame->columns[i];
-  if (frame->column_count == 0 || emptiest->missing_count == 0)
-    return fail(error, HANSA_DATA_ERROR, "no row is left to fit");
+  if (frame->column_count == 0 || emptiest->missing_count == 0) {
+    error_set(error, HANSA_DATA_ERROR, "no row is left to fit");
+    return fail_hint(error, frame->row_count > 0
+                                ? "every row has a weight of 0, or no trials; check that column"
+                            : fit->request->data.where.count > 0
+                                ? "no row passes --where; `hansa data` shows each column's values"
+                                : "check that the table has rows, and that each names its client");
+  }
   error_set(error, HANSA_DATA_ERROR, "no row has every column of the model");
   return fail_hint(error, "leave out '%.200s', which %zu of the %zu rows lack", emptiest->name,
                    emptiest->missing_count, frame->row_count);

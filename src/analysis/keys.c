@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "data/cells/spellings.h"
+#include "data/table/ids.h"
 
 static int by_key(const void *first, const void *second) {
   const KeyCount *a = first, *b = second;
@@ -16,7 +17,9 @@ void keys_sort_by_name(KeyCounts counts) {
 
 static bool respell(Query *query, KeyCounts counts, bool of_keys, bool is_told, bool *has_joined,
                     Error *error) {
-  Spellings spellings = {.texts.arena = query->compilation.builder.arena};
+  const char *column = of_keys ? query->observations.column : query->options.group_by.items[0];
+  Spellings spellings = {.texts.arena = query->compilation.builder.arena,
+                         .keeps_zeros = query->is_private || name_is_code(column)};
   uint32_t code;
   bool ok = true;
   for (KeyCount *each = counts.items; ok && each < counts.items + counts.count; each++)
@@ -26,16 +29,15 @@ static bool respell(Query *query, KeyCounts counts, bool of_keys, bool is_told, 
   for (size_t i = 0; ok && !of_keys && i < query->group_count; i++)
     ok = spellings_add(&spellings, query->groups[i], SIZE_MAX / 4, &code, error);
   ok = ok && spellings_join(&spellings, has_joined, error);
-  for (KeyCount *each = counts.items;
-       ok && spellings.joined[0] != NULL && each < counts.items + counts.count; each++) {
+  for (KeyCount *each = counts.items; ok && *has_joined && each < counts.items + counts.count;
+       each++) {
     const char **text = of_keys ? &each->key : &each->group;
     levels_find(&spellings.texts, *text, strlen(*text), &code);
     *text = spellings_usual(&spellings, code);
   }
   if (ok && is_told && spellings.joined[0] != NULL)
-    job_say(query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS,
-            of_keys ? query->observations.column : query->options.group_by.items[0],
-            spellings.joined[0], spellings.joined[1]);
+    job_say(query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, column, spellings.joined[0],
+            spellings.joined[1]);
   spellings_destroy(&spellings);
   return ok;
 }

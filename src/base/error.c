@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+
 void error_set_list(Error *error, HansaStatus status, const char *format, va_list arguments) {
   /* The arguments may point into the old message. */
   Error fresh = {.status = status};
@@ -52,4 +54,5 @@ void error_render(const Error *error, char *buffer, size_t capacity) {
            named ? "[" : "", named ? error->name : "", named ? "]" : "", error->message,
            located ? "\n" : "", error->excerpt, error->hint[0] != '\0' ? "\n  hint: " : "",
            error->hint, error->notes);
+  if (capacity > 0) text_hide_controls(buffer);
 }

@@ -113,3 +113,24 @@ void text_add_shell_word(Text *text, const char *word) {
     text_add_bytes(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
   text_add(text, "%s", quote);
 }
+
+size_t text_control_length(const char *at) {
+  const unsigned char *bytes = (const unsigned char *)at;
+  if (bytes[0] < ' ' || bytes[0] == 0x7F) return 1;
+  if (bytes[0] == 0xC2) return bytes[1] >= 0x80 && bytes[1] <= 0x9F ? 2 : 0;
+  /* U+2028 to U+202E, and U+2066 to U+2069 */
+  return bytes[0] == 0xE2 && ((bytes[1] == 0x80 && bytes[2] >= 0xA8 && bytes[2] <= 0xAE) ||
+                              (bytes[1] == 0x81 && bytes[2] >= 0xA6 && bytes[2] <= 0xA9))
+             ? 3
+             : 0;
+}
+
+void text_hide_controls(char *text) {
+  char *kept = text;
+  while (*text != '\0') {
+    size_t length = *text != '\n' ? text_control_length(text) : 0;
+    *kept++ = (char)(length > 0 ? '?' : *text);
+    text += length > 0 ? length : 1;
+  }
+  *kept = '\0';
+}

@@ -27,6 +27,11 @@ size_t text_utf8_length(const char *bytes, size_t length);
 /* Unlike isdigit, it takes any char and knows no locale. */
 static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+/* The bytes of a character at `at` that would command a terminal or reorder its line, or 0. */
+size_t text_control_length(const char *at);
+/* Puts ? for each of those but a line's end. */
+void text_hide_controls(char *text);
+
 bool text_is_utf8(const char *bytes, size_t length);
 
 #endif

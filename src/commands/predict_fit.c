@@ -1,6 +1,7 @@
 #include "commands/predict_fit.h"
 
 #include "analysis/fit_predictor.h"
+#include "data/table/file.h"
 #include "formats/csv_text.h"
 
 static const char *const names[PREDICTED_COUNT] = {"prediction", "low", "high", "linear_predictor"};
@@ -10,6 +11,7 @@ typedef struct {
   bool to_file;
   const char *const *labels; /* for no event and for an event, if the outcome has two values */
   Text lines;
+  Tally impossible; /* rows whose mean the family cannot have */
 } Writer;
 
 static bool emit_row(Writer *writer, size_t row, const double numbers[PREDICTED_COUNT],
@@ -30,6 +32,8 @@ static bool add_row(void *state, size_t index, const double numbers[PREDICTED_CO
                     Error *error) {
   Writer *writer = state;
   double chance = numbers[PREDICTED_MEAN];
+  if (isnan(chance) && !isnan(numbers[PREDICTED_COUNT - 1]))
+    tally_add(&writer->impossible, index + 1);
   const char *label = isnan(chance) ? NULL : writer->labels[chance > 0.5];
   text_add(&writer->lines, "%zu", index + 1);
   for (size_t i = 0; i < PREDICTED_COUNT; i++) {
@@ -44,7 +48,14 @@ static bool add_row(void *state, size_t index, const double numbers[PREDICTED_CO
 
 static void warn_of_gaps(Job *job, const DesignRows *rows) {
   const Frame *frame = &rows->frame;
-  size_t count = frame->row_count - rows->used_count;
+  size_t count = frame->row_count - rows->used_count - rows->undefined.count;
+  if (rows->undefined.count > 0)
+    job_say(
+        job, HANSA_EVENT_WARNING,
+        "%zu of the %zu rows %s no prediction, since a term is infinite or undefined there; the "
+        "first is row %zu, for '%.200s'",
+        rows->undefined.count, frame->row_count, rows->undefined.count == 1 ? "has" : "have",
+        rows->undefined.first + 1, rows->undefined.term);
   if (count == 0) return;
   const Column *emptiest = frame->columns;
   for (size_t i = 0; i < frame->column_count; i++)
@@ -65,6 +76,13 @@ bool predict_by_fit(Job *job, SavedFit *fit, const Flags *flags, const char *out
   warn_of_gaps(job, &fit->rows);
   bool ok = fit_predict(job->types, fit->result, fit->model, &fit->rows, add_row, &writer, error) &&
             (writer.lines.count == 0 || job_output(job, output, &writer.lines, error));
+  if (ok && writer.impossible.count > 0)
+    job_say(
+        job, HANSA_EVENT_WARNING,
+        "%zu of the %zu rows %s no prediction, since the fit gives a mean there that its outcome "
+        "cannot have; the first is row %zu. A family's default --link never does",
+        writer.impossible.count, fit->rows.frame.row_count,
+        writer.impossible.count == 1 ? "has" : "have", writer.impossible.first_line);
   memory_free(writer.lines.items);
   return ok;
 }

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "clients/client_request.h"
-#include "data/cells/number.h"
+#include "coordinator/agreement_readings.h"
 #include "data/cells/spellings.h"
 #include "formats/json_value.h"
 
@@ -28,7 +28,19 @@ json_object **column_lists_ask(Query *query, Arena *arena, Error *error) {
     ok = ok && take_column_list(&inquiries[i], arena, &lists[i], error);
     wire_free(inquiries[i].response);
   }
-  return ok ? lists : NULL;
+  return ok && readings_compare(query, lists, error) ? lists : NULL;
+}
+
+bool column_lists_check_query(Query *query, Error *error) {
+  if (query->request == NULL || query->is_private) return true;
+  Arena scratch = {0};
+  Wire__ClientRequest *own = query->request, asked = *own;
+  asked.kind = WIRE__CLIENT_REQUEST__KIND__KEY_FACTS;
+  query->request = &asked;
+  bool ok = column_lists_ask(query, &scratch, error) != NULL;
+  query->request = own;
+  arena_destroy(&scratch);
+  return ok;
 }
 
 static json_object *columns_of(const ColumnLists *lists, size_t site) {
@@ -114,22 +126,13 @@ static bool combine_kinds(const ColumnLists *lists, size_t place, Column *column
                                          : "--categorical, --numeric or --drop");
 }
 
-static bool combine_units(const ColumnLists *lists, size_t place, Column *column, Error *error) {
-  const char *first = NULL;
-  for (size_t site = 0, holder = 0; site < lists->count; site++) {
-    json_object *entry = entry_at(lists, site, column->name, place);
-    const char *own = json_member_text(entry, "unit");
-    if (strcmp(json_member_text(entry, "kind"), KIND_NUMBER) != 0) continue;
-    if (first != NULL && units_clash(first, own)) {
-      error_set(error, HANSA_DATA_ERROR, "'%s' is in %s at %s, but in %s at %s", column->name,
-                *first != '\0' ? first : "no unit", label_of(lists, holder),
-                *own != '\0' ? own : "no unit", label_of(lists, site));
-      return fail_hint(error, "convert it at one of them, or leave it out");
-    }
-    if (first == NULL || *first == '\0') first = own, holder = site;
+/* Their readings have shown that they do not clash. */
+static const char *find_unit(const ColumnLists *lists, size_t place, const char *name) {
+  for (size_t site = 0; site < lists->count; site++) {
+    const char *unit = json_member_text(entry_at(lists, site, name, place), "unit");
+    if (*unit != '\0') return unit;
   }
-  column->unit = first != NULL && *first != '\0' ? first : NULL;
-  return true;
+  return NULL;
 }
 
 static void say_left_out(Job *job, const Column *column) {
@@ -155,9 +158,8 @@ bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *d
   if ((dataset->columns = columns) == NULL) return false;
   for (size_t i = 0; i < json_count(listed); i++) {
     Column column = {json_member_text(json_item(listed, i), "name"), .scale = 1};
-    if (!combine_kinds(lists, i, &column, error) ||
-        (column.use == COLUMN_NUMBER && !combine_units(lists, i, &column, error)))
-      return false;
+    if (!combine_kinds(lists, i, &column, error)) return false;
+    if (column.use == COLUMN_NUMBER) column.unit = find_unit(lists, i, column.name);
     if (column.use == COLUMN_LEFT_OUT && lists->is_for_formula)
       return fail(error, HANSA_DATA_ERROR, "the column '%s' is empty at every site", column.name);
     if (column.use != COLUMN_LEFT_OUT)

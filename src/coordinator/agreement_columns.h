@@ -13,8 +13,11 @@ typedef struct {
   bool is_for_formula; /* which changes the cures */
 } ColumnLists;
 
-/* Sends the query's request to all the sites, and gives each one's list. The arena owns them. */
+/* Sends the query's request to all the sites, and gives each one's list. The arena owns them.
+ * Refuses sites that read a column in different ways. */
 json_object **column_lists_ask(Query *query, Arena *arena, Error *error);
+/* Only that check, for a query that has been read. A private one may ask sites nothing exact. */
+bool column_lists_check_query(Query *query, Error *error);
 /* Sets only the data set's columns. */
 bool column_lists_combine_columns(const ColumnLists *lists, Job *job, Dataset *dataset,
                                   Error *error);

@@ -53,9 +53,15 @@ static bool agree_on_levels(Query *query, Design *design, Error *error) {
           (Column){design->covariates.items[i]->name, .use = COLUMN_CATEGORY};
   query->request->kind = WIRE__CLIENT_REQUEST__KIND__LEVELS;
   if (draft->column_count > 0 &&
-      !(client_request_name_columns(&query->packer, query->request, draft) &&
-        levels_agree(query, draft, false, error)))
+      !client_request_name_columns(&query->packer, query->request, draft))
     return false;
+  /* Sites know a factor by its term, and their flags by its column. */
+  for (size_t i = 0, place = 0; i < design->covariates.count; i++) {
+    const Covariate *each = design->covariates.items[i];
+    if (design_has_levels(design, each))
+      factors[place++].name = each->value->kind == FORM_NAME ? each->value->text : each->name;
+  }
+  if (draft->column_count > 0 && !levels_agree(query, draft, false, error)) return false;
   for (size_t i = 0; i < design->covariates.count; i++) {
     Covariate *each = design->covariates.items[i];
     if (design_has_levels(design, each) && (each->levels = column_levels(factors++)).count == 0)

@@ -6,6 +6,7 @@
 #include "clients/client_request.h"
 #include "data/cells/spellings.h"
 #include "data/labels.h"
+#include "data/table/ids.h"
 
 /* The levels of one column at one or more sites. */
 typedef struct {
@@ -41,9 +42,10 @@ static bool refuse(const Comparison *comparison, Names first, Names second, Erro
   error_set(error, HANSA_DATA_ERROR,
             "the sites spell '%s' differently: some have %s, and others %s", comparison->name,
             list_names(first.items, first.count).text, list_names(second.items, second.count).text);
-  error_set_hint(
-      error, "start the latter with%s; if the values really differ, list them all in a --schema",
-      maps.items != NULL ? maps.items : "");
+  error_set_hint(error, "start the latter with%s%s", maps.items != NULL ? maps.items : "",
+                 comparison->query->request->has_design
+                     ? ""
+                     : "; if the values really differ, list them all in a --schema");
   memory_free(maps.items);
   return false;
 }
@@ -110,13 +112,14 @@ static bool compare(const Comparison *comparison, Error *error) {
 /* Rewrites each set in the spellings that most sets have, and gives all their levels. */
 static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error *error) {
   const LevelSet *end = comparison->sets + comparison->count;
-  Spellings spellings = {.texts.arena = arena};
+  Spellings spellings = {.texts.arena = arena,
+                         .keeps_zeros = comparison->name != NULL && name_is_code(comparison->name)};
   uint32_t code;
-  bool ok = true, has_joined = false;
+  bool ok = true;
   for (const LevelSet *set = comparison->sets; set < end; set++)
     for (size_t i = 0; ok && i < set->levels.count; i++)
       ok = spellings_add(&spellings, set->levels.items[i], 1, &code, error);
-  uint32_t *marks = ok && spellings_join(&spellings, &has_joined, error)
+  uint32_t *marks = ok && spellings_join(&spellings, &(bool){false}, error)
                         ? arena_allocate(arena, spellings.uses.count, sizeof *marks, error)
                         : NULL;
   for (const LevelSet *set = comparison->sets; marks != NULL && set < end; set++)
@@ -126,7 +129,7 @@ static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error 
       marks[spellings.uses.items[code].usual] = 1;
       *level = spellings_usual(&spellings, code);
     }
-  if (has_joined)
+  if (spellings.joined[0] != NULL)
     job_say(comparison->query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, comparison->name,
             spellings.joined[0], spellings.joined[1]);
   ok = marks != NULL && levels_sort(&spellings.texts, marks, &all->items, &all->count, error);

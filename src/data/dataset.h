@@ -89,6 +89,7 @@ typedef struct Dataset {
   Matching matching;      /* of cells to known levels and classes */
   bool has_earlier_rules; /* its description is from before version 3, and its tables are read as
                              they were then */
+  bool has_loose_na;      /* it is from when NA was a word among any others of two letters */
 
   size_t client_count;           /* at least 1 */
   const char *const *client_ids; /* sorted by id, whole numbers first and by value */

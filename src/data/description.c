@@ -62,6 +62,7 @@ bool description_write(Dataset *dataset, Error *error) {
   const Shape *example = &dataset->example;
   if (!arena_adopt(&dataset->arena, json_release, root, error) ||
       json_attach(root, "version", json_object_new_int(DESCRIPTION_VERSION), error) == NULL ||
+      (!dataset->has_loose_na && !json_attach_flag(root, "strict_na", true, error)) ||
       !json_attach_text(root, "format", dataset->format, error) ||
       !json_attach_text(root, "task", dataset->task, error) ||
       !batch_columns_attach(root, "batch", &dataset->batch, error) ||
@@ -242,6 +243,7 @@ bool description_read(json_object *description, Dataset *dataset, Error *error) 
     return fail_hint(error, "use the release that wrote it, or a later one");
   }
   dataset->description = json_object_get(description);
+  dataset->has_loose_na = json_object_object_get(description, "strict_na") == NULL;
   dataset->has_earlier_rules = description_has_earlier_rules(description);
   if (dataset->has_earlier_rules || json_object_object_get_ex(description, by_value, NULL))
     dataset->matching = MATCH_VALUES;

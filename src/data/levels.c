@@ -86,8 +86,42 @@ bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sor
   return true;
 }
 
+void level_drop_zeros(char *text) {
+  char *kept = text;
+  for (bool is_last = strchr(text, '.') == NULL; !is_last;) {
+    size_t length = strcspn(text, "/");
+    is_last = text[length] == '\0';
+    text[length] = '\0';
+    size_t whole = numeral_whole_length(text), size = whole > 0 ? whole : length;
+    memmove(kept, text, size);
+    kept += size;
+    *kept++ = is_last ? '\0' : '/';
+    text += length + 1;
+  }
+}
+
+bool levels_hold_codes(Names levels, bool *has_codes, Error *error) {
+  Arena arena = {0};
+  Levels stems = {.arena = &arena};
+  bool ok = true;
+  *has_codes = false;
+  for (size_t i = 0; ok && !*has_codes && i < levels.count; i++) {
+    const char *text = levels.items[i];
+    size_t length = strlen(text), before = stems.texts.count;
+    *has_codes = numeral_is_code(text) || word_is_code(text);
+    if (*has_codes || (numeral_whole_length(text) == 0 && !numeral_needs_every_digit(text)))
+      continue;
+    while (text[length - 1] == '0') length--;
+    ok = levels_add(&stems, text, length, &(uint32_t){0}, error);
+    *has_codes = ok && stems.texts.count == before;
+  }
+  levels_destroy(&stems);
+  arena_destroy(&arena);
+  return ok;
+}
+
 /* What a text shares with its other spellings, in `space`. */
-static const char *loosen(const char *text, Matching matching, bool are_whole, Text *space,
+static const char *loosen(const char *text, Matching matching, bool drops_zeros, Text *space,
                           Error *error) {
   double number;
   DecimalMark mark;
@@ -98,8 +132,7 @@ static const char *loosen(const char *text, Matching matching, bool are_whole, T
     return space->failed ? text_finish(space, error) : space->items;
   }
   if (unicode_fold_case(text, space, error) == NULL) return NULL;
-  size_t whole = are_whole ? numeral_whole_length(text) : 0;
-  if (whole > 0) space->items[whole] = '\0';
+  if (drops_zeros) level_drop_zeros(space->items);
   return space->items;
 }
 
@@ -128,20 +161,29 @@ uint32_t *levels_match(const Levels *levels, Names known, Matching matching, con
   Index index = {.texts.arena = arena};
   Text space = {0};
   uint32_t *places = arena_allocate(arena, levels->texts.count, sizeof *places, error);
-  bool ok = places != NULL, are_whole = true;
+  bool are_whole = true, has_codes = false,
+       ok = places != NULL && levels_hold_codes(known, &has_codes, error);
   for (size_t i = 0; ok && i < known.count; i++) {
     ok = index_add(&index, known.items[i], i, error);
     are_whole &= !numeral_needs_every_digit(known.items[i]);
   }
   for (size_t i = 0; ok && i < known.count; i++)
     if (matching == MATCH_SPELLINGS || strchr(known.items[i], '.') != NULL)
-      ok = index_add(&index, loosen(known.items[i], matching, are_whole, &space, error), i, error);
+      ok = index_add(&index,
+                     loosen(known.items[i], matching, are_whole || !has_codes, &space, error), i,
+                     error);
   *unknown = NULL;
   for (size_t i = levels->texts.count; ok && i-- > 0;) {
     const char *text = levels->texts.items[i], *loose;
     if ((places[i] = index_find(&index, text)) != NO_LEVEL) continue;
-    ok = (loose = loosen(text, matching, are_whole, &space, error)) != NULL;
-    if (ok && (places[i] = index_find(&index, loose)) == NO_LEVEL) *unknown = text;
+    ok = (loose = loosen(text, matching, are_whole || !has_codes, &space, error)) != NULL;
+    if (!ok) break;
+    places[i] = index_find(&index, loose);
+    /* Beside fractions, 250.00 and 250.0 are two codes. */
+    if (places[i] != NO_LEVEL && matching == MATCH_SPELLINGS && !are_whole &&
+        numeral_whole_length(text) > 0 && numeral_whole_length(known.items[places[i]]) > 0)
+      places[i] = NO_LEVEL;
+    if (places[i] == NO_LEVEL) *unknown = text;
   }
   levels_destroy(&index.texts);
   memory_free(index.places.items);

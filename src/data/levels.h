@@ -27,9 +27,15 @@ bool levels_add_number(Levels *levels, double number, uint32_t *code, Error *err
 bool levels_sort(const Levels *levels, uint32_t *places, const char *const **sorted, size_t *count,
                  Error *error);
 
+/* Takes the .0 off a whole number, and off each that is part of a name such as 1.0/male. */
+void level_drop_zeros(char *text);
+/* Whether they show that every digit counts: by one such as 038.9 or V58, or by both 2.5 and 2.50.
+ */
+bool levels_hold_codes(Names levels, bool *has_codes, Error *error);
+
 /* What a text matches if no known one is exactly the same. */
 typedef enum {
-  MATCH_SPELLINGS, /* itself in another case; and 1.0 matches 1, where all numbers are whole */
+  MATCH_SPELLINGS, /* itself in another case; and 1.0 and 1 match, unless they are codes */
   MATCH_VALUES     /* a number matches the shortest spelling of its value */
 } Matching;
 

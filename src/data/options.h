@@ -44,6 +44,8 @@ typedef struct {
   /* Optional: counts the rows that pass the site's own filters, by the set of the others that they
    * fail. For analysis, the rows that fail are then kept: see Origin. */
   size_t *rows_by_failures;
+  struct json_object *readings; /* optional: an array that is added to. See table/readings.h */
+  size_t min_rows;
   bool takes_any_label;            /* one that the description lacks becomes NO_CLASS */
   Review *review;                  /* optional, as is each of its functions */
   struct json_object *description; /* once agreed. Without it or a schema, the data is inspected */

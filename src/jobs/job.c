@@ -31,12 +31,11 @@ void job_say(Job *job, HansaEventKind kind, const char *format, ...) {
   va_start(arguments, format);
   vsnprintf(text, sizeof text, format, arguments);
   va_end(arguments);
+  text_hide_controls(text);
   job_emit(job, &(HansaEvent){.kind = kind, .text = text});
 }
 
-void job_warn(void *job, const char *message) {
-  job_emit(job, &(HansaEvent){.kind = HANSA_EVENT_WARNING, .text = message});
-}
+void job_warn(void *job, const char *message) { job_say(job, HANSA_EVENT_WARNING, "%s", message); }
 
 bool job_output(Job *job, const char *path, Text *text, Error *error) {
   if (path == NULL) return job_result(job, text, NULL, error);

@@ -46,6 +46,8 @@ static bool add_label(const Dataset *dataset, json_object *root, Error *error) {
 
 static bool describe(const SiteJob *job, json_object *root, Error *error) {
   const Dataset *dataset = job->dataset;
+  if (json_attach(root, "readings", json_object_get(job->readings), error) == NULL) return false;
+  if (job->use == USE_ANALYSIS) return true;
   if (job->use == USE_FIT)
     return json_attach(root, "outcome_values", json_object_new_int64(job->design.outcome_values),
                        error) != NULL &&

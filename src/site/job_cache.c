@@ -23,6 +23,7 @@ void site_job_release(SiteJob *job) {
   frame_destroy(&job->frame);
   dataset_destroy(job->dataset);
   value_release(job->permit);
+  json_object_put(job->readings);
   memory_free(job->held_out.tags.items);
   settings_destroy(job);
   memory_free(job);
@@ -189,6 +190,8 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
   if (!job->is_recalled && ((guards && !policy_judge_request(policy, job, request, error)) ||
                             !offers_update(&cache->offers, policy, error)))
     return false;
+  if ((job->readings = json_object_new_array()) == NULL)
+    return fail(error, HANSA_NO_MEMORY, "out of memory");
   SiteLimits site = {policy->name,
                      own->drop,
                      cache->offers.columns,
@@ -196,7 +199,9 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
                      own->labels,
                      job->own_filter_count,
                      job->free_filter_count,
-                     .rows_by_failures = guards ? job->rows_by_failures : NULL};
+                     .rows_by_failures = guards ? job->rows_by_failures : NULL,
+                     .readings = job->readings,
+                     .min_rows = policy->min_rows};
   DataOptions data = job->merged.train.data;
   data.site = &site;
   if (job->use == USE_FIT) return site_fit_read(policy, &data, request, job, error);

@@ -117,8 +117,15 @@ static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type
 }
 
 static char *column_list(Host *host, const Wire__ClientRequest *request, Error *error) {
-  SiteJob *job = job_cache_get(&((Site *)host)->jobs, request,
-                               request->has_design ? USE_FIT : USE_COLUMN_LIST, error);
+  bool is_for_training =
+      !request->has_design && request->kind != WIRE__CLIENT_REQUEST__KIND__KEY_FACTS;
+  Use use = is_for_training ? USE_COLUMN_LIST : client_request_use(request);
+  /* What a query's rows show is exact, so a site that demands noise keeps it. */
+  SiteJob *job = NULL;
+  if (use == USE_ANALYSIS && host->has_budget)
+    site_budget_refuse(error);
+  else
+    job = job_cache_get(&((Site *)host)->jobs, request, use, error);
   char *text = job != NULL ? column_list_write(job, error) : NULL;
   site_job_release(job);
   if (text == NULL) conceal(host, error);

@@ -54,10 +54,11 @@ typedef struct {
   Frame frame;
   Design design; /* its own, or else the agreed one */
   DesignRows design_rows;
-  Names label_words; /* the common ones, where --positive tests for one */
-  int64_t *withheld; /* in a training or a fit, as for WITHHELD */
-  Digest rows;       /* of a training's data */
-  Value *permit;     /* for a model's or a fit's stages, unless the site trusts its coordinator */
+  json_object *readings; /* see data/table/readings.h */
+  Names label_words;     /* the common ones, where --positive tests for one */
+  int64_t *withheld;     /* in a training or a fit, as for WITHHELD */
+  Digest rows;           /* of a training's data */
+  Value *permit; /* for a model's or a fit's stages, unless the site trusts its coordinator */
 
   bool only_scores; /* as its request says */
   bool is_recalled; /* a training that was accepted earlier, and is read only for the next member */

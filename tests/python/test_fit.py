@@ -197,3 +197,25 @@ def test_survival_and_each_site_are_data_frames():
     curve = hansa.analyze("survival", sites, time="years", event="ill").to_frame()
     expected = sm.SurvfuncRight(STUDY.years, STUDY.ill)
     np.testing.assert_allclose(curve.query("events > 0").survival, expected.surv_prob)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_categoricals_first_level_is_its_reference():
+    levels = ["unused", "male", "female"]
+    frame = STUDY.assign(sex=pd.Categorical(STUDY.sex, levels))
+    right = smf.ols("age ~ sex", frame.assign(sex=frame.sex.cat.remove_unused_categories())).fit()
+    table = hansa.fit("glm", frame, formula="age ~ sex").coefficients
+    assert list(table.term) == ["(Intercept)", "sex[female]"]
+    np.testing.assert_allclose(table.estimate, right.params)
+    table = hansa.fit("glm", frame, formula="age ~ sex", reference="sex=female").coefficients
+    assert list(table.term) == ["(Intercept)", "sex[male]"]
+    assert len(hansa.fit("glm", frame, formula='age ~ I(sex == "male")').coefficients) == 2
+
+
+def test_a_timedelta_is_days_and_weights_are_a_name():
+    frame = pd.DataFrame({"y": [1, 3, 4, 8], "days": [0.5, 2, 3.25, 7]})
+    spans = frame.assign(days=pd.to_timedelta(frame.days, unit="D"))
+    table = hansa.fit("glm", spans, formula="y ~ days").coefficients
+    np.testing.assert_allclose(table.estimate, smf.ols("y ~ days", frame).fit().params)
+    with pytest.raises(hansa.errors.UsageError, match="a column's name, and not its values"):
+        hansa.fit("glm", frame, formula="y ~ days", weights=frame.days)

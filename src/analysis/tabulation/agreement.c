@@ -5,6 +5,7 @@
 #include "analysis/tabulation/tabulator.h"
 #include "coordinator/withheld.h"
 #include "data/cells/unicode.h"
+#include "data/table/ids.h"
 
 /* The counts are of sites. */
 typedef struct {
@@ -101,6 +102,7 @@ static int in_order(const void *first, const void *second) {
 /* One table's spellings have been joined as it was read, but several sites' have not. */
 static bool list_levels(Agreement *agreement, Spellings *spellings, const char *column,
                         Names *levels, Error *error) {
+  spellings->keeps_zeros = column != NULL && name_is_code(column);
   if (agreement->sites > 1 && !spellings_join(spellings, &(bool){false}, error)) return false;
   if (spellings->joined[0] != NULL)
     job_say(agreement->tabulator->query.job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, column,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "coordinator/agreement_columns.h"
 #include "coordinator/withheld.h"
 #include "ir/computation.h"
 
@@ -39,7 +40,7 @@ static bool agree_with_sites(Tabulator *tabulator, const AnalysisRequest *reques
   KeyCounts keys;
   char **names = arena_allocate(arena, 1, sizeof *names, error);
   if (names == NULL || !query_read(query, &request->data, OBSERVE_KEYS, error) ||
-      !query_keys(query, true, false, &keys, error) ||
+      !column_lists_check_query(query, error) || !query_keys(query, true, false, &keys, error) ||
       (query->undecoded != 0 &&
        !fail(error, HANSA_LIMIT_ERROR, "the columns have too many different values to list")) ||
       !tabulator_agree(tabulator, keys, error) ||

@@ -196,10 +196,29 @@ static bool strip_format(const char *text, Bare *bare) {
   return length > 0;
 }
 
+/* As pandas writes a length of time: 12 days 06:00:00, or -1 days +18:00:00. */
+static bool parse_days(const char *text, double *days) {
+  static const char word[] = " days ";
+  if (!is_digit(text[*text == '-'])) return false;
+  char *end = NULL;
+  *days = (double)strtoll(text, &end, 10);
+  if (strncmp(end, word, strlen(word)) != 0) return false;
+  const char *clock = end + strlen(word);
+  clock += *clock == '+';
+  double seconds = 0, part;
+  for (int i = 0; i < 2; i++, clock += 3) {
+    if (!is_digit(clock[0]) || !is_digit(clock[1]) || clock[2] != ':') return false;
+    seconds = 60 * (seconds + 10 * (clock[0] - '0') + (clock[1] - '0'));
+  }
+  if (!is_digit(*clock) || !number_parse(clock, &part, &(DecimalMark){0})) return false;
+  *days += (seconds + part) / (24 * 60 * 60);
+  return true;
+}
+
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark) {
   if (number_parse(text, number, mark)) return true;
   Bare bare;
-  if (!strip_format(text, &bare)) return false;
+  if (!strip_format(text, &bare)) return *mark = MARK_NONE, parse_days(text, number);
   char *last = bare.text + strlen(bare.text) - 1;
   if (*bare.text == '(' && *last == ')') {
     *bare.text = '-';
@@ -216,7 +235,7 @@ bool number_parse_formatted(const char *text, double *number, DecimalMark *mark)
 
 const char *number_unit(const char *text) {
   Bare bare;
-  return strip_format(text, &bare) ? bare.unit : NULL;
+  return strip_format(text, &bare) ? bare.unit : parse_days(text, &(double){0}) ? "day" : NULL;
 }
 
 bool units_clash(const char *first, const char *second) {
@@ -248,6 +267,11 @@ static const char *find_point(const char *text) {
                  point[1 + count_digits(point + 1)] == '\0'
              ? point
              : NULL;
+}
+
+bool word_is_code(const char *word) {
+  return *word >= 'A' && *word <= 'Z' && word[1] >= '0' && word[1] <= '9' &&
+         word[1 + strspn(word + 1, "0123456789.")] == '\0';
 }
 
 size_t numeral_whole_length(const char *text) {

@@ -29,6 +29,8 @@ bool units_clash(const char *first, const char *second);
 /* For any text: whether it is a numeral that no program would write for a quantity, such as 038.9
  * or 12E3. */
 bool numeral_is_code(const char *text);
+/* Whether a word is a capital and then digits, as many systems of codes have. */
+bool word_is_code(const char *word);
 /* The length of a numeral such as 12.00 without its fraction of zeros, or else 0. */
 size_t numeral_whole_length(const char *text);
 /* Whether it is a numeral that shows the digits beside it to count as typed: a code, or one with a

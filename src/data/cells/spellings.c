@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "data/cells/number.h"
 #include "data/cells/unicode.h"
 
 enum { LONGEST_ABBREVIATION = 3 };
@@ -68,6 +69,19 @@ static bool is_commoner(const Spellings *spellings, uint32_t first, uint32_t sec
   return a->weight != b->weight ? a->weight > b->weight : strcmp(texts[first], texts[second]) > 0;
 }
 
+static size_t count_points(const char *text) {
+  size_t count = 0;
+  for (; *text != '\0'; text++) count += *text == '.';
+  return count;
+}
+
+/* 1 stands for 1.0, however rare it is. */
+static bool stands_for(const Spellings *spellings, uint32_t first, uint32_t second) {
+  size_t a = count_points(spellings->texts.texts.items[first]),
+         b = count_points(spellings->texts.texts.items[second]);
+  return a != b ? a < b : is_commoner(spellings, first, second);
+}
+
 bool spellings_join(Spellings *spellings, bool *has_changed, Error *error) {
   size_t count = spellings->uses.count;
   if (count < 2) return true;
@@ -75,20 +89,26 @@ bool spellings_join(Spellings *spellings, bool *has_changed, Error *error) {
   Levels folded = {.arena = &arena};
   Text space = {0};
   uint32_t *kinds = arena_allocate(&arena, 2 * count, sizeof *kinds, error);
-  bool ok = kinds != NULL;
+  bool has_codes = spellings->keeps_zeros,
+       ok = kinds != NULL &&
+            (has_codes ||
+             levels_hold_codes((Names){spellings->texts.texts.items, count}, &has_codes, error));
   for (uint32_t code = 0; ok && code < count; code++) {
     const char *text = unicode_fold_case(spellings->texts.texts.items[code], &space, error);
     size_t known = folded.texts.count;
+    if (text != NULL && !has_codes) level_drop_zeros(space.items);
     ok = text != NULL && levels_add(&folded, text, strlen(text), &kinds[code], error);
     uint32_t *commonest = &kinds[count + kinds[code]];
-    if (ok && (kinds[code] == known || is_commoner(spellings, code, *commonest))) *commonest = code;
+    if (ok && (kinds[code] == known || stands_for(spellings, code, *commonest))) *commonest = code;
   }
   for (uint32_t code = 0; ok && code < count; code++) {
     SpellingUse *use = &spellings->uses.items[code];
     if (use->usual == kinds[count + kinds[code]]) continue;
     use->usual = kinds[count + kinds[code]];
-    spellings->joined[0] = spellings->texts.texts.items[code];
-    spellings->joined[1] = spellings_usual(spellings, code);
+    const char *own = spellings->texts.texts.items[code], *usual = spellings_usual(spellings, code);
+    bool is_of_zeros = count_points(own) != count_points(usual);
+    if (!is_of_zeros) spellings->joined[0] = own, spellings->joined[1] = usual;
+    spellings->has_joined_zeros |= is_of_zeros;
     *has_changed = true;
   }
   memory_free(space.items);

@@ -23,11 +23,14 @@ typedef struct {
   uint32_t usual; /* the code of the spelling that stands for this one */
 } SpellingUse;
 
-/* Counts texts, so as to join those that differ only in case. Start from {.texts.arena = arena}. */
+/* Counts texts, so as to join those that differ only in case, or as 1 and 1.0 do. Start from
+ * {.texts.arena = arena}. */
 typedef struct {
   Levels texts;
   LIST(SpellingUse) uses; /* by code */
-  const char *joined[2];  /* an example: a spelling, and the one that stands for it */
+  const char *joined[2];  /* an example of case: a spelling, and the one that stands for it */
+  bool keeps_zeros;       /* set it where numerals are codes, though they may not show that */
+  bool has_joined_zeros;
 } Spellings;
 
 bool spellings_add(Spellings *spellings, const char *text, size_t weight, uint32_t *code,

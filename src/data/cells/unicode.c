@@ -79,7 +79,7 @@ size_t unicode_show(Text *out, const char *text, size_t most_columns) {
   for (utf8proc_ssize_t size; *text != '\0'; text += size) {
     utf8proc_int32_t character;
     size = utf8proc_iterate((const utf8proc_uint8_t *)text, -1, &character);
-    bool prints = size > 0 && utf8proc_category(character) != UTF8PROC_CATEGORY_CC;
+    bool prints = size > 0 && text_control_length(text) == 0;
     size = size > 0 ? size : 1;
     size_t width = prints ? (size_t)utf8proc_charwidth(character) : 1;
     if (columns + width + (text[size] != '\0') > most_columns) {

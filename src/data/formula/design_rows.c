@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "data/cells/spellings.h"
 #include "data/examples.h"
 #include "data/formula/expression.h"
 
@@ -104,7 +105,33 @@ static bool spell_levels(DesignRows *rows, const Covariate *covariate, double *n
   return ok;
 }
 
-static bool evaluate(DesignRows *rows, const Covariate *covariate, Error *error) {
+/* Only words that mean yes or no can stand for numbers. */
+static bool check_truths(const Design *design, const Covariate *covariate, const Column *column,
+                         Error *error) {
+  const char *cure =
+      covariate == design->outcome && design->outcome_kind == OUTCOME_NUMBER
+          ? "for an outcome of two kinds, add --family binomial; with more, test for "
+            "one of them, as in I(stage == \"IV\")"
+          : "name a column of numbers in its place";
+  for (size_t i = 0; i < column->level_count; i++)
+    if (spelling_truth(column->levels[i]) == 0)
+      return refuse(covariate, "holds words, where a number is needed", cure, error);
+  return true;
+}
+
+/* Such a row gets no prediction, and the others keep theirs. */
+static void leave_out_undefined(DesignRows *rows, const Covariate *covariate, const double *numbers,
+                                bool *marks) {
+  for (const uint32_t *row = rows->used; row < rows->used + rows->used_count; row++) {
+    if (isfinite(numbers[*row])) continue;
+    marks[*row] = true;
+    if (rows->undefined.count++ == 0 || *row < rows->undefined.first)
+      rows->undefined.first = *row, rows->undefined.term = covariate->name;
+  }
+  design_rows_leave_out(rows, marks);
+}
+
+static bool evaluate(DesignRows *rows, const Covariate *covariate, bool *marks, Error *error) {
   const Form *value = covariate->value;
   CovariateCells *cells = &rows->cells[covariate->place];
   const Column *column = value->kind == FORM_NAME ? &rows->frame.columns[value->column] : NULL;
@@ -112,10 +139,14 @@ static bool evaluate(DesignRows *rows, const Covariate *covariate, Error *error)
     *cells = (CovariateCells){rows->frame.cells.items[value->column].items, column_levels(column)};
     return true;
   }
+  if (column != NULL && column->use == COLUMN_CATEGORY && rows->used_count > 0 &&
+      !check_truths(rows->design, covariate, column, error))
+    return false;
   double *numbers = allocate_numbers(rows, error);
   if ((cells->values = numbers) == NULL ||
       (rows->used_count > 0 && !expression_evaluate(value, &rows->frame, numbers, error)))
     return false;
+  if (rows->design->is_for_prediction) leave_out_undefined(rows, covariate, numbers, marks);
   for (size_t i = 0; i < rows->used_count; i++)
     if (!isfinite(numbers[rows->used[i]]))
       return refuse(
@@ -157,7 +188,7 @@ bool design_rows_select(DesignRows *rows, const Design *design, const Frame *fra
   }
   design_rows_leave_out(rows, marks);
   for (size_t i = 0; i < design->covariates.count; i++)
-    if (!evaluate(rows, design->covariates.items[i], error)) return false;
+    if (!evaluate(rows, design->covariates.items[i], marks, error)) return false;
   if (!check_weights(rows, marks, error)) return false;
   design_rows_leave_out(rows, marks);
   return true;
@@ -279,12 +310,35 @@ static bool check_clients(DesignRows *rows, Error *error) {
  * library/statistics/risk_sets.hansa. */
 #define TIED_TIMES 4e-12
 
+/* The dates that it adds, less those that it takes away. A length of time has none. */
+static int count_dates(const Design *design, const Form *form) {
+  if (form == NULL || form_compares(form)) return 0;
+  if (form->kind == FORM_NAME) return design->columns[form->column].is_date;
+  int left = count_dates(design, form->left), right = count_dates(design, form->right);
+  if (form->kind == FORM_PLUS) return left + right;
+  if (form->kind == FORM_MINUS) return left - right;
+  if (form->kind == FORM_NEGATE) return -left;
+  return left != 0 ? left : right;
+}
+
+static bool check_dates(const Design *design, Error *error) {
+  if (design->time == NULL) return true;
+  /* Whoever takes a number from a date has chosen that day as the start. */
+  const Form *time = design->time->value;
+  while (form_calls(time, "I")) time = time->left;
+  if (time->kind == FORM_MINUS && design->entry == NULL) return true;
+  bool is_date = count_dates(design, time) > 0,
+       starts_on_date = design->entry != NULL && count_dates(design, design->entry->value) > 0;
+  if (is_date == starts_on_date) return true;
+  return is_date ? refuse(design->time, "is a date, and not how long a row was followed",
+                          "take the date of the start from it, as in 'exit - start'", error)
+                 : refuse(design->entry, "is a date, and the time of exit is not",
+                          "give both as dates, or both as the time since one start", error);
+}
+
 static bool check_times(const DesignRows *rows, Error *error) {
   const Design *design = rows->design;
-  if (design->time != NULL && design->entry == NULL && design->time->value->kind == FORM_NAME &&
-      design->columns[design->time->value->column].is_date)
-    return refuse(design->time, "is a date, and not how long a row was followed",
-                  "take the date of the start from it, as in 'exit - start'", error);
+  if (!check_dates(design, error)) return false;
   for (size_t i = 0; rows->time != NULL && i < rows->used_count; i++) {
     double time = rows->time[rows->used[i]];
     if (time < 0)

@@ -24,6 +24,11 @@ typedef struct {
   RowRange *ranges; /* of each client, in `used` */
   size_t used_count;
   uint32_t *left_out; /* how many of each client's are not */
+  /* In a prediction, the rows that are left out since a term has no value there. */
+  struct {
+    size_t count, first;
+    const char *term;
+  } undefined;
 
   /* Once they are encoded. NULL stands for a weight of 1, and for 0 in the others. */
   const double *y, *weight, *offset, *entry, *time, *stratum;

@@ -145,8 +145,11 @@ static bool read_words(const Form *name, const Form *test, const Frame *frame, d
     else if (test == NULL && truth != 0)
       values[i] = truth > 0;
     else
-      ok = form_fail(name, "compare it with one of them, as in I(arm == \"drug\")", error,
-                     "'%.200s' holds words, where a number is needed", column->name);
+      ok = form_fail(name,
+                     test != NULL ? "words have no order, so list those that count, as in I(stage "
+                                    "== \"III\" | stage == \"IV\")"
+                                  : "compare it with one of them, as in I(arm == \"drug\")",
+                     error, "'%.200s' holds words, where a number is needed", column->name);
   }
   const double *cells = frame->cells.items[name->column].items;
   for (size_t row = 0; ok && row < frame->row_count; row++)

@@ -278,7 +278,7 @@ static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader 
   bool is_own_text = column->stated == STATED_TEXT && reader->file->is_plain && *text != '\0' &&
                      convention->wanted != WANTS_NUMBERS && convention->wanted != WANTS_DATES;
   if (!is_own_text && is_usual_marker(reader, text)) {
-    column->evidence.markers |= marker_bit(text);
+    column->evidence.markers[marker_bit(text)]++;
     if (!(marker_bit(text) & convention->word_markers)) return content->holds = HOLDS_NOTHING, true;
   }
   return (!convention->reads_dates || read_date(reader, column, content, error)) &&

@@ -114,6 +114,13 @@ static bool are_truths(const Levels *words) {
   return true;
 }
 
+/* A formula can best say what to do with words where it needs numbers. Where a model has had
+ * numbers there, they are more likely gaps. */
+static bool takes_words(const Frame *frame, const Levels *words) {
+  bool is_new_formula = frame->choose == NULL && frame->ask_count > 0 && frame->asks->known == NULL;
+  return is_new_formula || are_truths(words);
+}
+
 static bool classify(const DataRequest *request, Table *table, size_t slot,
                      const Examples *examples, Error *error) {
   TableColumn *column = table->stored.items[slot];
@@ -134,7 +141,7 @@ static bool classify(const DataRequest *request, Table *table, size_t slot,
   Wanted wanted = reader->convention.wanted;
   if (column->stored.number_count == 0 &&
       ((wanted != WANTS_NUMBERS && wanted != WANTS_DATES) ||
-       (request->frame != NULL && are_truths(&column->stored.words))))
+       (request->frame != NULL && takes_words(request->frame, &column->stored.words))))
     return classify_words(column, error);
   if (request->frame != NULL) return add_stray_words(table, column, false, error);
   blank_words(table->cells.items + slot, examples->count + examples->test_count,

@@ -18,15 +18,13 @@ unsigned marker_bit(const char *text) {
 
 static bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
-bool word_is_code(const char *word) {
-  return *word >= 'A' && *word <= 'Z' && word[1] >= '0' && word[1] <= '9' &&
-         word[1 + strspn(word + 1, "0123456789.")] == '\0';
-}
-
 void evidence_add_word(Evidence *evidence, const char *word) {
   evidence->words++;
   const char *pluses = word + (*word >= '1' && *word <= '4');
   evidence->has_plus |= *pluses == '+' && pluses[strspn(pluses, "+")] == '\0';
+  evidence->has_potassium |= (word[0] | 0x20) == 'k' && word[1] == '\0';
+  evidence->has_chloride |= (word[0] | 0x20) == 'c' && strcasecmp(word, "cl") == 0;
+  place_codes_add_word(&evidence->places, word);
   evidence->initials +=
       is_letter(word[0]) && is_letter(word[1]) && word[2] == '\0' && strcasecmp(word, "no") != 0;
 }
@@ -82,16 +80,29 @@ static bool settle_kind(Convention *convention, const Evidence *evidence, size_t
   return has_changed || !convention->reads_numbers;
 }
 
-/* NA is a word among many others of two letters, such as countries or elements. */
-static bool settle_markers(Convention *convention, const Evidence *evidence) {
+/* R writes NA for every gap, so it takes a system of codes that has NA to make it a word. */
+static bool shows_na(const Convention *convention, const Evidence *evidence) {
+  if (convention->has_loose_na) return 3 * evidence->initials > evidence->words;
+  return (evidence->has_potassium && evidence->has_chloride) ||
+         place_codes_are_shown(&evidence->places);
+}
+
+unsigned convention_shown_markers(const Convention *convention, const Evidence *evidence) {
   bool holds_words =
       convention->wanted == WANTS_WORDS ||
       (convention->wanted == WANTS_ANY && evidence->words >= evidence->numerals + evidence->dates);
-  unsigned words = MARKER_CAPITALISED | (evidence->has_plus ? MARKER_DASH : 0) |
-                   (3 * evidence->initials > evidence->words ? MARKER_NA : 0),
-           found = holds_words ? words & evidence->markers & ~convention->word_markers : 0;
-  convention->word_markers |= found;
-  return found != 0;
+  if (!holds_words) return 0;
+  if (convention->has_fixed_markers) return MARKER_CAPITALISED;
+  return MARKER_CAPITALISED | (evidence->has_plus ? MARKER_DASH : 0) |
+         (shows_na(convention, evidence) ? MARKER_NA : 0);
+}
+
+static bool settle_markers(Convention *convention, const Evidence *evidence) {
+  unsigned before = convention->word_markers,
+           shown = convention_shown_markers(convention, evidence);
+  for (unsigned bit = 1; bit <= MARKER_DASH; bit *= 2)
+    if (evidence->markers[bit] > 0) convention->word_markers |= shown & bit;
+  return convention->word_markers != before;
 }
 
 static bool shows(const Evidence *evidence, DateOrder order) {

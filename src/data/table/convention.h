@@ -6,6 +6,7 @@
 
 #include "data/cells/date.h"
 #include "data/cells/number.h"
+#include "data/cells/places.h"
 #include "data/cells/spellings.h"
 #include "data/table/faults.h"
 
@@ -25,7 +26,9 @@ typedef struct {
   bool reads_numbers, reads_dates;
   bool keeps_zeros; /* 1.0 is another word than 1 */
 
-  unsigned word_markers; /* those that are words here */
+  unsigned word_markers;  /* those that are words here */
+  bool has_fixed_markers; /* by a model's levels */
+  bool has_loose_na;      /* see Dataset */
   DateOrder order;
   bool has_fixed_order; /* else it is only the likelier one */
   const char *reason;   /* the cell for which its numerals are taken as codes, or NULL */
@@ -39,8 +42,9 @@ typedef struct {
   size_t codes;        /* numerals such as 038.9, and words such as V58.6 */
   size_t initials;     /* words of two letters */
   Sighting code, twin; /* the twin is a numeral that its file also has with other zeros */
-  unsigned markers;
-  bool has_plus, has_measures;
+  PlaceCodes places;
+  size_t markers[MARKER_DASH + 1]; /* cells, by marker_bit */
+  bool has_plus, has_measures, has_potassium, has_chloride;
   bool needs_every_digit; /* see number.h */
   size_t zeros_length;    /* of the latest fraction such as .00, or 0 */
   const char *zeros_path;
@@ -62,11 +66,11 @@ unsigned marker_bit(const char *text);
 
 void evidence_add_word(Evidence *evidence, const char *word);
 void evidence_add_zeros(Evidence *evidence, size_t length, const char *path);
-/* Whether a word is a capital and then digits, as many systems of codes have. */
-bool word_is_code(const char *word);
 /* Gives whether the same file has had that value with another number of decimals. */
 bool evidence_note_numeral(Evidence *evidence, const char *text, double value, const char *path);
 
+/* The markers that the other cells show to be words, whether or not the column has any. */
+unsigned convention_shown_markers(const Convention *convention, const Evidence *evidence);
 /* Changes the convention to fit the evidence, and gives whether the cells would now read otherwise.
  * `word_levels` is the number of different words. */
 bool convention_settle(Convention *convention, const Evidence *evidence, size_t word_levels);

@@ -139,6 +139,7 @@ bool table_file_open(TableFile *file, const DataRequest *request, const char *pa
       .path = path, .layout = {',', 0, MARK_POINT}, .options = options, .records.line = 1};
   if (attached == NULL && !table_kind_of(path, piped, &file->kind, error)) return false;
   file->is_plain = attached != NULL;
+  file->keeps_empty_rows = request_predicts(request) && !request->has_earlier_rules;
   file->has_header = !is_laid_out(file) || !options->no_header;
   Record first;
   if (!(file->kind == TABLE_DELIMITED
@@ -204,9 +205,25 @@ static bool add_lent_columns(TableFile *file, Record *row, Error *error) {
   return true;
 }
 
+/* Gives a row of missing cells for one that was left out before the record. A blank line is such a
+ * row where there is one column. What follows the last row is mostly padding. */
+static bool take_empty_row(TableFile *file, Record *row) {
+  static const uint32_t start = 0;
+  bool is_end = row->count == 0, is_narrow = file->column_count == 1;
+  RecordPlace *place = is_end ? &file->records.open : &file->records.places.items[file->next];
+  if (is_end && !is_narrow && !file->is_plain) return false;
+  size_t *left = place->empty_records > 0 ? &place->empty_records
+                 : is_narrow && !is_end   ? &place->blank_lines
+                                          : NULL;
+  if (left == NULL || *left == 0) return false;
+  *row = (Record){"", &start, 1, place->line - (*left)--, NULL};
+  return true;
+}
+
 bool table_file_next(TableFile *file, Record *row, Error *error) {
   for (;;) {
     if (!peek(file, row, error)) return false;
+    if (file->keeps_empty_rows && take_empty_row(file, row)) return true;
     if (row->count == 0) break;
     file->next++;
     Tally *fault = find_fault(file, row);

@@ -35,7 +35,8 @@ typedef struct {
   const DataOptions *options;
   bool is_plain; /* a program wrote it, so every record is a row */
   bool has_header;
-  Converter converter; /* for any kind but delimited text, which is in `text` */
+  bool keeps_empty_rows; /* as each is owed a prediction */
+  Converter converter;   /* for any kind but delimited text, which is in `text` */
   TextStream text;
   size_t offset; /* of what the records have not been fed, in the text's chunk */
   Records records;

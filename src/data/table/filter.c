@@ -41,7 +41,9 @@ static bool accepts_number(const Condition *condition, const Content *cell) {
 /* Where the reader has taken the .0 off a word, the value loses it too. */
 static bool accepts_word(const Filter *filter, const char *word) {
   const Condition *condition = &filter->condition;
-  size_t whole = filter->reader.convention.keeps_zeros ? 0 : numeral_whole_length(condition->value);
+  const ColumnReader *reader = &filter->reader;
+  bool keeps_zeros = reader->convention.keeps_zeros && !reader->spellings.has_joined_zeros;
+  size_t whole = keeps_zeros ? 0 : numeral_whole_length(condition->value);
   bool is_same = whole > 0 && strlen(word) == whole && strncmp(word, condition->value, whole) == 0;
   return is_same ? condition->equal : condition_accepts_word(condition, word);
 }

@@ -368,10 +368,16 @@ static bool plan_frame(Plan *plan, Error *error) {
     else if (index != NO_COLUMN && !table->columns[index].chosen)
       table->columns[index].about.use = COLUMN_LEFT_OUT;
   }
+  const DataOptions *options = plan->request->options;
   for (TableColumn *column = table->columns; column < table->columns + table->column_count;
-       column++)
-    if (column->about.use == COLUMN_NUMBER && !list_push(&table->stored, column, error))
-      return false;
+       column++) {
+    if (column->about.use != COLUMN_NUMBER) continue;
+    /* A site's owner has said how its columns are to be read. */
+    if (options->site != NULL && column->reader.convention.wanted == WANTS_ANY &&
+        names_list(options->categorical, column->about.name))
+      column->reader.convention = convention_usual(WANTS_WORDS);
+    if (!list_push(&table->stored, column, error)) return false;
+  }
   return true;
 }
 

@@ -58,16 +58,21 @@ static void on_line_end(int byte, void *context) {
   Records *records = context;
   RecordPlace *open = &records->open;
   open->field_count = records->starts.count - open->first_field;
-  records->line += !(byte == '\n' && records->after_return && open->field_count == 0);
+  bool is_new_line = !(byte == '\n' && records->after_return && open->field_count == 0);
+  records->line += is_new_line;
+  RecordPlace next = {.line = records->line};
   records->after_return = byte == '\r';
   if (records->open_has_text) {
     records->ok &= list_push(&records->places, *open, records->error);
-  } else if (open->field_count > 0) {
-    records->bytes.count = records->starts.items[open->first_field];
+  } else {
+    next.blank_lines = open->blank_lines + (is_new_line && open->field_count == 0);
+    next.empty_records = open->empty_records + (open->field_count > 0);
+    if (open->field_count > 0) records->bytes.count = records->starts.items[open->first_field];
     records->starts.count = open->first_field;
   }
   records->open_has_text = false;
-  *open = (RecordPlace){.first_field = records->starts.count, .line = records->line};
+  next.first_field = records->starts.count;
+  *open = next;
 }
 
 void records_start(Records *records, char delimiter, size_t line, bool strict) {

@@ -29,6 +29,7 @@ static inline const char *record_field(const Record *record, size_t index) {
 
 typedef struct {
   size_t first_field, field_count, line;
+  size_t blank_lines, empty_records; /* that were left out just before it */
 } RecordPlace;
 
 /* The records met so far, leaving out those with nothing in them. */

@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "data/table/ids.h"
 #include "data/table/observations.h"
+#include "data/table/readings.h"
 
 /* Whether two of them differ only in case, as a schema's may. */
 static bool find_case_twins(Names levels, bool *has_twins, Error *error) {
@@ -23,6 +25,7 @@ static bool expect_levels(const Dataset *dataset, Names levels, ColumnReader *re
                           Error *error) {
   bool has_twins = dataset->has_earlier_rules;
   reader->convention.keeps_zeros = true;
+  reader->convention.has_fixed_markers = !dataset->has_loose_na;
   for (size_t i = 0; i < levels.count; i++)
     if (text_is_missing(levels.items[i]))
       reader->convention.word_markers |= marker_bit(levels.items[i]);
@@ -78,6 +81,8 @@ bool table_start_readers(const DataRequest *request, const Dataset *dataset, Tab
   for (size_t i = 0; ok && i < table->plain.count; i++)
     ok = add_source(request, table, &table->plain.items[i].column->reader,
                     table->plain.items[i].column, 0, error);
+  for (size_t i = 0; i < table->sources.count; i++)
+    table->sources.items[i].reader->convention.has_loose_na = dataset->has_loose_na;
   return ok && (table->observed == NULL ||
                 add_source(request, table, &table->observed->reader, table->observed,
                            request->observations->kind == OBSERVE_KEYS ? SIZE_MAX : 0, error));
@@ -133,6 +138,8 @@ bool table_settle(const DataRequest *request, Table *table, bool *is_stale, Erro
     ColumnReader *reader = source->reader;
     *is_stale |=
         convention_settle(&reader->convention, &reader->evidence, reader->spellings.uses.count);
+    reader->spellings.keeps_zeros |= reader->stated == STATED_TEXT || name_is_code(reader->name) ||
+                                     reader->convention.has_loose_na;
     /* A column with more words than that holds ids or free text. */
     if (reader->spellings.uses.count < reader->most_spellings &&
         !spellings_join(&reader->spellings, is_stale, error))
@@ -164,12 +171,9 @@ static void report(const DataRequest *request, const ColumnReader *reader) {
   if (reader->spellings.joined[0] != NULL)
     data_warn(options, JOINED_SPELLINGS, reader->name, reader->spellings.joined[0],
               reader->spellings.joined[1]);
-  if (reader->convention.word_markers & reader->evidence.markers & MARKER_NA &&
+  if (reader->convention.word_markers & MARKER_NA && reader->evidence.markers[MARKER_NA] > 0 &&
       !request->has_schema)
-    data_warn(options,
-              "in '%s', NA is read as a word like the others; if it means a missing value, add "
-              "--missing-marker NA",
-              reader->name);
+    data_warn(options, NA_IS_A_WORD "add --missing-marker NA", reader->name);
 }
 
 bool table_report_conventions(const DataRequest *request, Table *table, Error *error) {
@@ -179,6 +183,9 @@ bool table_report_conventions(const DataRequest *request, Table *table, Error *e
     bool is_own = reader == &source->column->reader;
     if (is_own && source->column->about.use == COLUMN_LEFT_OUT) continue;
     report(request, reader);
+    if (!request->has_schema && !request->reads_rows_alone && !source->column->withheld &&
+        !readings_add(request->options->site, reader, error))
+      return false;
     DateOrder saved = source->column->about.date_order;
     if (request->has_schema && request->date_order == ORDER_UNKNOWN && saved != ORDER_UNKNOWN &&
         saved != reader->convention.order)
