@@ -161,6 +161,17 @@ static void add_heading(Sheet *sheet, SheetColumnKind kind, const char *name) {
   sheet_add_column(sheet, kind, name, name);
 }
 
+/* Sites may give a column more of a group's rows than they count in it. */
+static double least_size(const json_object *answer, const struct lh_entry *group) {
+  double size = json_number(lh_entry_v(group));
+  for (struct lh_entry *column = json_first_member(member(answer, "result"));
+       column != NULL && is_partial(answer); column = column->next) {
+    const json_object *summary = member(member(lh_entry_v(column), "groups"), lh_entry_k(group));
+    size = fmax(size, json_member_number(summary, "rows"));
+  }
+  return size;
+}
+
 static void lay_out_for_people(const json_object *answer, Sheet *sheet) {
   Table table = {sheet, .groups = member(answer, "groups")};
   struct lh_entry *first = json_first_member(table.groups);
@@ -177,8 +188,7 @@ static void lay_out_for_people(const json_object *answer, Sheet *sheet) {
   sheet_add_text(sheet, "n");
   sheet_add_text(sheet, "%s", count_label(json_member_number(answer, "rows"), false).text);
   for (struct lh_entry *group = first; group != NULL; group = group->next)
-    sheet_add_text(sheet, "%s",
-                   count_label(json_number(lh_entry_v(group)), is_partial(answer)).text);
+    sheet_add_text(sheet, "%s", count_label(least_size(answer, group), is_partial(answer)).text);
   for (struct lh_entry *column = json_first_member(member(answer, "result")); column != NULL;
        column = column->next) {
     table.column = lh_entry_v(column);

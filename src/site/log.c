@@ -14,6 +14,7 @@ void site_log(Job *serve, const char *format, ...) {
   /* A caller's text must not drive the terminal, or pass for a line of the log. */
   for (char *at = line; *at != '\0'; at++)
     if ((unsigned char)*at < ' ' && !(at[0] == '\n' && at[1] == ' ')) *at = ' ';
+  text_hide_controls(line);
   job_emit(serve, &(HansaEvent){.kind = HANSA_EVENT_NOTE, .text = line});
 }
 

@@ -425,6 +425,10 @@ def test_a_table_rests_on_the_rows_that_plain_queries_do(tmp_path, network, mask
     sites = [*workers(*network.sites(split(table, tmp_path, 3))), *masks]
     answer = last("analyze", "describe", "--group-by=arm", *sites)
     result = answer["result"]
+    shown = run("analyze", "describe", "--group-by=arm", *sites).stdout.splitlines()
+    sizes = next(line.split()[2:] for line in shown if line.split()[:1] == ["n"])
+    for size, group in zip(sizes, answer["groups"], strict=True):
+        assert int(size[1:]) >= max(x["groups"][group]["rows"] for x in result.values())
 
     def plain(query, column, *flags):
         return last("analyze", query, f"--column={column}", *flags, *sites)["result"]
