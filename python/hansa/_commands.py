@@ -85,7 +85,7 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
     """
     if not isinstance(model, str):
         raise UsageError('the model comes before the data, as in hansa.fit("glm", data, ...)')
-    if np.ndim(options.get("weights")) > 0:
+    if np.ndim(options.get("weights", "")) > 0:
         raise UsageError(
             "weights takes a column's name, and not its values; add them to the table, as in "
             'hansa.fit("glm", frame.assign(w=values), weights="w", ...)'

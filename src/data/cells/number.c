@@ -217,7 +217,7 @@ static bool parse_days(const char *text, double *days) {
 
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark) {
   if (number_parse(text, number, mark)) return true;
-  Bare bare;
+  Bare bare = {0};
   if (!strip_format(text, &bare)) return *mark = MARK_NONE, parse_days(text, number);
   char *last = bare.text + strlen(bare.text) - 1;
   if (*bare.text == '(' && *last == ')') {

@@ -229,7 +229,7 @@ bool design_rows_describe(DesignRows *rows, Design *design, Error *error) {
 static bool match_levels(DesignRows *rows, const Covariate *factor, Error *error) {
   CovariateCells *cells = &rows->cells[factor->place];
   const char *unknown;
-  Levels own = {.texts = {(const char **)cells->levels.items, cells->levels.count}};
+  Levels own = {.texts = {(const char **)cells->levels.items, cells->levels.count, 0}};
   const uint32_t *places =
       levels_match(&own, factor->levels, MATCH_SPELLINGS, &unknown, &rows->arena, error);
   double *matched = places != NULL ? allocate_numbers(rows, error) : NULL;

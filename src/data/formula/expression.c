@@ -171,7 +171,7 @@ static bool read_text(const Form *text, const Column *column, double *number, Er
 }
 
 static bool evaluate_pair(const Form *form, const Frame *frame, double *numbers, Error *error) {
-  const Form *right = form->kind == FORM_CALL ? form->left->next : form->right;
+  const Form *right = form->right != NULL ? form->right : form->left->next;
   double (*function)(double, double) = form->kind == FORM_CALL ? find_function(form)->of_two : NULL;
   double constant = right->number, *seconds = NULL;
   bool ok = expression_evaluate(form->left, frame, numbers, error);
