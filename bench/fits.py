@@ -133,7 +133,7 @@ def compare(program: str, case: str, rows: int, turns: int, path: Path) -> None:
     for name in peers:
         from_file = seconds[name] + seconds["read_csv"]
         print(
-            f"  {name}: {seconds[name]:.2f} s, {seconds[name] / seconds['frame']:.1f} times as long;"
+            f"  {name}: {seconds[name]:.2f} s, or {seconds[name] / seconds['frame']:.1f} times;"
             f" with pandas.read_csv {from_file:.2f} s, {from_file / seconds['file']:.1f} times"
         )
     print(

@@ -141,8 +141,8 @@ def test_penalties_agree_with_glmnet(tmp_path):
     ]
     cases += [("visits", "poisson", 0.05, 0.1)]
     calls = [
-        f"as.vector(coef(glmnet::glmnet(x, d${y}, '{family}', d$weight, thresh = 1e-22, maxit = 1e7,"
-        f" lambda = {ridge + lasso}, alpha = {lasso / (ridge + lasso)})))"
+        f"as.vector(coef(glmnet::glmnet(x, d${y}, '{family}', d$weight, thresh = 1e-22,"
+        f" maxit = 1e7, lambda = {ridge + lasso}, alpha = {lasso / (ridge + lasso)})))"
         for y, family, ridge, lasso in cases
     ]
     terms = "age + twin + sex + arm + dose"

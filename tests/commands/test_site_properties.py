@@ -192,7 +192,8 @@ def random_fits(seed, count):
         outcome, family = chance.choice(outcomes)
         formula = f"{outcome} ~ {' + '.join(chance.sample(terms, chance.choice([1, 1, 2])))}"
         words = ["fit", "glm", f"--formula={formula}{chance.choice(['', '', ' - 1'])}"]
-        yield [*words, f"--family={family}"] + some(
+        words.append(f"--family={family}")
+        yield words + some(
             chance,
             (0.15, "weights", ["cost", "smokes", "dose"]),
             (0.2, "errors", ["robust"]),
