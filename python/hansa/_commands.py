@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,8 +15,8 @@ from hansa._job import Job
 from hansa._parts import attach_parts, is_torch_module
 from hansa._runs import Folder, Run, read_record
 from hansa._tables import Table, as_frame, table_of_answer
-from hansa._trace import spell_settings, warn
-from hansa.errors import DataError, HansaError, UsageError
+from hansa._trace import warn
+from hansa.errors import DataError, UsageError
 
 
 def _feed(job: Job, data: Any, options: dict[str, Any]) -> Feed:
@@ -90,51 +89,10 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
             "weights takes a column's name, and not its values; add them to the table, as in "
             'hansa.fit("glm", frame.assign(w=values), weights="w", ...)'
         )
-    given = options.pop("reference", None) or []
-    given = spell_settings(given) if isinstance(given, Mapping) else np.ravel(given).tolist()
-    orders = _orders_of_terms(data[0] if data else options.get("data"), options.get("formula"))
-    while True:
-        # The last reference for a column is the one that counts.
-        firsts = [f"{name}={levels[0]}" for name, levels in orders.items() if levels]
-        try:
-            return _fit(model, data, progress, {**options, "reference": [*firsts, *given]})
-        except HansaError as error:
-            if not _pass_over_reference(orders, str(error)):
-                raise
-
-
-def _orders_of_terms(data: Any, formula: object) -> dict[str, list[str]]:
-    """The chosen orders of the categorical columns that the formula may have as terms."""
-    outcome, _, terms = str(formula).partition("~")
-    has_dot = re.search(r"(?<![\w.])\.(?![\w.])", terms) is not None
-
-    def is_in(name: str, text: str) -> bool:
-        return re.search(rf"(?<![\w.]){re.escape(name)}(?![\w.])", text) is not None
-
-    frames = data.values() if isinstance(data, Mapping) else [data]
-    orders: dict[str, list[str]] = {}
-    for frame in frames:
-        for name, levels in ordered_levels(frame).items():
-            if not is_in(name, outcome) and (has_dot or is_in(name, terms)):
-                ranks = {level: i for i, level in enumerate(frame[name].cat.categories.astype(str))}
-                known = dict.fromkeys([*orders.get(name, []), *levels])
-                orders[name] = sorted(known, key=lambda level: ranks.get(level, len(ranks)))
-    return orders
-
-
-def _pass_over_reference(orders: dict[str, list[str]], message: str) -> bool:
-    """Only the fit knows which columns are factors, and which levels its rows have."""
-    for name, levels in orders.items():
-        if levels and f"'{name}={levels[0]}' names no factor" in message:
-            levels.clear()
-            return True
-        if levels and f"no row that is used has '{levels[0]}' in " in message and name in message:
-            del levels[0]
-            return True
-    return False
-
-
-def _fit(model: str, data: Any, progress: bool, options: dict[str, Any]) -> Fit:
+    table = data[0] if data else options.get("data")
+    frames = table.values() if isinstance(table, Mapping) else [table]
+    orders = {name: levels for frame in frames for name, levels in ordered_levels(frame).items()}
+    options.setdefault("order", [f"{name}={x}" for name, levels in orders.items() for x in levels])
     folder = Folder(options.get("out"))
     with Job("fit") as job:
         job.set("regression", model)

@@ -160,12 +160,12 @@ def _is_categorical(column: Any) -> bool:
 
 def ordered_levels(table: Any) -> dict[str, list[str]]:
     """For each of a pandas frame's columns whose categories were put in an order other than the
-    sorted one, those that it has, in that order."""
+    sorted one, those categories. A column with more than a fit can have is no factor."""
     found = {}
     for name, column in own_columns(table) if _library(table, _FRAMES) == "pandas" else ():
-        if _is_categorical(column) and not column.cat.categories.is_monotonic_increasing:
-            used = column.cat.remove_unused_categories().cat.categories
-            found[name] = [str(_plain(level)).strip() for level in used]
+        levels = column.cat.categories if _is_categorical(column) else None
+        if levels is not None and len(levels) <= 2000 and not levels.is_monotonic_increasing:
+            found[name] = [str(_plain(level)).strip() for level in levels]
     return found
 
 

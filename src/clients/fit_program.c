@@ -52,6 +52,7 @@ bool fit_start_design(const FitOptions *options, Design *design, Error *error) {
   OutcomeKind kind = options->regression != REGRESSION_GLM      ? OUTCOME_SURVIVAL
                      : strcmp(options->family, "binomial") == 0 ? OUTCOME_EVENT
                                                                 : OUTCOME_NUMBER;
+  design->order = options->order;
   if (!design_start(design, "formula", options->formula, options->weights, kind, error))
     return false;
   for (size_t i = 0; options->regression == REGRESSION_KAPLAN_MEIER && i < design->asks.count; i++)

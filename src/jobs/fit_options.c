@@ -21,6 +21,8 @@ static const Option fit_options_list[] = {
     {TEXTS("reference", "COLUMN=LEVEL"), FIELD(FitOptions, references), .reach = REACH_FREE,
      HELP("Model", "the level that a factor's others are compared with (default: the first in "
                    "sorted order)")},
+    {TEXTS("order", "COLUMN=LEVEL"), FIELD(FitOptions, order),
+     HELP("Model", "list a factor's levels in the order given, passing over any that it lacks")},
     {NUMBER("ridge", 1e12), FIELD(FitOptions, ridge), .reach = REACH_FREE,
      HELP("Model", "shrink the standardised coefficients by a penalty on their squares")},
     {NUMBER("lasso", 1e12), FIELD(FitOptions, lasso), .reach = REACH_FREE,

@@ -11,7 +11,7 @@ typedef struct {
   Regression regression;
   const char *formula, *family, *link, *weights, *errors;
   const char *against; /* a smaller formula, or NULL */
-  Names references;
+  Names references, order;
   double ridge, lasso, level;
   bool is_by_site, leaves_one_out;
   bool has_one_client; /* so any random intercept is left out; no flag sets it */

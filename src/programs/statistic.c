@@ -141,7 +141,8 @@ json_object *statistic_compute(Types *types, const char *module, const char *fun
   Engine *engine = computation != NULL ? engine_create(types, 1, error) : NULL;
   Value *result =
       engine != NULL ? engine_call(engine, computation, NULL, true, (ProgramCall){0}, error) : NULL;
-  json_object *json = result != NULL ? value_to_json(result, lambda->type->result, error) : NULL;
+  json_object *json =
+      result != NULL && lambda != NULL ? value_to_json(result, lambda->type->result, error) : NULL;
   value_release(result);
   engine_destroy(engine);
   value_release(computation);

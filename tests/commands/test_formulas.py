@@ -67,6 +67,8 @@ def test_terms_are_named_and_references_chosen(study):
     ]
     usual, other = terms_of(*words), terms_of(*words, "--reference", "Arm=Placebo")
     assert other["arm[high]"] == pytest.approx(-usual["arm[placebo]"])
+    order = ["--order=arm=none", "--order=arm=placebo", "--order=arm=low", "--order=site=s1"]
+    assert list(terms_of(*words, *order))[3:5] == ["arm[low]", "arm[high]"]
     assert "'high', 'low', 'placebo'" in refused("fit", "glm", *words, "--reference=arm=none")
     assert "factor(COLUMN)" in refused("fit", "glm", *words, "--reference=age=50", status=2)
 

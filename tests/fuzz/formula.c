@@ -14,7 +14,7 @@ static void expect_same_when_read(const Design *design) {
   expect(design_write(design, json, &error) && design_read(&again, json, true, &error) &&
              again.coefficients.count == design->coefficients.count,
          "a design can be read back");
-  for (size_t i = 0; i < design->coefficients.count; i++)
+  for (size_t i = 0; i < again.coefficients.count; i++)
     expect(strcmp(again.coefficients.items[i].name, design->coefficients.items[i].name) == 0,
            "it has the same coefficients");
   design_destroy(&again);

@@ -22,7 +22,8 @@ static bool is_named(const Covariate *covariate, const char *name) {
                                    unicode_differ_at_most_in_case(covariate->value->text, name)));
 }
 
-static bool put_first(Design *design, Covariate *factor, const char *level, Error *error) {
+static bool put_first(Design *design, Covariate *factor, const char *level, bool is_needed,
+                      Error *error) {
   Levels typed = {.arena = &design->arena};
   const char *unknown, **levels = (const char **)factor->levels.items;
   const uint32_t *place =
@@ -31,6 +32,7 @@ static bool put_first(Design *design, Covariate *factor, const char *level, Erro
           : NULL;
   levels_destroy(&typed);
   if (place == NULL) return false;
+  if (*place == NO_LEVEL && !is_needed) return true;
   if (*place == NO_LEVEL) {
     error_set(error, HANSA_DATA_ERROR, "--reference: no row that is used has '%.200s' in '%.200s'",
               level, factor->name);
@@ -42,7 +44,9 @@ static bool put_first(Design *design, Covariate *factor, const char *level, Erro
   return true;
 }
 
-/* COLUMN=LEVEL. A name may hold an equals sign, so each is tried as the end of the name. */
+/* COLUMN=LEVEL. A name may hold an equals sign, so each is tried as the end of the name. With
+ * NULL for `is_of_outcome`, it is only an order, which passes over the outcome and what is not
+ * there. */
 static bool take_reference(Design *design, const char *typed, bool *is_of_outcome, Error *error) {
   char *name = arena_copy_text(&design->arena, typed, strlen(typed), error);
   if (name == NULL) return false;
@@ -54,14 +58,17 @@ static bool take_reference(Design *design, const char *typed, bool *is_of_outcom
     *end = '\0';
     for (size_t i = 0; i < design->covariates.count; i++) {
       Covariate *each = design->covariates.items[i];
-      if (!is_named(each, name)) continue;
-      if (!put_first(design, each, equals + 1 + strspn(equals + 1, " "), error)) return false;
+      if (!is_named(each, name) || (is_of_outcome == NULL && each == design->outcome)) continue;
+      if (!put_first(design, each, equals + 1 + strspn(equals + 1, " "), is_of_outcome != NULL,
+                     error))
+        return false;
       is_found = true;
-      *is_of_outcome |= each == design->outcome;
+      if (each == design->outcome) *is_of_outcome = true;
     }
     if (is_found) return true;
     *end = held;
   }
+  if (is_of_outcome == NULL) return true;
   error_set(error, HANSA_USAGE_ERROR, "--reference '%.200s' names no factor of the formula", typed);
   return fail_hint(error, "give COLUMN=LEVEL, as in arm=placebo; for a column of numbers, write "
                           "factor(COLUMN) in the formula");
@@ -203,6 +210,8 @@ bool design_finish(Design *design, Names references, Error *error) {
     if ((levels->items = sorted) == NULL) return false;
     qsort(sorted, levels->count, sizeof(char *), in_order);
   }
+  for (size_t i = design->order.count; i-- > 0;)
+    if (!take_reference(design, design->order.items[i], NULL, error)) return false;
   bool has_reference = false;
   for (size_t i = 0; i < references.count; i++)
     if (!take_reference(design, references.items[i], &has_reference, error)) return false;

@@ -58,6 +58,7 @@ typedef struct {
   LIST(ColumnAsk) asks;
   LIST(const Form *) asked_at; /* for each of those */
   bool has_dot;
+  Names order; /* optional: each is COLUMN=LEVEL, and those levels come first, in that order */
   bool is_for_prediction;     /* it was read without its outcome */
   const char *event_names[2]; /* then, how the outcome wrote no event and an event, or NULL */
   const char *client_column;  /* of (1 | COLUMN), or NULL */

@@ -56,7 +56,7 @@ bool frame_gather_clients(Frame *frame, Dataset *dataset, Pool *pool, Error *err
   const uint32_t *order = dataset->train.order;
   size_t count = frame->row_count, jumps = 0;
   for (size_t i = 1; order != NULL && i < count; i++) jumps += order[i] != order[i - 1] + 1;
-  if (jumps < dataset->client_count || frame->origins.count > 0) return true;
+  if (order == NULL || jumps < dataset->client_count || frame->origins.count > 0) return true;
   uint32_t *places = memory_allocate(count, sizeof *places, error);
   if (places == NULL) return false;
   for (size_t i = 0; i < count; i++) places[order[i]] = (uint32_t)i;
