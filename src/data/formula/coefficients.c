@@ -63,7 +63,7 @@ static bool take_reference(Design *design, const char *typed, bool *is_of_outcom
                      error))
         return false;
       is_found = true;
-      if (each == design->outcome) *is_of_outcome = true;
+      if (is_of_outcome != NULL && each == design->outcome) *is_of_outcome = true;
     }
     if (is_found) return true;
     *end = held;

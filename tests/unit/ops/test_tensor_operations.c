@@ -106,7 +106,7 @@ static const char *const refusals[][2] = {
     {"incomplete_beta; float32; float32; float64", "one dtype for `a` and `x`"},
     {"cumulative_sum; float32", "a scalar has none"},
     {"cumulative_sum_within; float64[2,3]; float64[2]", "float64[3]"},
-    {"cumulative_sum_below; float64[3]; int32[2]", "int32[3]"},
+    {"cumulative_sum_below; float64[3]; int32[2] 0 1", "int32[3]"},
     {"search_sorted; float32[2,2]; float32", "a vector"},
     {"search_sorted; float32[2]; float64", "one dtype"},
     {"argsort; bool[2] 1 0", "int32, int64, float32 or float64"},
