@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HANSA_BUILD", ROOT / "build")).resolve()
 HANSA = BUILD / "hansa"
+SANITIZED = "sanitize" in str(BUILD)
 # The package, as `make test` installs it.
 sys.path.insert(0, str(BUILD / "python"))
 # A shell's background jobs ignore Ctrl-C, and so would the children that the tests interrupt.
@@ -27,6 +28,12 @@ def run(*words, status=0, **options):
     if status not in (None, done.returncode):
         pytest.fail(f"exit status {done.returncode}: {done.stderr}")
     return done
+
+
+def peak_bytes(*words):
+    # A child's own count of its peak starts from this large parent's, so `time` forks it.
+    done = subprocess.run(["time", "-f%M", HANSA, *words], capture_output=True, check=True)
+    return int(done.stderr.split()[-1]) * 1024
 
 
 def overriding(words, *flags):

@@ -72,3 +72,21 @@ def make_cohort(seed, rows=1200, sites=4, step=None):
     if step is not None:
         time, entry = np.ceil(time / step) * step, np.floor(entry / step) * step
     return study.assign(entry=entry, time=time, dead=(death < end).astype(int))
+
+
+def make_trial(seed, rows, arms=("drug", "placebo"), gaps=0.1):
+    random = np.random.default_rng(seed)
+    arm = random.integers(len(arms), size=rows)
+    table = pd.DataFrame(
+        {
+            "arm": np.array(arms)[arm],
+            "age": random.integers(20, 90, rows) + 3 * arm,
+            "crp": random.lognormal(1 + 0.3 * arm, 1),
+            "sex": random.choice(["f", "m"], rows),
+            "stage": random.choice([1, 2, 10], rows),
+            "smokes": (random.random(rows) < 0.4 + 0.1 * arm).astype(int),
+        }
+    )
+    for name in "crp", "sex":
+        table[name] = table[name].mask(random.random(rows) < gaps)
+    return table

@@ -11,8 +11,7 @@ from conftest import last, refused, run, site_files, write_schema, write_table
 from oracle import in_r
 from scipy import stats
 from servers import workers
-
-import hansa
+from studies import make_trial
 
 MASKS = pytest.mark.parametrize("masks", [[], ["--secure-aggregation"]])
 NUMBERS, CATEGORIES = ["age", "crp"], ["sex", "stage", "smokes"]
@@ -23,24 +22,6 @@ def close(value, digits=10):
         return {key: close(item, digits) for key, item in value.items()}
     is_plain = value is None or isinstance(value, str)
     return value if is_plain else pytest.approx(value, rel=10.0**-digits, abs=0)
-
-
-def trial(seed, rows, arms=("drug", "placebo"), gaps=0.1):
-    random = np.random.default_rng(seed)
-    arm = random.integers(len(arms), size=rows)
-    table = pd.DataFrame(
-        {
-            "arm": np.array(arms)[arm],
-            "age": random.integers(20, 90, rows) + 3 * arm,
-            "crp": random.lognormal(1 + 0.3 * arm, 1),
-            "sex": random.choice(["f", "m"], rows),
-            "stage": random.choice([1, 2, 10], rows),
-            "smokes": (random.random(rows) < 0.4 + 0.1 * arm).astype(int),
-        }
-    )
-    for name in "crp", "sex":
-        table[name] = table[name].mask(random.random(rows) < gaps)
-    return table
 
 
 def save(table, path):
@@ -86,7 +67,7 @@ def check_test(found, name, expected):
 
 @pytest.mark.parametrize("arms", [("drug", "placebo"), ("high", "low", "placebo")])
 def test_table_one_agrees_with_pandas_and_scipy(tmp_path, arms):
-    table = trial(1, 700, arms)
+    table = make_trial(1, 700, arms)
     table.loc[:19, "arm"] = None
     answer = last("analyze", "describe", *split(table, tmp_path, 3), "--group-by", "arm")
     assert list(answer["result"]) == NUMBERS + CATEGORIES and list(answer["groups"]) == [*arms, ""]
@@ -113,7 +94,7 @@ def test_table_one_agrees_with_pandas_and_scipy(tmp_path, arms):
 
 
 def test_a_combination_that_lacks_a_part_is_not_compared(tmp_path):
-    table = trial(16, 300, ("a/", "b"))
+    table = make_trial(16, 300, ("a/", "b"))
     answer = last("analyze", "describe", save(table, tmp_path / "a.csv"), "--group-by=arm,sex")
     assert answer["groups"]["b/"] == ((table.arm == "b") & table.sex.isna()).sum()
     groups = [ages for _, ages in table.groupby(["arm", "sex"]).age]
@@ -133,7 +114,7 @@ def without(found, *keys):
 
 @pytest.mark.parametrize("query", [["describe", "--group-by=arm"], ["correlation"]])
 def test_no_partition_changes_an_answer(tmp_path, network, query):
-    table = trial(2, 9000)
+    table = make_trial(2, 9000)
     whole = last("analyze", *query, save(table, tmp_path / "all.csv"))["result"]
     table["ward"] = np.random.default_rng(0).integers(400, size=len(table))
     dealt = [save(table.sample(frac=1, random_state=0), tmp_path / "dealt.csv")]
@@ -149,7 +130,7 @@ def exact_spread(numbers):
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (1.7e15, 1e3), (0, 1e-12), (0, 1e20)])
 def test_an_offset_or_a_scale_costs_no_digits(tmp_path, network, offset, scale):
-    table = trial(3, 300, gaps=0)[["arm", "crp", "age"]]
+    table = make_trial(3, 300, gaps=0)[["arm", "crp", "age"]]
     table["crp"] = offset + scale * (table["crp"] * 32).round() / 32
     files = split(table, tmp_path, 3)
     groups = [x.to_numpy() for _, x in table.groupby("arm")["crp"]]
@@ -293,24 +274,10 @@ def test_a_saved_table_keeps_users_text_as_text(tmp_path):
 
 
 def test_quartiles_may_wrap_so_that_the_page_shows_its_p_values(tmp_path):
-    trial(5, 200).to_csv(file := tmp_path / "trial.csv", index=False)
+    make_trial(5, 200).to_csv(file := tmp_path / "trial.csv", index=False)
     run("analyze", "describe", file, "--column=age", "--group-by=arm", "--out", tmp_path / "out")
     page = (tmp_path / "out/report.html").read_text()
     assert page.count('<div class="long">') == page.count("<span>[") >= 3
-
-
-def test_python_gives_data_frames():
-    table = trial(5, 200)
-    options = {"column": ["age", "sex"], "group_by": "arm", "progress": False}
-    frame = hansa.analyze("describe", table, **options).to_frame().set_index(["column", "group"])
-    assert frame.loc[("age", "drug"), "mean"].item() == close(table[table.arm == "drug"].age.mean())
-    assert list(frame.loc[("sex", "(overall)"), "count"]) == list(table.groupby("sex").size())
-    counts = hansa.analyze("crosstab", table, column=["sex", "arm"], progress=False).to_frame()
-    assert (
-        counts.set_index("sex").to_numpy() == pd.crosstab(table.sex, table.arm).to_numpy()
-    ).all()
-    pairs = hansa.analyze("correlation", table, column=NUMBERS, progress=False).to_frame()
-    assert pairs["pearson"].item() == close(table.age.corr(table.crp))
 
 
 @pytest.mark.parametrize(
@@ -339,12 +306,14 @@ def test_python_gives_data_frames():
     ],
 )
 def test_mistakes_are_named(tmp_path, words, message):
-    done = run("analyze", *words.split(), save(trial(6, 1200), tmp_path / "a.csv"), status=None)
+    done = run(
+        "analyze", *words.split(), save(make_trial(6, 1200), tmp_path / "a.csv"), status=None
+    )
     assert done.returncode in (1, 2) and message in done.stderr and done.stdout == ""
 
 
 def test_a_cross_table_agrees_with_scipy(tmp_path):
-    table = trial(7, 400)
+    table = make_trial(7, 400)
     files = split(table, tmp_path, 2)
     answer = last("analyze", "crosstab", *files, "--column=sex,arm", "--level=0.9")
     assert answer == last(
@@ -365,7 +334,7 @@ def test_a_cross_table_agrees_with_scipy(tmp_path):
 
 
 def test_correlations_agree_with_scipy(tmp_path):
-    table = trial(8, 2500)
+    table = make_trial(8, 2500)
     table["log"], table["dose"] = (
         np.log(table.crp) + table.age / 20,
         table.age.mask(table.stage == 2) ** 2,
@@ -389,7 +358,7 @@ RANKS = ["rank_test", "spearman", "spearman_p_value"]
 
 @MASKS
 def test_default_sites_give_the_simulations_answer(tmp_path, network, masks):
-    files = split(trial(9, 2000, gaps=0.15), tmp_path, 4)
+    files = split(make_trial(9, 2000, gaps=0.15), tmp_path, 4)
     sites = [*workers(*network.sites(files, "--offer-where=age>=30")), *masks]
     quartiles = ["q1", "median", "q3", "estimated_quartiles"]
     for query in [*QUERIES, ["describe", "--column=age,site,smokes", "--where=age>=30"]]:
@@ -406,7 +375,7 @@ def test_default_sites_give_the_simulations_answer(tmp_path, network, masks):
 
 
 def test_trusting_sites_give_all_but_ranks(tmp_path, network):
-    table = trial(10, 45)
+    table = make_trial(10, 45)
     table.loc[table.index % 3 == 0, "crp"] = None
     files = split(table, tmp_path, 3)
     sites = workers(*network.trusting_sites(files))
@@ -419,7 +388,7 @@ def test_trusting_sites_give_all_but_ranks(tmp_path, network):
 @MASKS
 def test_a_table_rests_on_the_rows_that_plain_queries_do(tmp_path, network, masks):
     """So subtracting one from the other leaves nothing. One site has a small group."""
-    table = trial(11, 900, gaps=0)
+    table = make_trial(11, 900, gaps=0)
     table.loc[[0, 3, 6], "arm"] = "open-label"
     table.loc[[1, 4], "sex"] = "x"
     sites = [*workers(*network.sites(split(table, tmp_path, 3))), *masks]
@@ -452,7 +421,7 @@ def test_a_table_rests_on_the_rows_that_plain_queries_do(tmp_path, network, mask
 
 
 def test_a_few_missing_values_are_not_counted(tmp_path, network):
-    table = trial(12, 303, gaps=0)
+    table = make_trial(12, 303, gaps=0)
     table.loc[[5, 6, 7], ["crp", "sex"]] = None
     table["log"] = np.log(table.crp)
     file = save(table, tmp_path / "a.csv")
@@ -472,7 +441,7 @@ def test_a_few_missing_values_are_not_counted(tmp_path, network):
 
 
 def test_a_pair_that_rests_on_few_rows_is_withheld(tmp_path, network):
-    table = trial(13, 200, gaps=0)[["age", "crp", "smokes"]]
+    table = make_trial(13, 200, gaps=0)[["age", "crp", "smokes"]]
     table["cost"] = np.where(table.index < 3, 1234.5 + table.index, 0)
     table["twin"] = table.smokes.where(table.index > 1, 1 - table.smokes)
     site = workers(network.serve("--data", save(table, tmp_path / "a.csv")))
@@ -486,7 +455,7 @@ def test_a_pair_that_rests_on_few_rows_is_withheld(tmp_path, network):
 
 @MASKS
 def test_one_column_does_not_sink_the_table(tmp_path, network, masks):
-    table = trial(14, 600, gaps=0)
+    table = make_trial(14, 600, gaps=0)
     parts = [table[i::3].copy() for i in range(3)]
     parts[0] = parts[0].drop(columns="crp").rename(columns={"stage": "Stage"})
     parts[1]["sex"] = parts[1].sex.str.upper()
@@ -522,7 +491,7 @@ def test_the_exchanges_do_not_grow_with_the_columns(network):
 
 
 def test_a_site_that_demands_masks_is_not_named(tmp_path, network):
-    files = split(trial(15, 300), tmp_path, 3)
+    files = split(make_trial(15, 300), tmp_path, 3)
     sites = [
         *workers(*network.sites(files, "--require-secure-aggregation")),
         "--secure-aggregation",
@@ -532,7 +501,7 @@ def test_a_site_that_demands_masks_is_not_named(tmp_path, network):
 
 
 def test_many_groups_and_long_levels_at_a_site(tmp_path, network):
-    table = trial(17, 900, [f"ward {i}" for i in range(140)])
+    table = make_trial(17, 900, [f"ward {i}" for i in range(140)])
     table["dose"] = np.where(table.index % 50 == 0, 1e12, table.crp - 3)
     table["sex"] = "x" * 1500 + table.sex
     file = save(table, tmp_path / "a.csv")
@@ -547,7 +516,7 @@ def test_many_groups_and_long_levels_at_a_site(tmp_path, network):
 
 
 def test_a_site_with_a_budget_refuses(tmp_path, network):
-    file = save(trial(18, 100)[["age", "smokes"]], tmp_path / "a.csv")
+    file = save(make_trial(18, 100)[["age", "smokes"]], tmp_path / "a.csv")
     schema = write_schema(tmp_path / "public.json", age=(0, 120), smokes=["0", "1"])
     site = network.serve("--data", file, "--label=smokes", "--max-epsilon=3", *schema)
     for query in "describe", "correlation":

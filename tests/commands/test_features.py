@@ -2,14 +2,12 @@
 
 import csv
 import json
-import os
 import shutil
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import HANSA, case, last, lines, refused, run, save_arrays, write_table
+from conftest import case, last, lines, peak_bytes, refused, run, save_arrays, write_table
 from servers import workers
 
 BY_SITE = ["--client-column", "site"]
@@ -80,10 +78,8 @@ def test_thousands_of_levels_take_memory_by_the_row(tmp_path):
     codes, ill = [f"drug {i}" for i in level], level % 2
     path = write_table(tmp_path / "t.csv", site=random.integers(0, 3, 60000), drug=codes, ill=ill)
     flags = [path, *ILL, "--rounds=3", "--threads=1", "--out", tmp_path / "run"]
-    with subprocess.Popen([HANSA, "train", *flags, "--json"], stdout=subprocess.PIPE) as child:
-        output, usage = child.stdout.read(), os.wait4(child.pid, 0)[2]
-    assert json.loads(output.splitlines()[-1])["test_accuracy"] > 0.95
-    assert usage.ru_maxrss * 1024 < 60000 * 4000 * 4 / 2
+    assert peak_bytes("train", *flags) < 60000 * 4000 * 4 / 2
+    assert last("eval", tmp_path / "run", path)["accuracy"] > 0.95
 
 
 def test_many_levels_give_the_model_that_their_columns_would(tmp_path):

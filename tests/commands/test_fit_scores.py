@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from conftest import BUILD, last, refused, run, run_python, write_schema
+from conftest import SANITIZED, last, refused, run, run_python, write_schema
 from servers import workers
 from sklearn import metrics
 from studies import assert_agrees, make_cohort, make_study, split_by_site
@@ -227,7 +227,7 @@ def test_a_fit_that_fails_without_a_site_is_told_and_sinks_no_other():
     assert all("scores" in entry for entry in (found[0], *found[2:]))
 
 
-@pytest.mark.skipif("sanitize" in str(BUILD), reason="the package is not built with sanitizers")
+@pytest.mark.skipif(SANITIZED, reason="the package is not built with sanitizers")
 def test_python_leaves_out_and_scores_at_sites(network, files):
     script = """import hansa, sys
 fit = hansa.fit("glm", "study.csv", client_column="site", formula="score ~ age", leave_one_out=True)

@@ -7,10 +7,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BUILD, run, save_arrays
+from conftest import SANITIZED, run, save_arrays
 from wire import field
-
-SANITIZED = "sanitize" in str(BUILD)
 
 
 def cap():

@@ -4,11 +4,10 @@ import json
 import re
 import shutil
 import struct
-import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, HANSA, ROOT, last, lines, refused, run
+from conftest import ROOT, SANITIZED, last, lines, peak_bytes, refused, run
 from frozen import WHOLE_BATCHES, Frozen, digest
 from safetensors.numpy import load_file, save_file
 from servers import distance, status_of, workers
@@ -170,13 +169,8 @@ def test_they_pass_the_privacy_check(frozen, toy):
     assert last("train", toy.folder, "--model", frozen.model, *flags)["epsilon"] > 0
 
 
-@pytest.mark.skipif("sanitize" in str(BUILD), reason="a sanitizer holds on to freed memory")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 def test_they_are_in_memory_once(toy, tmp_path):
-    def peak_bytes(*words):
-        # A child's own count of its peak starts from this large parent's, so `time` forks it.
-        done = subprocess.run(["time", "-f", "%M", HANSA, *words], capture_output=True, check=True)
-        return int(done.stderr.split()[-1]) * 1024
-
     def peaks(frozen):
         out = frozen.model.with_name("run")
         return np.array(

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, last, lines, refused, run
+from conftest import BUILD, ROOT, SANITIZED, last, lines, refused, run
 from safetensors.numpy import load_file
 
 SPREAD, READINGS = ROOT / "examples/spread.hansa", "[[2, 4, 4], [4, 5], [5, 7, 9]]"
@@ -113,7 +113,7 @@ def test_the_exported_names_are_the_listed_ones():
 
 
 def test_an_installed_copy_builds_programs(tmp_path):
-    if "sanitize" in str(BUILD):
+    if SANITIZED:
         pytest.skip("a sanitized library needs a sanitized program")
     prefix, source = tmp_path / "prefix", ROOT / "examples/build_program.c"
     output("cmake", "--install", BUILD, "--prefix", prefix)

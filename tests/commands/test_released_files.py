@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, last, lines, run, run_python
+from conftest import BUILD, ROOT, SANITIZED, last, lines, run, run_python
 from earlier import use_and_resume, use_source
 from safetensors.numpy import load_file
 from servers import distance, workers
@@ -80,7 +80,7 @@ def test_a_run_resumes_from_its_checkpoint(folder):
     ),
 )
 def test_a_run_of_each_task_gives_what_its_own_version_did(folder, tmp_path, monkeypatch):
-    if "python" in folder and "sanitize" in str(BUILD):
+    if "python" in folder and SANITIZED:
         pytest.skip("the Python package is not built with sanitizers")
     monkeypatch.chdir(shutil.copytree((SAVED / folder).parent, tmp_path / "tasks"))
     name = Path(folder).name
@@ -122,7 +122,7 @@ def test_a_released_source_gives_what_it_did(path, sources):
     assert use_source(Path(path)) == nearly(SOURCE_RESULTS[path])
 
 
-@pytest.mark.skipif("sanitize" in str(BUILD), reason="they use the library without sanitizers")
+@pytest.mark.skipif(SANITIZED, reason="they use the library without sanitizers")
 def test_the_released_examples_in_python_and_c_run(sources):
     assert float(run_python("examples/python/own_parts.py").stdout) > 0.95
     use = "from fedavg import fedavg; print(fedavg(2, 3, 0.1).type_signature)"

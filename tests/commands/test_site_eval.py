@@ -9,7 +9,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from conftest import BUILD, ROOT, last, lines, refused, run, run_python, save_arrays, write_schema
+from conftest import (
+    ROOT,
+    SANITIZED,
+    last,
+    lines,
+    refused,
+    run,
+    run_python,
+    save_arrays,
+    write_schema,
+)
 from safetensors.numpy import load_file, save_file
 from scipy.special import expit, logit
 from servers import workers
@@ -384,7 +394,7 @@ def test_a_released_run_is_built_again_by_a_default_site(network):
     assert found["loss"] == pytest.approx(last("eval", saved / "run", "a.csv")["loss"], 0.01)
 
 
-@pytest.mark.skipif("sanitize" in str(BUILD), reason="the package is not built with sanitizers")
+@pytest.mark.skipif(SANITIZED, reason="the package is not built with sanitizers")
 def test_python_scores_at_sites(network, files):
     addresses = workers(*network.sites(files[:2]))
     script = "import hansa, json, sys\nmodel = hansa.load_run('run').model\n"

@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import HANSA, hospitals, last, lines, refused, run, shared
+from conftest import HANSA, SANITIZED, hospitals, last, lines, peak_bytes, refused, run, shared
 from safetensors.numpy import load_file
 
 SMALL = ["train", "synthetic", "--model", "mlp:8", "--clients-per-round", "30"]
@@ -137,16 +137,14 @@ def test_other_tools_open_the_files(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_cohort_or_the_rounds():
-    if "sanitize" in str(HANSA):
+    if SANITIZED:
         pytest.skip("a sanitizer holds on to freed memory")
 
     def peak_megabytes(cohort, rounds):
         flags = (
             f"train synthetic --partition iid:9000 --clients-per-round {cohort} --rounds {rounds}"
         )
-        # A child's own count of its peak starts from this large parent's, so `time` forks it.
-        words = ["time", "-f", "%M", HANSA, *flags.split()]
-        return int(subprocess.run(words, capture_output=True, check=True).stderr.split()[-1]) / 1024
+        return peak_bytes(*flags.split()) / 2**20
 
     assert np.ptp([peak_megabytes(100, 5), peak_megabytes(9000, 5), peak_megabytes(100, 2000)]) < 1
 

@@ -9,7 +9,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from conftest import BUILD, HANSA, ROOT, last, refused, run
+from conftest import HANSA, ROOT, SANITIZED, last, refused, run
 from servers import distance, status_of, workers
 from wire import Executor, Message, array, channel_to, decode, encode, field, placed, varint
 
@@ -233,7 +233,7 @@ def test_a_restarted_worker_rejoins(network, toy, tmp_path):
 
 
 def test_memory_is_flat_over_a_thousand_rounds(network):
-    if "sanitize" in str(BUILD):
+    if SANITIZED:
         pytest.skip("a sanitizer holds on to freed memory")
     server = network.serve()
     command = [

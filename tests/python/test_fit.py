@@ -10,7 +10,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from conftest import last, run_python
 from sklearn.metrics import log_loss
-from studies import make_cohort, make_study
+from studies import make_cohort, make_study, make_trial
 
 import hansa
 
@@ -219,3 +219,19 @@ def test_a_timedelta_is_days_and_weights_are_a_name():
     np.testing.assert_allclose(table.estimate, smf.ols("y ~ days", frame).fit().params)
     with pytest.raises(hansa.errors.UsageError, match="a column's name, and not its values"):
         hansa.fit("glm", frame, formula="y ~ days", weights=frame.days)
+
+
+def test_tables_are_data_frames():
+    table = make_trial(5, 200)
+    options = {"column": ["age", "sex"], "group_by": "arm", "progress": False}
+    frame = hansa.analyze("describe", table, **options).to_frame().set_index(["column", "group"])
+    assert frame.loc[("age", "drug"), "mean"].item() == pytest.approx(
+        table[table.arm == "drug"].age.mean(), rel=1e-10
+    )
+    assert list(frame.loc[("sex", "(overall)"), "count"]) == list(table.groupby("sex").size())
+    counts = hansa.analyze("crosstab", table, column=["sex", "arm"], progress=False).to_frame()
+    assert (
+        counts.set_index("sex").to_numpy() == pd.crosstab(table.sex, table.arm).to_numpy()
+    ).all()
+    pairs = hansa.analyze("correlation", table, column=["age", "crp"], progress=False).to_frame()
+    assert pairs["pearson"].item() == pytest.approx(table.age.corr(table.crp), rel=1e-10)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, run_python
+from conftest import ROOT, SANITIZED, run_python
 from frozen import Frozen
 from safetensors.numpy import load_file
 from wire import onnx_model
@@ -154,7 +154,7 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
-@pytest.mark.skipif("sanitize" in str(BUILD), reason="a sanitizer holds on to freed memory")
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
 @pytest.mark.parametrize("route", ["arrays", "onnx"])
 def test_they_are_in_memory_once(route, toy, tmp_path):
     def peak_bytes(frozen):
