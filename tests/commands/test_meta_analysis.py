@@ -140,14 +140,17 @@ def test_small_sites_give_just_the_estimates_that_exist(tmp_path: Path, terms: s
         if any(known):
             span = linalg.orth(x[kept].T)
             expected = sm.GLM(y[kept], x[kept] @ span, sm.families.Binomial()).fit(tol=1e-13)
-            errors = np.sqrt(np.diag(span @ expected.cov_params() @ span.T))
+            # From the root, since the covariance of a nearly separated fit loses digits.
+            spread = np.sqrt(expected.mu * (1 - expected.mu))[:, None]
+            root = np.linalg.qr(spread * (x[kept] @ span), "r")
+            errors = np.linalg.norm(linalg.solve_triangular(root, span.T, trans="T"), axis=0)
             for name, own, estimate, error in zip(
                 names, known, span @ expected.params, errors, strict=True
             ):
                 # An error this large cannot be told from an infinite one.
                 if name in found or (own and error < 25):
                     assert found[name]["estimate"] == pytest.approx(estimate, abs=1e-3 * error)
-                    assert found[name]["std_error"] == pytest.approx(error, rel=1e-4)
+                    assert found[name]["std_error"] == pytest.approx(error, rel=1e-5)
         partial += 0 < len(found) < len(names)
     assert partial > 10
 
