@@ -93,8 +93,8 @@ conformance:
 	@$(call build,$(BUILD),-DHANSA_TESTS=ON,hansa_conformance)
 	@$(BUILD)/hansa_conformance "$(VECTORS)"
 
-# Failed allocations are tested only here, where a bad clean-up shows. The long searches for leaks at
-# sites are left to `test`, since they judge what a site says and not how it uses memory.
+# Failed allocations are tested only here, where a bad clean-up shows. Tests that are marked `long`
+# judge answers and not the use of memory, so they are left to `test` unless LONG is set.
 # Up to GCC 13, the leak check misreads a loaded module's thread-local block whenever that falls 16
 # bytes into a page, and crashes. It still scans such blocks without this hook, as the loader's.
 sanitize: export ASAN_OPTIONS += intercept_tls_get_addr=0
@@ -102,7 +102,7 @@ sanitize: SANITIZERS = address,undefined
 sanitize: $(TESTERS)/installed
 	@tools/setup.sh build modules test
 	@$(call build,$(BUILD)/sanitize,-DHANSA_TESTS=ON -DHANSA_SANITIZE=$(SANITIZERS))
-	$(call run_tests,$(BUILD)/sanitize,tests/faults --ignore tests/commands/test_site_properties.py)
+	$(call run_tests,$(BUILD)/sanitize,tests/faults $(if $(LONG),,-m 'not long'))
 
 # Python cannot load an instrumented library, and gRPC and MPI are not instrumented.
 races: $(TESTERS)/installed

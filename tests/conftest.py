@@ -31,8 +31,11 @@ def run(*words, status=0, **options):
 
 
 def peak_bytes(*words):
+    # ASan would hold on to 256 MB of freed memory.
+    options = f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')} quarantine_size_mb=0"
     # A child's own count of its peak starts from this large parent's, so `time` forks it.
-    done = subprocess.run(["time", "-f%M", HANSA, *words], capture_output=True, check=True)
+    command = ["env", options, "time", "-f%M", HANSA, *words]
+    done = subprocess.run(command, capture_output=True, check=True)
     return int(done.stderr.split()[-1]) * 1024
 
 

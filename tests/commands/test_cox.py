@@ -98,6 +98,7 @@ def test_real_tables_agree_with_r(tmp_path):
 
 
 @pytest.mark.parametrize(("rows", "step"), [(500, None), (500, 365), (9000, 30)])
+@pytest.mark.long
 def test_random_tables_agree_with_r(tmp_path, rows, step):
     """The largest is big enough for its clients to share their risk sets."""
     cohort = make_cohort(rows, rows, sites=25, step=step)
@@ -297,6 +298,7 @@ def test_a_problem_is_named_and_gives_no_numbers(tmp_path, formula, words):
 
 
 @pytest.mark.parametrize("masks", [[], ["--secure-aggregation"]])
+@pytest.mark.long
 def test_default_sites_give_the_stratified_fit(network, tmp_path, masks):
     cohort = make_cohort(8)
     proxies = [network.proxy(site) for site in network.sites(split_by_site(cohort, tmp_path))]

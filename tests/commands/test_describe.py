@@ -129,6 +129,7 @@ def exact_spread(numbers):
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (1.7e15, 1e3), (0, 1e-12), (0, 1e20)])
+@pytest.mark.long
 def test_an_offset_or_a_scale_costs_no_digits(tmp_path, network, offset, scale):
     table = make_trial(3, 300, gaps=0)[["arm", "crp", "age"]]
     table["crp"] = offset + scale * (table["crp"] * 32).round() / 32
@@ -386,6 +387,7 @@ def test_trusting_sites_give_all_but_ranks(tmp_path, network):
 
 
 @MASKS
+@pytest.mark.long
 def test_a_table_rests_on_the_rows_that_plain_queries_do(tmp_path, network, masks):
     """So subtracting one from the other leaves nothing. One site has a small group."""
     table = make_trial(11, 900, gaps=0)

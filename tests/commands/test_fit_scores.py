@@ -203,6 +203,7 @@ def test_each_site_is_scored_by_a_fit_to_the_others():
     )
 
 
+@pytest.mark.long
 def test_sites_are_left_out_as_files_are(network, files):
     sites = workers(*network.sites(files))
     for name in "logistic", "negative":

@@ -243,6 +243,7 @@ def test_extreme_rows_are_not_taken_for_separation(tmp_path):
 
 
 @pytest.mark.parametrize("masks", [[], ["--secure-aggregation"]])
+@pytest.mark.long
 def test_four_default_sites_give_the_pooled_fit(network, tmp_path, masks):
     study, easy, back = hard_study()
     study.loc[::9, "weight"] = np.nan

@@ -140,6 +140,7 @@ def test_real_tables(tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("rows", "sites", "deviation"), [(400, 4, 0.7), (600, 30, 0), (900, 300, 1.5)]
 )
+@pytest.mark.long
 def test_few_sites_and_many(tmp_path: Path, rows: int, sites: int, deviation: float) -> None:
     study = clustered_study(sites, rows, sites, deviation)
     check(tmp_path, *((model, study) for model in MODELS))
@@ -211,6 +212,7 @@ def test_a_prediction_is_for_a_site_whose_intercept_is_0(tmp_path: Path) -> None
     assert found.prediction[1] == pytest.approx(special.expit(eta), rel=1e-5)
 
 
+@pytest.mark.long
 def test_default_sites_give_the_pooled_fit(network: Any, tmp_path: Path) -> None:
     study = clustered_study(5, 1200, 4, 0.5)
     files = split_by_site(study, tmp_path)

@@ -136,6 +136,7 @@ TASKS = {
 }
 
 
+@pytest.mark.long
 def test_sites_give_each_tasks_scores_on_files(network, files):
     usual, trusting = network.sites(files[:3]), network.trusting_sites(files[:3])
     for name, flags in TASKS.items():
@@ -149,6 +150,7 @@ def test_sites_give_each_tasks_scores_on_files(network, files):
         assert ("withheld" in found) == ("auc" in found), name
 
 
+@pytest.mark.long
 def test_the_auc_at_default_sites_is_close_to_the_pooled_one(network, files):
     sites, pooled = network.sites(files), pd.concat(map(pd.read_csv, files))
     for features in "age,bmi,sex", "age", "sex", "bmi":
@@ -235,6 +237,7 @@ def test_a_site_whose_rows_all_fail_the_filter_sinks_no_other(network, files):
         assert "('young') gave no score" in found["withheld"][-1]
 
 
+@pytest.mark.long
 def test_a_few_rows_cannot_be_found_by_subtraction(network):
     table = patients(300, 1)
     table.loc[:2, "outcome"], table.loc[3:4, "stage"] = "", "z"
@@ -256,6 +259,7 @@ def craft(slope, cut):
 
 
 @pytest.mark.parametrize("flags", [[], ["--trust-coordinator"]])
+@pytest.mark.long
 def test_chosen_weights_do_not_single_out_a_row(network, flags):
     """Two sites differ only in how the greatest two values of a class share their sum."""
     first = patients(200, 2)

@@ -7,9 +7,12 @@ import re
 import shutil
 
 import numpy as np
+import pytest
 from conftest import run
 from safetensors.numpy import load_file, save_file
 from servers import workers
+
+pytestmark = pytest.mark.long
 
 ROWS = 70
 # The rows that have a rare level, a rare label, an extreme value or the only cost.

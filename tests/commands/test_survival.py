@@ -199,6 +199,7 @@ def test_default_sites_give_close_curves_from_bins(network, tmp_path, masks):
 
 
 @pytest.mark.parametrize("masks", MASKS)
+@pytest.mark.long
 def test_default_sites_give_the_stratified_test_of_exact_times(network, tmp_path, masks):
     cohort = make_cohort(15, step=1)
     cohort["fine"] = cohort.time + cohort.index / 2000
@@ -291,6 +292,7 @@ def test_common_times_leave_as_they_are_unless_a_group_is_thin_at_one(network, t
     assert sum(line["events"] % 10 > 0 for line in women) <= 1 and women[0]["events"] != early["f"]
 
 
+@pytest.mark.long
 def test_no_difference_of_answers_is_a_small_count(network, tmp_path):
     cohort = make_cohort(10, 500, sites=1)
     deaths = cohort.index[cohort.dead == 1]
