@@ -94,7 +94,7 @@ conformance:
 	@$(BUILD)/hansa_conformance "$(VECTORS)"
 
 # Failed allocations are tested only here, where a bad clean-up shows. Tests that are marked `long`
-# judge answers and not the use of memory, so they are left to `test` unless LONG is set.
+# are left to `test` unless LONG is set, so each command needs a test at sites without that mark.
 # Up to GCC 13, the leak check misreads a loaded module's thread-local block whenever that falls 16
 # bytes into a page, and crashes. It still scans such blocks without this hook, as the loader's.
 sanitize: export ASAN_OPTIONS += intercept_tls_get_addr=0

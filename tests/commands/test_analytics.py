@@ -202,6 +202,7 @@ def figures(text):
 BY_CLIENTS = figures("the 154,and 147,to 147,i 137,is 134,a 133,of 127,in 126,not 122,that 120")
 
 
+@pytest.mark.long
 def test_the_plays_give_their_readmes_figures():
     assert counts(result("heavy-hitters", *plays())) == figures(
         "the 3771,and 3421,i 3061,to 2771,of 2167,you 1943,a 1851,my 1680,that 1680,in 1496"
@@ -210,6 +211,7 @@ def test_the_plays_give_their_readmes_figures():
     assert (result("count", *plays()), result("distinct", *plays())) == (118197, 8972)
 
 
+@pytest.mark.long
 def test_privacy_finds_most_of_the_top_ten():
     flags = ["--count", "clients", "--epsilon", 4, "--delta", 1e-5, "--max-per-client", 32]
     found = [

@@ -424,6 +424,7 @@ def split_into_files(study, count):
 
 
 @pytest.mark.parametrize("masking", [[], ["--secure-aggregation"]])
+@pytest.mark.long
 def test_default_sites_reach_the_pooled_fit(study, network, tmp_path, masking):
     demand = ["--require-secure-aggregation"] if masking else []
     flags = ["--label", "ill", "--test-fraction", 0]

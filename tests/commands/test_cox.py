@@ -78,6 +78,7 @@ def written(table, path):
     return path
 
 
+@pytest.mark.long
 def test_real_tables_agree_with_r(tmp_path):
     models = [
         ("lung", "Surv(time, status) ~ age + sex + factor(ph.ecog) + wt.loss"),
@@ -197,6 +198,7 @@ def test_each_site_gives_the_estimates_that_it_has(network, tmp_path):
             assert_agrees({"coefficients": known}, each["estimates"], each["errors"])
 
 
+@pytest.mark.long
 def test_a_fit_is_validated_by_its_concordance(network, tmp_path):
     cohort, formula = make_cohort(14, step=30), "Surv(entry, time, dead) ~ age + arm + strata(sex)"
     expected = in_r(
@@ -316,6 +318,7 @@ def test_default_sites_give_the_stratified_fit(network, tmp_path, masks):
 
 
 @pytest.mark.parametrize("masks", [[], ["--secure-aggregation"]])
+@pytest.mark.long
 def test_trusting_sites_give_the_pooled_fit(network, tmp_path, masks):
     cohort = make_cohort(9, 400)
     cohort.loc[::2, "time"] = np.ceil(cohort.time[::2] / 100) * 100

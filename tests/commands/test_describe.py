@@ -375,6 +375,7 @@ def test_default_sites_give_the_simulations_answer(tmp_path, network, masks):
         )
 
 
+@pytest.mark.long
 def test_trusting_sites_give_all_but_ranks(tmp_path, network):
     table = make_trial(10, 45)
     table.loc[table.index % 3 == 0, "crp"] = None
@@ -456,6 +457,7 @@ def test_a_pair_that_rests_on_few_rows_is_withheld(tmp_path, network):
 
 
 @MASKS
+@pytest.mark.long
 def test_one_column_does_not_sink_the_table(tmp_path, network, masks):
     table = make_trial(14, 600, gaps=0)
     parts = [table[i::3].copy() for i in range(3)]

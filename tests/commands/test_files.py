@@ -30,6 +30,7 @@ def here(tmp_path: Path, monkeypatch: pytest.MonkeyPatch, table: Path, toy: obje
     run(*ARRAYS, "--out", "toy-run")
 
 
+@pytest.mark.long
 def test_no_output_replaces_an_input(here: None) -> None:
     for name in ("new.csv", "test.csv"):
         shutil.copy("table.csv", name)

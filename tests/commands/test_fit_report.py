@@ -351,6 +351,7 @@ def test_as_many_other_rows_or_another_family_are_not_compared():
 # ---- Cox's model, random intercepts and each site ----
 
 
+@pytest.mark.long
 def test_cox_and_mixed_models_predict_and_compare_as_in_r():
     table = STUDY.assign(score=STUDY.score + 3 * (STUDY.site == "s0"))
     expected = in_r(

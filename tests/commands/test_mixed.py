@@ -106,6 +106,7 @@ MODELS = [
 ]
 
 
+@pytest.mark.long
 def test_the_tables_that_come_with_lme4(tmp_path: Path) -> None:
     tables = in_r("library(lme4); list(sleepstudy, cbpp, grouseticks, Dyestuff2)")
     sleep, herds, ticks, dyes = map(pd.DataFrame, tables)
@@ -125,6 +126,7 @@ def test_the_tables_that_come_with_lme4(tmp_path: Path) -> None:
     assert [any("is 0" in note for note in fit.get("notes", [])) for fit in fits] == [0, 0, 0, 0, 1]
 
 
+@pytest.mark.long
 def test_real_tables(tmp_path: Path) -> None:
     answers = pd.read_csv(next(shared("data/verbal-aggression").glob("*.csv")))
     answers["r2"] = (answers.r2 == "Y").astype(int)
@@ -167,6 +169,7 @@ def test_the_errors_are_the_curvature_of_laplace_s_approximation(tmp_path: Path)
     assert [each["std_error"] for each in fit["coefficients"]] == pytest.approx(errors[:-1], 1e-5)
 
 
+@pytest.mark.long
 def test_weights_offsets_and_links(tmp_path: Path) -> None:
     study = clustered_study(2, 400, 15, 0.8)
     study = study.assign(share=study.cured / study.trials)

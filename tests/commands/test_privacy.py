@@ -199,6 +199,7 @@ def test_pairings_with_no_accounting_are_refused(flags):
     )
 
 
+@pytest.mark.long
 def test_repeated_rounds_are_charged_again(tmp_path):
     words = [
         "train",

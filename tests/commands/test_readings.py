@@ -96,6 +96,7 @@ def test_an_earlier_run_keeps_its_rule_for_na(tmp_path):
     assert last("eval", out, path, "--all-rows")["examples"] == 120
 
 
+@pytest.mark.long
 def test_a_whole_number_is_one_level_however_it_is_written(network, tmp_path):
     def write(name, *doses):
         return table(tmp_path / f"{name}.csv", dose=doses, sex="mf")

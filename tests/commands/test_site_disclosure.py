@@ -119,6 +119,7 @@ def test_a_filter_leaves_no_cell_a_few_rows_short(serve):
 
 
 @MASKS
+@pytest.mark.long
 def test_a_whole_answer_is_exact_and_lists_nothing(sites, masks):
     for query, expected in ("mean", np.mean), ("sum", np.sum), ("variance", np.var), ("count", len):
         found = last("analyze", query, "--column=weight", *sites, *masks)
@@ -135,6 +136,7 @@ def test_a_whole_answer_is_exact_and_lists_nothing(sites, masks):
 
 
 @MASKS
+@pytest.mark.long
 def test_quantiles_and_histograms_need_no_extremes(sites, masks):
     found = last("analyze", "quantiles", "--column=weight", *sites, *masks)
     values = {float(entry["key"]): entry["value"] for entry in found["result"]}
@@ -147,6 +149,7 @@ def test_quantiles_and_histograms_need_no_extremes(sites, masks):
     assert below[:-1] == pytest.approx([sum(e["high"] > WEIGHTS) for e in bins[:-1]], abs=10)
 
 
+@pytest.mark.long
 def test_no_choice_of_bins_finds_the_largest_value(serve):
     """Two sites differ only within their top run of ten, whose sum is the same."""
     common = [*np.linspace(0, 40, 40).round(3), *range(50, 58)]
@@ -161,6 +164,7 @@ def test_no_choice_of_bins_finds_the_largest_value(serve):
             assert first == second
 
 
+@pytest.mark.long
 def test_no_choice_of_range_finds_an_extreme(serve):
     """Two sites have the same sum and variance, and differ only in their outermost rows."""
     common = [*range(50, 57), *np.linspace(0, 40, 30).round(3)]
@@ -251,6 +255,7 @@ def test_the_fewest_rows_can_be_set(serve):
 
 
 @MASKS
+@pytest.mark.long
 def test_training_works_and_its_folder_has_no_rare_level(sites, tmp_path, masks):
     end = last("train", *sites, *masks, "--out", tmp_path / "run")
     assert end["test_accuracy"] > 0.7 and "'diagnosis'" in end["withheld"][0]
@@ -273,6 +278,7 @@ def test_with_nothing_to_withhold_sites_match_the_simulation(sites, tmp_path):
     assert distance(tmp_path / "local", tmp_path / "remote") < 1e-5
 
 
+@pytest.mark.long
 def test_an_update_rests_on_enough_rows(sites):
     train = ["train", *sites, "--rounds=1"]
     for steps, batch in (1, 1), (9, 1), (1, 47), (3, 13):

@@ -174,6 +174,7 @@ def test_masks_give_the_same_scores_but_none_of_a_site(network, files):
 
 
 @pytest.mark.parametrize("split", [[], ["--test-fraction=0.4", "--seed=3"]])
+@pytest.mark.long
 def test_a_site_that_trained_the_model_scores_what_it_held_out(network, files, split):
     sites = network.sites(files, "--offer-where=sex=f")
     trained = last("train", *workers(*sites[:3]), *LINEAR, *split, "--out=run")
@@ -199,6 +200,7 @@ def test_the_held_out_rows_are_those_of_the_training(network, files):
     assert found["rmse"] == pytest.approx(trained["test_rmse"]) and found["examples"] == 132 + 480
 
 
+@pytest.mark.long
 def test_a_site_does_not_pass_off_rows_that_trained(network, files):
     sites = network.sites(files[:2])
     run("train", *workers(*sites), *LINEAR, "--test-fraction=0", "--out=whole")
@@ -227,6 +229,7 @@ def test_a_small_site_gives_no_score_and_sinks_no_other(network, files):
     assert numbers(masked) == pytest.approx(numbers(found))
 
 
+@pytest.mark.long
 def test_a_site_whose_rows_all_fail_the_filter_sinks_no_other(network, files):
     young = save(patients(200, 1).query("age < 50"), "young")
     sites = workers(*network.sites([files[0], young], "--offer-where=age>=50"))
@@ -362,6 +365,7 @@ def test_a_site_with_a_budget_refuses(network, files, tmp_path):
     assert "has a budget" in refused("eval", "run", *workers(site))
 
 
+@pytest.mark.long
 def test_arrays_are_scored(network, tmp_path):
     table = patients(400, 1)
     x, y = table[["age", "bmi"]].to_numpy("f") / 30, (table.outcome == "ill").to_numpy(int)

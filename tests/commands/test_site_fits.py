@@ -27,6 +27,7 @@ def test_a_rare_level_never_leaves(network):
         assert "withholds the column" in refused("fit", "glm", *sites, f"--formula=weight ~ {term}")
 
 
+@pytest.mark.long
 def test_rows_that_a_formula_sets_apart_are_left_out(network, tmp_path):
     study, place = make_study(1, rows=205, sites=1), np.arange(205)
     study["twin"] = np.where((study.sex == "male") != (place == 0), "m", "f")

@@ -92,6 +92,7 @@ def test_a_secure_sum_takes_only_enough_pinned_sites(network, clinics, tmp_path)
     assert f"{pins[3]}, which this site has not pinned" in refused(*count, *workers(*sites))
 
 
+@pytest.mark.long
 def test_a_site_that_requires_masks_sums_over_its_whole_roster(network, clinics, tmp_path):
     run("certs", "authority", tmp_path / "ca")
     folders = [tmp_path / f"tls{i}" for i in range(5)]
@@ -196,6 +197,7 @@ def test_an_approval_covers_the_whole_job(network, tmp_path):
     assert approval_of(*train, *sites) not in digests
 
 
+@pytest.mark.long
 def test_a_large_model_needs_privacy_or_approval(network, tmp_path):
     files = site_files("hospitals")[:2]
     train = ["train", "--model=mlp:500", "--rounds=2"]

@@ -77,6 +77,7 @@ def test_sites_of_arrays(network, toy, tmp_path):
 
 
 @pytest.mark.parametrize("secure", [[], ["--secure-aggregation"]])
+@pytest.mark.long
 def test_analytics_match_the_simulation(network, clinics, secure):
     sites = [*workers(*network.trusting_sites(clinics)), *secure]
     for words in [
@@ -147,6 +148,7 @@ def test_sites_keep_their_memory_across_a_restart_and_a_resume(network, clinics,
 
 
 @pytest.mark.parametrize("change", ["rows", "state", "memory"])
+@pytest.mark.long
 def test_a_site_that_restarts_as_another_is_noticed(network, tmp_path, change):
     files = [shutil.copy(file, tmp_path) for file in site_files("hospitals")]
     sites = network.sites(files, "--label", "ill")
@@ -236,6 +238,7 @@ def test_a_simulation_and_its_run_take_a_map(tmp_path):
     assert "COLUMN:FROM=TO" in refused("train", *files, "--label=ill", "--map=Y=yes", status=2)
 
 
+@pytest.mark.long
 def test_the_walk_through(network, tmp_path):
     for file in shared("data/heart-disease").glob("*.data"):
         (tmp_path / file.name).symlink_to(file)

@@ -48,6 +48,7 @@ def assert_matches(answer, expected):
         )
 
 
+@pytest.mark.long
 def test_curves_and_tests_agree_with_r(tmp_path):
     lung, veteran = map(pd.DataFrame, in_r("list(survival::lung, survival::veteran)"))
     tables = {

@@ -52,6 +52,7 @@ def follow(page, folder, setup):
             assert any(is_same(line, each) for each in printed), f"{command}\n{line}\n{output}"
 
 
+@pytest.mark.long
 def test_the_tutorial_shows_what_its_commands_print(network, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
     for index, port in enumerate(free_ports(2)):
