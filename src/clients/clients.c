@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum { TEST_BLOCK_ROWS = 256, TEST_BATCH_ROWS = 64 };
-enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA, CLIENT_MEMORY };
+enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA };
 
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
@@ -54,9 +54,11 @@ static Value *make_client(const Clients *clients, uint32_t client, Value *memory
                      key_value(random_fold_text(clients->program_key, id, length), error),
                      batches_create(&clients->training, clients->dataset->train.ranges[client],
                                     shuffle_key, error),
+                     clients->has_min_rows ? value_scalar(DTYPE_INT32, &clients->min_rows, error)
+                                           : memory,
                      memory};
   if (may_straggle) straggle(clients, id, fields[CLIENT_DATA]);
-  return value_struct(fields, COUNT_OF(fields), error);
+  return value_struct(fields, COUNT_OF(fields) - !clients->has_min_rows, error);
 }
 
 /* Where the test rows have no owners, as at a site with its own --test, they are all the client's.

@@ -13,7 +13,9 @@ typedef struct {
   Batching training, testing;
   RandomKey key;
   double dropout_rate, straggler_rate;
-  bool is_site; /* all of the one client's test rows are one block */
+  bool is_site;      /* all of the one client's test rows are one block */
+  bool has_min_rows; /* see client_type */
+  int32_t min_rows;
   const Type *memory_type;
   Memories *memories;  /* NULL if that type has no leaves, or the memory is elsewhere */
   Value *first_memory; /* in place of that, where sites keep their own */

@@ -31,6 +31,7 @@ static Wire__ClientRequest *start_request(Agreement *agreement) {
   if (request == NULL) return NULL;
   request->protects = agreement->data->privacy.unit;
   request->has_noise = agreement->data->privacy.has_noise;
+  request->keeps_cells = agreement->data->keeps_cells;
   return client_request_set_batch(&query->packer, request, &agreement->draft->batch) ? request
                                                                                      : NULL;
 }
@@ -241,7 +242,7 @@ static bool combine_and_agree(Agreement *agreement, Error *error) {
   if (draft->example.rank == 0) {
     draft->example = (Shape){DTYPE_FLOAT32, 1, {0}};
     for (size_t i = 0; i < draft->column_count; i++)
-      draft->example.dims[0] += (int64_t)column_feature_count(&draft->columns[i]);
+      draft->example.dims[0] += (int64_t)dataset_column_width(draft, &draft->columns[i]);
   }
   if (shape_elements(&draft->example) > 0) return true;
   error_set(error, HANSA_DATA_ERROR, "no column has a number or a common level to learn from");

@@ -49,6 +49,19 @@ static bool list_columns(const Table *table, Dataset *dataset, Error *error) {
   return true;
 }
 
+static bool check_cells_vary(const Dataset *dataset, Error *error) {
+  const Rows *rows = &dataset->train;
+  const char *features = rows->columns[STORED_FEATURES];
+  size_t size = shape_bytes(&dataset->example);
+  if (features == NULL) return true;
+  for (size_t i = 1; i < rows->count; i++)
+    if (memcmp(features + rows_at(rows, i) * size, features + rows_at(rows, 0) * size, size) != 0)
+      return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "no column can tell the training rows apart, as each is constant or empty");
+  return fail_hint(error, "`hansa data` shows how each column is read");
+}
+
 static bool prepare(const DataRequest *request, Table *table, Examples *examples, Dataset *dataset,
                     Error *error) {
   bool is_table = table->columns != NULL, is_text = examples->text_ends.count > 0;
@@ -81,6 +94,7 @@ static bool prepare(const DataRequest *request, Table *table, Examples *examples
   return (!may_judge || labels_check_plain_vary(request, dataset, error)) &&
          (!is_table || !dataset_has_features(dataset) ||
           table_encode(request, table, examples, dataset, error)) &&
+         (!may_judge || !dataset->keeps_cells || check_cells_vary(dataset, error)) &&
          (!labelled || dataset->label_encoding != ENCODING_STANDARDISED ||
           labels_standardise(request, examples, dataset, error));
 }
@@ -117,6 +131,7 @@ Dataset *dataset_create(const DataOptions *options, Error *error) {
   Dataset *dataset = memory_allocate(1, sizeof *dataset, error);
   if (dataset == NULL) return NULL;
   dataset->labels_per_row = 1;
+  dataset->keeps_cells = options != NULL && options->keeps_cells;
   if (options != NULL && options->batch != NULL)
     dataset->batch = *options->batch, dataset->task = options->task;
   return dataset;

@@ -74,6 +74,9 @@ typedef struct Dataset {
   BatchColumns batch;
   BatchLayout layout; /* where the Rows hold each of those columns */
   Shape example;      /* of the features, in float32: [features], or [height,width,channels] */
+  /* The model reads cells. A table then has one feature for each column: a number less its origin,
+   * or the place of a level. NaN is a missing cell, in arrays too. */
+  bool keeps_cells;
 
   /* STORED_LABELS holds the one label that is not plain. It is ENCODING_NONE if there is none. */
   Encoding label_encoding;
@@ -143,6 +146,11 @@ bool dataset_share_label_scaling(Dataset *dataset, Names names, Error *error);
 
 static inline bool dataset_has_features(const Dataset *dataset) {
   return batch_columns_have_features(&dataset->batch);
+}
+
+/* How many of the features come from that column. */
+static inline size_t dataset_column_width(const Dataset *dataset, const Column *column) {
+  return dataset->keeps_cells ? column->use <= COLUMN_CATEGORY : column_feature_count(column);
 }
 
 /* Of a row's labels. */

@@ -5,7 +5,8 @@
 
 #include "formats/json.h"
 
-enum { DESCRIPTION_VERSION = 3 };
+/* Only data that keeps its cells needs the latest, and earlier releases can read any other. */
+enum { DESCRIPTION_VERSION = 4, VERSION_WITHOUT_CELLS = 3 };
 
 static const char *const kind_names[] = {
     [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text"};
@@ -60,8 +61,10 @@ static bool describe_column(const Column *column, json_object *columns, Error *e
 bool description_write(Dataset *dataset, Error *error) {
   json_object *root = dataset->description = json_object_new_object();
   const Shape *example = &dataset->example;
+  int version = dataset->keeps_cells ? DESCRIPTION_VERSION : VERSION_WITHOUT_CELLS;
   if (!arena_adopt(&dataset->arena, json_release, root, error) ||
-      json_attach(root, "version", json_object_new_int(DESCRIPTION_VERSION), error) == NULL ||
+      json_attach(root, "version", json_object_new_int(version), error) == NULL ||
+      (dataset->keeps_cells && !json_attach_flag(root, "keeps_cells", true, error)) ||
       (!dataset->has_loose_na && !json_attach_flag(root, "strict_na", true, error)) ||
       !json_attach_text(root, "format", dataset->format, error) ||
       !json_attach_text(root, "task", dataset->task, error) ||
@@ -218,8 +221,8 @@ static bool read_columns(json_object *root, Dataset *dataset, Error *error) {
   for (size_t i = 0; i < count; i++) {
     if (!read_column(json_object_array_get_idx(array, i), &dataset->arena, &columns[i], error))
       return false;
-    width +=
-        columns[i].use == COLUMN_TEXT ? dataset->labels_per_row : column_feature_count(&columns[i]);
+    width += columns[i].use == COLUMN_TEXT ? dataset->labels_per_row
+                                           : dataset_column_width(dataset, &columns[i]);
   }
   dataset->columns = columns;
   dataset->column_count = count;
@@ -243,6 +246,7 @@ bool description_read(json_object *description, Dataset *dataset, Error *error) 
     return fail_hint(error, "use the release that wrote it, or a later one");
   }
   dataset->description = json_object_get(description);
+  dataset->keeps_cells = json_object_object_get(description, "keeps_cells") != NULL;
   dataset->has_loose_na = json_object_object_get(description, "strict_na") == NULL;
   dataset->has_earlier_rules = description_has_earlier_rules(description);
   if (dataset->has_earlier_rules || json_object_object_get_ex(description, by_value, NULL))

@@ -94,6 +94,7 @@ bool request_parse(const DataOptions *options, Purpose purpose, const Dataset *d
   *request = (DataRequest){.options = options,
                            .purpose = purpose,
                            .batch = batch,
+                           .keeps_cells = dataset->keeps_cells,
                            .is_new_data = purpose == FOR_EVALUATION || purpose == FOR_PREDICTION};
   note_what_is_known(dataset, request);
   if (options->paths.count == 0) {

@@ -34,6 +34,7 @@ typedef struct {
   double test_fraction;
   Condition positive;  /* if options->positive */
   Partition partition; /* if options->partition */
+  bool keeps_cells;    /* as in Dataset */
 } DataRequest;
 
 /* The data set has what is known before reading, from the task, a schema or a description. */

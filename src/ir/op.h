@@ -5,7 +5,7 @@
 #include "ir/node.h"
 #include "kernels/elementwise.h"
 
-enum { MAX_PARAMETERS = 6, KERNEL_STATE_BYTES = 512 };
+enum { MAX_PARAMETERS = 6, KERNEL_STATE_BYTES = 512, SUM_ONTO = 2 };
 
 typedef enum {
   PARAMETER_VALUE,
@@ -49,6 +49,9 @@ typedef struct Kernel {
    * unchanged. */
   const char *(*run)(const struct Kernel *kernel, void *out, const void *const *operands,
                      void *scratch);
+  /* Optional, for a sum into zeros: adds onto the operand SUM_ONTO instead, which `out` may be. */
+  const char *(*run_onto)(const struct Kernel *kernel, void *out, const void *const *operands,
+                          void *scratch);
   size_t scratch_bytes;
   _Alignas(8) unsigned char state[KERNEL_STATE_BYTES];
 } Kernel;

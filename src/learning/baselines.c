@@ -50,7 +50,7 @@ static size_t steps_in_round(const Clients *clients, size_t cohort_size) {
 }
 
 bool baselines_run(Job *job, const TrainRequest *request, Training *federated, size_t cohort_size,
-                   bool pools, Baselines *baselines, Error *error) {
+                   bool pools, size_t model_rounds, Baselines *baselines, Error *error) {
   const Dataset *dataset = federated->clients.dataset;
   size_t count =
       dataset->client_count < MAX_LONE_CLIENTS ? dataset->client_count : MAX_LONE_CLIENTS;
@@ -63,7 +63,10 @@ bool baselines_run(Job *job, const TrainRequest *request, Training *federated, s
   reliable.dropout_rate = reliable.straggler_rate = 0;
   ClientOptions pooled = reliable;
   if (!pools) pooled.steps = steps_in_round(&federated->clients, cohort_size);
-  size_t rounds = pools ? request->rounds : federated->round;
+  /* A model that grows is compared at the size that it ended with. */
+  size_t rounds = !federated->program->model->known ? model_rounds
+                  : pools                           ? request->rounds
+                                                    : federated->round;
   TrainingProgram *plain =
       score(federated, &own, error)
           ? training_program_create(job->types, &settings, dataset, NULL, error)

@@ -16,9 +16,9 @@ typedef struct {
 } Baselines;
 
 /* Pooled training takes as many steps as the federation did. An algorithm that `pools` trains the
- * baselines too, each until it has converged. */
+ * baselines too, each until it has converged, or for the `model_rounds` of a model that grows. */
 bool baselines_run(Job *job, const TrainRequest *request, Training *federated, size_t cohort_size,
-                   bool pools, Baselines *baselines, Error *error);
+                   bool pools, size_t model_rounds, Baselines *baselines, Error *error);
 
 static inline Predictor training_predictor(const Training *training) {
   return (Predictor){training->execution->engine, training->program->functions[TRAINING_OUTPUTS],

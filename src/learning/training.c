@@ -5,6 +5,11 @@
 #include "clients/client_request.h"
 #include "programs/model_file.h"
 
+typedef struct {
+  const uint32_t *items;
+  size_t count;
+} Cohort;
+
 static Value *at_server(Value *value, Error *error) {
   return value_all_equal(&placement_server, value_retain(value), error);
 }
@@ -40,6 +45,7 @@ bool training_start(Training *training, TrainingProgram *program, Execution *exe
                     const Dataset *dataset, const ClientOptions *options, Error *error) {
   *training = (Training){.program = program, .execution = execution};
   clients_start(&training->clients, dataset, options, program->memory);
+  training->clients.has_min_rows = training_has_cache(program);
   training->state =
       member_of(engine_call(execution->engine, program->functions[TRAINING_INITIALIZE], NULL, false,
                             (ProgramCall){0}, error));
@@ -50,6 +56,7 @@ void training_destroy(Training *training) {
   clients_destroy(&training->clients);
   value_release(training->state);
   value_release(training->best);
+  value_release(training->cache);
 }
 
 static Wire__Keep keep_request(Training *training) {
@@ -80,7 +87,8 @@ static Value *for_sending(Training *training, Wire__ClientRequest__Kind kind, Va
                             kind != WIRE__CLIENT_REQUEST__KIND__TEST ? clients : NULL,
                             engine_types(training->execution->engine)};
   order.request.kind = kind;
-  order.request.round = training->round;
+  order.request.round =
+      kind == WIRE__CLIENT_REQUEST__KIND__ROUND && clients->has_min_rows ? 0 : training->round;
   if (!clients->dataset->is_remote) return clients_by_request(&order, local->count, error);
   Sites *sites = &training->execution->sites;
   sites_choose(sites, order.numbers, local->count);
@@ -98,12 +106,56 @@ static bool commit_memory(Training *training, Value *memory, Error *error) {
   return sites_keep(&training->execution->sites, memory, &keep, error);
 }
 
-Value *training_round(Training *training, const uint32_t *cohort, size_t count, Error *error) {
-  Value *clients = clients_of_round(&training->clients, training->round, cohort, count, error);
-  Value *argument =
-      value_tuple(error, at_server(training->state, error),
-                  for_sending(training, WIRE__CLIENT_REQUEST__KIND__ROUND, clients, error));
-  Value *result = call(training, TRAINING_NEXT, argument, error), *metrics = NULL;
+static Value *call_on_cohort(Training *training, TrainingFunction function, size_t round,
+                             Cohort cohort, Error *error) {
+  Value *clients = clients_of_round(&training->clients, round, cohort.items, cohort.count, error);
+  return call(training, function,
+              value_tuple(error, at_server(training->state, error),
+                          for_sending(training, WIRE__CLIENT_REQUEST__KIND__ROUND, clients, error)),
+              error);
+}
+
+/* A cache must not depend on when it is made, so its clients are always those of the first round.
+ */
+static bool make_cache(Training *training, Cohort cohort, Error *error) {
+  if (training->round == 0 && !training->is_prepared) {
+    Value *state = member_of(call_on_cohort(training, TRAINING_PREPARE, 0, cohort, error));
+    if (state == NULL) return false;
+    value_release(training->state);
+    training->state = state;
+    training->is_prepared = true;
+  }
+  return (training->cache = call_on_cohort(training, TRAINING_CACHE, 0, cohort, error)) != NULL;
+}
+
+/* A worker or a site that has been away has lost its share of the cache, so every attempt but the
+ * first makes it again. So does the round after one that a site has missed. */
+static Value *call_on_cache(Training *training, Cohort cohort, Error *error) {
+  Context *context = &training->execution->context;
+  Sites *sites = &training->execution->sites;
+  size_t usual = context->attempts, attempt = 0;
+  Value *result = NULL;
+  context->attempts = 1;
+  do {
+    sites->has_left_out = false;
+    if (training->cache != NULL || make_cache(training, cohort, error)) {
+      if (training->clients.dataset->is_remote) sites_choose(sites, cohort.items, cohort.count);
+      result = call(training, TRAINING_NEXT,
+                    value_tuple(error, at_server(training->state, error), training->cache), error);
+    }
+    training->cache =
+        result != NULL && !sites->has_left_out ? value_retain(result->items[ROUND_MEMORY]) : NULL;
+  } while (result == NULL && retry_after(++attempt, usual > 0 ? usual : DEFAULT_ATTEMPTS, error));
+  context->attempts = usual;
+  return result;
+}
+
+Value *training_round(Training *training, const uint32_t *items, size_t count, Error *error) {
+  Cohort cohort = {items, count};
+  Value *result = training_has_cache(training->program)
+                      ? call_on_cache(training, cohort, error)
+                      : call_on_cohort(training, TRAINING_NEXT, training->round, cohort, error),
+        *metrics = NULL;
   if (result != NULL && commit_memory(training, result->items[ROUND_MEMORY], error)) {
     value_release(training->state);
     training->state = value_retain(result->items[ROUND_STATE]->items[0]);

@@ -26,6 +26,8 @@ typedef struct {
   Execution *execution;
   Clients clients;
   Value *state;
+  Value *cache;      /* at the clients, if the algorithm keeps one and they still have it */
+  bool is_prepared;  /* see TRAINING_PREPARE */
   Value *best;       /* with --patience, the model that has tested best; else NULL */
   bool prefers_best; /* to the latest model */
   size_t round;      /* how many are done */

@@ -23,7 +23,7 @@ extern const Op op_secure_input;
 typedef enum { SECURE_MAX_INPUT, SECURE_BITWIDTH, SECURE_MODULUS } SecureRule;
 
 extern const Op op_sequence_map, op_sequence_reduce, op_sequence_sum, op_sequence_scan,
-    op_sequence_reverse, op_sequence_zip, op_stack, op_unstack;
+    op_sequence_reverse, op_sequence_zip, op_stack, op_concatenate_all, op_unstack;
 
 extern const Op op_if_else, op_while_loop;
 

@@ -31,10 +31,14 @@ extern const Op op_size;          /* (like, axes?) */
 extern const Op op_reduce_sum, op_reduce_min, op_reduce_max; /* (x, axes?, keep_axes?) */
 extern const Op op_argmax, op_sort, op_argsort;              /* (x, axis?) */
 extern const Op op_search_sorted;                            /* (sorted, values) */
-extern const Op op_cumulative_sum_within;                    /* (x, groups, reverse?) */
-extern const Op op_cumulative_sum_below;                     /* (x, ranks) */
-extern const Op op_cumulative_sum;                           /* (x, axis?, reverse?) */
-extern const Op op_broadcast_like, op_sum_like;              /* (x, like) */
+extern const Op op_find_bins;                                /* (x, edges, dtype?) */
+extern const Op op_histogram;  /* (values, keys, like, bins, starts) */
+extern const Op op_descend;    /* (nodes, bins, columns, children) */
+extern const Op op_walk_trees; /* (x, is_category, columns, thresholds, goes_right, leaves) */
+extern const Op op_cumulative_sum_within;       /* (x, groups, reverse?) */
+extern const Op op_cumulative_sum_below;        /* (x, ranks) */
+extern const Op op_cumulative_sum;              /* (x, axis?, reverse?) */
+extern const Op op_broadcast_like, op_sum_like; /* (x, like) */
 
 extern const Op op_insert_axes;  /* (x, axes) */
 extern const Op op_reshape;      /* (x, shape) */
@@ -84,10 +88,7 @@ const Node *build_cast(Builder *builder, const Node *value, DType dtype);
 /* Describes a call of matmul on known shapes as one product, with no addend. False if batched. */
 bool matmul_product(const TensorCall *call, Product *product);
 
-/* Runs scatter_add's kernel, but onto the operand that stands where `like` does, and not onto
- * zeros. `out` may be that operand. */
-enum { SCATTER_ONTO = 2 };
-const char *scatter_add_onto(const Kernel *kernel, void *out, const void *const *operands,
-                             void *scratch);
+/* Of the trees that walk_trees takes. */
+enum { MAX_TREE_DEPTH = 16 };
 
 #endif

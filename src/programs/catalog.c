@@ -21,10 +21,14 @@ Label catalog_summary(const LibraryModule *module) {
   return summary;
 }
 
+/* A first line starts with the kind, as in "Model:", or with two, as in "Model and algorithm:". */
 static bool is_of_kind(const LibraryModule *module, const char *kind) {
   if (kind == NULL) return true;
+  char first[32] = "", second[32] = "", colon = 0;
   Label summary = catalog_summary(module);
-  return strncasecmp(summary.text, kind, strlen(kind)) == 0 && summary.text[strlen(kind)] == ':';
+  if (sscanf(summary.text, "%31[A-Za-z] and %31[a-z]%c", first, second, &colon) != 3)
+    sscanf(summary.text, "%31[A-Za-z]%c", first, &colon);
+  return colon == ':' && (strcasecmp(first, kind) == 0 || strcasecmp(second, kind) == 0);
 }
 
 const LibraryModule *catalog_find(const char *kind, const char *name, Error *error) {

@@ -13,7 +13,10 @@ const Type *batches_type(Types *types, const Dataset *dataset, Error *error);
 const Type *key_type(Types *types, Error *error);
 Value *key_value(RandomKey key, Error *error);
 
-/* <id=str,key=uint32[2],data=batches,memory=memory> */
-const Type *client_type(Types *types, const Type *batches, const Type *memory, Error *error);
+/* <id=str,key=uint32[2],data=batches,memory=memory>. An algorithm that keeps a cache also gets
+ * `min_rows`, an int32 before the memory: the fewest rows behind anything that may leave. */
+const Type *client_type(Types *types, const Type *batches, const Type *memory, bool has_min_rows,
+                        Error *error);
+#define MIN_ROWS_FIELD "min_rows"
 
 #endif

@@ -5,9 +5,23 @@
 
 #include "base/text.h"
 #include "kernels/elementwise.h"
+#include "programs/digest.h"
 #include "programs/leaf_names.h"
 
 const Metadatum tensors_version = {"hansa_format_version", "1"};
+
+static const char checksum_key[] = "hansa_checksum";
+
+bool type_is_storable(const Type *type) {
+  if (!type_is_tensors(type, DTYPES_ORDERED | DTYPES_BOOL)) return false;
+  for (size_t i = 0; i < type->leaf_count; i++) {
+    const Shape *shape = &type_leaf(type, i)->shape;
+    if (shape->rank == UNKNOWN) return false;
+    for (int axis = 1; axis < shape->rank; axis++)
+      if (shape->dims[axis] == UNKNOWN) return false;
+  }
+  return true;
+}
 
 NamedTensor *tensors_of(Value *value, const Type *type, Arena *arena, Error *error) {
   size_t count = type->leaf_count;
@@ -23,10 +37,17 @@ NamedTensor *tensors_of(Value *value, const Type *type, Arena *arena, Error *err
   static const char implied[] = "weights.";
   for (size_t i = 0; i < count; i++) {
     size_t skipped = strncmp(names[i], implied, strlen(implied)) == 0 ? strlen(implied) : 0;
-    tensors[i] =
-        (NamedTensor){names[i] + skipped, types[i]->shape, value != NULL ? leaves[i]->data : NULL};
+    tensors[i] = value != NULL
+                     ? (NamedTensor){names[i] + skipped, value_shape(leaves[i]), leaves[i]->data}
+                     : (NamedTensor){names[i] + skipped, types[i]->shape, NULL};
   }
   return tensors;
+}
+
+static bool shape_fits(const Shape *found, Shape wanted) {
+  if (wanted.rank > 0 && found->rank > 0 && wanted.dims[0] == UNKNOWN)
+    wanted.dims[0] = found->dims[0];
+  return shape_equal(found, &wanted);
 }
 
 static void list_differences(const Safetensors *model, const Safetensors *file, Text *text) {
@@ -35,7 +56,7 @@ static void list_differences(const Safetensors *model, const Safetensors *file, 
     const NamedTensor *wanted = &model->tensors[i], *found = safetensors_find(file, wanted->name);
     if (found == NULL)
       text_add(text, "\n  '%s' is missing (%s)", wanted->name, shape_label(&wanted->shape).text);
-    else if (!shape_equal(&found->shape, &wanted->shape))
+    else if (!shape_fits(&found->shape, wanted->shape))
       text_add(text, "\n  '%s' is %s, and the model's is %s", wanted->name,
                shape_label(&found->shape).text, shape_label(&wanted->shape).text);
   }
@@ -84,8 +105,14 @@ bool tensors_check_version(const char *path, const Safetensors *file, Error *err
 
 bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error) {
   Arena arena = {0};
-  Safetensors file = {tensors_of(model, type, &arena, error), type->leaf_count,
-                      (Metadatum[]){tensors_version, more}, 1 + (more.key != NULL)};
+  Digest checksum;
+  Metadatum metadata[3] = {tensors_version, more};
+  Safetensors file = {tensors_of(model, type, &arena, error), type->leaf_count, metadata,
+                      1 + (more.key != NULL)};
+  if (file.tensors != NULL && !type->known) {
+    checksum = digest_tensors(file.tensors, file.tensor_count);
+    metadata[file.metadata_count++] = (Metadatum){checksum_key, checksum.text};
+  }
   bool ok = file.tensors != NULL && safetensors_write(path, &file, error);
   arena_destroy(&arena);
   return ok;
@@ -130,11 +157,19 @@ static bool convert_precision(const char *path, Safetensors *file, const Type *t
   return true;
 }
 
+static bool check_checksum(const char *path, const Safetensors *file, Error *error) {
+  const char *saved = safetensors_metadata(file, checksum_key);
+  if (saved == NULL || strcmp(saved, digest_tensors(file->tensors, file->tensor_count).text) == 0)
+    return true;
+  error_set(error, HANSA_DATA_ERROR, "'%s' is damaged: it does not match its checksum", path);
+  return fail_hint(error, "restore it, or write it again with `hansa train --resume`");
+}
+
 Value *model_read(const char *path, const Type *type, Error *error) {
   Arena arena = {0};
   Safetensors file;
   bool ok = safetensors_read(path, &arena, &file, error) &&
-            tensors_check_version(path, &file, error) &&
+            tensors_check_version(path, &file, error) && check_checksum(path, &file, error) &&
             convert_precision(path, &file, type, &arena, error);
   Value *model = ok ? tensors_to_value(path, &file, type, error) : NULL;
   arena_destroy(&arena);

@@ -7,7 +7,8 @@
 #include "formats/safetensors.h"
 #include "values/value.h"
 
-/* Every type here holds only tensors of known shapes. */
+/* Every type here holds only tensors of known shapes, but for a first axis that grows. */
+bool type_is_storable(const Type *type);
 
 /* The value's leaves, named by path, in the arena and with room for one more. They borrow the
  * value's data. With no value, they have only names and shapes. */
@@ -19,7 +20,8 @@ Value *tensors_to_value(const char *path, const Safetensors *file, const Type *t
 bool tensors_check_version(const char *path, const Safetensors *file, Error *error);
 extern const Metadatum tensors_version;
 
-/* `more` is further metadata, if its key is not NULL. */
+/* `more` is further metadata, if its key is not NULL. A model that grows gets a checksum, since its
+ * shapes could not show that it had lost a part. */
 bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error);
 Value *model_read(const char *path, const Type *type, Error *error);
 

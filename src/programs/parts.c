@@ -181,6 +181,12 @@ const Term *part_load(Compilation *compilation, const Parts *parts, PartId id) {
   return term_list(compilation->workspace, modules, count);
 }
 
+bool part_says(Compilation *compilation, const Term *module, const char *member) {
+  const Term *said =
+      term_has_field(module, member) ? term_field(compilation->workspace, module, member) : NULL;
+  return said != NULL && said->kind == TERM_BOOL && said->truth;
+}
+
 const Term *parts_load(Compilation *compilation, const Parts *parts) {
   /* A run stores a digest of its files in the order that they load, so this order stays. */
   static const PartId order[PART_COUNT] = {

@@ -56,6 +56,8 @@ bool parts_open(Compilation *compilation, Types *types, const Parts *parts,
                 const Override *defaults, size_t default_count, Error *error);
 /* One part's module. The aggregators are a list of modules. */
 const Term *part_load(Compilation *compilation, const Parts *parts, PartId id);
+/* Whether the module, which may be NULL, has that member, and it is `true`. */
+bool part_says(Compilation *compilation, const Term *module, const char *member);
 /* A struct of them all, with fields named as their flags are. */
 const Term *parts_load(Compilation *compilation, const Parts *parts);
 

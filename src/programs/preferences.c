@@ -20,12 +20,29 @@ static void read_algorithm(Compilation *compilation, const Term *model, Label *n
   builder_hint(&compilation->builder, "compare it with `hansa show " DEFAULT_MODEL "`");
 }
 
+/* The others have no text to say anything in, and are slow to load. */
+static bool is_text(const Parts *parts, PartId id) {
+  return attached_module(parts->attachments, parts->names[id]) == NULL &&
+         !file_has_suffix(parts->names[id], ".onnx");
+}
+
+bool preferences_find_model_facts(Types *types, const Parts *parts, PartId id, ModelFacts *facts,
+                                  Error *error) {
+  *facts = (ModelFacts){0};
+  if (!is_text(parts, id)) return true;
+  Compilation compilation;
+  const Term *module = parts_open(&compilation, types, parts, NULL, 0, error)
+                           ? part_load(&compilation, parts, id)
+                           : NULL;
+  *facts = (ModelFacts){part_says(&compilation, module, "trains_itself"),
+                        part_says(&compilation, module, "reads_cells")};
+  compilation_close(&compilation);
+  return error->status == HANSA_OK;
+}
+
 bool preferences_find_algorithm(Types *types, const Parts *parts, Label *name, Error *error) {
-  const char *model = parts->names[PART_MODEL];
   *name = (Label){0};
-  /* These have no text to say it in, and are slow to load. */
-  if (attached_module(parts->attachments, model) != NULL || file_has_suffix(model, ".onnx"))
-    return true;
+  if (!is_text(parts, PART_MODEL)) return true;
   Compilation compilation;
   if (parts_open(&compilation, types, parts, NULL, 0, error))
     read_algorithm(&compilation, part_load(&compilation, parts, PART_MODEL), name);

@@ -4,6 +4,15 @@
 
 #include "programs/task.h"
 
+/* What a model says that matters before the data is read. */
+typedef struct {
+  bool trains_itself; /* its module is also its algorithm */
+  bool reads_cells;   /* see `keeps_cells` in Dataset */
+} ModelFacts;
+
+/* Of the model, or of an algorithm that may have one. */
+bool preferences_find_model_facts(Types *types, const Parts *parts, PartId id, ModelFacts *facts,
+                                  Error *error);
 /* The `algorithm` in the model's `defaults`, or an empty name. */
 bool preferences_find_algorithm(Types *types, const Parts *parts, Label *name, Error *error);
 /* Whether a --set, or a default of the task if there is one, changes a setting of the usual

@@ -115,8 +115,9 @@ static bool read_output_names(Builder *builder, const Term *list, Names *names) 
 
 /* A misspelt field would leave the usual one in its place. */
 static bool check_fields(Builder *builder, const Term *task) {
-  static const char *const known[] = {"outputs",   "loss",    "score", "count", "report", "keep",
-                                      "summarise", "predict", "names", "rank",  "link",   "share"};
+  static const char *const known[] = {"outputs", "loss",      "score",   "count", "report",
+                                      "keep",    "summarise", "predict", "names", "rank",
+                                      "link",    "share",     "trees"};
   for (size_t i = 0; i < task->count; i++) {
     Suggestion suggestion = {.typed = task->names[i] != NULL ? task->names[i] : ""};
     bool is_known = false;

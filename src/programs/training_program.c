@@ -8,14 +8,12 @@
 #include "ops/core.h"
 #include "ops/operator.h"
 #include "programs/client_type.h"
+#include "programs/feature_facts.h"
 #include "programs/model_file.h"
 #include "programs/task.h"
 #include "types/notation.h"
 
-enum {
-  DTYPES_STORABLE = DTYPES_ORDERED | DTYPES_BOOL,
-  DTYPES_METRIC = DTYPES_FLOAT | DTYPES_SIGNED
-};
+enum { DTYPES_METRIC = DTYPES_FLOAT | DTYPES_SIGNED };
 
 typedef struct {
   TrainingProgram *program;
@@ -46,28 +44,6 @@ static const Term *name_inputs(void *state, Workspace *workspace, const Term *co
   return batch_columns_input_count(&dataset->batch) > 1
              ? arguments[0]
              : term_struct(workspace, arguments, &dataset->layout.fields[0].name, 1);
-}
-
-/* For each number of the first input, the category that it is a level of, counted from 1, or 0. */
-static const Term *list_categories(void *state, Workspace *workspace,
-                                   const Term *const *arguments) {
-  (void)arguments;
-  const Tracer *tracer = state;
-  const Dataset *dataset = tracer->dataset;
-  Builder *builder = tracer->builder;
-  Shape shape = {DTYPE_INT32, 1, {(int64_t)shape_elements(&dataset->layout.fields[0].row)}};
-  int32_t *numbers = builder_allocate(builder, (size_t)shape.dims[0] + 1, sizeof *numbers);
-  if (numbers == NULL) return NULL;
-  size_t place = 0, column_count = dataset_has_features(dataset) ? dataset->column_count : 0;
-  int32_t category = 0;
-  for (const Column *column = dataset->columns; column_count-- > 0; column++) {
-    bool is_category = column->use == COLUMN_CATEGORY && column_feature_count(column) > 0;
-    category += is_category;
-    for (size_t i = 0; i < column_feature_count(column) && place < (size_t)shape.dims[0]; i++)
-      numbers[place++] = is_category ? category : 0;
-  }
-  Value *value = value_tensor_copy(&shape, numbers, builder->error);
-  return value != NULL ? term_node(workspace, node_literal(builder, value)) : NULL;
 }
 
 static const Term *describe_class_weights(const Tracer *tracer) {
@@ -102,12 +78,13 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          describe_privacy(workspace, privacy),
                          term_bool(workspace, privacy == NULL || !privacy->hides_losses),
                          term_bool(workspace, privacy == NULL || !privacy->hides_metrics),
-                         term_host(workspace, &(HostFunction){"categories", .emit = list_categories,
-                                                              .state = (void *)tracer}),
+                         feature_facts(tracer->builder, workspace, dataset),
+                         term_bool(workspace, dataset->is_remote),
                          describe_class_weights(tracer)};
-  const char *names[] = {"data",           "named",           "is_text",    "has_labels",
-                         "clients",        "fine_tune",       "secure",     "privacy",
-                         "reports_losses", "reports_metrics", "categories", "class_weights"};
+  const char *names[] = {"data",           "named",           "is_text",  "has_labels",
+                         "clients",        "fine_tune",       "secure",   "privacy",
+                         "reports_losses", "reports_metrics", "features", "at_sites",
+                         "class_weights"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -139,10 +116,6 @@ static bool refuse(Tracer *tracer, const char *rule, const Type *found, const ch
   builder_fail(tracer->builder, "contract", "%s, but found %s", rule, type_label(found).text);
   builder_hint(tracer->builder, "compare it with `hansa show %s`", sample);
   return false;
-}
-
-static bool is_storable(const Type *type) {
-  return type_is_tensors(type, DTYPES_STORABLE) && type->known;
 }
 
 static bool are_metrics(const Type *type) {
@@ -187,7 +160,7 @@ static bool trace_model(Tracer *tracer) {
   tracer->start = trace(tracer, "start", parameter("key", tracer->key), (Field){0});
   if (tracer->start == NULL) return false;
   program->model = tracer->start->type->result;
-  if (!is_storable(program->model))
+  if (!type_is_storable(program->model))
     return refuse(tracer, "a model's `init` must give numbers of fixed shapes", program->model,
                   "layers");
   const Type *outputs =
@@ -212,13 +185,13 @@ static bool trace_start(Tracer *tracer) {
   if (program->memory == NULL) return false;
   const Type *state = program->state = tracer->init->type->result;
   program->model_field = type_find_field(state, "model");
-  if (!is_storable(state) || program->model_field == state->count ||
+  if (!type_is_storable(state) || program->model_field == state->count ||
       state->fields[program->model_field].type != program->model)
     return refuse(tracer,
                   "an algorithm's `init` must give a struct of numbers of fixed shapes, with the "
                   "model that it was given as `model`",
                   state, "fedavg");
-  return is_storable(program->memory) ||
+  return (type_is_storable(program->memory) && program->memory->known) ||
          refuse(tracer, "an algorithm's `memory` must give numbers of fixed shapes",
                 program->memory, "fedavg");
 }
@@ -236,16 +209,34 @@ static bool check_carried(Tracer *tracer, const char *name, const Type *wanted, 
   return false;
 }
 
+/* Gives the type of the cache. */
+static const Type *trace_cache(Tracer *tracer, const Type *state, const Type *clients) {
+  Field parameters[] = {parameter("state", state), parameter("clients", clients)};
+  const Type *prepared =
+      keep(tracer, TRAINING_PREPARE, trace(tracer, "prepare", parameters[0], parameters[1]));
+  const Type *cache =
+      prepared != NULL && check_carried(tracer, "state", state, prepared)
+          ? keep(tracer, TRAINING_CACHE, trace(tracer, "cache", parameters[0], parameters[1]))
+          : NULL;
+  if (cache == NULL || (type_is_at(cache, &placement_clients) && type_varies(cache))) return cache;
+  return refuse(tracer, "an algorithm's `cache` must give a value at the clients", cache, "trees"),
+         NULL;
+}
+
 static bool trace_round(Tracer *tracer) {
   TrainingProgram *program = tracer->program;
-  const Type *state = placed(tracer, program->state, &placement_server);
-  const Type *client =
-      client_type(tracer->builder->types, tracer->batches, program->memory, tracer->builder->error);
+  bool has_cache = term_has_field(tracer->functions, "cache");
+  const Type *state = placed(tracer, program->state, &placement_server),
+             *clients = placed(tracer,
+                               client_type(tracer->builder->types, tracer->batches, program->memory,
+                                           has_cache, tracer->builder->error),
+                               &placement_clients);
+  if (has_cache) clients = trace_cache(tracer, state, clients);
   const Type *result =
       keep(tracer, TRAINING_NEXT,
-           trace(tracer, "round", parameter("state", state),
-                 parameter("clients", placed(tracer, client, &placement_clients))));
-  if (result == NULL || !check_carried(tracer, "state", state, result->fields[ROUND_STATE].type))
+           trace(tracer, "round", parameter("state", state), parameter("clients", clients)));
+  if (result == NULL || !check_carried(tracer, "state", state, result->fields[ROUND_STATE].type) ||
+      (has_cache && !check_carried(tracer, "cache", clients, result->fields[ROUND_MEMORY].type)))
     return false;
   if (program->memory->leaf_count > 0 &&
       !check_carried(tracer, "memory", placed(tracer, program->memory, &placement_clients),
@@ -394,16 +385,16 @@ bool algorithm_find_facts(Types *types, const Parts *parts, AlgorithmFacts *fact
   Compilation compilation;
   const Term *module = parts_open(&compilation, types, parts, NULL, 0, error)
                            ? part_load(&compilation, parts, PART_ALGORITHM)
-                           : NULL,
-             *pools = term_has_field(module, "pools")
-                          ? term_field(compilation.workspace, module, "pools")
-                          : NULL;
-  *facts = (AlgorithmFacts){.pools = pools != NULL && pools->kind == TERM_BOOL && pools->truth,
-                            .has_model = term_has_field(module, "create")};
+                           : NULL;
+  *facts = (AlgorithmFacts){.pools = part_says(&compilation, module, "pools"),
+                            .has_model = term_has_field(module, "create"),
+                            .has_cache = term_has_field(module, "cache"),
+                            .has_private_round = term_has_field(module, "private_round"),
+                            .prefers_masks = part_says(&compilation, module, "prefers_masks")};
   compilation_close(&compilation);
   if (error->status != HANSA_OK) return false;
-  facts->needs_no_labels =
-      facts->has_model && runs_without_labels(types, parts, &facts->why_labels);
+  facts->needs_no_labels = facts->has_model && !facts->has_cache &&
+                           runs_without_labels(types, parts, &facts->why_labels);
   if (facts->why_labels.status == HANSA_NO_MEMORY) *error = facts->why_labels;
   return error->status == HANSA_OK;
 }
@@ -418,7 +409,8 @@ void training_program_destroy(TrainingProgram *program) {
 
 bool training_program_digest_stages(const TrainingProgram *program, Digests *digests,
                                     Error *error) {
-  static const TrainingFunction sent[] = {TRAINING_NEXT, TRAINING_TEST, TRAINING_PERSONAL_TEST};
+  static const TrainingFunction sent[] = {TRAINING_NEXT, TRAINING_TEST, TRAINING_PERSONAL_TEST,
+                                          TRAINING_PREPARE, TRAINING_CACHE};
   for (size_t i = 0; i < COUNT_OF(sent); i++)
     if (program->functions[sent[i]] != NULL &&
         !digest_stages(program->compilation.builder.types, training_lambda(program, sent[i]),

@@ -21,6 +21,11 @@ typedef enum {
   TRAINING_OUTPUTS,    /* <model,inputs> -> float32[?,...,outputs] */
   TRAINING_TEST,       /* <model@SERVER,{batches}@CLIENTS> -> metrics@SERVER */
   TRAINING_PERSONAL_TEST, /* <state@SERVER,{<client,batches>}@CLIENTS> -> metrics@SERVER; or NULL */
+  /* These are NULL unless the algorithm keeps a cache, which is what clients work out from their
+   * rows and the state. TRAINING_NEXT then takes it for the clients, and gives it for the memory.
+   */
+  TRAINING_PREPARE, /* <state@SERVER,{client}@CLIENTS> -> state@SERVER; before the first round */
+  TRAINING_CACHE,   /* <state@SERVER,{client}@CLIENTS> -> {cache}@CLIENTS */
   TRAINING_FUNCTION_COUNT
 } TrainingFunction;
 
@@ -65,8 +70,9 @@ void training_program_destroy(TrainingProgram *program);
 
 /* What an algorithm's own code shows of it, before there is any data. */
 typedef struct {
-  bool pools;           /* a round takes exact sums over all the rows of every client */
-  bool has_model;       /* of its own, which takes the place of --model */
+  bool pools;     /* a round takes exact sums over all the rows of every client */
+  bool has_model; /* of its own, which takes the place of --model */
+  bool has_cache, has_private_round, prefers_masks;
   bool needs_no_labels; /* it has a model, and its round compiles with neither labels nor gradients
                          */
   Error why_labels;     /* if it has a model but does need them, how that round fails */
@@ -84,6 +90,10 @@ bool training_program_save_parameters(const TrainingProgram *program, const char
                                       Error *error);
 /* Writes the process as a bundle, and its test as test.pb. */
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error);
+
+static inline bool training_has_cache(const TrainingProgram *program) {
+  return program->functions[TRAINING_CACHE] != NULL;
+}
 
 static inline const Node *training_lambda(const TrainingProgram *program,
                                           TrainingFunction function) {

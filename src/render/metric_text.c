@@ -13,6 +13,15 @@ Label metric_title(const char *name) {
 
 bool metric_is_share(const char *name) { return strstr(name, "accuracy") != NULL; }
 
+Label byte_label(double bytes) {
+  static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
+  size_t unit = 0;
+  for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1000;
+  Label label = {"a size that varies"};
+  if (!isnan(bytes)) snprintf(label.text, sizeof label.text, "%.3g %s", bytes, units[unit]);
+  return label;
+}
+
 Label metric_decimal(double value) {
   Label label = {"-"};
   if (isfinite(value)) snprintf(label.text, sizeof label.text, "%.3f", value);

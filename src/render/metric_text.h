@@ -11,5 +11,7 @@ Label metric_display(const char *name, double value);
 bool metric_is_share(const char *name);
 /* A score from 0 to 1 that is not, such as "0.705". */
 Label metric_decimal(double value);
+/* Such as "3.67 MB". NaN is a size that varies. */
+Label byte_label(double bytes);
 
 #endif

@@ -2,9 +2,10 @@
  * setting flags, so run.json records the outcome, and a resumed run takes it from there. */
 #include "runs/run.h"
 
-#include "programs/preferences.h"
+#include <string.h>
 
 #define ROUNDS_TO_CONVERGE "1000"
+#define CACHED_BATCH_SIZE "4096"
 
 enum { MOST_POOLED_NUMBERS = 20000000, MOST_POOLED_WEIGHTS = 2000000 };
 
@@ -36,6 +37,55 @@ const char *defaults_find_shaping_flag(const Flags *flags) {
   return NULL;
 }
 
+static bool has_several_sites(const TrainRequest *request) {
+  Names workers = request->execution.workers;
+  return request->data.paths.count == 0 && workers.count > 0 &&
+         (workers.count > 1 || strpbrk(workers.items[0], ", \t\n") != NULL);
+}
+
+static bool follow_algorithm(Run *run, Error *error) {
+  const TrainRequest *request = &run->request;
+  AlgorithmFacts facts;
+  if (!algorithm_find_facts(run->job->types, &request->program.parts, &facts, error)) return false;
+  bool has_noise = run->is_private && facts.has_private_round;
+  if ((has_noise && !run_take_default(run, "privacy-unit", "example", error)) ||
+      (facts.has_cache && !run->is_private &&
+       !run_take_default(run, "batch-size", CACHED_BATCH_SIZE, error)) ||
+      (facts.prefers_masks && has_several_sites(request) &&
+       flags_values(&run->flags, "secure-aggregation").count == 0 &&
+       !run_take_default(run, "secure-aggregation", "true", error)))
+    return false;
+  if (!has_noise || request->privacy.unit == UNIT_EXAMPLE) return true;
+  error_set(error, HANSA_USAGE_ERROR, "%s can protect each example, but not a whole client",
+            request->program.parts.names[PART_ALGORITHM]);
+  return fail_hint(error, "leave out --privacy-unit");
+}
+
+bool defaults_follow_model(Run *run, Error *error) {
+  const Parts *parts = &run->request.program.parts;
+  ModelFacts of_algorithm;
+  if (!preferences_find_model_facts(run->job->types, parts, PART_MODEL, &run->model, error) ||
+      !preferences_find_model_facts(run->job->types, parts, PART_ALGORITHM, &of_algorithm, error))
+    return false;
+  if (!run->model.trains_itself && !of_algorithm.trains_itself) return true;
+  PartId leader = of_algorithm.trains_itself ? PART_ALGORITHM : PART_MODEL;
+  const char *other = leader == PART_MODEL ? "algorithm" : "model";
+  if (run->model.trains_itself != of_algorithm.trains_itself) {
+    if (flags_use(&run->flags, other)) {
+      error_set(error, HANSA_USAGE_ERROR,
+                "%s is both a model and its algorithm, so it takes no --%s", parts->names[leader],
+                other);
+      return fail_hint(error, "leave that out; to change it, edit what `hansa show` prints");
+    }
+    if (!run_set_flag(run, other, parts->names[leader], error)) return false;
+  }
+  if (leader == PART_ALGORITHM) run->model = of_algorithm;
+  if (!run->request.program.fine_tunes) return follow_algorithm(run, error);
+  error_set(error, HANSA_USAGE_ERROR, "%s has no weights for --fine-tune to move",
+            parts->names[leader]);
+  return fail_hint(error, "to go on from a run with one client's rows, use --init");
+}
+
 /* Reading every client in each round must not make a large population take much longer than its
  * usual cohort would, though a table is always worth it. Nor may the copies of the weights that
  * such an algorithm keeps fill the memory. */
@@ -52,17 +102,21 @@ static bool refuse_with_pooling(const Run *run, const char *what, const char *na
   error_set(error, HANSA_USAGE_ERROR,
             "%s takes exact sums over all the rows of every client, so it does not go with %s%s",
             run->request.program.parts.names[PART_ALGORITHM], what, name);
-  return fail_hint(error, "leave that out, or use --algorithm " DEFAULT_ALGORITHM);
+  return fail_hint(error, run->model.trains_itself
+                              ? "leave that out; `hansa show` prints the settings that --set takes"
+                              : "leave that out, or use --algorithm " DEFAULT_ALGORITHM);
 }
 
-static bool check_pooling(const Run *run, bool sets_steps, Error *error) {
+static bool check_pooling(const Run *run, const AlgorithmFacts *facts, bool sets_steps,
+                          Error *error) {
   PooledUse least = run->request.program.fine_tunes ? POOLED_IN_TUNING : POOLED_ALWAYS;
   for (size_t i = 0; i < COUNT_OF(shaping); i++)
     if (shaping[i].use < least && flags_use(&run->flags, shaping[i].name))
       return refuse_with_pooling(run, "--", shaping[i].name, error);
   if (sets_steps && least == POOLED_ALWAYS)
     return refuse_with_pooling(run, "a setting of an optimizer or an aggregator", "", error);
-  return !run->is_private || refuse_with_pooling(run, "privacy", "", error);
+  return !run->is_private || facts->has_private_round ||
+         refuse_with_pooling(run, "privacy", "", error);
 }
 
 /* Takes the algorithm that the model prefers, or says what has kept the run from it. */
@@ -97,12 +151,12 @@ bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error) {
       !preferences_find_steps(types, parts, &run->task, &task_sets_steps, error))
     return false;
   const char *obstacle = run->shaping_flag != NULL ? run->shaping_flag : sets_steps ? "set" : NULL;
-  run->chooses_defaults = is_open && obstacle == NULL;
+  run->chooses_defaults = is_open && obstacle == NULL && !run->model.trains_itself;
   if (is_open && !flags_use(&run->flags, "algorithm") && (sets_steps || !task_sets_steps) &&
       !take_preferred(run, obstacle, facts, error))
     return false;
   run->pools = facts->pools;
-  return !run->pools || check_pooling(run, sets_steps, error);
+  return !run->pools || check_pooling(run, facts, sets_steps, error);
 }
 
 /* Images and texts are so slow to train on that more rounds must be the user's choice. */

@@ -70,6 +70,8 @@ static bool settle_request(Run *run, Error *error) {
                 request->saving.folder);
   run->is_private = privacy_is_asked(&request->privacy);
   run->shaping_flag = defaults_find_shaping_flag(&run->flags);
+  if (!parts_check(&request->program.parts, error) || !defaults_follow_model(run, error))
+    return false;
   run->request.data.privacy = protection_of_data(&request->privacy, run_previous_record(run));
   return train_request_check(&run->flags, request, error);
 }
@@ -88,7 +90,7 @@ static bool choose_task(Run *run, AlgorithmFacts *algorithm, Error *error) {
       !run_take_default(run, "algorithm", run->task.algorithm, error) ||
       !algorithm_find_facts(run->job->types, parts, algorithm, error))
     return false;
-  if (algorithm->has_model && flags_use(&run->flags, "model"))
+  if (algorithm->has_model && !run->model.trains_itself && flags_use(&run->flags, "model"))
     return fail(error, HANSA_USAGE_ERROR, "%s has a model of its own, so it takes no --model",
                 parts->names[PART_ALGORITHM]);
   return parts->names[PART_TASK] != NULL || !algorithm->needs_no_labels ||
@@ -98,6 +100,7 @@ static bool choose_task(Run *run, AlgorithmFacts *algorithm, Error *error) {
 static bool read_data(Run *run, const AlgorithmFacts *algorithm, Error *error) {
   const TrainRequest *request = &run->request;
   task_choose_columns(&run->task, &run->request.data);
+  run->request.data.keeps_cells = run->model.reads_cells;
   const DataOptions *data = &request->data;
   bool at_sites = data->paths.count == 0;
   if (!inputs_find_description(request, run_previous_record(run), &run->task.arena,
@@ -203,6 +206,7 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
   return settle_request(run, error) && load_data(run, error) &&
          count_classes_at_sites(run, error) && choose_cohorts(run, error) && compile(run, error) &&
          metrics_declare(&run->metrics, run->program->metrics, "", error) &&
+         traffic_declare(&run->traffic, run->program, &run->metrics, error) &&
          defaults_choose_rounds(run, error) && remote_describe_job(run, error) &&
          (!run->dataset->is_remote || run->request.saving.is_dry_run ||
           remote_propose(run, error)) &&

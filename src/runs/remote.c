@@ -32,6 +32,7 @@ bool remote_describe_job(Run *run, Error *error) {
       client_request_create(&run->packer, run->job, &run->flags, dataset->is_remote);
   if ((run->client_request = request) == NULL) return false;
   request->row_count = dataset->row_count;
+  request->keeps_cells = dataset->keeps_cells;
   request->protects = run->request.data.privacy.unit;
   request->has_noise = run->request.data.privacy.has_noise;
   /* A rank must judge the label as rank 0 did, which can depend on whether it was told the task. */

@@ -1,9 +1,9 @@
 #include "runs/report.h"
 
 #include "base/file.h"
-#include "compiler/audit.h"
 #include "render/page.h"
 #include "runs/metrics/history.h"
+#include "runs/metrics/traffic.h"
 #include "runs/record.h"
 #include "runs/report_clients.h"
 #include "runs/report_model.h"
@@ -107,25 +107,18 @@ static bool add_findings(Text *page, const Report *report, Error *error) {
   return report_add_model(page, &predictor, error) && report_add_clients(page, &predictor, error);
 }
 
-static Label byte_label(double bytes) {
-  static const char *const units[] = {"bytes", "kB", "MB", "GB", "TB"};
-  size_t unit = 0;
-  for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1000;
-  Label label;
-  snprintf(label.text, sizeof label.text, "%.3g %s", bytes, units[unit]);
-  return label;
-}
-
 static bool add_traffic(Text *page, const Report *report) {
-  TrainingProgram *program = report->training->program;
-  Audit audit;
-  if (!audit_create(&program->compilation.builder, training_lambda(program, TRAINING_NEXT), &audit))
-    return false;
+  Traffic traffic;
+  if (!traffic_find(&traffic, report->training->program)) return false;
   text_add(page, "<h2>Traffic</h2>\n<p>This is how much the server and the clients send each other "
-                 "in training.</p><table><tr><th></th><th>one client, one round</th><th>the whole "
+                 "in training.");
+  if (traffic.exchanges > 1)
+    text_add(page, " A round takes %.0f exchanges, each a trip to the clients and back.",
+             traffic.exchanges);
+  text_add(page, "</p><table><tr><th></th><th>one client, one round</th><th>the whole "
                  "run, at most</th></tr>\n");
   for (int up = 0; up < 2; up++) {
-    double bytes = (double)audit_bytes(&audit, !up);
+    double bytes = up ? traffic.sent : traffic.received;
     text_add(
         page, "<tr><td>%s the clients</td><td>%s</td><td>%s</td></tr>\n", up ? "from" : "to",
         byte_label(bytes).text,

@@ -117,8 +117,8 @@ static bool run_round(Run *run, Error *error) {
     return false;
   Value *values = training_round(training, cohort, count, error);
   metrics_begin(&run->metrics, training->round, clock_seconds() - began);
-  return measure(run, values) && measure_epsilon(run, error) && test_and_judge(run, error) &&
-         check_round(run, error) &&
+  return measure(run, values) && measure(run, traffic_metrics(&run->traffic, error)) &&
+         measure_epsilon(run, error) && test_and_judge(run, error) && check_round(run, error) &&
          (run->folder == NULL || run_folder_add_round(run->folder, &run->metrics, error)) &&
          emit_round(run, error);
 }
@@ -237,6 +237,8 @@ static bool finish(Run *run, Error *error) {
   if (!metrics_emit(&run->metrics, run->job, HANSA_EVENT_RESULT, run->round_count, NULL, error) ||
       (report.baselines != NULL &&
        !(baselines_run(run->job, &run->request, &run->training, report.cohort_size, run->pools,
+                       run->stopping.patience > 0 ? stopping_best_round(&run->stopping)
+                                                  : run->training.round,
                        &baselines, error) &&
          emit_baselines(run->job, &baselines, run->folder != NULL ? run->folder->record : NULL,
                         error))))

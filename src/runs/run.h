@@ -7,10 +7,12 @@
 #include "data/split/cohort.h"
 #include "learning/protection.h"
 #include "learning/training.h"
+#include "programs/preferences.h"
 #include "programs/task.h"
 #include "runs/folder.h"
 #include "runs/metrics/metrics.h"
 #include "runs/metrics/stopping.h"
+#include "runs/metrics/traffic.h"
 
 /* Set the job, and end with run_close. It must not move. */
 typedef struct {
@@ -19,6 +21,7 @@ typedef struct {
   TrainRequest request;
   const char *task_name; /* if it is not what the flags say */
   Task task;
+  ModelFacts model;
   RunFolder *folder; /* or NULL */
   Dataset *dataset;
   Cohorts *cohorts;
@@ -33,6 +36,7 @@ typedef struct {
   Wire__ClientRequest *client_request; /* if sites or ranks hold the clients */
   Packer packer;                       /* owns that */
   Metrics metrics;
+  Traffic traffic;
   Stopping stopping;
   size_t round_count;                             /* it falls when the run ends early */
   size_t rounds_run, failed_in_a_row, bad_rounds; /* since this job began */
@@ -58,6 +62,8 @@ bool run_attach_outcome(const Run *run, json_object *object, Error *error);
 
 /* The name of a flag that says how to train, or NULL. */
 const char *defaults_find_shaping_flag(const Flags *flags);
+/* Comes first. It finds the model's facts, and sets the flags that follow from them. */
+bool defaults_follow_model(Run *run, Error *error);
 /* Comes once the model is known, and updates the facts. */
 bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error);
 /* Comes once the algorithm's metrics are declared, and says what the run's Stopping is to do. */

@@ -43,7 +43,8 @@ bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *er
   const Type *parameter = run->graph->type->parameter, *outputs = run->graph->type->result;
   if (parameter == NULL || parameter->count != 2 ||
       !type_is_tensors(parameter, DTYPES_ORDERED | DTYPES_BOOL) ||
-      !parameter->fields[0].type->known || outputs->kind != TYPE_TENSOR || outputs->shape.rank < 2)
+      !type_is_storable(parameter->fields[0].type) || outputs->kind != TYPE_TENSOR ||
+      outputs->shape.rank < 2)
     return fail(error, HANSA_DATA_ERROR, "'%s' is not a model's function", run->paths[RUN_GRAPH]);
   Predictor *predictor = &run->predictor;
   predictor->task = &run->task;

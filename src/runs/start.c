@@ -101,11 +101,18 @@ static void announce(Run *run) {
   if (!dataset->is_remote && !run->request.data.privacy.has_noise)
     snprintf(rows, sizeof rows, ", %zu training and %zu test rows", dataset->train.count,
              dataset->test.count);
-  job_say(run->job, HANSA_EVENT_NOTE, "Training %s with %s: %zu of %zu %s a round%s.",
-          run->request.program.parts.names[PART_MODEL],
-          run->request.program.parts.names[PART_ALGORITHM], run_cohort_size(run),
-          dataset->client_count, dataset->is_remote ? "sites" : "clients",
+  const char *const *names = run->request.program.parts.names;
+  bool is_one = run->model.trains_itself;
+  job_say(run->job, HANSA_EVENT_NOTE, "Training %s%s%s: %zu of %zu %s a round%s.",
+          names[is_one ? PART_ALGORITHM : PART_MODEL], is_one ? "" : " with ",
+          is_one ? "" : names[PART_ALGORITHM], run_cohort_size(run), dataset->client_count,
+          dataset->is_remote ? "sites" : "clients",
           run->execution.sites.masks ? ", with every sum masked" : rows);
+  const Traffic *traffic = &run->traffic;
+  if (traffic->metric_count > 0)
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "A round takes %.0f exchange%s, in which a client sends %s.", traffic->exchanges,
+            traffic->exchanges == 1 ? "" : "s", byte_label(traffic->sent).text);
 }
 
 static bool rewind_folder(Run *run, Error *error) {

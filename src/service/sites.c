@@ -25,8 +25,9 @@ size_t sites_min_rows(const Sites *sites) {
 }
 
 static bool excuse(void *state, const Gathering *gathering, size_t index, Error *error) {
-  const Sites *sites = state;
+  Sites *sites = state;
   if (error->status != HANSA_UNAVAILABLE) return false;
+  sites->has_left_out = true;
   if (gathering->count - gathering->left_out < sites_needed(sites))
     return error->hint[0] == '\0' &&
            fail_hint(error, "a round needs %zu sites; --min-sites lets it go on with fewer",

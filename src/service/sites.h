@@ -20,6 +20,7 @@ typedef struct {
   Worker **chosen;
   Executor **children;
   size_t chosen_count;
+  bool has_left_out; /* some site, since this was last cleared */
 } Sites;
 
 /* Takes the fleet's sites, and chooses them all. It must be destroyed even if this fails. */

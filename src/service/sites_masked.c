@@ -69,6 +69,7 @@ static bool add_up(Courier *courier, const Type *type, Error *error) {
   for (size_t i = 0; i < gathering->count; i++) {
     executor_dispose(gathering->children[i], courier->sums[i]);
     if (!courier->present[i]) gathering_leave_out(gathering, i);
+    courier->sites->has_left_out |= !courier->present[i];
   }
   return ok;
 }

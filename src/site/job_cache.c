@@ -145,6 +145,7 @@ static bool choose_columns(const Policy *policy, const Wire__ClientRequest *requ
       !policy_judge_columns(policy, job, request, has_task, &task->batch, error))
     return false;
   task_choose_columns(task, data);
+  data->keeps_cells = request->keeps_cells;
   return true;
 }
 

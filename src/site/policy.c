@@ -225,14 +225,17 @@ static bool judge_share(const Policy *policy, const SiteJob *job, const Training
 
 bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingProgram *program,
                            Error *error) {
-  size_t fitted = program != NULL ? count_fitted(program, job->dataset) : 0,
+  size_t fitted = program == NULL         ? 0
+                  : program->model->known ? count_fitted(program, job->dataset)
+                                          : SIZE_MAX,
          room = count_room(job->dataset);
   if (policy_relies_on_noise(policy, job))
     return program == NULL || judge_noise(policy, job, program, fitted > room, error);
   if (!judge_batches(policy, job, error) ||
       (program != NULL && !judge_share(policy, job, program, error)))
     return false;
-  if (fitted <= room) return true;
+  /* The library's one such algorithm gives no sum of fewer rows than the site tells it. */
+  if (fitted <= room || training_has_cache(program)) return true;
   error_set_code(error, CODE_DENIED,
                  "the model has %zu fitted numbers, and this site allows %zu: one for each %d rows",
                  fitted, room, ROWS_A_NUMBER);

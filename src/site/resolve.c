@@ -40,6 +40,11 @@ static void destroy(void *state) {
   memory_free(resolved);
 }
 
+static bool asks_for_min_rows(const Type *type) {
+  return type->kind == TYPE_FEDERATED &&
+         type_find_field(type->member, MIN_ROWS_FIELD) < type->member->count;
+}
+
 /* Nothing can check a lazy value, so its type must be the very one that this data has. */
 static const Type *find_memory_type(Types *types, const Dataset *dataset, Role role,
                                     const Type *type, Error *error) {
@@ -51,7 +56,9 @@ static const Type *find_memory_type(Types *types, const Dataset *dataset, Role r
                            ? client->fields[client->count - 1].type
                            : type_struct(types, NULL, 0, error);
   const Type *batches = batches_type(types, dataset, error),
-             *own = role == ROLE_TEST ? batches : client_type(types, batches, memory, error);
+             *own = role == ROLE_TEST
+                        ? batches
+                        : client_type(types, batches, memory, asks_for_min_rows(type), error);
   if (role == ROLE_PERSONAL_TEST) own = type_pair(types, own, batches, error);
   if (own == NULL) return NULL;
   if (own == member && member != type && type_is_tensors(memory, DTYPES_ALL) && memory->known)
@@ -98,6 +105,8 @@ static Value *resolve_training(const Policy *policy, SiteJob *job, const char *f
   Clients *clients = &resolved->clients;
   clients_start(clients, job->dataset, &job->merged.train.clients,
                 find_memory_type(types, job->dataset, resolved->role, type, error));
+  clients->has_min_rows = asks_for_min_rows(type);
+  clients->min_rows = (int32_t)policy->min_rows;
   draw_in_secret(policy, job, clients);
   clients_set_round(clients, request->round);
   clients->is_site = folder != NULL;

@@ -85,12 +85,12 @@ static bool refuse_number(const ArrayFile *file, size_t index, double number, Er
   return fail_hint(error, "remove or fill in such rows before saving");
 }
 
-static bool convert_to_floats(const ArrayFile *file, float *floats, Error *error) {
+static bool convert_to_floats(const ArrayFile *file, bool takes_gaps, float *floats, Error *error) {
   size_t total = shape_elements(&file->array.shape);
   double numbers[BLOCK];
   for (size_t first = 0; first < total; first += BLOCK)
     for (size_t i = 0, count = read_block(file, first, total, numbers); i < count; i++) {
-      if (!(fabs(numbers[i]) <= FLT_MAX))
+      if (!(fabs(numbers[i]) <= FLT_MAX) && !(takes_gaps && isnan(numbers[i])))
         return refuse_number(file, first + i, numbers[i], error) ||
                (isfinite(numbers[i]) && fail_note(error, "that is too large for float32"));
       floats[first + i] = (float)numbers[i];
@@ -110,31 +110,33 @@ static bool block_is_finite(const float *floats) {
   return overflow >> 31 == 0;
 }
 
-static bool check_floats(const ArrayFile *file, Error *error) {
+static bool check_floats(const ArrayFile *file, bool takes_gaps, Error *error) {
   const float *floats = file->array.elements;
   size_t total = shape_elements(&file->array.shape), at = 0;
   while (total - at >= BLOCK && block_is_finite(floats + at)) at += BLOCK;
   for (; at < total; at++)
-    if (!isfinite(floats[at])) return refuse_number(file, at, floats[at], error);
+    if (takes_gaps ? isinf(floats[at]) : !isfinite(floats[at]))
+      return refuse_number(file, at, floats[at], error);
   return true;
 }
 
-static bool read_features(const DataOptions *options, const ArrayFile *file, Examples *examples,
+static bool read_features(const DataRequest *request, const ArrayFile *file, Examples *examples,
                           Error *error) {
   const Shape *shape = &file->array.shape;
   if (shape->dtype == DTYPE_STRING)
     return fail(error, HANSA_DATA_ERROR, "'%s' holds text, but features are numbers", file->path);
   if (shape->dtype == DTYPE_FLOAT32) {
     examples_set_features(examples, file->array.elements);
-    return check_floats(file, error);
+    return check_floats(file, request->keeps_cells, error);
   }
-  if (shape->dtype == DTYPE_UINT8 && examples->test_count == 0 &&
+  if (shape->dtype == DTYPE_UINT8 && examples->test_count == 0 && !request->keeps_cells &&
       memchr(file->array.elements, UINT8_MAX, shape_bytes(shape)) != NULL)
-    data_warn(options, "'%s' holds bytes, which are not scaled; pixels train better divided by 255",
+    data_warn(request->options,
+              "'%s' holds bytes, which are not scaled; pixels train better divided by 255",
               file->path);
   float *features = examples_allocate_features(examples, (size_t)shape->dims[0], error);
   examples_set_features(examples, features);
-  return features != NULL && convert_to_floats(file, features, error);
+  return features != NULL && convert_to_floats(file, request->keeps_cells, features, error);
 }
 
 static bool add_element(const ArrayFile *file, size_t index, Levels *levels, uint32_t *code,
@@ -170,7 +172,7 @@ static bool read_labels(const ArrayFile *file, size_t count, bool takes_several,
   if (labels == NULL) return false;
   DType dtype = file->array.shape.dtype;
   if (examples->test_count == 0) examples->labels_are_integers = dtype_in(dtype, DTYPES_INTEGER);
-  if (dtype != DTYPE_STRING) return convert_to_floats(file, &labels->number, error);
+  if (dtype != DTYPE_STRING) return convert_to_floats(file, false, &labels->number, error);
   for (size_t row = 0; row < count; row++) {
     uint32_t code;
     if (!add_element(file, row, &examples->label_words, &code, error)) return false;
@@ -309,7 +311,7 @@ static bool read_arrays(const DataRequest *request, const char *folder, bool tes
   if (!open_column(&part, batch_columns_first_name(batch), has_features ? examples->arena : scratch,
                    &first, error) ||
       !examples_add_rows(examples, first.path, &first.array.shape, error) ||
-      (has_features && !read_features(options, &first, examples, error)))
+      (has_features && !read_features(request, &first, examples, error)))
     return false;
   part.row_count = (size_t)first.array.shape.dims[0];
   for (size_t i = 0; i < batch->count; i++)

@@ -1,5 +1,5 @@
 /* Turns a table's cells into features, in place. A number is standardised, and a category becomes a
- * 0 or 1 for each level. */
+ * 0 or 1 for each level, unless the data set keeps its cells. */
 
 #include <string.h>
 
@@ -23,6 +23,7 @@ typedef struct {
   const Rows *train;
   Input *inputs;
   size_t input_count;
+  bool keeps_cells;
   Arena scratch;
 } Encoder;
 
@@ -94,7 +95,7 @@ static bool fit(const DataRequest *request, Encoder *encoder, const Dataset *dat
   for (size_t i = 0; i < encoder->input_count; i++)
     if (!fit_column(encoder, &encoder->inputs[i], pooled + encoder->inputs[i].first, error))
       return false;
-  report_outliers(request, encoder);
+  if (!encoder->keeps_cells) report_outliers(request, encoder);
   return true;
 }
 
@@ -149,6 +150,19 @@ static void compact_row(const Encoder *encoder, const Cell *cells, Cell *compact
   }
 }
 
+static void keep_cells(const Encoder *encoder, const Cell *cells, Cell *kept) {
+  for (size_t i = 0; i < encoder->input_count; i++) {
+    const Input *input = &encoder->inputs[i];
+    Cell cell = cells[input->slot];
+    if (input->about->use == COLUMN_NUMBER) {
+      kept[i].number = cell_is_number(cell) ? cell.number : NAN;
+    } else {
+      uint32_t place = cell_is_missing(cell) ? NO_LEVEL : input->places[cell_word(cell)];
+      kept[i].number = place != NO_LEVEL ? (float)place : NAN;
+    }
+  }
+}
+
 /* Makes features from compact rows. */
 typedef struct {
   RowMaker maker;
@@ -185,7 +199,8 @@ static bool encode(Encoder *encoder, const Expander *expander, Table *table, siz
   for (size_t i = 0; i < row_count && width > 0; i++) {
     size_t row = width > stored ? row_count - 1 - i : i;
     Cell *out = table->cells.items + row * width;
-    compact_row(encoder, table->cells.items + row * stored, compact);
+    (encoder->keeps_cells ? keep_cells : compact_row)(encoder, table->cells.items + row * stored,
+                                                      compact);
     if (expander != NULL)
       expand_row(expander, compact, &out->number);
     else
@@ -204,7 +219,7 @@ static bool lay_out(Encoder *encoder, Expander *expander, Arena *arena, Error *e
                          0};
   for (size_t i = 0; i < encoder->input_count; i++) {
     encoder->inputs[i].first = firsts[i] = (uint32_t)expander->width;
-    expander->width += column_feature_count(encoder->inputs[i].about);
+    expander->width += encoder->keeps_cells ? 1 : column_feature_count(encoder->inputs[i].about);
     if (expander->width <= MAX_FEATURES) continue;
     error_set(error, HANSA_LIMIT_ERROR, "the table makes more than the limit of %d features",
               MAX_FEATURES);
@@ -231,8 +246,8 @@ static bool hand_over(const DataRequest *request, Encoder *encoder, Table *table
   if (!lay_out(encoder, &expander, arena, error)) return false;
   bool is_sparse = expander.width > NARROW && expander.width > MOST_GROWTH * encoder->input_count &&
                    (request->is_new_data || !dataset->has_earlier_rules);
-  if (!encode(encoder, is_sparse ? NULL : &expander, table, examples->count + examples->test_count,
-              error))
+  if (!encode(encoder, is_sparse || encoder->keeps_cells ? NULL : &expander, table,
+              examples->count + examples->test_count, error))
     return false;
   Cell *cells = memory_resize(table->cells.items, table->cells.count, sizeof *cells, error);
   if (cells == NULL) return false;
@@ -264,7 +279,7 @@ static bool find_inputs(const DataRequest *request, Encoder *encoder, Error *err
 
 bool table_encode(const DataRequest *request, Table *table, const Examples *examples,
                   Dataset *dataset, Error *error) {
-  Encoder encoder = {.table = table, .train = &dataset->train};
+  Encoder encoder = {.table = table, .train = &dataset->train, .keeps_cells = dataset->keeps_cells};
   bool ok = find_inputs(request, &encoder, error) &&
             (request->has_schema ? match_saved_levels(request, dataset->matching, &encoder, error)
                                  : fit(request, &encoder, dataset, error) &&

@@ -43,6 +43,7 @@ const Op *const core_ops[] = {
     &op_sequence_reverse,
     &op_sequence_zip,
     &op_stack,
+    &op_concatenate_all,
     &op_unstack,
     &op_if_else,
     &op_while_loop,

@@ -1,4 +1,4 @@
-/* Rows that turn a sequence into tensors with one more axis, and back. */
+/* Operations that turn a sequence into tensors, and back. */
 #include <string.h>
 
 #include "ops/core/rules.h"
@@ -17,7 +17,7 @@ static Shape without_first_axis(const Shape *shape) {
   return shorter;
 }
 
-/* The type with an axis more for stack, or less for unstack. */
+/* The type with an axis more for stack, less for unstack, or longer for concatenate_all. */
 static const Type *reshaped(Builder *builder, Operand operand, const Type *type) {
   if (builder_failed(builder)) return NULL;
   if (type->kind == TYPE_STRUCT) {
@@ -28,11 +28,11 @@ static const Type *reshaped(Builder *builder, Operand operand, const Type *type)
           (Field){type->fields[i].name, reshaped(builder, operand, type->fields[i].type), 0};
     return type_struct(builder->types, fields, type->count, builder->error);
   }
-  if (type->kind != TYPE_TENSOR || (operand.op == &op_unstack && type->shape.rank == 0))
+  if (type->kind != TYPE_TENSOR || (operand.op != &op_stack && type->shape.rank == 0))
     return fail_operand(builder, operand, "tensors with at least one axis");
   if (type->shape.rank == UNKNOWN) return type;
-  Shape shape = operand.op == &op_stack ? with_first_axis(&type->shape, UNKNOWN)
-                                        : without_first_axis(&type->shape);
+  Shape shape = operand.op == &op_stack ? type->shape : without_first_axis(&type->shape);
+  if (operand.op != &op_unstack) shape = with_first_axis(&shape, UNKNOWN);
   return type_tensor(builder->types, &shape, builder->error);
 }
 
@@ -49,22 +49,39 @@ static const Type *unstack_type(Builder *builder, const Op *op, const Type *argu
   return type_sequence(builder->types, element, builder->error);
 }
 
-static bool check_row(const Value *row, const Shape *wanted, Error *error) {
-  Shape shape = value_shape(row);
-  if (shape_equal(&shape, wanted)) return true;
-  error_set(error, HANSA_RUN_ERROR, "stack needs elements of one shape, but got %s and %s",
-            shape_label(wanted).text, shape_label(&shape).text);
-  return fail_hint(error, "pad or slice them to one size first, with sequence_map");
+/* What the element adds to the result: its rows, and the shape of one. */
+static int64_t rows_of(const Op *op, const Shape *element, Shape *row) {
+  bool is_row = op == &op_stack || element->rank == 0;
+  *row = is_row ? *element : without_first_axis(element);
+  return is_row ? 1 : element->dims[0];
 }
 
-static Value *stack_tensors(const Type *type, Value *const *rows, size_t count, Error *error) {
-  Shape row = count > 0 ? value_shape(rows[0]) : shape_when_empty(&type->shape);
-  Shape shape = with_first_axis(&row, (int64_t)count);
+static bool count_joined(const Op *op, Value *const *parts, size_t count, Shape *row,
+                         int64_t *total, Error *error) {
+  for (size_t i = 0; i < count; i++) {
+    Shape element = value_shape(parts[i]), own;
+    if (__builtin_add_overflow(*total, rows_of(op, &element, &own), total)) *total = INT64_MAX;
+    if (i == 0) *row = own;
+    if (shape_equal(&own, row)) continue;
+    error_set(error, HANSA_RUN_ERROR, "%s needs %s of one shape, but got %s and %s", op->name,
+              op == &op_stack ? "elements" : "rows", shape_label(row).text, shape_label(&own).text);
+    return fail_hint(error, "pad or slice them to one size first, with sequence_map");
+  }
+  return true;
+}
+
+static Value *stack_tensors(const Op *op, const Type *type, Value *const *parts, size_t count,
+                            Error *error) {
+  Shape empty = shape_when_empty(&type->shape), row;
+  int64_t total = 0;
+  rows_of(op, &empty, &row);
+  if (!count_joined(op, parts, count, &row, &total, error)) return NULL;
+  Shape shape = with_first_axis(&row, total);
   Value *result = shape_check(&shape, error) ? value_tensor(&shape, error) : NULL;
-  size_t row_bytes = shape_bytes(&row);
-  for (size_t i = 0; result != NULL && i < count; i++) {
-    if (!check_row(rows[i], &row, error)) return value_if(false, result);
-    if (row_bytes > 0) memcpy((char *)result->data + i * row_bytes, rows[i]->data, row_bytes);
+  for (size_t i = 0, at = 0; result != NULL && i < count; i++) {
+    size_t byte_count = parts[i]->count * dtype_size(shape.dtype);
+    if (byte_count > 0) memcpy((char *)result->data + at, parts[i]->data, byte_count);
+    at += byte_count;
   }
   if (result == NULL || shape.dtype != DTYPE_STRING) return result;
   Value *owner = value_tensor_copy(&shape, result->data, error);
@@ -73,14 +90,15 @@ static Value *stack_tensors(const Type *type, Value *const *rows, size_t count, 
 }
 
 /* `parts` are the same part of every element. */
-static Value *stack_parts(const Type *type, Value *const *parts, size_t count, Error *error) {
-  if (type->kind == TYPE_TENSOR) return stack_tensors(type, parts, count, error);
+static Value *stack_parts(const Op *op, const Type *type, Value *const *parts, size_t count,
+                          Error *error) {
+  if (type->kind == TYPE_TENSOR) return stack_tensors(op, type, parts, count, error);
   Value **fields = memory_allocate(count, sizeof *fields, error);
   Value *result = fields != NULL ? value_container(VALUE_STRUCT, type->count, error) : NULL;
   bool filled = result != NULL;
   for (size_t field = 0; filled && field < type->count; field++) {
     for (size_t i = 0; i < count; i++) fields[i] = parts[i]->items[field];
-    result->items[field] = stack_parts(type->fields[field].type, fields, count, error);
+    result->items[field] = stack_parts(op, type->fields[field].type, fields, count, error);
     filled = result->items[field] != NULL;
   }
   memory_free((void *)fields);
@@ -88,11 +106,10 @@ static Value *stack_parts(const Type *type, Value *const *parts, size_t count, E
 }
 
 static Value *stack(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
-  (void)op;
   const Type *element = type->parameter->member;
   Value *sequence = sequence_listed(argument, element, evaluator->error);
   if (sequence == NULL) return NULL;
-  Value *result = stack_parts(element, sequence->items, sequence->count, evaluator->error);
+  Value *result = stack_parts(op, element, sequence->items, sequence->count, evaluator->error);
   value_release(sequence);
   return result;
 }
@@ -141,6 +158,16 @@ static Value *unstack(Evaluator *evaluator, const Op *op, const Type *type, Valu
 const Op op_stack = {
     .name = "stack",
     .summary = "Joins the elements of a sequence along a new first axis.",
+    .kind = OP_LOCAL,
+    .parameters = {{.name = "sequence"}},
+    .build = build_on_sequence,
+    .type = stack_type,
+    .evaluate = stack,
+};
+
+const Op op_concatenate_all = {
+    .name = "concatenate_all",
+    .summary = "Joins the elements of a sequence along their first axis, as batches into one.",
     .kind = OP_LOCAL,
     .parameters = {{.name = "sequence"}},
     .build = build_on_sequence,

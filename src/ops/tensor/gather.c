@@ -83,17 +83,19 @@ static const char *run_scatter_add(const Kernel *kernel, void *out, const void *
                                                                                     : out_of_range;
 }
 
-const char *scatter_add_onto(const Kernel *kernel, void *out, const void *const *operands,
-                             void *scratch) {
+static const char *scatter_add_onto(const Kernel *kernel, void *out, const void *const *operands,
+                                    void *scratch) {
   (void)scratch;
-  return scatter_add_run(kernel_state(kernel), out, operands[SCATTER_ONTO], operands[0],
-                         operands[1])
+  return scatter_add_run(kernel_state(kernel), out, operands[SUM_ONTO], operands[0], operands[1])
              ? NULL
              : out_of_range;
 }
 
 static void scatter_add_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
   prepare_indexing(call, result, 3, run_scatter_add, kernel);
+  /* Sums of float32 would round noticeably otherwise than they are written. */
+  if (dtype_in(result->dtype, DTYPES_INTEGER | 1U << DTYPE_FLOAT64))
+    kernel->run_onto = scatter_add_onto;
 }
 
 static const Node *scatter_add_gradient(const Backward *backward, size_t operand) {

@@ -12,7 +12,7 @@ const Op *const tensor_ops[] = {
     &op_stop_gradient, &op_same_shape, &op_zeros, &op_zeros_like, &op_iota, &op_size,
     &op_reduce_sum, &op_reduce_min, &op_reduce_max, &op_argmax, &op_sort, &op_argsort,
     &op_search_sorted, &op_cumulative_sum, &op_cumulative_sum_within,
-    &op_cumulative_sum_below,
+    &op_cumulative_sum_below, &op_find_bins, &op_histogram, &op_descend, &op_walk_trees,
     &op_broadcast_like, &op_sum_like, &op_insert_axes, &op_reshape,
     &op_reshape_like, &op_transpose, &op_slice, &op_slice_like, &op_pad_like, &op_concatenate,
     &op_gather, &op_scatter_add, &op_matmul, &op_cholesky, &op_solve_triangular, &op_conv2d,

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "kernels/bins.h"
 #include "kernels/reduce.h"
 #include "ops/tensor.h"
 
@@ -28,6 +29,12 @@ bool check_dtype(const TensorCall *call, size_t operand, unsigned dtypes, Error 
 bool check_same_dtype(const TensorCall *call, size_t first, size_t second, Error *error);
 /* Whether the operand may have that dtype and those sizes once everything is known. */
 bool check_operand(const TensorCall *call, size_t operand, const Shape *wanted, Error *error);
+
+/* Whether the operand may be a table of bins, which `bin_table` then describes. */
+bool check_bins(const TensorCall *call, size_t operand, Error *error);
+static inline BinTable bin_table(const Shape *bins) {
+  return (BinTable){bins->dtype, (size_t)bins->dims[0], (size_t)bins->dims[1]};
+}
 
 static inline bool sizes_agree(int64_t a, int64_t b) {
   return a == b || a == UNKNOWN || b == UNKNOWN;

@@ -7,6 +7,7 @@
 
 #include "coordinator/withheld.h"
 #include "programs/leaf_names.h"
+#include "runs/metrics/traffic.h"
 
 bool metrics_declare(Metrics *metrics, const Type *type, const char *prefix, Error *error) {
   const HansaMetric *before =
@@ -79,7 +80,8 @@ Label metric_label(double value) {
 }
 
 bool metric_is_shown(const HansaMetric *metric) {
-  return strcmp(metric->name, "examples") != 0 && strcmp(metric->name, METRIC_CONVERGED) != 0 &&
+  static const char *const hidden[] = {"examples", METRIC_CONVERGED, TRAFFIC_METRICS};
+  return !names_hold((Names){hidden, COUNT_OF(hidden)}, metric->name) &&
          (strcmp(metric->name, "left_out") != 0 || metric->value > 0);
 }
 

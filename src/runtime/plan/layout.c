@@ -2,7 +2,6 @@
  * later reads that, and the other results reuse the memory of slots that have died. */
 #include <stdint.h>
 
-#include "ops/tensor.h"
 #include "runtime/plan/plan.h"
 
 /* The free blocks of one size. */
@@ -57,8 +56,7 @@ static bool may_overwrite_operand(const Step *step, size_t index) {
   const Operand *operand = &step->operands[index];
   if (step->kind == STEP_SUM || dtype_size(operand->dtype) != dtype_size(step->results->dtype))
     return false;
-  if (step->kind == STEP_KERNEL && step->kernel->run == scatter_add_onto)
-    return index == SCATTER_ONTO;
+  if (step_adds_onto(step)) return index == SUM_ONTO;
   bool broadcasts = step->kind == STEP_KERNEL && step->element != ELEMENT_NONE;
   return broadcasts ? operand_elements(operand) == step->count : step_reads_in_place(step, index);
 }
@@ -195,8 +193,7 @@ static bool free_operands(Layout *layout, const Step *step, size_t moment) {
 static bool lay_out_step(Layout *layout, const Step *step) {
   size_t moment = during(step->index);
   bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_ELEMENTS ||
-                             step->element != ELEMENT_NONE ||
-                             (step->kind == STEP_KERNEL && step->kernel->run == scatter_add_onto);
+                             step->element != ELEMENT_NONE || step_adds_onto(step);
   for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
     if (may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);

@@ -145,6 +145,10 @@ size_t operand_elements(const Operand *operand);
 /* Whether a tile of the step needs only the same tile of that operand. */
 bool step_reads_in_place(const Step *step, size_t operand);
 
+static inline bool step_adds_onto(const Step *step) {
+  return step->kind == STEP_KERNEL && step->kernel->run == step->kernel->run_onto;
+}
+
 static inline View operand_view(const Plan *plan, const Operand *operand) {
   const View *view = &plan->views[operand->slot];
   if (operand->rank == UNKNOWN) return *view;

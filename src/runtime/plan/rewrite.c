@@ -136,20 +136,16 @@ static bool is_kernel_of(const Step *step, const Op *op) {
   return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
 }
 
-/* A running total then costs only the rows that are added to it, however large it is. Sums of
- * float32 would round noticeably otherwise than they are written. */
+/* A running total then costs only the rows that are added to it, however large it is. */
 static bool fold_scatter(Plan *plan, Step *step, Error *error) {
-  Step *scatter = step->element == ELEMENT_ADD && step->results->dtype == DTYPE_FLOAT64
-                      ? sole_producer(plan, step, 1)
-                      : NULL;
-  if (scatter == NULL || !is_kernel_of(scatter, &op_scatter_add) ||
-      scatter->kernel->run == scatter_add_onto ||
-      operand_elements(&step->operands[0]) != step->count)
+  Step *scatter = step->element == ELEMENT_ADD ? sole_producer(plan, step, 1) : NULL;
+  if (scatter == NULL || scatter->kind != STEP_KERNEL || scatter->kernel->run_onto == NULL ||
+      step_adds_onto(scatter) || operand_elements(&step->operands[0]) != step->count)
     return true;
   Kernel *kernel = arena_copy(&plan->arena, scatter->kernel, 1, sizeof *kernel, error);
   if (kernel == NULL) return false;
-  kernel->run = scatter_add_onto;
-  scatter->operands[SCATTER_ONTO] = step->operands[0];
+  kernel->run = kernel->run_onto;
+  scatter->operands[SUM_ONTO] = step->operands[0];
   *step = (Step){STEP_KERNEL,
                  scatter->operands,
                  step->results,
@@ -158,6 +154,7 @@ static bool fold_scatter(Plan *plan, Step *step, Error *error) {
                  step->count,
                  .kernel = kernel,
                  .call = scatter->call,
+                 .scratch_bytes = scatter->scratch_bytes,
                  .element = ELEMENT_NONE,
                  .index = step->index,
                  .anchor = step->anchor};

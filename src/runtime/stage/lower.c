@@ -50,6 +50,14 @@ static bool sort_captures(Builder *builder, const Stages *stages, const Node *fu
   return ok;
 }
 
+static bool only_adds_integers(const ExchangeList *aggregations, const Type *state) {
+  for (size_t i = 0; i < aggregations->count; i++)
+    if (exchange_folds(&aggregations->items[i]) &&
+        node_called_op(aggregations->items[i].call) != &op_federated_sum)
+      return false;
+  return type_is_tensors(state, DTYPES_INTEGER);
+}
+
 bool lower_pass(Builder *builder, const Stages *stages, size_t index, const NodeList *kept,
                 Pass *pass, PassInputs *inputs) {
   const Stage *stage = &stages->stages.items[index];
@@ -65,6 +73,7 @@ bool lower_pass(Builder *builder, const Stages *stages, size_t index, const Node
                      inputs))
     return false;
   CaptureList groups[] = {inputs->shared, inputs->columns};
+  pass->is_unordered = only_adds_integers(aggregations, state);
   pass->zero = build_closed(builder, zero, groups, 1);
   pass->client = build_closed(builder, client, groups, 2);
   pass->accumulate = build_closed(builder, accumulate, groups, 1);

@@ -1,5 +1,6 @@
 /* Clients fall into blocks by position. Threads take blocks as they come free, and the blocks'
- * accumulators are merged in order of index. */
+ * accumulators are merged in order of index. Where order cannot matter, a thread keeps one
+ * accumulator for all its blocks. */
 #include "runtime/stage/pass.h"
 
 #include <math.h>
@@ -29,7 +30,7 @@ struct PassRunner {
   pthread_mutex_t lock;
   pthread_cond_t merged_more;
   Carry **idle, **finished; /* a stack, and a ring by block */
-  size_t idle_count, next_block, merged_count;
+  size_t idle_count, next_block, merged_count, ended_count;
   Carry *total;
   bool merging;
   size_t failed_block; /* or SIZE_MAX */
@@ -156,14 +157,17 @@ static bool run_client(const PassRunner *runner, Worker *worker, Carry *carry, s
   return ok || fail_note(error, "at client %zu", client);
 }
 
-static bool run_block(const PassRunner *runner, Worker *worker, Carry *carry, size_t block,
-                      Error *error) {
+static bool clear_carry(const PassRunner *runner, Carry *carry, Error *error) {
   if (carry->bytes == NULL) {
     carry_destroy(carry);
     if (!carry_create(carry, runner->state, error)) return false;
   }
-  if (!check_cancelled(runner->team->cancelled, error) || !carry_load(carry, runner->zero, error))
-    return false;
+  return carry_load(carry, runner->zero, error);
+}
+
+static bool run_block(const PassRunner *runner, Worker *worker, Carry *carry, size_t block,
+                      Error *error) {
+  if (!check_cancelled(runner->team->cancelled, error)) return false;
   size_t first = block * runner->block_size, left = runner->call->client_count - first;
   for (size_t i = 0; i < left && i < runner->block_size; i++)
     if (!run_client(runner, worker, carry, first + i, error)) return false;
@@ -214,7 +218,7 @@ static void run_blocks(void *state, size_t thread) {
     size_t block = runner->next_block++;
     Carry *carry = runner->idle[--runner->idle_count];
     pthread_mutex_unlock(&runner->lock);
-    bool ok = run_block(runner, worker, carry, block, &error);
+    bool ok = clear_carry(runner, carry, &error) && run_block(runner, worker, carry, block, &error);
     pthread_mutex_lock(&runner->lock);
     if (ok)
       runner->finished[block % runner->window] = carry;
@@ -225,11 +229,37 @@ static void run_blocks(void *state, size_t thread) {
   pthread_mutex_unlock(&runner->lock);
 }
 
+/* The threads' accumulators take the places of blocks, in the order that the threads end. */
+static void run_blocks_unordered(PassRunner *runner, size_t thread) {
+  Worker *worker = &runner->workers[thread];
+  Carry *carry = &runner->carries[thread];
+  Error error = {0};
+  bool ok = prepare_worker(runner, thread, &error) && clear_carry(runner, carry, &error);
+  size_t block = 0;
+  pthread_mutex_lock(&runner->lock);
+  while (ok && runner->next_block < runner->block_count && runner->failed_block == SIZE_MAX) {
+    block = runner->next_block++;
+    pthread_mutex_unlock(&runner->lock);
+    ok = run_block(runner, worker, carry, block, &error);
+    pthread_mutex_lock(&runner->lock);
+  }
+  if (ok) {
+    runner->finished[runner->ended_count++] = carry;
+    merge_finished(runner, worker, &error);
+  } else {
+    note_failure(runner, block, &error);
+  }
+  pthread_mutex_unlock(&runner->lock);
+}
+
 static void run_thread(void *state, size_t thread) {
   Activity own = *activity();
   *activity() = ((PassRunner *)state)->activity;
   HansaSpan span = trace_open("Stage", "Thread");
-  run_blocks(state, thread);
+  if (((PassRunner *)state)->pass->is_unordered)
+    run_blocks_unordered(state, thread);
+  else
+    run_blocks(state, thread);
   trace_close(&span, true);
   *activity() = own;
 }
@@ -247,11 +277,11 @@ static Value *fold_blocks(PassRunner *runner, PassCall *call, Value *zero, Error
   runner->error = error;
   runner->block_size = block_size_for(call->client_count);
   runner->block_count = (call->client_count - 1) / runner->block_size + 1;
-  runner->next_block = runner->merged_count = 0;
+  runner->next_block = runner->merged_count = runner->ended_count = 0;
   runner->failed_block = SIZE_MAX;
   runner->total = NULL;
-  runner->idle_count = runner->window + 1;
-  for (size_t i = 0; i <= runner->window; i++) runner->idle[i] = &runner->carries[i];
+  runner->idle_count = runner->pass->is_unordered ? 0 : runner->window + 1;
+  for (size_t i = 0; i < runner->idle_count; i++) runner->idle[i] = &runner->carries[i];
   for (size_t i = 0; i < runner->window; i++) runner->finished[i] = NULL;
   runner->activity = *activity();
   bool limited = call->thread_limit > 0 && call->thread_limit < runner->block_count;

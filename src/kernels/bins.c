@@ -1,0 +1,184 @@
+#include "kernels/bins.h"
+
+#include <string.h>
+
+#include "kernels/variant.h"
+
+#define INLINED static inline __attribute__((always_inline))
+
+/* ---- Finding bins ---- */
+
+/* Several searches take each step together, so that their reads overlap. A block of rows stays in
+ * the cache while its columns take turns. */
+enum { TOGETHER = 8, BLOCK_BYTES = 512 * 1024 };
+
+INLINED void search_rows(BinTable table, size_t count, size_t edge_count, void *bins,
+                         const float *numbers, const float *edges, size_t at) {
+  float own[TOGETHER];
+  const float *found[TOGETHER];
+#pragma GCC unroll 8
+  for (size_t i = 0; i < count; i++)
+    own[i] = numbers[at + i * table.column_count], found[i] = edges;
+  for (size_t left = edge_count; left > 0; left /= 2) {
+    size_t half = left - left / 2;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < count; i++) found[i] += half & -(size_t)(own[i] >= found[i][half - 1]);
+  }
+#pragma GCC unroll 8
+  for (size_t i = 0; i < count; i++)
+    if (table.dtype == DTYPE_UINT8)
+      ((uint8_t *)bins)[at + i * table.column_count] = (uint8_t)(found[i] - edges);
+    else
+      ((uint16_t *)bins)[at + i * table.column_count] = (uint16_t)(found[i] - edges);
+}
+
+void bins_find(BinTable table, size_t edge_count, void *bins, const float *numbers,
+               const float *edges) {
+  size_t width = table.column_count,
+         block = larger(BLOCK_BYTES / sizeof(float) / larger(width, 1), 1024);
+  for (size_t first = 0; first < table.row_count; first += block)
+    for (size_t column = 0; column < width; column++) {
+      const float *own = edges + column * edge_count;
+      size_t row = first, end = smaller(first + block, table.row_count);
+      for (; row + TOGETHER <= end; row += TOGETHER)
+        search_rows(table, TOGETHER, edge_count, bins, numbers, own, row * width + column);
+      for (; row < end; row++)
+        search_rows(table, 1, edge_count, bins, numbers, own, row * width + column);
+    }
+}
+
+/* ---- Histograms ---- */
+
+/* Rows are sorted by key, a chunk at a time, so that one key's totals stay in the cache. A few
+ * columns' totals fit in the first cache, so a block of those rows is read once for each few. */
+enum { CHUNK_ROWS = 1 << 17, BLOCK_ROWS = 4096, TILE_COLUMNS = 7, ROWS_AHEAD = 16 };
+
+typedef uint64_t Pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+/* Some rows of one key. */
+typedef struct {
+  const Histogram *histogram;
+  const HistogramRows *all;
+  uint64_t *totals;       /* of the key */
+  const uint32_t *rows;   /* ROWS_AHEAD more can be read */
+  const uint64_t *values; /* [rows, channels] */
+  size_t count;
+} Block;
+
+INLINED void add_cell(uint64_t *total, const uint64_t *values, size_t channels) {
+  if (channels == 2)
+    *(Pair *)total += *(const Pair *)values;
+  else
+    for (size_t channel = 0; channel < channels; channel++) total[channel] += values[channel];
+}
+
+/* For columns in which any bin has a cell. */
+INLINED void add_tile(const Block *block, DType dtype, size_t channels, size_t first) {
+  uint64_t *totals[TILE_COLUMNS];
+  for (size_t i = 0; i < TILE_COLUMNS; i++)
+    totals[i] = block->totals + (size_t)block->all->starts[first + i] * channels;
+  size_t size = dtype == DTYPE_UINT8 ? 1 : 2, stride = block->histogram->table.column_count * size;
+  const char *bins = (const char *)block->all->bins + first * size;
+  const uint32_t *rows = block->rows, *end = rows + block->count;
+  for (const uint64_t *values = block->values; rows < end; rows++, values += channels) {
+    const char *own = bins + *rows * stride;
+    uint64_t copy[2] = {values[0], values[channels - 1]}; /* which no write can change */
+    __builtin_prefetch(bins + rows[ROWS_AHEAD] * stride);
+#pragma GCC unroll 8
+    for (size_t i = 0; i < TILE_COLUMNS; i++)
+      add_cell(totals[i] + bin_at(dtype, own, i) * channels, copy, channels);
+  }
+}
+
+INLINED void add_column(const Block *block, size_t channels, size_t column) {
+  BinTable table = block->histogram->table;
+  const void *bins = block->all->bins;
+  size_t start = (size_t)block->all->starts[column], cell_count = block->histogram->cell_count;
+  Block own = *block;
+  for (size_t i = 0; i < own.count; i++) {
+    size_t cell = start + bin_at(table.dtype, bins, own.rows[i] * table.column_count + column);
+    if (cell < cell_count)
+      add_cell(own.totals + cell * channels, own.values + i * channels, channels);
+  }
+}
+
+static bool starts_tile(const Block *block, size_t first) {
+  const Histogram *histogram = block->histogram;
+  if (histogram->table.dtype != DTYPE_UINT8 || first + TILE_COLUMNS > histogram->table.column_count)
+    return false;
+  for (const int32_t *start = block->all->starts + first, *end = start + TILE_COLUMNS; start < end;
+       start++)
+    if (*start < 0 || (size_t)*start + UINT8_MAX >= histogram->cell_count) return false;
+  return true;
+}
+
+static void add_block(const Block *block) {
+  size_t channels = block->histogram->channel_count;
+  for (size_t column = 0; column < block->histogram->table.column_count; column++)
+    if (channels == 2 && starts_tile(block, column))
+      add_tile(block, DTYPE_UINT8, 2, column), column += TILE_COLUMNS - 1;
+    else if (channels == 1)
+      add_column(block, 1, column);
+    else if (channels == 2)
+      add_column(block, 2, column);
+    else
+      add_column(block, channels, column);
+}
+
+static size_t chunk_rows(const Histogram *histogram) {
+  return smaller(histogram->table.row_count, CHUNK_ROWS);
+}
+
+size_t histogram_scratch_bytes(const Histogram *histogram) {
+  size_t rows = chunk_rows(histogram);
+  return smaller(rows, BLOCK_ROWS) * histogram->channel_count * sizeof(uint64_t) +
+         (2 * rows + ROWS_AHEAD + histogram->key_count + 2) * sizeof(uint32_t);
+}
+
+/* Lists the rows that have one of the keys, by key. Each key's then end at its place in `ends`. */
+static void sort_rows(const int32_t *keys, size_t first, size_t count, size_t key_count,
+                      uint32_t *rows, uint32_t *ends, uint32_t *spare) {
+  uint32_t kept = 0, *listed = key_count > 1 ? spare : rows;
+  for (size_t row = first; row < first + count; row++) {
+    listed[kept] = (uint32_t)row;
+    kept += (size_t)keys[row] < key_count;
+  }
+  memset(rows + kept, 0, ROWS_AHEAD * sizeof *rows);
+  memset(ends, 0, (key_count + 2) * sizeof *ends);
+  if (key_count == 1) ends[0] = kept;
+  if (key_count <= 1) return;
+  for (size_t i = 0; i < kept; i++) ends[keys[listed[i]] + 1]++;
+  for (size_t key = 1; key < key_count; key++) ends[key] += ends[key - 1];
+  for (size_t i = 0; i < kept; i++) rows[ends[keys[listed[i]]]++] = listed[i];
+}
+
+static void add_key(Block block, const int64_t *values, uint64_t *gathered) {
+  size_t channels = block.histogram->channel_count, row_count = block.histogram->table.row_count;
+  block.values = gathered;
+  for (size_t left = block.count; left > 0; left -= block.count, block.rows += block.count) {
+    size_t count = block.count = smaller(left, BLOCK_ROWS);
+    for (size_t channel = 0; channel < channels; channel++)
+      for (size_t i = 0; i < count; i++)
+        gathered[i * channels + channel] = (uint64_t)values[channel * row_count + block.rows[i]];
+    add_block(&block);
+  }
+}
+
+void histogram_add(const Histogram *histogram, int64_t *totals, const HistogramRows *rows,
+                   void *scratch) {
+  size_t row_count = histogram->table.row_count, chunk = chunk_rows(histogram),
+         channels = histogram->channel_count, key_count = histogram->key_count;
+  uint64_t *gathered = scratch;
+  uint32_t *sorted = (uint32_t *)(gathered + smaller(chunk, BLOCK_ROWS) * channels),
+           *spare = sorted + chunk + ROWS_AHEAD, *ends = spare + chunk;
+  for (size_t group = 0; channels > 0 && group < histogram->group_count; group++)
+    for (size_t first = 0; first < row_count; first += chunk) {
+      sort_rows(rows->keys + group * row_count, first, smaller(chunk, row_count - first), key_count,
+                sorted, ends, spare);
+      for (size_t key = 0, start = 0; key < key_count; start = ends[key++]) {
+        int64_t *own = totals + (group * key_count + key) * histogram->cell_count * channels;
+        add_key((Block){histogram, rows, (uint64_t *)own, sorted + start, NULL, ends[key] - start},
+                rows->values + group * channels * row_count, gathered);
+      }
+    }
+}

@@ -1,0 +1,128 @@
+#include "programs/feature_facts.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/suggest.h"
+#include "data/cells/number.h"
+
+typedef struct {
+  Builder *builder;
+  const Dataset *dataset;
+} Facts;
+
+static size_t count_features(const Dataset *dataset) {
+  return shape_elements(&dataset->layout.fields[0].row);
+}
+
+/* The column of each feature. An array's features have none. */
+static const Column **list_sources(const Facts *facts) {
+  const Dataset *dataset = facts->dataset;
+  size_t count = count_features(dataset), place = 0,
+         column_count = dataset_has_features(dataset) ? dataset->column_count : 0;
+  const Column **sources = builder_allocate(facts->builder, count + 1, sizeof *sources);
+  for (const Column *column = dataset->columns; sources != NULL && column_count-- > 0; column++)
+    for (size_t i = 0; i < dataset_column_width(dataset, column) && place < count; i++)
+      sources[place++] = column;
+  return sources;
+}
+
+static bool is_category(const Column *source) {
+  return source != NULL && source->use == COLUMN_CATEGORY;
+}
+
+static const Term *list_categories(void *state, Workspace *workspace,
+                                   const Term *const *arguments) {
+  (void)arguments;
+  const Facts *facts = state;
+  Builder *builder = facts->builder;
+  size_t count = count_features(facts->dataset);
+  const Column **sources = list_sources(facts);
+  int32_t *numbers = builder_allocate(builder, count + 1, sizeof *numbers), category = 0;
+  if (numbers == NULL) return NULL;
+  for (size_t i = 0; i < count; i++)
+    if (is_category(sources[i])) numbers[i] = category += i == 0 || sources[i] != sources[i - 1];
+  Value *value =
+      value_tensor_copy(&(Shape){DTYPE_INT32, 1, {(int64_t)count}}, numbers, builder->error);
+  return value != NULL ? term_node(workspace, node_literal(builder, value)) : NULL;
+}
+
+/* Bounds that are not a schema's would tell of the rows, so they are left at those of an array. */
+static const Term *describe_cell(const Dataset *dataset, Workspace *workspace,
+                                 const Column *source) {
+  bool has_bounds = source != NULL && source->use == COLUMN_NUMBER && dataset->is_public;
+  double middle = has_bounds ? source->mean - source->origin : 0,
+         reach = 2 * (has_bounds ? source->scale : 1);
+  const Term *items[] = {
+      term_integer(workspace, is_category(source) ? (int64_t)source->level_count : 0),
+      term_float(workspace, middle - reach), term_float(workspace, middle + reach)};
+  return term_struct(workspace, items, (const char *[]){"levels", "low", "high"}, COUNT_OF(items));
+}
+
+static const Term *list_cells(void *state, Workspace *workspace, const Term *const *arguments) {
+  (void)arguments;
+  const Facts *facts = state;
+  size_t count = count_features(facts->dataset);
+  const Column **sources = list_sources(facts);
+  const Term **items = builder_allocate(facts->builder, count + 1, sizeof *items);
+  for (size_t i = 0; items != NULL && i < count; i++)
+    items[i] = describe_cell(facts->dataset, workspace, sources[i]);
+  return term_list(workspace, items, count);
+}
+
+/* SIZE_MAX if there is none. An array's features go by their places. */
+static size_t find_feature(const Column *const *sources, size_t count, Suggestion *name) {
+  for (size_t i = 0; i < count; i++) {
+    if (sources[i] != NULL) suggestion_offer(name, sources[i]->name);
+    if (strcasecmp(name->typed,
+                   sources[i] != NULL ? sources[i]->name : number_spell((double)i).text) == 0)
+      return i;
+  }
+  return SIZE_MAX;
+}
+
+static const Term *refuse_name(Builder *builder, const Suggestion *name, bool is_table) {
+  builder_fail(builder, "contract", "no feature is named '%s'", name->typed);
+  if (name->best != NULL) return builder_hint(builder, "did you mean '%s'?", name->best);
+  return builder_hint(builder, is_table ? "`hansa data` lists the features"
+                                        : "name an array's features by their places, from 0");
+}
+
+/* The text is one feature's name, or else a list with commas. */
+static const Term *mark_named(void *state, Workspace *workspace, const Term *const *arguments) {
+  const Facts *facts = state;
+  Builder *builder = facts->builder;
+  if (arguments[0]->kind != TERM_TEXT)
+    return builder_fail(builder, "contract", "`named` takes text");
+  size_t count = count_features(facts->dataset);
+  const Column **sources = list_sources(facts);
+  const Term **marks = builder_allocate(builder, count + 1, sizeof *marks);
+  if (marks == NULL) return NULL;
+  for (size_t i = 0; i < count; i++) marks[i] = term_bool(workspace, false);
+  for (const char *rest = arguments[0]->text; *(rest += strspn(rest, ", ")) != '\0';) {
+    bool is_whole = find_feature(sources, count, &(Suggestion){.typed = rest}) != SIZE_MAX;
+    size_t length = is_whole ? strlen(rest) : strcspn(rest, ",");
+    Suggestion name = {.typed = arena_copy_text(builder->arena, rest, length, builder->error)};
+    if (name.typed == NULL) return NULL;
+    size_t place = find_feature(sources, count, &name);
+    if (place == SIZE_MAX) return refuse_name(builder, &name, sources[0] != NULL);
+    marks[place] = term_bool(workspace, true);
+    rest += length;
+  }
+  return term_list(workspace, marks, count);
+}
+
+const Term *feature_facts(Builder *builder, Workspace *workspace, const Dataset *dataset) {
+  static const char *const names[] = {"names"};
+  Facts *facts = builder_allocate(builder, 1, sizeof *facts);
+  if (facts == NULL) return NULL;
+  *facts = (Facts){builder, dataset};
+  const Term *items[] = {
+      term_bool(workspace, dataset->keeps_cells),
+      term_host(workspace, &(HostFunction){"categories", .emit = list_categories, .state = facts}),
+      term_host(workspace, &(HostFunction){"cells", .emit = list_cells, .state = facts}),
+      term_host(workspace, &(HostFunction){"named", names, 1, mark_named, facts, 0})};
+  return term_struct(workspace, items,
+                     (const char *[]){"are_cells", "categories", "cells", "named"},
+                     COUNT_OF(items));
+}
