@@ -116,13 +116,11 @@ static size_t field_named(const Type *state, const char *name) {
   return place;
 }
 
-static bool is_any(const Value *computation) { return computation != NULL; }
-
 /* A compiled program keeps its working memory, which for a large survival model may be several
  * times its data. */
 static void end_part(Fit *fit) {
   enum { MANY_ROWS = 50000 };
-  if (fit->bundles.used_count >= MANY_ROWS) engine_forget(fit->query.execution->engine, is_any);
+  if (fit->bundles.used_count >= MANY_ROWS) engine_forget(fit->query.execution->engine, NULL);
 }
 
 static bool run(Fit *fit, FitPart part, Estimate *estimate, Error *error) {

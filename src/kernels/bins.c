@@ -4,47 +4,24 @@
 
 #include "kernels/variant.h"
 
-#define INLINED static inline __attribute__((always_inline))
-
 /* ---- Finding bins ---- */
 
-/* Several searches take each step together, so that their reads overlap. A block of rows stays in
- * the cache while its columns take turns. */
-enum { TOGETHER = 8, BLOCK_BYTES = 512 * 1024 };
+/* A block of rows stays in the cache while its columns take turns. */
+enum { BLOCK_BYTES = 512 * 1024, FEWEST_BLOCK_ROWS = 1024 };
 
-INLINED void search_rows(BinTable table, size_t count, size_t edge_count, void *bins,
-                         const float *numbers, const float *edges, size_t at) {
-  float own[TOGETHER];
-  const float *found[TOGETHER];
-#pragma GCC unroll 8
-  for (size_t i = 0; i < count; i++)
-    own[i] = numbers[at + i * table.column_count], found[i] = edges;
-  for (size_t left = edge_count; left > 0; left /= 2) {
-    size_t half = left - left / 2;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < count; i++) found[i] += half & -(size_t)(own[i] >= found[i][half - 1]);
-  }
-#pragma GCC unroll 8
-  for (size_t i = 0; i < count; i++)
-    if (table.dtype == DTYPE_UINT8)
-      ((uint8_t *)bins)[at + i * table.column_count] = (uint8_t)(found[i] - edges);
-    else
-      ((uint16_t *)bins)[at + i * table.column_count] = (uint16_t)(found[i] - edges);
-}
+/* The edges, their index and its padding. */
+size_t bins_scratch_bytes(size_t edge_count) { return (2 * edge_count + 128) * sizeof(float); }
 
 void bins_find(BinTable table, size_t edge_count, void *bins, const float *numbers,
-               const float *edges) {
+               const float *edges, void *scratch) {
+  BinKernel *find = variant_for(DTYPE_FLOAT32)->find_bins;
   size_t width = table.column_count,
-         block = larger(BLOCK_BYTES / sizeof(float) / larger(width, 1), 1024);
+         block = larger(BLOCK_BYTES / sizeof(float) / larger(width, 1), FEWEST_BLOCK_ROWS);
   for (size_t first = 0; first < table.row_count; first += block)
-    for (size_t column = 0; column < width; column++) {
-      const float *own = edges + column * edge_count;
-      size_t row = first, end = smaller(first + block, table.row_count);
-      for (; row + TOGETHER <= end; row += TOGETHER)
-        search_rows(table, TOGETHER, edge_count, bins, numbers, own, row * width + column);
-      for (; row < end; row++)
-        search_rows(table, 1, edge_count, bins, numbers, own, row * width + column);
-    }
+    for (size_t at = first * width, column = 0; column < width; column++, at++)
+      find((BinTable){table.dtype, smaller(block, table.row_count - first), width}, edge_count,
+           (char *)bins + at * dtype_size(table.dtype), numbers + at, edges + column * edge_count,
+           scratch);
 }
 
 /* ---- Histograms ---- */
@@ -65,7 +42,7 @@ typedef struct {
   size_t count;
 } Block;
 
-INLINED void add_cell(uint64_t *total, const uint64_t *values, size_t channels) {
+INLINE void add_cell(uint64_t *total, const uint64_t *values, size_t channels) {
   if (channels == 2)
     *(Pair *)total += *(const Pair *)values;
   else
@@ -73,7 +50,7 @@ INLINED void add_cell(uint64_t *total, const uint64_t *values, size_t channels) 
 }
 
 /* For columns in which any bin has a cell. */
-INLINED void add_tile(const Block *block, DType dtype, size_t channels, size_t first) {
+INLINE void add_tile(const Block *block, DType dtype, size_t channels, size_t first) {
   uint64_t *totals[TILE_COLUMNS];
   for (size_t i = 0; i < TILE_COLUMNS; i++)
     totals[i] = block->totals + (size_t)block->all->starts[first + i] * channels;
@@ -84,13 +61,12 @@ INLINED void add_tile(const Block *block, DType dtype, size_t channels, size_t f
     const char *own = bins + *rows * stride;
     uint64_t copy[2] = {values[0], values[channels - 1]}; /* which no write can change */
     __builtin_prefetch(bins + rows[ROWS_AHEAD] * stride);
-#pragma GCC unroll 8
-    for (size_t i = 0; i < TILE_COLUMNS; i++)
+    UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i++)
       add_cell(totals[i] + bin_at(dtype, own, i) * channels, copy, channels);
   }
 }
 
-INLINED void add_column(const Block *block, size_t channels, size_t column) {
+INLINE void add_column(const Block *block, size_t channels, size_t column) {
   BinTable table = block->histogram->table;
   const void *bins = block->all->bins;
   size_t start = (size_t)block->all->starts[column], cell_count = block->histogram->cell_count;

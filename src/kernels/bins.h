@@ -17,9 +17,10 @@ static inline size_t bin_at(DType dtype, const void *bins, size_t index) {
   return dtype == DTYPE_UINT8 ? ((const uint8_t *)bins)[index] : ((const uint16_t *)bins)[index];
 }
 
-/* Each column has `edge_count` edges. Whatever their order, a bin is from 0 to that count. */
+size_t bins_scratch_bytes(size_t edge_count);
+/* Each column has that many edges, below 2^16. Whatever their order, a bin is from 0 to the count. */
 void bins_find(BinTable table, size_t edge_count, void *bins, const float *numbers,
-               const float *edges);
+               const float *edges, void *scratch);
 
 /* The totals are [groups, keys, cells, channels]. */
 typedef struct {

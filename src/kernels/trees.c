@@ -5,9 +5,7 @@
 
 #include "kernels/variant.h"
 
-#define INLINED static inline __attribute__((always_inline))
-
-INLINED bool descend(Descent descent, DType dtype, int32_t *out, const int32_t *nodes,
+INLINE bool descend(Descent descent, DType dtype, int32_t *out, const int32_t *nodes,
                      const void *bins, const int32_t *columns, const int32_t *children) {
   for (size_t row = 0; row < descent.table.row_count; row++) {
     size_t node = (size_t)nodes[row];
@@ -37,7 +35,7 @@ bool descent_run(const Descent *descent, int32_t *out, const int32_t *nodes, con
 /* Rows take each step together, so that their reads overlap, and a tree is read once for all. */
 enum { TOGETHER = 64 };
 
-INLINED size_t goes_right(const Walk *walk, const Trees *trees, size_t node, const float *row) {
+INLINE size_t goes_right(const Walk *walk, const Trees *trees, size_t node, const float *row) {
   size_t column = (size_t)trees->columns[node];
   bool is_split = column < walk->column_count;
   column = is_split ? column : 0;

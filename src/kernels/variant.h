@@ -2,6 +2,7 @@
 #ifndef HANSA_KERNELS_VARIANT_H
 #define HANSA_KERNELS_VARIANT_H
 
+#include "kernels/bins.h"
 #include "kernels/elementwise.h"
 #include "kernels/product.h"
 #include "kernels/reduce.h"
@@ -12,6 +13,10 @@
 enum { WIDEST_PANEL = 64, PACKED_ELEMENTS = 32 * 1024 };
 /* Of a product, on every variant. */
 enum { TILE_ROWS = 6 };
+
+/* For functions whose constant arguments must reach their loops, to keep arrays in registers. */
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
 
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
@@ -24,6 +29,9 @@ typedef void ProductKernel(const Product *product, void *out, const void *left, 
 typedef void GramKernel(double *out, const double *matrix, double scale, size_t count,
                         size_t depth);
 typedef void ReduceKernel(ReduceFunction function, AxisView view, void *out, const void *input);
+/* For the column of the table at which `bins` and `numbers` point. */
+typedef void BinKernel(BinTable table, size_t edge_count, void *bins, const void *numbers,
+                       const void *edges, void *scratch);
 typedef void SoftmaxKernel(const Logits *shape, void *out, const void *logits);
 typedef void LossKernel(const Logits *shape, const CrossEntropy *buffers);
 typedef void ConvolutionKernel(const Window *window, void *out, const void *first,
@@ -40,6 +48,7 @@ typedef struct {
   ProductKernel *product;
   GramKernel *gram;
   ReduceKernel *reduce;
+  BinKernel *find_bins;
   SoftmaxKernel *softmax;
   LossKernel *cross_entropy;
   ConvolutionMethod direct, winograd;

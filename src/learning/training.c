@@ -46,6 +46,8 @@ bool training_start(Training *training, TrainingProgram *program, Execution *exe
   *training = (Training){.program = program, .execution = execution};
   clients_start(&training->clients, dataset, options, program->memory);
   training->clients.has_min_rows = training_has_cache(program);
+  /* No order of the rows could help what is worked out from them all. */
+  training->clients.training.shuffle &= !training_has_cache(program);
   training->state =
       member_of(engine_call(execution->engine, program->functions[TRAINING_INITIALIZE], NULL, false,
                             (ProgramCall){0}, error));
@@ -124,6 +126,7 @@ static bool make_cache(Training *training, Cohort cohort, Error *error) {
     value_release(training->state);
     training->state = state;
     training->is_prepared = true;
+    engine_forget(training->execution->engine, NULL);
   }
   return (training->cache = call_on_cohort(training, TRAINING_CACHE, 0, cohort, error)) != NULL;
 }

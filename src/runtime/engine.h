@@ -20,7 +20,8 @@ Pool *engine_pool(const Engine *engine);
 /* Compiles the computation unless a program for it is idle in the cache, and calls that. */
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,
                    ProgramCall call, Error *error);
-/* Drops the compiled programs that are not running and whose computations pass the test. */
+/* Drops the compiled programs that are not running and whose computations pass the test, or with no
+ * test all of those. Each keeps its working memory until then. */
 void engine_forget(Engine *engine, bool (*test)(const Value *computation));
 
 #endif

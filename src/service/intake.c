@@ -146,6 +146,16 @@ static Taken take_typed(const Wire__Value *message, const Type *type, Error *err
   return (Taken){type != NULL ? wire_read_value(message, type, error) : NULL, .type = type};
 }
 
+/* What a site keeps between stages says which rows a sum has, so a caller may not supply it. */
+static Taken take_federated(const Reading *reading, const Wire__Value *message, Error *error) {
+  const Type *type = federated_type(reading, message->federated, error);
+  if (type == NULL || reading->intake->host->min_rows == 0 || !type_is_at(type, &placement_clients))
+    return take_typed(message, type, error);
+  error_set_code(error, CODE_DENIED, "a site takes no value at the clients but its own");
+  error_set_hint(error, "broadcast it from the server");
+  return (Taken){0};
+}
+
 static Taken take_tensor(const Reading *reading, const Wire__Array *message, bool is_member,
                          Error *error) {
   Value *tensor = wire_read_array(message, error);
@@ -163,8 +173,7 @@ static Taken take_any(const Reading *reading, const Wire__Value *message, bool i
     return take_struct(reading, message->structure, is_member, error);
   case WIRE__VALUE__KIND_COMPUTATION:
     return take_computation(reading, bytes_of(message->computation), error);
-  case WIRE__VALUE__KIND_FEDERATED:
-    return take_typed(message, federated_type(reading, message->federated, error), error);
+  case WIRE__VALUE__KIND_FEDERATED: return take_federated(reading, message, error);
   case WIRE__VALUE__KIND_SEQUENCE:
     return take_typed(
         message,

@@ -47,6 +47,9 @@ INLINE void store_truths(uint8_t *target, size_t count, Bits mask) {
 }
 
 INLINE Vector choose(Bits mask, Vector a, Vector b) { return _mm256_blendv_ps(b, a, (Vector)mask); }
+INLINE size_t count_at_most(Vector a, Vector b) {
+  return (size_t)__builtin_popcount((unsigned)_mm256_movemask_ps((Vector)(a <= b)));
+}
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE Vector square_root(Vector x) { return _mm256_sqrt_ps(x); }
 static inline Vector greater_of(Vector a, Vector b) { return _mm256_max_ps(a, b); }

@@ -27,6 +27,9 @@ INLINE void store_truths(uint8_t *target, size_t count, Bits mask) {
 INLINE Vector choose(Bits mask, Vector a, Vector b) {
   return (Vector)((mask & (Bits)a) | (~mask & (Bits)b));
 }
+INLINE size_t count_at_most(Vector a, Vector b) {
+  return (size_t)__builtin_popcount(_mm512_cmp_ps_mask(a, b, _CMP_LE_OQ));
+}
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Vector square_root(Vector x) { return _mm512_sqrt_ps(x); }
 static inline Vector greater_of(Vector a, Vector b) { return _mm512_max_ps(a, b); }

@@ -37,6 +37,12 @@ INLINE void store_truths(uint8_t *target, size_t count, Bits mask) {
 INLINE Vector choose(Bits mask, Vector a, Vector b) {
   return (Vector)((mask & (Bits)a) | (~mask & (Bits)b));
 }
+INLINE size_t count_at_most(Vector a, Vector b) {
+  Bits holds = a <= b;
+  Whole count = 0;
+  UNROLLED for (int lane = 0; lane < LANES; lane++) count -= holds[lane];
+  return (size_t)count;
+}
 #if defined __aarch64__ && !defined VARIANT_FLOAT64
 #include <arm_neon.h>
 INLINE Vector multiply_add(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }

@@ -46,7 +46,68 @@ INLINE Weights weigh(Row row, Vector (*weight)(Vector), Real *out, const Real *l
   return (Weights){total, last};
 }
 
+/* ---- Two classes would leave most lanes idle, so there each lane takes a row ---- */
+
+typedef struct {
+  Vector first, second;
+} Pairs;
+
+INLINE Pairs load_pairs(const Real *source, size_t count) {
+  Real both[2 * LANES] = {0};
+  memcpy(both, source, 2 * count * sizeof *both);
+  Real first[LANES], second[LANES];
+  for (size_t i = 0; i < LANES; i++) first[i] = both[2 * i], second[i] = both[2 * i + 1];
+  return (Pairs){load(first), load(second)};
+}
+
+INLINE void store_pairs(Real *target, size_t count, Pairs pairs) {
+  Real both[2 * LANES], first[LANES], second[LANES];
+  store(first, pairs.first);
+  store(second, pairs.second);
+  for (size_t i = 0; i < LANES; i++) both[2 * i] = first[i], both[2 * i + 1] = second[i];
+  memcpy(target, both, 2 * count * sizeof *both);
+}
+
+INLINE void softmax_pairs(Real *out, const Real *logits, size_t count) {
+  Pairs own = load_pairs(logits, count);
+  Vector peak = greater_of(own.first, own.second), first = exact_exponential(own.first - peak),
+         second = exact_exponential(own.second - peak);
+  store_pairs(out, count, (Pairs){first / (first + second), second / (first + second)});
+}
+
+INLINE void cross_entropy_pairs(CrossEntropy buffers, size_t row, size_t count) {
+  Pairs own = load_pairs((const Real *)buffers.logits + 2 * row, count);
+  Whole labels[LANES] = {0};
+  for (size_t i = 0; i < count; i++) labels[i] = buffers.labels[row + i];
+  Bits is_second;
+  memcpy(&is_second, labels, sizeof is_second);
+  is_second = is_second != 0;
+  Part part = first_lanes(count);
+  Vector peak = greater_of(own.first, own.second), first = flushed_exponential(own.first - peak),
+         second = flushed_exponential(own.second - peak), total = first + second;
+  if (buffers.gradient != NULL) {
+    Vector scale = load_part((const Real *)buffers.cotangent + row, part), share = 1 / total;
+    first *= share, second *= share;
+    store_pairs((Real *)buffers.gradient + 2 * row, count,
+                (Pairs){choose(is_second, first, first - 1) * scale,
+                        choose(is_second, second - 1, second) * scale});
+  }
+  if (buffers.losses != NULL)
+    store_part((Real *)buffers.losses + row, part,
+               logarithm(total) + (peak - choose(is_second, own.second, own.first)));
+}
+
+/* ---- Any number of classes ---- */
+
 void VARIANT(softmax)(const Logits *shape, void *out, const void *logits) {
+  if (shape->classes == 2) {
+    size_t row = 0, count = shape->rows;
+    for (; row + LANES <= count; row += LANES)
+      softmax_pairs((Real *)out + 2 * row, (const Real *)logits + 2 * row, LANES);
+    if (row < count)
+      softmax_pairs((Real *)out + 2 * row, (const Real *)logits + 2 * row, count - row);
+    return;
+  }
   Row row = row_of(shape->classes);
   for (size_t i = 0; i < shape->rows; i++) {
     Real *target = (Real *)out + i * shape->classes;
@@ -131,6 +192,12 @@ INLINE void run_group(Row row, size_t classes, CrossEntropy buffers, size_t firs
 }
 
 void VARIANT(cross_entropy)(const Logits *shape, const CrossEntropy *buffers) {
+  if (shape->classes == 2) {
+    size_t first = 0;
+    for (; first + LANES <= shape->rows; first += LANES) cross_entropy_pairs(*buffers, first, LANES);
+    if (first < shape->rows) cross_entropy_pairs(*buffers, first, shape->rows - first);
+    return;
+  }
   Row row = row_of(shape->classes);
   for (size_t first = 0; first < shape->rows; first += GROUP) {
     size_t count = smaller(GROUP, shape->rows - first);

@@ -5,6 +5,7 @@ const Variant VARIANT(variant) = {
     .product = VARIANT(product),
     .gram = VARIANT(gram),
     .reduce = VARIANT(reduce),
+    .find_bins = VARIANT(find_bins),
     .softmax = VARIANT(softmax),
     .cross_entropy = VARIANT(cross_entropy),
     .direct = {VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient)},

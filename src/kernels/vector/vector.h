@@ -40,9 +40,6 @@ typedef Whole Bits __attribute__((vector_size(VECTOR_BYTES)));
 /* Four elements, whatever the width of a Vector. */
 typedef Real Quad __attribute__((vector_size(4 * sizeof(Real))));
 
-/* For functions whose constant arguments must reach their loops, to keep arrays in registers. */
-#define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 8")
 /* Hides where a pointer came from. A compiler would otherwise work out every address derived from
  * it ahead of the loop, and keep them all on the stack. */
 #define OPAQUE(pointer) __asm__ volatile("" : "+r"(pointer))
@@ -66,6 +63,7 @@ INLINE Vector splat(Real value) { return value - (Vector){0}; }
  *   as the last argument of load_part_or.
  * - load_truths, store_truths: a lane for each of 1 to LANES bools.
  * - choose(mask, a, b), multiply_add(a, b, c) and square_root.
+ * - count_at_most(a, b), the number of lanes in which a <= b.
  * - greater_of(a, b) and lesser_of(a, b), which give b if either is NaN.
  * - across_lanes, which combines the lanes and gives the result in each.
  * - lane_sums, of four vectors at once. */
@@ -92,6 +90,7 @@ extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
 ProductKernel VARIANT(product);
 GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
+BinKernel VARIANT(find_bins);
 SoftmaxKernel VARIANT(softmax);
 LossKernel VARIANT(cross_entropy);
 ConvolutionKernel VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient);

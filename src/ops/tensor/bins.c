@@ -36,15 +36,14 @@ static bool find_bins_shape(const TensorCall *call, Shape *result, Error *error)
 
 static const char *run_find_bins(const Kernel *kernel, void *out, const void *const *operands,
                                  void *scratch) {
-  (void)scratch;
   const Binning *binning = kernel_state(kernel);
-  bins_find(binning->table, binning->edge_count, out, operands[0], operands[1]);
+  bins_find(binning->table, binning->edge_count, out, operands[0], operands[1], scratch);
   return NULL;
 }
 
 static void find_bins_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
   Binning binning = {bin_table(result), (size_t)call->shapes[1].dims[1]};
-  kernel_set(kernel, run_find_bins, binning, 0);
+  kernel_set(kernel, run_find_bins, binning, bins_scratch_bytes(binning.edge_count));
 }
 
 const Op op_find_bins = {
