@@ -49,56 +49,58 @@ INLINE void add_cell(uint64_t *total, const uint64_t *values, size_t channels) {
     for (size_t channel = 0; channel < channels; channel++) total[channel] += values[channel];
 }
 
-/* For columns in which any bin has a cell. */
-INLINE void add_tile(const Block *block, DType dtype, size_t channels, size_t first) {
-  uint64_t *totals[TILE_COLUMNS];
-  for (size_t i = 0; i < TILE_COLUMNS; i++)
-    totals[i] = block->totals + (size_t)block->all->starts[first + i] * channels;
+/* `width` columns from the first. Unless `checks`, any bin of theirs must have a cell. */
+INLINE void add_tile(const Block *block, DType dtype, size_t channels, size_t width, bool checks,
+                     size_t first) {
+  size_t starts[TILE_COLUMNS], cell_count = block->histogram->cell_count;
+  for (size_t i = 0; i < width; i++) starts[i] = (size_t)block->all->starts[first + i];
   size_t size = dtype == DTYPE_UINT8 ? 1 : 2, stride = block->histogram->table.column_count * size;
   const char *bins = (const char *)block->all->bins + first * size;
   const uint32_t *rows = block->rows, *end = rows + block->count;
+  uint64_t *totals = block->totals;
   for (const uint64_t *values = block->values; rows < end; rows++, values += channels) {
     const char *own = bins + *rows * stride;
     uint64_t copy[2] = {values[0], values[channels - 1]}; /* which no write can change */
     __builtin_prefetch(bins + rows[ROWS_AHEAD] * stride);
-    UNROLLED for (size_t i = 0; i < TILE_COLUMNS; i++)
-      add_cell(totals[i] + bin_at(dtype, own, i) * channels, copy, channels);
+    UNROLLED for (size_t i = 0; i < width; i++) {
+      size_t cell = starts[i] + bin_at(dtype, own, i);
+      if (!checks || cell < cell_count)
+        add_cell(totals + cell * channels, channels <= 2 ? copy : values, channels);
+    }
   }
 }
 
-INLINE void add_column(const Block *block, size_t channels, size_t column) {
-  BinTable table = block->histogram->table;
-  const void *bins = block->all->bins;
-  size_t start = (size_t)block->all->starts[column], cell_count = block->histogram->cell_count;
-  Block own = *block;
-  for (size_t i = 0; i < own.count; i++) {
-    size_t cell = start + bin_at(table.dtype, bins, own.rows[i] * table.column_count + column);
-    if (cell < cell_count)
-      add_cell(own.totals + cell * channels, own.values + i * channels, channels);
-  }
-}
-
-static bool starts_tile(const Block *block, size_t first) {
-  const Histogram *histogram = block->histogram;
-  if (histogram->table.dtype != DTYPE_UINT8 || first + TILE_COLUMNS > histogram->table.column_count)
-    return false;
+static bool has_every_cell(const Block *block, size_t first) {
   for (const int32_t *start = block->all->starts + first, *end = start + TILE_COLUMNS; start < end;
        start++)
-    if (*start < 0 || (size_t)*start + UINT8_MAX >= histogram->cell_count) return false;
+    if (*start < 0 || (size_t)*start + UINT8_MAX >= block->histogram->cell_count) return false;
   return true;
 }
 
-static void add_block(const Block *block) {
-  size_t channels = block->histogram->channel_count;
-  for (size_t column = 0; column < block->histogram->table.column_count; column++)
-    if (channels == 2 && starts_tile(block, column))
-      add_tile(block, DTYPE_UINT8, 2, column), column += TILE_COLUMNS - 1;
-    else if (channels == 1)
-      add_column(block, 1, column);
-    else if (channels == 2)
-      add_column(block, 2, column);
+INLINE void add_columns(const Block *block, DType dtype, size_t channels) {
+  size_t first = 0, count = block->histogram->table.column_count;
+  for (; channels == 2 && first + TILE_COLUMNS <= count; first += TILE_COLUMNS)
+    if (dtype == DTYPE_UINT8 && has_every_cell(block, first))
+      add_tile(block, dtype, channels, TILE_COLUMNS, false, first);
     else
-      add_column(block, channels, column);
+      add_tile(block, dtype, channels, TILE_COLUMNS, true, first);
+  for (; first + 2 <= count; first += 2) add_tile(block, dtype, channels, 2, true, first);
+  if (first < count) add_tile(block, dtype, channels, 1, true, first);
+}
+
+INLINE void add_channels(const Block *block, DType dtype) {
+  switch (block->histogram->channel_count) { /* as a constant, which removes the inner loop */
+  case 1: add_columns(block, dtype, 1); break;
+  case 2: add_columns(block, dtype, 2); break;
+  default: add_columns(block, dtype, block->histogram->channel_count);
+  }
+}
+
+static void add_block(const Block *block) {
+  if (block->histogram->table.dtype == DTYPE_UINT8)
+    add_channels(block, DTYPE_UINT8);
+  else
+    add_channels(block, DTYPE_UINT16);
 }
 
 static size_t chunk_rows(const Histogram *histogram) {

@@ -8,8 +8,8 @@
 #include "ops/core.h"
 #include "ops/operator.h"
 #include "programs/client_type.h"
-#include "programs/distinct_values.h"
 #include "programs/feature_facts.h"
+#include "programs/feature_values.h"
 #include "programs/model_file.h"
 #include "programs/task.h"
 #include "types/notation.h"
@@ -80,12 +80,12 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          term_bool(workspace, privacy == NULL || !privacy->hides_losses),
                          term_bool(workspace, privacy == NULL || !privacy->hides_metrics),
                          feature_facts(tracer->builder, workspace, dataset),
- distinct_values(tracer->builder, workspace, dataset),
+ feature_values(tracer->builder, workspace, dataset),
                          term_bool(workspace, dataset->is_remote),
                          describe_class_weights(tracer)};
   const char *names[] = {"data",           "named",           "is_text",  "has_labels",
                          "clients",        "fine_tune",       "secure",   "privacy",
-                         "reports_losses", "reports_metrics", "features", "distinct", "at_sites",
+                         "reports_losses", "reports_metrics", "features", "values", "at_sites",
                          "class_weights"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }

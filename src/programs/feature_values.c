@@ -1,0 +1,71 @@
+#include "programs/feature_values.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct {
+  Builder *builder;
+  const Dataset *dataset;
+  const Term *found;
+} Counter;
+
+/* An open hash set of floats' bits. Those of a NaN, which is no value, mark an empty place. */
+enum { MOST_DISTINCT_VALUES = 128, PLACE_BITS = 9, PLACES = 1 << PLACE_BITS };
+#define EMPTY UINT32_MAX
+
+static int64_t count_column(const Rows *rows, const float *numbers, size_t width) {
+  uint32_t seen[PLACES], bits;
+  memset(seen, 0xFF, sizeof seen);
+  int64_t count = 0;
+  for (size_t i = 0; i < rows->count; i++) {
+    const float *number = numbers + rows_at(rows, i) * width;
+    if (isnan(*number)) continue;
+    memcpy(&bits, number, sizeof bits);
+    size_t place = bits * 2654435761U >> (32 - PLACE_BITS);
+    while (seen[place] != EMPTY && seen[place] != bits) place = (place + 1) % PLACES;
+    if (seen[place] == EMPTY && ++count > MOST_DISTINCT_VALUES) return -1;
+    seen[place] = bits;
+  }
+  return count;
+}
+
+static void find_gaps(const Rows *rows, const float *numbers, size_t width, bool *has_gaps) {
+  for (size_t i = 0; i < rows->count; i++) {
+    const float *row = numbers + rows_at(rows, i) * width;
+    for (size_t column = 0; column < width; column++)
+      if (isnan(row[column])) has_gaps[column] = true;
+  }
+}
+
+static const Term *count_all(const Counter *counter, Workspace *workspace) {
+  const Dataset *dataset = counter->dataset;
+  const float *numbers = dataset->is_remote ? NULL : dataset->train.columns[STORED_FEATURES];
+  size_t width = shape_elements(&dataset->layout.fields[0].row);
+  bool *has_gaps = builder_allocate(counter->builder, width + 1, sizeof *has_gaps);
+  const Term **items = builder_allocate(counter->builder, width + 1, sizeof *items);
+  if (items == NULL) return NULL;
+  if (numbers != NULL) find_gaps(&dataset->train, numbers, width, has_gaps);
+  for (size_t i = 0; i < width; i++) {
+    int64_t count = numbers != NULL ? count_column(&dataset->train, numbers + i, width) : -1;
+    items[i] = term_struct(workspace,
+                           (const Term *[]){term_integer(workspace, count),
+                                            term_bool(workspace, numbers == NULL || has_gaps[i])},
+                           (const char *[]){"distinct", "has_gaps"}, 2);
+  }
+  return term_list(workspace, items, width);
+}
+
+/* Each of a training's functions asks, and the rows are read only for the first. */
+static const Term *recall_all(void *state, Workspace *workspace, const Term *const *arguments) {
+  (void)arguments;
+  Counter *counter = state;
+  if (counter->found == NULL) counter->found = count_all(counter, workspace);
+  return counter->found;
+}
+
+const Term *feature_values(Builder *builder, Workspace *workspace, const Dataset *dataset) {
+  Counter *counter = builder_allocate(builder, 1, sizeof *counter);
+  if (counter == NULL) return NULL;
+  *counter = (Counter){builder, dataset, NULL};
+  return term_host(workspace, &(HostFunction){"values", .emit = recall_all, .state = counter});
+}
