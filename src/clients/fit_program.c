@@ -117,6 +117,11 @@ static bool check_curves(const Design *design, Error *error) {
   return fail_hint(error, "group by a column that has few values, or use `hansa fit cox`");
 }
 
+/* The library's module `cox` is the task of that name. */
+static const char *source_of(const FitProgram *program) {
+  return strcmp(program->module, "cox") == 0 ? "cox_regression" : program->module;
+}
+
 bool fit_program_build(FitProgram *program, Compilation *compilation, const FitOptions *options,
                        const Design *design, bool is_guarded) {
   Error *error = compilation->builder.error;
@@ -132,20 +137,20 @@ bool fit_program_build(FitProgram *program, Compilation *compilation, const FitO
                                                                          : "glm";
   if (!describe(options, design, is_guarded, program->asked = json_object_new_object(), error) ||
       (design->time != NULL && !describe_survival(design, program->sizes, program->asked, error)) ||
-      (program->about = statistic_about(compilation, program->module, program->asked)) == NULL)
+      (program->about = statistic_about(compilation, source_of(program), program->asked)) == NULL)
     return false;
   json_object *refusal = json_object_object_get(program->about, "refusal");
   if (refusal != NULL) return statistic_fail(refusal, HANSA_USAGE_ERROR, error);
   const Type *uses =
       type_tensor(types, &(Shape){DTYPE_BOOL, 1, {(int64_t)design->coefficients.count}}, error);
-  return statistic_build(compilation, program->module, program->asked, uses,
+  return statistic_build(compilation, source_of(program), program->asked, uses,
                          design_clients_type(types, design, error), &program->statistic);
 }
 
 const Node *fit_program_trace_size(const FitProgram *program, Compilation *compilation,
                                    const char *function) {
   const Type *clients = program->statistic.parts[STATISTIC_START]->type->parameter->fields[1].type;
-  return statistic_trace(compilation, program->module, function, program->asked, &clients, 1);
+  return statistic_trace(compilation, source_of(program), function, program->asked, &clients, 1);
 }
 
 void fit_program_destroy(FitProgram *program) {
