@@ -7,10 +7,12 @@ enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA };
 
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
+  size_t training_rows = batch_columns_batch_size(&dataset->batch, options->batch_size),
+         test_rows = batch_columns_batch_size(&dataset->batch, TEST_BATCH_ROWS);
   *clients = (Clients){.dataset = dataset,
-                       .training = {&dataset->layout, &dataset->train, options->batch_size,
+                       .training = {&dataset->layout, &dataset->train, training_rows,
                                     options->epochs, options->steps, !options->keeps_order},
-                       .testing = {&dataset->layout, &dataset->test, TEST_BATCH_ROWS, .epochs = 1},
+                       .testing = {&dataset->layout, &dataset->test, test_rows, .epochs = 1},
                        .key = random_key_for(options->seed, "clients"),
                        .dropout_rate = options->dropout_rate,
                        .straggler_rate = options->straggler_rate,
@@ -66,8 +68,9 @@ static Value *make_client(const Clients *clients, uint32_t client, Value *memory
 static Value *make_test(const Clients *clients, Role role, uint32_t number, Error *error) {
   const Rows *rows = clients->testing.rows;
   RowRange range = range_of_all(rows);
-  if (role == ROLE_PERSONAL_TEST && rows->ranges != NULL) range = rows->ranges[number];
-  if (role == ROLE_TEST && !clients->is_site) {
+  bool is_block = role == ROLE_TEST && !clients->dataset->batch.compares_rows;
+  if (!is_block && rows->ranges != NULL) range = rows->ranges[number];
+  if (is_block && !clients->is_site) {
     range = (RowRange){number * TEST_BLOCK_ROWS, range.count - number * TEST_BLOCK_ROWS};
     if (range.count > TEST_BLOCK_ROWS) range.count = TEST_BLOCK_ROWS;
   }
@@ -75,8 +78,11 @@ static Value *make_test(const Clients *clients, Role role, uint32_t number, Erro
 }
 
 size_t clients_count(const Clients *clients, Role role) {
-  if (role != ROLE_TEST || clients->is_site) return clients->dataset->client_count;
-  return (clients->testing.rows->count + TEST_BLOCK_ROWS - 1) / TEST_BLOCK_ROWS;
+  const Dataset *dataset = clients->dataset;
+  if (role != ROLE_TEST || clients->is_site) return dataset->client_count;
+  if (dataset->batch.compares_rows && dataset->test.count > 0)
+    return dataset->test.ranges != NULL ? dataset->client_count : 1;
+  return (dataset->test.count + TEST_BLOCK_ROWS - 1) / TEST_BLOCK_ROWS;
 }
 
 Value *clients_member(const Clients *clients, Role role, uint32_t number, Value *memory,

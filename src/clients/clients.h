@@ -35,7 +35,8 @@ Value *clients_of_round(Clients *clients, size_t round, const uint32_t *cohort, 
                         Error *error);
 Value *clients_with_tests(Clients *clients, size_t round, Error *error);
 
-/* The test rows as {batches}@CLIENTS, cut into blocks that have nothing to do with their owners. */
+/* The test rows as {batches}@CLIENTS, cut into blocks that have nothing to do with their owners.
+ * If the task compares rows, a block is one owner's rows, or all of them if they have no owners. */
 Value *clients_of_test(Clients *clients, Error *error);
 /* ---- One at a time, for those who are told which clients to make ---- */
 

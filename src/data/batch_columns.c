@@ -23,7 +23,7 @@ BatchColumns batch_columns_usual(Encoding label) {
   Encoding input = label == ENCODING_NEXT_CHARACTERS ? ENCODING_CHARACTERS : ENCODING_FEATURES;
   return (BatchColumns){{{"x", input, .is_input = true, .least = -INFINITY, .most = INFINITY},
                          {"y", label, .least = -INFINITY, .most = INFINITY}},
-                        label != ENCODING_NONE ? 2 : 1};
+                        .count = label != ENCODING_NONE ? 2 : 1};
 }
 
 const char *usual_task(Encoding label) {
@@ -112,7 +112,7 @@ bool batch_columns_check_for_sites(const BatchColumns *batch, Error *error) {
 }
 
 bool batch_columns_equal(const BatchColumns *first, const BatchColumns *second) {
-  if (first->count != second->count) return false;
+  if (first->count != second->count || first->compares_rows != second->compares_rows) return false;
   for (const BatchColumn *a = first->items, *b = second->items; a < first->items + first->count;
        a++, b++)
     if (strcmp(a->name, b->name) != 0 || a->encoding != b->encoding || a->dtype != b->dtype ||
@@ -178,7 +178,9 @@ bool batch_columns_take_labels(BatchColumns *batch, Names labels, Arena *arena, 
 
 /* ---- As JSON ---- */
 
-static bool attach_column(json_object *array, const BatchColumn *column, Error *error) {
+/* The batch is a bare array, so each column says that it holds a client's rows whole. */
+static bool attach_column(json_object *array, const BatchColumn *column, bool is_whole,
+                          Error *error) {
   json_object *entry = json_attach(array, NULL, json_object_new_object(), error);
   bool is_plain = column->encoding == ENCODING_PLAIN;
   return json_attach_text(entry, "name", column->name, error) &&
@@ -187,6 +189,7 @@ static bool attach_column(json_object *array, const BatchColumn *column, Error *
                           error) &&
          (!column->is_input || json_attach_flag(entry, "input", true, error)) &&
          (!column->takes_several || json_attach_flag(entry, "several", true, error)) &&
+         (!is_whole || json_attach_flag(entry, "whole_client", true, error)) &&
          (!isfinite(column->least) || json_attach_number(entry, "min", column->least, error)) &&
          (!isfinite(column->most) || json_attach_number(entry, "max", column->most, error)) &&
          (!is_plain ||
@@ -199,7 +202,7 @@ bool batch_columns_attach(json_object *parent, const char *key, const BatchColum
                           Error *error) {
   json_object *array = json_attach(parent, key, json_object_new_array(), error);
   for (size_t i = 0; i < batch->count; i++)
-    if (!attach_column(array, &batch->items[i], error)) return false;
+    if (!attach_column(array, &batch->items[i], batch->compares_rows, error)) return false;
   return array != NULL;
 }
 
@@ -242,6 +245,7 @@ bool batch_columns_read(const json_object *array, Arena *arena, BatchColumns *ba
         .takes_several = json_object_get_boolean(json_object_object_get(entry, "several")),
         .least = read_bound(entry, "min", -INFINITY),
         .most = read_bound(entry, "max", INFINITY)};
+    batch->compares_rows |= json_object_get_boolean(json_object_object_get(entry, "whole_client"));
     snprintf(column->name, sizeof column->name, "%s", json_member_text(entry, "name"));
     if (column->dtype != DTYPE_INVALID && !read_plain(entry, arena, column, error)) return false;
   }

@@ -37,7 +37,13 @@ typedef struct {
 typedef struct BatchColumns {
   BatchColumn items[MAX_BATCH_COLUMNS];
   size_t count;
+  bool compares_rows; /* the loss does, so a batch is all of one client's rows */
 } BatchColumns;
+
+/* The most rows in a batch that a loss is taken of. */
+static inline size_t batch_columns_batch_size(const BatchColumns *batch, size_t usual) {
+  return batch->compares_rows ? UINT32_MAX : usual;
+}
 
 /* As a task spells it. ENCODING_NONE if there is none of that name. */
 Encoding encoding_named(const char *name);

@@ -2,8 +2,11 @@
 
 #include <math.h>
 
-static bool score(const Training *training, HansaMetric *metric, Error *error) {
+/* On the test rows of the federation's data set, which says who owns each. */
+static bool score(const Training *training, const Dataset *dataset, HansaMetric *metric,
+                  Error *error) {
   Predictor predictor = training_predictor(training);
+  predictor.dataset = dataset;
   Scores scores;
   const Rows *rows = &predictor.dataset->test;
   if (!scores_measure(&predictor, rows, range_of_all(rows), &scores, error)) return false;
@@ -34,7 +37,7 @@ static bool train_alone(Job *job, const Training *federated, TrainingProgram *pl
     value_release(metrics);
   }
   HansaMetric metric = {0};
-  ok = ok && score(&training, &metric, error);
+  ok = ok && score(&training, federated->clients.dataset, &metric, error);
   *result = metric.value;
   training_destroy(&training);
   return ok;
@@ -55,6 +58,10 @@ bool baselines_run(Job *job, const TrainRequest *request, Training *federated, s
   size_t count =
       dataset->client_count < MAX_LONE_CLIENTS ? dataset->client_count : MAX_LONE_CLIENTS;
   job_say(job, HANSA_EVENT_NOTE, "Training on all rows pooled, and then %zu clients alone.", count);
+  if (dataset->batch.compares_rows)
+    job_say(job, HANSA_EVENT_NOTE,
+            "The pooled model's loss compares the rows of all the clients with each other, so it "
+            "is not stratified by client as this run's is. Every model is tested in the same way.");
   HansaMetric own = {0};
   ProgramSettings settings = request->program;
   if (!pools) settings.parts = parts_for_training_alone(&settings.parts);
@@ -68,7 +75,7 @@ bool baselines_run(Job *job, const TrainRequest *request, Training *federated, s
                   : pools                           ? request->rounds
                                                     : federated->round;
   TrainingProgram *plain =
-      score(federated, &own, error)
+      score(federated, dataset, &own, error)
           ? training_program_create(job->types, &settings, dataset, NULL, error)
           : NULL;
   *baselines = (Baselines){own.name, own.value, .lone_count = count};

@@ -33,10 +33,13 @@ bool predictor_visit(const Predictor *predictor, TaskFunction function, const Ro
   BatchLayout layout = predictor->dataset->layout;
   if (function != TASK_MEASURE)
     layout.count = batch_columns_input_count(&predictor->dataset->batch);
+  size_t most = function == TASK_MEASURE
+                    ? batch_columns_batch_size(&predictor->dataset->batch, BATCH_ROWS)
+                    : BATCH_ROWS;
   bool ok = true;
-  for (uint32_t done = 0; ok && done < range.count; done += BATCH_ROWS) {
-    RowRange part = {range.first + done,
-                     range.count - done < BATCH_ROWS ? range.count - done : BATCH_ROWS};
+  for (size_t done = 0; ok && done < range.count; done += most) {
+    RowRange part = {(uint32_t)(range.first + done),
+                     (uint32_t)(range.count - done < most ? range.count - done : most)};
     Value *batch = batch_copy(&layout, rows, part, error),
           *result = batch != NULL ? apply(predictor, function, batch, error) : NULL;
     ok = result != NULL && visit(state, result, part.count, error);

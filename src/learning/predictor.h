@@ -16,7 +16,8 @@ typedef struct {
 /* Is given the function's result for that many rows. */
 typedef bool BatchVisitor(void *state, Value *result, size_t row_count, Error *error);
 
-/* The function is TASK_PREDICT, for which the rows need no labels, or TASK_MEASURE. */
+/* The function is TASK_PREDICT, for which the rows need no labels, or TASK_MEASURE. A task
+ * that compares rows measures the whole range as one batch. */
 bool predictor_visit(const Predictor *predictor, TaskFunction function, const Rows *rows,
                      RowRange range, BatchVisitor *visit, void *state, Error *error);
 /* Takes the argument. NULL gives NULL. */

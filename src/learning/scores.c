@@ -51,15 +51,27 @@ static Value *join_totals(const Tally *tally, Error *error) {
   return value_from_leaves(tally->type, tally->leaves, error);
 }
 
+/* A task that compares rows must not be given those of two clients together. */
+static bool add_rows(const Predictor *predictor, const Rows *rows, RowRange range, Tally *tally,
+                     Error *error) {
+  const Dataset *dataset = predictor->dataset;
+  bool by_client =
+      dataset->batch.compares_rows && rows->ranges != NULL && range.count == rows->count;
+  bool ok = true;
+  for (size_t i = 0; ok && i < (by_client ? dataset->client_count : 1); i++)
+    ok = predictor_visit(predictor, TASK_MEASURE, rows, by_client ? rows->ranges[i] : range,
+                         add_batch, tally, error);
+  return ok;
+}
+
 Value *scores_total(const Predictor *predictor, const Rows *rows, RowRange range, Error *error) {
   const Type *type = task_result_type(predictor->task, TASK_MEASURE);
   Tally tally = {type, memory_allocate(type->leaf_count, sizeof(Total), error),
                  memory_allocate(type->leaf_count, sizeof(Value *), error)};
-  Value *totals =
-      tally.totals != NULL && tally.leaves != NULL &&
-              predictor_visit(predictor, TASK_MEASURE, rows, range, add_batch, &tally, error)
-          ? join_totals(&tally, error)
-          : NULL;
+  Value *totals = tally.totals != NULL && tally.leaves != NULL &&
+                          add_rows(predictor, rows, range, &tally, error)
+                      ? join_totals(&tally, error)
+                      : NULL;
   for (size_t i = 0; tally.totals != NULL && i < type->leaf_count; i++)
     memory_free(tally.totals[i].kept.items);
   memory_free(tally.totals);

@@ -10,6 +10,7 @@ typedef struct {
   size_t count;
 } Scores;
 
+/* The range is that of all the rows, or lies within one client's. */
 bool scores_measure(const Predictor *predictor, const Rows *rows, RowRange range, Scores *scores,
                     Error *error);
 /* The same in two steps. The first gives <the sums,the rows that were kept>, of some rows. */

@@ -45,7 +45,8 @@ static bool read_column(const Term *term, BatchColumn *column) {
 
 /* These members may be left out, so a slip in one would pass unseen. */
 static bool check_optional_members(Builder *builder, const Term *module) {
-  static const char *const names[][2] = {{"labels", "label"}, {"defaults", "default"}};
+  static const char *const names[][2] = {
+      {"labels", "label"}, {"defaults", "default"}, {"compares_rows", "compares_row"}};
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     if (module_hides(module, names[i][0]))
       return refuse(builder, "must be declared with `pub let`", names[i][0]);
@@ -78,6 +79,16 @@ static bool read_columns(Compilation *compilation, const Term *module, const cha
                     "\"standardised\", or a struct of `encoding`, `min` and `max`",
                     column->name);
   }
+  return true;
+}
+
+static bool read_compares_rows(Compilation *compilation, const Term *module, BatchColumns *batch) {
+  if (!term_has_field(module, "compares_rows")) return true;
+  const Term *said = term_field(compilation->workspace, module, "compares_rows");
+  if (said == NULL) return false;
+  if (said->kind != TERM_BOOL)
+    return refuse(&compilation->builder, "must be true or false", "compares_rows");
+  batch->compares_rows = said->truth;
   return true;
 }
 
@@ -121,6 +132,7 @@ bool task_read(Task *task, Types *types, const Parts *parts, Error *error) {
   ok = ok && error->status == HANSA_OK && check_optional_members(&compilation.builder, module) &&
        read_columns(&compilation, module, "inputs", &task->batch) &&
        read_columns(&compilation, module, "labels", &task->batch) &&
+       read_compares_rows(&compilation, module, &task->batch) &&
        batch_columns_check(&task->batch, error) && read_defaults(task, &compilation, module);
   compilation_close(&compilation);
   const char *name = parts->names[PART_TASK];

@@ -128,7 +128,9 @@ static bool check_fields(Builder *builder, const Term *task) {
     if (is_known) continue;
     builder_fail(builder, "contract", "what the task's `create` gives has an unknown field '%s'",
                  suggestion.typed);
-    if (suggestion.best != NULL)
+    if (strcmp(suggestion.typed, "compares_rows") == 0)
+      builder_hint(builder, "declare it outside `create`, as `pub let compares_rows = true`");
+    else if (suggestion.best != NULL)
       builder_hint(builder, "did you mean '%s'?", suggestion.best);
     else
       builder_hint(builder, "docs/tasks.md lists the fields");

@@ -83,6 +83,24 @@ static bool read_task(Run *run, const char *name, Error *error) {
   return task_read(&run->task, run->job->types, &run->request.program.parts, error);
 }
 
+/* `given` has only the user's own flags, since a model may have set a batch size. */
+static bool check_compared_rows(const Run *run, const Flags *given, Error *error) {
+  if (!run->task.batch.compares_rows) return true;
+  const char *name = run->request.program.parts.names[PART_TASK];
+  if (run->is_private && run->request.privacy.unit == UNIT_EXAMPLE) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "the task %s compares rows, so an example has no loss of its own for "
+              "--privacy-unit example to protect",
+              name);
+    return fail_hint(error, "choose a task with a loss for each row, or protect whole clients with "
+                            "--privacy-unit client and a model that takes it, such as linear");
+  }
+  if (!flags_use(given, "batch-size")) return true;
+  error_set(error, HANSA_USAGE_ERROR,
+            "the task %s compares rows, so a batch is always all of a client's rows", name);
+  return fail_hint(error, "leave out --batch-size");
+}
+
 /* If neither the flags nor the algorithm settle it, the label does when it is read. */
 static bool choose_task(Run *run, AlgorithmFacts *algorithm, Error *error) {
   const Parts *parts = &run->request.program.parts;
@@ -118,12 +136,19 @@ static bool read_data(Run *run, const AlgorithmFacts *algorithm, Error *error) {
   return run->dataset != NULL;
 }
 
-static bool load_data(Run *run, Error *error) {
+static bool load_data(Run *run, const Flags *given, Error *error) {
   AlgorithmFacts algorithm;
-  if (!choose_task(run, &algorithm, error) || !read_data(run, &algorithm, error)) return false;
+  if (!choose_task(run, &algorithm, error) || !check_compared_rows(run, given, error) ||
+      !read_data(run, &algorithm, error))
+    return false;
   Dataset *dataset = run->dataset;
   /* Scores on rows that were held out would be exact, and about those whom the epsilon protects. */
   if (run->request.data.privacy.has_noise && !dataset->has_separate_test) dataset->test = (Rows){0};
+  if (dataset->batch.compares_rows && dataset->client_count > 1 && dataset->test.count > 0 &&
+      dataset->test.ranges == NULL)
+    job_say(run->job, HANSA_EVENT_NOTE,
+            "The test rows are not those of the clients that train, so the task compares them as "
+            "if they were one client's.");
   return inputs_keep_description(dataset, run_previous_record(run), error) &&
          (run->task.batch.count > 0 ||
           read_task(run, usual_task(dataset->label_encoding), error)) &&
@@ -203,7 +228,7 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
   if (!execution_open(&run->execution, run->job, &run->request.execution, error) ||
       !flags_add_all(&run->flags, flags, error))
     return false;
-  return settle_request(run, error) && load_data(run, error) &&
+  return settle_request(run, error) && load_data(run, flags, error) &&
          count_classes_at_sites(run, error) && choose_cohorts(run, error) && compile(run, error) &&
          metrics_declare(&run->metrics, run->program->metrics, "", error) &&
          traffic_declare(&run->traffic, run->program, &run->metrics, error) &&

@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
   const char *metric;
-  bool is_on_test;
+  bool is_on_test, samples_rows;
   ClientScore *items; /* evenly spread, if there are too many */
   size_t count;
   double least, most;
@@ -33,7 +33,7 @@ static bool score_clients(const Predictor *predictor, ClientScores *all, Error *
   for (size_t i = 0; i < all->count; i++) {
     size_t client = i * dataset->client_count / all->count;
     RowRange range = rows->ranges[client];
-    if (!all->is_on_test && range.count > SAMPLED_ROWS) range.count = SAMPLED_ROWS;
+    if (all->samples_rows && range.count > SAMPLED_ROWS) range.count = SAMPLED_ROWS;
     Scores scores;
     if (!scores_measure(predictor, rows, range, &scores, error)) return false;
     HansaMetric score = scores_main(&scores);
@@ -90,6 +90,9 @@ static void add_scores(Text *page, const ClientScores *all, size_t client_count)
   if (all->is_on_test)
     text_add(page, " on each client's own test rows; a score from a few rows can be far off by "
                    "chance.");
+  else if (!all->samples_rows)
+    text_add(page, " on each client's training rows, as the clients have no test rows of their "
+                   "own, so it flatters the model.");
   else
     text_add(page,
              " on up to %d of each client's training rows, as the clients have no test rows of "
@@ -176,6 +179,7 @@ bool report_add_clients(Text *page, const Predictor *predictor, Error *error) {
   const Dataset *dataset = predictor->dataset;
   ClientScores all = {"score", dataset->test.ranges != NULL && dataset->test.count > 0,
                       .least = INFINITY, .most = -INFINITY};
+  all.samples_rows = !all.is_on_test && !dataset->batch.compares_rows;
   size_t most = all.is_on_test ? SCORED_CLIENTS : SAMPLED_CLIENTS;
   all.count = dataset->client_count < most ? dataset->client_count : most;
   bool ok = (all.items = memory_allocate(all.count, sizeof *all.items, error)) != NULL &&
