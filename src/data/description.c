@@ -5,8 +5,8 @@
 
 #include "formats/json.h"
 
-/* Only data that keeps its cells needs the latest, and earlier releases can read any other. */
-enum { DESCRIPTION_VERSION = 4, VERSION_WITHOUT_CELLS = 3 };
+/* Only data that keeps its cells, or whose rows are compared, needs the latest. */
+enum { DESCRIPTION_VERSION = 4, USUAL_VERSION = 3 };
 
 static const char *const kind_names[] = {
     [COLUMN_NUMBER] = "number", [COLUMN_CATEGORY] = "category", [COLUMN_TEXT] = "text"};
@@ -61,7 +61,8 @@ static bool describe_column(const Column *column, json_object *columns, Error *e
 bool description_write(Dataset *dataset, Error *error) {
   json_object *root = dataset->description = json_object_new_object();
   const Shape *example = &dataset->example;
-  int version = dataset->keeps_cells ? DESCRIPTION_VERSION : VERSION_WITHOUT_CELLS;
+  int version =
+      dataset->keeps_cells || dataset->batch.compares_rows ? DESCRIPTION_VERSION : USUAL_VERSION;
   if (!arena_adopt(&dataset->arena, json_release, root, error) ||
       json_attach(root, "version", json_object_new_int(version), error) == NULL ||
       (dataset->keeps_cells && !json_attach_flag(root, "keeps_cells", true, error)) ||

@@ -81,8 +81,8 @@ typedef struct {
   const char *missing;              /* "impute" or "drop" */
   const char *task;                 /* its name, for the description */
   const struct BatchColumns *batch; /* the task's columns; without them, the label decides */
-  bool keeps_cells;                 /* as in Dataset */
   Names test_paths;
+  bool keeps_cells;       /* as in Dataset */
   bool has_test_fraction; /* so that 0 can mean "no test rows" */
   double test_fraction;
   uint32_t test_every;

@@ -18,7 +18,8 @@ static inline size_t bin_at(DType dtype, const void *bins, size_t index) {
 }
 
 size_t bins_scratch_bytes(size_t edge_count);
-/* Each column has that many edges, below 2^16. Whatever their order, a bin is from 0 to the count. */
+/* Each column has that many edges, below 2^16. Whatever their order, a bin is from 0 to the count.
+ */
 void bins_find(BinTable table, size_t edge_count, void *bins, const float *numbers,
                const float *edges, void *scratch);
 

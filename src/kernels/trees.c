@@ -6,7 +6,7 @@
 #include "kernels/variant.h"
 
 INLINE bool descend(Descent descent, DType dtype, int32_t *out, const int32_t *nodes,
-                     const void *bins, const int32_t *columns, const int32_t *children) {
+                    const void *bins, const int32_t *columns, const int32_t *children) {
   for (size_t row = 0; row < descent.table.row_count; row++) {
     size_t node = (size_t)nodes[row];
     if (node >= descent.node_count) return false;

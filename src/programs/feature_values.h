@@ -7,8 +7,8 @@
 #include "lang/lang.h"
 
 /* A function that gives a list with a struct for each feature. `distinct` counts its values, and is
- * -1 if they are many. `has_gaps` says whether it is ever NaN. Where the rows are not here, they are
- * -1 and true. The data set must last until it is called. */
+ * -1 if they are many. `has_gaps` says whether it is ever NaN. Where the rows are not here, they
+ * are -1 and true. The data set must last until it is called. */
 const Term *feature_values(Builder *builder, Workspace *workspace, const Dataset *dataset);
 
 #endif

@@ -80,13 +80,12 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          term_bool(workspace, privacy == NULL || !privacy->hides_losses),
                          term_bool(workspace, privacy == NULL || !privacy->hides_metrics),
                          feature_facts(tracer->builder, workspace, dataset),
- feature_values(tracer->builder, workspace, dataset),
+                         feature_values(tracer->builder, workspace, dataset),
                          term_bool(workspace, dataset->is_remote),
                          describe_class_weights(tracer)};
-  const char *names[] = {"data",           "named",           "is_text",  "has_labels",
-                         "clients",        "fine_tune",       "secure",   "privacy",
-                         "reports_losses", "reports_metrics", "features", "values", "at_sites",
-                         "class_weights"};
+  const char *names[] = {"data",      "named",  "is_text",  "has_labels",     "clients",
+                         "fine_tune", "secure", "privacy",  "reports_losses", "reports_metrics",
+                         "features",  "values", "at_sites", "class_weights"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 

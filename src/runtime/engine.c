@@ -77,7 +77,8 @@ void engine_forget(Engine *engine, bool (*test)(const Value *computation)) {
   size_t count = 0;
   pthread_mutex_lock(&engine->lock);
   for (size_t i = engine->idle_count; i-- > 0;)
-    if (test == NULL || test(engine->idle[i].computation)) forgotten[count++] = remove_entry(engine, i);
+    if (test == NULL || test(engine->idle[i].computation))
+      forgotten[count++] = remove_entry(engine, i);
   pthread_mutex_unlock(&engine->lock);
   while (count > 0) program_destroy(forgotten[--count]);
 }

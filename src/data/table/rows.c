@@ -29,13 +29,21 @@ static bool read_content(Reading *reading, const Record *row, TableColumn *colum
 }
 
 /* Adds the column's first such fault, and no more. */
+static bool add_bare_fault(Reading *reading, TableColumn *column, const char *text,
+                           const char *what, const char *detail, Error *error) {
+  if (column->stored.has_fault) return true;
+  column->stored.has_fault = true;
+  return faults_add(&reading->table->faults,
+                    (Sighting){reading->reader.file->path, text, reading->reader.line},
+                    column->about.name, error, "%s%s", what, detail);
+}
+
+/* The same, with the flag that would make such a cell missing. */
 static bool add_fault(Reading *reading, TableColumn *column, const char *text, const char *what,
                       const char *detail, Error *error) {
   Faults *faults = &reading->table->faults;
   if (column->stored.has_fault) return true;
-  column->stored.has_fault = true;
-  return faults_add(faults, (Sighting){reading->reader.file->path, text, reading->reader.line},
-                    column->about.name, error, "%s%s", what, detail) &&
+  return add_bare_fault(reading, column, text, what, detail, error) &&
          (*text == '\0' || word_is_code(text) || date_parse(text, ORDER_UNKNOWN, &(Date){0}) ||
           faults_add_flag(faults, "missing-marker", text, error));
 }
@@ -188,9 +196,12 @@ static bool store_plain(Reading *reading, const Record *row, PlainSource source,
   Label words;
   const char *wanted = plain_objection(target, number, &words);
   if (wanted != NULL) {
+    /* A flag coded 1 and 2 would lose half its rows to --missing-marker 2. */
+    bool is_code = target->dtype == DTYPE_BOOL && number == 2;
     *found = false;
-    return add_fault(reading, source.column, text_of(row, source.column), "where the task takes ",
-                     wanted, error) &&
+    return (is_code ? add_bare_fault : add_fault)(reading, source.column,
+                                                  text_of(row, source.column),
+                                                  "where the task takes ", wanted, error) &&
            faults_add_advice(&reading->table->faults, "read a value as another with --map", error);
   }
   void *element =

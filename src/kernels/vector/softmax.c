@@ -194,7 +194,8 @@ INLINE void run_group(Row row, size_t classes, CrossEntropy buffers, size_t firs
 void VARIANT(cross_entropy)(const Logits *shape, const CrossEntropy *buffers) {
   if (shape->classes == 2) {
     size_t first = 0;
-    for (; first + LANES <= shape->rows; first += LANES) cross_entropy_pairs(*buffers, first, LANES);
+    for (; first + LANES <= shape->rows; first += LANES)
+      cross_entropy_pairs(*buffers, first, LANES);
     if (first < shape->rows) cross_entropy_pairs(*buffers, first, shape->rows - first);
     return;
   }
