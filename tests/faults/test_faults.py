@@ -47,6 +47,7 @@ JOBS = [
     "compare runs=fits/small runs=fits/large output=out",
     f'fit regression=cox {TABLE} formula=Surv(dose,age,arm=="a")~score+strata(site)',
     f'analyze query=survival {TABLE} time=age event=arm=="a" group-by=outcome out=out',
+    f"{TRAIN} model=trees features=age,arm set=depth=1 set=bins=4 set=increasing=age out=out",
 ]
 
 
