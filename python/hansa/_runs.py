@@ -174,7 +174,7 @@ class TrainedModel:
         return dict(scores)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model as ONNX."""
+        """Writes the model as ONNX, or its trees for XGBoost if the path ends in `.json`."""
         with Job("export") as job:
             job.set("run", self._folder.path)
             job.set("output", path)

@@ -134,8 +134,7 @@ static bool check_finite(const char *path, const NamedTensor *tensor, Error *err
 }
 
 /* Weights are often shared in half precision. The converted tensors live in the arena. */
-static bool convert_precision(const char *path, Safetensors *file, const Type *type, Arena *arena,
-                              Error *error) {
+static bool convert_precision(Safetensors *file, const Type *type, Arena *arena, Error *error) {
   Safetensors model = {tensors_of(NULL, type, arena, error), type->leaf_count, NULL, 0};
   NamedTensor *tensors =
       arena_copy(arena, file->tensors, file->tensor_count, sizeof *tensors, error);
@@ -152,7 +151,6 @@ static bool convert_precision(const char *path, Safetensors *file, const Type *t
       tensor->shape.dtype = to;
       tensor->bytes = converted;
     }
-    if (!check_finite(path, tensor, error)) return false;
   }
   return true;
 }
@@ -165,13 +163,65 @@ static bool check_checksum(const char *path, const Safetensors *file, Error *err
   return fail_hint(error, "restore it, or write it again with `hansa train --resume`");
 }
 
-Value *model_read(const char *path, const Type *type, Error *error) {
+static bool check_all_finite(const char *path, const Safetensors *file, Error *error) {
+  for (size_t i = 0; i < file->tensor_count; i++)
+    if (!check_finite(path, &file->tensors[i], error)) return false;
+  return true;
+}
+
+static bool list_features(const Dataset *dataset, Arena *arena, Ensemble *ensemble, Error *error) {
+  *ensemble = (Ensemble){.feature_count = SIZE_MAX};
+  if (dataset == NULL) return true;
+  size_t count = ensemble->feature_count = shape_elements(&dataset->layout.fields[0].row);
+  if (!dataset->keeps_cells) return true;
+  EnsembleFeature *features = arena_allocate(arena, count + 1, sizeof *features, error);
+  if ((ensemble->features = features) == NULL) return false;
+  size_t place = 0;
+  for (size_t i = 0; dataset_has_features(dataset) && i < dataset->column_count; i++) {
+    const Column *column = &dataset->columns[i];
+    if (dataset_column_width(dataset, column) > 0 && place < count)
+      features[place++] =
+          column->use == COLUMN_CATEGORY
+              ? (EnsembleFeature){column->name, column->levels, .level_count = column->level_count}
+              : (EnsembleFeature){column->name, .origin = column->origin,
+                                  .is_date = column->is_date};
+  }
+  return place == 0 || place == count ||
+         fail(error, HANSA_DATA_ERROR,
+              "in the saved description of the data, 'columns' is missing or wrong");
+}
+
+/* Another model could have weights of the same names, but its sizes would all be known. */
+static bool is_of_trees(const Type *type, const Safetensors *tensors) {
+  return !type->known && ensemble_is_in(tensors);
+}
+
+static bool check_values(const char *path, const Safetensors *file, const Type *type,
+                         const Dataset *dataset, Arena *arena, Error *error) {
+  Ensemble ensemble;
+  return is_of_trees(type, file) ? list_features(dataset, arena, &ensemble, error) &&
+                                       ensemble_read(path, file, &ensemble, error)
+                                 : check_all_finite(path, file, error);
+}
+
+Value *model_read_for(const char *path, const Type *type, const Dataset *dataset, Error *error) {
   Arena arena = {0};
   Safetensors file;
   bool ok = safetensors_read(path, &arena, &file, error) &&
             tensors_check_version(path, &file, error) && check_checksum(path, &file, error) &&
-            convert_precision(path, &file, type, &arena, error);
+            convert_precision(&file, type, &arena, error) &&
+            check_values(path, &file, type, dataset, &arena, error);
   Value *model = ok ? tensors_to_value(path, &file, type, error) : NULL;
   arena_destroy(&arena);
   return model;
+}
+
+bool model_view_trees(const char *source, Value *model, const Type *type, const Dataset *dataset,
+                      Arena *arena, Ensemble *ensemble, Error *error) {
+  *ensemble = (Ensemble){0};
+  if (!dataset->keeps_cells) return true;
+  Safetensors tensors = {tensors_of(model, type, arena, error), type->leaf_count, NULL, 0};
+  return tensors.tensors != NULL &&
+         (!is_of_trees(type, &tensors) || (list_features(dataset, arena, ensemble, error) &&
+                                           ensemble_read(source, &tensors, ensemble, error)));
 }

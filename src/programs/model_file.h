@@ -4,7 +4,8 @@
 #ifndef HANSA_PROGRAMS_MODEL_FILE_H
 #define HANSA_PROGRAMS_MODEL_FILE_H
 
-#include "formats/safetensors.h"
+#include "data/dataset.h"
+#include "formats/ensemble.h"
 #include "values/value.h"
 
 /* Every type here holds only tensors of known shapes, but for a first axis that grows. */
@@ -23,6 +24,15 @@ extern const Metadatum tensors_version;
 /* `more` is further metadata, if its key is not NULL. A model that grows gets a checksum, since its
  * shapes could not show that it had lost a part. */
 bool model_write(const char *path, Value *model, const Type *type, Metadatum more, Error *error);
-Value *model_read(const char *path, const Type *type, Error *error);
+/* Trees are checked, and against the data set's features unless that is NULL. */
+Value *model_read_for(const char *path, const Type *type, const Dataset *dataset, Error *error);
+static inline Value *model_read(const char *path, const Type *type, Error *error) {
+  return model_read_for(path, type, NULL, error);
+}
+
+/* Checks a model and views it as trees, whose features live in the arena. They are left NULL if it
+ * is another kind of model, or does not read cells. `source` is for messages. */
+bool model_view_trees(const char *source, Value *model, const Type *type, const Dataset *dataset,
+                      Arena *arena, Ensemble *ensemble, Error *error);
 
 #endif

@@ -9,12 +9,16 @@ typedef struct {
   double low, high;
   double step; /* 1, 2 or 5 times a power of ten */
   bool is_percent;
+  bool is_date; /* its numbers are the days since 1970 */
 } Axis;
 
 /* Covers the range. `metric` says how to write the ticks, and may be NULL. */
 Axis axis_covering(const char *metric, double low, double high);
 /* The same for whole numbers, from 0. */
 Axis axis_of_counts(double most);
+/* These two cover the range with whole days or years. */
+Axis axis_of_dates(double low, double high);
+Axis axis_of_years(double low, double high);
 /* For bars, so it includes 0. An accuracy's reaches 100%. */
 Axis axis_from_zero(const char *metric, double least, double most);
 

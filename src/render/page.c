@@ -72,6 +72,9 @@ void page_begin(Text *page, const char *title) {
       ".bar,.scale{display:flex;position:relative;width:min(360px,40vw);height:14px}\n"
       ".bar{background:#8882} .scale{font-size:12px;margin-bottom:.6em}\n"
       ".scale span{position:absolute;translate:-50%;white-space:nowrap}\n"
+      ".levels .bar,.levels .scale{width:min(230px,40vw)} .levels td{padding-right:.8em}\n"
+      ".bar+.bar{margin-top:1px} .bar.thin{height:6px}\n"
+      "figcaption{overflow-wrap:anywhere}\n"
       ".key{margin-right:1em;display:inline-block;overflow-wrap:anywhere}\n"
       "aside{border-left:4px solid #e08a1e;background:#e08a1e18;padding:.5em 1em .1em;margin:1em "
       "0}\n"
@@ -169,7 +172,9 @@ static void add_curve(Text *page, const Chart *chart, const Curve *curve, const 
 static void begin_chart(Text *page, const Chart *chart) {
   text_add(page, chart->is_wide ? "<figure style=\"width:min(640px,100%%)\">" : "<figure>");
   page_add(page, "figcaption", chart->title);
-  text_add(page, "<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"", WIDTH, HEIGHT);
+  /* The last date's label reaches into the margin. */
+  text_add(page, "<svg viewBox=\"0 0 %d %d\"%s role=\"img\" aria-label=\"", WIDTH, HEIGHT,
+           chart->x.is_date ? " overflow=\"visible\"" : "");
   page_add_text(page, chart->title);
   text_add(page, "\">\n");
   add_axes(page, chart);
@@ -219,7 +224,8 @@ static void add_staircase(Text *page, const Chart *chart, const Stairs *stairs, 
 void page_add_stairs(Text *page, const Chart *chart, const Stairs *all, size_t count) {
   begin_chart(page, chart);
   for (size_t i = 0; i < count; i++)
-    add_staircase(page, chart, &all[i], colour_of(i), count <= PAGE_MOST_BANDS);
+    add_staircase(page, chart, &all[i], colour_of(i),
+                  count <= PAGE_MOST_BANDS && !chart->lacks_bands);
   text_add(page, "</svg>\n");
   for (size_t i = 0; count > 1 && i < count; i++) page_add_key(page, i, all[i].name);
   if (chart->remark != NULL) page_add(page, "p", chart->remark);
@@ -239,10 +245,10 @@ void page_add_curves(Text *page, const char *metric, const Curve *curves, size_t
 
 /* ---- Bars ---- */
 
-static void begin_bar(Text *page, const char *name) {
+static void begin_bar(Text *page, const char *name, bool is_thin) {
   text_add(page, "<tr>");
   page_add(page, "td", name);
-  text_add(page, "<td><div class=\"bar\">");
+  text_add(page, "<td><div class=\"bar%s\">", is_thin ? " thin" : "");
 }
 
 static void end_bar(Text *page, const char *const *remarks) {
@@ -251,14 +257,28 @@ static void end_bar(Text *page, const char *const *remarks) {
   text_add(page, "</tr>\n");
 }
 
-void page_add_bar(Text *page, const char *name, double value, Axis axis,
-                  const char *const *remarks) {
-  begin_bar(page, name);
+static void fill_bar(Text *page, double value, Axis axis, size_t colour) {
   double zero = axis_share(axis, 0), end = axis_share(axis, value);
   if (isfinite(end))
     text_add(page, "<div style=\"width:%.2f%%;margin-left:%.2f%%;background:%s\"></div>",
-             100 * fabs(end - zero), 100 * fmin(zero, end), colour_of(0));
+             100 * fabs(end - zero), 100 * fmin(zero, end), colour_of(colour));
+}
+
+void page_add_bar(Text *page, const char *name, double value, Axis axis,
+                  const char *const *remarks) {
+  begin_bar(page, name, false);
+  fill_bar(page, value, axis, 0);
   end_bar(page, remarks);
+}
+
+void page_add_bars(Text *page, const char *name, const double *values, size_t count, Axis axis,
+                   const char *remark) {
+  begin_bar(page, name, count > 1);
+  for (size_t i = 0; i < count; i++) {
+    if (i > 0) text_add(page, "</div><div class=\"bar thin\">");
+    fill_bar(page, values[i], axis, i);
+  }
+  end_bar(page, (const char *[]){remark, NULL});
 }
 
 void page_add_scale(Text *page, Axis axis) {
@@ -271,7 +291,7 @@ void page_add_scale(Text *page, Axis axis) {
 
 void page_add_shares(Text *page, const char *name, const double *shares, size_t count,
                      const char *remark) {
-  begin_bar(page, name);
+  begin_bar(page, name, false);
   for (size_t i = 0; i < count; i++)
     if (shares[i] > 0)
       text_add(page, "<div style=\"width:%.2f%%;background:%s\"></div>", 100 * shares[i],

@@ -20,6 +20,7 @@ typedef struct {
   Axis x, y;
   bool has_diagonal, marks_points; /* otherwise only a curve's last point is marked */
   bool is_wide;
+  bool lacks_bands; /* its stairs have only values */
 } Chart;
 
 /* It has a legend if there are several curves. */
@@ -44,10 +45,13 @@ typedef struct {
 /* Curves that move in steps. Up to PAGE_MOST_BANDS are each drawn in a band from low to high. */
 void page_add_stairs(Text *page, const Chart *chart, const Stairs *all, size_t count);
 
-/* These three are rows of a table. A bar runs from 0 to its value, and NaN has none. Its remarks
+/* These four are rows of a table. A bar runs from 0 to its value, and NaN has none. Its remarks
  * are a cell each, and end with NULL. */
 void page_add_bar(Text *page, const char *name, double value, Axis axis,
                   const char *const *remarks);
+/* A bar of each colour in turn, one above another. The remark may be NULL. */
+void page_add_bars(Text *page, const char *name, const double *values, size_t count, Axis axis,
+                   const char *remark);
 /* The ticks of the bars around it. */
 void page_add_scale(Text *page, Axis axis);
 /* A bar with a colour for each share of a whole. */

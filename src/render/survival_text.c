@@ -73,7 +73,7 @@ static Axis time_axis(const json_object *answer) {
   return axis_covering(NULL, 0, last);
 }
 
-static const Axis share_axis = {0, 1, 0.2, true};
+static const Axis share_axis = {0, 1, 0.2, .is_percent = true};
 
 /* ---- Tables ---- */
 

@@ -7,6 +7,7 @@
 #include "runs/record.h"
 #include "runs/report_clients.h"
 #include "runs/report_model.h"
+#include "runs/trees/report_trees.h"
 
 static void add_convergence(Text *page, const json_object *record) {
   json_object *converged = json_object_object_get(record, "converged");
@@ -84,7 +85,8 @@ static bool add_curves(Text *page, const Report *report, Error *error) {
 }
 
 /* These parts need the rows themselves. */
-static bool add_findings(Text *page, const Report *report, Error *error) {
+static bool add_findings(Text *page, const Report *report, const Predictor *predictor,
+                         Error *error) {
   static const char parts[] = "baseline, AUC, precision and recall, calibration, confusion matrix";
   if (report->folder->is_private) {
     text_add(page,
@@ -103,8 +105,7 @@ static bool add_findings(Text *page, const Report *report, Error *error) {
         parts);
     return true;
   }
-  Predictor predictor = training_predictor(report->training);
-  return report_add_model(page, &predictor, error) && report_add_clients(page, &predictor, error);
+  return report_add_model(page, predictor, error) && report_add_clients(page, predictor, error);
 }
 
 static bool add_traffic(Text *page, const Report *report) {
@@ -137,7 +138,9 @@ bool report_write(const Report *report, Error *error) {
   if (report->metrics->withheld != NULL) page_add(&page, "h2", "Withheld by the sites");
   for (size_t i = 0; i < json_count(report->metrics->withheld); i++)
     page_add(&page, "p", json_object_get_string(json_item(report->metrics->withheld, i)));
-  bool ok = add_findings(&page, report, error);
+  Predictor predictor = training_predictor(report->training);
+  bool ok = add_findings(&page, report, &predictor, error) &&
+            report_add_trees(&page, &predictor, report->folder->is_private, error);
   if (report->baselines != NULL) add_baselines(&page, report->baselines);
   ok = ok && add_curves(&page, report, error) && add_traffic(&page, report) &&
        record_add_to_page(report->folder->record, "train", train_request_parts, &page, error);

@@ -76,9 +76,12 @@ bool fuzz_safetensors(Input input) {
 
 /* A choice of command, and a run's folder. */
 bool fuzz_checkpoint(Input input) {
-  static const char *const commands[] = {
-      "train out=run resume=true rounds=3", "predict run=run data=clinic.csv",
-      "eval run=run data=clinic.csv", "export run=run output=model.onnx", "compare runs=run"};
+  static const char *const commands[] = {"train out=run resume=true rounds=3",
+                                         "predict run=run data=clinic.csv",
+                                         "eval run=run data=clinic.csv",
+                                         "export run=run output=model.onnx",
+                                         "compare runs=run",
+                                         "export run=run output=model.json"};
   const char *command = commands[next_choice(&input, COUNT_OF(commands))];
   remove_folder("run");
   write_files(input, (const char *[]){"run/run.json", "run/checkpoints/round-000002.safetensors",

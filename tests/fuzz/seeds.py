@@ -251,6 +251,10 @@ def checkpoint():
     ):
         files = run_files(*flags)
         yield from (bytes([command]) + parts(*files) for command in range(5))
+    # With a checksum, no changed tensor would reach the reader of trees.
+    files = run_files("--model=trees", "--set=depth=2", "--set=min_weight=0")
+    files[4] = files[4].replace(b"hansa_checksum", b"other_checksum")
+    yield from (bytes([command]) + parts(*files) for command in range(6))
 
 
 def onnx():

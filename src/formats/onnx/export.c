@@ -5,8 +5,9 @@
 #include "formats/onnx/graph.h"
 #include "ir/computation.h"
 #include "ops/core.h"
+#include "ops/tensor.h"
 
-enum { IR_VERSION = 8, OPERATOR_SET = 18, MAX_NODES = 1000000 };
+enum { IR_VERSION = 8, OPERATOR_SET = 18, ML_OPERATOR_SET = 3, MAX_NODES = 1000000 };
 
 /* A tensor, or with `items` a struct or a sequence. */
 typedef struct Symbol {
@@ -87,7 +88,8 @@ static Symbol *visit_tensor_call(Exporter *exporter, const Node *call, Symbol *c
         arena_keep(&packer->arena, op_run_tensor(op, constants, packer->error), packer->error),
         NULL, 0);
   for (size_t i = 0; i < count; i++) names[i] = name_of(exporter, operands[i]);
-  const char *name = graph_translate(&exporter->graph, call, names);
+  const char *name = op == &op_walk_trees ? graph_walk_trees(&exporter->graph, names[0], constants)
+                                          : graph_translate(&exporter->graph, call, names);
   return name != NULL && exporter->graph.nodes.count < MAX_NODES
              ? symbol_create(exporter, NULL, name, 0)
              : refuse(exporter, op->name);
@@ -233,7 +235,9 @@ static char *pack_model(Graph *graph, const OnnxExport *model, size_t *length) {
                           &ports[1]};
   Wire__OnnxOperatorSet set = {PROTOBUF_C_MESSAGE_INIT(&wire__onnx_operator_set__descriptor), "",
                                OPERATOR_SET},
-                        *sets = &set;
+                        ml_set = {PROTOBUF_C_MESSAGE_INIT(&wire__onnx_operator_set__descriptor),
+                                  ONNX_ML_DOMAIN, ML_OPERATOR_SET},
+                        *sets[] = {&set, &ml_set};
   Wire__OnnxEntry entry = {PROTOBUF_C_MESSAGE_INIT(&wire__onnx_entry__descriptor), "hansa_data",
                            (char *)model->description},
                   *entries = &entry;
@@ -241,8 +245,8 @@ static char *pack_model(Graph *graph, const OnnxExport *model, size_t *length) {
                            IR_VERSION,
                            "hansa",
                            &body,
-                           1,
-                           &sets,
+                           1 + graph->uses_ml_domain,
+                           sets,
                            1,
                            &entries};
   return packer_finish(&graph->packer, &whole, length);

@@ -5,7 +5,7 @@
 
 #include "ir/computation.h"
 
-enum { MAX_ATTRIBUTES = 4, NAME_BYTES = 24 };
+enum { MAX_ATTRIBUTES = 13, NAME_BYTES = 24 };
 
 static char *new_name(Graph *graph) {
   char *name = packer_allocate(&graph->packer, NAME_BYTES, 1);
@@ -52,7 +52,7 @@ const char *graph_node(Graph *graph, const char *type, const char *const *inputs
   return list_push(&graph->nodes, node, packer->error) ? names[count] : NULL;
 }
 
-static Wire__OnnxAttribute *add_attribute(Graph *graph, const char *name, int type) {
+Wire__OnnxAttribute *graph_add_attribute(Graph *graph, const char *name, int type) {
   Wire__OnnxAttribute *attribute = new_message(&graph->packer, onnx_attribute);
   if (attribute == NULL) return NULL;
   Wire__OnnxNode *node = graph->nodes.items[graph->nodes.count - 1];
@@ -62,14 +62,14 @@ static Wire__OnnxAttribute *add_attribute(Graph *graph, const char *name, int ty
 }
 
 void graph_set_integer(Graph *graph, const char *name, int64_t integer) {
-  Wire__OnnxAttribute *attribute = add_attribute(graph, name, ONNX_INT);
+  Wire__OnnxAttribute *attribute = graph_add_attribute(graph, name, ONNX_INT);
   if (attribute == NULL) return;
   attribute->integer_case = WIRE__ONNX_ATTRIBUTE__INTEGER_I;
   attribute->i = integer;
 }
 
 void graph_set_integers(Graph *graph, const char *name, const int64_t *integers, size_t count) {
-  Wire__OnnxAttribute *attribute = add_attribute(graph, name, ONNX_INTS);
+  Wire__OnnxAttribute *attribute = graph_add_attribute(graph, name, ONNX_INTS);
   if (attribute == NULL) return;
   attribute->ints =
       arena_copy(&graph->packer.arena, integers, count, sizeof *integers, graph->packer.error);

@@ -5,7 +5,8 @@
 #include "formats/wire/wire.h"
 #include "onnx.pb-c.h"
 
-enum { ONNX_FLOAT = 1, ONNX_INT = 2, ONNX_STRING = 3, ONNX_TENSOR = 4, ONNX_INTS = 7 };
+enum { ONNX_FLOAT = 1, ONNX_INT = 2, ONNX_STRING = 3, ONNX_TENSOR = 4 };
+enum { ONNX_FLOATS = 6, ONNX_INTS = 7, ONNX_STRINGS = 8 };
 
 /* 0 if ONNX has no such dtype. */
 int onnx_dtype_code(DType dtype);
