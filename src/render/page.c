@@ -172,9 +172,11 @@ static void add_curve(Text *page, const Chart *chart, const Curve *curve, const 
 static void begin_chart(Text *page, const Chart *chart) {
   text_add(page, chart->is_wide ? "<figure style=\"width:min(640px,100%%)\">" : "<figure>");
   page_add(page, "figcaption", chart->title);
-  /* The last date's label reaches into the margin. */
+  /* A long last label reaches into the margin. */
   text_add(page, "<svg viewBox=\"0 0 %d %d\"%s role=\"img\" aria-label=\"", WIDTH, HEIGHT,
-           chart->x.is_date ? " overflow=\"visible\"" : "");
+           strlen(axis_label(chart->x, axis_step_count(chart->x)).text) > 5
+               ? " overflow=\"visible\""
+               : "");
   page_add_text(page, chart->title);
   text_add(page, "\">\n");
   add_axes(page, chart);

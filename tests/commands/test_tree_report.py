@@ -72,21 +72,16 @@ class Report:
         expected = [slope * self.change(output, column, x) for x in middles[is_wide]]
         assert len(expected) > 1
         np.testing.assert_allclose(heights[is_wide], expected, atol=np.ptp(np.double(ys)) / 2000)
-        missing = re.findall(r"[:;] (-?\d+(?:\.\d+)?(?:e-\d+)?)", texts("<p>(.*?)<", figure)[0])[
-            line
-        ]
-        assert float(missing) == pytest.approx(slope * self.change(output, column, np.nan), 0.006)
 
     def check_bars(self, figure, line, output, column, slope):
         levels = self.data["columns"][column]["levels"]
         scale = np.double(texts('<span style="left.*?>(.*?)<', figure))
         rows = re.findall("<tr><td>([^<]+)<(.*?)</tr>", figure, re.S)
-        assert len(rows) == min(len(levels), 12) + 1
+        assert len(rows) == min(len(levels), 12)
         for name, row in rows:
             width, left = np.double(re.findall(r"width:(.*?)%;margin-left:(.*?)%", row)[line])
             ends = scale[0] + np.ptp(scale) * np.array([left, left + width]) / 100
-            cell = np.nan if name == "(missing)" else levels.index(html.unescape(name))
-            expected = slope * self.change(output, column, cell, True)
+            expected = slope * self.change(output, column, levels.index(html.unescape(name)), True)
             assert ends.sum() == pytest.approx(expected, abs=np.ptp(scale) / 2000)
 
     def check_plots(self, figures, outputs, slope=1.0, to_cell=float):
@@ -99,6 +94,12 @@ class Report:
                     self.check_curve(figure, line, output, column, slope, to_cell)
                 else:
                     self.check_bars(figure, line, output, column, slope)
+                missing = re.findall(
+                    r"[:;] (-?\d+(?:\.\d+)?(?:e-\d+)?)", texts("<p>(.*?)<", figure)[0]
+                )[line]
+                assert float(missing) == pytest.approx(
+                    slope * self.change(output, column, np.nan), 0.006
+                )
 
 
 def ticks(figure, axis):
@@ -149,11 +150,9 @@ def test_it_is_the_mean_prediction_over_rows_whose_features_are_independent(tmp_
     said = run("predict", tmp_path / "run", tmp_path / "train.csv").stdout
     predicted = pd.read_csv(io.StringIO(said)).prediction
     shown = np.double(texts("</div></td><td>(.*?)<", dict(report.figures)["arm"]))
-    np.testing.assert_allclose(
-        shown[:3], predicted.groupby(table.arm).mean() - predicted.mean(), 0.006
-    )
+    np.testing.assert_allclose(shown, predicted.groupby(table.arm).mean() - predicted.mean(), 0.006)
     mean = re.search(r"own units.*? which is (\S+)", report.text)[1]
-    assert float(mean) == pytest.approx(predicted.mean(), 1e-3)
+    assert float(mean) == pytest.approx(predicted.mean(), 1e-3) and "&ldquo;y&" in report.text
 
 
 @long
@@ -193,6 +192,17 @@ def test_dates_are_shown_as_dates(span, tick, tmp_path):
     assert all(re.fullmatch(tick, label) for label in ticks(report.figures[0][1], "x"))
     report.check_plots(report.figures, [0], 1, lambda x: (pd.Timestamp(x) - pd.Timestamp(0)).days)
     assert "natural log of the prediction" in report.text
+
+
+@long
+def test_a_split_between_missing_and_not_leaves_the_axis_alone(tmp_path):
+    table, _ = sample()
+    report = train(
+        tmp_path, table[["age"]], y=95 * table.age.isna() + (table.age > 40) * table.age / 9
+    )
+    assert report.weights["thresholds"].min() < -1e38
+    assert all(0 <= float(label) < 100 for label in ticks(report.figures[0][1], "x"))
+    report.check_plots(report.figures, [0], report.data["label"]["scale"])
 
 
 @long

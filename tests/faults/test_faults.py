@@ -47,6 +47,8 @@ JOBS = [
     "compare runs=fits/small runs=fits/large output=out",
     f'fit regression=cox {TABLE} formula=Surv(dose,age,arm=="a")~score+strata(site)',
     f'analyze query=survival {TABLE} time=age event=arm=="a" group-by=outcome out=out',
+    "export run=trees output=out.json",
+    "export run=trees output=out.onnx",
 ]
 
 
@@ -70,6 +72,9 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
     if "fits/" in job:
         for name, terms in ("small", "age"), ("large", "age + arm"):
             run("fit", "glm", table, "--formula", f"score ~ {terms}", "--out", f"fits/{name}")
+    if "run=trees" in job:
+        flags = ["--label=score", "--model=trees", "--rounds=1", "--set=depth=4", "--out=trees"]
+        run("train", table, *flags)
     if "fitted" in job:
         run("fit", "glm", table, "--formula=outcome~age", "--family=binomial", "--out=fitted")
     if "frozen" in job:

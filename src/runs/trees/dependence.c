@@ -1,5 +1,6 @@
 #include "runs/trees/dependence.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -33,18 +34,20 @@ static int compare_floats(const void *first, const void *second) {
   return (a > b) - (a < b);
 }
 
+/* The least float32 is no threshold to show: it parts the missing cells from all the numbers. */
 static bool list_thresholds(const Ensemble *ensemble, Dependence *dependence, Error *error) {
   LIST(float) all = {0};
   bool ok = true;
   for (size_t i = 0; ok && i < ensemble->tree_count * (ensemble->leaf_count - 1); i++)
-    if (ensemble->columns[i] == dependence->feature - ensemble->features)
+    if (ensemble->columns[i] == dependence->feature - ensemble->features &&
+        ensemble->thresholds[i] > -FLT_MAX)
       ok = list_push(&all, ensemble->thresholds[i], error);
   if (all.count > 0) qsort(all.items, all.count, sizeof(float), compare_floats);
   size_t distinct = 0;
   for (size_t i = 0; i < all.count; i++)
     if (distinct == 0 || all.items[i] != all.items[distinct - 1])
       all.items[distinct++] = all.items[i];
-  dependence->cells[dependence->cell_count++] = -INFINITY;
+  dependence->cells[dependence->cell_count++] = -FLT_MAX;
   for (size_t i = 0; i < distinct && i < MOST_THRESHOLDS; i++)
     dependence->cells[dependence->cell_count++] =
         all.items[distinct > MOST_THRESHOLDS ? i * (distinct - 1) / (MOST_THRESHOLDS - 1) : i];

@@ -18,8 +18,8 @@ bool ensemble_add_up(const Ensemble *ensemble, Arena *arena, EnsembleTotals *tot
  * sends it both ways, in proportion to their covers. */
 typedef struct {
   const EnsembleFeature *feature;
-  /* A category's levels or, for a number, minus infinity and the thresholds in order. The last is
-   * NaN, for a missing cell. */
+  /* A category's levels or, for a number, the least float32 and then the thresholds above it. The
+   * last is NaN, for a missing cell. */
   float *cells;
   size_t cell_count;
   double *changes; /* [outputs, cells]: how far each sum is from its mean */

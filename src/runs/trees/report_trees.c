@@ -117,29 +117,46 @@ static const char *scale_name(const Explanation *at) {
   return at->has_link ? names[at->link.kind] : "change in the model's output";
 }
 
+static void describe_missing(const Explanation *at, const Dependence *plot, Panel panel,
+                             Text *remark) {
+  text_add(remark, "The change for a missing cell:");
+  for (size_t shown = panel.first, end = shown + panel.count; shown < end; shown++)
+    text_add(remark, " %s%s%s%s",
+             number_label(change(at, plot, shown, plot->cell_count - 1), DIGITS).text,
+             panel.count > 1 ? " for " : "", panel.count > 1 ? at->output_names[shown] : "",
+             shown + 1 < end ? ";" : ".");
+}
+
 /* A number's axis, on which a cell lies at `start` + `unit` * cell. */
 typedef struct {
   Axis axis;
   double start, unit;
+  double low, high; /* the cells at which its curves start and end */
 } Ruler;
 
+/* The trees do not know a column's range, so a curve goes a little past its thresholds. */
 static Ruler ruler_for(const Dependence *plot, Text *name) {
   const EnsembleFeature *feature = plot->feature;
-  double low = plot->cells[1], high = plot->cells[plot->cell_count - 2],
-         margin = high > low                      ? (high - low) / 20
-                  : low != 0 && !feature->is_date ? fabs(low) / 2
-                                                  : 1;
-  low -= margin, high += margin;
-  Ruler ruler = {.start = feature->origin, .unit = 1};
+  bool has_steps = plot->cell_count > 2;
+  double low = has_steps ? plot->cells[1] : 0,
+         high = has_steps ? plot->cells[plot->cell_count - 2] : 0,
+         margin = high > low                     ? (high - low) / 25
+                  : low == 0 || feature->is_date ? 1
+                                                 : fabs(low);
+  low = low > 0 ? fmax(low - margin, 0) : low - margin;
+  high += margin;
+  Ruler ruler = {.start = feature->origin, .unit = 1, low, high};
   if (feature->is_date && high - low > 2 * days_in_year) {
-    ruler = (Ruler){.start = 1970 + feature->origin / days_in_year, .unit = 1 / days_in_year};
+    ruler.unit = 1 / days_in_year;
+    ruler.start = 1970 + feature->origin * ruler.unit;
     ruler.axis = axis_of_years(ruler.start + low * ruler.unit, ruler.start + high * ruler.unit);
   } else if (feature->is_date) {
     ruler.axis = axis_of_dates(ruler.start + low, ruler.start + high);
-  } else if (high - low < 1e-3 * fabs(feature->origin)) { /* a tick would need too many digits */
-    text_add(name, " %s %.15g", feature->origin > 0 ? "\u2212" : "+", fabs(feature->origin));
-    ruler = (Ruler){axis_covering(NULL, low, high), 0, 1};
   } else {
+    if (high - low < 1e-3 * fabs(feature->origin)) { /* a tick would need too many digits */
+      text_add(name, " %s %.15g", feature->origin > 0 ? "\u2212" : "+", fabs(feature->origin));
+      ruler.start = 0;
+    }
     ruler.axis = axis_covering(NULL, ruler.start + low, ruler.start + high);
   }
   return ruler;
@@ -152,20 +169,17 @@ static bool add_curves(Explanation *at, const Dependence *plot, Panel panel, con
   if (steps == NULL) return false;
   Text name = {0}, remark = {0};
   text_add(&name, "%s", title);
-  text_add(&remark, "When it is missing:");
+  describe_missing(at, plot, panel, &remark);
   Ruler ruler = ruler_for(plot, &name);
   Stairs all[MOST_OUTPUTS];
   for (size_t i = 0; i < panel.count; i++) {
-    size_t shown = panel.first + i;
-    Stair *own = steps + i * count;
-    for (size_t cell = 0; cell + 1 < count; cell++)
-      own[cell] = (Stair){cell > 0 ? ruler.start + ruler.unit * plot->cells[cell] : ruler.axis.low,
-                          .heights = {change(at, plot, shown, cell)}};
-    own[count - 1] = (Stair){ruler.axis.high, .heights = {own[count - 2].heights[0]}};
-    all[i] = (Stairs){at->output_names[shown], own, count};
-    text_add(&remark, " %s%s%s%s", number_label(change(at, plot, shown, count - 1), DIGITS).text,
-             panel.count > 1 ? " for " : "", panel.count > 1 ? all[i].name : "",
-             i + 1 < panel.count ? ";" : ".");
+    all[i] = (Stairs){at->output_names[panel.first + i], steps + i * count, count};
+    for (size_t step = 0; step < count; step++) {
+      bool is_last = step + 1 == count;
+      double cell = step == 0 ? ruler.low : is_last ? ruler.high : plot->cells[step];
+      all[i].steps[step] = (Stair){ruler.start + ruler.unit * cell,
+                                   .heights = {change(at, plot, panel.first + i, step - is_last)}};
+    }
   }
   Chart chart = {title,
                  arena_take(&at->arena, text_finish(&remark, error), error),
@@ -181,7 +195,7 @@ static bool add_curves(Explanation *at, const Dependence *plot, Panel panel, con
 
 static bool add_bars(Explanation *at, const Dependence *plot, Panel panel, const char *title,
                      Error *error) {
-  size_t levels = plot->feature->level_count, places[MOST_LEVELS + 1];
+  size_t levels = plot->feature->level_count, places[MOST_LEVELS];
   double *sizes = arena_allocate(&at->arena, levels, sizeof *sizes, error);
   if (sizes == NULL) return false;
   for (size_t level = 0; level < levels; level++)
@@ -189,27 +203,28 @@ static bool add_bars(Explanation *at, const Dependence *plot, Panel panel, const
       sizes[level] = fmax(sizes[level], fabs(change(at, plot, panel.first + i, level)));
   size_t count = rank(sizes, levels, places, MOST_LEVELS);
   put_in_order(places, count);
-  places[count] = levels;
   text_add(at->page, "<figure class=\"levels\">");
   page_add(at->page, "figcaption", title);
   text_add(at->page, "<table>\n");
-  for (const size_t *level = places; level <= places + count; level++) {
+  for (const size_t *level = places; level < places + count; level++) {
     double changes[MOST_OUTPUTS] = {0};
     for (size_t i = 0; i < panel.count; i++) changes[i] = change(at, plot, panel.first + i, *level);
-    page_add_bars(at->page, *level < levels ? plot->feature->levels[*level] : "(missing)", changes,
-                  panel.count, panel.axis,
+    page_add_bars(at->page, plot->feature->levels[*level], changes, panel.count, panel.axis,
                   panel.count == 1 ? number_label(changes[0], DIGITS).text : NULL);
   }
   page_add_scale(at->page, panel.axis);
   text_add(at->page, "</table>\n");
   for (size_t i = 0; panel.count > 1 && i < panel.count; i++)
     page_add_key(at->page, i, at->output_names[panel.first + i]);
-  text_add(at->page, "<p>Each bar is the ");
-  page_add_text(at->page, scale_name(at));
-  text_add(at->page, ".");
+  Text remark = {0};
+  text_add(&remark, "Each bar is the %s. ", scale_name(at));
   if (count < levels)
-    text_add(at->page, " These are the %zu of the %zu levels that change it most.", count, levels);
-  text_add(at->page, "</p></figure>\n");
+    text_add(&remark, "These are the %zu of the %zu levels that change it most. ", count, levels);
+  describe_missing(at, plot, panel, &remark);
+  const char *words = arena_take(&at->arena, text_finish(&remark, error), error);
+  if (words == NULL) return false;
+  page_add(at->page, "p", words);
+  text_add(at->page, "</figure>\n");
   return true;
 }
 
@@ -242,7 +257,7 @@ static bool add_panel(Explanation *at, Panel panel, Error *error) {
   double low = 0, high = 0;
   for (const Dependence *plot = plots; plot < end; plot++)
     for (size_t shown = panel.first; shown < panel.first + panel.count; shown++)
-      for (size_t cell = 0; cell < plot->cell_count; cell++) {
+      for (size_t cell = 0; cell + 1 < plot->cell_count; cell++) {
         low = fmin(low, change(at, plot, shown, cell));
         high = fmax(high, change(at, plot, shown, cell));
       }
@@ -265,9 +280,10 @@ static void choose_outputs(Explanation *at) {
   at->output_count = rank(at->totals.by_output, count, at->outputs, MOST_OUTPUTS);
   put_in_order(at->outputs, at->output_count);
   for (size_t i = 0; i < at->output_count; i++) {
-    const char *name = names.count >= count ? names.items[names.count - count + at->outputs[i]]
-                       : count == 1         ? at->predictor->dataset->label_name
-                                            : NULL;
+    const char *name = names.count > 1 && names.count >= count
+                           ? names.items[names.count - count + at->outputs[i]]
+                       : count == 1 ? at->predictor->dataset->label_name
+                                    : NULL;
     at->output_names[i] = name_or_place(name, "output", at->outputs[i], &at->output_places[i]);
   }
 }
@@ -316,7 +332,7 @@ static bool explain(Explanation *at, bool is_private, Error *error) {
     text_add(at->page, "<p>No split gained anything, so no feature has an importance.</p>\n");
     return true;
   }
-  text_add(at->page, "<p>These figures come from the trees alone.%s</p>\n",
+  text_add(at->page, "<p>These figures are worked out from the trees, and need no rows.%s</p>\n",
            is_private ? " So the epsilon covers them, and they share the trees' noise." : "");
   add_importance(at, total);
   return add_dependence(at, error);
