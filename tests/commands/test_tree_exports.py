@@ -12,7 +12,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import xgboost
-from conftest import refused, run, save_arrays
+from conftest import refused, run, run_python, save_arrays
 from safetensors.numpy import load_file, save_file
 
 long = pytest.mark.long
@@ -332,6 +332,15 @@ def test_a_model_that_does_more_than_add_is_refused_for_xgboost(tmp_path):
     run("train", tmp_path / "train.csv", *flags, "--set=depth=2", "--out", folder)
     assert "does not just add up" in refused("export", folder, "-o", tmp_path / "model.json")
     check_same(from_onnx(folder, one_hot(folder, table)), predictions(folder, table))
+
+
+@long
+def test_python_chooses_the_format_by_the_suffix(copy):
+    path = copy / "from_python.json"
+    run_python(
+        "-c", "import hansa, sys; hansa.load_run(sys.argv[1]).model.export(sys.argv[2])", copy, path
+    )
+    assert xgboost.Booster(model_file=path).num_boosted_rounds() == 4
 
 
 def test_only_trees_are_written_for_xgboost(tmp_path):

@@ -197,9 +197,7 @@ def test_dates_are_shown_as_dates(span, tick, tmp_path):
 @long
 def test_a_split_between_missing_and_not_leaves_the_axis_alone(tmp_path):
     table, _ = sample()
-    report = train(
-        tmp_path, table[["age"]], y=95 * table.age.isna() + (table.age > 40) * table.age / 9
-    )
+    report = train(tmp_path, table[["age"]], y=95 * table.age.isna() + table.age.fillna(0) / 9)
     assert report.weights["thresholds"].min() < -1e38
     assert all(0 <= float(label) < 100 for label in ticks(report.figures[0][1], "x"))
     report.check_plots(report.figures, [0], report.data["label"]["scale"])

@@ -15,15 +15,17 @@ bool ensemble_add_up(const Ensemble *ensemble, Arena *arena, EnsembleTotals *tot
   size_t *counts = arena_allocate(arena, features, sizeof *counts, error);
   if (nodes == NULL || room == NULL || counts == NULL) return false;
   *totals = (EnsembleTotals){room, room + features, room + features + outputs, counts};
-  for (size_t i = 0; i < outputs; i++) totals->means[i] = ensemble->base[i];
-  for (size_t tree = 0; tree < ensemble->tree_count; tree++) {
-    size_t count = ensemble_prune(ensemble, tree, nodes);
-    totals->means[tree % outputs] += nodes->value;
-    for (const TreeNode *node = nodes; node < nodes + count; node++) {
-      if (node->feature == NULL) continue;
-      totals->by_feature[node->feature - ensemble->features] += node->gain;
-      totals->by_output[tree % outputs] += node->gain;
-      counts[node->feature - ensemble->features]++;
+  for (size_t output = 0; output < outputs; output++) {
+    totals->means[output] = ensemble->base[output];
+    for (size_t tree = output; tree < ensemble->tree_count; tree += outputs) {
+      size_t count = ensemble_prune(ensemble, tree, nodes);
+      totals->means[output] += nodes->value;
+      for (const TreeNode *node = nodes; node < nodes + count; node++) {
+        if (node->feature == NULL) continue;
+        totals->by_feature[node->feature - ensemble->features] += node->gain;
+        totals->by_output[output] += node->gain;
+        counts[node->feature - ensemble->features]++;
+      }
     }
   }
   return true;

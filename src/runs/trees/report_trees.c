@@ -233,8 +233,7 @@ static void add_scale(const Explanation *at, Panel panel) {
       [LINK_IDENTITY] = "the prediction, in the label's own units",
       [LINK_LOG] = "the natural log of the prediction, so a rise of 0.69 doubles the prediction",
       [LINK_LOGIT] = "the log-odds, so a rise of 0.69 doubles the odds",
-      [LINK_SOFTMAX] = "each class's logit, so a rise of 0.69 doubles the class's odds against one "
-                       "that stays level"};
+      [LINK_SOFTMAX] = "each class's logit, so a rise of 0.69 doubles its odds against the rest"};
   text_add(at->page, "<p>The scale is that of %s. Zero stands for its average, which is",
            at->has_link ? scales[at->link.kind]
                         : "the model's output, before the task makes a prediction of it");
