@@ -164,6 +164,7 @@ bench: modules $(BUILD)/bench/images
 	PYTHONPATH=$(BUILD)/python $$python bench/from_python.py
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
+	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
 
 $(BUILD)/bench/images: $(BENCHERS)/installed
 	@mkdir -p $@

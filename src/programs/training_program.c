@@ -283,9 +283,9 @@ static const Node *build_initialize(Tracer *tracer) {
   const char *path = tracer->settings->first_weights;
   Scope scope;
   scope_open(builder, &scope, NULL, NULL);
-  const Node *model = path != NULL
-                          ? constant(tracer, model_read(path, type, builder->error), type)
-                          : build_call(builder, tracer->start, seeded_key(tracer, "model"));
+  const Node *model =
+      path != NULL ? constant(tracer, model_read(path, type, tracer->dataset, builder->error), type)
+                   : build_call(builder, tracer->start, seeded_key(tracer, "model"));
   const Node *state =
       build_call(builder, tracer->init, build_tuple(builder, model, seeded_key(tracer, "server")));
   return scope_close(builder, &scope,
