@@ -62,6 +62,7 @@ def examples(tmp_path, monkeypatch):
         "statistics",
         "tasks",
         "training",
+        "trees",
     ],
 )
 def test_a_pages_commands_run(page, examples):
