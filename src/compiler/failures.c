@@ -28,6 +28,18 @@ static bool accepts_any_values(const TensorCall *call, const Fact *const *operan
   return operands[1]->is_label && logits->dims[logits->rank - 1] >= class_count;
 }
 
+/* walk_trees takes the rounds that its trees all have, so it fails on any number of them only if it
+ * fails on one, and its result has the same shape. No other size may be open. */
+static bool settle_rounds(const Op *op, size_t operand, const Type *type, Shape *shape) {
+  enum { FIRST_WITH_ROUNDS = 2 }; /* after x and is_category */
+  if (op != &op_walk_trees || operand < FIRST_WITH_ROUNDS || type->shape.rank < 1) return false;
+  *shape = type->shape;
+  shape->dims[0] = 1;
+  for (int axis = 1; axis < shape->rank; axis++)
+    if (shape->dims[axis] == UNKNOWN) return false;
+  return true;
+}
+
 bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
                        int64_t class_count, const Shape **shape) {
   const Op *op = node_called_op(call);
@@ -36,8 +48,11 @@ bool failures_excluded(Builder *builder, const Node *call, const Fact *const *op
   for (size_t i = 0; i < op_parameter_count(op); i++) {
     const Node *operand = call_operand(call, i);
     const Shape *known = operand->type->known ? &operand->type->shape : operands[i]->shape;
-    if (known == NULL) return false;
-    described.shapes[i] = *known;
+    if (known != NULL)
+      described.shapes[i] = *known;
+    else if (fact_total(operands[i]).exposure != EXPOSES_NOTHING ||
+             !settle_rounds(op, i, operand->type, &described.shapes[i]))
+      return false;
     if (parameter_is_literal(&op->parameters[i]))
       described.integers[i] = operand->literal.value->data;
   }

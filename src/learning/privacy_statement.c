@@ -16,7 +16,13 @@ static void describe_noise(const Protection *protection, Text *text) {
            "The unit of privacy is one %s, at a delta of %g, with a clip of %g, a noise multiplier "
            "of %.5g and ",
            privacy_unit_name(options->unit), options->delta, settings->clip, settings->multiplier);
-  if (settings->unit == UNIT_EXAMPLE)
+  size_t sums = 0;
+  for (size_t i = 0; i < protection->mechanisms.count; i++)
+    sums += (size_t)protection->mechanisms.items[i].count;
+  if (protection->has_own_round)
+    text_add(text, "%zu noised sum%s a round from each client, on a Poisson sample at a rate of %g.",
+             sums, sums == 1 ? "" : "s", settings->rate);
+  else if (settings->unit == UNIT_EXAMPLE)
     text_add(text, "%zu steps a round on Poisson batches at a rate of %g.", settings->steps,
              settings->rate);
   else if (options->sampling == SAMPLING_TREE)

@@ -144,7 +144,8 @@ TrainingProgram *protection_compile(Protection *protection, Types *types,
                              protection->inherited,
                              .round_count = request->rounds,
                              .at_sites = dataset->is_remote,
-                             .has_test = dataset->has_separate_test};
+                             .has_test = dataset->has_separate_test,
+                             .has_own_round = protection->has_own_round};
   /* A site's budget would not cover its losses, however little noise there is. */
   protection->settings.hides_losses =
       protection->covers_output ||

@@ -113,6 +113,11 @@ static bool check_pooling(const Run *run, const AlgorithmFacts *facts, bool sets
   for (size_t i = 0; i < COUNT_OF(shaping); i++)
     if (shaping[i].use < least && flags_use(&run->flags, shaping[i].name))
       return refuse_with_pooling(run, "--", shaping[i].name, error);
+  if (run->protection.has_own_round && flags_use(&run->flags, "batch-size")) {
+    error_set(error, HANSA_USAGE_ERROR, "with privacy, %s has no batches for --batch-size to set",
+              run->request.program.parts.names[PART_ALGORITHM]);
+    return fail_hint(error, "--sampling-rate sets the share of the rows that a round reads");
+  }
   if (sets_steps && least == POOLED_ALWAYS)
     return refuse_with_pooling(run, "a setting of an optimizer or an aggregator", "", error);
   return !run->is_private || facts->has_private_round ||
@@ -156,6 +161,8 @@ bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error) {
       !take_preferred(run, obstacle, facts, error))
     return false;
   run->pools = facts->pools;
+  run->protection.has_own_round =
+      facts->has_private_round && run->request.privacy.unit == UNIT_EXAMPLE;
   return !run->pools || check_pooling(run, facts, sets_steps, error);
 }
 
