@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from private_trees import rows_of_page as rows_for_private_trees
 from real_tables import rows_of_page
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -117,8 +118,12 @@ def privacy(args: argparse.Namespace) -> Table:
         yield [unit, *(f"{100 * end['test_accuracy']:.2f}" for end in ends)]
 
 
+def private_trees(args: argparse.Namespace) -> Table:
+    return rows_for_private_trees(args.hansa)
+
+
 EXPERIMENTS: dict[str, Callable[[argparse.Namespace], Table]] = {
-    run.__name__: run for run in (real_tables, flamby, shakespeare, attack, privacy, niid_bench)
+    run.__name__: run for run in (real_tables, flamby, shakespeare, attack, privacy, private_trees, niid_bench)
 }
 
 

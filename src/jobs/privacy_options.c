@@ -30,7 +30,8 @@ static const Option sampling_options_list[] = {
     {NUMBER("sampling-rate", 1), FIELD(PrivacyOptions, sampling_rate),
      GIVEN(PrivacyOptions, has_sampling_rate), .reach = REACH_FREE,
      HELP("Privacy",
-          "the chance that a unit is drawn (in training, for examples, 0.1 by default)")},
+          "the chance that a unit is drawn (in training, for examples, 0.1 by default, or 0.25 "
+          "with trees)")},
 };
 const OptionGroup sampling_options = {sampling_options_list, COUNT_OF(sampling_options_list)};
 

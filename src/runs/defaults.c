@@ -6,6 +6,8 @@
 
 #define ROUNDS_TO_CONVERGE "1000"
 #define CACHED_BATCH_SIZE "4096"
+/* With one sum a round, all the rows would gain little accuracy and take four times as long. */
+#define OWN_ROUND_SAMPLING_RATE "0.25"
 
 enum { MOST_POOLED_NUMBERS = 20000000, MOST_POOLED_WEIGHTS = 2000000 };
 
@@ -49,6 +51,7 @@ static bool follow_algorithm(Run *run, Error *error) {
   if (!algorithm_find_facts(run->job->types, &request->program.parts, &facts, error)) return false;
   bool has_noise = run->is_private && facts.has_private_round;
   if ((has_noise && !run_take_default(run, "privacy-unit", "example", error)) ||
+      (has_noise && !run_take_default(run, "sampling-rate", OWN_ROUND_SAMPLING_RATE, error)) ||
       (facts.has_cache && !run->is_private &&
        !run_take_default(run, "batch-size", CACHED_BATCH_SIZE, error)) ||
       (facts.prefers_masks && has_several_sites(request) &&
