@@ -123,7 +123,8 @@ def private_trees(args: argparse.Namespace) -> Table:
 
 
 EXPERIMENTS: dict[str, Callable[[argparse.Namespace], Table]] = {
-    run.__name__: run for run in (real_tables, flamby, shakespeare, attack, privacy, private_trees, niid_bench)
+    run.__name__: run
+    for run in (real_tables, flamby, shakespeare, attack, privacy, private_trees, niid_bench)
 }
 
 

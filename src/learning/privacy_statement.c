@@ -20,7 +20,8 @@ static void describe_noise(const Protection *protection, Text *text) {
   for (size_t i = 0; i < protection->mechanisms.count; i++)
     sums += (size_t)protection->mechanisms.items[i].count;
   if (protection->has_own_round)
-    text_add(text, "%zu noised sum%s a round from each client, on a Poisson sample at a rate of %g.",
+    text_add(text,
+             "%zu noised sum%s a round from each client, on a Poisson sample at a rate of %g.",
              sums, sums == 1 ? "" : "s", settings->rate);
   else if (settings->unit == UNIT_EXAMPLE)
     text_add(text, "%zu steps a round on Poisson batches at a rate of %g.", settings->steps,

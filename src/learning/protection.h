@@ -24,8 +24,8 @@ typedef struct {
   NoiseSource noise;
   bool at_sites, has_test;
   bool has_own_round; /* the algorithm's `private_round`, with no steps. The caller sets it too */
-  uint32_t *order;   /* every client; a cohort is a range of them */
-  size_t tree_steps; /* of the tree in use */
+  uint32_t *order;    /* every client; a cohort is a range of them */
+  size_t tree_steps;  /* of the tree in use */
 } Protection;
 
 /* In these two, `previous` is a resumed run's record, or NULL. */

@@ -102,9 +102,10 @@ static bool can_pool(const Run *run) {
 }
 
 static bool refuse_with_pooling(const Run *run, const char *what, const char *name, Error *error) {
-  error_set(error, HANSA_USAGE_ERROR,
-            "%s takes exact sums over all the rows of every client, so it does not go with %s%s",
-            run->request.program.parts.names[PART_ALGORITHM], what, name);
+  error_set(error, HANSA_USAGE_ERROR, "%s takes %s every client, so it does not go with %s%s",
+            run->request.program.parts.names[PART_ALGORITHM],
+            run->protection.has_own_round ? "noised sums from" : "exact sums over all the rows of",
+            what, name);
   return fail_hint(error, run->model.trains_itself
                               ? "leave that out; `hansa show` prints the settings that --set takes"
                               : "leave that out, or use --algorithm " DEFAULT_ALGORITHM);

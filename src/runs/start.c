@@ -49,8 +49,9 @@ static void warn_of_noise(Run *run) {
             settings->denominator);
   double usual =
       settings->rate * (double)run->dataset->train.count / (double)run->dataset->client_count;
-  if (settings->unit == UNIT_EXAMPLE && !run->protection.has_own_round && !run->dataset->is_remote &&
-      !run->request.data.privacy.has_noise && fabs(log(usual / settings->denominator)) > log(4))
+  if (settings->unit == UNIT_EXAMPLE && !run->protection.has_own_round &&
+      !run->dataset->is_remote && !run->request.data.privacy.has_noise &&
+      fabs(log(usual / settings->denominator)) > log(4))
     job_say(run->job, HANSA_EVENT_WARNING,
             "a step draws about %.3g rows but divides by --batch-size %.0f; try --batch-size %.0f, "
             "or another --sampling-rate",

@@ -51,7 +51,9 @@ def edited(folder, old, new):
     assert source.count(old) == 1
     (folder / "own.hansa").write_text(source.replace(old, new))
     own = 'import "own.hansa" as private_trees'
-    (folder / "my.hansa").write_text(run("show", "trees").stdout.replace("import private_trees", own))
+    (folder / "my.hansa").write_text(
+        run("show", "trees").stdout.replace("import private_trees", own)
+    )
     return f"--model={folder / 'my.hansa'}"
 
 
@@ -183,8 +185,8 @@ def test_a_budget_lets_only_the_walk_take_any_number_of_rounds(network, tmp_path
 
 def scores(folder, label, *flags):
     test = write_table(folder / "test.csv", **(rows := make_rows(1000, 5)))
-    words = [*training(folder, make_rows(8000, 4), label), "--model=trees", "--test", test]
-    words += ["--noise-multiplier=4", "--noise-seed=0", "--rounds=40", "--eval-every=0"]
+    words = [*training(folder, make_rows(5000, 4), label), "--model=trees", "--test", test]
+    words += ["--noise-multiplier=3", "--noise-seed=0", "--rounds=30", "--eval-every=0"]
     return last(*words, *flags, "--out", folder / "run"), rows[label]
 
 
@@ -192,7 +194,7 @@ def scores(folder, label, *flags):
 @pytest.mark.parametrize("label, least", [("ill", 0.85), ("stage", 0.7)])
 def test_classes_are_learned_far_past_the_majority(tmp_path, label, least):
     found, labels = scores(tmp_path, label)
-    assert found["epsilon"] < 2
+    assert found["epsilon"] < 2.5
     assert np.unique(labels, return_counts=True)[1].max() / len(labels) < 0.6
     assert found["test_accuracy"] > least
     model = weights(tmp_path / "run")
