@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+
 from real_tables import RealTable
 
 CLIENTS, RUNS = 4, 3
