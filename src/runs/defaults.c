@@ -6,6 +6,8 @@
 
 #define ROUNDS_TO_CONVERGE "1000"
 #define CACHED_BATCH_SIZE "4096"
+/* With one sum a round, all the rows would gain little accuracy and take four times as long. */
+#define OWN_ROUND_SAMPLING_RATE "0.25"
 
 enum { MOST_POOLED_NUMBERS = 20000000, MOST_POOLED_WEIGHTS = 2000000 };
 
@@ -49,6 +51,7 @@ static bool follow_algorithm(Run *run, Error *error) {
   if (!algorithm_find_facts(run->job->types, &request->program.parts, &facts, error)) return false;
   bool has_noise = run->is_private && facts.has_private_round;
   if ((has_noise && !run_take_default(run, "privacy-unit", "example", error)) ||
+      (has_noise && !run_take_default(run, "sampling-rate", OWN_ROUND_SAMPLING_RATE, error)) ||
       (facts.has_cache && !run->is_private &&
        !run_take_default(run, "batch-size", CACHED_BATCH_SIZE, error)) ||
       (facts.prefers_masks && has_several_sites(request) &&
@@ -99,9 +102,10 @@ static bool can_pool(const Run *run) {
 }
 
 static bool refuse_with_pooling(const Run *run, const char *what, const char *name, Error *error) {
-  error_set(error, HANSA_USAGE_ERROR,
-            "%s takes exact sums over all the rows of every client, so it does not go with %s%s",
-            run->request.program.parts.names[PART_ALGORITHM], what, name);
+  error_set(error, HANSA_USAGE_ERROR, "%s takes %s every client, so it does not go with %s%s",
+            run->request.program.parts.names[PART_ALGORITHM],
+            run->protection.has_own_round ? "noised sums from" : "exact sums over all the rows of",
+            what, name);
   return fail_hint(error, run->model.trains_itself
                               ? "leave that out; `hansa show` prints the settings that --set takes"
                               : "leave that out, or use --algorithm " DEFAULT_ALGORITHM);
@@ -113,6 +117,11 @@ static bool check_pooling(const Run *run, const AlgorithmFacts *facts, bool sets
   for (size_t i = 0; i < COUNT_OF(shaping); i++)
     if (shaping[i].use < least && flags_use(&run->flags, shaping[i].name))
       return refuse_with_pooling(run, "--", shaping[i].name, error);
+  if (run->protection.has_own_round && flags_use(&run->flags, "batch-size")) {
+    error_set(error, HANSA_USAGE_ERROR, "with privacy, %s has no batches for --batch-size to set",
+              run->request.program.parts.names[PART_ALGORITHM]);
+    return fail_hint(error, "--sampling-rate sets the share of the rows that a round reads");
+  }
   if (sets_steps && least == POOLED_ALWAYS)
     return refuse_with_pooling(run, "a setting of an optimizer or an aggregator", "", error);
   return !run->is_private || facts->has_private_round ||
@@ -156,6 +165,8 @@ bool defaults_choose_algorithm(Run *run, AlgorithmFacts *facts, Error *error) {
       !take_preferred(run, obstacle, facts, error))
     return false;
   run->pools = facts->pools;
+  run->protection.has_own_round =
+      facts->has_private_round && run->request.privacy.unit == UNIT_EXAMPLE;
   return !run->pools || check_pooling(run, facts, sets_steps, error);
 }
 
