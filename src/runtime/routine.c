@@ -9,6 +9,7 @@ struct Machine {
   Arena arena;
   Map routines; /* by lambda */
   const atomic_bool *cancelled;
+  Scratch memory; /* lent to each routine that is called from outside */
 };
 
 Machine *machine_create(Error *error) {
@@ -19,6 +20,7 @@ void machine_destroy(Machine *machine) {
   if (machine == NULL) return;
   map_destroy(&machine->routines);
   arena_destroy(&machine->arena);
+  memory_free(machine->memory.bytes);
   memory_free(machine);
 }
 
@@ -85,6 +87,20 @@ Routine *machine_routine(Machine *machine, const Node *lambda, size_t carried, E
   return ok ? routine : NULL;
 }
 
+static void swap_memory(Routine *routine) {
+  Scratch own = routine->memory;
+  routine->memory = routine->machine->memory;
+  routine->machine->memory = own;
+}
+
+/* A program's stages take turns, so they need only as much memory as the largest does. */
+static bool advance_on_loan(Routine *routine, Error *error) {
+  swap_memory(routine);
+  bool ok = routine_advance(routine, error);
+  swap_memory(routine);
+  return ok;
+}
+
 Value *routine_call_closed(Routine *routine, Value *argument, Value *const *captures,
                            Error *error) {
   const Field *parts = routine->lambda->type->parameter->fields;
@@ -94,7 +110,7 @@ Value *routine_call_closed(Routine *routine, Value *argument, Value *const *capt
     value_views(captures[i], field->type,
                 routine->inputs + parts[1].first_leaf + field->first_leaf);
   }
-  if (!routine_advance(routine, error)) return NULL;
+  if (!advance_on_loan(routine, error)) return NULL;
   return value_from_leaves(routine->lambda->type->result, routine->outputs, error);
 }
 
@@ -103,7 +119,7 @@ bool routine_step(Routine *routine, Carry *carry, const View *inputs, Value **ou
   size_t carried = routine->carried;
   memcpy(routine->inputs, carry->leaves, carried * sizeof(View));
   memcpy(routine->inputs + carried, inputs, (routine->input_count - carried) * sizeof(View));
-  if (!routine_advance(routine, error)) return false;
+  if (!advance_on_loan(routine, error)) return false;
   for (size_t i = 0; i < routine->open_carried.count; i++) {
     size_t leaf = routine->open_carried.items[i];
     carry->leaves[leaf] = routine->inputs[leaf];

@@ -57,6 +57,9 @@ static Plan *add_plan(Routine *routine, Error *error) {
 }
 
 static bool plan_fits(const Plan *plan, const Routine *routine) {
+  if (plan->linked != routine->memory.bytes ||
+      plan->arena_bytes + plan->scratch_bytes > routine->memory.capacity)
+    return false;
   const int64_t *key = plan->key;
   for (size_t i = 0; i < routine->open_inputs.count; i++) {
     const View *view = &routine->inputs[routine->open_inputs.items[i]];

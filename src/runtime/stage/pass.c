@@ -22,6 +22,7 @@ struct PassRunner {
   View *zero;
   size_t window; /* how far the blocks in progress may run ahead of those merged */
   Carry *carries;
+  bool has_run;
 
   /* The call in progress. The lock guards all from `idle` on. */
   PassCall *call;
@@ -312,5 +313,9 @@ bool pass_run(PassRunner *runner, PassCall *call, Error *error) {
   Value *zero = make_zero(runner, call->shared, error);
   call->accumulator = zero != NULL ? fold_blocks(runner, call, zero, error) : NULL;
   value_release(zero);
+  /* A pass that has run only once may never run again, so it keeps no accumulators. */
+  for (size_t i = 0; !runner->has_run && i <= runner->window; i++)
+    carry_destroy(&runner->carries[i]);
+  runner->has_run = true;
   return call->accumulator != NULL || pass_drop_kept(call, runner->kept->count);
 }
