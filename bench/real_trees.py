@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from real_tables import TABLES, RealTable
 from sklearn.metrics import log_loss, mean_squared_error
+
+from real_tables import TABLES, RealTable
 
 xgboost = importlib.import_module("xgboost")
 
@@ -19,8 +20,9 @@ ROUNDS = 50
 
 
 def uneven_clients(labels: pd.Series, count: int) -> NDArray[np.int64]:
-    """The largest has nearly a third of the rows, and each has its own part of the labels' range."""
-    return np.minimum(labels.rank(method="first", pct=True).to_numpy() ** 3 * count, count - 1) // 1
+    """The largest has nearly a third of the rows, and each its own part of the labels' range."""
+    places = labels.rank(method="first", pct=True).to_numpy() ** 3
+    return np.asarray(np.minimum(places * count, count - 1), np.int64)
 
 
 def train(

@@ -13,6 +13,8 @@ from typing import Any
 
 from private_trees import rows_of_page as rows_for_private_trees
 from real_tables import rows_of_page
+from real_trees import rows_of_page as rows_for_real_trees
+from site_trees import rows_of_page as rows_for_site_trees
 
 ROOT = Path(__file__).resolve().parents[1]
 Table = Iterator[list[str]]
@@ -118,13 +120,31 @@ def privacy(args: argparse.Namespace) -> Table:
         yield [unit, *(f"{100 * end['test_accuracy']:.2f}" for end in ends)]
 
 
+def real_trees(args: argparse.Namespace) -> Table:
+    return rows_for_real_trees(args.hansa)
+
+
+def site_trees(args: argparse.Namespace) -> Table:
+    return rows_for_site_trees(args.hansa)
+
+
 def private_trees(args: argparse.Namespace) -> Table:
     return rows_for_private_trees(args.hansa)
 
 
 EXPERIMENTS: dict[str, Callable[[argparse.Namespace], Table]] = {
     run.__name__: run
-    for run in (real_tables, flamby, shakespeare, attack, privacy, private_trees, niid_bench)
+    for run in (
+        real_tables,
+        real_trees,
+        site_trees,
+        flamby,
+        shakespeare,
+        attack,
+        privacy,
+        private_trees,
+        niid_bench,
+    )
 }
 
 

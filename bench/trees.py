@@ -77,9 +77,9 @@ def compare(asked: argparse.Namespace, folder: Path, rows: int, gaps: float) -> 
         (ours(asked.hansa, folder, asked.threads), theirs(folder, asked.threads))
         for _ in range(asked.turns)
     ]
-    own, peer = (min(each) for each in zip(*turns, strict=True))
-    if abs(own.loss / peer.loss - 1) > 0.02:
-        raise SystemExit(f"the losses differ: {own.loss} and {peer.loss}")
+    own, peer = min(own for own, _ in turns), min(peer for _, peer in turns)
+    if own.loss > 1.02 * peer.loss:
+        raise SystemExit(f"Hansa's loss is {own.loss}, and XGBoost's only {peer.loss}")
     print(
         f"trees, {rows:,} rows{f', {gaps:.0%} gaps' * (gaps > 0)}:  {own.seconds:.2f} s and"
         f" {own.megabytes:.0f} MB; XGBoost {peer.seconds:.2f} s, or"

@@ -82,7 +82,6 @@ typedef struct {
   const char *task;                 /* its name, for the description */
   const struct BatchColumns *batch; /* the task's columns; without them, the label decides */
   Names test_paths;
-  bool keeps_cells;       /* as in Dataset */
   bool has_test_fraction; /* so that 0 can mean "no test rows" */
   double test_fraction;
   uint32_t test_every;
@@ -90,6 +89,7 @@ typedef struct {
   const char *sheet;      /* of a workbook: its name, or its number from 1 */
   const char *date_order; /* "dmy" or "mdy" */
   bool no_header;
+  bool keeps_cells; /* as in Dataset */
   const char *encoding;
   const char *delimiter; /* one character, or "tab" */
   const char *decimal;   /* "point" or "comma" */

@@ -7,13 +7,32 @@
 /* ---- Finding bins ---- */
 
 /* A block of rows stays in the cache while its columns take turns. */
-enum { BLOCK_BYTES = 512 * 1024, FEWEST_BLOCK_ROWS = 1024 };
+enum { BLOCK_BYTES = 512 * 1024, FEWEST_BLOCK_ROWS = 1024, EDGES_A_ROW = 128 };
 
 /* The edges, their index and its padding. */
 size_t bins_scratch_bytes(size_t edge_count) { return (2 * edge_count + 128) * sizeof(float); }
 
+/* For so few rows that an index of the edges would not pay. */
+static void bisect_all(BinTable table, size_t edge_count, void *bins, const float *numbers,
+                       const float *edges) {
+  for (size_t column = 0; column < table.column_count; column++, edges += edge_count)
+    for (size_t row = 0, at = column; row < table.row_count; row++, at += table.column_count) {
+      size_t bin = 0;
+      for (size_t left = edge_count; left > 0; left /= 2)
+        bin += (edges[bin + left / 2] <= numbers[at]) * (left - left / 2);
+      if (table.dtype == DTYPE_UINT8)
+        ((uint8_t *)bins)[at] = (uint8_t)bin;
+      else
+        ((uint16_t *)bins)[at] = (uint16_t)bin;
+    }
+}
+
 void bins_find(BinTable table, size_t edge_count, void *bins, const float *numbers,
                const float *edges, void *scratch) {
+  if (table.row_count * EDGES_A_ROW < edge_count) {
+    bisect_all(table, edge_count, bins, numbers, edges);
+    return;
+  }
   BinKernel *find = variant_for(DTYPE_FLOAT32)->find_bins;
   size_t width = table.column_count,
          block = larger(BLOCK_BYTES / sizeof(float) / larger(width, 1), FEWEST_BLOCK_ROWS);

@@ -32,7 +32,8 @@ bool descent_run(const Descent *descent, int32_t *out, const int32_t *nodes, con
   return true;
 }
 
-/* Rows take each step together, so that their reads overlap, and a tree is read once for all. */
+/* Rows take each step together, so that their reads overlap, and a tree is read once for all. If
+ * the rows are few, several trees take it together. */
 enum { TOGETHER = 64 };
 
 INLINE size_t goes_right(const Walk *walk, const Trees *trees, size_t node, const float *row) {
@@ -47,27 +48,41 @@ INLINE size_t goes_right(const Walk *walk, const Trees *trees, size_t node, cons
          (trees->sides[node * walk->side_count + (is_known ? 1 + (size_t)number : 0)] != 0);
 }
 
-static void walk_tree(Walk walk, Trees trees, size_t tree, float *out, const float *rows,
-                      size_t count) {
-  size_t node_count = ((size_t)1 << walk.depth) - 1, first = tree * node_count;
-  uint32_t nodes[TOGETHER];
-  for (size_t i = 0; i < count; i++) nodes[i] = 0;
-  for (size_t level = 0; level < walk.depth; level++)
+/* Takes `count` rows down `width` trees, from the first. */
+INLINE void walk_some(Walk walk, Trees trees, size_t first, size_t width, float *out,
+                      const float *rows, size_t count) {
+  size_t node_count = ((size_t)1 << walk.depth) - 1;
+  uint32_t nodes[TOGETHER] = {0}, *node;
+  for (size_t level = 0; level < walk.depth; level++) {
+    node = nodes;
+    for (size_t tree = first; tree < first + width; tree++)
+      for (size_t i = 0; i < count; i++, node++)
+        *node += *node + 1 +
+                 (uint32_t)goes_right(&walk, &trees, tree * node_count + *node,
+                                      rows + i * walk.column_count);
+  }
+  node = nodes;
+  for (size_t tree = first, output = first % walk.output_count; tree < first + width; tree++) {
     for (size_t i = 0; i < count; i++)
-      nodes[i] +=
-          nodes[i] + 1 +
-          (uint32_t)goes_right(&walk, &trees, first + nodes[i], rows + i * walk.column_count);
-  for (size_t i = 0; i < count; i++)
-    out[i * walk.output_count] += trees.leaves[first + tree + nodes[i] - node_count];
+      out[i * walk.output_count + output] +=
+          trees.leaves[tree * (node_count + 1) + *node++ - node_count];
+    output = output + 1 < walk.output_count ? output + 1 : 0;
+  }
 }
 
 void walk_run(const Walk *walk, float *out, const float *rows, const Trees *trees) {
-  size_t outputs = walk->output_count;
+  size_t outputs = walk->output_count, tree_count = walk->round_count * outputs;
   if (walk->row_count * outputs == 0) return;
   memset(out, 0, walk->row_count * outputs * sizeof *out);
-  for (size_t first = 0; first < walk->row_count; first += TOGETHER)
-    for (size_t round = 0; round < walk->round_count; round++)
-      for (size_t output = 0; output < outputs; output++)
-        walk_tree(*walk, *trees, round * outputs + output, out + first * outputs + output,
-                  rows + first * walk->column_count, smaller(TOGETHER, walk->row_count - first));
+  for (size_t row = 0; row < walk->row_count; row += TOGETHER) {
+    size_t count = smaller(TOGETHER, walk->row_count - row), width = TOGETHER / count;
+    const float *own = rows + row * walk->column_count;
+    for (size_t tree = 0; tree < tree_count; tree += width)
+      if (count == 1) /* as a constant, which removes the inner loops */
+        walk_some(*walk, *trees, tree, smaller(width, tree_count - tree), out + row * outputs, own,
+                  1);
+      else
+        walk_some(*walk, *trees, tree, smaller(width, tree_count - tree), out + row * outputs, own,
+                  count);
+  }
 }

@@ -31,6 +31,25 @@ static bool is_category(const Column *source) {
   return source != NULL && source->use == COLUMN_CATEGORY;
 }
 
+const bool *feature_mark_categories(Builder *builder, const Dataset *dataset) {
+  size_t count = count_features(dataset);
+  const Column **sources = list_sources(&(Facts){builder, dataset});
+  bool *marks = builder_allocate(builder, count + 1, sizeof *marks);
+  for (size_t i = 0; marks != NULL && i < count; i++) marks[i] = is_category(sources[i]);
+  return marks;
+}
+
+const Term *feature_vector(Builder *builder, Workspace *workspace, DType dtype, const void *numbers,
+                           size_t count) {
+  if (builder_failed(builder)) return NULL;
+  Value *value = value_tensor_copy(&(Shape){dtype, 1, {(int64_t)count}}, numbers, builder->error);
+  return value != NULL ? term_node(workspace, node_literal(builder, value)) : NULL;
+}
+
+static int32_t count_levels(const Column *source) {
+  return is_category(source) ? (int32_t)source->level_count : 0;
+}
+
 static const Term *list_categories(void *state, Workspace *workspace,
                                    const Term *const *arguments) {
   (void)arguments;
@@ -42,32 +61,44 @@ static const Term *list_categories(void *state, Workspace *workspace,
   if (numbers == NULL) return NULL;
   for (size_t i = 0; i < count; i++)
     if (is_category(sources[i])) numbers[i] = category += i == 0 || sources[i] != sources[i - 1];
-  Value *value =
-      value_tensor_copy(&(Shape){DTYPE_INT32, 1, {(int64_t)count}}, numbers, builder->error);
-  return value != NULL ? term_node(workspace, node_literal(builder, value)) : NULL;
+  return feature_vector(builder, workspace, DTYPE_INT32, numbers, count);
 }
 
 /* Bounds that are not a schema's would tell of the rows, so they are left at those of an array. */
-static const Term *describe_cell(const Dataset *dataset, Workspace *workspace,
-                                 const Column *source) {
+static float bound_of(const Dataset *dataset, const Column *source, double side) {
   bool has_bounds = source != NULL && source->use == COLUMN_NUMBER && dataset->is_public;
-  double middle = has_bounds ? source->mean - source->origin : 0,
-         reach = 2 * (has_bounds ? source->scale : 1);
-  const Term *items[] = {
-      term_integer(workspace, is_category(source) ? (int64_t)source->level_count : 0),
-      term_float(workspace, middle - reach), term_float(workspace, middle + reach)};
-  return term_struct(workspace, items, (const char *[]){"levels", "low", "high"}, COUNT_OF(items));
+  return (float)(has_bounds ? source->mean - source->origin + 2 * side * source->scale : 2 * side);
 }
 
-static const Term *list_cells(void *state, Workspace *workspace, const Term *const *arguments) {
+static const Term *describe_cells(void *state, Workspace *workspace, const Term *const *arguments) {
   (void)arguments;
   const Facts *facts = state;
-  size_t count = count_features(facts->dataset);
+  Builder *builder = facts->builder;
+  size_t count = count_features(facts->dataset), category_count = 0;
   const Column **sources = list_sources(facts);
-  const Term **items = builder_allocate(facts->builder, count + 1, sizeof *items);
-  for (size_t i = 0; items != NULL && i < count; i++)
-    items[i] = describe_cell(facts->dataset, workspace, sources[i]);
-  return term_list(workspace, items, count);
+  int32_t *levels = builder_allocate(builder, 2 * count + 1, sizeof *levels);
+  float *bounds = builder_allocate(builder, 2 * count + 1, sizeof *bounds);
+  if (bounds == NULL) return NULL;
+  int64_t most = 0, all = 0;
+  int32_t *categories = levels + count;
+  for (size_t i = 0; i < count; i++) {
+    levels[i] = count_levels(sources[i]);
+    if (levels[i] > 0) categories[category_count++] = (int32_t)i;
+    if (levels[i] > most) most = levels[i];
+    all += levels[i];
+    bounds[i] = bound_of(facts->dataset, sources[i], -1);
+    bounds[count + i] = bound_of(facts->dataset, sources[i], 1);
+  }
+  static const char *const names[] = {"levels",     "lows",        "highs",
+                                      "categories", "most_levels", "all_levels"};
+  const Term *items[] = {
+      feature_vector(builder, workspace, DTYPE_INT32, levels, count),
+      feature_vector(builder, workspace, DTYPE_FLOAT32, bounds, count),
+      feature_vector(builder, workspace, DTYPE_FLOAT32, bounds + count, count),
+      feature_vector(builder, workspace, DTYPE_INT32, categories, category_count),
+      term_integer(workspace, most),
+      term_integer(workspace, all)};
+  return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
 /* SIZE_MAX if there is none. An array's features go by their places. */
@@ -89,16 +120,16 @@ static const Term *refuse_name(Builder *builder, const Suggestion *name, bool is
 }
 
 /* The text is one feature's name, or else a list with commas. */
-static const Term *mark_named(void *state, Workspace *workspace, const Term *const *arguments) {
+static const Term *list_named(void *state, Workspace *workspace, const Term *const *arguments) {
   const Facts *facts = state;
   Builder *builder = facts->builder;
   if (arguments[0]->kind != TERM_TEXT)
     return builder_fail(builder, "contract", "`named` takes text");
   size_t count = count_features(facts->dataset);
   const Column **sources = list_sources(facts);
-  const Term **marks = builder_allocate(builder, count + 1, sizeof *marks);
-  if (marks == NULL) return NULL;
-  for (size_t i = 0; i < count; i++) marks[i] = term_bool(workspace, false);
+  const Term **items = builder_allocate(builder, strlen(arguments[0]->text) + 1, sizeof *items);
+  if (items == NULL) return NULL;
+  size_t found = 0;
   for (const char *rest = arguments[0]->text; *(rest += strspn(rest, ", ")) != '\0';) {
     bool is_whole = find_feature(sources, count, &(Suggestion){.typed = rest}) != SIZE_MAX;
     size_t length = is_whole ? strlen(rest) : strcspn(rest, ",");
@@ -106,10 +137,12 @@ static const Term *mark_named(void *state, Workspace *workspace, const Term *con
     if (name.typed == NULL) return NULL;
     size_t place = find_feature(sources, count, &name);
     if (place == SIZE_MAX) return refuse_name(builder, &name, sources[0] != NULL);
-    marks[place] = term_bool(workspace, true);
+    const Term *fields[] = {term_integer(workspace, (int64_t)place),
+                            term_integer(workspace, count_levels(sources[place]))};
+    items[found++] = term_struct(workspace, fields, (const char *[]){"place", "levels"}, 2);
     rest += length;
   }
-  return term_list(workspace, marks, count);
+  return term_list(workspace, items, found);
 }
 
 const Term *feature_facts(Builder *builder, Workspace *workspace, const Dataset *dataset) {
@@ -120,8 +153,8 @@ const Term *feature_facts(Builder *builder, Workspace *workspace, const Dataset 
   const Term *items[] = {
       term_bool(workspace, dataset->keeps_cells),
       term_host(workspace, &(HostFunction){"categories", .emit = list_categories, .state = facts}),
-      term_host(workspace, &(HostFunction){"cells", .emit = list_cells, .state = facts}),
-      term_host(workspace, &(HostFunction){"named", names, 1, mark_named, facts, 0})};
+      term_host(workspace, &(HostFunction){"cells", .emit = describe_cells, .state = facts}),
+      term_host(workspace, &(HostFunction){"named", names, 1, list_named, facts, 0})};
   return term_struct(workspace, items,
                      (const char *[]){"are_cells", "categories", "cells", "named"},
                      COUNT_OF(items));

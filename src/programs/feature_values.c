@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "programs/feature_facts.h"
+
 typedef struct {
   Builder *builder;
   const Dataset *dataset;
@@ -37,22 +39,43 @@ static void find_gaps(const Rows *rows, const float *numbers, size_t width, bool
   }
 }
 
-static const Term *count_all(const Counter *counter, Workspace *workspace) {
+/* A group is numbered by its distinct values, from -1 up, and then by whether it has gaps. */
+enum { GROUP_COUNT = 2 * (MOST_DISTINCT_VALUES + 2), NO_GROUP = -1 };
+
+static const int64_t *find_groups(const Counter *counter, size_t width) {
   const Dataset *dataset = counter->dataset;
   const float *numbers = dataset->is_remote ? NULL : dataset->train.columns[STORED_FEATURES];
-  size_t width = shape_elements(&dataset->layout.fields[0].row);
+  const bool *is_category = feature_mark_categories(counter->builder, dataset);
   bool *has_gaps = builder_allocate(counter->builder, width + 1, sizeof *has_gaps);
-  const Term **items = builder_allocate(counter->builder, width + 1, sizeof *items);
-  if (items == NULL) return NULL;
+  int64_t *groups = builder_allocate(counter->builder, width + 1, sizeof *groups);
+  if (groups == NULL) return NULL;
   if (numbers != NULL) find_gaps(&dataset->train, numbers, width, has_gaps);
-  for (size_t i = 0; i < width; i++) {
-    int64_t count = numbers != NULL ? count_column(&dataset->train, numbers + i, width) : -1;
-    items[i] = term_struct(workspace,
-                           (const Term *[]){term_integer(workspace, count),
-                                            term_bool(workspace, numbers == NULL || has_gaps[i])},
-                           (const char *[]){"distinct", "has_gaps"}, 2);
+  for (size_t i = 0; i < width; i++)
+    groups[i] = is_category[i] ? NO_GROUP
+                : numbers == NULL
+                    ? 1
+                    : 2 * (count_column(&dataset->train, numbers + i, width) + 1) + has_gaps[i];
+  return groups;
+}
+
+static const Term *count_all(const Counter *counter, Workspace *workspace) {
+  static const char *const names[] = {"places", "distinct", "has_gaps"};
+  size_t width = shape_elements(&counter->dataset->layout.fields[0].row), found = 0;
+  const int64_t *groups = find_groups(counter, width);
+  int32_t *places = builder_allocate(counter->builder, width + 1, sizeof *places);
+  if (places == NULL) return NULL;
+  const Term *items[GROUP_COUNT];
+  for (int64_t group = 0; group < GROUP_COUNT; group++) {
+    size_t count = 0;
+    for (size_t i = 0; i < width; i++)
+      if (groups[i] == group) places[count++] = (int32_t)i;
+    if (count == 0) continue;
+    const Term *fields[] = {feature_vector(counter->builder, workspace, DTYPE_INT32, places, count),
+                            term_integer(workspace, group / 2 - 1),
+                            term_bool(workspace, group % 2 == 1)};
+    items[found++] = term_struct(workspace, fields, names, COUNT_OF(fields));
   }
-  return term_list(workspace, items, width);
+  return term_list(workspace, items, found);
 }
 
 /* Each of a training's functions asks, and the rows are read only for the first. */

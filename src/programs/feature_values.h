@@ -6,9 +6,10 @@
 #include "data/dataset.h"
 #include "lang/lang.h"
 
-/* A function that gives a list with a struct for each feature. `distinct` counts its values, and is
- * -1 if they are many. `has_gaps` says whether it is ever NaN. Where the rows are not here, they
- * are -1 and true. The data set must last until it is called. */
+/* A function that sorts the features that are numbers into groups, and gives a list of those. A
+ * group has its features' `places`, their number of `distinct` values, which is -1 for many, and
+ * whether each `has_gaps`. Where the rows are not here, those are -1 and true. The data set must
+ * last until it is called. */
 const Term *feature_values(Builder *builder, Workspace *workspace, const Dataset *dataset);
 
 #endif

@@ -54,7 +54,7 @@ bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *er
                          &run->compilation, &run->task) &&
          (predictor->outputs = compilation_computation(&run->compilation, run->graph)) != NULL &&
          (predictor->model = model_read(run->paths[RUN_MODEL], parameter->fields[0].type,
-                                            run->described, error)) != NULL &&
+                                        run->described, error)) != NULL &&
          (predictor->engine = engine_create(types, 1, error)) != NULL;
 }
 

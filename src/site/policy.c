@@ -250,8 +250,8 @@ bool policy_judge_scoring(const Policy *policy, const SiteJob *job, const Scored
                           Error *error) {
   if (scored_model_is_understood(model)) return true;
   error_set_code(error, CODE_DENIED,
-                 "a site cannot check the predictions of a model with over 100 classes or labels");
-  return policy_unless_approved(policy, job, "score a model that has fewer", error);
+                 "a site can check only predictions of numbers, or of up to 100 classes or labels");
+  return policy_unless_approved(policy, job, "score such a model", error);
 }
 
 /* ---- Analysis ---- */

@@ -346,7 +346,7 @@ def test_very_many_classes_need_approval(network, files):
     table.loc[:199, "outcome"] = [f"kind {i // 2}" for i in range(200)]
     save(table, "elsewhere")
     train(*LINEAR, "--rounds=1")
-    assert "over 100 classes" in refused("eval", "run", *workers(*network.sites(files[:1])))
+    assert "up to 100 classes" in refused("eval", "run", *workers(*network.sites(files[:1])))
 
 
 def test_approving_scores_approves_no_training(network):

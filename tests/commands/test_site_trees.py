@@ -1,5 +1,7 @@
 """Trees at sites, workers and ranks, and what a default site's histograms can show."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -91,7 +93,7 @@ def test_no_cell_or_node_that_leaves_has_a_few_rows(network, tmp_path, flags):
         leaves = [a[..., 1] * state["units.curvature"] for a in given_by(proxy) if a.ndim == 3]
         assert len(sums) == 2 * 4 and len(leaves) == 2
         nodes = [level.sum(2) / x.shape[1] for level in sums[:4]] + leaves[:1]
-        for parents, children in zip(nodes, nodes[1:], strict=False):
+        for parents, children in pairwise(nodes):
             np.testing.assert_array_equal(parents, np.add(*np.split(children, 2, 1)))
         left_out = 150 - nodes[0].item()
         counts = np.concatenate([*(each.ravel() for each in sums + leaves), [left_out]])
