@@ -36,7 +36,7 @@ void *memory_allocate(size_t count, size_t size, Error *error) {
 void *memory_allocate_aligned(size_t count, size_t size, Error *error) {
   size_t total = request_size(count, size);
   /* Huge pages spare large arrays most of their page faults and TLB misses. */
-  bool huge = total >= 2 * HUGE_PAGE_BYTES;
+  bool huge = total >= MEMORY_HUGE_BYTES;
   void *block = NULL;
   if (total == 0 || posix_memalign(&block, huge ? HUGE_PAGE_BYTES : MEMORY_ALIGNMENT, total) != 0)
     return refuse(count, size, error);

@@ -4,11 +4,11 @@
 
 #include "base/error.h"
 
-enum { MEMORY_ALIGNMENT = 64 };
+enum { MEMORY_ALIGNMENT = 64, MEMORY_HUGE_BYTES = 4 * 1024 * 1024 };
 
 /* Zeroed. A count of 0 still gives a block. */
 void *memory_allocate(size_t count, size_t size, Error *error);
-/* Not zeroed, and aligned to MEMORY_ALIGNMENT. */
+/* Not zeroed, and aligned to MEMORY_ALIGNMENT. From MEMORY_HUGE_BYTES, it has huge pages. */
 void *memory_allocate_aligned(size_t count, size_t size, Error *error);
 /* On failure the old block stays valid. Added bytes are not zeroed. */
 void *memory_resize(void *block, size_t count, size_t size, Error *error);

@@ -44,19 +44,29 @@ static void routine_release(void *object) {
   memory_free(routine->cursor.scratch.bytes);
 }
 
+/* The shapes that choose a plan. That of an input which is never read may change at no cost. */
+static bool list_open_inputs(Routine *routine, Error *error) {
+  const Node *lambda = routine->lambda;
+  CaptureList read = {0};
+  bool ok = captures_find(lambda->lambda.body, &read, error);
+  for (size_t i = 0; ok && i < read.count; i++)
+    if (read.items[i].variable == lambda->lambda.parameter && type_is_open(read.items[i].type))
+      ok = list_push(&routine->open_inputs, read.items[i].leaf, error);
+  memory_free(read.items);
+  for (size_t i = routine->parameter_count; ok && i < routine->input_count; i++)
+    if (type_is_open(routine->input_types[i])) ok = list_push(&routine->open_inputs, i, error);
+  return ok;
+}
+
 static bool describe_inputs(Routine *routine, Error *error) {
   const Type *parameter = routine->lambda->type->parameter;
   if (parameter != NULL) type_leaves(parameter, routine->input_types);
   for (size_t i = 0; i < routine->captures.count; i++)
     routine->input_types[routine->parameter_count + i] = routine->captures.items[i].type;
-  for (size_t i = 0; i < routine->input_count; i++) {
-    const Type *type = routine->input_types[i];
-    if (type_is_open(type) && !list_push(&routine->open_inputs, i, error)) return false;
-    if (i < routine->carried && !type_is_fixed(type) &&
-        !list_push(&routine->open_carried, i, error))
+  for (size_t i = 0; i < routine->carried; i++)
+    if (!type_is_fixed(routine->input_types[i]) && !list_push(&routine->open_carried, i, error))
       return false;
-  }
-  return true;
+  return list_open_inputs(routine, error);
 }
 
 static bool routine_prepare(Routine *routine, Error *error) {

@@ -4,12 +4,12 @@
 
 #include "types/notation.h"
 
-/* Below this, alignment costs more in the allocator than it gains in the kernels. */
+/* Below this, alignment costs more in memory than it gains in the kernels. */
 enum { ALIGNED_FROM_BYTES = 1024 };
 
 /* One block holds the value and what it points to. Only the value itself is zeroed. */
 static Value *create(ValueKind kind, size_t count, size_t byte_count, Error *error) {
-  Value *value = byte_count >= ALIGNED_FROM_BYTES ? memory_allocate_aligned(byte_count, 1, error)
+  Value *value = byte_count >= MEMORY_HUGE_BYTES ? memory_allocate_aligned(byte_count, 1, error)
                                                   : memory_resize(NULL, byte_count, 1, error);
   if (value != NULL) *value = (Value){.references = 1, .kind = kind, .count = count};
   return value;
@@ -36,13 +36,15 @@ static Value *create_tensor(const Shape *shape, size_t extra_bytes, Error *error
   size_t count = shape_elements(shape), dims_bytes = (size_t)shape->rank * sizeof(int64_t);
   size_t data_bytes = count * dtype_size(shape->dtype) + extra_bytes;
   size_t header_bytes = sizeof(Value) + dims_bytes;
-  if (data_bytes >= ALIGNED_FROM_BYTES) header_bytes = memory_round_up(header_bytes);
-  Value *value = create(VALUE_TENSOR, count, header_bytes + data_bytes, error);
+  /* The data is aligned within a plain block. glibc cannot reuse a freed aligned block for another
+   * of its size, so values that are made in each round would leave ever more holes. */
+  size_t slack = data_bytes >= ALIGNED_FROM_BYTES ? MEMORY_ALIGNMENT - 1 : 0;
+  Value *value = create(VALUE_TENSOR, count, header_bytes + slack + data_bytes, error);
   if (value == NULL) return NULL;
   value->dtype = shape->dtype;
   value->rank = shape->rank;
   value->dims = memcpy(value + 1, shape->dims, dims_bytes);
-  value->data = (char *)value + header_bytes;
+  value->data = (char *)value + header_bytes + (-((uintptr_t)value + header_bytes) & slack);
   return value;
 }
 

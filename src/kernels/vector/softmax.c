@@ -53,19 +53,16 @@ typedef struct {
 } Pairs;
 
 INLINE Pairs load_pairs(const Real *source, size_t count) {
-  Real both[2 * LANES] = {0};
-  memcpy(both, source, 2 * count * sizeof *both);
-  Real first[LANES], second[LANES];
-  for (size_t i = 0; i < LANES; i++) first[i] = both[2 * i], second[i] = both[2 * i + 1];
+  Real first[LANES] = {0}, second[LANES] = {0};
+  for (size_t i = 0; i < count; i++) first[i] = source[2 * i], second[i] = source[2 * i + 1];
   return (Pairs){load(first), load(second)};
 }
 
 INLINE void store_pairs(Real *target, size_t count, Pairs pairs) {
-  Real both[2 * LANES], first[LANES], second[LANES];
+  Real first[LANES], second[LANES];
   store(first, pairs.first);
   store(second, pairs.second);
-  for (size_t i = 0; i < LANES; i++) both[2 * i] = first[i], both[2 * i + 1] = second[i];
-  memcpy(target, both, 2 * count * sizeof *both);
+  for (size_t i = 0; i < count; i++) target[2 * i] = first[i], target[2 * i + 1] = second[i];
 }
 
 INLINE void softmax_pairs(Real *out, const Real *logits, size_t count) {
@@ -77,11 +74,9 @@ INLINE void softmax_pairs(Real *out, const Real *logits, size_t count) {
 
 INLINE void cross_entropy_pairs(CrossEntropy buffers, size_t row, size_t count) {
   Pairs own = load_pairs((const Real *)buffers.logits + 2 * row, count);
-  Whole labels[LANES] = {0};
-  for (size_t i = 0; i < count; i++) labels[i] = buffers.labels[row + i];
-  Bits is_second;
-  memcpy(&is_second, labels, sizeof is_second);
-  is_second = is_second != 0;
+  Real labels[LANES] = {0};
+  for (size_t i = 0; i < count; i++) labels[i] = (Real)buffers.labels[row + i];
+  Bits is_second = load(labels) != 0;
   Part part = first_lanes(count);
   Vector peak = greater_of(own.first, own.second), first = flushed_exponential(own.first - peak),
          second = flushed_exponential(own.second - peak), total = first + second;
