@@ -83,8 +83,16 @@ static void order_epoch(const Batches *batches, Reader *reader) {
 
 static inline void gather(char *out, const char *stored, size_t row_bytes, const uint32_t *rows,
                           size_t count) {
-  for (size_t i = 0; i < count; i++)
+  enum { ROWS_AHEAD = 32 }; /* a small batch is fetched while the one before it is in use */
+  for (size_t i = 0; i < count; i++) {
+    if (i + ROWS_AHEAD < count) {
+      const char *ahead = stored + rows[i + ROWS_AHEAD] * row_bytes;
+      __builtin_prefetch(ahead);
+      __builtin_prefetch(ahead + row_bytes / 2);
+      __builtin_prefetch(ahead + row_bytes);
+    }
     memcpy(out + i * row_bytes, stored + rows[i] * row_bytes, row_bytes);
+  }
 }
 
 static void gather_column(const Rows *stored, const BatchField *field, const uint32_t *rows,
