@@ -158,7 +158,8 @@ def test_sites_with_a_budget_train_under_masks_and_charge(network, tmp_path):
     files = [write_table(tmp_path / f"{i}.csv", **make_rows(60, i)) for i in range(3)]
     sites = network.sites(files, "--label=stage", *schema, "--max-epsilon=1.2")
     words = ["train", *workers(*sites), "--epsilon=1", "--rounds=3", "--set=depth=2"]
-    done = run(*words, "--model=trees", "--sampling-rate=1", "--out", tmp_path / "run")
+    flags = ["--model=trees", "--sampling-rate=1", "--class-weight=i=2,ii=1,iii=1"]
+    done = run(*words, *flags, "--out", tmp_path / "run")
     assert "every sum masked" in done.stderr
     assert weights(tmp_path / "run")["leaves"].shape == (3, 3, 4)
     for site in sites:

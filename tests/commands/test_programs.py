@@ -23,6 +23,17 @@ def test_a_compiled_program_gives_the_same(tmp_path):
     assert last("run", SPREAD, "--arg", READINGS, "--sizes")["sizes"]["aggregate_bits"] > 0
 
 
+def test_batches_of_any_sizes_are_joined(tmp_path):
+    source = tmp_path / "join.hansa"
+    source.write_text("pub fn main(all: <x=int32[?,?],y=str[?]>*) { concatenate_all(all) }")
+    first, second = '{"x": [[1, 2]], "y": ["a"]}', '{"x": [[3, 4], [5, 6]], "y": ["b", "c"]}'
+    joined = last("run", source, "--arg", f"[{first}, {second}]")["result"]
+    assert joined == {"x": [[1, 2], [3, 4], [5, 6]], "y": ["a", "b", "c"]}
+    assert last("run", source, "--arg=[]")["result"] == {"x": [], "y": []}
+    narrow = '{"x": [[7]], "y": []}'
+    assert "rows of one shape" in refused("run", source, "--arg", f"[{first}, {narrow}]")
+
+
 def test_deep_or_cut_input_is_refused(tmp_path):
     source = tmp_path / "deep.hansa"
     source.write_text("pub fn main() { " + "(" * 100000 + "1" + ")" * 100000 + " }")

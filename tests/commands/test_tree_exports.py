@@ -12,7 +12,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import xgboost
-from conftest import refused, run, run_python, save_arrays
+from conftest import refused, run, run_python, save_arrays, write_schema
 from safetensors.numpy import load_file, save_file
 
 long = pytest.mark.long
@@ -211,6 +211,21 @@ def test_trees_with_no_splits_and_deep_ones(setting, least, most, tmp_path):
     flags = ["--set", setting, "--set=bins=16", "--set=l2=0"]
     booster, _ = check_both(train(tmp_path, table, *flags, rounds=2, y=signal(table)), new_rows())
     assert least <= booster.get_dump()[0].count("leaf") <= most
+
+
+@long
+def test_private_trees_are_exported_too(tmp_path):
+    table = features(600, 0)
+    bounds = {"dose": (-4, 4), "age": (20, 60), "weight": (30, 110), "ward": WARDS}
+    schema = write_schema(
+        tmp_path / "schema.json", **bounds, arm=["a", "b", "placebo"], ill=["no", "yes"]
+    )
+    labels = np.where(signal(table) > 0, "yes", "no")
+    folder = train(tmp_path, table, *schema, "--epsilon=8", rounds=12, ill=labels)
+    expected = predictions(folder, new_rows())
+    check_same(from_onnx(folder, one_hot(folder, new_rows())), expected)
+    check_same(from_xgboost(to_xgboost(folder)[0], frame(folder, new_rows())), expected)
+    assert len(np.unique(expected[:, 1])) > 20
 
 
 def test_a_model_with_no_rounds_predicts_its_base(copy):

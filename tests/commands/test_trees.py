@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import last, lines, refused, run, save_arrays, shared, write_table
+from conftest import last, lines, peak_bytes, refused, run, save_arrays, shared, write_table
 from forests import assert_same_trees, boost, grow, make_rows, matrix_of, predict, weights_of
 from oracle import in_r
 from sklearn import datasets, metrics
@@ -196,6 +196,21 @@ def test_arrays_may_have_gaps_and_need_not_fit_in_a_byte(tmp_path):
         found = last("train", folder, "--model=trees", "--rounds=5", "--test-fraction=0")
         expected = boost(rows, ILL, 5, objective="binary:logistic").predict(matrix_of(rows))
         assert found["train_loss"] == pytest.approx(metrics.log_loss(ILL, expected), 1e-4)
+
+
+@pytest.mark.long
+def test_thousands_of_columns_compile(tmp_path):
+    x = np.random.default_rng(0).normal(size=(200, 3000))
+    arrays = save_arrays(tmp_path / "a", x=x, y=1 * (x[:, 2718] > 0))
+    flags = ["--model=trees", "--set=depth=1", "--set=bins=4", "--partition=iid:2", "--rounds=1"]
+    run("train", arrays, *flags, "--out", tmp_path / "run")
+    assert weights_of(tmp_path / "run")["columns"].item() == 2718
+
+
+@pytest.mark.long
+def test_memory_grows_with_the_rounds_only_as_the_model_does(words):
+    short, long = (peak_bytes(*words, "--set=bins=8", f"--rounds={n}") for n in (10, 160))
+    assert long - short < 150 * 150_000
 
 
 def test_a_category_may_have_more_levels_than_a_byte_holds(tmp_path):
