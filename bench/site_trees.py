@@ -11,7 +11,13 @@ from real_tables import TABLES, RealTable
 
 SITES = 4
 FLAGS = ["--model=trees", "--rounds=50", "--test-every=5", "--eval-every=0", "--json"]
-SOURCES = ["modeldata/credit_data", "survival/flchain", "AER/NMES1988", "ggplot2/diamonds"]
+SOURCES = [
+    "modeldata/credit_data",
+    "survival/flchain",
+    "MASS/Boston",
+    "AER/NMES1988",
+    "ggplot2/diamonds",
+]
 
 
 def test_loss(hansa: Path, table: RealTable, words: list[str]) -> str:

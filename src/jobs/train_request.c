@@ -11,7 +11,7 @@ enum { DEFAULT_PRIVATE_STEPS = 10 };
 static const Option training_options_list[] = {
     {TEXT("model", "NAME", DEFAULT_MODEL), FIELD(TrainRequest, program.parts.names[PART_MODEL]),
      .reach = REACH_FREE, .names_part = true,
-     HELP("Training", "a model from `hansa show`, with any sizes as in mlp:200,200, or a "
+     HELP("Training", "a model from `hansa show`, such as trees or mlp:200,200, or a "
                       ".hansa or .onnx file (a task may prefer another, such as lstm for text)")},
     {TEXT("algorithm", "NAME", DEFAULT_ALGORITHM),
      FIELD(TrainRequest, program.parts.names[PART_ALGORITHM]), .reach = REACH_FREE,

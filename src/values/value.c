@@ -10,7 +10,7 @@ enum { ALIGNED_FROM_BYTES = 1024 };
 /* One block holds the value and what it points to. Only the value itself is zeroed. */
 static Value *create(ValueKind kind, size_t count, size_t byte_count, Error *error) {
   Value *value = byte_count >= MEMORY_HUGE_BYTES ? memory_allocate_aligned(byte_count, 1, error)
-                                                  : memory_resize(NULL, byte_count, 1, error);
+                                                 : memory_resize(NULL, byte_count, 1, error);
   if (value != NULL) *value = (Value){.references = 1, .kind = kind, .count = count};
   return value;
 }
