@@ -1,5 +1,6 @@
 """Starts `hansa serve` on loopback, and puts a watching proxy in front of it."""
 
+import contextlib
 import json
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from wire import channel_to
 
 class Server:
     def __init__(self, folder, *words):
-        self.words, self.address = words, "127.0.0.1:0"
+        self.words, self.address, self.placeholder = words, "127.0.0.1:0", None
         folder.mkdir()
         self.folder = folder
         self.start()
@@ -45,6 +46,12 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+        if self.placeholder is None:
+            # Bound but not listening, it keeps other tests off the port until the server is back.
+            self.placeholder = socket.socket()
+            self.placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            with contextlib.suppress(OSError):
+                self.placeholder.bind(("127.0.0.1", int(self.address.rsplit(":")[-1])))
 
     def resident_kb(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -103,8 +110,9 @@ class Network:
     def close(self):
         for each in self.started:
             each.kill()
-        for each in self.started:
-            assert not isinstance(each, Server) or "Sanitizer" not in each.log(), each.log()
+        for server in (each for each in self.started if isinstance(each, Server)):
+            server.placeholder.close()
+            assert "Sanitizer" not in server.log(), server.log()
 
 
 def free_ports(count):

@@ -7,6 +7,7 @@
 #define HANSA_LANG_LANG_H
 
 #include "base/digest.h"
+#include "base/text.h"
 #include "ir/builder.h"
 
 enum {
@@ -165,6 +166,8 @@ const Term *term_field(Workspace *workspace, const Term *term, const char *name)
 /* term[index] */
 const Term *term_at(Workspace *workspace, const Term *term, const Term *index);
 bool term_has_field(const Term *term, const char *name);
+/* As a message shows it, so a long one is cut short. */
+void term_print(const Term *term, Text *text);
 /* `names` may be NULL; an argument whose name is NULL goes by position. */
 const Term *term_call(Workspace *workspace, const Term *function, const Term *const *arguments,
                       const char *const *names, size_t count);

@@ -104,7 +104,6 @@ bool term_expect(Workspace *workspace, const Term *term, TermKind kind, const ch
 bool term_to_integer(Workspace *workspace, const Term *term, const char *what, int64_t *integer);
 
 /* describe.c. Texts are in the arena, and are empty after a failure. */
-void term_print(const Term *term, Text *text);
 /* For messages: "the integer 3", "a value of type float32[2]". */
 const char *describe(Workspace *workspace, const Term *term);
 const char *keep_text(Workspace *workspace, Text *text);

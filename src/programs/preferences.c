@@ -50,6 +50,27 @@ bool preferences_find_algorithm(Types *types, const Parts *parts, Label *name, E
   return error->status == HANSA_OK;
 }
 
+bool preferences_describe_lasting(Types *types, const Parts *parts, Text *text, Error *error) {
+  if (!is_text(parts, PART_ALGORITHM)) return true;
+  Compilation compilation;
+  const Term *module = parts_open(&compilation, types, parts, NULL, 0, error)
+                           ? part_load(&compilation, parts, PART_ALGORITHM)
+                           : NULL;
+  const Term *all = module != NULL && term_has_field(module, "lasting")
+                        ? term_field(compilation.workspace, module, "lasting")
+                        : NULL;
+  for (size_t i = 0; all != NULL && all->kind == TERM_STRUCT && i < all->count; i++) {
+    const char *name = all->names != NULL && all->names[i] != NULL ? all->names[i] : "";
+    text_add(text, "%s%s=", i > 0 ? ", " : "", name);
+    if (all->items[i]->kind == TERM_TEXT) /* in full */
+      text_add(text, "\"%s\"", all->items[i]->text);
+    else
+      term_print(all->items[i], text);
+  }
+  compilation_close(&compilation);
+  return error->status == HANSA_OK;
+}
+
 bool preferences_find_steps(Types *types, const Parts *parts, const Task *task, bool *sets_steps,
                             Error *error) {
   size_t count = 0, most = task != NULL ? task->default_count : 0;

@@ -15,6 +15,8 @@ bool preferences_find_model_facts(Types *types, const Parts *parts, PartId id, M
                                   Error *error);
 /* The `algorithm` in the model's `defaults`, or an empty name. */
 bool preferences_find_algorithm(Types *types, const Parts *parts, Label *name, Error *error);
+/* Adds the fields of the algorithm's `lasting` as "name=value", if it has that member. */
+bool preferences_describe_lasting(Types *types, const Parts *parts, Text *text, Error *error);
 /* Whether a --set, or a default of the task if there is one, changes a setting of the usual
  * optimizer or aggregator. */
 bool preferences_find_steps(Types *types, const Parts *parts, const Task *task, bool *sets_steps,

@@ -8,6 +8,7 @@
 #include "formats/json_value.h"
 #include "formats/safetensors.h"
 #include "privacy/ledger.h"
+#include "programs/preferences.h"
 #include "runs/folder.h"
 #include "runs/record.h"
 
@@ -45,6 +46,54 @@ bool first_weights_find_description(const char *weights, Arena *arena, json_obje
   *description = description_migrate(json_object_object_get(record, "data"), error);
   return (*description != NULL && arena_adopt(arena, json_release, *description, error)) ||
          fail_note(error, "in '%s'", paths[RUN_RECORD]);
+}
+
+static const char *describe_lasting(Types *types, const Parts *parts, Arena *arena, Error *error) {
+  Text text = {0};
+  if (preferences_describe_lasting(types, parts, &text, error))
+    return arena_take(arena, text_finish(&text, error), error);
+  memory_free(text.items);
+  return NULL;
+}
+
+static bool check_lasting(Types *types, const Parts *ours, const json_object *record, Arena *arena,
+                          Error *error) {
+  const json_object *given = record_option(record, "set");
+  const char **settings = arena_allocate(arena, json_count(given), sizeof *settings, error);
+  if (settings == NULL) return false;
+  Parts theirs = *ours;
+  theirs.settings = (Names){settings, 0};
+  for (size_t i = 0; i < json_count(given); i++)
+    if (json_object_is_type(json_item(given, i), json_type_string))
+      settings[theirs.settings.count++] = json_object_get_string(json_item(given, i));
+  const char *now = describe_lasting(types, ours, arena, error),
+             *before = now != NULL ? describe_lasting(types, &theirs, arena, error) : NULL;
+  if (before == NULL || strcmp(before, now) == 0) return before != NULL;
+  error_set(error, HANSA_USAGE_ERROR, "the trees in --init have %.200s, and this run has %.200s",
+            before, now);
+  return fail_hint(error, "give the same --set for those, or leave out --init");
+}
+
+static bool check_task(const char *ours, const json_object *record, Error *error) {
+  const char *theirs = json_member_text(json_object_object_get(record, "data"), "task");
+  if (ours == NULL || theirs[0] == '\0' || strcmp(ours, theirs) == 0) return true;
+  error_set(error, HANSA_USAGE_ERROR, "the trees in --init are for the task %s, not %s", theirs,
+            ours);
+  return fail_hint(error, "give the same --task, or leave out --init");
+}
+
+bool first_weights_check_trees(Types *types, const TrainRequest *request, const Dataset *dataset,
+                               Error *error) {
+  if (request->program.first_weights == NULL || !dataset->keeps_cells) return true;
+  const char *paths[RUN_FILE_COUNT];
+  json_object *record = NULL;
+  Arena arena = {0};
+  bool ok =
+      find_run(request->program.first_weights, &arena, paths, &record, error) &&
+      (record == NULL || (check_task(request->program.parts.names[PART_TASK], record, error) &&
+                          check_lasting(types, &request->program.parts, record, &arena, error)));
+  arena_destroy(&arena);
+  return ok;
 }
 
 bool first_weights_find_other_split(const TrainRequest *request, const json_object *ours,

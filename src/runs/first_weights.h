@@ -1,4 +1,5 @@
-/* Finds how much privacy the weights that --init names have already spent. */
+/* Reads what the run that --init names means for a new one: its data, its settings, and the privacy
+ * that its weights have already spent. */
 #ifndef HANSA_RUNS_FIRST_WEIGHTS_H
 #define HANSA_RUNS_FIRST_WEIGHTS_H
 
@@ -14,6 +15,10 @@ bool first_weights_find_spending(const TrainRequest *request, Spending *spending
  * NULL. */
 bool first_weights_find_description(const char *weights, Arena *arena, json_object **description,
                                     Error *error);
+
+/* Trees are kept as they are, so this refuses those of another task or other lasting settings. */
+bool first_weights_check_trees(Types *types, const TrainRequest *request, const Dataset *dataset,
+                               Error *error);
 
 /* If that run trained on the same data, gives a flag by which it held out other rows, or else NULL.
  */

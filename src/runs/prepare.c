@@ -153,7 +153,9 @@ static bool load_data(Run *run, const Flags *given, Error *error) {
          (run->task.batch.count > 0 ||
           read_task(run, usual_task(dataset->label_encoding), error)) &&
          (algorithm.has_model || run_take_default(run, "model", run->task.model, error)) &&
-         defaults_choose_algorithm(run, &algorithm, error);
+         defaults_choose_algorithm(run, &algorithm, error) &&
+         (run_previous_record(run) != NULL ||
+          first_weights_check_trees(run->job->types, &run->request, dataset, error));
 }
 
 static bool count_classes_at_sites(Run *run, Error *error) {

@@ -18,6 +18,15 @@ static void add_convergence(Text *page, const json_object *record) {
                        "rounds may still change the model and these figures.</p>\n");
 }
 
+static void add_best_round(Text *page, const json_object *record) {
+  json_object *best = json_object_object_get(record, "best_round");
+  if (best != NULL)
+    text_add(page,
+             "<p>The model is that of round %d, whose test loss was lowest. The test rows chose "
+             "it, so its scores on them are a little too good.</p>\n",
+             json_object_get_int(best));
+}
+
 static void add_summary(Text *page, const Report *report) {
   const Dataset *dataset = report->training->clients.dataset;
   text_add(page, "<p>%zu rounds, each with up to %zu of %zu %s.", report->training->round,
@@ -32,6 +41,7 @@ static void add_summary(Text *page, const Report *report) {
     text_add(page, "</strong>.</p>\n");
   }
   add_convergence(page, report->folder->record);
+  add_best_round(page, report->folder->record);
   text_add(page, "<table><tr>");
   const HansaMetric *first = report->metrics->items + FIRST_MEASURE,
                     *end = report->metrics->items + report->metrics->known;

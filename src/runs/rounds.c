@@ -40,8 +40,10 @@ static bool is_finite(const Value *value) {
 static bool diverged(const Run *run, const char *what, const char *how, Error *error) {
   error_set(error, HANSA_RUN_ERROR, "training diverged: the %s became %s in round %zu", what, how,
             run->training.round);
-  return fail_hint(error,
-                   "lower --client-lr or --server-lr, or limit each step with --client-clip 1");
+  return fail_hint(
+      error, run->model.trains_itself
+                 ? "check that the task's loss is finite for these labels, or scale them"
+                 : "lower --client-lr or --server-lr, or limit each step with --client-clip 1");
 }
 
 /* A bad round is survived. Only when every client keeps failing is the training itself at fault. */

@@ -22,7 +22,7 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
   return record != NULL && arena_adopt(arena, json_release, record, error) ? record : NULL;
 }
 
-bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *error) {
+bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error) {
   *run = (SavedRun){0};
   Types *types = job->types;
 
@@ -34,6 +34,9 @@ bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *er
     error_set(error, HANSA_DATA_ERROR, "'%s' has not saved a model yet", folder);
     return fail_hint(error, "carry it on with `hansa train --resume`");
   }
+  if (strcmp(json_member_text(run->record, "status"), "finished") != 0)
+    job_say(job, HANSA_EVENT_WARNING,
+            "'%s' has not finished, so this is the last model that it saved", folder);
   const ParameterProvider *parameters = saved_parameters_provider(
       run->paths[RUN_PARAMETERS], job->attachments, run->compilation.builder.arena, error);
   if (parameters == NULL ||

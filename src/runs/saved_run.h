@@ -25,7 +25,7 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
                               Error *error);
 
 /* It must be closed even if this fails. */
-bool saved_run_open(SavedRun *run, const Job *job, const char *folder, Error *error);
+bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error);
 /* Reads DATA into the predictor, with the run's own data flags where these have none. */
 bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool labelled, Error *error);
 void saved_run_close(SavedRun *run);

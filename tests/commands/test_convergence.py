@@ -344,6 +344,7 @@ def test_patience_keeps_the_best_model(tmp_path, every):
     words = [*RESTLESS, "--patience", 3, *(["--eval-every", every] if every > 1 else [])]
     done = run(*words, "--out", tmp_path / "whole")
     assert f"test loss {best['test_loss']:.4f}" in done.stdout and "too good" in done.stderr
+    assert f"that of round {best['round']}," in (tmp_path / "whole/report.html").read_text()
     record = record_of(tmp_path / "whole")
     assert (record["rounds_saved"], record["best_round"]) == (tests[stop]["round"], best["round"])
     run(*RESTLESS, "--rounds", best["round"], "--out", tmp_path / "plain")

@@ -117,9 +117,20 @@ def sources():
     shutil.unpack_archive("sources.tar.gz", filter="data")
 
 
+# Rounding decides which of two equal weights is kept. The release gave these with AVX2, and with the
+# portable kernels.
+ON_OTHER_PROCESSORS = {
+    "library/top_k.hansa": [
+        {"train_loss": 0.7374695539, "test_loss": 0.7921328957},
+        {"train_loss": 0.7373321056, "test_loss": 0.7926892466},
+    ]
+}
+
+
 @pytest.mark.parametrize("path", SOURCE_RESULTS)
 def test_a_released_source_gives_what_it_did(path, sources):
-    assert use_source(Path(path)) == nearly(SOURCE_RESULTS[path])
+    released = [SOURCE_RESULTS[path], *ON_OTHER_PROCESSORS.get(path, [])]
+    assert use_source(Path(path)) in [nearly(results) for results in released]
 
 
 @pytest.mark.skipif(SANITIZED, reason="they use the library without sanitizers")

@@ -157,9 +157,10 @@ def test_a_site_runs_no_stage_but_those_that_it_builds(network, tmp_path):
     site = network.serve("--data", site_files("hospitals")[0], "--label=ill")
     executor = Executor(channel_to(site.address), 1)
     total = executor.function(
-        compiled(tmp_path, "pub fn f(x: {int32}@CLIENTS) { federated_sum(x) }")
+        compiled(tmp_path, "pub fn f(x: int32) { federated_sum(federated_value(x, CLIENTS)) }")
     )
-    result = executor.call(total, executor.value(placed([number(5)])))
+    assert "but its own" in status_of(lambda: executor.value(placed([number(5)])))[1]
+    result = executor.call(total, executor.value(number(5)))
     assert "builds from a job" in status_of(lambda: executor.compute(result))[1]
 
     def name_another_rate(method, request):

@@ -96,11 +96,20 @@ def test_no_cell_or_node_that_leaves_has_a_few_rows(network, tmp_path, flags):
         for parents, children in pairwise(nodes):
             np.testing.assert_array_equal(parents, np.add(*np.split(children, 2, 1)))
         left_out = 150 - nodes[0].item()
-        counts = np.concatenate([*(each.ravel() for each in sums + leaves), [left_out]])
+        covers = weights_of(tmp_path / name)["covers"]
+        counts = np.concatenate([*(each.ravel() for each in [*sums, *leaves, covers]), [left_out]])
         fewest[name] = counts[counts > 0].min()
         own_numbers = np.isin(state["edges"][1], x.dose.dropna())
         assert own_numbers.any() == (name == "trusting")
     assert fewest == {"default": 10, "trusting": 1}
+
+
+@pytest.mark.long
+def test_a_sample_of_a_few_rows_gives_nothing(network, tmp_path):
+    sites = workers(*network.sites(site_tables(tmp_path, 150, count=1), "--label=y"))
+    run("train", *sites, *TREES, "--set=sample_rows=0.02", "--rounds=3", "--out", tmp_path / "run")
+    weights = weights_of(tmp_path / "run")
+    assert not weights["covers"].any() and not weights["leaves"].any()
 
 
 @pytest.mark.long
@@ -110,7 +119,7 @@ def test_the_misses_of_a_quantile_leave_only_in_tens(network, tmp_path):
     proxy = network.proxy(network.serve("--data", tmp_path / "one.csv", "--label=y"))
     flags = ["--task=quantile", "--set=quantiles=[0.5]", "--rounds=1", "--test-fraction=0"]
     run("train", *workers(proxy), "--model=trees", "--set=depth=2", *flags)
-    misses = [a[..., 0] for a in given_by(proxy) if a.ndim == 4 and a.shape[2:] == (256, 2)]
+    misses = [a[..., 0] for a in given_by(proxy) if a.ndim == 4 and a.shape[2:] == (512, 2)]
     assert len(misses) == 3
     for jumps in misses:
         assert jumps[jumps > 0].min() >= 10 * jumps.sum() / 200

@@ -83,6 +83,7 @@ def test_an_interrupted_run_saves_and_holds_its_lock(tmp_path):
         child.stdout.read()
     record = json.loads((tmp_path / "run/run.json").read_text())
     assert record["status"] == "stopped"
+    assert "has not finished" in run("export", tmp_path / "run", "-o", tmp_path / "m.onnx").stderr
     assert record["rounds_saved"] == len(rounds_of(tmp_path / "run")) >= 2
 
 

@@ -126,6 +126,19 @@ def train(folder, table, *flags, **labels):
     return Report(folder / "run")
 
 
+def test_the_average_is_that_of_the_rows_however_sure_the_model_is_of_each(tmp_path):
+    table, signal = sample()
+    flags = ["--class-weight=balanced", "--test-fraction=0"]
+    report = train(tmp_path, table, *flags, y=np.where(signal > 2, "yes", "no"))
+    found = pd.read_csv(
+        io.StringIO(run("predict", tmp_path / "run", tmp_path / "train.csv").stdout)
+    )
+    average = float(re.search(r"its average, which is (\S+) for", report.text)[1])
+    assert average == pytest.approx(
+        np.log(found.probability_yes / found.probability_no).mean(), 1e-3
+    )
+
+
 def test_importance_and_dependence_of_two_classes(tmp_path):
     table, signal = sample()
     report = train(tmp_path, table, y=np.where(signal > 1, "<yes>", "<no>"))

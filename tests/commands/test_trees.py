@@ -107,12 +107,32 @@ def test_a_task_of_one_s_own_gives_its_gradient_and_curvature(tmp_path):
     np.testing.assert_allclose(predict(folder, NEW)[:, 0], expected, atol=1e-4)
 
 
-def test_a_loss_with_no_curvature_still_learns(tmp_path):
-    folder = grow(tmp_path, X.assign(y=SIGNAL), *own_task(tmp_path, "abs(m - y)"), rounds=20)
-    assert (
-        np.abs(predict(folder, X)[:, 0] - SIGNAL).mean()
-        < np.abs(SIGNAL - np.median(SIGNAL)).mean() / 2
-    )
+@pytest.mark.parametrize(
+    ("loss", "unit"),
+    [("abs(m - y)", 1e4), ("abs(m - y)", 1e-5), ("square(m - y)", 1e-5)],
+)
+def test_a_loss_learns_whatever_its_label_s_unit_and_even_with_no_curvature(tmp_path, loss, unit):
+    folder = grow(tmp_path, X.assign(y=(SIGNAL + 3) * unit), *own_task(tmp_path, loss), rounds=25)
+    errors = np.abs(predict(folder, X)[:, 0] / unit - 3 - SIGNAL)
+    assert errors.mean() < np.abs(SIGNAL - np.median(SIGNAL)).mean() / 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings"),
+    [
+        ([], {}),
+        (
+            ["--task=quantile", "--set=quantiles=[0.5]"],
+            {"objective": "reg:quantileerror", "quantile_alpha": 0.5},
+        ),
+    ],
+)
+def test_one_huge_label_costs_the_other_rows_no_more_than_in_xgboost(tmp_path, flags, settings):
+    y = np.append(9999999, SIGNAL[1:])
+    found = predict(grow(tmp_path, X.assign(y=y), *flags, rounds=50), X)[:, 0]
+    expected = boost(X, y, 50, **settings).predict(matrix_of(X))
+    ours, theirs = (np.abs(each - y)[1:].mean() for each in (found, expected))
+    assert ours < 1.25 * theirs
 
 
 def test_a_tree_that_overshoots_is_left_empty(tmp_path):
@@ -265,7 +285,17 @@ def test_init_adds_trees_to_those_of_an_earlier_run(tmp_path, words):
     run(*words, "--rounds=2", "--out", tmp_path / "first")
     run(*words, "--rounds=3", "--init", tmp_path / "first", "--out", tmp_path / "more")
     assert_same_trees(tmp_path / "whole", tmp_path / "more")
-    assert "another kind of model" in refused(*words[:-2], "--init", tmp_path / "first")
+    start = ["--init", tmp_path / "first"]
+    assert "another kind of model" in refused(*words[:-2], *start)
+    assert "have depth=3" in refused(*words[:-1], *start, status=2)
+    assert 'increasing="age"' in refused(*words, *start, "--set=increasing=age", status=2)
+
+
+def test_init_refuses_the_trees_of_another_task(tmp_path):
+    first = grow(tmp_path, X.assign(y=COUNTS), "--task=regression", "--set=depth=1", rounds=1)
+    words = ["train", tmp_path / "rows.csv", "--label=y", "--model=trees", "--set=depth=1"]
+    said = refused(*words, "--task=poisson", "--init", first, status=2)
+    assert "for the task regression, not poisson" in said
 
 
 @pytest.mark.long
@@ -295,9 +325,9 @@ def test_a_level_is_one_exchange_for_all_classes(tmp_path):
         "--test-fraction=0",
     ]
     line = last("train", table, *flags, "--rounds=1")
-    nodes, cells, loss_bytes = 1 + 1 + 2 + 4, 2 * 16 + 1, 24
+    nodes, cells, last_bytes = 1 + 1 + 2 + 4, 2 * 16 + 1, 8 * (3 + 3 * 16)
     assert line["exchanges"] == 4 + 1
-    assert line["bytes_sent"] == 3 * nodes * cells * 16 + loss_bytes
+    assert line["bytes_sent"] == 3 * nodes * cells * 16 + last_bytes
     assert 0 < line["bytes_received"] < line["bytes_sent"]
 
 

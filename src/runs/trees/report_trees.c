@@ -307,7 +307,8 @@ static bool add_dependence(Explanation *at, Error *error) {
   text_add(at->page,
            "<h3>Partial dependence</h3>\n<p>Each plot shows how the model's answer moves with one "
            "feature, on average over the others. That is what the model does, and need not be a "
-           "cause.");
+           "cause. The averages follow the rows that took each branch, so they are estimates where "
+           "features are related.");
   if (at->plot_count < at->ensemble.feature_count)
     text_add(at->page, " The plots are for the most important %zu of the %zu features.",
              at->plot_count, at->ensemble.feature_count);
@@ -332,7 +333,10 @@ static bool explain(Explanation *at, bool is_private, Error *error) {
     return true;
   }
   text_add(at->page, "<p>These figures are worked out from the trees, and need no rows.%s</p>\n",
-           is_private ? " So the epsilon covers them, and they share the trees' noise." : "");
+           is_private
+               ? " So the epsilon covers them, and they share the trees' noise. Averages weigh "
+                 "each row by its loss's curvature, so rows that are hard to call count for more."
+               : "");
   add_importance(at, total);
   return add_dependence(at, error);
 }
