@@ -53,8 +53,9 @@ static inline void training_note_checkpoint(Training *training) {
 /* Has any sites drop what they remember of a run that cannot be resumed. */
 void training_forget(Training *training);
 
-/* Gives the round's metrics. A failure leaves the state and the clients' memory as they were. */
-Value *training_round(Training *training, const uint32_t *cohort, size_t count, Error *error);
+/* `items` are the cohort's clients. Gives the round's metrics. A failure leaves the state and the
+ * clients' memory as they were. */
+Value *training_round(Training *training, const uint32_t *items, size_t count, Error *error);
 /* Gives the model's metrics on the test rows, of which there are some, and then any personal ones.
  */
 Value *training_test(Training *training, Error *error);

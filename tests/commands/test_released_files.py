@@ -117,8 +117,8 @@ def sources():
     shutil.unpack_archive("sources.tar.gz", filter="data")
 
 
-# Rounding decides which of two equal weights is kept. The release gave these with AVX2, and with the
-# portable kernels.
+# Rounding decides which of two equal weights is kept. The release gave these with AVX2, and
+# with the portable kernels.
 ON_OTHER_PROCESSORS = {
     "library/top_k.hansa": [
         {"train_loss": 0.7374695539, "test_loss": 0.7921328957},
