@@ -72,6 +72,7 @@ def test_a_small_code_named_as_an_id_is_a_feature(tmp_path):
     assert uses == ["category", "category", "left out", "left out", "left out"]
 
 
+@pytest.mark.long
 def test_thousands_of_levels_take_memory_by_the_row(tmp_path):
     random = np.random.default_rng(0)
     level = random.integers(0, 4000, 60000)

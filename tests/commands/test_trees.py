@@ -111,6 +111,7 @@ def test_a_task_of_one_s_own_gives_its_gradient_and_curvature(tmp_path):
     ("loss", "unit"),
     [("abs(m - y)", 1e4), ("abs(m - y)", 1e-5), ("square(m - y)", 1e-5)],
 )
+@pytest.mark.long
 def test_a_loss_learns_whatever_its_label_s_unit_and_even_with_no_curvature(tmp_path, loss, unit):
     folder = grow(tmp_path, X.assign(y=(SIGNAL + 3) * unit), *own_task(tmp_path, loss), rounds=25)
     errors = np.abs(predict(folder, X)[:, 0] / unit - 3 - SIGNAL)
@@ -127,6 +128,7 @@ def test_a_loss_learns_whatever_its_label_s_unit_and_even_with_no_curvature(tmp_
         ),
     ],
 )
+@pytest.mark.long
 def test_one_huge_label_costs_the_other_rows_no_more_than_in_xgboost(tmp_path, flags, settings):
     y = np.append(9999999, SIGNAL[1:])
     found = predict(grow(tmp_path, X.assign(y=y), *flags, rounds=50), X)[:, 0]
@@ -241,6 +243,7 @@ def test_a_category_may_have_more_levels_than_a_byte_holds(tmp_path):
     np.testing.assert_allclose(found[:, 0], table.y, atol=1e-5)
 
 
+@pytest.mark.long
 def test_a_gap_or_a_level_that_training_never_saw_goes_with_most_rows(tmp_path):
     for rare, y in ("a", -4.5), ("z", 4.5):
         table = pd.DataFrame({"kind": [rare] * 10 + ["m"] * 50, "y": [y] * 10 + [0.5] * 50})
@@ -251,6 +254,7 @@ def test_a_gap_or_a_level_that_training_never_saw_goes_with_most_rows(tmp_path):
             assert predict(folder, table[:1].assign(**{column: unseen})) == pytest.approx(0.5)
 
 
+@pytest.mark.long
 def test_samples_take_their_share_and_follow_the_seed(tmp_path):
     flags = ["--set=sample_rows=0.5", "--set=sample_columns=0.34"]
     first, other = (
