@@ -22,6 +22,13 @@ void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions
     clients->training = (Batching){&dataset->layout, &dataset->train, TEST_BATCH_ROWS, .epochs = 1};
 }
 
+void clients_prepare_for_cache(Clients *clients, size_t min_rows) {
+  clients->has_min_rows = true;
+  clients->min_rows = (int32_t)min_rows;
+  /* No order of the rows could help what is worked out from them all. */
+  clients->training.shuffle = false;
+}
+
 void clients_destroy(Clients *clients) {
   memories_destroy(clients->memories);
   value_release(clients->first_memory);

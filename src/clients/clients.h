@@ -27,6 +27,8 @@ typedef struct {
 /* Sets how the data set's clients make batches, and where their keys come from. */
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type);
+/* For an algorithm that keeps a cache. Each client then has `min_rows`, and its rows in order. */
+void clients_prepare_for_cache(Clients *clients, size_t min_rows);
 void clients_destroy(Clients *clients);
 
 /* The value from the last call of either must have been released. The second pairs each of the

@@ -1,7 +1,7 @@
 /* `hansa export` writes a saved model as ONNX, with its scaling included, or trees for XGBoost. */
 #include <string.h>
-#include <strings.h>
 
+#include "base/file.h"
 #include "commands/command.h"
 #include "compiler/expand.h"
 #include "formats/onnx.h"
@@ -137,11 +137,6 @@ static bool export_onnx(Job *job, SavedRun *run, const char *path, Error *error)
   return job_output(job, path, &bytes, error);
 }
 
-static bool names_json(const char *path) {
-  const char *suffix = strrchr(path, '.');
-  return suffix != NULL && strcasecmp(suffix, ".json") == 0;
-}
-
 static bool run_export(Job *job, const Flags *flags, Error *error) {
   ExportRequest request = {0};
   flags_parse(flags, &request);
@@ -150,8 +145,8 @@ static bool run_export(Job *job, const Flags *flags, Error *error) {
   SavedRun run;
 
   bool ok = saved_run_open(&run, job, request.run, error) &&
-            (names_json(request.output) ? export_to_xgboost : export_onnx)(job, &run,
-                                                                           request.output, error);
+            (file_has_suffix(request.output, ".json") ? export_to_xgboost : export_onnx)(
+                job, &run, request.output, error);
 
   saved_run_close(&run);
   return ok;

@@ -148,6 +148,11 @@ static inline bool dataset_has_features(const Dataset *dataset) {
   return batch_columns_have_features(&dataset->batch);
 }
 
+/* The numbers in a row of the first input. */
+static inline size_t dataset_feature_count(const Dataset *dataset) {
+  return shape_elements(&dataset->layout.fields[0].row);
+}
+
 /* How many of the features come from that column. */
 static inline size_t dataset_column_width(const Dataset *dataset, const Column *column) {
   return dataset->keeps_cells ? column->use <= COLUMN_CATEGORY : column_feature_count(column);

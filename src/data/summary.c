@@ -1,8 +1,7 @@
 #include "data/summary.h"
 
-#include <stdlib.h>
-
 #include "base/memory.h"
+#include "kernels/sort.h"
 
 /* The labels of some rows. `present` lists the classes met, so clearing costs no more than adding.
  */
@@ -64,11 +63,6 @@ static size_t add_client(const Dataset *dataset, size_t index, const Mix *all, M
   return client.size;
 }
 
-static int compare_sizes(const void *left, const void *right) {
-  size_t a = *(const size_t *)left, b = *(const size_t *)right;
-  return (a > b) - (a < b);
-}
-
 bool data_summarise(const Dataset *dataset, DataSummary *summary, Error *error) {
   size_t classes = dataset->class_count, clients = dataset->client_count;
   size_t *space = memory_allocate(4 * classes + clients, sizeof *space, error);
@@ -82,7 +76,7 @@ bool data_summarise(const Dataset *dataset, DataSummary *summary, Error *error) 
   if (dataset->test.ranges != NULL) add_range(dataset, &dataset->test, test, &all);
   for (size_t i = 0; i < clients; i++) sizes[i] = add_client(dataset, i, &all, &own, summary);
   if (dataset->test.ranges == NULL) add_range(dataset, &dataset->test, test, &all);
-  qsort(sizes, clients, sizeof *sizes, compare_sizes);
+  sort_sizes(sizes, clients);
   summary->smallest = sizes[0];
   summary->median = sizes[(clients - 1) / 2];
   summary->largest = sizes[clients - 1];

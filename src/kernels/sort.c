@@ -1,6 +1,7 @@
 #include "kernels/sort.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { SHORT_RUN = 96, DIGITS = 256 };
@@ -103,4 +104,33 @@ void argsort_run(DType dtype, AxisView view, int32_t *out, const void *input, vo
     const int32_t *sorted = sort_items(dtype, items, spare, view.extent).places;
     for (size_t i = 0; i < view.extent; i++) out[first + i * view.inner] = sorted[i];
   }
+}
+
+/* ---- In place ---- */
+
+static int compare_floats(const void *first, const void *second) {
+  float a = *(const float *)first, b = *(const float *)second;
+  return (a > b) - (a < b);
+}
+
+static int compare_doubles(const void *first, const void *second) {
+  double a = *(const double *)first, b = *(const double *)second;
+  return (a > b) - (a < b);
+}
+
+static int compare_sizes(const void *first, const void *second) {
+  size_t a = *(const size_t *)first, b = *(const size_t *)second;
+  return (a > b) - (a < b);
+}
+
+void sort_floats(float *numbers, size_t count) {
+  if (count > 0) qsort(numbers, count, sizeof *numbers, compare_floats);
+}
+
+void sort_doubles(double *numbers, size_t count) {
+  if (count > 0) qsort(numbers, count, sizeof *numbers, compare_doubles);
+}
+
+void sort_sizes(size_t *numbers, size_t count) {
+  if (count > 0) qsort(numbers, count, sizeof *numbers, compare_sizes);
 }

@@ -17,4 +17,9 @@ void sort_run(DType dtype, AxisView view, void *out, const void *input, void *sc
 /* FLOAT, int32 and int64, with an extent below 2^31. Equal elements keep their order. */
 void argsort_run(DType dtype, AxisView view, int32_t *out, const void *input, void *scratch);
 
+/* These sort a list in place, and need no scratch. None may be NaN. */
+void sort_floats(float *numbers, size_t count);
+void sort_doubles(double *numbers, size_t count);
+void sort_sizes(size_t *numbers, size_t count);
+
 #endif

@@ -45,9 +45,7 @@ bool training_start(Training *training, TrainingProgram *program, Execution *exe
                     const Dataset *dataset, const ClientOptions *options, Error *error) {
   *training = (Training){.program = program, .execution = execution};
   clients_start(&training->clients, dataset, options, program->memory);
-  training->clients.has_min_rows = training_has_cache(program);
-  /* No order of the rows could help what is worked out from them all. */
-  training->clients.training.shuffle &= !training_has_cache(program);
+  if (training_has_cache(program)) clients_prepare_for_cache(&training->clients, 0);
   training->state =
       member_of(engine_call(execution->engine, program->functions[TRAINING_INITIALIZE], NULL, false,
                             (ProgramCall){0}, error));

@@ -11,14 +11,10 @@ typedef struct {
   const Dataset *dataset;
 } Facts;
 
-static size_t count_features(const Dataset *dataset) {
-  return shape_elements(&dataset->layout.fields[0].row);
-}
-
 /* The column of each feature. An array's features have none. */
 static const Column **list_sources(const Facts *facts) {
   const Dataset *dataset = facts->dataset;
-  size_t count = count_features(dataset), place = 0,
+  size_t count = dataset_feature_count(dataset), place = 0,
          column_count = dataset_has_features(dataset) ? dataset->column_count : 0;
   const Column **sources = builder_allocate(facts->builder, count + 1, sizeof *sources);
   for (const Column *column = dataset->columns; sources != NULL && column_count-- > 0; column++)
@@ -32,7 +28,7 @@ static bool is_category(const Column *source) {
 }
 
 const bool *feature_mark_categories(Builder *builder, const Dataset *dataset) {
-  size_t count = count_features(dataset);
+  size_t count = dataset_feature_count(dataset);
   const Column **sources = list_sources(&(Facts){builder, dataset});
   bool *marks = builder_allocate(builder, count + 1, sizeof *marks);
   for (size_t i = 0; marks != NULL && i < count; i++) marks[i] = is_category(sources[i]);
@@ -55,7 +51,7 @@ static const Term *list_categories(void *state, Workspace *workspace,
   (void)arguments;
   const Facts *facts = state;
   Builder *builder = facts->builder;
-  size_t count = count_features(facts->dataset);
+  size_t count = dataset_feature_count(facts->dataset);
   const Column **sources = list_sources(facts);
   int32_t *numbers = builder_allocate(builder, count + 1, sizeof *numbers), category = 0;
   if (numbers == NULL) return NULL;
@@ -74,7 +70,7 @@ static const Term *describe_cells(void *state, Workspace *workspace, const Term 
   (void)arguments;
   const Facts *facts = state;
   Builder *builder = facts->builder;
-  size_t count = count_features(facts->dataset), category_count = 0;
+  size_t count = dataset_feature_count(facts->dataset), category_count = 0;
   const Column **sources = list_sources(facts);
   int32_t *levels = builder_allocate(builder, 2 * count + 1, sizeof *levels);
   float *bounds = builder_allocate(builder, 2 * count + 1, sizeof *bounds);
@@ -125,7 +121,7 @@ static const Term *list_named(void *state, Workspace *workspace, const Term *con
   Builder *builder = facts->builder;
   if (arguments[0]->kind != TERM_TEXT)
     return builder_fail(builder, "contract", "`named` takes text");
-  size_t count = count_features(facts->dataset);
+  size_t count = dataset_feature_count(facts->dataset);
   const Column **sources = list_sources(facts);
   const Term **items = builder_allocate(builder, strlen(arguments[0]->text) + 1, sizeof *items);
   if (items == NULL) return NULL;

@@ -60,7 +60,7 @@ static const int64_t *find_groups(const Counter *counter, size_t width) {
 
 static const Term *count_all(const Counter *counter, Workspace *workspace) {
   static const char *const names[] = {"places", "distinct", "has_gaps"};
-  size_t width = shape_elements(&counter->dataset->layout.fields[0].row), found = 0;
+  size_t width = dataset_feature_count(counter->dataset), found = 0;
   const int64_t *groups = find_groups(counter, width);
   int32_t *places = builder_allocate(counter->builder, width + 1, sizeof *places);
   if (places == NULL) return NULL;

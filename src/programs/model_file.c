@@ -172,7 +172,7 @@ static bool check_all_finite(const char *path, const Safetensors *file, Error *e
 static bool list_features(const Dataset *dataset, Arena *arena, Ensemble *ensemble, Error *error) {
   *ensemble = (Ensemble){.feature_count = SIZE_MAX};
   if (dataset == NULL) return true;
-  size_t count = ensemble->feature_count = shape_elements(&dataset->layout.fields[0].row);
+  size_t count = ensemble->feature_count = dataset_feature_count(dataset);
   if (!dataset->keeps_cells) return true;
   EnsembleFeature *features = arena_allocate(arena, count + 1, sizeof *features, error);
   if ((ensemble->features = features) == NULL) return false;

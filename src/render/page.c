@@ -36,6 +36,12 @@ void page_add_text(Text *page, const char *text) {
   }
 }
 
+void page_add_quoted(Text *page, const char *text) {
+  text_add(page, "&ldquo;");
+  page_add_text(page, text);
+  text_add(page, "&rdquo;");
+}
+
 void page_add(Text *page, const char *tag, const char *text) {
   text_add(page, "<%s>", tag);
   page_add_text(page, text);

@@ -10,6 +10,7 @@ enum { PAGE_COLOURS = 10, PAGE_MOST_BANDS = 4 };
 void page_begin(Text *page, const char *title);
 void page_end(Text *page);
 void page_add_text(Text *page, const char *text);
+void page_add_quoted(Text *page, const char *text);
 /* <tag>text</tag> */
 void page_add(Text *page, const char *tag, const char *text);
 

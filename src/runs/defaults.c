@@ -94,7 +94,7 @@ bool defaults_follow_model(Run *run, Error *error) {
  * such an algorithm keeps fill the memory. */
 static bool can_pool(const Run *run) {
   const Dataset *dataset = run->dataset;
-  double width = (double)shape_elements(&dataset->layout.fields[0].row);
+  double width = (double)dataset_feature_count(dataset);
   return width * (double)dataset->class_count <= MOST_POOLED_WEIGHTS &&
          (dataset->is_remote || dataset->column_count > 0 ||
           dataset->client_count <= run->request.clients_per_round ||

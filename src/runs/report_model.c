@@ -13,12 +13,6 @@ static Label percent(double share) { return metric_display("accuracy", share); }
 
 static Label number(double value) { return metric_display("", value); }
 
-static void add_quoted(Text *page, const char *name) {
-  text_add(page, "&ldquo;");
-  page_add_text(page, name);
-  text_add(page, "&rdquo;");
-}
-
 static bool has_two_classes(const Assessment *assessment) {
   return assessment->kind == ASSESSED_CLASSES && assessment->total_count == 2;
 }
@@ -43,7 +37,7 @@ static void add_majority_baseline(Text *page, const Assessment *assessment) {
   text_add(page, "<h3>Accuracy against the majority-class baseline</h3>\n<p>Accuracy is the share "
                  "of answers that are right, and a useful model beats always answering ");
   if (assessment->commonest != NULL) {
-    add_quoted(page, assessment->commonest);
+    page_add_quoted(page, assessment->commonest);
     text_add(page, ", the most common class in training.");
   } else {
     text_add(page, "what is most common for each label in training.");
@@ -202,7 +196,7 @@ static void add_probabilities(Text *page, const Assessment *assessment) {
   }
   if (has_two_classes(assessment)) {
     text_add(page, "<p>A case here is a row of the class ");
-    add_quoted(page, assessment->outcomes[assessment->case_class].name);
+    page_add_quoted(page, assessment->outcomes[assessment->case_class].name);
     text_add(page, ".%s</p>\n",
              isnan(assessment->outcomes[1].auc)
                  ? " A ROC curve needs test rows of both classes, and these lack one."
@@ -221,7 +215,7 @@ static void add_probabilities(Text *page, const Assessment *assessment) {
 
 static void add_errors(Text *page, const Outcome *outcome) {
   text_add(page, "<h3>Error against the baseline, for ");
-  add_quoted(page, outcome->name);
+  page_add_quoted(page, outcome->name);
   text_add(page,
            "</h3>\n<p>A useful model errs less than always predicting the training mean of %s.%s"
            "</p>\n<table class=\"errors\">\n",

@@ -1,9 +1,9 @@
 #include "site/fit_policy.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <strings.h>
 
+#include "kernels/sort.h"
 #include "site/settings.h"
 
 /* A higher power is all but the greatest row's alone. */
@@ -62,11 +62,6 @@ static double degree_of(const Form *form) {
   }
 }
 
-static int by_value(const void *first, const void *second) {
-  double a = *(const double *)first, b = *(const double *)second;
-  return (a > b) - (a < b);
-}
-
 static bool has_only_common_values(const Policy *policy, const Frame *frame, size_t column,
                                    bool *answer, Error *error) {
   double *numbers = memory_allocate(frame->row_count, sizeof *numbers, error);
@@ -76,7 +71,7 @@ static bool has_only_common_values(const Policy *policy, const Frame *frame, siz
     if (!frame_filters_out(frame, row) &&
         !isnan(numbers[count] = frame->cells.items[column].items[row]))
       count++;
-  qsort(numbers, count, sizeof *numbers, by_value);
+  sort_doubles(numbers, count);
   *answer = true;
   for (size_t first = 0, end = 0; first < count; first = end) {
     while (end < count && numbers[end] == numbers[first]) end++;

@@ -1,12 +1,12 @@
 #include "site/offers.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "data/table/ids.h"
 #include "data/table/table.h"
+#include "kernels/sort.h"
 #include "site/settings.h"
 #include "site/spelling_check.h"
 
@@ -19,11 +19,6 @@ typedef struct {
   IdentifyingNames identifying;
 } Offering;
 
-static int by_value(const void *first, const void *second) {
-  float a = *(const float *)first, b = *(const float *)second;
-  return (a > b) - (a < b);
-}
-
 /* Serial numbers are whole, large and nearly all different, and are in order, or close together,
  * or long and of one length. Very long ones are equal as float32, though they differ. */
 static bool are_serial(float *numbers, size_t count) {
@@ -32,7 +27,7 @@ static bool are_serial(float *numbers, size_t count) {
     if (numbers[i] < 1000 || numbers[i] != floorf(numbers[i])) return false;
     ascend &= i == 0 || numbers[i - 1] <= numbers[i];
   }
-  qsort(numbers, count, sizeof *numbers, by_value);
+  sort_floats(numbers, count);
   size_t distinct = 0;
   for (size_t i = 0; i < count; i++) distinct += i == 0 || numbers[i - 1] != numbers[i];
   if (count < 2) return false;

@@ -105,9 +105,7 @@ static Value *resolve_training(const Policy *policy, SiteJob *job, const char *f
   Clients *clients = &resolved->clients;
   clients_start(clients, job->dataset, &job->merged.train.clients,
                 find_memory_type(types, job->dataset, resolved->role, type, error));
-  clients->has_min_rows = asks_for_min_rows(type);
-  clients->training.shuffle &= !clients->has_min_rows; /* as in training_start */
-  clients->min_rows = (int32_t)policy->min_rows;
+  if (asks_for_min_rows(type)) clients_prepare_for_cache(clients, policy->min_rows);
   draw_in_secret(policy, job, clients);
   clients_set_round(clients, request->round);
   clients->is_site = folder != NULL;

@@ -2,9 +2,9 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/list.h"
+#include "kernels/sort.h"
 
 enum { MOST_THRESHOLDS = 256 };
 
@@ -31,11 +31,6 @@ bool ensemble_add_up(const Ensemble *ensemble, Arena *arena, EnsembleTotals *tot
   return true;
 }
 
-static int compare_floats(const void *first, const void *second) {
-  float a = *(const float *)first, b = *(const float *)second;
-  return (a > b) - (a < b);
-}
-
 /* The least float32 is no threshold to show: it parts the missing cells from all the numbers. */
 static bool list_thresholds(const Ensemble *ensemble, Dependence *dependence, Error *error) {
   LIST(float) all = {0};
@@ -44,7 +39,7 @@ static bool list_thresholds(const Ensemble *ensemble, Dependence *dependence, Er
     if (ensemble->columns[i] == dependence->feature - ensemble->features &&
         ensemble->thresholds[i] > -FLT_MAX)
       ok = list_push(&all, ensemble->thresholds[i], error);
-  if (all.count > 0) qsort(all.items, all.count, sizeof(float), compare_floats);
+  sort_floats(all.items, all.count);
   size_t distinct = 0;
   for (size_t i = 0; i < all.count; i++)
     if (distinct == 0 || all.items[i] != all.items[distinct - 1])

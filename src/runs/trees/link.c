@@ -2,10 +2,10 @@
 
 #include <float.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/random.h"
+#include "kernels/sort.h"
 
 /* The first probes have the same sum for every output. */
 enum { AT_ZERO, AT_ONE, AT_LEAST, AT_MOST, PROBE_COUNT = 64, MOST_CELLS = 1 << 22 };
@@ -105,11 +105,6 @@ static void guess(const Probes *probes, TreeLink *link) {
   }
 }
 
-static int compare_doubles(const void *first, const void *second) {
-  double a = *(const double *)first, b = *(const double *)second;
-  return (a > b) - (a < b);
-}
-
 static void soften(double *numbers, size_t count) {
   double most = numbers[0], total = 0;
   for (size_t i = 1; i < count; i++) most = fmax(most, numbers[i]);
@@ -128,7 +123,7 @@ static void expect(const Probes *probes, const TreeLink *link, const float *sums
                                              : margin;
   }
   if (link->kind == LINK_SOFTMAX) soften(expected, probes->count);
-  if (link->sorts) qsort(expected, probes->count, sizeof *expected, compare_doubles);
+  if (link->sorts) sort_doubles(expected, probes->count);
   if (probes->width > probes->count) probes->expected[0] = 1 - expected[0];
   for (size_t i = 0; i < probes->width; i++)
     probes->errors[i] =

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "kernels/sort.h"
 #include "programs/model_file.h"
 #include "render/number_text.h"
 #include "render/page.h"
@@ -48,15 +49,6 @@ static size_t rank(const double *sizes, size_t count, size_t *places, size_t mos
   return ranked;
 }
 
-static void put_in_order(size_t *places, size_t count) {
-  for (size_t i = 1; i < count; i++)
-    for (size_t at = i; at > 0 && places[at - 1] > places[at]; at--) {
-      size_t place = places[at];
-      places[at] = places[at - 1];
-      places[at - 1] = place;
-    }
-}
-
 static const char *name_or_place(const char *name, const char *noun, size_t place, Label *room) {
   snprintf(room->text, sizeof room->text, "%s %zu", noun, place);
   return name != NULL ? name : room->text;
@@ -64,12 +56,6 @@ static const char *name_or_place(const char *name, const char *noun, size_t plac
 
 static const char *feature_name(const Ensemble *ensemble, size_t place, Label *room) {
   return name_or_place(ensemble->features[place].name, "feature", place, room);
-}
-
-static void add_quoted(Text *page, const char *name) {
-  text_add(page, "&ldquo;");
-  page_add_text(page, name);
-  text_add(page, "&rdquo;");
 }
 
 /* ---- Importance ---- */
@@ -202,7 +188,7 @@ static bool add_bars(Explanation *at, const Dependence *plot, Panel panel, const
     for (size_t i = 0; i < panel.count; i++)
       sizes[level] = fmax(sizes[level], fabs(change(at, plot, panel.first + i, level)));
   size_t count = rank(sizes, levels, places, MOST_LEVELS);
-  put_in_order(places, count);
+  sort_sizes(places, count);
   text_add(at->page, "<figure class=\"levels\">");
   page_add(at->page, "figcaption", title);
   text_add(at->page, "<table>\n");
@@ -245,7 +231,7 @@ static void add_scale(const Explanation *at, Panel panel) {
              : i + 1 < panel.count ? ","
                                    : " and",
              number_label(mean, DIGITS + 1).text);
-    add_quoted(at->page, at->output_names[panel.first + i]);
+    page_add_quoted(at->page, at->output_names[panel.first + i]);
   }
   text_add(at->page, ".</p>\n");
 }
@@ -277,7 +263,7 @@ static void choose_outputs(Explanation *at) {
   size_t count = at->ensemble.output_count;
   Names names = at->predictor->task->output_names;
   at->output_count = rank(at->totals.by_output, count, at->outputs, MOST_OUTPUTS);
-  put_in_order(at->outputs, at->output_count);
+  sort_sizes(at->outputs, at->output_count);
   for (size_t i = 0; i < at->output_count; i++) {
     const char *name = names.count > 1 && names.count >= count
                            ? names.items[names.count - count + at->outputs[i]]

@@ -1,10 +1,10 @@
 #include "site/disclosure/shown_numbers.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "clients/client_request.h"
+#include "kernels/sort.h"
 #include "site/disclosure/clipping.h"
 #include "site/disclosure/smoothing.h"
 
@@ -31,11 +31,6 @@ static void keep_only_total(Observation *rows, size_t count) {
   rows->rest = is_whole ? 0 : total.rest;
 }
 
-static int by_value(const void *first, const void *second) {
-  double a = *(const double *)first, b = *(const double *)second;
-  return (a > b) - (a < b);
-}
-
 /* There is room for as many stand-ins after the numbers, and they take the numbers' place. */
 static bool smooth(const Wire__Question *question, size_t least, double *numbers, size_t count,
                    int64_t *is_estimate, Error *error) {
@@ -59,7 +54,7 @@ bool shown_numbers_replace(const Wire__Question *question, size_t least, Observa
   double *numbers = memory_allocate(count, 2 * sizeof *numbers, error);
   if (numbers == NULL) return false;
   for (size_t i = 0; i < count; i++) numbers[i] = observation_number(&rows[i]);
-  qsort(numbers, count, sizeof *numbers, by_value);
+  sort_doubles(numbers, count);
   if (clips(question))
     withheld[WITHHELD_TAILS] |=
         clipping_prepare(numbers, count, least, question->low, question->high);
