@@ -32,9 +32,18 @@ static bool add_address(const ExecutionOptions *options, const char *address, Ad
          list_push(addresses, address, error);
 }
 
+static const char gaps[] = ", \t\r\n";
+
+size_t execution_count_workers(const ExecutionOptions *options) {
+  size_t count = 0;
+  for (size_t i = 0; i < options->workers.count; i++)
+    for (const char *at = options->workers.items[i]; *(at += strspn(at, gaps)) != '\0'; count++)
+      at += strcspn(at, gaps);
+  return count;
+}
+
 static bool list_workers(const ExecutionOptions *options, Arena *arena, Addresses *addresses,
                          Error *error) {
-  static const char gaps[] = ", \t\r\n";
   Names lists = options->workers;
   for (size_t i = 0; i < lists.count; i++)
     for (const char *at = lists.items[i]; *(at += strspn(at, gaps)) != '\0';

@@ -25,6 +25,9 @@ typedef struct {
 /* Sets the thread's activity until it is closed, which it must be even if this fails. */
 bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error);
 
+/* The addresses that --workers names, before any is reached. */
+size_t execution_count_workers(const ExecutionOptions *options);
+
 /* Who has the clients' values. */
 typedef enum {
   CLIENTS_IN_ARGUMENT,

@@ -2,8 +2,6 @@
  * setting flags, so run.json records the outcome, and a resumed run takes it from there. */
 #include "runs/run.h"
 
-#include <string.h>
-
 #define ROUNDS_TO_CONVERGE "1000"
 #define CACHED_BATCH_SIZE "4096"
 /* With one sum a round, all the rows would gain little accuracy and take four times as long. */
@@ -40,9 +38,7 @@ const char *defaults_find_shaping_flag(const Flags *flags) {
 }
 
 static bool has_several_sites(const TrainRequest *request) {
-  Names workers = request->execution.workers;
-  return request->data.paths.count == 0 && workers.count > 0 &&
-         (workers.count > 1 || strpbrk(workers.items[0], ", \t\n") != NULL);
+  return request->data.paths.count == 0 && execution_count_workers(&request->execution) > 1;
 }
 
 static bool follow_algorithm(Run *run, Error *error) {

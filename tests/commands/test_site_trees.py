@@ -125,6 +125,12 @@ def test_the_misses_of_a_quantile_leave_only_in_tens(network, tmp_path):
         assert jumps[jumps > 0].min() >= 10 * jumps.sum() / 200
 
 
+def test_one_site_needs_no_masks_however_its_address_is_typed(network, tmp_path):
+    site = network.sites(site_tables(tmp_path, 100, count=1), "--label=y")[0]
+    done = run("train", "--workers", f" {site.address},", *TREES, "--set=bins=4", "--rounds=1")
+    assert "1 of 1 sites a round." in done.stderr
+
+
 def test_a_site_takes_no_rows_or_nodes_from_its_caller(network, tmp_path):
     site = network.sites(site_tables(tmp_path, 100, count=1), "--label=y")[0]
     with channel_to(site.address) as channel:
