@@ -4,12 +4,20 @@
 
 #include "privacy/masking.h"
 
+/* Something worked out from a site's rows, as it is about to leave. */
+typedef struct {
+  const Type *type;
+  bool is_masked;
+  String bytes; /* the whole reply */
+} Release;
+
 /* Every function is optional, and may be called from several threads at once. */
 typedef struct Host {
   const char *name; /* of a site. A site gives out no value at the clients */
   bool requires_masking, has_budget;
   size_t min_rows;
-  Roster *roster;
+  /* Gives the peers of a secure sum, which last as long as the host, or refuses the sum. */
+  Roster *(*find_roster)(struct Host *host, Error *error);
   /* Sees each program when it arrives, and may refuse it. */
   bool (*inspect)(struct Host *host, Value *computation, const Digest *digest, Error *error);
   /* Sees it again before each call, with the permit of the call's argument, or NULL. */
@@ -25,6 +33,8 @@ typedef struct Host {
   /* The memory and its type are NULL if the run is to be forgotten. */
   bool (*keep)(struct Host *host, const Wire__Keep *request, Value *memory, const Type *type,
                Error *error);
+  /* Records it. If this fails, it does not leave. */
+  bool (*record)(struct Host *host, const Release *release, Error *error);
   /* Rewrites an error that came from touching the data, before the caller sees it. */
   void (*conceal)(struct Host *host, Error *error);
 } Host;

@@ -29,7 +29,8 @@ typedef struct {
   Patience patience;
   Service *service;
   Incoming *incoming;
-  Digest digest; /* at a site, of the value that a CreateValue holds */
+  Digest digest;   /* at a site, of the value that a CreateValue holds */
+  Release release; /* has a type if the response holds a value */
   Packer packer;
   Error *error;
 } Turn;
@@ -226,6 +227,7 @@ static bool compute(Turn *turn, const void *message, void *response) {
   Executor *executor = find_executor(turn, request->executor);
   if (executor == NULL || !check_may_leave(turn->service->host, stored->type, false, turn->error))
     return false;
+  turn->release.type = stored->type;
   Value *value = value_spread(value_retain(await(turn, stored)), stored->type,
                               executor->client_count, turn->error);
   ((Wire__Computed *)response)->value = wire_write_value(
@@ -310,9 +312,10 @@ static bool claim_first_sum(Service *service, const Stored *stored, Error *error
 }
 
 static Party *join_sum(Turn *turn, Stored *stored) {
-  const Host *host = turn->service->host;
+  Host *host = turn->service->host;
   size_t count = digits_count(stored->type);
-  if (!check_may_leave(host, stored->type, true, turn->error)) return NULL;
+  Roster *roster = host->find_roster(host, turn->error);
+  if (roster == NULL || !check_may_leave(host, stored->type, true, turn->error)) return NULL;
   if (count == 0)
     return error_set(turn->error, HANSA_USAGE_ERROR,
                      "a secure sum takes numbers of known shapes, not %s",
@@ -321,8 +324,7 @@ static Party *join_sum(Turn *turn, Stored *stored) {
   const Value *value =
       claim_first_sum(turn->service, stored, turn->error) ? await(turn, stored) : NULL;
   uint64_t *words = value != NULL ? digits_encode(value, stored->type, turn->error) : NULL;
-  return words != NULL ? party_create(host->roster, &stored->lineage, words, count, turn->error)
-                       : NULL;
+  return words != NULL ? party_create(roster, &stored->lineage, words, count, turn->error) : NULL;
 }
 
 /* A party leaves its lease while it answers, so that two requests never share it. */
@@ -333,6 +335,7 @@ static bool mask(Turn *turn, const void *message, void *response) {
   if (stored == NULL) return false;
   Party *party = leases_swap_party(leases, request->executor, request->value, NULL);
   if (party == NULL && (party = join_sum(turn, stored)) == NULL) return false;
+  if (request->phase == PHASE_MASK) turn->release = (Release){stored->type, .is_masked = true};
   Notes answer = {0};
   bool ok = party_answer(party, (MaskPhase)request->phase,
                          (Notes){request->notes, request->n_notes}, &turn->packer, &answer);
@@ -343,6 +346,17 @@ static bool mask(Turn *turn, const void *message, void *response) {
   Error cause = *turn->error;
   error_set_code(turn->error, CODE_DENIED, "%s", cause.message);
   return fail_hint(turn->error, "%s", cause.hint);
+}
+
+static bool record_release(Turn *turn, Reply *reply) {
+  Host *host = turn->service->host;
+  turn->release.bytes = (String){reply->body.bytes, reply->body.length};
+  if (turn->release.type == NULL || host->record == NULL ||
+      host->record(host, &turn->release, turn->error))
+    return true;
+  memory_free(reply->body.bytes);
+  reply->body = (Parcel){0};
+  return false;
 }
 
 static bool answer(Turn *turn, Reply *reply) {
@@ -377,7 +391,7 @@ static bool answer(Turn *turn, Reply *reply) {
   bool ok = response != NULL && handlers[method](turn, request, response) &&
             (reply->body.bytes = packer_pack(&turn->packer, response, &reply->body.length)) != NULL;
   wire_free(request);
-  return ok;
+  return ok && record_release(turn, reply);
 }
 
 void service_handle(void *state, Incoming *incoming, Reply *reply) {

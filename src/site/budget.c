@@ -108,7 +108,15 @@ static bool charge(SiteBudget *budget, Error *error) {
     return false;
   for (size_t i = 0; i < mechanisms->count; i++)
     if (!ledger_charge(&budget->ledger, charge_of(&mechanisms->items[i]), 0, error)) return false;
+  budget->charged_calls++;
   return true;
+}
+
+bool site_budget_spent(SiteBudget *budget, double *epsilon, Error *error) {
+  pthread_mutex_lock(&budget->lock);
+  bool ok = privacy_epsilon(&budget->options->privacy, &budget->ledger.charges, epsilon, error);
+  pthread_mutex_unlock(&budget->lock);
+  return ok;
 }
 
 void site_budget_refuse(Error *error) {

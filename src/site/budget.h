@@ -18,6 +18,7 @@ typedef struct {
   pthread_mutex_t lock;
   char *path;
   Ledger ledger;
+  atomic_size_t charged_calls; /* since the site started */
   /* The last program that was checked. */
   Value *program;
   Mechanisms mechanisms;
@@ -31,6 +32,8 @@ void site_budget_destroy(SiteBudget *budget);
 /* With --max-epsilon, refuses a training unless the budget pays for all that it says it will spend.
  * That spares a run which could not finish; each call is still checked when it comes. */
 bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error);
+/* The epsilon of all that the ledger has, at the site's delta. */
+bool site_budget_spent(SiteBudget *budget, double *epsilon, Error *error);
 /* Says that only private training is possible here. */
 void site_budget_refuse(Error *error);
 /* Charges one call of the program. With --max-epsilon, it refuses one that is not private for each

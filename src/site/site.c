@@ -157,6 +157,11 @@ static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Typ
   return ok;
 }
 
+static Roster *find_roster(Host *host, Error *error) {
+  (void)error;
+  return ((Site *)host)->roster;
+}
+
 /* ---- Starting ---- */
 
 static const char *find_name(Site *site, Error *error) {
@@ -180,7 +185,7 @@ static bool set_demands(Site *site, Roster *roster, Error *error) {
   if (roster == NULL) roster = &site->own_roster;
   roster->least = options->least_peers;
   roster->is_whole = options->requires_masking;
-  host->roster = roster;
+  site->roster = roster;
   if (host->requires_masking && roster->count == 0)
     job_say(site->policy.serve, HANSA_EVENT_WARNING,
             "without --tls no peer is pinned, so a coordinator could pose as the others in a "
@@ -227,7 +232,7 @@ bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *rost
   site->host = (Host){
       policy->name,       .min_rows = policy->min_rows, .inspect = inspect,         .admit = admit,
       .resolve = resolve, .propose = propose,           .column_list = column_list, .keep = keep,
-      .conceal = conceal};
+      .conceal = conceal, .find_roster = find_roster};
   site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
   const char *state = state_open(options, policy->name, &site->arena, error);

@@ -11,7 +11,7 @@
 typedef struct {
   Host host;
   Policy policy;
-  Roster own_roster; /* if nothing is pinned */
+  Roster *roster, own_roster; /* the second if nothing is pinned */
   Arena arena;
   const char *memory_folder;
   JobCache jobs;
