@@ -25,6 +25,7 @@ LAYERS = (
     "data",
     "privacy",
     "service",
+    "hub",
     "programs",
     "jobs",
     "clients",

@@ -63,7 +63,7 @@ HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_
   Value *computation = NULL;
   if (unit != NULL) {
     Builder builder = {.arena = &unit->arena, .types = runtime->types, .error = &cause};
-    Resolver resolver = {resolve_external, &(Resolution){resolve, state, &unit->arena}, NULL};
+    Resolver resolver = {resolve_external, .state = &(Resolution){resolve, state, &unit->arena}};
     computation = computation_create(
         unit, protobuf_to_lambda(&builder, bytes, length, resolve != NULL ? &resolver : NULL),
         &cause);

@@ -17,6 +17,7 @@ typedef struct {
   struct NoiseSource *noise;       /* optional: see base/secret.h. A pool's threads share it */
   void (*warn)(void *state, const char *message); /* optional */
   void *warn_state;
+  size_t retries; /* of the computation that it is calling */
 } Activity;
 
 /* The calling thread's. Whoever changes it puts it back. */

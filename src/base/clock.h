@@ -10,6 +10,18 @@ static inline double clock_seconds(void) {
   return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+typedef struct {
+  char text[32];
+} Timestamp;
+
+/* In UTC, as in 2024-01-31T09:30:00Z. */
+static inline Timestamp clock_stamp(time_t when) {
+  Timestamp stamp = {""};
+  struct tm parts;
+  if (gmtime_r(&when, &parts) != NULL) strftime(stamp.text, sizeof stamp.text, "%FT%TZ", &parts);
+  return stamp;
+}
+
 /* For pthread_cond_timedwait. A wait is at most a year. */
 static inline struct timespec clock_deadline(double seconds) {
   struct timespec end;

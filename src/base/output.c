@@ -68,16 +68,16 @@ static int open_partial(Output *output, const struct stat *old) {
     snprintf(output->partial.text, sizeof output->partial.text, "%.*s.%ld%u.partial", kept, target,
              (long)getpid(), opened++);
     file = open(output->partial.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                old != NULL ? 0600 : 0666);
+                old != NULL || output->is_secret ? 0600 : 0666);
   } while (file < 0 && errno == EEXIST);
   if (file < 0) output->partial.text[0] = '\0';
-  if (file >= 0 && old != NULL) copy_access(file, target, old);
+  if (file >= 0 && old != NULL && !output->is_secret) copy_access(file, target, old);
   return file;
 }
 
-bool output_open(Output *output, const char *path, Error *error) {
+static bool open_output(Output *output, const char *path, bool is_secret, Error *error) {
   process_fill_standard_streams();
-  *output = (Output){.path = path, .target = output_target(path)};
+  *output = (Output){.path = path, .target = output_target(path), .is_secret = is_secret};
   const char *target = output->target.text;
   struct stat old;
   /* The path itself is asked, so that the system's own rules on following links apply. */
@@ -91,6 +91,17 @@ bool output_open(Output *output, const char *path, Error *error) {
   if (file >= 0) close(file);
   output_discard(output);
   return false;
+}
+
+bool output_open(Output *output, const char *path, Error *error) {
+  return open_output(output, path, false, error);
+}
+
+bool output_secret(const char *path, const char *text, Error *error) {
+  Output output;
+  if (!open_output(&output, path, true, error)) return false;
+  fputs(text, output.file);
+  return output_commit(&output, error);
 }
 
 bool output_reveal(Output *output, Error *error) {

@@ -15,6 +15,7 @@ typedef struct {
   const char *path; /* borrowed, for messages */
   Path target;      /* where the path's links lead */
   Path partial;     /* empty if the target is written directly */
+  bool is_secret;
 } Output;
 
 /* If it succeeds, end with output_commit or output_discard. */
@@ -25,6 +26,9 @@ bool output_reveal(Output *output, Error *error);
 bool output_commit(Output *output, Error *error);
 /* Leaves the old file as it was. */
 void output_discard(Output *output);
+
+/* Writes a whole file that only its owner can read. */
+bool output_secret(const char *path, const char *text, Error *error);
 
 /* Where a file of that name is or would be made: the path with its last links followed. It stops at
  * a link of /proc, such as the one behind /dev/stdout, which stands for an open file. */

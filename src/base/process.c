@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <pwd.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -112,4 +114,23 @@ size_t process_core_count(void) {
                      : 1,
          quota = cgroup_core_quota("/proc/self/cgroup", "/sys/fs/cgroup");
   return count < quota ? count : quota;
+}
+
+UserName process_user_name(void) {
+  struct passwd entry, *found = NULL;
+  char room[4096];
+  UserName name;
+  getpwuid_r(getuid(), &entry, room, sizeof room, &found);
+  if (found != NULL)
+    snprintf(name.text, sizeof name.text, "%s", found->pw_name);
+  else
+    snprintf(name.text, sizeof name.text, "%u", getuid());
+  return name;
+}
+
+void process_allow_many_files(void) {
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }

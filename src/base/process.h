@@ -14,6 +14,16 @@ size_t process_generation(void);
 
 /* How many threads can be kept busy, given the affinity mask and any cgroup's quota. */
 size_t process_core_count(void);
+
+typedef struct {
+  char text[65];
+} UserName;
+
+/* Of the user who runs it, or else that user's number. */
+UserName process_user_name(void);
+
+/* Raises the limit on open files as far as it may go, for a server with many connections. */
+void process_allow_many_files(void);
 /* The least quota of the process's cgroup and those above it, in cores and rounded up, or SIZE_MAX.
  * `membership` is laid out as /proc/self/cgroup is, and `root` as /sys/fs/cgroup. */
 size_t cgroup_core_quota(const char *membership, const char *root);

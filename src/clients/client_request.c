@@ -69,15 +69,6 @@ bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
   return copy != NULL;
 }
 
-bool client_request_take_stages(Packer *packer, Wire__ClientRequest *request, Digests digests) {
-  if (digests.items == NULL) return true;
-  Digest *kept = arena_take(&packer->arena, digests.items, packer->error);
-  request->stages = packer_allocate(packer, digests.count, sizeof *request->stages);
-  for (; request->stages != NULL && request->n_stages < digests.count; request->n_stages++)
-    request->stages[request->n_stages] = kept[request->n_stages].text;
-  return request->stages != NULL;
-}
-
 /* A default is left out, so that a new option changes no digest. */
 static void add_flag(Hash *hash, const Flag *flag) {
   const HansaOption *info = &flag->option->info;
@@ -107,14 +98,14 @@ static const Flag *next_by_name(const Flags *flags, const char *last) {
 
 /* A job can be sent again, so its rounds count only where they set the noise. */
 Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags *flags,
-                                 const Attachments *attachments) {
+                                 const Attachments *attachments, const char *left_out) {
   Hash hash;
   hash_begin(&hash);
   hash_add_text(&hash, request->has_own_code ? "a job with its own code" : "a job");
   if (request->only_scores) hash_add_text(&hash, "that only scores");
   for (const Flag *flag = next_by_name(flags, ""); flag != NULL;
        flag = next_by_name(flags, flag->option->info.name))
-    if (flag_is_of_job(flag, attachments) &&
+    if (flag_is_of_job(flag, attachments) && strcmp(flag->option->info.name, left_out) != 0 &&
         (strcmp(flag->option->info.name, "rounds") != 0 || flags_use(flags, "epsilon")))
       add_flag(&hash, flag);
   for (size_t i = 0; i < request->n_stages; i++) {
@@ -164,6 +155,7 @@ static char *describe(void *state, size_t first, size_t count, size_t *length, E
   const RequestedClients *order = state;
   Packer packer = {.error = error};
   Wire__ClientRequest request = order->request;
+  request.nonce += activity()->retries;
   if (order->local != NULL &&
       (request.clients = packer_allocate(&packer, count, sizeof(uint32_t))) != NULL)
     for (request.n_clients = 0; request.n_clients < count; request.n_clients++, first++)

@@ -20,16 +20,15 @@ Wire__ClientRequest *client_request_create(Packer *packer, const Job *job, const
 /* Says which columns a batch has. NULL, or none, leaves that to the label. */
 bool client_request_set_batch(Packer *packer, Wire__ClientRequest *request,
                               const BatchColumns *batch);
-/* A site cannot build stages from code that it lacks, so the job lists them for its owner. */
-bool client_request_take_stages(Packer *packer, Wire__ClientRequest *request, Digests digests);
 /* Borrows the names of the data set's columns. */
 bool client_request_name_columns(Packer *packer, Wire__ClientRequest *request,
                                  const Dataset *dataset);
 
 /* What a site's owner approves. It covers the job's flags, whatever their order and however their
- * numbers are written, and the stages and columns of the caller's own code. */
+ * numbers are written, and the stages and columns of the caller's own code. It passes over the flag
+ * `left_out`, which may be "". */
 Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags *flags,
-                                 const Attachments *attachments);
+                                 const Attachments *attachments, const char *left_out);
 /* A random name, which tells a site that it has not been asked this before. */
 char *client_request_name_run(Packer *packer);
 

@@ -1,6 +1,5 @@
 /* `hansa certs` makes the files that --tls reads. A private key is made where it is used, and never
  * moves. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -36,7 +35,7 @@ static const OptionGroup certs_options = {certs_options_list, COUNT_OF(certs_opt
 
 static const RequestPart request_parts[] = {{&certs_options, 0}, {0}};
 
-enum { AUTHORITY_DAYS = 3650, CERTIFICATE_DAYS = 730, LONGEST_COMMON_NAME = 64 };
+enum { AUTHORITY_DAYS = 3650, CERTIFICATE_DAYS = 730 };
 
 typedef struct {
   Job *job;
@@ -60,20 +59,8 @@ static bool save(Certs *certs, const char *name, const char *text, Error *error)
   return path != NULL && file_replace(path, text, strlen(text), error);
 }
 
-/* A key that is there already is kept, so its fingerprint outlives a certificate. */
 static const char *own_key(Certs *certs, Error *error) {
-  if (holds(certs, TLS_KEY))
-    return credentials_read_file(certs->folder, TLS_KEY, &certs->arena, error);
-  const char *path = path_of(certs, TLS_KEY, error),
-             *key = arena_take(&certs->arena, certs->certifier->make_key(error), error);
-  if (path == NULL || key == NULL || !file_make_folders(certs->folder, error)) return NULL;
-  int file = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (file < 0) return file_error("create", path, error), NULL;
-  bool ok = (write(file, key, strlen(key)) == (ssize_t)strlen(key) && fsync(file) == 0) ||
-            fail_file("write", path, error);
-  close(file);
-  if (!ok) unlink(path);
-  return ok ? key : NULL;
+  return credentials_own_key(certs->certifier, certs->folder, &certs->arena, error);
 }
 
 static const char *own_name(Certs *certs, Error *error) {

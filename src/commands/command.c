@@ -4,13 +4,15 @@
 
 #include "base/suggest.h"
 #include "jobs/data_options.h"
+#include "jobs/execution_options.h"
 #include "jobs/files.h"
 #include "service/modules.h"
 
 static const Command *const commands[] = {
-    &train_command, &eval_command,    &predict_command, &export_command,  &compare_command,
-    &data_command,  &analyze_command, &fit_command,     &privacy_command, &run_command,
-    &check_command, &compile_command, &show_command,    &serve_command,   &certs_command};
+    &train_command,  &eval_command,    &predict_command, &export_command,  &compare_command,
+    &data_command,   &analyze_command, &fit_command,     &privacy_command, &run_command,
+    &check_command,  &compile_command, &show_command,    &serve_command,   &hub_command,
+    &invite_command, &site_command,    &certs_command};
 
 static const Option saved_run_options_list[] = {
     {TEXT("run", "RUN", NULL), REQUIRED, .field = FIELD_TEXT, READS(A_RUN),
@@ -31,7 +33,7 @@ const Command *command_at(size_t index) {
 
 /* Sites, or a run that is being resumed, stand in for DATA. */
 static bool check_required(const Flags *flags, Error *error) {
-  bool has_other_data = flags_use(flags, "workers") || flags_use(flags, "resume");
+  bool has_other_data = execution_is_remote(flags) || flags_use(flags, "resume");
   const Option *option;
   for (size_t i = 0; (option = option_at(flags->request, i)) != NULL; i++)
     if (option->info.required && !flags_use(flags, option->info.name) &&
@@ -44,7 +46,8 @@ static bool check_required(const Flags *flags, Error *error) {
 static bool run_on_ranks(const Command *command, Job *job, const Flags *flags, Error *error) {
   int rank;
   if (!flags_check_apart(flags, "mpi", "workers", error) ||
-      (job->mpi = module_mpi(error)) == NULL || !job->mpi->start(&rank, &job->rank_count, error))
+      !flags_check_apart(flags, "mpi", "hub", error) || (job->mpi = module_mpi(error)) == NULL ||
+      !job->mpi->start(&rank, &job->rank_count, error))
     return false;
   bool ok = (rank == 0 ? command->run : serve_as_rank)(job, flags, error);
   /* A rank that leaves without finishing makes mpirun end the others. */

@@ -14,7 +14,8 @@ typedef struct {
 
 extern const Command train_command, eval_command, predict_command, export_command, compare_command,
     data_command, analyze_command, fit_command, privacy_command, run_command, check_command,
-    compile_command, show_command, serve_command, certs_command;
+    compile_command, show_command, serve_command, hub_command, invite_command, site_command,
+    certs_command;
 
 /* NULL past the last. */
 const Command *command_at(size_t index);
@@ -24,6 +25,9 @@ const Command *command_find(const char *name, Error *error);
 bool command_run(const Command *command, Job *job, const Flags *flags, Error *error);
 /* What each of those others does. */
 bool serve_as_rank(Job *job, const Flags *flags, Error *error);
+
+/* Says that a server listens on that port of the address's host. */
+void serve_announce(Job *job, const char *address, int port);
 
 /* Options that several commands take. Each fills one `const char *`. */
 extern const OptionGroup saved_run_options, output_options;

@@ -112,7 +112,8 @@ static bool evaluate(Job *job, const Flags *flags, const EvalRequest *request, j
 
 static bool check_flags(const Flags *flags, bool at_sites, Error *error) {
   if (at_sites || !flags_use(flags, "workers"))
-    return flags_check_needs(flags, "secure-aggregation", "workers", error) &&
+    return (flags_use(flags, "hub") ||
+            flags_check_needs(flags, "secure-aggregation", "workers", error)) &&
            execution_check_flags(flags, at_sites, error);
   error_set(error, HANSA_USAGE_ERROR, "`eval` scores either DATA or the rows of sites");
   return fail_hint(error, "leave out DATA, or --workers");

@@ -2,6 +2,7 @@
  * stop. */
 #include <unistd.h>
 
+#include "base/activity.h"
 #include "base/clock.h"
 #include "commands/command.h"
 #include "jobs/execution_options.h"
@@ -9,12 +10,14 @@
 #include "service/methods.h"
 #include "service/modules.h"
 #include "service/service.h"
+#include "site/joining/dialling.h"
+#include "site/joining/saved_flags.h"
 #include "site/local_user.h"
 #include "site/log.h"
 #include "site/site.h"
 
 typedef struct {
-  const char *address;
+  const char *address, *invitation;
   size_t max_message, max_memory, max_seconds, idle_seconds; /* the first two in MiB */
   SiteOptions site;
   ExecutionOptions execution;
@@ -23,6 +26,9 @@ typedef struct {
 static const Option server_options_list[] = {
     {TEXT("listen", "HOST:PORT", "127.0.0.1:10000"), FIELD(ServeRequest, address),
      HELP("Serving", "where to listen; port 0 picks one")},
+    {TEXT("join", "INVITATION", NULL), FIELD(ServeRequest, invitation), READS(A_FILE),
+     HELP("Serving", "enrol with a hub and dial out to it, in place of listening; later starts "
+                     "need only --data and --state")},
     {INTEGER("max-message", "1907", 1, 1907), FIELD(ServeRequest, max_message),
      HELP("Serving", "the largest request, in MiB")},
     {INTEGER("max-memory", NULL, 1, 1e9), FIELD(ServeRequest, max_memory),
@@ -72,9 +78,10 @@ static void stop(Serving *serving) {
 }
 
 static void handle(void *state, Incoming *incoming, Reply *reply) {
-  const Serving *serving = state;
+  Serving *serving = state;
   if (!serving->admits_own_user || local_user_is_own(incoming->caller, serving->port)) {
-    service_handle(serving->service, incoming, reply);
+    site_handle(&serving->site, serving->service, incoming, reply);
+    if (reply->code == CODE_UNAPPROVED) reply->code = CODE_DENIED;
     return;
   }
   Error error;
@@ -85,7 +92,7 @@ static void handle(void *state, Incoming *incoming, Reply *reply) {
 }
 
 /* An address has been checked, and holds nothing that JSON would need to escape. */
-static void announce(Job *job, const char *address, int port) {
+void serve_announce(Job *job, const char *address, int port) {
   int host_length = (int)(strrchr(address, ':') - address);
   char text[300], json[300];
   snprintf(text, sizeof text, "Listening on %.*s:%d.", host_length, address, port);
@@ -93,16 +100,22 @@ static void announce(Job *job, const char *address, int port) {
   job_emit(job, &(HansaEvent){.kind = HANSA_EVENT_RESULT, .text = text, .json = json});
 }
 
-static bool tick(void *state, int port) {
+static bool sweep(void *state) {
   Serving *serving = state;
   Job *job = serving->job;
-  if (atomic_exchange(&serving->port, port) == 0) announce(job, serving->request.address, port);
   if (clock_seconds() - serving->swept_at > 0.1) {
     serving->swept_at = clock_seconds();
     if (service_sweep(serving->service, (double)serving->request.idle_seconds) > 0)
       site_log(job, "freed the values of a caller who has gone silent");
   }
   return !job->cancelled && !*job->interrupted;
+}
+
+static bool tick(void *state, int port) {
+  Serving *serving = state;
+  if (atomic_exchange(&serving->port, port) == 0)
+    serve_announce(serving->job, serving->request.address, port);
+  return sweep(serving);
 }
 
 static StoreLimits limits_of(const ServeRequest *request) {
@@ -122,10 +135,11 @@ static bool choose_admission(Serving *serving, Error *error) {
   error_set(
       error, HANSA_USAGE_ERROR,
       "a site needs credentials, even on loopback, where any user of this machine could call it");
-  return fail_hint(error, "give --tls DIR, as docs/deploy.md shows, or for a trial --insecure");
+  return fail_hint(error, "give --join an invitation from a hub, or --tls DIR as docs/deploy.md "
+                          "shows, or for a trial --insecure");
 }
 
-static bool run_serve(Job *job, const Flags *flags, Error *error) {
+static bool listen_for_calls(Job *job, const Flags *flags, Error *error) {
   Serving serving = {.job = job, .request.site.flags = flags};
   flags_parse(flags, &serving.request);
   const ServeRequest *request = &serving.request;
@@ -136,7 +150,7 @@ static bool run_serve(Job *job, const Flags *flags, Error *error) {
                        request->max_message * MEBIBYTE,
                        handle,
                        tick,
-                       &serving};
+                       .state = &serving};
   const RemoteModule *module =
       address_check(listener.address, folder != NULL || request->execution.is_insecure, error)
           ? module_remote(error)
@@ -145,10 +159,70 @@ static bool run_serve(Job *job, const Flags *flags, Error *error) {
             choose_admission(&serving, error) &&
             (folder == NULL || credentials_read(&credentials, folder, true, error)) &&
             site_start(&serving.site, job, &request->site,
-                       folder != NULL ? &credentials.roster : NULL, error) &&
+                       folder != NULL ? &credentials.roster : NULL, NULL, error) &&
             start(&serving, limits_of(request), error) && module->serve(&listener, error);
   stop(&serving);
   credentials_destroy(&credentials);
+  return ok;
+}
+
+static Digest handle_delivery(void *state, Incoming *incoming, Reply *reply) {
+  Serving *serving = state;
+  return site_handle(&serving->site, serving->service, incoming, reply);
+}
+
+static bool check_dialling_flags(const Flags *flags, Error *error) {
+  static const char *const of_listening[] = {"listen", "tls", "insecure"};
+  for (size_t i = 0; i < COUNT_OF(of_listening); i++)
+    if (!flags_check_apart(flags, "join", of_listening[i], error)) return false;
+  return flags_check_needs(flags, "join", "state", error) &&
+         flags_check_needs(flags, "join", "data", error) &&
+         flags_check_needs(flags, "state", "data", error);
+}
+
+static bool check_name(const char *given, const Membership *membership, Error *error) {
+  if (given == NULL || strcmp(given, membership->name) == 0) return true;
+  error_set(error, HANSA_USAGE_ERROR, "the hub knows this site as '%s'", membership->name);
+  return fail_hint(error, "leave out --name");
+}
+
+/* The data is read before the invitation is used, so that a fault in it costs no invitation. */
+static bool dial_out(Job *job, const Flags *given, const char *state, Error *error) {
+  Flags flags = {.request = request_parts};
+  Serving serving = {.job = job, .request.site.flags = &flags};
+  const ServeRequest *request = &serving.request;
+  Membership membership = {0};
+  Peers peers = {job, &membership, .lock = PTHREAD_MUTEX_INITIALIZER};
+  bool ok = check_dialling_flags(given, error) && flags_add_all(&flags, given, error) &&
+            (flags_use(given, "join") || saved_flags_recall(job, state, &flags, error));
+  if (ok) flags_parse(&flags, &serving.request);
+  ok = ok && site_check_options(&request->site, error) &&
+       membership_open(&membership, state, request->invitation, error) &&
+       check_name(request->site.name, &membership, error) &&
+       site_start(&serving.site, job, &request->site, NULL, &peers, error) &&
+       saved_flags_write(state, &flags, error) && start(&serving, limits_of(request), error) &&
+       dialling_run(&(Dialling){job, &membership, &peers, request->max_message * MEBIBYTE,
+                                handle_delivery, sweep, &serving},
+                    error);
+  stop(&serving);
+  peers_destroy(&peers);
+  membership_close(&membership);
+  flags_destroy(&flags);
+  return ok;
+}
+
+static bool run_serve(Job *job, const Flags *flags, Error *error) {
+  Names state = flags_values(flags, "state");
+  bool listens =
+      flags_use(flags, "listen") || flags_use(flags, "tls") || flags_use(flags, "insecure");
+  if (flags_use(flags, "join") ||
+      (state.count > 0 && !listens && membership_exists(state.items[0])))
+    return dial_out(job, flags, state.count > 0 ? state.items[0] : NULL, error);
+  Activity outer = *activity();
+  activity()->warn = job_warn;
+  activity()->warn_state = job;
+  bool ok = listen_for_calls(job, flags, error);
+  *activity() = outer;
   return ok;
 }
 

@@ -16,7 +16,7 @@ static bool dry_run(Run *run, Error *error) {
     return false;
   Digest job;
   if (sites_min_rows(sites) > 0)
-    job = client_request_job_digest(run->client_request, &run->flags, run->job->attachments),
+    job = client_request_job_digest(run->client_request, &run->flags, run->job->attachments, ""),
     form.job = &job;
   if (!disclosure_emit(run->job, &program->compilation, "test",
                        training_lambda(program, TRAINING_TEST), form))

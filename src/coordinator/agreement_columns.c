@@ -17,7 +17,7 @@ static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object *
 }
 
 json_object **column_lists_ask(Query *query, Arena *arena, Error *error) {
-  const Sites *sites = &query->execution->sites;
+  Sites *sites = &query->execution->sites;
   Inquiry *inquiries = packer_allocate(&query->packer, sites->count, sizeof *inquiries);
   json_object **lists = packer_allocate(&query->packer, sites->count, sizeof(json_object *));
   if (lists == NULL) return NULL;

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/memory.h"
+#include "base/output.h"
 #include "formats/json_value.h"
 
 /* A file's name may be any bytes, and JSON is Unicode. As in Python, a byte that is not part of a
@@ -109,12 +109,24 @@ bool json_write_file(const char *path, json_object *object, Error *error) {
   return file_replace_text(path, &text, error);
 }
 
+bool json_write_secret(const char *path, json_object *object, Error *error) {
+  const char *json = json_text(object, true, error);
+  return json != NULL && output_secret(path, json, error);
+}
+
+json_object *json_new_versioned(int version, Error *error) {
+  json_object *object = json_object_new_object();
+  if (json_attach(object, "format_version", json_object_new_int(version), error)) return object;
+  json_object_put(object);
+  return NULL;
+}
+
 json_object *json_read_versioned(const char *path, int version, Error *error) {
   size_t length;
   char *text = file_read(path, MAX_JSON_BYTES, &length, error);
   if (text == NULL) return NULL;
   restore_stray_bytes(text);
-  json_object *object = json_tokener_parse(text);
+  json_object *object = json_tokener_parse(text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0));
   memory_free(text);
   int found = json_object_get_int(json_object_object_get(object, "format_version"));
   if (found >= 1 && found <= version) return object;

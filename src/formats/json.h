@@ -67,6 +67,10 @@ json_object *json_item(const json_object *array, size_t index);
 const char *json_text(json_object *object, bool indented, Error *error);
 /* Replaces the file atomically. */
 bool json_write_file(const char *path, json_object *object, Error *error);
+/* The same, so that only its owner can read it. */
+bool json_write_secret(const char *path, json_object *object, Error *error);
+/* Starts one of our own files. NULL after a failure. */
+json_object *json_new_versioned(int version, Error *error);
 /* One of our own files, whose "format_version" is from 1 to that. For json_object_put. */
 json_object *json_read_versioned(const char *path, int version, Error *error);
 

@@ -25,6 +25,7 @@ typedef struct {
   bool (*resolve)(void *state, External *external, const Type *type, Error *error);
   void *state;
   const ParameterProvider *parameters;
+  bool only_shows; /* the program will not run, so a parameter is read as an external */
 } Resolver;
 
 /* Gives a closed, type-checked node, in the form that it was written. The resolver may be NULL. */

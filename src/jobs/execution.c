@@ -1,9 +1,10 @@
 #include "jobs/execution.h"
 
 #include "data/cells/number.h"
+#include "data/cells/spellings.h"
 #include "service/modules.h"
 
-enum { SITE_ATTEMPTS = 3 };
+enum { SITE_ATTEMPTS = 3, HUB_START_SECONDS = 3 };
 
 bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error) {
   *execution = (Execution){*options, .outer = *activity()};
@@ -34,14 +35,6 @@ static bool add_address(const ExecutionOptions *options, const char *address, Ad
 
 static const char gaps[] = ", \t\r\n";
 
-size_t execution_count_workers(const ExecutionOptions *options) {
-  size_t count = 0;
-  for (size_t i = 0; i < options->workers.count; i++)
-    for (const char *at = options->workers.items[i]; *(at += strspn(at, gaps)) != '\0'; count++)
-      at += strcspn(at, gaps);
-  return count;
-}
-
 static bool list_workers(const ExecutionOptions *options, Arena *arena, Addresses *addresses,
                          Error *error) {
   Names lists = options->workers;
@@ -52,6 +45,72 @@ static bool list_workers(const ExecutionOptions *options, Arena *arena, Addresse
                        error))
         return false;
   return addresses->count > 0 || fail(error, HANSA_USAGE_ERROR, "--workers names no HOST:PORT");
+}
+
+static bool add_site(const Registry *registry, const char *name, Addresses *names, Error *error) {
+  if (name == NULL) return false;
+  if (json_object_object_get_ex(registry->sites, name, NULL))
+    return names_hold((Names){names->items, names->count}, name) || list_push(names, name, error);
+  error_set(error, HANSA_USAGE_ERROR, "the hub has no site '%s'", name);
+  return fail_hint(error, "`hansa hub %s --status` lists them", registry->folder);
+}
+
+/* A name may have spaces in it. The registry owns the names. */
+static bool list_sites(const ExecutionOptions *options, Registry *registry, Addresses *names,
+                       Error *error) {
+  if (!registry_open(registry, options->hub, REGISTRY_READ, error)) return false;
+  for (size_t i = 0; i < options->sites.count; i++)
+    for (const char *at = options->sites.items[i]; *(at += strspn(at, ", ")) != '\0';
+         at += strcspn(at, ",")) {
+      size_t length = strcspn(at, ",");
+      while (at[length - 1] == ' ') length--;
+      if (!add_site(registry, arena_copy_text(&registry->arena, at, length, error), names, error))
+        return false;
+    }
+  for (struct lh_entry *each = json_first_member(registry->sites);
+       options->sites.count == 0 && each != NULL; each = each->next)
+    if (!list_push(names, each->k, error)) return false;
+  if (names->count > 0) return true;
+  if (options->sites.count > 0) return fail(error, HANSA_USAGE_ERROR, "--sites names no site");
+  error_set(error, HANSA_DATA_ERROR, "no site has joined the hub of '%s'", options->hub);
+  return fail_hint(
+      error, "`hansa invite` writes a file for each site's owner to give `hansa serve --join`");
+}
+
+size_t execution_count_workers(const ExecutionOptions *options) {
+  Registry registry = {0};
+  Addresses found = {0};
+  bool ok = options->hub != NULL ? list_sites(options, &registry, &found, &(Error){0})
+                                 : list_workers(options, &registry.arena, &found, &(Error){0});
+  registry_close(&registry);
+  memory_free((void *)found.items);
+  return ok ? found.count : 0;
+}
+
+static bool make_fleet_of_hub(Execution *execution, Job *job, Error *error) {
+  const ExecutionOptions *options = &execution->options;
+  Registry registry = {0};
+  Addresses names = {0};
+  json_object *invited = NULL;
+  Wire__Members *status = NULL;
+  if (list_sites(options, &registry, &names, error) &&
+      (invited = registry_invited(&registry, error)) != NULL &&
+      (execution->hub = hub_client_create(
+           &registry, options->min_sites == 0 || options->min_sites >= names.count, error)) !=
+          NULL &&
+      (status = hub_client_status(execution->hub, HUB_START_SECONDS, error)) != NULL)
+    execution->fleet =
+        fleet_create(execution->engine, hub_client_transport(execution->hub),
+                     (Names){names.items, names.count}, NULL, options->deadline_seconds, error);
+  for (size_t i = 0;
+       execution->fleet != NULL && options->sites.count == 0 && i < json_count(invited); i++)
+    job_say(job, HANSA_EVENT_WARNING, "'%s' is invited but has not joined, so it takes no part",
+            json_object_get_string(json_item(invited, i)));
+  wire_free(status);
+  json_object_put(invited);
+  memory_free((void *)names.items);
+  registry_close(&registry);
+  return execution->fleet != NULL;
 }
 
 static bool list_ranks(const Job *job, Arena *arena, Addresses *addresses, Error *error) {
@@ -89,15 +148,15 @@ static Factory *reach_sites(Execution *execution, Job *job, bool masks, Error *e
   size_t least = options->min_sites;
 
   if (least > fleet->count)
-    return error_set(error, HANSA_USAGE_ERROR, "--min-sites is %zu, and --workers has %zu", least,
-                     fleet->count),
+    return error_set(error, HANSA_USAGE_ERROR, "--min-sites is %zu, and %s has %zu", least,
+                     options->hub != NULL ? "the hub" : "--workers", fleet->count),
            NULL;
   if (masks && least > 0 && 3 * least <= 2 * fleet->count)
     job_say(job, HANSA_EVENT_WARNING,
             "secure aggregation needs at least %zu of these sites, whatever --min-sites says",
             2 * fleet->count / 3 + 1);
   /* A second sum, over other survivors, would show the difference. */
-  execution->context.attempts = masks ? 1 : SITE_ATTEMPTS;
+  execution->context.attempts = masks && least > 0 && least < fleet->count ? 1 : SITE_ATTEMPTS;
   return fleet_greet(fleet, least > 0 ? least : fleet->count, error) &&
                  sites_start(&execution->sites, fleet, least, masks, error)
              ? sites_factory(&execution->sites, error)
@@ -127,8 +186,8 @@ bool execution_connect(Execution *execution, Job *job, ClientSource source, Erro
                  .max_fanout = options->max_fanout,
                  .subrounds = options->subrounds,
                  .sizes = execution->sizes};
-  if (options->workers.count > 0 || job->rank_count > 1) {
-    if (!make_fleet(execution, job, error) ||
+  if (options->workers.count > 0 || options->hub != NULL || job->rank_count > 1) {
+    if (!(options->hub != NULL ? make_fleet_of_hub : make_fleet)(execution, job, error) ||
         (stack.inner = source >= CLIENTS_AT_SITES
                            ? reach_sites(execution, job, source == CLIENTS_AT_MASKED_SITES, error)
                            : reach_workers(execution, job, source == CLIENTS_IN_DATA, error)) ==
@@ -145,6 +204,7 @@ bool execution_close(Execution *execution, bool ok, Error *error) {
   factory_release(execution->context.factory);
   sites_destroy(&execution->sites);
   fleet_destroy(execution->fleet);
+  hub_client_destroy(execution->hub);
   credentials_destroy(&execution->credentials);
   sizes_destroy(execution->sizes);
   engine_destroy(execution->engine);

@@ -3,6 +3,7 @@
 #define HANSA_JOBS_EXECUTION_H
 
 #include "formats/trace_file.h"
+#include "hub/client.h"
 #include "jobs/execution_options.h"
 #include "jobs/job.h"
 #include "runtime/context.h"
@@ -18,14 +19,15 @@ typedef struct {
   TraceFile trace;
   Activity outer;
   Credentials credentials;
-  Fleet *fleet; /* or NULL */
-  Sites sites;  /* has a count of 0 unless the workers hold the data */
+  HubClient *hub; /* or NULL */
+  Fleet *fleet;   /* or NULL */
+  Sites sites;    /* has a count of 0 unless the workers hold the data */
 } Execution;
 
 /* Sets the thread's activity until it is closed, which it must be even if this fails. */
 bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error);
 
-/* The addresses that --workers names, before any is reached. */
+/* How many workers or sites the flags name, before any is reached. It is 0 if they are at fault. */
 size_t execution_count_workers(const ExecutionOptions *options);
 
 /* Who has the clients' values. */

@@ -18,12 +18,17 @@ static const Option coordinator_options_list[] = {
     {TEXTS("workers", "HOST:PORT,..."), FIELD(ExecutionOptions, workers),
      .recording = RECORD_NOTHING,
      HELP("Execution", "run the clients at these `hansa serve` processes")},
+    {TEXT("hub", "DIR", NULL), FIELD(ExecutionOptions, hub), READS(A_HUB_FOLDER),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "run at the sites of the hub that has this folder")},
+    {TEXTS("sites", "NAME,..."), FIELD(ExecutionOptions, sites), .recording = RECORD_NOTHING,
+     HELP("Execution", "with --hub, ask only these sites (default: all)")},
     {INTEGER("min-sites", NULL, 1, 1000), FIELD(ExecutionOptions, min_sites),
      .recording = RECORD_NOTHING,
      HELP("Execution", "go on while this many sites answer (default: all)")},
     {KIND(NUMBER, "deadline", "SECONDS", "3600"), .least = 0.01, .most = 1e7,
      FIELD(ExecutionOptions, deadline_seconds), .recording = RECORD_NOTHING,
-     HELP("Execution", "how long a worker has for its part of a round")},
+     HELP("Execution", "how long a worker has for its part of a round, or an owner to approve")},
     {FLAG("mpi"), .recording = RECORD_NOTHING,
      HELP("Execution", "share the clients among the ranks of `mpirun`")},
     {TEXT("executor", "compiled|reference|layered", "compiled"), FIELD(ExecutionOptions, executor),
@@ -41,7 +46,7 @@ static const Option coordinator_options_list[] = {
 };
 const OptionGroup coordinator_options = {coordinator_options_list,
                                          COUNT_OF(coordinator_options_list)};
-const OptionGroup sites_options = {coordinator_options_list, 3};
+const OptionGroup sites_options = {coordinator_options_list, 5};
 
 static bool refuse_local_flags(const Flags *flags, Error *error) {
   static const char *const local[] = {"test",      "partition",    "client-column",
@@ -58,8 +63,17 @@ static bool refuse_local_flags(const Flags *flags, Error *error) {
 
 bool execution_check_flags(const Flags *flags, bool at_sites, Error *error) {
   static const char *const remote[] = {"tls", "insecure", "min-sites", "deadline"};
+  static const char *const not_of_hub[] = {"workers", "tls", "insecure", "executor"};
+  bool has_hub = flags_use(flags, "hub");
   for (size_t i = 0; i < COUNT_OF(remote); i++)
-    if (!flags_check_needs(flags, remote[i], "workers", error)) return false;
+    if (!(has_hub ? flags_check_apart(flags, "hub", not_of_hub[i], error)
+                  : flags_check_needs(flags, remote[i], "workers", error)))
+      return false;
+  if (!flags_check_needs(flags, "sites", "hub", error)) return false;
+  if (has_hub && !at_sites) {
+    error_set(error, HANSA_USAGE_ERROR, "the sites of a hub have data of their own");
+    return fail_hint(error, "leave out DATA, or --hub");
+  }
   if (!at_sites && flags_use(flags, "min-sites"))
     return fail(error, HANSA_USAGE_ERROR,
                 "--min-sites is for sites, which hold the data themselves");

@@ -8,8 +8,8 @@
 typedef struct {
   size_t threads, max_fanout, subrounds, min_sites;
   StackKind executor;
-  Names workers;
-  const char *tls, *trace;
+  Names workers, sites;
+  const char *hub, *tls, *trace;
   bool is_insecure, measures_sizes;
   double deadline_seconds;
 } ExecutionOptions;
@@ -18,6 +18,10 @@ typedef struct {
 extern const OptionGroup process_options, coordinator_options;
 /* The first few of the second, for a command whose only workers are sites. */
 extern const OptionGroup sites_options;
+
+static inline bool execution_is_remote(const Flags *flags) {
+  return flags_use(flags, "workers") || flags_use(flags, "hub");
+}
 
 /* Refuses flags that do not go together, or that mean nothing where sites hold the data. */
 bool execution_check_flags(const Flags *flags, bool at_sites, Error *error);

@@ -22,7 +22,9 @@ static const char *const *const members[] = {
                         "merge|report|update|secure_*|compute_server_context|client_*|server_*|up_"
                         "to_merge|after_merge).pb)"),
     [A_KEY_FOLDER] = PATTERNS("@(" STEM ".pem|coordinators.txt|sites.txt)"),
-    [A_STATE_FOLDER] = PATTERNS("@(secret|source.txt|ledger.csv|memory-*)"),
+    [A_STATE_FOLDER] = PATTERNS("@(secret|source.txt|ledger.csv|memory-*|log.jsonl|log.head|"
+                                "status.json|running|requests?(/*)|hub?(/*))"),
+    [A_HUB_FOLDER] = PATTERNS("@(hub.*|invitations?(/*))"),
 };
 
 bool option_check_input(const Option *option, const char *value, Error *error) {

@@ -45,7 +45,8 @@ typedef enum {
   A_PROGRAM,
   A_FORM,
   A_KEY_FOLDER,
-  A_STATE_FOLDER
+  A_STATE_FOLDER,
+  A_HUB_FOLDER
 } FileKind;
 
 typedef struct {

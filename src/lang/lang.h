@@ -96,6 +96,16 @@ String module_source(const Term *module);
 typedef const Term *ParameterReader(void *state, const char *path);
 void workspace_read_parameters_with(Workspace *workspace, ParameterReader *read, void *state);
 
+typedef struct {
+  const Source *items;
+  size_t count;
+} Sources;
+
+/* From now on it opens no file, and a path can mean only the source of that name. They are
+ * borrowed. */
+void workspace_confine(Workspace *workspace, const Sources *sources);
+/* The modules in use that are not the library's, latest first. NULL past the last. */
+const Source *workspace_own_source(const Workspace *workspace, size_t index);
 /* Covers the text of every module in use that is not the library's. */
 Digest workspace_digest_files(const Workspace *workspace);
 

@@ -84,7 +84,8 @@ static const Term *import(Workspace *workspace, const Module *module, const Decl
   /* A bare name never means a file, which a module that the library gained later would hide. */
   if (!declared->target_is_path) return module_for_users(workspace, target);
   const char *path = path_from_source(workspace, &module->source, target);
-  if (access(path, F_OK) == 0) return module_from_file(workspace, path);
+  if (workspace->only_files != NULL || access(path, F_OK) == 0)
+    return module_from_file(workspace, path);
   builder_fail(builder, "import", "there is no file '%s'", path);
   return builder_hint(builder, "the path starts from the folder of the file that imports it");
 }
@@ -185,8 +186,23 @@ const Term *module_from_library(Workspace *workspace, const char *name) {
               found->name);
 }
 
+/* Its path is its key, as a path has a dot or a slash and a library module's name has neither. */
+static const Term *module_from_sources(Workspace *workspace, const char *path) {
+  const Sources *sources = workspace->only_files;
+  for (const Source *each = sources->items; each < sources->items + sources->count; each++) {
+    if (strcmp(each->name, path) != 0 || strpbrk(path, "./") == NULL) continue;
+    const Term *loaded = find_loaded(workspace, each->name);
+    return loaded != NULL
+               ? loaded
+               : load(workspace, module_create(workspace, path, each->text, each->length),
+                      each->name);
+  }
+  return builder_fail(workspace->builder, "import", "'%s' is not among the sources", path);
+}
+
 const Term *module_from_file(Workspace *workspace, const char *path) {
   if (workspace_failed(workspace)) return NULL;
+  if (workspace->only_files != NULL) return module_from_sources(workspace, path);
   Builder *builder = workspace->builder;
   /* A pipe has no real path, and is read each time. */
   char *real = realpath(path, NULL);
@@ -248,12 +264,24 @@ void workspace_read_parameters_with(Workspace *workspace, ParameterReader *read,
   workspace->reader_state = state;
 }
 
+void workspace_confine(Workspace *workspace, const Sources *sources) {
+  workspace->only_files = sources;
+  workspace->read_parameters = NULL;
+}
+
+const Source *workspace_own_source(const Workspace *workspace, size_t index) {
+  for (const Module *module = workspace->modules; module != NULL; module = module->next)
+    if (map_get_bytes(&workspace->modules_by_key, module->name, strlen(module->name)) != module &&
+        index-- == 0)
+      return &module->source;
+  return NULL;
+}
+
 Digest workspace_digest_files(const Workspace *workspace) {
   Hash hash;
   hash_begin(&hash);
-  for (const Module *module = workspace->modules; module != NULL; module = module->next) {
-    if (map_get_bytes(&workspace->modules_by_key, module->name, strlen(module->name)) != module)
-      hash_add_text(&hash, module->source.text);
-  }
+  const Source *source;
+  for (size_t i = 0; (source = workspace_own_source(workspace, i)) != NULL; i++)
+    hash_add_text(&hash, source->text);
   return hash_finish(&hash);
 }

@@ -31,7 +31,8 @@ struct Workspace {
   size_t import_depth, call_depth, evaluation_depth;
   ParameterReader *read_parameters; /* or NULL */
   void *reader_state;
-  Span noted; /* the last call in an error's chain */
+  const Sources *only_files; /* NULL unless it is confined */
+  Span noted;                /* the last call in an error's chain */
 };
 
 /* The variables of one call. */

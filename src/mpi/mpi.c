@@ -64,7 +64,9 @@ static Parcel receive_message(int rank, Head *head) {
   return body;
 }
 
-static void *connect_rank(const char *address, const Tls *tls, Error *error) {
+static void *connect_rank(const Transport *transport, const char *address, const Tls *tls,
+                          Error *error) {
+  (void)transport;
   (void)tls;
   int *rank = memory_allocate(1, sizeof *rank, error);
   if (rank != NULL) *rank = (int)strtol(address, NULL, 10);
@@ -101,7 +103,7 @@ static bool start(int *rank, int *rank_count, Error *error) {
 
 static void serve(Handler *handle, void (*work)(void *state), void *state) {
   for (Head head;;) {
-    Incoming incoming = {head.text, "rank 0", receive_message(0, &head), NULL};
+    Incoming incoming = {head.text, "rank 0", receive_message(0, &head), .patience = NULL};
     if (head.text[0] == '\0') {
       memory_free(incoming.body.bytes);
       return;
@@ -121,5 +123,9 @@ static void finish(void) {
   MPI_Finalize();
 }
 
-__attribute__((visibility("default"))) const MpiModule hansa_module = {
-    MODULE_VERSION, {connect_rank, is_ready, call, memory_free, false}, start, serve, finish};
+__attribute__((visibility("default")))
+const MpiModule hansa_module = {MODULE_VERSION,
+                                {connect_rank, is_ready, call, .disconnect = memory_free},
+                                start,
+                                serve,
+                                finish};

@@ -106,9 +106,14 @@ typedef struct {
 
 static bool add_stage(void *state, Value *partial, Error *error) {
   const StageDigests *found = state;
-  Digest digest;
-  return digest_node(found->types, computation_node(partial), &digest, error) &&
-         list_push(found->digests, digest, error);
+  Digests *digests = found->digests;
+  size_t length = 0;
+  char *bytes = protobuf_from_node(found->types, computation_node(partial), &length, error);
+  bool ok =
+      bytes != NULL && list_push(digests, digest_bytes(bytes, length), error) &&
+      (digests->take == NULL || digests->take(digests->state, (String){bytes, length}, error));
+  memory_free(bytes);
+  return ok;
 }
 
 bool digest_stages(Types *types, const Node *lambda, Digests *digests, Error *error) {

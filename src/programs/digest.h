@@ -23,7 +23,14 @@ bool digest_node(Types *types, const Node *node, Digest *digest, Error *error);
 /* The same with its parameters as literals, as a run's digest was before there were any. */
 bool digest_node_embedding(Types *types, const Node *node, Digest *digest, Error *error);
 
-typedef LIST(Digest) Digests;
+/* Start from {0}, and end with memory_free(items). */
+typedef struct {
+  Digest *items;
+  size_t count, capacity;
+  /* Optional: is also given each stage's bytes. */
+  bool (*take)(void *state, String bytes, Error *error);
+  void *state;
+} Digests;
 
 /* Adds that of each stage of the function, as a worker or a site is sent it. */
 bool digest_stages(Types *types, const Node *lambda, Digests *digests, Error *error);

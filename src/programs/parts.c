@@ -76,7 +76,8 @@ static bool check_part(const Parts *parts, PartId id, const char *text, Arena *a
     return fail_hint(error, "change a setting with --set NAME=VALUE");
   }
   if (!choice.is_file) return catalog_find(kinds[id].kind, choice.name, error) != NULL;
-  return access(choice.name, R_OK) == 0 || fail_file("open", choice.name, error);
+  return parts->sources != NULL || access(choice.name, R_OK) == 0 ||
+         fail_file("open", choice.name, error);
 }
 
 static bool check_set_once(const Parts *parts, Error *error) {
@@ -138,6 +139,7 @@ bool parts_open(Compilation *compilation, Types *types, const Parts *parts,
                              parts->ignores_unknown_settings, error);
   memory_free(overrides);
   parameters_use_for_training(&compilation->parameters, parts->resumed);
+  if (ok && parts->sources != NULL) workspace_confine(compilation->workspace, parts->sources);
   return ok;
 }
 
@@ -158,6 +160,8 @@ static const Term *load_module(Compilation *compilation, const Parts *parts, Par
   const Attachment *attached = attached_module(parts->attachments, choice.name);
   const Term *module = attached != NULL
                            ? compilation_emit(compilation, attached->emit, attached->state, NULL)
+                       : choice.is_file && parts->sources != NULL
+                           ? module_from_file(compilation->workspace, choice.name)
                            : compilation_module(compilation, choice.name);
   for (size_t i = 0; i < COUNT_OF(kinds[id].members); i++)
     require_member(builder, id, module, choice.name, kinds[id].members[i]);

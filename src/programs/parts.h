@@ -34,6 +34,7 @@ typedef struct {
   Names settings;                 /* NAME=VALUE */
   const Attachments *attachments; /* may be NULL */
   const char *resumed;            /* the folder of the run that is resumed, or NULL */
+  const Sources *sources;         /* unless it is NULL, these stand for all files */
   bool ignores_unknown_settings;
 } Parts;
 

@@ -4,10 +4,11 @@
 #include <openssl/x509v3.h>
 #include <stdio.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "remote/grpc.h"
 
-enum { SERIAL_BITS = 127, CLOCK_SLACK_SECONDS = 24 * 3600 };
+enum { SERIAL_BITS = 127, DAY_SECONDS = 24 * 3600, CLOCK_SLACK_SECONDS = DAY_SECONDS };
 
 static void *refuse(const char *action, Error *error) {
   const char *reason = ERR_reason_error_string(ERR_peek_last_error());
@@ -80,7 +81,7 @@ static bool add_uses(X509 *certificate, X509 *issuer) {
 
 /* With no issuer, it is an authority's own. Any other NULL fails. */
 static char *certify(const X509_NAME *subject, EVP_PKEY *key, X509 *issuer, EVP_PKEY *signer,
-                     int days, Error *error) {
+                     double days, Error *error) {
   X509 *certificate = X509_new();
   BIGNUM *serial = BN_new();
   BIO *sink = BIO_new(BIO_s_mem());
@@ -90,7 +91,7 @@ static char *certify(const X509_NAME *subject, EVP_PKEY *key, X509 *issuer, EVP_
       BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
       BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
       X509_gmtime_adj(X509_getm_notBefore(certificate), -CLOCK_SLACK_SECONDS) &&
-      X509_time_adj_ex(X509_getm_notAfter(certificate), days, 0, NULL) &&
+      X509_gmtime_adj(X509_getm_notAfter(certificate), (long)(days * DAY_SECONDS)) &&
       X509_set_subject_name(certificate, subject) &&
       X509_set_issuer_name(certificate, issuer != NULL ? X509_get_subject_name(issuer) : subject) &&
       X509_set_pubkey(certificate, key) && add_uses(certificate, issuer) &&
@@ -123,7 +124,7 @@ static char *make_request(const char *pem, const char *name, Error *error) {
   return take_text(sink, ok, "make a request", error);
 }
 
-static char *sign_request(const char *pem, const char *authority, const char *key, int days,
+static char *sign_request(const char *pem, const char *authority, const char *key, double days,
                           Error *error) {
   X509_REQ *request = read_pem(pem, as_request);
   X509 *issuer = read_pem(authority, as_certificate);
@@ -155,15 +156,56 @@ static EVP_PKEY *public_key(const char *pem) {
   return key;
 }
 
-static bool fingerprint(const char *pem, Fingerprint *found, Error *error) {
+static PublicKey *read_key(const char *pem, Fingerprint *found, Error *error) {
   EVP_PKEY *key = public_key(pem);
   unsigned char *encoded = NULL, hash[SHA256_DIGEST_LENGTH];
   int length = key != NULL ? i2d_PUBKEY(key, &encoded) : 0;
   bool ok = length > 0 && SHA256(encoded, (size_t)length, hash) != NULL;
   for (size_t i = 0; ok && i < sizeof hash; i++) snprintf(found->text + 2 * i, 3, "%02x", hash[i]);
   OPENSSL_free(encoded);
+  if (ok) return (PublicKey *)key;
   EVP_PKEY_free(key);
-  return ok || refuse("read a key or a certificate", error) != NULL;
+  return refuse("read a key or a certificate", error);
+}
+
+static void free_key(PublicKey *key) { EVP_PKEY_free((EVP_PKEY *)key); }
+
+static bool fingerprint(const char *pem, Fingerprint *found, Error *error) {
+  PublicKey *key = read_key(pem, found, error);
+  free_key(key);
+  return key != NULL;
+}
+
+static time_t time_of(const ASN1_TIME *when) {
+  struct tm parts;
+  return ASN1_TIME_to_tm(when, &parts) == 1 ? timegm(&parts) : 0;
+}
+
+static bool check_dates(const X509 *certificate, const char *whose, const char *which,
+                        time_t *expiry, Error *error) {
+  time_t start = time_of(X509_get0_notBefore(certificate)),
+         end = time_of(X509_get0_notAfter(certificate)), now = time(NULL);
+  if (end < *expiry) *expiry = end;
+  if (now >= start && now < end) return true;
+  return fail(error, HANSA_DATA_ERROR, "%s%s %s %s, by this machine's clock", whose, which,
+              now < start ? "is not valid until" : "expired at",
+              clock_stamp(now < start ? start : end).text);
+}
+
+static bool check(const char *pem, const char *authority, const char *whose, time_t *expiry,
+                  Error *error) {
+  X509 *certificate = read_pem(pem, as_certificate), *issuer = read_pem(authority, as_certificate);
+  *expiry = LONG_MAX;
+  bool ok = ((certificate != NULL && issuer != NULL &&
+              X509_check_issued(issuer, certificate) == X509_V_OK &&
+              X509_verify(certificate, X509_get0_pubkey(issuer)) == 1) ||
+             fail(error, HANSA_DATA_ERROR, "%s is from another authority", whose)) &&
+            check_dates(certificate, whose, "", expiry, error) &&
+            check_dates(issuer, whose, " is from an authority whose own", expiry, error);
+  X509_free(certificate);
+  X509_free(issuer);
+  ERR_clear_error();
+  return ok;
 }
 
 static bool sign(const char *pem, String message, Signature *signature, Error *error) {
@@ -179,18 +221,17 @@ static bool sign(const char *pem, String message, Signature *signature, Error *e
   return ok || refuse("sign", error) != NULL;
 }
 
-static bool verify(const char *certificate, String message, String signature) {
-  EVP_PKEY *key = public_key(certificate);
+static bool verify(PublicKey *key, String message, String signature) {
   EVP_MD_CTX *context = EVP_MD_CTX_new();
-  bool ok = key != NULL && context != NULL &&
-            EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, key) == 1 &&
+  bool ok = context != NULL &&
+            EVP_DigestVerifyInit(context, NULL, EVP_sha256(), NULL, (EVP_PKEY *)key) == 1 &&
             EVP_DigestVerify(context, (const unsigned char *)signature.bytes, signature.length,
                              (const unsigned char *)message.bytes, message.length) == 1;
   EVP_MD_CTX_free(context);
-  EVP_PKEY_free(key);
   ERR_clear_error();
   return ok;
 }
 
 const Certifier openssl_certifier = {make_key,    make_authority, make_request, sign_request,
-                                     fingerprint, sign,           verify};
+                                     fingerprint, check,          sign,         read_key,
+                                     verify,      free_key};

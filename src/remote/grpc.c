@@ -11,7 +11,7 @@ enum { PING_MILLISECONDS = 20000 };
 
 __attribute__((visibility("default"))) const RemoteModule hansa_module = {
     MODULE_VERSION,
-    {client_connect, client_is_ready, client_call, client_disconnect, true},
+    {client_connect, client_is_ready, client_call, client_disconnect, .is_distant = true},
     server_run,
     &openssl_certifier};
 
@@ -21,6 +21,12 @@ static void log_nothing(gpr_log_func_args *entry) { (void)entry; }
 static void start(void) {
   if (getenv("GRPC_VERBOSITY") == NULL) gpr_set_log_function(log_nothing);
   grpc_init();
+}
+
+void arguments_add_text(Arguments *arguments, const char *key, const char *value) {
+  assert(arguments->all.num_args < MAX_ARGUMENTS);
+  arguments->items[arguments->all.num_args++] =
+      (grpc_arg){GRPC_ARG_STRING, (char *)key, {.string = (char *)value}};
 }
 
 void arguments_add(Arguments *arguments, const char *key, int value) {
@@ -84,12 +90,4 @@ bool batch_run(grpc_call *call, grpc_completion_queue *queue, const grpc_op *ope
 void queue_destroy(grpc_completion_queue *queue) {
   grpc_completion_queue_shutdown(queue);
   grpc_completion_queue_destroy(queue);
-}
-
-bool tls_accepts(const Tls *tls, const char *certificate) {
-  Fingerprint fingerprint;
-  size_t place;
-  return certificate != NULL &&
-         openssl_certifier.fingerprint(certificate, &fingerprint, &(Error){0}) &&
-         pins_hold(tls->accepted, &fingerprint, &place);
 }

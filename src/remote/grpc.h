@@ -13,6 +13,8 @@
 
 /* Every certificate is for this name. Pins, not host names, say who is who. */
 #define CERTIFIED_NAME "hansa"
+/* The metadata that holds a Tls's token. */
+#define TOKEN_KEY "hansa-token"
 
 enum { MAX_ARGUMENTS = 24 };
 
@@ -24,6 +26,8 @@ typedef struct {
 /* Starts gRPC if need be, and sets what both ends use. */
 void arguments_start(Arguments *arguments, size_t max_message_bytes);
 void arguments_add(Arguments *arguments, const char *key, int value);
+/* Borrows the text. */
+void arguments_add_text(Arguments *arguments, const char *key, const char *value);
 
 gpr_timespec time_after(double seconds);
 
@@ -36,9 +40,7 @@ bool batch_run(grpc_call *call, grpc_completion_queue *queue, const grpc_op *ope
                size_t count, Patience *patience);
 void queue_destroy(grpc_completion_queue *queue);
 
-bool tls_accepts(const Tls *tls, const char *certificate);
-
-void *client_connect(const char *address, const Tls *tls, Error *error);
+void *client_connect(const Transport *transport, const char *address, const Tls *tls, Error *error);
 bool client_is_ready(void *channel, double seconds);
 void client_call(void *channel, const char *method, Parcel body, double seconds, Patience *patience,
                  Reply *reply);

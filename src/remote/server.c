@@ -2,11 +2,16 @@
 #include <grpc/support/alloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/memory.h"
 #include "remote/grpc.h"
 
 enum { MAX_OPEN_CALLS = 512 };
+
+typedef struct {
+  char text[200];
+} Who;
 
 typedef struct {
   const Listener *listener;
@@ -15,6 +20,7 @@ typedef struct {
   atomic_size_t open_calls;
   pthread_mutex_t lock;
   char *accepted; /* the last certificate that passed, since reading one is slow */
+  Who who;        /* its holder */
 } Server;
 
 typedef struct {
@@ -24,24 +30,40 @@ typedef struct {
   grpc_completion_queue *queue;
   grpc_call_details details;
   grpc_metadata_array metadata;
+  void *ticket;
   bool has_closed;
   int was_cancelled;
 } Visit;
 
-static bool is_admitted(Server *server, grpc_call *call) {
-  const Tls *tls = server->listener->tls;
-  if (tls == NULL) return true;
+/* It lasts as long as the context. NULL if there is none. */
+static const char *find_property(const grpc_auth_context *context, const char *name) {
+  grpc_auth_property_iterator found = grpc_auth_context_find_properties_by_name(context, name);
+  const grpc_auth_property *property = grpc_auth_property_iterator_next(&found);
+  return property != NULL ? property->value : NULL;
+}
+
+static bool accept_anew(Server *server, const char *certificate, const char *name) {
+  Fingerprint key;
+  size_t place;
+  if (!openssl_certifier.fingerprint(certificate, &key, &(Error){0}) ||
+      !pins_hold(server->listener->tls->accepted, &key, &place))
+    return false;
+  memory_free(server->accepted);
+  server->accepted = memory_copy_text(certificate, strlen(certificate), &(Error){0});
+  snprintf(server->who.text, sizeof server->who.text,
+           "the coordinator '%.64s', whose key starts with %.16s", name != NULL ? name : "",
+           key.text);
+  return true;
+}
+
+static bool is_pinned(Server *server, grpc_call *call, Who *who) {
   grpc_auth_context *context = grpc_call_auth_context(call);
-  grpc_auth_property_iterator found =
-      grpc_auth_context_find_properties_by_name(context, GRPC_X509_PEM_CERT_PROPERTY_NAME);
-  const grpc_auth_property *certificate = grpc_auth_property_iterator_next(&found);
+  const char *certificate = find_property(context, GRPC_X509_PEM_CERT_PROPERTY_NAME);
   pthread_mutex_lock(&server->lock);
-  bool ok = certificate != NULL && server->accepted != NULL &&
-            strcmp(server->accepted, certificate->value) == 0;
-  if (!ok && certificate != NULL && (ok = tls_accepts(tls, certificate->value))) {
-    memory_free(server->accepted);
-    server->accepted = memory_copy_text(certificate->value, certificate->value_length, &(Error){0});
-  }
+  bool ok = certificate != NULL &&
+            ((server->accepted != NULL && strcmp(server->accepted, certificate) == 0) ||
+             accept_anew(server, certificate, find_property(context, GRPC_X509_CN_PROPERTY_NAME)));
+  *who = server->who;
   pthread_mutex_unlock(&server->lock);
   grpc_auth_context_release(context);
   return ok;
@@ -61,7 +83,9 @@ static bool caller_waits(Patience *patience) {
 /* Nothing is read from a caller who is not admitted. */
 static void work_out_reply(Visit *visit, Reply *reply) {
   const Listener *listener = visit->server->listener;
-  if (!is_admitted(visit->server, visit->call)) {
+  Who who = {""};
+  if (listener->tls != NULL && listener->admit == NULL &&
+      !is_pinned(visit->server, visit->call, &who)) {
     *reply =
         (Reply){CODE_DENIED, .detail = "the caller is not a coordinator that has been pinned here"};
     return;
@@ -76,7 +100,10 @@ static void work_out_reply(Visit *visit, Reply *reply) {
   }
   char *method = grpc_slice_to_c_string(visit->details.method),
        *caller = grpc_call_get_peer(visit->call);
-  listener->handle(listener->state, &(Incoming){method, caller, body, &visit->patience}, reply);
+  listener->handle(listener->state,
+                   &(Incoming){method, caller, body, &visit->patience,
+                               who.text[0] != '\0' ? who.text : NULL, visit->ticket},
+                   reply);
   gpr_free(method);
   gpr_free(caller);
 }
@@ -96,6 +123,7 @@ static void send_reply(Visit *visit, Reply *reply) {
 
 static void visit_destroy(Visit *visit) {
   Server *server = visit->server;
+  if (visit->ticket != NULL) server->listener->leave(server->listener->state, visit->ticket);
   if (visit->call != NULL) grpc_call_unref(visit->call);
   grpc_call_details_destroy(&visit->details);
   grpc_metadata_array_destroy(&visit->metadata);
@@ -118,22 +146,42 @@ static void *attend(void *state) {
   return NULL;
 }
 
+static void *ask_for_ticket(const Visit *visit, Reply *refusal) {
+  const Listener *listener = visit->server->listener;
+  char *method = grpc_slice_to_c_string(visit->details.method), *token = NULL;
+  for (size_t i = 0; token == NULL && i < visit->metadata.count; i++)
+    if (grpc_slice_str_cmp(visit->metadata.metadata[i].key, TOKEN_KEY) == 0)
+      token = grpc_slice_to_c_string(visit->metadata.metadata[i].value);
+  grpc_auth_context *context = grpc_call_auth_context(visit->call);
+  void *ticket = listener->admit(
+      listener->state,
+      &(Arrival){method, find_property(context, GRPC_X509_PEM_CERT_PROPERTY_NAME), token}, refusal);
+  grpc_auth_context_release(context);
+  gpr_free(token);
+  gpr_free(method);
+  return ticket;
+}
+
+/* A call that is turned away gets no thread, and nothing waits for its caller. */
 static void welcome(Visit *visit) {
+  Reply refusal = {CODE_UNAVAILABLE, .detail = "too many calls are open"};
   pthread_t thread;
-  if (visit->server->open_calls <= MAX_OPEN_CALLS &&
+  if ((visit->server->listener->admit != NULL
+           ? (visit->ticket = ask_for_ticket(visit, &refusal)) != NULL
+           : visit->server->open_calls <= MAX_OPEN_CALLS) &&
       pthread_create(&thread, NULL, attend, visit) == 0) {
     pthread_detach(thread);
     return;
   }
-  grpc_call_cancel_with_status(visit->call, GRPC_STATUS_UNAVAILABLE, "too many calls are open",
-                               NULL);
+  grpc_call_cancel_with_status(visit->call, (grpc_status_code)refusal.code, refusal.detail, NULL);
   visit_destroy(visit);
 }
 
 static Visit *expect_visit(Server *server, Error *error) {
   Visit *visit = memory_allocate(1, sizeof *visit, error);
   if (visit == NULL) return NULL;
-  *visit = (Visit){{caller_waits}, server, .queue = grpc_completion_queue_create_for_pluck(NULL)};
+  *visit = (Visit){
+      {.lasts = caller_waits}, server, .queue = grpc_completion_queue_create_for_pluck(NULL)};
   grpc_call_details_init(&visit->details);
   server->open_calls++;
   if (grpc_server_request_call(server->server, &visit->call, &visit->details, &visit->metadata,
@@ -173,10 +221,14 @@ static void stop(Server *server) {
 static int open_port(grpc_server *server, const Listener *listener) {
   const Tls *tls = listener->tls;
   grpc_server_credentials *credentials =
-      tls == NULL ? grpc_insecure_server_credentials_create()
-                  : grpc_ssl_server_credentials_create_ex(
-                        tls->authority, &(grpc_ssl_pem_key_cert_pair){tls->key, tls->certificate},
-                        1, GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY, NULL);
+      tls == NULL
+          ? grpc_insecure_server_credentials_create()
+          : grpc_ssl_server_credentials_create_ex(
+                tls->authority, &(grpc_ssl_pem_key_cert_pair){tls->key, tls->certificate}, 1,
+                listener->admit != NULL
+                    ? GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_BUT_DONT_VERIFY
+                    : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY,
+                NULL);
   int port = grpc_server_add_http2_port(server, listener->address, credentials);
   grpc_server_credentials_release(credentials);
   return port;

@@ -85,6 +85,8 @@ void page_begin(Text *page, const char *title) {
       "aside{border-left:4px solid #e08a1e;background:#e08a1e18;padding:.5em 1em .1em;margin:1em "
       "0}\n"
       "p,h3,small{overflow-wrap:break-word} small{display:block;margin:.4em 0;opacity:.8}\n"
+      ".facts{margin:.8em 0 1.2em} .facts th,.facts td{vertical-align:top}\n"
+      ".facts th{white-space:nowrap;min-width:7em} .facts td,code{overflow-wrap:anywhere}\n"
       ".sheet{margin-top:.5em} .sheet th{vertical-align:bottom;border-bottom:1px solid #888}\n"
       ".sheet tbody{border-bottom:1px solid #888} .sheet "
       "td:first-child{min-width:11em} .long{white-space:normal} .long span{white-space:nowrap}\n"

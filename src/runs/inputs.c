@@ -129,7 +129,9 @@ static bool check_same_programs(const Inputs *inputs, const json_object *now,
 static bool refuse_data(const Inputs *inputs, Error *error) {
   const TrainRequest *request = inputs->request;
   return inputs->dataset->is_remote
-             ? refuse("the data or the list of sites at", request->execution.workers.items[0],
+             ? refuse("the data or the list of sites at",
+                      request->execution.hub != NULL ? request->execution.hub
+                                                     : request->execution.workers.items[0],
                       error)
              : refuse(request->data.test_paths.count > 0 ? "--test or the data" : "the data",
                       request->data.paths.items[0], error);

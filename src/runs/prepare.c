@@ -65,8 +65,8 @@ static bool open_folder(Run *run, Error *error) {
 static bool settle_request(Run *run, Error *error) {
   const TrainRequest *request = &run->request;
   if (!find_first_weights(run, error) || !open_folder(run, error)) return false;
-  if (run->folder != NULL && request->data.paths.count + request->execution.workers.count == 0)
-    return fail(error, HANSA_USAGE_ERROR, "DATA or --workers is missing: '%s' names no data",
+  if (run->folder != NULL && request->data.paths.count == 0 && !execution_is_remote(&run->flags))
+    return fail(error, HANSA_USAGE_ERROR, "DATA, --hub or --workers is missing: '%s' names no data",
                 request->saving.folder);
   run->is_private = privacy_is_asked(&request->privacy);
   run->shaping_flag = defaults_find_shaping_flag(&run->flags);

@@ -1,6 +1,7 @@
 #include "runs/remote.h"
 
 #include "clients/client_request.h"
+#include "clients/own_code.h"
 #include "coordinator/proposal.h"
 #include "coordinator/withheld.h"
 #include "runs/inputs.h"
@@ -9,12 +10,6 @@
 static char *name_run(Run *run) {
   const char *name = run->folder != NULL ? json_member_text(run->folder->previous, "run_id") : "";
   return name[0] != '\0' ? (char *)name : client_request_name_run(&run->packer);
-}
-
-static bool list_own_stages(Run *run, Error *error) {
-  Digests digests = {0};
-  bool ok = training_program_digest_stages(run->program, &digests, error);
-  return client_request_take_stages(&run->packer, run->client_request, digests) && ok;
 }
 
 static bool send_description(Run *run, json_object *description, Error *error) {
@@ -48,7 +43,9 @@ bool remote_describe_job(Run *run, Error *error) {
   request->noise_multiplier = run->protection.settings.multiplier;
   request->hides_losses = run->protection.settings.hides_losses;
   request->hides_metrics = run->protection.settings.hides_metrics;
-  if (request->has_own_code && !list_own_stages(run, error)) return false;
+  if (request->has_own_code && !own_code_of_training(&run->packer, request, run->program,
+                                                     &run->flags, run->job->attachments))
+    return false;
   return send_description(run, dataset->description, error) &&
          (request->run = name_run(run)) != NULL;
 }
@@ -67,6 +64,8 @@ static bool propose(Run *run, Error *error) {
                        &planned.charges, error)) &&
       proposal_send(&run->execution.sites, &proposal, error);
   memory_free(planned.charges.items);
+  /* It is only for the owners to read, and the rounds need not carry it. */
+  run->client_request->n_code = 0;
   return ok;
 }
 

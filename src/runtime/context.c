@@ -37,12 +37,14 @@ Value *context_invoke(const Context *context, Value *computation, Value *argumen
   bool again =
       count_clients(context, computation_type(computation)->parameter, argument, &count, error);
   for (size_t attempt = 1; again; attempt++) {
+    activity()->retries = attempt - 1;
     Executor *executor = factory_executor(context->factory, count, error);
     if (executor != NULL) result = executor_invoke(executor, computation, argument, error);
     if (result == NULL) factory_drop(context->factory, executor);
     executor_release(executor);
     again = result == NULL && retry_after(attempt, attempts, error);
   }
+  activity()->retries = 0;
   trace_close(&span, result != NULL);
   return result;
 }

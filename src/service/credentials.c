@@ -6,11 +6,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "base/activity.h"
+#include "base/clock.h"
+#include "base/output.h"
 #include "service/methods.h"
 #include "service/modules.h"
 
-enum { MAX_CREDENTIAL_BYTES = 1 << 20 };
+enum { MAX_CREDENTIAL_BYTES = 1 << 20, WARNED_SECONDS = 30 * 24 * 3600 };
+
+typedef struct KnownKey {
+  Digest certificate;
+  PublicKey *key;
+} KnownKey;
 
 const char *credentials_read_file(const char *folder, const char *name, Arena *arena,
                                   Error *error) {
@@ -20,6 +27,18 @@ const char *credentials_read_file(const char *folder, const char *name, Arena *a
   memory_free(path);
   if (text == NULL) error_set_hint(error, "`hansa certs` makes it; docs/deploy.md has the steps");
   return arena_take(arena, text, error);
+}
+
+/* A key that is there already is kept, so its fingerprint outlives a certificate. */
+const char *credentials_own_key(const Certifier *certifier, const char *folder, Arena *arena,
+                                Error *error) {
+  if (access(file_path(folder, TLS_KEY).text, F_OK) == 0)
+    return credentials_read_file(folder, TLS_KEY, arena, error);
+  const char *key = arena_take(arena, certifier->make_key(error), error);
+  return key != NULL && file_make_folders(folder, error) &&
+                 output_secret(file_path(folder, TLS_KEY).text, key, error)
+             ? key
+             : NULL;
 }
 
 bool pins_add(Pins *pins, const char *text, size_t length, Error *error) {
@@ -71,19 +90,63 @@ static bool sign_note(const Roster *roster, const Digest *digest, Packer *packer
   return true;
 }
 
+/* Needs the lock. A place keeps its first key, which is that of any later certificate too. */
+static bool find_signer(Credentials *credentials, const char *certificate, size_t *place,
+                        Error *error) {
+  Digest digest = digest_bytes(certificate, strlen(certificate));
+  for (*place = 0; *place < credentials->sites.count; ++*place)
+    if (strcmp(credentials->known[*place].certificate.text, digest.text) == 0) return true;
+  Fingerprint signer;
+  PublicKey *key = credentials->certifier->read_key(certificate, &signer, error);
+  if (key == NULL) return false;
+  KnownKey *known =
+      pins_hold(&credentials->sites, &signer, place) ? &credentials->known[*place] : NULL;
+  if (known != NULL) known->certificate = digest;
+  if (known != NULL && known->key == NULL) return known->key = key, true;
+  credentials->certifier->free_key(key);
+  if (known != NULL) return true;
+  error_set_code(error, CODE_DENIED, "a secure sum includes %s, which this site has not pinned",
+                 signer.text);
+  return fail_hint(error,
+                   "if it is a peer, add it there with `hansa certs pin --site`, or at a hub "
+                   "have the owners compare and confirm the roster");
+}
+
 static bool verify_note(const Roster *roster, const Digest *digest, const Wire__Note *note,
                         size_t *place, Error *error) {
-  const Credentials *credentials = (const Credentials *)roster;
-  Fingerprint signer;
-  if (!credentials->certifier->fingerprint(note->certificate, &signer, error)) return false;
-  if (!pins_hold(&credentials->sites, &signer, place)) {
-    error_set_code(error, CODE_DENIED, "a secure sum includes %s, which this site has not pinned",
-                   signer.text);
-    return fail_hint(error, "if it is a peer, add it there with `hansa certs pin --site`");
+  Credentials *credentials = (Credentials *)roster;
+  pthread_mutex_lock(&credentials->lock);
+  bool is_pinned = find_signer(credentials, note->certificate, place, error);
+  pthread_mutex_unlock(&credentials->lock);
+  return is_pinned &&
+         (credentials->certifier->verify(credentials->known[*place].key, digest_text(digest),
+                                         bytes_of(note->signature)) ||
+          fail_code(error, CODE_DENIED, "a note of a secure sum is not signed by %s",
+                    credentials->sites.items[*place].text));
+}
+
+bool credentials_start_roster(Credentials *credentials, Error *error) {
+  credentials->roster =
+      (Roster){credentials->sites.count, .sign = sign_note, .verify = verify_note};
+  credentials->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  return (credentials->known = arena_allocate(&credentials->arena, credentials->sites.count + 1,
+                                              sizeof(KnownKey), error)) != NULL;
+}
+
+static bool check_own_certificate(const Credentials *credentials, const char *folder,
+                                  Error *error) {
+  const Tls *tls = &credentials->tls;
+  time_t expiry;
+  if (!credentials->certifier->check(tls->certificate, tls->authority, "the certificate", &expiry,
+                                     error)) {
+    error_add_note(error, "in '%s'", folder);
+    return fail_hint(error, "have the authority run `hansa certs sign` on its " TLS_REQUEST
+                            " again; the key and the pins stay as they are");
   }
-  return credentials->certifier->verify(note->certificate, digest_text(digest),
-                                        bytes_of(note->signature)) ||
-         fail_code(error, CODE_DENIED, "a note of a secure sum is not signed by %s", signer.text);
+  if (expiry - time(NULL) < WARNED_SECONDS)
+    activity_warn("the certificate in '%s' expires at %s; `hansa certs sign` renews it", folder,
+                  clock_stamp(expiry).text);
+  return true;
 }
 
 static bool check_own_key(Credentials *credentials, const char *folder, bool serves, Error *error) {
@@ -111,10 +174,10 @@ bool credentials_read(Credentials *credentials, const char *folder, bool serves,
       (tls->authority = credentials_read_file(folder, TLS_AUTHORITY, arena, error)) == NULL ||
       !pins_read(folder, TLS_COORDINATORS, &credentials->coordinators, error) ||
       !pins_read(folder, TLS_SITES, &credentials->sites, error) ||
-      !check_own_key(credentials, folder, serves, error))
+      !check_own_key(credentials, folder, serves, error) ||
+      !check_own_certificate(credentials, folder, error) ||
+      !credentials_start_roster(credentials, error))
     return false;
-  credentials->roster =
-      (Roster){credentials->sites.count, .sign = sign_note, .verify = verify_note};
   if (tls->accepted->count > 0) return true;
   const char *role = serves ? "coordinator" : "site";
   error_set(error, HANSA_DATA_ERROR, "'%s' pins no %s, so it would accept none", folder, role);
@@ -124,6 +187,9 @@ bool credentials_read(Credentials *credentials, const char *folder, bool serves,
 void credentials_destroy(Credentials *credentials) {
   if (credentials->tls.key != NULL)
     sodium_memzero((char *)credentials->tls.key, strlen(credentials->tls.key));
+  for (size_t i = 0; credentials->known != NULL && i < credentials->sites.count; i++)
+    if (credentials->known[i].key != NULL)
+      credentials->certifier->free_key(credentials->known[i].key);
   memory_free(credentials->coordinators.items);
   memory_free(credentials->sites.items);
   arena_destroy(&credentials->arena);

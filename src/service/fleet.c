@@ -43,10 +43,15 @@ Fleet *fleet_create(Engine *engine, const Transport *transport, Names addresses,
   bool ok = fleet->workers != NULL && fleet->own != NULL;
   for (size_t i = 0; ok && i < addresses.count; i++) {
     Worker *worker = &fleet->workers[fleet->count++];
-    worker->link = (Link){transport, transport->connect(addresses.items[i], tls, error),
+    worker->link = (Link){transport, transport->connect(transport, addresses.items[i], tls, error),
                           .deadline_seconds = deadline_seconds};
-    snprintf(worker->link.label, sizeof worker->link.label, "%s %s",
-             transport->is_distant ? "worker" : "rank", addresses.items[i]);
+    snprintf(worker->link.label, sizeof worker->link.label,
+             transport->names_sites  ? "site '%s'"
+             : transport->is_distant ? "worker %s"
+                                     : "rank %s",
+             addresses.items[i]);
+    if (transport->names_sites)
+      snprintf(worker->name, sizeof worker->name, "%s", addresses.items[i]);
     ok = worker->link.channel != NULL &&
          (worker->executors =
               factory_create(engine, (Maker){make_remote, .state = &worker->link}, error)) != NULL;
@@ -75,47 +80,63 @@ static bool is_ready(const Worker *worker, double seconds) {
 }
 
 static bool take_identity(Worker *worker, const Wire__Identity *identity, Error *error) {
-  if (identity->name[0] == '\0') return true;
+  worker->requires_masking = identity->requires_secure_aggregation;
+  worker->has_budget = identity->has_budget;
+  worker->min_rows = identity->min_rows;
+  if (identity->name[0] == '\0' || worker->link.transport->names_sites) return true;
   if (!site_name_check(identity->name, error))
     return fail_note(error, "from %s", worker->link.label);
   char address[MAX_NAME_BYTES + 10];
   snprintf(address, sizeof address, "%s", strchr(worker->link.label, ' ') + 1);
   snprintf(worker->name, sizeof worker->name, "%s", identity->name);
   snprintf(worker->link.label, sizeof worker->link.label, "site '%s' (%s)", worker->name, address);
-  worker->requires_masking = identity->requires_secure_aggregation;
-  worker->has_budget = identity->has_budget;
-  worker->min_rows = identity->min_rows;
   return true;
 }
 
+typedef struct {
+  Worker *worker;
+  Error error;
+  SideThread side;
+} Greeting;
+
 /* TFF's own worker does not have the method. */
-static bool greet(Worker *worker, Error *error) {
+static void greet(void *state) {
+  Worker *worker = ((Greeting *)state)->worker;
+  Error *error = &((Greeting *)state)->error;
+  double seconds = fmin(GREETING_SECONDS, worker->link.deadline_seconds);
+  /* A hub's transport waits for a site by itself, if the job needs that site. */
+  bool has_hub = worker->link.transport->names_sites;
+  if (!has_hub) is_ready(worker, fmin(GREETING_SECONDS / 2.0, seconds));
   Wire__Identity *identity =
       link_call(&worker->link, METHOD_IDENTIFY, &(Wire__Empty)WIRE__EMPTY__INIT,
-                (Limit){.seconds = GREETING_SECONDS}, error);
-  bool ok = identity != NULL ? take_identity(worker, identity, error)
-                             : error_code(error) == CODE_UNIMPLEMENTED;
+                (Limit){.seconds = has_hub ? seconds : GREETING_SECONDS}, error);
+  if (identity != NULL) take_identity(worker, identity, error);
+  if (identity == NULL && error_code(error) == CODE_UNIMPLEMENTED && !has_hub) *error = (Error){0};
   wire_free(identity);
-  if (error->status == HANSA_UNAVAILABLE)
+  if (error->status == HANSA_UNAVAILABLE && error->hint[0] == '\0')
     error_set_hint(error, "check that `hansa serve` runs there and, with --tls, that both ends "
                           "have the same authority and pin each other");
-  return ok;
 }
 
 bool fleet_greet(Fleet *fleet, size_t least, Error *error) {
-  double end =
-      clock_seconds() + fmin(GREETING_SECONDS / 2.0, fleet->workers[0].link.deadline_seconds);
-  size_t left = fleet->count;
-  for (Worker *worker = fleet->workers; worker < fleet->workers + fleet->count; worker++) {
-    Error cause = {0};
-    is_ready(worker, fmax(end - clock_seconds(), 0.05));
-    if (greet(worker, &cause)) continue;
-    if (cause.status != HANSA_UNAVAILABLE || --left < least) return *error = cause, false;
-    worker->is_out = true;
-    activity_warn("going on without %s", cause.message);
+  Greeting *greetings = memory_allocate(fleet->count, sizeof *greetings, error);
+  if (greetings == NULL) return false;
+  for (size_t i = 0; i < fleet->count; i++) {
+    greetings[i].worker = &fleet->workers[i];
+    if (!side_thread_start(&greetings[i].side, greet, &greetings[i])) greet(&greetings[i]);
   }
-  return side_thread_start(&fleet->heartbeat, beat, fleet) ||
-         fail(error, HANSA_SYSTEM_ERROR, "cannot start a thread");
+  for (size_t i = 0, left = fleet->count; i < fleet->count; i++) {
+    side_thread_finish(&greetings[i].side);
+    const Error *cause = &greetings[i].error;
+    if (cause->status == HANSA_OK || error->status != HANSA_OK) continue;
+    if (cause->status != HANSA_UNAVAILABLE || --left < least)
+      *error = *cause;
+    else
+      fleet->workers[i].is_out = true, activity_warn("going on without %s", cause->message);
+  }
+  memory_free(greetings);
+  return error->status == HANSA_OK && (side_thread_start(&fleet->heartbeat, beat, fleet) ||
+                                       fail(error, HANSA_SYSTEM_ERROR, "cannot start a thread"));
 }
 
 static size_t count_ready(Worker *const *chosen, size_t count, bool allows_rest,

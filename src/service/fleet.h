@@ -31,7 +31,7 @@ typedef struct {
   atomic_bool is_closing;
 } Fleet;
 
-/* `tls` may be NULL, and outlives the fleet. */
+/* `tls` may be NULL. The transport outlives the fleet. */
 Fleet *fleet_create(Engine *engine, const Transport *transport, Names addresses, const Tls *tls,
                     double deadline_seconds, Error *error);
 /* Accepts NULL. */

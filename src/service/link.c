@@ -51,7 +51,10 @@ static bool wait_lasts(Patience *patience) {
   if (waited >= waiting->next_report) {
     bool works = waiting->method == METHOD_COMPUTE || waiting->method == METHOD_MASK;
     activity_warn("waiting for %s to %s (%.0f s so far)", waiting->link->label,
-                  works ? "finish its part" : "take a request", waited);
+                  patience->awaited != NULL ? patience->awaited
+                  : works                   ? "finish its part"
+                                            : "take a request",
+                  waited);
     waiting->next_report *= 2;
   }
   look_for_life(waiting, waited);
@@ -66,7 +69,7 @@ void *link_call(const Link *link, Method method, const void *request, Limit limi
       (body.bytes = packer_pack(&(Packer){.error = error}, request, &body.length)) == NULL)
     return NULL;
   double seconds = limit.seconds > 0 ? limit.seconds : link->deadline_seconds;
-  Waiting waiting = {{wait_lasts},
+  Waiting waiting = {{.lasts = wait_lasts},
                      link,
                      method,
                      limit.abandoned,

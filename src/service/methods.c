@@ -44,6 +44,7 @@ static const Meaning meanings[] = {
     {CODE_CANCELLED, HANSA_UNAVAILABLE, NULL},
     {CODE_STALE, HANSA_UNAVAILABLE, "restart"},
     {CODE_DENIED, HANSA_RUN_ERROR, "policy"},
+    {CODE_UNAPPROVED, HANSA_RUN_ERROR, "approval"},
     {CODE_UNIMPLEMENTED, HANSA_RUN_ERROR, "unsupported"},
 };
 

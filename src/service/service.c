@@ -397,7 +397,7 @@ static bool answer(Turn *turn, Reply *reply) {
 void service_handle(void *state, Incoming *incoming, Reply *reply) {
   Service *service = state;
   Error error = {0};
-  Turn turn = {{caller_waits},
+  Turn turn = {{.lasts = caller_waits},
                service,
                incoming,
                .packer = {.table = service->intake.types, .error = &error},

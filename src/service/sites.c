@@ -37,12 +37,88 @@ static bool excuse(void *state, const Gathering *gathering, size_t index, Error 
   return true;
 }
 
+typedef struct {
+  void (*task)(void *state, size_t index);
+  void *state;
+  size_t index;
+  SideThread side;
+} Turn;
+
+static void run_task(void *state) {
+  const Turn *each = state;
+  each->task(each->state, each->index);
+}
+
+void sites_for_each(const Sites *sites, void (*task)(void *state, size_t index), void *state) {
+  Turn *all = sites->chosen_count > 1
+                  ? memory_allocate(sites->chosen_count, sizeof *all, &(Error){0})
+                  : NULL;
+  for (size_t i = 0; i < sites->chosen_count; i++) {
+    if (all != NULL) all[i] = (Turn){task, state, .index = i};
+    if (all == NULL || !side_thread_start(&all[i].side, run_task, &all[i])) task(state, i);
+  }
+  for (size_t i = 0; all != NULL && i < sites->chosen_count; i++) side_thread_finish(&all[i].side);
+  memory_free(all);
+}
+
+typedef struct {
+  Gathering *gathering;
+  struct {
+    Value *sums;
+    Error error;
+  } each[];
+} Fetching;
+
+static void fetch(void *state, size_t index) {
+  Fetching *fetching = state;
+  Executor *child = fetching->gathering->children[index];
+  Handle result = fetching->gathering->results[index];
+  if (result.id == NULL) return;
+  Error *error = &fetching->each[index].error;
+  Handle sums = executor_selection(child, result, 0, error);
+  fetching->each[index].sums = executor_materialise(child, sums, error);
+  executor_dispose(child, sums);
+}
+
+/* They are added in order, however they arrive. */
+static bool gather_plainly(void *sites, Gathering *gathering, Error *error) {
+  Fetching *fetching =
+      memory_allocate(1, sizeof *fetching + gathering->count * sizeof *fetching->each, error);
+  if (fetching == NULL) return false;
+  fetching->gathering = gathering;
+  sites_for_each(sites, fetch, fetching);
+  bool ok = true;
+  for (size_t i = 0; i < gathering->count; i++) {
+    Value *sums = fetching->each[i].sums;
+    if (!ok)
+      value_release(sums);
+    else if (sums != NULL)
+      ok = gathering_merge(gathering, sums, error);
+    else if (gathering->results[i].id != NULL)
+      *error = fetching->each[i].error, ok = gathering_excuse(gathering, i, error);
+  }
+  memory_free(fetching);
+  return ok;
+}
+
+/* If every site is needed, a sum that has lost one was never unmasked without it, so it is safe to
+ * try again. */
+static bool gather_masked(void *state, Gathering *gathering, Error *error) {
+  Sites *sites = state;
+  sites->has_lost = false;
+  if (sites_gather_masked(sites, gathering, error)) return true;
+  if (sites->has_lost && error_code(error) != CODE_DENIED &&
+      sites_needed(sites) == sites->chosen_count && error->status == HANSA_RUN_ERROR)
+    error->status = HANSA_UNAVAILABLE;
+  return false;
+}
+
 bool sites_start(Sites *sites, Fleet *fleet, size_t least, bool masks, Error *error) {
   *sites = (Sites){fleet->engine,
                    memory_allocate(fleet->count, sizeof(Worker *), error),
                    .least = least,
                    .masks = masks,
-                   .gatherer = {excuse, masks ? sites_gather_masked : NULL, sites},
+                   .gatherer = {excuse, masks ? gather_masked : gather_plainly, sites},
                    .chosen = memory_allocate(fleet->count, sizeof(Worker *), error),
                    .children = memory_allocate(fleet->count, sizeof(Executor *), error)};
   if (sites->all == NULL || sites->chosen == NULL || sites->children == NULL) return false;
@@ -99,33 +175,40 @@ Factory *sites_factory(Sites *sites, Error *error) {
                         error);
 }
 
-static void inquire(void *state) {
-  Inquiry *inquiry = state;
+typedef struct {
+  Sites *sites;
+  Method method;
+  Inquiry *inquiries;
+} Asking;
+
+static void inquire(void *state, size_t index) {
+  const Asking *asking = state;
+  Inquiry *inquiry = &asking->inquiries[index];
+  inquiry->link = &asking->sites->chosen[index]->link;
+  if (inquiry->request == NULL) return;
   inquiry->response =
-      link_call(inquiry->link, inquiry->method, inquiry->request, inquiry->limit, &inquiry->error);
+      link_call(inquiry->link, asking->method, inquiry->request, inquiry->limit, &inquiry->error);
+  if (inquiry->error.status == HANSA_UNAVAILABLE) asking->sites->has_lost = true;
 }
 
-void sites_ask(const Sites *sites, Method method, Inquiry *inquiries) {
-  for (size_t i = 0; i < sites->chosen_count; i++) {
-    Inquiry *inquiry = &inquiries[i];
-    inquiry->link = &sites->chosen[i]->link;
-    inquiry->method = method;
-    if (inquiry->request != NULL && !side_thread_start(&inquiry->side, inquire, inquiry))
-      inquire(inquiry);
-  }
-  for (size_t i = 0; i < sites->chosen_count; i++) side_thread_finish(&inquiries[i].side);
+void sites_ask(Sites *sites, Method method, Inquiry *inquiries) {
+  sites_for_each(sites, inquire, &(Asking){sites, method, inquiries});
 }
 
 typedef struct {
   Wire__Keep request;
   Address address;
+  Executor *child;
+  Value *memory;
+  Inquiry *inquiry;
 } Keeping;
 
 /* A site that was left out of the stage holds nothing. */
-static void prepare_keeping(Sites *sites, size_t index, Value *memory, Keeping *keeping,
-                            Inquiry *inquiry) {
-  Value *own = members_slice(memory, index, 1, &inquiry->error);
-  Executor *child = sites->children[index];
+static void prepare_keeping(void *keepings, size_t index) {
+  Keeping *keeping = (Keeping *)keepings + index;
+  Inquiry *inquiry = keeping->inquiry;
+  Value *own = members_slice(keeping->memory, index, 1, &inquiry->error);
+  Executor *child = keeping->child;
   if (own != NULL &&
       remote_address(child, held_handle(own, child), &keeping->address, &inquiry->error)) {
     keeping->request.executor = &keeping->address.executor;
@@ -140,12 +223,11 @@ bool sites_keep(Sites *sites, Value *memory, const Wire__Keep *request, Error *e
   Keeping *keepings = memory_allocate(sites->chosen_count, sizeof *keepings, error);
   size_t count = inquiries != NULL && keepings != NULL ? sites->chosen_count : 0;
   for (size_t i = 0; i < count; i++) {
-    keepings[i].request = *request;
-    if (memory != NULL)
-      prepare_keeping(sites, i, memory, &keepings[i], &inquiries[i]);
-    else
-      inquiries[i] = (Inquiry){request, .limit.seconds = 2};
+    keepings[i] = (Keeping){*request, .child = sites->children[i], .memory = memory,
+                            .inquiry = &inquiries[i]};
+    if (memory == NULL) inquiries[i] = (Inquiry){request, .limit.seconds = 2};
   }
+  if (count > 0 && memory != NULL) sites_for_each(sites, prepare_keeping, keepings);
   if (count > 0) sites_ask(sites, METHOD_KEEP, inquiries);
   for (size_t i = 0; i < count; i++) {
     const Error *cause = &inquiries[i].error;

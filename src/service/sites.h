@@ -20,7 +20,8 @@ typedef struct {
   Worker **chosen;
   Executor **children;
   size_t chosen_count;
-  bool has_left_out; /* some site, since this was last cleared */
+  bool has_left_out;    /* some site, since this was last cleared */
+  atomic_bool has_lost; /* the same, for a site that `sites_ask` could not reach */
 } Sites;
 
 /* Takes the fleet's sites, and chooses them all. It must be destroyed even if this fails. */
@@ -36,6 +37,9 @@ void sites_choose(Sites *sites, const uint32_t *cohort, size_t count);
 /* The sites outlive it. */
 Factory *sites_factory(Sites *sites, Error *error);
 
+/* Runs a task for each chosen site, all at once, so that no site's delay adds to another's. */
+void sites_for_each(const Sites *sites, void (*task)(void *state, size_t index), void *state);
+
 /* One request to each chosen site, all at once. Set the first two members. */
 typedef struct {
   const void *request; /* NULL asks nothing */
@@ -43,11 +47,9 @@ typedef struct {
   void *response; /* for wire_free; NULL after a failure */
   Error error;
   const Link *link;
-  Method method;
-  SideThread side;
 } Inquiry;
 
-void sites_ask(const Sites *sites, Method method, Inquiry *inquiries);
+void sites_ask(Sites *sites, Method method, Inquiry *inquiries);
 
 /* Tells each chosen site that holds a part of `memory` to keep it. With NULL, they forget the run.
  * A site that has gone is only warned of, if a round may go on without it. */

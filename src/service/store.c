@@ -180,7 +180,7 @@ static bool is_still_wanted(Patience *patience) {
 /* The result is listed, since a lazy part of it could outlive the data behind it. */
 static Value *work_out(Stored *stored, Error *error) {
   Host *host = stored->store->host;
-  Patience patience = {is_still_wanted};
+  Patience patience = {.lasts = is_still_wanted};
   Value *function = stored_await(stored->parts[0], &patience, error), *argument = NULL,
         *result = NULL;
   if (function != NULL &&

@@ -8,8 +8,8 @@
 #include "formats/json_value.h"
 #include "site/disclosure/training_rows.h"
 #include "site/fit.h"
-#include "site/log.h"
 #include "site/memory.h"
+#include "site/records/status.h"
 #include "site/scoring_job.h"
 #include "site/settings.h"
 #include "site/stages.h"
@@ -181,15 +181,20 @@ static bool read_for_scoring(JobCache *cache, const Wire__ClientRequest *request
                 (job->permit = stages_permit_scoring(policy, job, request, error)) != NULL);
 }
 
+static bool update_offers(JobCache *cache, Error *error) {
+  Digest before = cache->offers.stamp;
+  return offers_update(&cache->offers, cache->policy, error) &&
+         (strcmp(before.text, cache->offers.stamp.text) == 0 ||
+          site_status_update(cache->policy, &cache->offers, error));
+}
+
 static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, SiteJob *job,
                          Error *error) {
   const Policy *policy = cache->policy;
   const DataOptions *own = &policy->own->data;
   bool guards = policy->min_rows > 0;
-  if (job->use != USE_STATISTICS && !job->is_recalled)
-    site_log_job(policy->serve, job, request->has_own_code);
   if (!job->is_recalled && ((guards && !policy_judge_request(policy, job, request, error)) ||
-                            !offers_update(&cache->offers, policy, error)))
+                            !update_offers(cache, error)))
     return false;
   if ((job->readings = json_object_new_array()) == NULL)
     return fail(error, HANSA_NO_MEMORY, "out of memory");
@@ -270,10 +275,17 @@ static bool find_key(const Wire__ClientRequest *request, Use use, Digest *key, E
   Wire__ClientRequest fixed = *request;
   fixed.kind = (Wire__ClientRequest__Kind)use;
   fixed.round = fixed.nonce = fixed.n_clients = fixed.memory.len = fixed.n_means = fixed.limbs = 0;
+  fixed.n_code = 0;
   fixed.with_key = false;
   fixed.question = NULL;
   if (use != USE_STATISTICS) fixed.n_names = 0;
   return digest_request(&fixed, key, error);
+}
+
+/* An owner may deny a job while it runs. */
+static bool is_newly_denied(const JobCache *cache) {
+  return cache->policy->min_rows > 0 &&
+         policy_decision(cache->policy, cache->last) == DECISION_DENIED;
 }
 
 SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error) {
@@ -281,7 +293,7 @@ SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use 
   if (!find_key(request, use, &key, error)) return NULL;
   pthread_mutex_lock(&cache->lock);
   if (cache->last == NULL || use == USE_COLUMN_LIST ||
-      strcmp(cache->last->key.text, key.text) != 0) {
+      strcmp(cache->last->key.text, key.text) != 0 || is_newly_denied(cache)) {
     forget_resolution(cache);
     site_job_release(cache->last);
     cache->last = read_job(cache, request, use, &key, error);

@@ -1,12 +1,11 @@
-/* A site's log, which its owner reads and its callers do not. */
+/* What a server prints as it runs, which its owner reads and its callers do not. It may quote a
+ * row, unlike the log in site/records/audit_log.h. */
 #ifndef HANSA_SITE_LOG_H
 #define HANSA_SITE_LOG_H
 
-#include "site/site_job.h"
+#include "jobs/job.h"
 
 /* A line, with the time. */
 void site_log(Job *serve, const char *format, ...) PRINTF_LIKE(2, 3);
-/* What was asked, as flags, beside the digest that would approve it. */
-void site_log_job(Job *serve, const SiteJob *job, bool has_own_code);
 
 #endif

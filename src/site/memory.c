@@ -56,8 +56,9 @@ bool site_memory_knows(const char *folder, const char *run) {
 }
 
 bool site_memory_note_job(const char *folder, const Wire__ClientRequest *request, Error *error) {
-  size_t length = 0;
-  char *bytes = packer_finish(&(Packer){.error = error}, request, &length);
+  Wire__ClientRequest job = *request;
+  size_t length = job.n_code = 0;
+  char *bytes = packer_finish(&(Packer){.error = error}, &job, &length);
   bool ok = bytes != NULL &&
             file_replace(run_file(folder, request->run, job_name).text, bytes, length, error);
   memory_free(bytes);

@@ -24,6 +24,8 @@ static const Option site_options_list[] = {
      HELP("Site", "the columns that callers may use (default: those that it would train on)")},
     {TEXTS("offer-where", "TEST"), FIELD(SiteOptions, offered_filters),
      HELP("Site", "a filter that callers may use: 'age>=18'")},
+    {FLAG("approve-each"), FIELD(SiteOptions, approves_each),
+     HELP("Site", "run no job until it is approved, even one that keeps to the rules")},
     {FLAG("trust-coordinator"), FIELD(SiteOptions, trusts_coordinator),
      HELP("Site", "answer anything, even what shows single rows")},
     {FLAG("require-secure-aggregation"), FIELD(SiteOptions, requires_masking),
@@ -41,11 +43,15 @@ static bool needs_data(const Option *option) {
 }
 
 bool site_check_options(const SiteOptions *options, Error *error) {
-  static const char *const apart[][2] = {
-      {"max-epsilon", "test"},        {"max-epsilon", "test-fraction"},
-      {"max-epsilon", "test-every"},  {"trust-coordinator", "min-rows"},
-      {"trust-coordinator", "offer"}, {"trust-coordinator", "offer-where"},
-      {"data", "partition"},          {"data", "text"}};
+  static const char *const apart[][2] = {{"max-epsilon", "test"},
+                                         {"max-epsilon", "test-fraction"},
+                                         {"max-epsilon", "test-every"},
+                                         {"trust-coordinator", "min-rows"},
+                                         {"trust-coordinator", "offer"},
+                                         {"trust-coordinator", "offer-where"},
+                                         {"trust-coordinator", "approve-each"},
+                                         {"data", "partition"},
+                                         {"data", "text"}};
   const Flags *flags = options->flags;
   for (size_t i = 0; i < flags->given.count; i++) {
     const Option *option = flags->given.items[i].option;

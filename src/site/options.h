@@ -13,7 +13,7 @@ typedef struct {
   const char *name, *state;
   Names allowed, offered, offered_filters;
   size_t min_rows, least_peers;
-  bool trusts_coordinator, requires_masking, has_budget;
+  bool trusts_coordinator, requires_masking, has_budget, approves_each;
   double max_epsilon;
   const Flags *flags; /* as typed, to be merged with a caller's */
 } SiteOptions;

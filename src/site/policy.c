@@ -18,6 +18,18 @@ bool policy_lists(const Policy *policy, const Digest *digest) {
   return false;
 }
 
+static Decision decision_on(const Policy *policy, const Digest *digest) {
+  Decision decision = policy->state != NULL ? requests_find(policy->state, digest) : DECISION_NONE;
+  return decision != DECISION_DENIED && policy_lists(policy, digest) ? DECISION_APPROVED : decision;
+}
+
+Decision policy_decision(const Policy *policy, const SiteJob *job) {
+  Decision decision = decision_on(policy, &job->digest);
+  if (decision > DECISION_WAITING || job->typed_digest.text[0] == '\0') return decision;
+  Decision of_typed = decision_on(policy, &job->typed_digest);
+  return of_typed > DECISION_WAITING ? of_typed : decision;
+}
+
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job) {
   return policy_has_budget(policy) ||
          (job->use == USE_TRAINING && privacy_is_asked(&job->asked.train.privacy) &&
@@ -35,9 +47,19 @@ RandomKey policy_secret_key(const Policy *policy, const char *const *words, size
 
 bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
                             Error *error) {
-  if (policy_lists(policy, &job->digest)) return *error = (Error){0}, true;
-  return fail_hint(error, "%s, or have the site's owner approve this job with --allow %s",
-                   other_cure, job->digest.text);
+  Decision decision = policy_decision(policy, job);
+  Error cause = *error;
+  if (decision == DECISION_APPROVED) return *error = (Error){0}, true;
+  if (decision == DECISION_DENIED) {
+    error_set_code(error, CODE_DENIED, "the site's owner has denied this job: %s", cause.message);
+    return fail_hint(error, "%s, or talk to the owner about request %.*s", other_cure,
+                     REQUEST_ID_LENGTH, job->digest.text);
+  }
+  error_set_code(error, CODE_UNAPPROVED, "%s", cause.message);
+  return fail_hint(error,
+                   "%s, or have the site's owner approve this job with `hansa site approve %.*s` "
+                   "or --allow %s",
+                   other_cure, REQUEST_ID_LENGTH, job->digest.text, job->digest.text);
 }
 
 /* ---- The request ---- */
@@ -46,9 +68,16 @@ static bool counts_first_rows(const SiteJob *job, const Wire__ClientRequest *req
   return job->asked.query.max_per_client > 0 && request->observed <= OBSERVE_NUMBERS;
 }
 
+/* An owner approves a command's flags, which must not then serve another command. */
+static bool is_of_one_command(const SiteJob *job) {
+  const char *query = job->asked.query.name;
+  if (query == NULL) return (job->asked.fit.formula != NULL) == (job->use == USE_FIT);
+  return job->asked.fit.formula == NULL &&
+         job->use == (strcmp(query, "survival") == 0 ? USE_FIT : USE_ANALYSIS);
+}
+
 bool policy_judge_request(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, Error *error) {
-
   size_t filters = job->merged.train.data.where.count;
   const char *cure = NULL;
   if (filters - job->own_filter_count > MAX_CALLER_FILTERS) {
@@ -58,6 +87,10 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   if (request->only_scores &&
       ((job->use != USE_SCORING && job->use != USE_FIT) || request->description[0] == '\0')) {
     error_set_code(error, CODE_DENIED, "a job that only scores a model has asked for more");
+    return fail_hint(error, "use the release of Hansa that the site has");
+  }
+  if (!is_of_one_command(job)) {
+    error_set_code(error, CODE_DENIED, "the job asks for what its command would not");
     return fail_hint(error, "use the release of Hansa that the site has");
   }
   if (site_job_has_model(job) && request->has_own_code) {
@@ -72,6 +105,9 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   } else if (job->use == USE_ANALYSIS && counts_first_rows(job, request)) {
     error_set_code(error, CODE_DENIED, "--max-per-client would choose rows by their place");
     cure = "leave it out";
+  } else if (policy->own->approves_each || policy_decision(policy, job) == DECISION_DENIED) {
+    error_set_code(error, CODE_DENIED, "the job runs here only with the owner's approval");
+    cure = "leave the site out";
   }
   return cure == NULL || policy_unless_approved(policy, job, cure, error);
 }

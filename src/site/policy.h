@@ -6,14 +6,16 @@
 
 #include "programs/training_program.h"
 #include "site/options.h"
+#include "site/records/requests.h"
 #include "site/site_job.h"
 
 typedef struct {
   Job *serve;
   const SiteOptions *own;
-  const char *name; /* NULL at a rank, which does whatever rank 0 says */
-  size_t min_rows;  /* 0 if it trusts its coordinator; then none of the verdicts is asked for */
-  Digest secret;    /* from its state */
+  const char *name;  /* NULL at a rank, which does whatever rank 0 says */
+  size_t min_rows;   /* 0 if it trusts its coordinator; then none of the verdicts is asked for */
+  const char *state; /* its folder; NULL at a rank or a worker */
+  Digest secret;
 } Policy;
 
 /* A model may have one fitted number for this many rows. */
@@ -27,13 +29,17 @@ static inline bool policy_has_budget(const Policy *policy) { return policy->own-
 static inline bool policy_demands_masks(const Policy *policy) {
   return policy->own->requires_masking || policy->own->least_peers > 0;
 }
+/* Whether --allow has it. */
 bool policy_lists(const Policy *policy, const Digest *digest);
+/* What the owner has said of the job, with --allow or with `hansa site`. */
+Decision policy_decision(const Policy *policy, const SiteJob *job);
 /* Whether noise protects each example, in which case no row may change how another is used. */
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
 /* Chooses rows in a way that no caller can foresee, and the same way for the same words. */
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count);
 
-/* Passes if the owner has approved the job. Else `error` already says why it needs that. */
+/* Passes if the owner has approved the job. Else `error` already says why it needs that, and gets
+ * the code CODE_UNAPPROVED unless the owner has denied it. */
 bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
                             Error *error);
 

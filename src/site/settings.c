@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "clients/client_request.h"
+#include "programs/preferences.h"
 
 static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
                                                 {&query_name_options, offsetof(JobRequest, query)},
@@ -122,6 +123,18 @@ static bool merge(const Policy *policy, SiteJob *job, Error *error) {
                                          flags_set(&job->flags, "test-fraction", "0", error)));
 }
 
+static bool find_typed_digest(const Policy *policy, const Wire__ClientRequest *request,
+                              SiteJob *job, Error *error) {
+  const Parts *parts = &job->asked.train.program.parts;
+  Label usual;
+  if (policy->min_rows == 0 || request->has_own_code || !flags_use(&job->asked_flags, "algorithm"))
+    return true;
+  if (!preferences_find_algorithm(policy->serve->types, parts, &usual, error)) return false;
+  if (strcmp(usual.text, parts->names[PART_ALGORITHM]) == 0)
+    job->typed_digest = client_request_job_digest(request, &job->asked_flags, NULL, "algorithm");
+  return true;
+}
+
 bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, SiteJob *job,
                     Error *error) {
   job->asked_flags.request = job->flags.request = job_request_parts;
@@ -131,10 +144,11 @@ bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, Si
                       error))
       return false;
   if (is_site && !merge(policy, job, error)) return false;
-  job->digest = client_request_job_digest(request, &job->asked_flags, NULL);
+  job->digest = client_request_job_digest(request, &job->asked_flags, NULL, "");
   train_request_parse(&job->asked_flags, policy->serve, &job->asked.train);
   train_request_parse(&job->flags, policy->serve, &job->merged.train);
-  return task_read(&job->task, policy->serve->types, &job->merged.train.program.parts, error);
+  return task_read(&job->task, policy->serve->types, &job->merged.train.program.parts, error) &&
+         find_typed_digest(policy, request, job, error);
 }
 
 void settings_destroy(SiteJob *job) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "compiler/audit.h"
@@ -11,15 +12,18 @@
 #include "site/column_list.h"
 #include "site/log.h"
 #include "site/memory.h"
+#include "site/records/audit_log.h"
+#include "site/records/status.h"
 #include "site/resolve.h"
 #include "site/stages.h"
 #include "site/state.h"
 
 static void conceal(Host *host, Error *error) {
   Code code = error_code(error);
-  site_log(((Site *)host)->policy.serve, "%s: %s%s%s", code == CODE_DENIED ? "refused" : "failed",
+  bool is_refusal = code == CODE_DENIED || code == CODE_UNAPPROVED;
+  site_log(((Site *)host)->policy.serve, "%s: %s%s%s", is_refusal ? "refused" : "failed",
            error->message, error->hint[0] != '\0' ? "\n  hint: " : "", error->hint);
-  if (code == CODE_DENIED || code == CODE_UNIMPLEMENTED) return;
+  if (is_refusal || code == CODE_UNIMPLEMENTED) return;
   if (error_is_named(error, WORD_ERROR)) {
     error_set_code(error, CODE_DENIED,
                    "the column holds words at this site, and the query needs numbers");
@@ -103,6 +107,17 @@ static bool admit(Host *host, Value *computation, const Digest *digest, const Va
 
 /* ---- Data ---- */
 
+/* Gives whether the job is accepted, and in the log. */
+static bool conclude(Site *site, const Wire__ClientRequest *request, bool ok, Error *error) {
+  if (site->host.name == NULL) return ok;
+  if (!ok) conceal(&site->host, error);
+  return recorder_note_verdict(&site->recorder, request, ok, error);
+}
+
+static bool record(Host *host, const Release *release, Error *error) {
+  return recorder_note_release(&((Site *)host)->recorder, release, error);
+}
+
 static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type *type,
                       Value **permit, Error *error) {
   Site *site = (Site *)host;
@@ -112,8 +127,11 @@ static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type
     site_budget_refuse(error);
   else
     clients = resolve_request(&site->jobs, site->memory_folder, request, type, permit, error);
-  if (clients == NULL && host->conceal != NULL) conceal(host, error);
-  return clients;
+  if (conclude(site, request, clients != NULL, error)) return clients;
+  value_release(clients);
+  value_release(*permit);
+  *permit = NULL;
+  return NULL;
 }
 
 static char *column_list(Host *host, const Wire__ClientRequest *request, Error *error) {
@@ -128,23 +146,25 @@ static char *column_list(Host *host, const Wire__ClientRequest *request, Error *
     job = job_cache_get(&((Site *)host)->jobs, request, use, error);
   char *text = job != NULL ? column_list_write(job, error) : NULL;
   site_job_release(job);
-  if (text == NULL) conceal(host, error);
-  return text;
+  if (conclude((Site *)host, request, text != NULL, error) && text != NULL &&
+      record(host, &(Release){.bytes = {text, strlen(text)}}, error))
+    return text;
+  memory_free(text);
+  return NULL;
 }
 
 static bool propose(Host *host, const Wire__Proposal *proposal, Error *error) {
   Site *site = (Site *)host;
   const Wire__ClientRequest *request = proposal->request;
   SiteJob *job = NULL;
-  bool ok = (request != NULL || fail(error, HANSA_USAGE_ERROR, "the proposal has no job")) &&
-            site_budget_foresee(&site->budget, proposal->spending, error) &&
+  if (request == NULL) return fail(error, HANSA_USAGE_ERROR, "the proposal has no job");
+  bool ok = site_budget_foresee(&site->budget, proposal->spending, error) &&
             (job = job_cache_get(&site->jobs, request, USE_TRAINING, error)) != NULL &&
             site_memory_check_rows(site->memory_folder, request->run, &job->rows,
                                    !proposal->has_begun, error) &&
             site_memory_note_job(site->memory_folder, request, error);
   site_job_release(job);
-  if (!ok) conceal(host, error);
-  return ok;
+  return conclude(site, request, ok, error);
 }
 
 static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Type *type,
@@ -158,15 +178,22 @@ static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Typ
 }
 
 static Roster *find_roster(Host *host, Error *error) {
-  (void)error;
-  return ((Site *)host)->roster;
+  Site *site = (Site *)host;
+  return site->peers != NULL ? peers_find(site->peers, site->roster, error) : site->roster;
+}
+
+Digest site_handle(Site *site, Service *service, Incoming *incoming, Reply *reply) {
+  if (site->host.name == NULL) return service_handle(service, incoming, reply), (Digest){0};
+  recorder_begin_call(incoming);
+  service_handle(service, incoming, reply);
+  return recorder_end_call(&site->recorder, reply);
 }
 
 /* ---- Starting ---- */
 
 static const char *find_name(Site *site, Error *error) {
   const SiteOptions *options = site->policy.own;
-  const char *name = options->name;
+  const char *name = site->peers != NULL ? site->peers->membership->name : options->name;
   size_t length = 0;
   if (name == NULL && options->data.paths.count > 1)
     return error_set(error, HANSA_USAGE_ERROR, "a site with several files needs a --name"), NULL;
@@ -186,7 +213,7 @@ static bool set_demands(Site *site, Roster *roster, Error *error) {
   roster->least = options->least_peers;
   roster->is_whole = options->requires_masking;
   site->roster = roster;
-  if (host->requires_masking && roster->count == 0)
+  if (host->requires_masking && roster->count == 0 && site->peers == NULL)
     job_say(site->policy.serve, HANSA_EVENT_WARNING,
             "without --tls no peer is pinned, so a coordinator could pose as the others in a "
             "secure sum");
@@ -223,19 +250,38 @@ static bool try_data(Site *site, Error *error) {
   return true;
 }
 
-bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Error *error) {
-  *site = (Site){.host.inspect = inspect, .policy.serve = serve, .policy.own = options};
+/* The site goes on, since new entries leave the damage as plain as it is. */
+static bool check_log(const Policy *policy, Error *error) {
+  LogReading reading = {0};
+  if (!audit_log_read(policy->state, &reading, error)) return false;
+  if (reading.damage[0] != '\0')
+    job_say(policy->serve, HANSA_EVENT_WARNING, "the log in '%s' is damaged: %s", policy->state,
+            reading.damage);
+  return true;
+}
+
+bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
+                Error *error) {
+  *site =
+      (Site){.host.inspect = inspect, .policy.serve = serve, .policy.own = options, .peers = peers};
   if (options->data.paths.count == 0) return true;
   Policy *policy = &site->policy;
   if ((policy->name = find_name(site, error)) == NULL) return false;
   if (!options->trusts_coordinator) policy->min_rows = options->min_rows;
-  site->host = (Host){
-      policy->name,       .min_rows = policy->min_rows, .inspect = inspect,         .admit = admit,
-      .resolve = resolve, .propose = propose,           .column_list = column_list, .keep = keep,
-      .conceal = conceal, .find_roster = find_roster};
+  site->host = (Host){policy->name,
+                      .min_rows = policy->min_rows,
+                      .inspect = inspect,
+                      .admit = admit,
+                      .resolve = resolve,
+                      .propose = propose,
+                      .column_list = column_list,
+                      .keep = keep,
+                      .conceal = conceal,
+                      .find_roster = find_roster,
+                      .record = record};
   site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
-  const char *state = state_open(options, policy->name, &site->arena, error);
+  const char *state = policy->state = state_open(options, policy->name, &site->arena, error);
   if (state == NULL || !state_read_secret(state, &policy->secret, error) ||
       (site->memory_folder =
            arena_take(&site->arena, file_join(state, "memory-1", error), error)) == NULL)
@@ -243,7 +289,9 @@ bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *rost
   site->jobs.memory_folder = site->memory_folder;
   site->budget = (SiteBudget){serve, options, state, site->jobs.offers.integer_limit,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
-  return site_budget_start(&site->budget, error);
+  site->recorder = (Recorder){&site->jobs, &site->budget, .lock = PTHREAD_MUTEX_INITIALIZER};
+  return site_budget_start(&site->budget, error) && check_log(policy, error) &&
+         (site->running = site_status_begin(policy, &site->jobs.offers, error)) >= 0;
 }
 
 void site_start_rank(Site *site, Job *serve) {
@@ -255,6 +303,8 @@ void site_start_rank(Site *site, Job *serve) {
 }
 
 void site_destroy(Site *site) {
+  if (site->running > 0) close(site->running);
+  recorder_destroy(&site->recorder);
   job_cache_destroy(&site->jobs);
   site_budget_destroy(&site->budget);
   arena_destroy(&site->arena);

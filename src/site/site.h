@@ -3,9 +3,9 @@
 #define HANSA_SITE_SITE_H
 
 #include "jobs/job.h"
-#include "service/host.h"
-#include "site/budget.h"
-#include "site/job_cache.h"
+#include "service/service.h"
+#include "site/joining/peers.h"
+#include "site/records/recorder.h"
 
 /* It must not move. Start from {0}. */
 typedef struct {
@@ -16,12 +16,20 @@ typedef struct {
   const char *memory_folder;
   JobCache jobs;
   SiteBudget budget;
+  Recorder recorder;
+  int running;  /* a file that shows that, if it is above 0. See site_status_begin */
+  Peers *peers; /* at a site of a hub, where `roster` holds only its demands; else NULL */
 } Site;
 
 /* Each must be destroyed even if it fails. The first is a plain worker if there is no --data, and
- * has the roster of its credentials, or NULL. */
-bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Error *error);
+ * has the roster of its credentials, or the peers that its hub names, or neither. */
+bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
+                Error *error);
 void site_start_rank(Site *site, Job *serve);
 void site_destroy(Site *site);
+
+/* Has the site's service answer a call, and logs it. If the reply is CODE_UNAPPROVED, it gives the
+ * digest of the job that waits. */
+Digest site_handle(Site *site, Service *service, Incoming *incoming, Reply *reply);
 
 #endif

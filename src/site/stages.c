@@ -4,6 +4,7 @@
 
 #include "clients/fit_program.h"
 #include "clients/query.h"
+#include "site/records/shown_code.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
@@ -20,10 +21,11 @@ static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error 
 
 /* As the coordinator builds it, from what it has agreed with all the sites. */
 static TrainingProgram *build_program(const Policy *policy, const SiteJob *job,
-                                      const Wire__ClientRequest *request, Error *error) {
+                                      const Wire__ClientRequest *request, Parts parts,
+                                      Error *error) {
   const TrainRequest *asked = &job->asked.train;
   ProgramSettings settings = asked->program;
-  settings.parts.names[PART_TASK] = job->merged.train.data.task;
+  settings.parts = parts;
   if (request->n_class_rows == job->dataset->class_count)
     settings.class_weighting.rows = request->class_rows;
   Dataset agreed = *job->dataset;
@@ -48,12 +50,44 @@ static bool list_own_code(const Wire__ClientRequest *request, Digests *digests, 
   return true;
 }
 
+static bool lists_stages(const Wire__ClientRequest *request, const Digests *digests) {
+  for (size_t i = 0; i < request->n_stages && i < digests->count; i++)
+    if (strcmp(request->stages[i], digests->items[i].text) != 0) return false;
+  return request->n_stages == digests->count;
+}
+
+/* A caller could show one text and run another. The text is compiled only once it is approved. */
+static bool check_shown_source(const Policy *policy, const SiteJob *job,
+                               const Wire__ClientRequest *request, Parts parts, Error *error) {
+  Arena arena = {0};
+  Digests digests = {0};
+  Error cause = {0};
+  bool ok = policy_lists(policy, &job->digest) ||
+            shown_code_recall(policy->state, &job->digest, &arena, &parts, error);
+  if (ok && parts.sources != NULL) {
+    TrainingProgram *program = build_program(policy, job, request, parts, &cause);
+    ok = program != NULL && training_program_digest_stages(program, &digests, &cause) &&
+         lists_stages(request, &digests);
+    training_program_destroy(program);
+  }
+  memory_free(digests.items);
+  arena_destroy(&arena);
+  if (ok || error->status != HANSA_OK) return ok;
+  error_set_code(error, CODE_DENIED,
+                 "the job's stages are not those of the source that the owner was shown%s%.500s",
+                 cause.status != HANSA_OK ? ": " : "", cause.message);
+  return fail_hint(error, "use the release of Hansa that the site has");
+}
+
 Value *stages_permit_training(const Policy *policy, const SiteJob *job,
                               const Wire__ClientRequest *request, Error *error) {
   Digests digests = {0};
+  Parts parts = job->asked.train.program.parts;
+  parts.names[PART_TASK] = job->merged.train.data.task;
   TrainingProgram *program =
-      request->has_own_code ? NULL : build_program(policy, job, request, error);
-  bool ok = (request->has_own_code || program != NULL) &&
+      request->has_own_code ? NULL : build_program(policy, job, request, parts, error);
+  bool ok = (request->has_own_code ? check_shown_source(policy, job, request, parts, error)
+                                   : program != NULL) &&
             policy_judge_training(policy, job, program, error) &&
             (program != NULL ? training_program_digest_stages(program, &digests, error)
                              : list_own_code(request, &digests, error));
@@ -124,8 +158,10 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capaci
 
 bool stages_check(const Value *permit, const Digest *program, Error *error) {
   const String *listed = permit != NULL ? permit->data : NULL;
-  if (listed != NULL &&
-      memmem(listed->bytes, listed->length, program->text, strlen(program->text)) != NULL)
+  /* The space passes over the job's key, which is the digest of bytes that a caller chooses. */
+  Label word;
+  snprintf(word.text, sizeof word.text, " %s", program->text);
+  if (listed != NULL && memmem(listed->bytes, listed->length, word.text, strlen(word.text)) != NULL)
     return true;
   error_set_code(
       error, CODE_DENIED,

@@ -218,10 +218,11 @@ static const Node *read_external(Reader *reader, const Wire__Computation *messag
   const Type *type = declared_type(reader, message);
   if (type == NULL) return NULL;
   if (strcmp(name, WIRE_LOCAL_FUNCTION) == 0) return read_local_function(reader, payload, type);
-  if (strcmp(name, WIRE_PARAMETER) == 0) return read_parameter(reader, payload, type);
+  const Resolver *resolver = reader->resolver;
+  if (strcmp(name, WIRE_PARAMETER) == 0 && (resolver == NULL || !resolver->only_shows))
+    return read_parameter(reader, payload, type);
   External external = {.name = name,
                        .payload = {payload.len > 0 ? (const char *)payload.data : "", payload.len}};
-  const Resolver *resolver = reader->resolver;
   if (resolver != NULL && resolver->resolve != NULL &&
       !resolver->resolve(resolver->state, &external, type, reader->builder->error))
     return NULL;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "clients/client_request.h"
+#include "clients/own_code.h"
 #include "coordinator/remarks.h"
 #include "data/plain.h"
 #include "learning/evaluation.h"
@@ -87,10 +88,8 @@ static bool describe_job(Scoring *scoring, bool takes_all_rows, Error *error) {
   request->has_own_code = has_own_code(run);
   request->run = client_request_name_run(&scoring->packer);
   if (!takes_all_rows) request->scored_run = (char *)json_member_text(run->record, "run_id");
-  Digests digests = {0};
-  bool ok = !request->has_own_code ||
-            scoring_program_digest_stages(&scoring->program, scoring->job->types, &digests, error);
-  return client_request_take_stages(&scoring->packer, request, digests) && ok &&
+  return (!request->has_own_code ||
+          own_code_of_scoring(&scoring->packer, request, &scoring->program, scoring->job->types)) &&
          request->run != NULL &&
          client_request_set_batch(&scoring->packer, request, &run->described->batch) &&
          (request->description = (char *)json_text(run->described->description, false, error)) !=
@@ -194,9 +193,9 @@ static void say_which_rows(const Scoring *scoring) {
 }
 
 static bool score_all(Scoring *scoring, json_object *root, Error *error) {
-  if ((scoring->grid = ask(scoring, SCORING_LOCATE, error)) == NULL ||
-      !score(scoring, NULL, root, error))
-    return false;
+  if ((scoring->grid = ask(scoring, SCORING_LOCATE, error)) == NULL) return false;
+  scoring->request->n_code = 0;
+  if (!score(scoring, NULL, root, error)) return false;
   say_which_rows(scoring);
   return evaluation_attach_event(scoring->model.dataset, scoring->flips, root, error) &&
          score_each(scoring, root, error) &&

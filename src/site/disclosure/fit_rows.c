@@ -240,8 +240,9 @@ static bool protect(Screen *screen, uint64_t *patterns, Error *error) {
   DesignRows *rows = screen->rows;
   const Design *design = rows->design;
   if (rows->used_count == 0) return true;
-  size_t gone =
-      policy_lists(screen->policy, &screen->job->digest) ? 0 : count_regained(screen, patterns);
+  size_t gone = policy_decision(screen->policy, screen->job) == DECISION_APPROVED
+                    ? 0
+                    : count_regained(screen, patterns);
   for (;; gone = 0) {
     do {
       screen->marked = 0;
