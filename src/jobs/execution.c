@@ -142,7 +142,7 @@ static bool make_fleet(Execution *execution, Job *job, Error *error) {
   return execution->fleet != NULL;
 }
 
-static Factory *reach_sites(Execution *execution, Job *job, bool masks, Error *error) {
+static Factory *reach_sites(Execution *execution, Job *job, ClientSource source, Error *error) {
   const ExecutionOptions *options = &execution->options;
   Fleet *fleet = execution->fleet;
   size_t least = options->min_sites;
@@ -151,14 +151,17 @@ static Factory *reach_sites(Execution *execution, Job *job, bool masks, Error *e
     return error_set(error, HANSA_USAGE_ERROR, "--min-sites is %zu, and %s has %zu", least,
                      options->hub != NULL ? "the hub" : "--workers", fleet->count),
            NULL;
+  if (!fleet_greet(fleet, least > 0 ? least : fleet->count, error)) return NULL;
+  bool masks = source == CLIENTS_AT_MASKED_SITES;
+  for (size_t i = 0; source == CLIENTS_AT_ANY_SITES && i < fleet->count; i++)
+    masks |= fleet->workers[i].requires_masking;
   if (masks && least > 0 && 3 * least <= 2 * fleet->count)
     job_say(job, HANSA_EVENT_WARNING,
             "secure aggregation needs at least %zu of these sites, whatever --min-sites says",
             2 * fleet->count / 3 + 1);
   /* A second sum, over other survivors, would show the difference. */
   execution->context.attempts = masks && least > 0 && least < fleet->count ? 1 : SITE_ATTEMPTS;
-  return fleet_greet(fleet, least > 0 ? least : fleet->count, error) &&
-                 sites_start(&execution->sites, fleet, least, masks, error)
+  return sites_start(&execution->sites, fleet, least, masks, error)
              ? sites_factory(&execution->sites, error)
              : NULL;
 }
@@ -189,7 +192,7 @@ bool execution_connect(Execution *execution, Job *job, ClientSource source, Erro
   if (options->workers.count > 0 || options->hub != NULL || job->rank_count > 1) {
     if (!(options->hub != NULL ? make_fleet_of_hub : make_fleet)(execution, job, error) ||
         (stack.inner = source >= CLIENTS_AT_SITES
-                           ? reach_sites(execution, job, source == CLIENTS_AT_MASKED_SITES, error)
+                           ? reach_sites(execution, job, source, error)
                            : reach_workers(execution, job, source == CLIENTS_IN_DATA, error)) ==
             NULL)
       return false;

@@ -35,7 +35,8 @@ typedef enum {
   CLIENTS_IN_ARGUMENT,
   CLIENTS_IN_DATA,
   CLIENTS_AT_SITES,
-  CLIENTS_AT_MASKED_SITES /* whose sums all go through secure aggregation */
+  CLIENTS_AT_MASKED_SITES, /* whose sums all go through secure aggregation */
+  CLIENTS_AT_ANY_SITES     /* the same if one of them demands it */
 } ClientSource;
 
 static inline ClientSource client_source(const DataOptions *data, bool masks) {
