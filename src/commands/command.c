@@ -31,9 +31,10 @@ const Command *command_at(size_t index) {
   return index < COUNT_OF(commands) ? commands[index] : NULL;
 }
 
-/* Sites, or a run that is being resumed, stand in for DATA. */
+/* Sites, a run that is being resumed, or made-up rows stand in for DATA. */
 static bool check_required(const Flags *flags, Error *error) {
-  bool has_other_data = execution_is_remote(flags) || flags_use(flags, "resume");
+  bool has_other_data =
+      execution_is_remote(flags) || flags_use(flags, "resume") || flags_use(flags, "made-up");
   const Option *option;
   for (size_t i = 0; (option = option_at(flags->request, i)) != NULL; i++)
     if (option->info.required && !flags_use(flags, option->info.name) &&
