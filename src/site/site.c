@@ -10,6 +10,7 @@
 #include "ir/walk.h"
 #include "service/methods.h"
 #include "site/column_list.h"
+#include "site/disclosure/paths.h"
 #include "site/log.h"
 #include "site/memory.h"
 #include "site/records/audit_log.h"
@@ -23,6 +24,7 @@ static void conceal(Host *host, Error *error) {
   bool is_refusal = code == CODE_DENIED || code == CODE_UNAPPROVED;
   site_log(((Site *)host)->policy.serve, "%s: %s%s%s", is_refusal ? "refused" : "failed",
            error->message, error->hint[0] != '\0' ? "\n  hint: " : "", error->hint);
+  paths_hide(((Site *)host)->policy.own->flags, error);
   if (is_refusal || code == CODE_UNIMPLEMENTED) return;
   if (error_is_named(error, WORD_ERROR)) {
     error_set_code(error, CODE_DENIED,
