@@ -1,12 +1,9 @@
 #include "site/offers.h"
 
-#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "data/table/ids.h"
-#include "data/table/table.h"
-#include "kernels/sort.h"
+#include "data/identifiers.h"
 #include "site/settings.h"
 #include "site/spelling_check.h"
 
@@ -19,44 +16,9 @@ typedef struct {
   IdentifyingNames identifying;
 } Offering;
 
-/* Serial numbers are whole, large and nearly all different, and are in order, or close together,
- * or long and of one length. Very long ones are equal as float32, though they differ. */
-static bool are_serial(float *numbers, size_t count) {
-  bool ascend = true;
-  for (size_t i = 0; i < count; i++) {
-    if (numbers[i] < 1000 || numbers[i] != floorf(numbers[i])) return false;
-    ascend &= i == 0 || numbers[i - 1] <= numbers[i];
-  }
-  sort_floats(numbers, count);
-  size_t distinct = 0;
-  for (size_t i = 0; i < count; i++) distinct += i == 0 || numbers[i - 1] != numbers[i];
-  if (count < 2) return false;
-  double low = numbers[0], high = numbers[count - 1];
-  if (low >= 1e5 && floor(log10(low)) == floor(log10(high)))
-    return is_long_code(low) || high - low < 10 * (double)count || 2 * distinct > count;
-  return 10 * distinct >= 9 * count && (ascend || high - low < 2 * (double)count);
-}
-
-static bool identifies(Offering *offering, const Table *table, size_t slot, size_t row_count,
-                       bool *answer, Error *error) {
-  const TableColumn *column = table->stored.items[slot];
-  float *numbers =
-      identifying_names_match(&offering->identifying, column->about.name, answer, error)
-          ? memory_allocate(row_count, sizeof *numbers, error)
-          : NULL;
-  if (numbers == NULL) return false;
-  size_t count = 0;
-  for (size_t row = 0; row < row_count; row++) {
-    Cell cell = table->cells.items[row * table->stored.count + slot];
-    if (cell_is_number(cell)) numbers[count++] = (float)(cell.number + column->about.origin);
-  }
-  *answer = *answer || are_serial(numbers, count);
-  memory_free(numbers);
-  return true;
-}
-
 /* A column that is empty here may be of use at other sites. */
 static bool withhold_the_unused(Offering *offering, Table *table, size_t row_count, Error *error) {
+  IdentifierSearch search = {&offering->identifying, table, row_count, offering->policy->min_rows};
   for (size_t i = 0; i < table->column_count; i++)
     table->columns[i].withheld |= table->columns[i].about.use != COLUMN_LABEL;
   for (size_t slot = 0; slot < table->stored.count; slot++) {
@@ -68,7 +30,7 @@ static bool withhold_the_unused(Offering *offering, Table *table, size_t row_cou
           column->stored.words.texts.count >
               (name_is_id(column->about.name) ? FEW_LEVELS : MOST_OFFERED_LEVELS)));
     if (!column->withheld && !column->chosen &&
-        !identifies(offering, table, slot, row_count, &column->withheld, error))
+        !column_identifies(&search, slot, &column->withheld, error))
       return false;
   }
   return true;
