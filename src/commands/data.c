@@ -1,9 +1,11 @@
-/* `hansa data` describes the rows, clients, columns and labels that training would see. */
+/* `hansa data` describes the rows, clients, columns and labels that training would see. It hands
+ * sites, a schema and made-up rows to the files beside this one. */
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #include "commands/command.h"
+#include "commands/data_request.h"
 #include "data/cells/unicode.h"
 #include "data/labels.h"
 #include "data/summary.h"
@@ -11,8 +13,26 @@
 #include "programs/task.h"
 #include "render/terminal.h"
 
+static const Option study_options_list[] = {
+    {TEXT("schema", "FILE", NULL), FIELD(DataCommandRequest, data.schema), READS(A_FILE),
+     HELP("Study", "check DATA against this schema, or make up rows that fit it")},
+    {INTEGER("made-up", NULL, 1, 1e7), FIELD(DataCommandRequest, made_up_count),
+     HELP("Study", "write this many random rows with the columns of the sites or the schema")},
+    {TEXT("output", "FILE", NULL), FIELD(DataCommandRequest, output), WRITES(A_FILE),
+     HELP("Study", "the CSV file for those rows; -o is short for this")},
+    {FLAG("secure-aggregation"), FIELD(DataCommandRequest, masks),
+     HELP("Execution", "mask the sites' levels and sums, even if no site demands it")},
+};
+static const OptionGroup study_options = {study_options_list, COUNT_OF(study_options_list)};
+
 static const RequestPart request_parts[] = {
-    {&path_options, 0}, {&example_options, 0}, {&reading_options, 0}, {0}};
+    {&path_options, offsetof(DataCommandRequest, data)},
+    {&example_options, offsetof(DataCommandRequest, data)},
+    {&reading_options, offsetof(DataCommandRequest, data)},
+    {&study_options, 0},
+    {&process_options, offsetof(DataCommandRequest, execution)},
+    {&sites_options, offsetof(DataCommandRequest, execution)},
+    {0}};
 
 enum { LISTED_COLUMNS = 100, LISTED_CLASSES = 20, LISTED_LEVELS = 4 };
 
@@ -254,27 +274,71 @@ static bool emit(Job *job, const Dataset *dataset, Error *error) {
   return ok;
 }
 
-static bool run_data(Job *job, const Flags *flags, Error *error) {
-  DataOptions request = {0};
-  flags_parse(flags, &request);
-  job_equip_data(job, &request);
-
-  Task task = {0};
-  Dataset *dataset = NULL;
-  if (task_read(&task, job->types,
-                &(Parts){.names[PART_TASK] = request.task, .attachments = job->attachments},
-                error)) {
-    task_choose_columns(&task, &request);
-    dataset = dataset_inspect(&request, error);
-  }
+static bool describe(Job *job, const DataOptions *data, Error *error) {
+  Dataset *dataset = dataset_inspect(data, error);
   bool ok = dataset != NULL && emit(job, dataset, error);
   dataset_destroy(dataset);
+  return ok;
+}
+
+/* The name of one that only sites give a meaning, or NULL. */
+static const char *find_flag_for_sites(const Flags *flags) {
+  for (size_t i = 0; i < flags->given.count; i++) {
+    const Option *option = flags->given.items[i].option;
+    if (flags_use(flags, option->info.name) &&
+        (group_holds(&sites_options, option) ||
+         strcmp(option->info.name, "secure-aggregation") == 0))
+      return option->info.name;
+  }
+  return NULL;
+}
+
+static bool check_flags(const Flags *flags, const DataCommandRequest *request, Error *error) {
+  const char *for_sites = find_flag_for_sites(flags);
+  bool has_data = request->data.paths.count > 0, has_schema = request->data.schema != NULL;
+  if (has_data && request->made_up_count > 0) {
+    error_set(error, HANSA_USAGE_ERROR, "made-up rows follow sites or a schema, and not DATA");
+    return fail_hint(error, "leave out DATA, and give --workers or --schema");
+  }
+  if (for_sites != NULL && (has_data || has_schema)) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "--%s is for sites, and `data` looks either at them or at %s", for_sites,
+              has_data ? "DATA" : "a --schema");
+    return fail_hint(error, "leave out one of the two");
+  }
+  if (!has_data && !has_schema && for_sites == NULL) {
+    error_set(error, HANSA_USAGE_ERROR, "--made-up needs to know the columns");
+    return fail_hint(error, "give --workers or --schema");
+  }
+  return flags_check_needs(flags, "made-up", "output", error) &&
+         flags_check_needs(flags, "output", "made-up", error) &&
+         (for_sites != NULL || execution_check_flags(flags, false, error));
+}
+
+static bool run_data(Job *job, const Flags *flags, Error *error) {
+  DataCommandRequest request = {0};
+  DataOptions *data = &request.data;
+  flags_parse(flags, &request);
+  job_equip_data(job, data);
+
+  Task task = {0};
+  bool ok =
+      check_flags(flags, &request, error) &&
+      task_read(&task, job->types,
+                &(Parts){.names[PART_TASK] = data->task, .attachments = job->attachments}, error);
+  task_choose_columns(&task, data);
+  if (ok && data->paths.count > 0)
+    ok = (data->schema != NULL ? data_check_schema : describe)(job, data, error);
+  else if (ok)
+    ok = data->schema != NULL ? data_make_up(job, &request, NULL, error)
+                              : data_ask_sites(job, flags, &request, error);
   arena_destroy(&task.arena);
   return ok;
 }
 
-const Command data_command = {{"data",
-                               "Show the rows, clients, columns and labels that training would see",
-                               "hansa data patients.csv --client-column hospital --label outcome"},
-                              request_parts,
-                              run_data};
+const Command data_command = {
+    {"data",
+     "Show the columns of data or of sites, check a table against a schema, or make up rows",
+     "hansa data patients.csv --client-column hospital --label outcome"},
+    request_parts,
+    run_data};

@@ -6,6 +6,7 @@
 #include "clients/query.h"
 #include "coordinator/agreement_columns.h"
 #include "coordinator/agreement_levels.h"
+#include "coordinator/agreement_scaling.h"
 #include "data/description.h"
 #include "data/inheritance.h"
 #include "data/labels.h"
@@ -59,36 +60,12 @@ static bool all_say_the_same(const Agreement *agreement, const char *key) {
   return true;
 }
 
-/* A column that is the same everywhere may still be a rounding away from its mean. */
-static Moments pooled_moments(double count, double mean, double squares) {
-  return (Moments){count, mean, squares > count * pow(1e-13 * mean, 2) ? squares : 0};
-}
-
-/* The squares take a second trip, which keeps their accuracy. */
 static bool agree_on_scaling(Agreement *agreement, Error *error) {
   Dataset *draft = agreement->draft;
-  Query *query = &agreement->query;
-  if (!name_columns(agreement)) return false;
-  Wire__ClientRequest *request = query->request;
-  request->kind = WIRE__CLIENT_REQUEST__KIND__TALLIES;
-  size_t labels = tallied_label_count(draft), width = 2 * (labels + draft->column_count);
-  if (width == 0) return true;
-  const Value *sums = query_sites(query, request, DTYPE_FLOAT64, width, error);
-  if (sums == NULL ||
-      (request->means = packer_allocate(&query->packer, width / 2, sizeof(double))) == NULL)
-    return false;
-  for (const double *pair = sums->data; request->n_means < width / 2; pair += 2)
-    request->means[request->n_means++] = pair[1] / fmax(pair[0], 1);
-  if ((sums = query_sites(query, request, DTYPE_FLOAT64, width, error)) == NULL) return false;
-  for (size_t i = 0; i < width / 2; i++) {
-    const double *pair = (const double *)sums->data + 2 * i;
-    Column *column = i < labels ? &draft->label_columns[i] : (Column *)&draft->columns[i - labels];
-    column->mean = request->means[i];
-    Moments moments = pooled_moments(pair[0], request->means[i], pair[1]);
-    column->scale = moments_scale(moments);
-    if (column->use != COLUMN_CATEGORY)
-      column->origin = origin_for_scaling(column->mean, column->scale);
-    if (i >= labels || moments.squares > 0) continue;
+  if (!name_columns(agreement) || !scaling_agree(&agreement->query, draft, error)) return false;
+  for (size_t i = 0; i < tallied_label_count(draft); i++) {
+    const Column *column = &draft->label_columns[i];
+    if (column->moments.squares > 0) continue;
     error_set(error, HANSA_DATA_ERROR,
               "the label '%.200s' is %g in every row that the sites train on", column->name,
               column->mean);

@@ -7,8 +7,7 @@
 #include "data/cells/spellings.h"
 #include "formats/json_value.h"
 
-static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object **list,
-                             Error *error) {
+bool column_list_take(const Inquiry *inquiry, Arena *arena, json_object **list, Error *error) {
   const Wire__ColumnList *response = inquiry->response;
   if (response == NULL) return *error = inquiry->error, false;
   return (json_parse(response->json, strlen(response->json), list, error) &&
@@ -16,16 +15,23 @@ static bool take_column_list(const Inquiry *inquiry, Arena *arena, json_object *
          fail_note(error, "from %s", inquiry->link->label);
 }
 
-json_object **column_lists_ask(Query *query, Arena *arena, Error *error) {
+Inquiry *column_lists_inquire(Query *query) {
   Sites *sites = &query->execution->sites;
   Inquiry *inquiries = packer_allocate(&query->packer, sites->count, sizeof *inquiries);
-  json_object **lists = packer_allocate(&query->packer, sites->count, sizeof(json_object *));
-  if (lists == NULL) return NULL;
+  if (inquiries == NULL) return NULL;
   for (size_t i = 0; i < sites->count; i++) inquiries[i].request = query->request;
   sites_ask(sites, METHOD_LIST_COLUMNS, inquiries);
+  return inquiries;
+}
+
+json_object **column_lists_ask(Query *query, Arena *arena, Error *error) {
+  const Sites *sites = &query->execution->sites;
+  json_object **lists = packer_allocate(&query->packer, sites->count, sizeof(json_object *));
+  Inquiry *inquiries = lists != NULL ? column_lists_inquire(query) : NULL;
+  if (inquiries == NULL) return NULL;
   bool ok = true;
   for (size_t i = 0; i < sites->count; i++) {
-    ok = ok && take_column_list(&inquiries[i], arena, &lists[i], error);
+    ok = ok && column_list_take(&inquiries[i], arena, &lists[i], error);
     wire_free(inquiries[i].response);
   }
   return ok && readings_compare(query, lists, error) ? lists : NULL;

@@ -13,8 +13,11 @@ typedef struct {
   bool is_for_formula; /* which changes the cures */
 } ColumnLists;
 
-/* Sends the query's request to all the sites, and gives each one's list. The arena owns them.
- * Refuses sites that read a column in different ways. */
+/* Sends the query's request to all the sites. Each response is for wire_free. */
+Inquiry *column_lists_inquire(Query *query);
+/* Gives a site's list, which the arena owns, or else fails as the site did. */
+bool column_list_take(const Inquiry *inquiry, Arena *arena, json_object **list, Error *error);
+/* Both steps, for all the sites. Refuses sites that read a column in different ways. */
 json_object **column_lists_ask(Query *query, Arena *arena, Error *error);
 /* Only that check, for a query that has been read. A private one may ask sites nothing exact. */
 bool column_lists_check_query(Query *query, Error *error);

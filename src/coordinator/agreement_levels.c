@@ -8,18 +8,11 @@
 #include "data/labels.h"
 #include "data/table/ids.h"
 
-/* The levels of one column at one or more sites. */
 typedef struct {
-  size_t place;
-  Names levels;
-  size_t camp; /* sets that share a level, even through others, have the same */
-} LevelSet;
-
-typedef struct {
-  Query *query;
-  const Dataset *draft;
+  Job *job; /* who is warned, or NULL */
   const char *name;
-  bool is_label;
+  bool is_strict; /* sets with nothing in common are refused, however long */
+  bool is_of_array, is_for_formula;
   LevelSet *sets;
   size_t count;
 } Comparison;
@@ -30,20 +23,31 @@ static int by_place(const void *first, const void *second) {
                               : compare_ids(b->levels.items[0], a->levels.items[0]);
 }
 
+void levels_add_maps(Text *maps, const char *column, Names own, Names wanted, Error *error) {
+  for (size_t i = 0, start = maps->count; i < own.count && maps->count < start + 200; i++) {
+    const char *twin = names_hold(wanted, own.items[i])
+                           ? NULL
+                           : spellings_find_alike(own.items[i], wanted, own, error);
+    if (twin == NULL) continue;
+    /* The words are a site's, and someone will paste them into a shell. */
+    const char *parts[] = {column, ":", own.items[i], "=", twin};
+    text_add(maps, " --map '");
+    for (size_t part = 0; part < COUNT_OF(parts); part++)
+      for (const char *at = parts[part]; *at != '\0'; at++)
+        text_add(maps, *at == '\'' ? "'\\'%c" : "%c", *at);
+    text_add(maps, "'");
+  }
+}
+
 static bool refuse(const Comparison *comparison, Names first, Names second, Error *error) {
   Text maps = {0};
-  for (size_t i = 0; i < second.count && maps.count < 200; i++) {
-    const char *twin = names_hold(first, second.items[i])
-                           ? NULL
-                           : spellings_find_alike(second.items[i], first, second, error);
-    if (twin != NULL) text_add(&maps, " --map '%s:%s=%s'", comparison->name, second.items[i], twin);
-  }
+  levels_add_maps(&maps, comparison->name, second, first, error);
   if (maps.count == 0) text_add(&maps, " --map '%s:FROM=TO'", comparison->name);
   error_set(error, HANSA_DATA_ERROR,
             "the sites spell '%s' differently: some have %s, and others %s", comparison->name,
             list_names(first.items, first.count).text, list_names(second.items, second.count).text);
   error_set_hint(error, "start the latter with%s%s", maps.items != NULL ? maps.items : "",
-                 comparison->query->request->has_design
+                 comparison->is_for_formula
                      ? ""
                      : "; if the values really differ, list them all in a --schema");
   memory_free(maps.items);
@@ -83,12 +87,11 @@ static bool check_camps(const Comparison *comparison, const LevelSet *first, con
                         bool *has_warned, Error *error) {
   Names a = first->levels, b = second->levels;
   if (first->camp == second->camp || a.count < 2 || b.count < 2 ||
-      (comparison->draft->column_count == 0 && texts_are_numbers(a.items, a.count)))
+      (comparison->is_of_array && texts_are_numbers(a.items, a.count)))
     return true;
-  if (comparison->is_label || comparison->query->min_rows > 0 || a.count + b.count == 4)
-    return refuse(comparison, a, b, error);
+  if (comparison->is_strict || a.count + b.count == 4) return refuse(comparison, a, b, error);
   if (!*has_warned)
-    job_say(comparison->query->job, HANSA_EVENT_WARNING,
+    job_say(comparison->job, HANSA_EVENT_WARNING,
             "some sites have no level of '%s' in common; if they only spell them differently, use "
             "--map",
             comparison->name);
@@ -129,8 +132,8 @@ static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error 
       marks[spellings.uses.items[code].usual] = 1;
       *level = spellings_usual(&spellings, code);
     }
-  if (spellings.joined[0] != NULL)
-    job_say(comparison->query->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, comparison->name,
+  if (spellings.joined[0] != NULL && comparison->job != NULL)
+    job_say(comparison->job, HANSA_EVENT_WARNING, JOINED_SPELLINGS, comparison->name,
             spellings.joined[0], spellings.joined[1]);
   ok = marks != NULL && levels_sort(&spellings.texts, marks, &all->items, &all->count, error);
   spellings_destroy(&spellings);
@@ -140,12 +143,28 @@ static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error 
               "the sites have more than the limit of %d categories in one column", MAX_LEVELS);
 }
 
+bool level_sets_clash(const char *column, LevelSet *sets, size_t count, Arena *arena, bool *clash,
+                      Error *error) {
+  Comparison comparison = {.name = column, .is_strict = true, .sets = sets, .count = count};
+  Names all;
+  Error cause = {0};
+  *clash = !unite(&comparison, arena, &all, &cause) ||
+           (all.count <= MOST_COMPARED && !compare(&comparison, &cause));
+  if (cause.status == HANSA_NO_MEMORY) *error = cause;
+  return cause.status != HANSA_NO_MEMORY;
+}
+
 static bool take_place(Query *query, Dataset *draft, LevelSet *sets, size_t count, Error *error) {
   Column *column = sets->place >= PLACE_FIRST_COLUMN
                        ? (Column *)&draft->columns[sets->place - PLACE_FIRST_COLUMN]
                        : NULL;
-  Comparison comparison = {query,          draft, column != NULL ? column->name : draft->label_name,
-                           column == NULL, sets,  count};
+  Comparison comparison = {query->job,
+                           column != NULL ? column->name : draft->label_name,
+                           column == NULL || query->min_rows > 0,
+                           draft->column_count == 0,
+                           query->request->has_design,
+                           sets,
+                           count};
   Names all;
   if (!unite(&comparison, &draft->arena, &all, error)) return false;
   if (column != NULL) column->levels = all.items, column->level_count = all.count;
@@ -175,17 +194,21 @@ static LevelSet *list_sets(KeyCounts keys, Arena *arena, size_t *count, Error *e
   return sets;
 }
 
-bool levels_agree(Query *query, Dataset *draft, bool checks_positive, Error *error) {
+LevelSet *level_sets_ask(Query *query, Arena *arena, size_t *count, Error *error) {
   KeyCounts keys;
-  size_t count;
   static const char *const by_column[] = {"the column"};
   query->observations.group_by = (Names){by_column, 1};
-  LevelSet *sets = query_keys(query, true, false, &keys, error)
-                       ? list_sets(keys, &draft->arena, &count, error)
-                       : NULL;
+  query->undecoded = 0;
+  if (!query_keys(query, true, false, &keys, error)) return NULL;
+  if (query->undecoded == 0) return list_sets(keys, arena, count, error);
+  error_set(error, HANSA_LIMIT_ERROR, "the sites have too many categories");
+  return NULL;
+}
+
+bool levels_agree(Query *query, Dataset *draft, bool checks_positive, Error *error) {
+  size_t count;
+  LevelSet *sets = level_sets_ask(query, &draft->arena, &count, error);
   if (sets == NULL) return false;
-  if (query->undecoded != 0)
-    return fail(error, HANSA_LIMIT_ERROR, "the sites have too many categories");
   for (size_t first = 0, end = 0; first < count; first = end) {
     size_t place = sets[first].place;
     while (end < count && sets[end].place == place) end++;

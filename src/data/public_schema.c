@@ -43,6 +43,8 @@ static bool read_column(const char *name, json_object *entry, Arena *arena, Publ
                 "the column '%s' needs a list of \"levels\", or a \"min\" below a \"max\"", name);
   known->column = (Column){name, COLUMN_NUMBER, .mean = (known->low + known->high) / 2,
                            .scale = (known->high - known->low) / 4, .is_date = is_date};
+  known->is_whole = json_object_is_type(json_object_object_get(entry, "min"), json_type_int) &&
+                    json_object_is_type(json_object_object_get(entry, "max"), json_type_int);
   known->column.origin = origin_for_scaling(known->column.mean, known->column.scale);
   return true;
 }

@@ -7,6 +7,7 @@
 typedef struct {
   Column column; /* a number or a category */
   double low, high;
+  bool is_whole; /* both bounds are written with no decimal point */
 } PublicColumn;
 
 typedef struct {

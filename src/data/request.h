@@ -35,6 +35,7 @@ typedef struct {
   Condition positive;  /* if options->positive */
   Partition partition; /* if options->partition */
   bool keeps_cells;    /* as in Dataset */
+  bool is_checked;     /* against its schema, so the reading goes on past a column that it lacks */
 } DataRequest;
 
 /* The data set has what is known before reading, from the task, a schema or a description. */

@@ -13,20 +13,6 @@
 enum { MOST_CODES = 100, ROWS_A_CODE = 5 };
 enum { SHORTEST_COUNTER = 10, NAMED_COLUMNS = 50, NAMED_WORDS = 4 };
 
-/* A result below a limit, such as <5, is not missing at random, so the limit stands for it. */
-static bool add_cure(Faults *faults, const char *column, const char *word, Error *error) {
-  const char *limit = word + strspn(word, "<>= ");
-  if (limit == word || !number_parse_formatted(limit, &(double){0}, &(DecimalMark){0}) ||
-      strchr(word, '=') != NULL)
-    return faults_add_flag(faults, "missing-marker", word, error);
-  Text map = {0};
-  text_add(&map, "%s:%s=%s", column, word, limit);
-  char *text = text_finish(&map, error);
-  bool ok = text != NULL && faults_add_flag(faults, "map", text, error);
-  memory_free(text);
-  return ok;
-}
-
 /* A few stray words may be taken as missing. With more, the column is better left out. */
 static bool add_stray_words(Table *table, TableColumn *column, bool may_drop, Error *error) {
   const Levels *words = &column->stored.words;
@@ -41,7 +27,8 @@ static bool add_stray_words(Table *table, TableColumn *column, bool may_drop, Er
   if (words->texts.count > NAMED_WORDS && may_drop)
     return faults_add_flag(faults, "drop", column->about.name, error);
   for (size_t i = 0; i < words->texts.count && i < NAMED_WORDS; i++)
-    if (!add_cure(faults, column->about.name, words->texts.items[i], error)) return false;
+    if (!faults_add_flag_for_word(faults, column->about.name, words->texts.items[i], error))
+      return false;
   return true;
 }
 

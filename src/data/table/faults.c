@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
+#include "data/cells/number.h"
 
 enum { RECENT_FAULTS = 20 };
 
@@ -20,8 +20,24 @@ bool faults_add(Faults *faults, Sighting cell, const char *column, Error *error,
   for (size_t i = faults->items.count, least = i > RECENT_FAULTS ? i - RECENT_FAULTS : 0;
        i-- > least;)
     if (strcmp(faults->items.items[i].text, text) == 0) return true;
-  Fault fault = {cell.path, arena_copy_text(faults->flags.arena, text, strlen(text), error)};
+  Fault fault = {cell.path, arena_copy_text(faults->flags.arena, text, strlen(text), error),
+                 column};
   return fault.text != NULL && list_push(&faults->items, fault, error);
+}
+
+bool faults_add_text(Faults *faults, const char *path, const char *column, Text *text,
+                     Error *error) {
+  Fault fault = {path, arena_take(faults->flags.arena, text_finish(text, error), error), column};
+  return fault.text != NULL && list_push(&faults->items, fault, error);
+}
+
+static bool add_cure(Faults *faults, Levels *kind, const char *text, Error *error) {
+  uint32_t code;
+  return levels_add(kind, text, strlen(text), &code, error) &&
+         list_push(
+             &faults->cures,
+             ((Cure){faults->items.count - 1, kind->texts.items[code], kind == &faults->flags}),
+             error);
 }
 
 bool faults_add_flag(Faults *faults, const char *name, const char *value, Error *error) {
@@ -29,14 +45,33 @@ bool faults_add_flag(Faults *faults, const char *name, const char *value, Error 
   text_add(&flag, "--%s%c", name, *value == '-' ? '=' : ' ');
   text_add_shell_word(&flag, value);
   char *text = text_finish(&flag, error);
-  bool ok = text != NULL && levels_add(&faults->flags, text, strlen(text), &(uint32_t){0}, error);
+  bool ok = text != NULL && add_cure(faults, &faults->flags, text, error);
   memory_free(text);
   return ok;
 }
 
+bool faults_add_map(Faults *faults, const char *column, const char *from, const char *to,
+                    Error *error) {
+  Text map = {0};
+  text_add(&map, "%s:%s=%s", column, from, to);
+  char *text = text_finish(&map, error);
+  bool ok = text != NULL && faults_add_flag(faults, "map", text, error);
+  memory_free(text);
+  return ok;
+}
+
+/* A result below a limit, such as <5, is not missing at random, so the limit stands for it. */
+bool faults_add_flag_for_word(Faults *faults, const char *column, const char *word, Error *error) {
+  const char *limit = word + strspn(word, "<>= ");
+  if (limit == word || !number_parse_formatted(limit, &(double){0}, &(DecimalMark){0}) ||
+      strchr(word, '=') != NULL)
+    return faults_add_flag(faults, "missing-marker", word, error);
+  return faults_add_map(faults, column, word, limit, error);
+}
+
 bool faults_add_advice(Faults *faults, const char *advice, Error *error) {
   faults->advice.arena = faults->flags.arena;
-  return levels_add(&faults->advice, advice, strlen(advice), &(uint32_t){0}, error);
+  return add_cure(faults, &faults->advice, advice, error);
 }
 
 /* The flags come last, where they are easy to copy. None is cut short. */
@@ -100,6 +135,7 @@ bool faults_warn(const Faults *faults, const DataOptions *options, Error *error)
 
 void faults_clear(Faults *faults) {
   memory_free(faults->items.items);
+  memory_free(faults->cures.items);
   levels_destroy(&faults->flags);
   levels_destroy(&faults->advice);
   *faults = (Faults){.flags = faults->flags};

@@ -3,6 +3,7 @@
 #ifndef HANSA_DATA_TABLE_FAULTS_H
 #define HANSA_DATA_TABLE_FAULTS_H
 
+#include "base/text.h"
 #include "data/levels.h"
 
 /* Where a cell was met. */
@@ -13,19 +14,36 @@ typedef struct {
 
 typedef struct {
   const char *path, *text;
+  const char *column;
 } Fault;
+
+/* A flag or a clause that gets past one fault. */
+typedef struct {
+  size_t fault;
+  const char *text;
+  bool is_flag;
+} Cure;
 
 /* Start from {.flags.arena = arena}, which then holds the texts. */
 typedef struct {
   LIST(Fault) items;
   Levels flags, advice; /* each once */
+  LIST(Cure) cures;     /* the same, for each fault that they follow */
 } Faults;
 
 /* Adds "line N has 'TEXT' in 'COLUMN', " and then the rest. */
 bool faults_add(Faults *faults, Sighting cell, const char *column, Error *error, const char *format,
                 ...) PRINTF_LIKE(5, 6);
+/* Adds a whole clause, about the file or a column of it. It empties the text. */
+bool faults_add_text(Faults *faults, const char *path, const char *column, Text *text,
+                     Error *error);
 /* Quotes the value for a shell. */
 bool faults_add_flag(Faults *faults, const char *name, const char *value, Error *error);
+/* Adds --map COLUMN:FROM=TO. */
+bool faults_add_map(Faults *faults, const char *column, const char *from, const char *to,
+                    Error *error);
+/* The flag that gets past a word among a column's numbers. */
+bool faults_add_flag_for_word(Faults *faults, const char *column, const char *word, Error *error);
 /* Any other cure, as a clause. */
 bool faults_add_advice(Faults *faults, const char *advice, Error *error);
 

@@ -27,7 +27,8 @@ void table_destroy(Table *table) {
     spellings_destroy(&table->sources.items[i].reader->spellings);
   void *lists[] = {table->labels.items, table->plain.items,   table->clients.items,
                    table->groups.items, table->filters.items, table->ids.items,
-                   table->stored.items, table->sources.items, table->cells.items};
+                   table->stored.items, table->sources.items, table->cells.items,
+                   table->absent.items, table->places.items};
   for (size_t i = 0; i < COUNT_OF(lists); i++) memory_free(lists[i]);
   faults_clear(&table->faults);
 }
@@ -194,7 +195,7 @@ static void forget_reading(Files *files) {
     table->sources.items[i].reader->numbers = (NumbersMet){0};
   }
   for (size_t i = 0; i < table->filters.count; i++) table->filters.items[i].filter.refused = 0;
-  table->cells.count = reading->rows_seen = files->warnings.count = 0;
+  table->cells.count = table->places.count = reading->rows_seen = files->warnings.count = 0;
   faults_clear(&table->faults);
   examples_destroy(reading->examples);
   *reading->examples = examples_start(reading->examples->arena, reading->examples->batch);

@@ -393,5 +393,8 @@ bool reading_add_row(Reading *reading, const Record *row, Error *error) {
   return (!owned ||
           examples_add_owner(examples, reading->client.items, reading->client.count, error)) &&
          examples_count_row(examples, error) && store_features(reading, row, error) &&
-         store_tags(reading, row, error);
+         store_tags(reading, row, error) &&
+         (!reading->request->is_checked ||
+          list_push(&reading->table->places,
+                    ((Sighting){reading->reader.file->path, .line = row->line}), error));
 }

@@ -83,6 +83,9 @@ typedef struct Table {
   LIST(ColumnSource) sources; /* all of the above that read cells */
   LIST(Cell) cells;           /* for each example, one for each stored column */
   Faults faults;
+  /* Only where the request is checked: */
+  LIST(const char *) absent; /* the columns that the schema or the task needs, and that it lacks */
+  LIST(Sighting) places;     /* of each example, with no text */
 } Table;
 
 /* Reads the request's tables and test tables. Destroy the table even if this fails. */
