@@ -20,13 +20,14 @@ static const char traits[] = " sex gender male female ismale isfemale age ageyea
                              "ageatbaseline dob born birthdate dateofbirth birthyear yearofbirth "
                              "race ethnicity height heightcm bloodgroup bloodtype ";
 static const char occasions[] = " visit day week month year wave period session occasion time date "
-                                "hour trial round cycle quarter ";
+                                "hour trial round cycle quarter trend ";
 static const char categories[] =
     " site centre center clinic hospital ward unit department practice facility school class "
     "region state county country city town district province area nation language group grp arm "
     "treatment drug medic dose diagnos icd cpt drg procedure condition disease symptom test type "
     "kind categor level grade stage occupation job industry education product brand model species "
-    "breed score weight bmi income price cost count ";
+    "breed score weight bmi income price cost location village institution provider item question "
+    "stratum replicate ";
 
 /* With `anywhere`, a word may be only a part of the name. */
 static bool is_among(const char *name, const char *words, bool anywhere) {
@@ -178,9 +179,10 @@ static bool is_named_so(const Suspect *suspect, bool *answer, Error *error) {
 
 /* Such as Anna Smith, or Smith, A. */
 static bool is_full_name(const char *text) {
+  enum { LONGEST = 30 };
   const char *last = strrchr(text, ' ');
-  return last != NULL && isupper((unsigned char)text[0]) && isupper((unsigned char)last[1]) &&
-         strpbrk(text, "0123456789") == NULL;
+  return last != NULL && strlen(text) <= LONGEST && isupper((unsigned char)text[0]) &&
+         isupper((unsigned char)last[1]) && strpbrk(text, "0123456789") == NULL;
 }
 
 /* Such as P017 beside P001, or 3fa9c2 beside b07e41. */
