@@ -156,7 +156,9 @@ static bool add_order_fault(Table *table, const ColumnReader *reader, Error *err
   const Sighting *seen = reader->evidence.orders;
   DateOrder other =
       reader->convention.order == ORDER_MONTH_FIRST ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST;
-  if (seen[other].text != NULL)
+  /* A private run takes no order from the rows, even if they all show the same. */
+  if (seen[other].text != NULL &&
+      (reader->convention.order != ORDER_UNKNOWN || seen[ORDER_DAY_FIRST].text != NULL))
     return faults_add(&table->faults, seen[other], reader->name, error,
                       "whose day and month are not in the order of the other dates");
   return faults_add(&table->faults, seen[ORDER_UNKNOWN], reader->name, error,
