@@ -186,7 +186,8 @@ static LevelSet *list_sets(KeyCounts keys, Arena *arena, size_t *count, Error *e
   for (size_t i = 0; i < keys.count; i++) {
     if (i == 0 || strcmp(keys.items[i - 1].group, keys.items[i].group) != 0)
       sets[(*count)++] =
-          (LevelSet){strtoul(keys.items[i].group, NULL, 10), .levels.items = texts + i};
+          (LevelSet){strtoul(keys.items[i].group, NULL, 10), .levels.items = texts + i,
+                     .site_count = (size_t)keys.items[i].count};
     texts[i] = keys.items[i].key;
     sets[*count - 1].levels.count++;
   }

@@ -9,6 +9,7 @@
 typedef struct {
   size_t place; /* see PLACE_CLASSES */
   Names levels;
+  size_t site_count;
   size_t camp; /* sets that share a level, even through others, have the same */
 } LevelSet;
 

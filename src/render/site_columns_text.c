@@ -159,7 +159,7 @@ static void draw_difference(const json_object *difference, Text *text) {
   text_add(text, "\n  ");
   unicode_show(text,
                member(difference, "cure") != NULL ? json_member_text(difference, "cure")
-                                                  : "This stops no job",
+                                                  : "This does not stop a training",
                SIZE_MAX);
   text_add(text, ".");
 }

@@ -135,6 +135,7 @@ def test_masks_hide_which_site_has_which_levels(site):
     sites = [site("east", "--require-secure-aggregation"), site("north"), site("west", ill=short)]
     result = last("data", *workers(*sites))
     assert differences(result) == {("ill", "levels"): {"'no', 'yes'": None, "'N', 'Y'": None}}
+    assert result["differences"][0]["groups"][1]["flags"] == "--map 'ill:N=no' --map 'ill:Y=yes'"
     assert "masked" in result["withheld"][0]
     assert all("levels" not in own for each in result["columns"] for own in each["sites"].values())
     alone = last("data", *workers(sites[0]))
@@ -281,6 +282,8 @@ def test_dates_and_a_task_are_checked(tmp_path):
     faults, _ = faults_of(*words, "--date-order=dmy")
     assert "in 30 rows (lines 5, 9, 13, ...), where it is 2021-01-01" in faults["seen"]["fault"]
     assert "line 2 has '-1'" in faults["time"]["fault"]
+    write_table(path, seen=["01/02/2020", "02/25/2020"] * 60, time=ROW, event=ROW % 2)
+    assert "--date-order" in faults_of(*words)[0]["seen"]["cure"]
 
 
 # ---- Made-up rows ----
@@ -329,6 +332,15 @@ def test_made_up_rows_train_with_the_sites_own_flags(site, tmp_path, flags, expe
     assert last("data", *sites, "--made-up=100", "-o", path)["flags"] == expected
     assert set(read(path)) == set(patients(0)) and all(map(str.isdigit, read(path)["age"]))
     run("train", path, *shlex.split(expected or "--label=ill"), "--rounds=1", cwd=tmp_path)
+
+
+def test_made_up_rows_leave_out_what_the_sites_do_not_share(site, tmp_path):
+    west = site("west", "--label=weight", smoker=None, status=["dead", "alive"] * 60)
+    path, sites = tmp_path / "rows.csv", workers(site("east", "--label=ill"), west)
+    done = run("data", *sites, "--made-up=50", "-o", path)
+    assert "'smoker', 'status'" in done.stderr and "differ in 3 ways" in done.stderr
+    assert done.stdout.endswith("\n--label ill\n")
+    assert set(read(path)) == {"age", "weight", "sex", "time", "ill"}
 
 
 def test_the_seed_chooses_the_rows_and_is_not_sent(site, tmp_path):
@@ -383,7 +395,7 @@ RANDOM = np.random.default_rng(1)
 PERSON = np.repeat(np.arange(30), 12)
 SHUFFLED = RANDOM.permutation(PERSON)
 NAMES = np.array(
-    [a + b for a in ("An", "Be", "Ca", "Do", "El") for b in "na la ra mi to si".split()]
+    [a + b for a in ("An", "Be", "Ca", "Do", "El") for b in ["na", "la", "ra", "mi", "to", "si"]]
 )
 
 

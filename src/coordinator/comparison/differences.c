@@ -166,6 +166,15 @@ static const char *find_other_name(const Division *division, size_t lacking, siz
   return suggestion.best;
 }
 
+/* Of the sites that do not list the column. */
+static bool all_have_schemas(const Division *division) {
+  const SiteColumns *all = division->all;
+  for (size_t i = 0; i < all->site_count; i++)
+    if (all->sites[i].refusal == NULL && at(division, i)->name == NULL && !all->sites[i].has_schema)
+      return false;
+  return true;
+}
+
 static bool compare_presence(Division *division, Error *error) {
   if (!divide(division, say_presence, error)) return false;
   size_t lacking = SIZE_MAX, holder = 0;
@@ -177,7 +186,10 @@ static bool compare_presence(Division *division, Error *error) {
                   "A training leaves it out, unless each site names it with --offer", error);
   const char *other = find_other_name(division, lacking, holder);
   char cure[400] = "Add it or rename it there, or name the columns that all have with --features";
-  if (other != NULL)
+  if (all_have_schemas(division))
+    snprintf(cure, sizeof cure,
+             "A training leaves it out, unless the sites add it to their schema");
+  else if (other != NULL)
     snprintf(cure, sizeof cure,
              "Site '%s' has '%s'. If that is the same column, give both one name",
              division->all->sites[lacking].worker->name, other);
@@ -259,7 +271,7 @@ static void say_levels(const Division *division, size_t site, Text *value) {
 /* The camps' sets come first, and then those of a masked sum. */
 static Names set_at(const Division *division, size_t index) {
   return index < division->count ? at(division, division->camps[index].first)->levels
-                                 : division->column->unowned.items[index - division->count];
+                                 : division->column->unowned.items[index - division->count].levels;
 }
 
 static bool add_set(const Division *division, size_t index, const LevelSet *sets, bool clash,

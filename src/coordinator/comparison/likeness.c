@@ -111,21 +111,28 @@ static bool describe(SiteColumns *all, const Dataset *draft, const SharedColumn 
     *made = (MadeUpColumn){column->name, .levels = levels};
   else if (!is_of_kind(own, KIND_CATEGORY) && moments.count > 0)
     *made = made_up_like(column->name, moments, is_date);
-  made->is_label = own->is_label;
-  if (positive != NULL) rows->positive = positive;
-  if (own->is_label && rows->task == NULL && *json_member_text(site->list, "task") != '\0')
-    rows->task = json_member_text(site->list, "task");
   return error->status == HANSA_OK;
+}
+
+/* Where the sites' labels differ, the rows have those of the first that names any. */
+static size_t find_labelled_site(const SiteColumns *all) {
+  for (size_t site = 0; site < all->site_count; site++)
+    for (size_t i = 0; i < all->columns.count; i++)
+      if (all->columns.items[i]->at[site].is_label) return site;
+  return 0;
 }
 
 static bool add_columns(SiteColumns *all, const Dataset *draft, MadeUpRows *rows, Error *error) {
   const char **left_out = arena_allocate(&all->arena, all->columns.count, sizeof(char *), error);
-  size_t count = 0;
+  size_t count = 0, labelled = find_labelled_site(all);
+  const char *task = json_member_text(all->sites[labelled].list, "task");
+  rows->positive = all->sites[labelled].positive;
+  if (rows->task == NULL && *task != '\0') rows->task = task;
   for (size_t i = 0; left_out != NULL && i < all->columns.count; i++) {
     MadeUpColumn made = {0};
-    if (!describe(all, draft, all->columns.items[i], rows, &made, error) ||
-        (made.name != NULL && !list_push(&rows->columns, made, error)))
-      return false;
+    if (!describe(all, draft, all->columns.items[i], rows, &made, error)) return false;
+    made.is_label = all->columns.items[i]->at[labelled].is_label;
+    if (made.name != NULL && !list_push(&rows->columns, made, error)) return false;
     if (made.name == NULL) left_out[count++] = all->columns.items[i]->name;
   }
   if (count > 0)

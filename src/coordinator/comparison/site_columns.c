@@ -4,7 +4,6 @@
 
 #include "clients/client_request.h"
 #include "coordinator/agreement_columns.h"
-#include "coordinator/agreement_levels.h"
 #include "coordinator/withheld.h"
 #include "data/cells/spellings.h"
 #include "data/cells/unicode.h"
@@ -41,8 +40,8 @@ bool shared_column_levels(SiteColumns *all, const SharedColumn *column, Names *l
   Spellings spellings = {.texts.arena = &all->arena};
   bool ok = true;
   for (size_t i = 0; i < all->site_count + column->unowned.count; i++) {
-    Names own =
-        i < all->site_count ? column->at[i].levels : column->unowned.items[i - all->site_count];
+    Names own = i < all->site_count ? column->at[i].levels
+                                    : column->unowned.items[i - all->site_count].levels;
     for (size_t j = 0; ok && j < own.count; j++)
       ok = spellings_add(&spellings, own.items[j], 1, &(uint32_t){0}, error);
   }
@@ -228,6 +227,13 @@ static bool has_categories(const SiteColumns *all, size_t site) {
   return found;
 }
 
+static bool add_unowned(SharedColumn *shared, LevelSet set, Error *error) {
+  if (!list_push(&shared->unowned, set, error)) return false;
+  LevelSet *first = shared->unowned.items;
+  if (set.site_count > first->site_count) first[shared->unowned.count - 1] = *first, *first = set;
+  return true;
+}
+
 static bool ask_for_levels(SiteColumns *all, const uint32_t *chosen, size_t count, Error *error) {
   Query *query = &all->query;
   Sites *sites = &query->execution->sites;
@@ -247,8 +253,7 @@ static bool ask_for_levels(SiteColumns *all, const uint32_t *chosen, size_t coun
   for (const LevelSet *set = sets; set < sets + set_count && error->status == HANSA_OK; set++) {
     SharedColumn *shared = column_at(all, chosen, count, names, set->place, error);
     if (shared != NULL && !sites->masks) shared->at[chosen[0]].levels = set->levels;
-    if (shared != NULL && sites->masks && !list_push(&shared->unowned, set->levels, error))
-      return false;
+    if (shared != NULL && sites->masks && !add_unowned(shared, *set, error)) return false;
   }
   return error->status == HANSA_OK;
 }

@@ -3,7 +3,7 @@
 #ifndef HANSA_COORDINATOR_COMPARISON_SITE_COLUMNS_H
 #define HANSA_COORDINATOR_COMPARISON_SITE_COLUMNS_H
 
-#include "clients/query.h"
+#include "coordinator/agreement_levels.h"
 
 /* What one site says of one column. */
 typedef struct {
@@ -18,10 +18,12 @@ typedef struct {
 } SiteColumn;
 
 /* The columns whose names differ at most in case and spacing. */
-typedef struct SharedColumn {
+typedef struct {
   const char *name;
-  SiteColumn *at;      /* one for each site */
-  LIST(Names) unowned; /* the sets of levels in a masked sum, which does not say whose each is */
+  SiteColumn *at; /* one for each site */
+  /* The sets of levels in a masked sum, which does not say whose each is. The commonest is first.
+   */
+  LIST(LevelSet) unowned;
 } SharedColumn;
 
 typedef struct {

@@ -19,12 +19,12 @@ static TableColumn *require(Plan *plan, const char *name, const char *asker, Err
                                                                   : NULL;
 }
 
-/* Whether a check must go on without the column. After a failure it does not, and requiring the
- * column fails too. */
-static bool passes_over(Plan *plan, const char *name, Error *error) {
-  size_t index;
-  return plan->request->is_checked && header_find(plan->header, name, &index, error) &&
-         index == NO_COLUMN && list_push(&plan->table->absent, name, error);
+/* A check goes on without a column that the table lacks, so as to list all its faults. */
+static bool note_if_absent(Plan *plan, const char *name, bool *is_absent, Error *error) {
+  size_t index = 0;
+  if (plan->request->is_checked && !header_find(plan->header, name, &index, error)) return false;
+  *is_absent = index == NO_COLUMN;
+  return !*is_absent || list_push(&plan->table->absent, name, error);
 }
 
 static TableColumn *claim(Plan *plan, const char *name, const char *asker, ColumnUse use,
@@ -131,7 +131,9 @@ static TableColumn *claim_label(Plan *plan, const char *name, const char *asker,
 }
 
 static bool plan_label(Plan *plan, const char *name, const char *asker, Error *error) {
-  if (passes_over(plan, name, error)) return true;
+  bool is_absent;
+  if (!note_if_absent(plan, name, &is_absent, error)) return false;
+  if (is_absent) return true;
   TableColumn *column = claim_label(plan, name, asker, error);
   if (column == NULL) return false;
   Wanted wanted = label_wants(plan);
@@ -162,7 +164,9 @@ static bool plan_plain(Plan *plan, const char *asker, Error *error) {
       return fail(error, HANSA_DATA_ERROR, "the description gives '%s' several columns",
                   column->name);
     for (size_t j = 0; j < column->sources.count; j++) {
-      if (passes_over(plan, column->sources.items[j], error)) continue;
+      bool is_absent;
+      if (!note_if_absent(plan, column->sources.items[j], &is_absent, error)) return false;
+      if (is_absent) continue;
       PlainSource source = {claim_label(plan, column->sources.items[j], asker, error), i};
       if (source.column == NULL || !list_push(&plan->table->plain, source, error)) return false;
       source.column->reader.convention = convention_usual(WANTS_NUMBERS);
@@ -263,7 +267,9 @@ static bool plan_by_schema(Plan *plan, Error *error) {
   Table *table = plan->table;
   for (size_t i = 0; i < dataset->column_count; i++) {
     const Column *saved = &dataset->columns[i];
-    if (passes_over(plan, saved->name, error)) continue;
+    bool is_absent;
+    if (!note_if_absent(plan, saved->name, &is_absent, error)) return false;
+    if (is_absent) continue;
     TableColumn *column = require(plan, saved->name, "the model", error);
     if (column == NULL) return false;
     column->about = *saved;
