@@ -298,7 +298,7 @@ static bool check_flags(const Flags *flags, const DataCommandRequest *request, E
   bool has_data = request->data.paths.count > 0, has_schema = request->data.schema != NULL;
   if (has_data && request->made_up_count > 0) {
     error_set(error, HANSA_USAGE_ERROR, "made-up rows follow sites or a schema, and not DATA");
-    return fail_hint(error, "leave out DATA, and give --workers or --schema");
+    return fail_hint(error, "leave out DATA, and give --workers, --hub or --schema");
   }
   if (for_sites != NULL && (has_data || has_schema)) {
     error_set(error, HANSA_USAGE_ERROR,
@@ -308,7 +308,7 @@ static bool check_flags(const Flags *flags, const DataCommandRequest *request, E
   }
   if (!has_data && !has_schema && for_sites == NULL) {
     error_set(error, HANSA_USAGE_ERROR, "--made-up needs to know the columns");
-    return fail_hint(error, "give --workers or --schema");
+    return fail_hint(error, "give --workers, --hub or --schema");
   }
   return flags_check_needs(flags, "made-up", "output", error) &&
          flags_check_needs(flags, "output", "made-up", error) &&

@@ -192,6 +192,10 @@ void site_columns_draw(const json_object *result, Text *text) {
   size_t sites = json_count(member(result, "sites")),
          columns = json_count(member(result, "columns")),
          differences = json_count(member(result, "differences"));
+  size_t compared = 0;
+  for (size_t i = 0; i < sites; i++)
+    compared += member(json_item(member(result, "sites"), i), "error") == NULL;
+  if (compared < sites) text_add(text, "%zu of ", compared);
   text_add(text, "%zu site%s, %zu column%s, ", sites, plural(sites), columns, plural(columns));
   if (differences == 0)
     text_add(text, "no differences found");

@@ -164,7 +164,8 @@ def test_a_site_that_refuses_leaves_the_others_compared(site, tmp_path):
     sites = workers(site("east"), site("west", ill=None))
     east, west = last("data", *sites, "--label=ill")["sites"]
     assert "error" not in east and "the site's data has no column 'ill'" in west["error"]
-    assert str(tmp_path) not in run("data", *sites, "--label=ill").stdout
+    shown = run("data", *sites, "--label=ill").stdout
+    assert shown.startswith("1 of 2 sites") and str(tmp_path) not in shown
     assert "has no column 'nothing'" in refused("data", *sites, "--label=nothing")
 
 
@@ -188,7 +189,7 @@ def test_many_sites_are_summed_up(site):
     [
         ("a.csv --workers=127.0.0.1:1", "either at them or at DATA"),
         ("a.csv --made-up=5 -o b.csv", "and not DATA"),
-        ("--made-up=5 -o b.csv", "give --workers or --schema"),
+        ("--made-up=5 -o b.csv", "give --workers, --hub or --schema"),
         ("--schema=s.json --made-up=5", "--output"),
         ("--schema=s.json", "DATA is missing"),
     ],
