@@ -172,6 +172,22 @@ def network(tmp_path):
 
 
 @pytest.fixture
+def hubs(network, tmp_path):
+    """Starts a hub with those flags, each time that it is called."""
+    from hubs import Hub
+
+    started = []
+
+    def start(*words):
+        started.append(Hub(tmp_path / f"hub{len(started)}", *words))
+        return started[-1]
+
+    yield start
+    for hub in started:
+        hub.close()
+
+
+@pytest.fixture
 def clinics(tmp_path):
     """Four files of one layout. Not every one has every category, and some cells are missing."""
     random = np.random.default_rng(5)

@@ -10,7 +10,7 @@
 
 enum { MAX_RUNNING = 128, MAX_KEPT = 4096, KEPT_SECONDS = 10 * OUTAGE_SECONDS };
 /* A call that awaits approval is held for this long, and then its caller sends another. */
-enum { HELD_SECONDS = 5, SEND_ATTEMPTS = 20 };
+enum { HELD_SECONDS = 2, SEND_ATTEMPTS = 20 };
 #define PAUSE_SECONDS 0.1
 
 typedef struct Delivery {

@@ -1,0 +1,146 @@
+"""Kills a hub or a site in each phase of a job, and holds the result against an unbroken run."""
+
+import pandas as pd
+import pytest
+from conftest import last, run, site_files, write_schema
+from hubs import Watcher, until
+from servers import distance
+
+FILES = site_files("hospitals")[:3]
+FIRST = ["Identify", "Outline", "GetExecutor", "Propose"]
+OF_A_ROUND = ["CreateValue", "CreateCall", "CreateSelection"]
+MASKS = [f"Mask{phase}" for phase in range(5)]
+
+
+class Killer:
+    """Acts once in each of the phases, at one site. With `spares`, at most once in a round."""
+
+    def __init__(self, phases, act, spares=False):
+        self.left, self.act, self.spares = list(phases), act, spares
+        self.is_training, self.may_act = False, True
+
+    def note(self, site, phase):
+        self.is_training |= phase == "Propose"
+        self.may_act |= site == "north" and phase in ("Mask4", "Compute")
+
+    def __call__(self, site, phase):
+        is_due = phase in FIRST or (self.is_training and self.may_act)
+        if site != "north" or phase not in self.left or not is_due:
+            return False
+        self.left.remove(phase)
+        self.may_act = not self.spares
+        self.act()
+        return True
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("answer_is_lost", [False, True])
+def test_a_masked_run_goes_on_when_the_hub_is_killed(hubs, tmp_path, answer_is_lost):
+    hub = hubs()
+    hub.join(FILES, "--label=ill")
+    train = ["train", "--algorithm=scaffold", "--rounds=2", "--secure-aggregation", "--out"]
+    run(*train, tmp_path / "whole", *hub.flag)
+    killer = Killer([*FIRST, *OF_A_ROUND, *MASKS, "Keep"], hub.restart)
+
+    def before(site, phase):
+        killer.note(site, phase)
+        return answer_is_lost or killer(site, phase)
+
+    watcher = Watcher(hub, before, lambda *call: answer_is_lost and killer(*call))
+    run(*train, tmp_path / "broken", *watcher.flag)
+    assert killer.left == [] and distance(tmp_path / "whole", tmp_path / "broken") == 0
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("masks", [True, False])
+def test_a_run_goes_on_when_a_site_is_killed(hubs, tmp_path, masks):
+    hub = hubs()
+    north = hub.join(FILES, "--label=ill")[1]
+    train = [
+        "train",
+        "--algorithm=scaffold",
+        "--rounds=10",
+        f"--secure-aggregation={masks}".lower(),
+    ]
+    run(*train, "--out", tmp_path / "whole", *hub.flag)
+    killer = Killer([*FIRST, *OF_A_ROUND, *(MASKS if masks else ["Compute"])], north.restart, True)
+    watcher = Watcher(hub, killer, lambda *call: killer.note(*call) if is_served(call) else None)
+
+    def is_served(call):
+        return call[1] == "Propose" or watcher.calls.count(("north", "Keep")) > kept[-1]
+
+    kept = [0]
+    killer.act = lambda: (north.restart(), kept.append(watcher.calls.count(("north", "Keep"))))
+    run(*train, "--out", tmp_path / "broken", *watcher.flag)
+    assert killer.left == [] and distance(tmp_path / "whole", tmp_path / "broken") == 0
+    run("site", "log", "--state", north.state)
+
+
+def test_a_run_resumes_when_a_site_is_killed_before_it_keeps_its_memory(hubs, tmp_path):
+    hub = hubs()
+    north = hub.join(FILES[:2], "--label=ill", confirms=False)[1]
+    train = ["train", "--algorithm=scaffold", "--rounds=3", "--checkpoint-every=1", "--out"]
+    run(*train, tmp_path / "whole", *hub.flag)
+
+    def before(*call):
+        if call == ("north", "Keep") and watcher.calls.count(call) == 1:
+            north.restart()
+
+    watcher = Watcher(hub, before)
+    assert "--resume" in run(*train, tmp_path / "broken", *watcher.flag, status=1).stderr
+    run(*train, tmp_path / "broken", *hub.flag, "--resume")
+    assert distance(tmp_path / "whole", tmp_path / "broken") == 0
+
+
+def test_a_call_that_is_sent_again_spends_no_more_privacy(hubs, tmp_path):
+    hub = hubs()
+    schema = write_schema(tmp_path / "schema.json", age=(0, 100), ill=["no", "yes"])
+    sites = hub.join(FILES[:2], "--label=ill", *schema, "--max-epsilon=5", confirms=False)
+    killer = Killer(["CreateCall", "Compute"], hub.restart)
+    watcher = Watcher(hub, killer.note, killer)
+    spent = last("train", *watcher.flag, "--privacy-unit=example", "--epsilon=2", "--rounds=2")
+    assert killer.left == []
+    for site in sites:
+        assert len(pd.read_csv(site.state / "ledger.csv", skiprows=1, header=None)) == 2
+        assert site.status()["epsilon_spent"] == pytest.approx(spent["epsilon"])
+        assert site.status()["epsilon_left"] == pytest.approx(5 - spent["epsilon"])
+        assert site.owner("log")[-1]["epsilon_spent"] == pytest.approx(spent["epsilon"])
+
+
+def test_either_side_may_be_killed_while_a_site_joins_or_a_job_waits(hubs):
+    hub = hubs()
+    (invitation,) = hub.invite("east")
+    hub.kill()
+    site = hub.serve(FILES[0], invitation)
+    site.says("cannot reach the hub")
+    site.kill()
+    site.start()
+    hub.restart()
+    site.says("Connected")
+    command = hub.command("analyze", "count", "--where=age>55", "--json")
+    request = site.waiting()
+    hub.restart()
+    site.restart()
+    site.says("Connected")
+    assert site.waiting() == request
+    site.owner("approve", request["id"])
+    assert f'"result":{len(pd.read_csv(FILES[0]).query("age > 55"))},' in command.ends(0)
+
+
+@pytest.mark.long
+def test_masked_rounds_go_on_while_sites_drop_out(hubs, tmp_path):
+    hub = hubs()
+    files = site_files("hospitals")
+    west = hub.join(files, "--label=ill")[3]
+
+    def before(*call):
+        if call == ("west", "Mask2") and ("west", "Propose") in watcher.calls:
+            west.kill()
+
+    watcher = Watcher(hub, before)
+    train = ["train", "--algorithm=fedavg", "--rounds=3", "--secure-aggregation", "--min-sites=3"]
+    done = run(*train, *watcher.flag, "--json")
+    assert "site 'west'" in done.stderr and '"round":3' in done.stdout
+    until(lambda: not hub.status()["sites"][3]["connected"])
+    mean = last("analyze", "mean", "--column=weight", *train[-2:], *hub.flag)["result"]
+    assert mean == pytest.approx(pd.concat(map(pd.read_csv, files[:3]))["weight"].mean())
