@@ -42,8 +42,8 @@ class Message:
         self.data, self.fields, at = data, {}, 0
         while at < len(data):
             key, at = read_varint(data, at)
-            value, at = read_varint(data, at)
-            if key & 7 == 2:
+            value, at = (8, at) if key & 7 == 1 else read_varint(data, at)
+            if key & 7 in (1, 2):
                 value, at = data[at : at + value], at + value
             self.fields.setdefault(key >> 3, []).append(value)
 

@@ -15,6 +15,15 @@ gzip -9n "$root/usr/share/man/man1/hansa.1"
 mkdir "$root/DEBIAN"
 echo 'activate-noawait ldconfig' > "$root/DEBIAN/triggers"
 
+# The services are installed, and left for their owner to enable.
+install -Dm644 -t "$root/lib/systemd/system" packaging/*.service
+install -Dm644 packaging/hansa.sysusers "$root/usr/lib/sysusers.d/hansa.conf"
+for service in site hub; do
+  install -Dm644 "packaging/hansa-$service.default" "$root/etc/default/hansa-$service"
+  echo "/etc/default/hansa-$service" >> "$root/DEBIAN/conffiles"
+done
+install -m755 packaging/postinst packaging/prerm "$root/DEBIAN"
+
 # Hansa starts without the modules' many libraries, so those are only recommended. The serial build
 # of OpenBLAS would satisfy the linker, but is refused when Hansa starts.
 cd "$build"

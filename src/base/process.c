@@ -120,9 +120,10 @@ UserName process_user_name(void) {
   struct passwd entry, *found = NULL;
   char room[4096];
   UserName name;
+  const char *behind = getenv("SUDO_USER");
   getpwuid_r(getuid(), &entry, room, sizeof room, &found);
-  if (found != NULL)
-    snprintf(name.text, sizeof name.text, "%s", found->pw_name);
+  if (behind != NULL || found != NULL)
+    snprintf(name.text, sizeof name.text, "%s", behind != NULL ? behind : found->pw_name);
   else
     snprintf(name.text, sizeof name.text, "%u", getuid());
   return name;

@@ -19,7 +19,7 @@ typedef struct {
   char text[65];
 } UserName;
 
-/* Of the user who runs it, or else that user's number. */
+/* Of the user who runs it, or who ran sudo. It is a number if that user has no name. */
 UserName process_user_name(void);
 
 /* Raises the limit on open files as far as it may go, for a server with many connections. */

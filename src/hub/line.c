@@ -60,6 +60,7 @@ void line_wake(Line *line, bool cuts) {
   pthread_mutex_lock(&line->lock);
   line->news++;
   line->is_cut |= cuts;
+  if (cuts) pthread_cond_broadcast(&line->answered);
   pthread_cond_broadcast(&line->called);
   pthread_mutex_unlock(&line->lock);
 }

@@ -151,13 +151,22 @@ static Value *call_on_cache(Training *training, Cohort cohort, Error *error) {
   return result;
 }
 
+/* A site that restarts before it has kept its memory must work the round out again. */
+static Value *call_and_commit(Training *training, Cohort cohort, Error *error) {
+  for (size_t attempt = 1;; attempt++) {
+    Value *result = training_has_cache(training->program)
+                        ? call_on_cache(training, cohort, error)
+                        : call_on_cohort(training, TRAINING_NEXT, training->round, cohort, error);
+    if (result == NULL || commit_memory(training, result->items[ROUND_MEMORY], error))
+      return result;
+    value_release(result);
+    if (!retry_after(attempt, training->execution->context.attempts, error)) return NULL;
+  }
+}
+
 Value *training_round(Training *training, const uint32_t *items, size_t count, Error *error) {
-  Cohort cohort = {items, count};
-  Value *result = training_has_cache(training->program)
-                      ? call_on_cache(training, cohort, error)
-                      : call_on_cohort(training, TRAINING_NEXT, training->round, cohort, error),
-        *metrics = NULL;
-  if (result != NULL && commit_memory(training, result->items[ROUND_MEMORY], error)) {
+  Value *result = call_and_commit(training, (Cohort){items, count}, error), *metrics = NULL;
+  if (result != NULL) {
     value_release(training->state);
     training->state = value_retain(result->items[ROUND_STATE]->items[0]);
     training->round++;

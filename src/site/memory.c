@@ -131,10 +131,11 @@ static bool write_round(const char *path, uint64_t round, Value *memory, const T
   return ok;
 }
 
+/* A round is run again if another site could not keep it. */
 static bool is_needed(const Rounds *rounds, uint64_t round, const Wire__Keep *request) {
   for (size_t i = 0; i < request->n_saved && i < KEPT_CHECKPOINTS; i++)
     if (last_up_to(rounds, request->saved[i]) == round) return true;
-  return round == request->round;
+  return round == request->round || round == last_up_to(rounds, request->round - 1);
 }
 
 bool site_memory_keep(const char *folder, const Wire__Keep *request, Value *memory,

@@ -8,7 +8,7 @@ from servers import distance
 
 FILES = site_files("hospitals")[:3]
 FIRST = ["Identify", "Outline", "GetExecutor", "Propose"]
-OF_A_ROUND = ["CreateValue", "CreateCall", "CreateSelection"]
+OF_A_ROUND = ["CreateValue", "CreateCall", "CreateSelection", "Keep"]
 MASKS = [f"Mask{phase}" for phase in range(5)]
 
 
@@ -17,20 +17,25 @@ class Killer:
 
     def __init__(self, phases, act, spares=False):
         self.left, self.act, self.spares = list(phases), act, spares
-        self.is_training, self.may_act = False, True
+        self.is_training, self.may_act, self.has_just_acted = False, True, False
 
-    def note(self, site, phase):
+    def answered(self, site, phase):
         self.is_training |= phase == "Propose"
-        self.may_act |= site == "north" and phase in ("Mask4", "Compute")
+        self.may_act |= (site, phase) == ("north", "Keep") and not self.has_just_acted
+        self.has_just_acted &= site != "north"
 
     def __call__(self, site, phase):
         is_due = phase in FIRST or (self.is_training and self.may_act)
         if site != "north" or phase not in self.left or not is_due:
             return False
         self.left.remove(phase)
-        self.may_act = not self.spares
+        self.may_act, self.has_just_acted = not self.spares or phase in FIRST, True
         self.act()
         return True
+
+    def once_answered(self, site, phase):
+        self.answered(site, phase)
+        return self(site, phase)
 
 
 @pytest.mark.long
@@ -40,56 +45,40 @@ def test_a_masked_run_goes_on_when_the_hub_is_killed(hubs, tmp_path, answer_is_l
     hub.join(FILES, "--label=ill")
     train = ["train", "--algorithm=scaffold", "--rounds=2", "--secure-aggregation", "--out"]
     run(*train, tmp_path / "whole", *hub.flag)
-    killer = Killer([*FIRST, *OF_A_ROUND, *MASKS, "Keep"], hub.restart)
-
-    def before(site, phase):
-        killer.note(site, phase)
-        return answer_is_lost or killer(site, phase)
-
-    watcher = Watcher(hub, before, lambda *call: answer_is_lost and killer(*call))
-    run(*train, tmp_path / "broken", *watcher.flag)
+    killer = Killer([*FIRST, *OF_A_ROUND, *MASKS], hub.restart)
+    hooks = (
+        {"after": killer.once_answered}
+        if answer_is_lost
+        else {"before": killer, "after": killer.answered}
+    )
+    run(*train, tmp_path / "broken", *Watcher(hub, **hooks).flag)
     assert killer.left == [] and distance(tmp_path / "whole", tmp_path / "broken") == 0
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("masks", [True, False])
+@pytest.mark.parametrize("masks", [["--secure-aggregation"], []], ids=["masked", "plain"])
 def test_a_run_goes_on_when_a_site_is_killed(hubs, tmp_path, masks):
     hub = hubs()
     north = hub.join(FILES, "--label=ill")[1]
-    train = [
-        "train",
-        "--algorithm=scaffold",
-        "--rounds=10",
-        f"--secure-aggregation={masks}".lower(),
-    ]
-    run(*train, "--out", tmp_path / "whole", *hub.flag)
+    train = ["train", "--algorithm=scaffold", "--rounds=10", *masks, "--out"]
+    run(*train, tmp_path / "whole", *hub.flag)
     killer = Killer([*FIRST, *OF_A_ROUND, *(MASKS if masks else ["Compute"])], north.restart, True)
-    watcher = Watcher(hub, killer, lambda *call: killer.note(*call) if is_served(call) else None)
-
-    def is_served(call):
-        return call[1] == "Propose" or watcher.calls.count(("north", "Keep")) > kept[-1]
-
-    kept = [0]
-    killer.act = lambda: (north.restart(), kept.append(watcher.calls.count(("north", "Keep"))))
-    run(*train, "--out", tmp_path / "broken", *watcher.flag)
+    run(*train, tmp_path / "broken", *Watcher(hub, killer, killer.answered).flag)
     assert killer.left == [] and distance(tmp_path / "whole", tmp_path / "broken") == 0
     run("site", "log", "--state", north.state)
 
 
-def test_a_run_resumes_when_a_site_is_killed_before_it_keeps_its_memory(hubs, tmp_path):
+def test_a_private_run_stops_when_a_site_is_killed_and_resumes(hubs, tmp_path):
     hub = hubs()
     north = hub.join(FILES[:2], "--label=ill", confirms=False)[1]
-    train = ["train", "--algorithm=scaffold", "--rounds=3", "--checkpoint-every=1", "--out"]
-    run(*train, tmp_path / "whole", *hub.flag)
-
-    def before(*call):
-        if call == ("north", "Keep") and watcher.calls.count(call) == 1:
-            north.restart()
-
-    watcher = Watcher(hub, before)
-    assert "--resume" in run(*train, tmp_path / "broken", *watcher.flag, status=1).stderr
-    run(*train, tmp_path / "broken", *hub.flag, "--resume")
-    assert distance(tmp_path / "whole", tmp_path / "broken") == 0
+    schema = write_schema(tmp_path / "schema.json", age=(0, 100), ill=["no", "yes"])
+    train = ["train", "--privacy-unit=example", "--noise-multiplier=9", "--rounds=2", *schema]
+    train += ["--out", tmp_path / "run"]
+    killer = Killer(["Compute"], north.restart)
+    run(*train, *Watcher(hub, killer, killer.answered).flag, status=1)
+    resumed = last(*train, *hub.flag, "--resume")
+    # The round that was lost has been paid for, by the run and at the site.
+    assert resumed["round"] == 2 and resumed["epsilon"] > last(*train[:-2], *hub.flag)["epsilon"]
 
 
 def test_a_call_that_is_sent_again_spends_no_more_privacy(hubs, tmp_path):
@@ -97,7 +86,7 @@ def test_a_call_that_is_sent_again_spends_no_more_privacy(hubs, tmp_path):
     schema = write_schema(tmp_path / "schema.json", age=(0, 100), ill=["no", "yes"])
     sites = hub.join(FILES[:2], "--label=ill", *schema, "--max-epsilon=5", confirms=False)
     killer = Killer(["CreateCall", "Compute"], hub.restart)
-    watcher = Watcher(hub, killer.note, killer)
+    watcher = Watcher(hub, after=killer.once_answered)
     spent = last("train", *watcher.flag, "--privacy-unit=example", "--epsilon=2", "--rounds=2")
     assert killer.left == []
     for site in sites:

@@ -13,7 +13,8 @@ typedef bool Target(Input input);
 Target fuzz_source, fuzz_types, fuzz_protobuf, fuzz_parameters, fuzz_json, fuzz_formula;
 Target fuzz_table, fuzz_idx, fuzz_npy, fuzz_leaf, fuzz_sqlite;
 Target fuzz_workbook, fuzz_sheet, fuzz_records, fuzz_stata, fuzz_spss, fuzz_sas;
-Target fuzz_safetensors, fuzz_checkpoint, fuzz_onnx, fuzz_worker;
+Target fuzz_safetensors, fuzz_checkpoint, fuzz_onnx, fuzz_worker, fuzz_hub, fuzz_dialling,
+    fuzz_relayed;
 
 /* Takes the first part off the input. */
 Input next_part(Input *input);

@@ -32,7 +32,10 @@ static Target *chosen_target(void) {
                  {"safetensors", fuzz_safetensors},
                  {"checkpoint", fuzz_checkpoint},
                  {"onnx", fuzz_onnx},
-                 {"worker", fuzz_worker}};
+                 {"worker", fuzz_worker},
+                 {"hub", fuzz_hub},
+                 {"dialling", fuzz_dialling},
+                 {"relayed", fuzz_relayed}};
   const char *name = getenv("HANSA_FUZZ_TARGET");
   for (size_t i = 0; name != NULL && i < COUNT_OF(targets); i++)
     if (strcmp(targets[i].name, name) == 0) return targets[i].target;

@@ -9,6 +9,7 @@ import struct
 import sys
 import tempfile
 import zipfile
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ import xlsxwriter
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from conftest import ROOT, run, save_arrays
+from hubs import VERSION
 from safetensors.numpy import save_file
 from sas import write_catalogue, write_sas
 from servers import Network, workers
@@ -352,6 +354,56 @@ def worker():
         yield choice + recorded(sites, ["analyze", "mean", "--column=x", "--secure-aggregation"])
 
 
+def hub_call(number, method, body=b""):
+    caller = VERSION + field(2, "north") + field(3, "caller") + field(4, number)
+    seconds = b"\x49" + np.float64(9).tobytes()
+    return caller + field(6, "ann") + field(7, method) + field(8, body) + seconds
+
+
+def poll(process, epoch=0):
+    return VERSION + b"\x11" + process.to_bytes(8, "little") + field(3, epoch)
+
+
+def hub():
+    """Each part starts with a choice of method, and of caller."""
+    enrol = b"\0\0" + VERSION + field(2, "request:north")
+    relay = b"\3\2" + hub_call(1, "/hansa.v1.Site/Identify")
+    answer = b"\2\1" + VERSION + field(2, "caller") + field(3, 1) + field(6, field(1, "north"))
+    yield enrol
+    yield parts(enrol, enrol, b"\4\2" + VERSION)
+    yield parts(enrol, b"\1\1" + poll(1), relay, b"\1\1" + poll(1, 1), answer, b"\1\1" + poll(2))
+
+
+def members():
+    keys = {name: blake2b(name.encode(), digest_size=32).hexdigest() for name in ("north", "south")}
+    sites = (field(1, field(1, name) + field(2, key) + field(3, 1)) for name, key in keys.items())
+    return b"".join(sites) + field(2, 1) + field(3, "tag")
+
+
+def dialling():
+    """An invitation, and the hub's replies. Each of those starts with its code."""
+    terms = {"format_version": 1, "site": "north", "hub": "127.0.0.1:1", "token": "0" * 64}
+    start = json.dumps({**terms, "authority": "authority:hub"}), b"\0" + field(1, "issued:north")
+    outline = field(1, 2) + field(3, field(1, "where") + field(2, "x>1"))
+    identify = hub_call(1, "/hansa.v1.Site/Identify")
+    calls = identify, identify, hub_call(2, "/hansa.v1.Site/Outline", outline) + field(5, 1)
+    yield parts(*start, b"\0" + field(2, members()))
+    yield parts(*start, b"\0" + field(2, members()) + b"".join(field(1, call) for call in calls))
+    yield parts(*start, b"\0" + field(3, "renewed:north"), b"\0")
+
+
+def relayed():
+    """What the hub tells a coordinator: who is connected, and then each answer."""
+    identity = field(6, field(1, "north"))
+    columns = json.dumps(
+        {"readings": [], "format": "table", "columns": [{"name": "x", "kind": "number"}]}
+    )
+    waits = field(4, 10) + field(5, "it waits") + field(7, "a" * 64)
+    yield parts(members(), identity, field(4, 7) + field(5, "no"))
+    yield parts(members(), identity, waits, field(6, field(1, columns)))
+    yield parts(members(), identity, field(6, field(1, columns)))
+
+
 TARGETS = {
     each.__name__.removesuffix("_values"): each
     for each in (
@@ -376,6 +428,9 @@ TARGETS = {
         checkpoint,
         onnx,
         worker,
+        hub,
+        dialling,
+        relayed,
     )
 }
 

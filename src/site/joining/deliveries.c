@@ -69,7 +69,8 @@ static void pause_briefly(void) { activity_sleep(PAUSE_SECONDS, &(Error){0}); }
 void deliveries_destroy(Deliveries *all) {
   if (all == NULL) return;
   all->is_closing = true;
-  for (deliveries_sweep(all); all->first != NULL; deliveries_sweep(all)) pause_briefly();
+  for (deliveries_sweep(all); all->first != NULL; deliveries_sweep(all))
+    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
   memory_free(all);
 }
 

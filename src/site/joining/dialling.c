@@ -28,11 +28,12 @@ typedef struct {
   const Transport *transport;
   Deliveries *deliveries;
   uint64_t process;
-  atomic_bool is_enrolled, is_stopping;
+  atomic_bool is_stopping;
   pthread_mutex_t lock; /* of the rest, and of the membership */
+  pthread_cond_t changed;
   Connection *connection;
   uint64_t epoch;
-  bool is_connected;
+  bool is_connected, is_done;
   char problem[sizeof(Error){0}.message];
   Error failure;
 } Dialler;
@@ -119,6 +120,7 @@ static void explain(const Membership *membership, const Reply *reply, Error *err
 static void stop_with(Dialler *dialler, const Error *error) {
   if (!dialler->is_stopping) dialler->failure = *error;
   dialler->is_stopping = true;
+  pthread_cond_signal(&dialler->changed);
 }
 
 static void note_failure(Dialler *dialler, const Reply *reply) {
@@ -173,7 +175,8 @@ static void enrol(void *state) {
       !membership_take_certificate(membership, response->certificate, &error) ||
       !connect_anew(dialler, &error))
     stop_with(dialler, &error);
-  dialler->is_enrolled = true;
+  dialler->is_done = true;
+  pthread_cond_signal(&dialler->changed);
   pthread_mutex_unlock(&dialler->lock);
   wire_free(response);
   memory_free(request.request);
@@ -220,7 +223,7 @@ static void poll_once(Dialler *dialler) {
   pthread_mutex_unlock(&dialler->lock);
   for (size_t i = 0; news != NULL && !dialler->is_stopping && i < news->n_calls; i++)
     deliveries_take(dialler->deliveries, news->calls[i]);
-  if (news == NULL) activity_sleep(PAUSE_SECONDS, &(Error){0});
+  if (news == NULL && !dialler->is_stopping) activity_sleep(PAUSE_SECONDS, &(Error){0});
   wire_free(news);
 }
 
@@ -241,19 +244,22 @@ static int send_answer(void *dialler, const Wire__HubAnswer *answer) {
   return reply.code;
 }
 
-/* Runs that many threads until the site stops, or the flag, if there is one, is set. */
-static void supervise(Dialler *dialler, void (*work)(void *), size_t count,
-                      const atomic_bool *is_done) {
+/* Runs that many threads until the site stops, or they say that they are done. */
+static void supervise(Dialler *dialler, void (*work)(void *), size_t count) {
   SideThread threads[POLLER_COUNT] = {0};
   bool ok = true;
+  dialler->is_done = false;
   for (size_t i = 0; ok && i < count; i++) ok = side_thread_start(&threads[i], work, dialler);
-  while (ok && !dialler->is_stopping && (is_done == NULL || !*is_done)) {
-    if (!dialler->asked->tick(dialler->asked->state)) dialler->is_stopping = true;
-    deliveries_sweep(dialler->deliveries);
-    activity_sleep(is_done != NULL ? PAUSE_SECONDS / 10 : PAUSE_SECONDS, &(Error){0});
-  }
   pthread_mutex_lock(&dialler->lock);
   if (!ok) stop_with(dialler, &(Error){HANSA_SYSTEM_ERROR, .message = "cannot start a thread"});
+  while (!dialler->is_stopping && !dialler->is_done) {
+    struct timespec soon = clock_deadline(PAUSE_SECONDS);
+    pthread_cond_timedwait(&dialler->changed, &dialler->lock, &soon);
+    pthread_mutex_unlock(&dialler->lock);
+    if (!dialler->asked->tick(dialler->asked->state)) dialler->is_stopping = true;
+    deliveries_sweep(dialler->deliveries);
+    pthread_mutex_lock(&dialler->lock);
+  }
   pthread_mutex_unlock(&dialler->lock);
   for (size_t i = 0; i < count; i++) side_thread_finish(&threads[i]);
 }
@@ -262,8 +268,11 @@ bool dialling_run(const Dialling *dialling, Error *error) {
   const RemoteModule *module = module_remote(error);
   const Membership *membership = dialling->membership;
   if (module == NULL) return false;
-  Dialler dialler = {
-      {.lasts = goes_on}, dialling, &module->transport, .lock = PTHREAD_MUTEX_INITIALIZER};
+  Dialler dialler = {{.lasts = goes_on},
+                     dialling,
+                     &module->transport,
+                     .lock = PTHREAD_MUTEX_INITIALIZER,
+                     .changed = PTHREAD_COND_INITIALIZER};
   randombytes_buf(&dialler.process, sizeof dialler.process);
   dialler.process |= 1;
   dialler.deliveries =
@@ -271,8 +280,8 @@ bool dialling_run(const Dialling *dialling, Error *error) {
                                   membership->address, dialling->max_message_bytes},
                         error);
   if (dialler.deliveries != NULL && connect_anew(&dialler, error)) {
-    if (membership->tls.token != NULL) supervise(&dialler, enrol, 1, &dialler.is_enrolled);
-    supervise(&dialler, keep_polling, POLLER_COUNT, NULL);
+    if (membership->tls.token != NULL) supervise(&dialler, enrol, 1);
+    supervise(&dialler, keep_polling, POLLER_COUNT);
     *error = dialler.failure;
   }
   deliveries_destroy(dialler.deliveries);
