@@ -147,7 +147,7 @@ tidy:
 bench: export PEERS_CACHE = $(BUILD)/bench/cache
 bench: COMPARE = $(BENCHERS)/python bench/compare.py --hansa $(BUILD)/hansa \
   --torch-python $(TORCH_PYTHON) --tff-python $(TFF)/python $(BENCH)
-bench: modules $(BUILD)/bench/images
+bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	-@$(MAKE) $(TFF)/installed
 	@$(stage_package)
 	@tools/setup.sh demo test isolate
@@ -165,6 +165,7 @@ bench: modules $(BUILD)/bench/images
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
+	@HANSA_BUILD=$(BUILD) $(TESTERS)/python bench/consortium.py
 
 $(BUILD)/bench/images: $(BENCHERS)/installed
 	@mkdir -p $@

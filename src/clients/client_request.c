@@ -103,6 +103,7 @@ Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags
   hash_begin(&hash);
   hash_add_text(&hash, request->has_own_code ? "a job with its own code" : "a job");
   if (request->only_scores) hash_add_text(&hash, "that only scores");
+  if (request->only_describes) hash_add_text(&hash, "that only describes");
   for (const Flag *flag = next_by_name(flags, ""); flag != NULL;
        flag = next_by_name(flags, flag->option->info.name))
     if (flag_is_of_job(flag, attachments) && strcmp(flag->option->info.name, left_out) != 0 &&

@@ -137,7 +137,9 @@ static bool check_flags(const StudyQuery *study, const Flags *flags, const Analy
   if (study != NULL && flags_use(flags, "min-sites")) {
     error_set(error, HANSA_USAGE_ERROR, "%s needs the same sites in each of its steps",
               study->name);
-    return fail_hint(error, "leave out --min-sites, and give --workers only the sites that are up");
+    return fail_hint(
+        error,
+        "leave out --min-sites, and name only the sites that are up, in --sites or --workers");
   }
   for (size_t i = 0; i < flags->given.count; i++) {
     const HansaOption *option = &flags->given.items[i].option->info;

@@ -36,7 +36,9 @@ static bool check_flags(const Flags *flags, const FitRequest *request, Error *er
   if (flags_use(flags, "min-sites")) {
     error_set(error, HANSA_USAGE_ERROR,
               "a fit needs the same rows in each of its steps, so it cannot go on without a site");
-    return fail_hint(error, "leave out --min-sites, and give --workers only the sites that are up");
+    return fail_hint(
+        error,
+        "leave out --min-sites, and name only the sites that are up, in --sites or --workers");
   }
   return fit_by_site_check(request, error) &&
          execution_check_flags(flags, request->data.paths.count == 0, error);

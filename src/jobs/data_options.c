@@ -6,7 +6,7 @@ static const Option path_options_list[] = {
      ARGUMENT("a table (CSV, .xlsx, Stata, SPSS, SAS or JSON Lines), several (one client each), "
               "LEAF JSON, a TFF SQLite file, a folder of IDX or .npy files, or "
               "`synthetic[:CLIENTS]`. `analyze` and `fit` take only tables. Give none if the "
-              "--workers are sites")},
+              "--workers are sites, or with --hub")},
 };
 const OptionGroup path_options = {path_options_list, COUNT_OF(path_options_list)};
 

@@ -133,7 +133,7 @@ static bool check_privacy_for_clients(const Flags *flags, Error *error) {
 
 static bool check_privacy_for_examples(const Flags *flags, const PrivacyOptions *privacy,
                                        Error *error) {
-  if (privacy->has_noise_seed && (flags_use(flags, "workers") || flags_use(flags, "mpi")))
+  if (privacy->has_noise_seed && (execution_is_remote(flags) || flags_use(flags, "mpi")))
     return fail(error, HANSA_USAGE_ERROR,
                 "workers draw their own noise, which --noise-seed cannot reach");
   return (privacy->sampling == SAMPLING_POISSON ||

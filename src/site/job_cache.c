@@ -282,18 +282,12 @@ static bool find_key(const Wire__ClientRequest *request, Use use, Digest *key, E
   return digest_request(&fixed, key, error);
 }
 
-/* An owner may deny a job while it runs. */
-static bool is_newly_denied(const JobCache *cache) {
-  return cache->policy->min_rows > 0 &&
-         policy_decision(cache->policy, cache->last) == DECISION_DENIED;
-}
-
 SiteJob *job_cache_get(JobCache *cache, const Wire__ClientRequest *request, Use use, Error *error) {
   Digest key;
   if (!find_key(request, use, &key, error)) return NULL;
   pthread_mutex_lock(&cache->lock);
   if (cache->last == NULL || use == USE_COLUMN_LIST ||
-      strcmp(cache->last->key.text, key.text) != 0 || is_newly_denied(cache)) {
+      strcmp(cache->last->key.text, key.text) != 0) {
     forget_resolution(cache);
     site_job_release(cache->last);
     cache->last = read_job(cache, request, use, &key, error);

@@ -23,10 +23,10 @@ static Decision decision_on(const Policy *policy, const Digest *digest) {
   return decision != DECISION_DENIED && policy_lists(policy, digest) ? DECISION_APPROVED : decision;
 }
 
-Decision policy_decision(const Policy *policy, const SiteJob *job) {
-  Decision decision = decision_on(policy, &job->digest);
-  if (decision > DECISION_WAITING || job->typed_digest.text[0] == '\0') return decision;
-  Decision of_typed = decision_on(policy, &job->typed_digest);
+Decision policy_decision(const Policy *policy, const JobDigests *job) {
+  Decision decision = decision_on(policy, &job->whole);
+  if (decision > DECISION_WAITING || job->as_typed.text[0] == '\0') return decision;
+  Decision of_typed = decision_on(policy, &job->as_typed);
   return of_typed > DECISION_WAITING ? of_typed : decision;
 }
 
@@ -47,19 +47,19 @@ RandomKey policy_secret_key(const Policy *policy, const char *const *words, size
 
 bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char *other_cure,
                             Error *error) {
-  Decision decision = policy_decision(policy, job);
+  Decision decision = policy_decision(policy, &job->digests);
   Error cause = *error;
   if (decision == DECISION_APPROVED) return *error = (Error){0}, true;
   if (decision == DECISION_DENIED) {
     error_set_code(error, CODE_DENIED, "the site's owner has denied this job: %s", cause.message);
     return fail_hint(error, "%s, or talk to the owner about request %.*s", other_cure,
-                     REQUEST_ID_LENGTH, job->digest.text);
+                     REQUEST_ID_LENGTH, job->digests.whole.text);
   }
   error_set_code(error, CODE_UNAPPROVED, "%s", cause.message);
   return fail_hint(error,
                    "%s, or have the site's owner approve this job with `hansa site approve %.*s` "
                    "or --allow %s",
-                   other_cure, REQUEST_ID_LENGTH, job->digest.text, job->digest.text);
+                   other_cure, REQUEST_ID_LENGTH, job->digests.whole.text, job->digests.whole.text);
 }
 
 /* ---- The request ---- */
@@ -69,8 +69,10 @@ static bool counts_first_rows(const SiteJob *job, const Wire__ClientRequest *req
 }
 
 /* An owner approves a command's flags, which must not then serve another command. */
-static bool is_of_one_command(const SiteJob *job) {
+static bool is_of_one_command(const SiteJob *job, const Wire__ClientRequest *request) {
   const char *query = job->asked.query.name;
+  if (request->only_describes && job->use != USE_COLUMN_LIST && job->use != USE_STATISTICS)
+    return false;
   if (query == NULL) return (job->asked.fit.formula != NULL) == (job->use == USE_FIT);
   return job->asked.fit.formula == NULL &&
          job->use == (strcmp(query, "survival") == 0 ? USE_FIT : USE_ANALYSIS);
@@ -89,7 +91,7 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
     error_set_code(error, CODE_DENIED, "a job that only scores a model has asked for more");
     return fail_hint(error, "use the release of Hansa that the site has");
   }
-  if (!is_of_one_command(job)) {
+  if (!is_of_one_command(job, request)) {
     error_set_code(error, CODE_DENIED, "the job asks for what its command would not");
     return fail_hint(error, "use the release of Hansa that the site has");
   }
@@ -105,7 +107,8 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   } else if (job->use == USE_ANALYSIS && counts_first_rows(job, request)) {
     error_set_code(error, CODE_DENIED, "--max-per-client would choose rows by their place");
     cure = "leave it out";
-  } else if (policy->own->approves_each || policy_decision(policy, job) == DECISION_DENIED) {
+  } else if (policy->own->approves_each ||
+             policy_decision(policy, &job->digests) == DECISION_DENIED) {
     error_set_code(error, CODE_DENIED, "the job runs here only with the owner's approval");
     cure = "leave the site out";
   }
@@ -152,7 +155,7 @@ bool policy_judge_selection(const Policy *policy, const SiteJob *job, size_t row
   if (!policy_is_thin(policy, rows) && !leaves_out_few(policy, job)) return true;
   if (job->merged.train.data.where.count == job->own_filter_count) {
     error_set_code(error, CODE_DENIED, "this site has fewer than %zu rows", policy->min_rows);
-    return fail_hint(error, "leave it out of --workers, or train with --privacy-unit example");
+    return fail_hint(error, "leave the site out, or train with --privacy-unit example");
   }
   error_set_code(error, CODE_DENIED,
                  "a filter keeps, or leaves out, fewer than %zu of this site's rows",

@@ -32,7 +32,7 @@ static inline bool policy_demands_masks(const Policy *policy) {
 /* Whether --allow has it. */
 bool policy_lists(const Policy *policy, const Digest *digest);
 /* What the owner has said of the job, with --allow or with `hansa site`. */
-Decision policy_decision(const Policy *policy, const SiteJob *job);
+Decision policy_decision(const Policy *policy, const JobDigests *job);
 /* Whether noise protects each example, in which case no row may change how another is used. */
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job);
 /* Chooses rows in a way that no caller can foresee, and the same way for the same words. */

@@ -131,7 +131,8 @@ static bool find_typed_digest(const Policy *policy, const Wire__ClientRequest *r
     return true;
   if (!preferences_find_algorithm(policy->serve->types, parts, &usual, error)) return false;
   if (strcmp(usual.text, parts->names[PART_ALGORITHM]) == 0)
-    job->typed_digest = client_request_job_digest(request, &job->asked_flags, NULL, "algorithm");
+    job->digests.as_typed =
+        client_request_job_digest(request, &job->asked_flags, NULL, "algorithm");
   return true;
 }
 
@@ -144,7 +145,7 @@ bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, Si
                       error))
       return false;
   if (is_site && !merge(policy, job, error)) return false;
-  job->digest = client_request_job_digest(request, &job->asked_flags, NULL, "");
+  job->digests.whole = client_request_job_digest(request, &job->asked_flags, NULL, "");
   train_request_parse(&job->asked_flags, policy->serve, &job->asked.train);
   train_request_parse(&job->flags, policy->serve, &job->merged.train);
   return task_read(&job->task, policy->serve->types, &job->merged.train.program.parts, error) &&

@@ -34,6 +34,14 @@ typedef struct {
   FitOptions fit;
 } JobRequest;
 
+/* What an owner approves. */
+typedef struct {
+  Digest whole;
+  /* A coordinator names its model's usual algorithm only once the columns are agreed. This is the
+   * digest that the job had before that, or empty. */
+  Digest as_typed;
+} JobDigests;
+
 /* Reference counted, and constant once it has been read. */
 typedef struct {
   atomic_size_t references;
@@ -43,10 +51,7 @@ typedef struct {
   Flags flags;              /* the site's own, with those of the caller's that it takes */
   JobRequest asked, merged; /* those two, parsed */
   Task task;                /* its batch is what the rows are read for, unless that is empty */
-  Digest digest;            /* what the owner approves */
-  /* A coordinator names its model's usual algorithm only once the columns are agreed. This is the
-   * digest that the job had before that, or empty. */
-  Digest typed_digest;
+  JobDigests digests;
   /* The merged filters are the site's own, then those that it offers, then any others. */
   size_t own_filter_count, free_filter_count;
   size_t rows_by_failures[1 << MAX_CALLER_FILTERS]; /* see SiteLimits */

@@ -62,8 +62,8 @@ static bool check_shown_source(const Policy *policy, const SiteJob *job,
   Arena arena = {0};
   Digests digests = {0};
   Error cause = {0};
-  bool ok = policy_lists(policy, &job->digest) ||
-            shown_code_recall(policy->state, &job->digest, &arena, &parts, error);
+  bool ok = policy_lists(policy, &job->digests.whole) ||
+            shown_code_recall(policy->state, &job->digests.whole, &arena, &parts, error);
   if (ok && parts.sources != NULL) {
     TrainingProgram *program = build_program(policy, job, request, parts, &cause);
     ok = program != NULL && training_program_digest_stages(program, &digests, &cause) &&

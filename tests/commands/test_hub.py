@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import json
+import re
+import shlex
 import shutil
 import stat
 import threading
@@ -11,9 +13,9 @@ import grpc
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from conftest import last, refused, run, site_files
-from hubs import HUB, VERSION, Relay, listening_ports, readdress, until
-from servers import enrol, status_of, workers
+from conftest import ROOT, last, refused, run, shared, site_files
+from hubs import HUB, VERSION, Process, Relay, listening_ports, readdress, until
+from servers import enrol, free_ports, status_of, workers
 from wire import channel_to, field
 
 FILES = site_files("hospitals")
@@ -42,6 +44,38 @@ def test_sites_that_listen_on_nothing_give_the_pooled_masked_fit(hubs, tmp_path)
             assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
     assert "PRIVATE KEY" not in (hub.folder / "invitations/east.json").read_text()
     assert (sites[0].state / "hub/key.pem").read_text() not in json.dumps(hub.registry())
+
+
+def test_the_manuals_four_hospitals(network, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = sorted(shared("data/heart-disease").glob("*.data"))
+    for file in files:
+        (tmp_path / file.name).symlink_to(file)
+    page = (ROOT / "docs/hub.md").read_text().split("## Four hospitals")[1].split("\n## ")[0]
+    page = page.replace(":10443", f":{free_ports(1)[0]}").replace("\\\n", "")
+    start, invite, serve, confirm, fit = re.findall(r"(?m)^\$ hansa (.*)", page)
+    names = [file.name.split(".")[1] for file in files]
+
+    def background(name, command):
+        network.started.append(Process(tmp_path / f"{name}.log", *shlex.split(command)))
+        return network.started[-1]
+
+    background("hub", start).says("Listening")
+    run(*invite.split())
+    sites = [background(name, re.sub(r"\bva\b", name, serve)) for name in names]
+    for site in sites:
+        site.says("the roster has 4 sites")
+    (code,) = {re.findall(r"Its code is ([\w-]+)", site.log())[-1] for site in sites}
+    for name in names:
+        run(*re.sub(r"\S+ --state va", f"{code} --state {name}", confirm).split())
+    fitted = last(*shlex.split(fit))
+    assert "--secure-aggregation" in fit
+    assert [listening_ports(site.process.pid) for site in sites] == [[]] * 4
+    rows = pd.concat(pd.read_csv(file, header=None, na_values="?") for file in files)
+    expected = smf.ols("rate ~ age", rows.rename(columns={7: "rate", 0: "age"})).fit()
+    # Two sites lack one heart rate, and each leaves out up to ten more rows, at random, to hide it.
+    assert 0 <= expected.nobs - fitted["rows"] <= 20
+    assert fitted["coefficients"][1]["estimate"] == pytest.approx(expected.params["age"], abs=0.06)
 
 
 def test_an_invitation_works_once_and_for_a_time(hubs, tmp_path):

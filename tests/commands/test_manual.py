@@ -75,7 +75,10 @@ def test_the_examples_in_the_help_run(examples):
     for command in COMMANDS:
         example = run(command, "--help").stdout.splitlines()[-1]
         assert example.split()[:2] == ["hansa", command]
-        if command != "serve" and (command != "certs" or (BUILD / "libhansa-grpc.so").exists()):
+        # These need a server, and test_hub.py runs them.
+        if command in ("serve", "hub", "invite", "site"):
+            continue
+        if command != "certs" or (BUILD / "libhansa-grpc.so").exists():
             shell(example)
 
 

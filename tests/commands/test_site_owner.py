@@ -82,6 +82,13 @@ def test_an_owner_can_ask_to_approve_every_job_and_can_stop_one(network):
     owner(site, "approve", request["id"])
     assert last(*fit)["rows"] == 60
 
+    run("data", *workers(site), status=None)
+    (request,) = owner(site, "requests")
+    assert request["asks"] == "a description of the columns"
+    owner(site, "approve", request["id"])
+    assert "diagnosis" in run("data", *workers(site)).stdout
+    assert "only with the owner's approval" in refused("train", *workers(site))
+
     train = ["train", "--algorithm=fedavg", "--rounds=5"]
     digest = re.search(r"--allow (\w+)", refused(*train, *workers(site)))[1]
     owner(site, "approve", digest)

@@ -242,7 +242,7 @@ def test_a_simulation_and_its_run_take_a_map(tmp_path):
 def test_the_walk_through(network, tmp_path):
     for file in shared("data/heart-disease").glob("*.data"):
         (tmp_path / file.name).symlink_to(file)
-    page = (ROOT / "docs/deploy.md").read_text().split("## Four hospitals")[1].split("\n## ")[0]
+    page = (ROOT / "docs/deploy.md").read_text().split("## Sites that listen")[1].split("\n## ")[0]
     script = "\n".join(re.findall(r"```sh\n(.*?)```", page, re.S))
     for index, port in enumerate(free_ports(4)):
         script = script.replace(f":{10001 + index}", f":{port}")

@@ -55,8 +55,7 @@ def follow(page, folder, setup):
 @pytest.mark.long
 def test_the_tutorial_shows_what_its_commands_print(network, tmp_path):
     page = (ROOT / "docs/tutorial.md").read_text()
-    for index, port in enumerate(free_ports(2)):
-        page = page.replace(f":{10001 + index}", f":{port}")
+    page = page.replace(":10001", f":{free_ports(1)[0]}")
     assert "trust-coordinator" not in page and "--insecure" not in page
     # The folder stands for a clone in which `make` has already run.
     (tmp_path / "build").symlink_to(BUILD)

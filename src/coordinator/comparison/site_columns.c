@@ -30,6 +30,7 @@ bool site_columns_start_request(SiteColumns *all, Names names) {
   Query *query = &all->query;
   query->request = client_request_create(&query->packer, query->job, query->flags, true);
   if (query->request == NULL) return false;
+  query->request->only_describes = true;
   query->request->names = (char **)names.items;
   query->request->n_names = names.count;
   return client_request_set_batch(&query->packer, query->request, all->batch);

@@ -232,15 +232,14 @@ static bool judge_outcome(Screen *screen, const Covariate *outcome, Error *error
                  "fewer than %zu of this site's rows, or of those in some level, differ from the "
                  "usual value of '%.200s'",
                  screen->policy->min_rows, outcome->name);
-  return fail_hint(error,
-                   "leave the site out of --workers, or ask its owner for a lower --min-rows");
+  return fail_hint(error, "leave the site out, or ask its owner for a lower --min-rows");
 }
 
 static bool protect(Screen *screen, uint64_t *patterns, Error *error) {
   DesignRows *rows = screen->rows;
   const Design *design = rows->design;
   if (rows->used_count == 0) return true;
-  size_t gone = policy_decision(screen->policy, screen->job) == DECISION_APPROVED
+  size_t gone = policy_decision(screen->policy, &screen->job->digests) == DECISION_APPROVED
                     ? 0
                     : count_regained(screen, patterns);
   for (;; gone = 0) {
@@ -260,7 +259,7 @@ static bool protect(Screen *screen, uint64_t *patterns, Error *error) {
       error, CODE_DENIED,
       "fewer than %zu of this site's rows have every column of the model, and no rare value of one",
       screen->policy->min_rows);
-  return fail_hint(error, "use fewer terms, or leave the site out of --workers");
+  return fail_hint(error, "use fewer terms, or leave the site out");
 }
 
 bool fit_rows_protect(const Policy *policy, SiteJob *job, Error *error) {

@@ -146,7 +146,8 @@ static void hide_unused(Screen *screen) {
   for (Person *each = screen->people; each < screen->end; each++)
     if (each->ending == ENDING_UNKNOWN || isnan(time[each->row]) || isnan(entry[each->row]))
       hide(screen, each);
-  if (policy_decision(screen->policy, screen->job) != DECISION_APPROVED) cover(screen, false);
+  if (policy_decision(screen->policy, &screen->job->digests) != DECISION_APPROVED)
+    cover(screen, false);
   screen->hidden = (Counts){0};
   for (Person *each = screen->people; each < screen->end; each++)
     if (frame_filters_out(&screen->job->frame, each->row)) hide(screen, each);

@@ -8,6 +8,7 @@ enum { LONGEST_FLAGS = 200000 };
 
 static const char *command_of(const Wire__ClientRequest *request) {
   if (request->only_scores) return "eval";
+  if (request->only_describes) return "data";
   for (size_t i = 0; i < request->n_options; i++)
     if (strcmp(request->options[i]->name, "query") == 0) return "analyze";
   return request->has_design ? "fit" : "train";
@@ -93,11 +94,16 @@ static void add_model(Text *text, const SiteJob *job, const Wire__ClientRequest 
 
 static void add_purpose(Text *text, const SiteJob *job, const Wire__ClientRequest *request) {
   if (request->only_scores) text_add(text, "the scores of ");
-  if (job->asked.query.name != NULL) {
+  if (request->only_describes) {
+    text_add(text, "a description of the columns");
+  } else if (job->asked.query.name != NULL) {
     add_query(text, &job->asked.query);
   } else if (request->has_design) {
     add_regression(text, &job->asked.fit);
   } else {
+    /* Its code comes once the columns are agreed, and is judged then. */
+    if (request->has_own_code && request->n_stages == 0)
+      text_add(text, "to agree on the columns, in order ");
     if (!request->only_scores) text_add(text, "to train ");
     add_model(text, job, request);
   }
@@ -106,6 +112,7 @@ static void add_purpose(Text *text, const SiteJob *job, const Wire__ClientReques
 /* ---- Its columns ---- */
 
 typedef struct {
+  Names offered;
   Arena arena;
   LIST(const char *) names;
   bool takes_all; /* of the offered ones, or some that only reading the table would tell */
@@ -116,9 +123,16 @@ static bool use(Used *used, const char *name, Error *error) {
          list_push(&used->names, name, error);
 }
 
-static bool use_all(Used *used, Names names, Error *error) {
-  for (size_t i = 0; i < names.count; i++)
-    if (!use(used, names.items[i], error)) return false;
+/* An item that is not a column's name is a list with commas. */
+static bool use_all(Used *used, Names items, Error *error) {
+  for (size_t i = 0; i < items.count; i++) {
+    const char *gaps = names_hold(used->offered, items.items[i]) ? "" : ",";
+    for (const char *at = items.items[i], *name; *(at += strspn(at, gaps)) != '\0';
+         at += strlen(name))
+      if ((name = arena_copy_text(&used->arena, at, strcspn(at, gaps), error)) == NULL ||
+          !use(used, name, error))
+        return false;
+  }
   return true;
 }
 
@@ -156,12 +170,13 @@ static bool find_used(const SiteJob *job, const Wire__ClientRequest *request, Us
            use(used, fit->weights, error);
   /* A task may name columns of its own. */
   used->takes_all = data->features.count == 0 || request->has_own_code;
-  return use_all(used, data->labels, error) && use_all(used, data->features, error);
+  return use_all(used, data->labels, error) && use_all(used, data->features, error) &&
+         use_all(used, data->categorical, error) && use_all(used, data->numeric, error);
 }
 
 static bool attach_columns(const SiteJob *job, const Wire__ClientRequest *request, Names offered,
                            json_object *object, Error *error) {
-  Used used = {0};
+  Used used = {.offered = offered};
   bool ok = find_used(job, request, &used, error);
   for (size_t i = 0; ok && used.takes_all && i < offered.count; i++)
     ok = names_hold(job->merged.train.data.drop, offered.items[i]) ||
@@ -175,7 +190,9 @@ static bool attach_columns(const SiteJob *job, const Wire__ClientRequest *reques
 /* ---- What leaves ---- */
 
 static void add_sums(Text *text, const SiteJob *job, const Wire__ClientRequest *request) {
-  if (request->only_scores)
+  if (request->only_describes)
+    text_add(text, "The names, kinds, levels, means and spreads of its columns.");
+  else if (request->only_scores)
     text_add(text, "Sums of the model's errors, and counts of its predictions.");
   else if (job->asked.query.name != NULL)
     text_add(text, "The counts and sums behind that answer, with the name of each value or group "
@@ -201,7 +218,7 @@ static void add_protections(Text *text, const Policy *policy, const SiteJob *job
     text_add(text, " The caller asks for noise on each row, with a multiplier of %g.",
              privacy->noise_multiplier);
   else if (policy->min_rows > 0)
-    text_add(text, " Each sum rests on at least %zu rows.", policy->min_rows);
+    text_add(text, " The site's rule of at least %zu rows applies.", policy->min_rows);
   /* Only the site's own demand binds the caller. */
   text_add(text, policy_demands_masks(policy)
                      ? " The sums are masked, so only their total over the sites is seen."

@@ -46,7 +46,8 @@ static KnownCaller *find_caller(Recorder *recorder) {
 static Digest digest_asked(const Wire__ClientRequest *request) {
   Hash hash;
   hash_begin(&hash);
-  hash_add_count(&hash, request->only_scores + 2 * request->has_design + 4 * request->has_own_code);
+  hash_add_count(&hash, request->only_scores + 2 * request->has_design + 4 * request->has_own_code +
+                            8 * request->only_describes);
   hash_add_count(&hash, request->n_options);
   for (size_t i = 0; i < request->n_options; i++) {
     hash_add_text(&hash, request->options[i]->name);
@@ -59,14 +60,16 @@ static Digest digest_asked(const Wire__ClientRequest *request) {
 }
 
 /* A request whose flags the site cannot take has no digest, and no words but those flags. */
-static json_object *describe(JobCache *jobs, const Wire__ClientRequest *request, Error *error) {
+static json_object *describe(JobCache *jobs, const Wire__ClientRequest *request,
+                             JobDigests *digests, Error *error) {
   json_object *about = json_object_new_object();
   SiteJob job = {0};
   Error cause = {0};
   bool ok = job_words_attach_flags(request, about, error);
   if (ok && settings_merge(jobs->policy, request, &job, &cause)) {
+    *digests = job.digests;
     pthread_mutex_lock(&jobs->lock);
-    ok = json_attach_text(about, "job", job.digest.text, error) &&
+    ok = json_attach_text(about, "job", job.digests.whole.text, error) &&
          job_words_attach(jobs->policy, &job, request, jobs->offers.columns, about, error);
     pthread_mutex_unlock(&jobs->lock);
   }
@@ -101,8 +104,7 @@ static bool log_verdict(const Policy *policy, const KnownCaller *caller, const c
 
 static bool file_request(const Policy *policy, const KnownCaller *caller,
                          const Wire__ClientRequest *asked, const char *reason, Error *error) {
-  Digest job;
-  snprintf(job.text, sizeof job.text, "%s", json_member_text(caller->about, "job"));
+  Digest job = caller->digests.whole;
   bool is_new = requests_find(policy->state, &job) == DECISION_NONE;
   json_object *request = json_object_new_object();
   bool ok =
@@ -115,8 +117,8 @@ static bool file_request(const Policy *policy, const KnownCaller *caller,
   json_object_put(request);
   if (ok) current.awaited = job;
   if (ok && is_new)
-    site_log(policy->serve, "request %.*s waits for you; `hansa site requests` shows it",
-             REQUEST_ID_LENGTH, job.text);
+    site_log(policy->serve, "request %.*s waits for you; `hansa site requests --state %s` shows it",
+             REQUEST_ID_LENGTH, job.text, policy->state);
   return ok;
 }
 
@@ -154,8 +156,8 @@ bool recorder_note_verdict(Recorder *recorder, const Wire__ClientRequest *reques
   KnownCaller *caller = find_caller(recorder);
   if (caller->about == NULL || strcmp(caller->request.text, asked.text) != 0) {
     json_object_put(caller->about);
-    *caller = (KnownCaller){caller->connection, asked,
-                            .about = describe(recorder->jobs, request, &cause)};
+    *caller = (KnownCaller){caller->connection, .request = asked};
+    caller->about = describe(recorder->jobs, request, &caller->digests, &cause);
   }
   bool ok = caller->about != NULL;
   if (ok && !is_accepted)
@@ -211,24 +213,26 @@ static bool attach_contents(json_object *entry, const Release *release, Error *e
 static bool attach_spending(Recorder *recorder, json_object *entry, Error *error) {
   size_t charged = recorder->budget->charged_calls;
   double epsilon;
-  if (charged == recorder->charged_calls) return true;
-  recorder->charged_calls = charged;
+  if (atomic_exchange(&recorder->charged_calls, charged) == charged) return true;
   return site_budget_spent(recorder->budget, &epsilon, error) &&
          json_attach_number(entry, "epsilon_spent", epsilon, error);
 }
 
 bool recorder_note_release(Recorder *recorder, const Release *release, Error *error) {
   const Policy *policy = recorder->jobs->policy;
+  pthread_mutex_lock(&recorder->lock);
+  JobDigests job = find_caller(recorder)->digests;
+  pthread_mutex_unlock(&recorder->lock);
+  /* An owner may deny a job while it runs. */
+  if (policy_decision(policy, &job) == DECISION_DENIED)
+    return fail_code(error, CODE_DENIED, "the site's owner has denied this job");
   Error cause = {0};
   json_object *entry = audit_log_begin("release", &cause);
-  pthread_mutex_lock(&recorder->lock);
-  bool ok = entry != NULL &&
-            json_attach_text(entry, "job", json_member_text(find_caller(recorder)->about, "job"),
-                             &cause) &&
-            json_attach_text(entry, "who", who_calls(), &cause) &&
-            attach_spending(recorder, entry, &cause);
-  pthread_mutex_unlock(&recorder->lock);
-  return audit_log_add(policy->state, entry, ok && attach_contents(entry, release, &cause),
+  return audit_log_add(policy->state, entry,
+                       entry != NULL && json_attach_text(entry, "job", job.whole.text, &cause) &&
+                           json_attach_text(entry, "who", who_calls(), &cause) &&
+                           attach_contents(entry, release, &cause) &&
+                           attach_spending(recorder, entry, &cause),
                        &cause) ||
          fail_to_record(policy, &cause, error);
 }

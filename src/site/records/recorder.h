@@ -11,7 +11,8 @@ enum { MAX_KNOWN_CALLERS = 64 };
 
 typedef struct {
   Digest connection;
-  Digest request;     /* of what describes its job */
+  Digest request; /* of what describes its job */
+  JobDigests digests;
   json_object *about; /* that job, in words */
   bool is_accepted;   /* and the log says so */
 } KnownCaller;
@@ -23,7 +24,7 @@ typedef struct {
   pthread_mutex_t lock;
   KnownCaller callers[MAX_KNOWN_CALLERS];
   size_t next;
-  size_t charged_calls; /* of the budget, when the log last gave its epsilon */
+  atomic_size_t charged_calls; /* of the budget, when the log last gave its epsilon */
 } Recorder;
 
 void recorder_destroy(Recorder *recorder);
