@@ -67,7 +67,7 @@ def many_sites(folder: Path, count: int) -> None:
 
 
 def measure(hub: Hub, folder: Path, words: list[str]) -> np.ndarray:
-    """The seconds, and the calls to each site. Those follow one another, so each is a round trip."""
+    """The seconds, and the calls to each site. They come in turn, so each is a round trip."""
     began = time.monotonic()
     run(*words, *hub.flag, "--trace", folder / "trace.json")
     seconds = time.monotonic() - began
@@ -90,8 +90,8 @@ def slow_network(folder: Path, delay: float) -> None:
             one, more = (measure(hub, folder, [*TRAIN, *masks, f"--rounds={n}"]) for n in (1, 11))
             (seconds, calls), fit = (more - one) / 10, measure(hub, folder, [*FIT, *masks])
             print(
-                f"4 sites, {1000 * delay:.0f} ms, {name}: a round takes {calls:.0f} round trips and "
-                f"{seconds:.2f} s; a fit takes {fit[1]:.0f} and {fit[0]:.1f} s",
+                f"4 sites, {1000 * delay:.0f} ms, {name}: a round takes {calls:.0f} round trips "
+                f"and {seconds:.2f} s; a fit takes {fit[1]:.0f} and {fit[0]:.1f} s",
                 flush=True,
             )
     finally:

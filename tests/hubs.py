@@ -248,7 +248,7 @@ def listening_ports(pid):
     own = set()
     for link in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(OSError):
-            own.add(os.readlink(link).removeprefix("socket:[").removesuffix("]"))
+            own.add(str(link.readlink()).removeprefix("socket:[").removesuffix("]"))
     found = []
     for kind in "tcp", "tcp6", "udp", "udp6", "unix":
         table = Path(f"/proc/{pid}/net/{kind}")

@@ -6,20 +6,22 @@
 
 /* Thread-safe. */
 typedef struct Hub Hub;
+/* Who has made a call that was admitted. */
+typedef struct Ticket Ticket;
 
 /* Told who comes and goes, in a sentence, on any thread. */
 typedef void HubVoice(void *state, const char *sentence);
 
 /* The folder is borrowed, and has a registry. */
-Hub *hub_create(const char *folder, HubVoice *say, void *state, Error *error);
+Hub *hub_create(const char *folder, HubVoice *voice, void *state, Error *error);
 /* Accepts NULL. */
 void hub_destroy(Hub *hub);
 
 /* Follows the registry's changes. Call it several times a second. */
 void hub_tick(Hub *hub);
 /* These three are what a Listener has. */
-void *hub_admit(Hub *hub, const Arrival *arrival, Reply *refusal);
+Ticket *hub_admit(Hub *hub, const Arrival *arrival, Reply *refusal);
 void hub_handle(Hub *hub, Incoming *incoming, Reply *reply);
-void hub_leave(Hub *hub, void *ticket);
+void hub_leave(Hub *hub, Ticket *ticket);
 
 #endif

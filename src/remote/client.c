@@ -76,19 +76,19 @@ void *client_connect(const Transport *transport, const char *address, const Tls 
   return client_disconnect(channel), NULL;
 }
 
-bool client_is_ready(void *own, double seconds) {
-  grpc_channel *channel = ((Channel *)own)->grpc;
+bool client_is_ready(void *state, double seconds) {
+  grpc_channel *channel = ((Channel *)state)->grpc;
   gpr_timespec end = time_after(seconds);
-  grpc_connectivity_state state = grpc_channel_check_connectivity_state(channel, true);
-  for (bool changed = true; changed && state != GRPC_CHANNEL_READY;) {
+  grpc_connectivity_state now = grpc_channel_check_connectivity_state(channel, true);
+  for (bool changed = true; changed && now != GRPC_CHANNEL_READY;) {
     grpc_completion_queue *queue = grpc_completion_queue_create_for_pluck(NULL);
-    grpc_channel_watch_connectivity_state(channel, state, end, queue, queue);
+    grpc_channel_watch_connectivity_state(channel, now, end, queue, queue);
     changed = grpc_completion_queue_pluck(queue, queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL)
                   .success;
     queue_destroy(queue);
-    state = grpc_channel_check_connectivity_state(channel, true);
+    now = grpc_channel_check_connectivity_state(channel, true);
   }
-  return state == GRPC_CHANNEL_READY;
+  return now == GRPC_CHANNEL_READY;
 }
 
 void client_call(void *state, const char *method, Parcel body, double seconds, Patience *patience,

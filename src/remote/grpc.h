@@ -41,10 +41,10 @@ bool batch_run(grpc_call *call, grpc_completion_queue *queue, const grpc_op *ope
 void queue_destroy(grpc_completion_queue *queue);
 
 void *client_connect(const Transport *transport, const char *address, const Tls *tls, Error *error);
-bool client_is_ready(void *channel, double seconds);
-void client_call(void *channel, const char *method, Parcel body, double seconds, Patience *patience,
+bool client_is_ready(void *state, double seconds);
+void client_call(void *state, const char *method, Parcel body, double seconds, Patience *patience,
                  Reply *reply);
-void client_disconnect(void *channel);
+void client_disconnect(void *state);
 bool server_run(const Listener *listener, Error *error);
 
 extern const Certifier openssl_certifier;

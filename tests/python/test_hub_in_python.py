@@ -1,10 +1,11 @@
 import warnings
 
-import hansa
 import pandas as pd
 import pytest
 from conftest import site_files
 from hubs import until
+
+import hansa
 
 
 def test_python_reaches_the_sites_of_a_hub(hubs):

@@ -21,10 +21,10 @@ typedef struct Deliveries Deliveries;
 
 Deliveries *deliveries_create(Courier courier, Error *error);
 /* Ends the calls, and waits for their threads. Accepts NULL. */
-void deliveries_destroy(Deliveries *deliveries);
+void deliveries_destroy(Deliveries *all);
 
-void deliveries_take(Deliveries *deliveries, const Wire__HubCall *call);
+void deliveries_take(Deliveries *all, const Wire__HubCall *call);
 /* Frees the answers that no caller can still ask for. */
-void deliveries_sweep(Deliveries *deliveries);
+void deliveries_sweep(Deliveries *all);
 
 #endif
