@@ -6,6 +6,7 @@
 #include "analysis/answers.h"
 #include "analysis/bounds.h"
 #include "analysis/keys.h"
+#include "analysis/query_noise.h"
 #include "coordinator/agreement_columns.h"
 #include "coordinator/withheld.h"
 #include "data/public_schema.h"
@@ -51,6 +52,7 @@ static bool read_public_facts(Analysis *analysis, Error *error) {
   query->low = range[0];
   query->high = range[1];
   query->is_bounded = range[0] < range[1];
+  if (column != NULL) analysis->listed.keys = column_levels(&column->column);
   query->spread = (range[1] - range[0]) / 10;
   static const char *const whole[] = {""};
   bool listed = group != NULL && group->column.level_count > 0;
@@ -88,6 +90,8 @@ static bool refuse_idle_flags(const Analysis *analysis, Error *error) {
                {"max-per-key", analysis_gives_keys(analysis)},
                {"delta", is_private},
                {"ledger", is_private},
+               {"privacy-unit", is_private},
+               {"central-noise", is_private},
                {"noise-seed", is_private}};
   for (size_t i = 0; i < COUNT_OF(flags); i++)
     if (!flags[i].applies && flags_use(given, flags[i].name))
@@ -102,10 +106,11 @@ static bool settle(Analysis *analysis, Error *error) {
   query->options = request->query;
   query->is_private = privacy_is_asked(&request->privacy);
   query->by_clients = request->query.counted == COUNT_CLIENTS;
-  query->most = request->query.max_per_client > 0 || !query->is_private
-                    ? request->query.max_per_client
-                    : PRIVATE_MOST;
-  query->most_per_key = request->query.max_per_key > 0 || !query->is_private
+  query->per_example = query->is_private && request->privacy.unit == UNIT_EXAMPLE;
+  bool bounds_clients = query->is_private && !query->per_example;
+  query->most = request->query.max_per_client > 0 || !bounds_clients ? request->query.max_per_client
+                                                                     : PRIVATE_MOST;
+  query->most_per_key = request->query.max_per_key > 0 || !bounds_clients
                             ? request->query.max_per_key
                             : PRIVATE_MOST_PER_KEY;
   query->bins = request->query.bins > 0 ? request->query.bins : DEFAULT_BINS;
@@ -120,7 +125,7 @@ static bool settle(Analysis *analysis, Error *error) {
     error_set(error, HANSA_USAGE_ERROR, "%s takes one --column", request->query.name);
     return fail_hint(error, "ask for each in turn, or use `hansa analyze describe`");
   }
-  if (!refuse_idle_flags(analysis, error)) return false;
+  if (!refuse_idle_flags(analysis, error) || !query_noise_check(analysis, error)) return false;
   if (analysis->kind == OBSERVE_NUMBERS && (query->by_clients || request->query.splits_words))
     return fail(error, HANSA_USAGE_ERROR,
                 "--words and --count clients do not go with this %s of numbers",
@@ -129,37 +134,6 @@ static bool settle(Analysis *analysis, Error *error) {
   error_set(error, HANSA_USAGE_ERROR, "a private %s needs public bounds on '%s'",
             analysis->request->query.name, query_column(&request->query));
   return fail_hint(error, "give --range LOW,HIGH, or a --schema that has them");
-}
-
-/* ---- Paying ---- */
-
-static bool add_releases(void *state, double multiplier, Charges *charges, Error *error) {
-  return charges_add(charges, (Charge){multiplier, 1, false, ((const Analysis *)state)->releases},
-                     error);
-}
-
-/* Where a threshold withholds keys, it gets half of delta. Discrete noise is known to keep the
- * Gaussian's Renyi divergences, and not its exact curve, so that is the accountant. */
-static bool pay(Analysis *analysis, Error *error) {
-  Query *query = &analysis->query;
-  const AnalysisRequest *request = analysis->request;
-  bool withholds = analysis_gives_keys(analysis) || analysis->finds_groups;
-  analysis->releases = 1 + analysis->finds_groups;
-  query->delta = request->privacy.delta / (withholds ? 2 : 1);
-  query->multiplier = request->privacy.noise_multiplier;
-  privacy_use_noise(&request->privacy, &analysis->noise);
-  Charges own = {0};
-  bool ok =
-      (!request->privacy.has_epsilon ||
-       accountant_calibrate(ACCOUNTANT_RDP, add_releases, analysis, request->privacy.epsilon,
-                            query->delta, &query->multiplier, error)) &&
-      add_releases(analysis, query->multiplier, &own, error) &&
-      accountant_epsilon(ACCOUNTANT_RDP, &own, query->delta, &analysis->epsilon, error) &&
-      (request->ledger == NULL || ledger_open(&analysis->ledger, request->ledger,
-                                              "queries that add or remove one client", error)) &&
-      ledger_charge(&analysis->ledger, own.items[0], withholds ? query->delta : 0, error);
-  memory_free(own.items);
-  return ok;
 }
 
 /* ---- Finding out what the user has not said ---- */
@@ -183,10 +157,16 @@ static bool find_groups(Analysis *analysis, Error *error) {
 static bool read_data(Analysis *analysis, Error *error) {
   Query *query = &analysis->query;
   const DataOptions *data = &analysis->request->data;
+  if (analysis->counts_listed)
+    return listed_keys_begin(&analysis->listed, query, error) &&
+           query_read(query, data, OBSERVE_ROWS, error);
   if (!query_read(query, data, analysis->kind, error)) return false;
-  if (query->is_private && data->paths.count == 1 && data->client_columns.count == 0)
-    return fail(error, HANSA_USAGE_ERROR,
-                "privacy protects each client, so name them with --client-column");
+  if (query->is_private && !query->per_example && data->paths.count == 1 &&
+      data->client_columns.count == 0) {
+    error_set(error, HANSA_USAGE_ERROR,
+              "privacy protects each client, so name them with --client-column");
+    return fail_hint(error, "or protect each row, with --privacy-unit example");
+  }
   int64_t facts[FACT_COUNT] = {0};
   if (is(analysis, "histogram") && analysis->kind == OBSERVE_KEYS && !query->is_private &&
       !query->by_clients && !query_facts(query, facts, error))
@@ -202,7 +182,7 @@ static bool read_data(Analysis *analysis, Error *error) {
 
 /* Whether a site has kept anything back is an exact fact about it, which no noise would cover. */
 static bool list_withheld(Query *query, json_object *answers, Error *error) {
-  if (query->min_rows == 0 || query->question.function == NULL) return true;
+  if (query->min_rows == 0 || query->question.function == NULL || query->per_example) return true;
   if (query->is_private)
     return withheld_add(query, error,
                         "Sites may have left out what rests on fewer than %zu rows. A private "
@@ -216,6 +196,16 @@ static bool list_withheld(Query *query, json_object *answers, Error *error) {
   return ok;
 }
 
+static bool answer(Analysis *analysis, Error *error) {
+  Query *query = &analysis->query;
+  if (!analysis_gives_keys(analysis))
+    return answers_find(query, analysis->request->query.name, analysis->answers, error);
+  KeyCounts counts;
+  return (analysis->counts_listed ? listed_keys_count(&analysis->listed, query, &counts, error)
+                                  : keys_find(query, true, query->is_private, &counts, error)) &&
+         answers_add_keys(query, counts, is(analysis, "histogram"), analysis->answers, error);
+}
+
 bool analysis_run(Analysis *analysis, Error *error) {
   Query *query = &analysis->query;
   const AnalysisRequest *request = analysis->request;
@@ -225,7 +215,7 @@ bool analysis_run(Analysis *analysis, Error *error) {
     return false;
   /* A call that ran again would release again. */
   if (query->is_private) query->execution->context.attempts = 1;
-  if (!read_data(analysis, error) || (query->is_private && !pay(analysis, error)) ||
+  if (!read_data(analysis, error) || (query->is_private && !query_noise_pay(analysis, error)) ||
       (analysis->finds_groups && !find_groups(analysis, error)))
     return false;
   if (analysis->request->privacy.secure_aggregation && query->request == NULL)
@@ -242,13 +232,12 @@ bool analysis_run(Analysis *analysis, Error *error) {
 
   analysis->answers = json_object_new_object();
   return (analysis->answers != NULL || fail(error, HANSA_NO_MEMORY, "out of memory")) &&
-         answers_find(query, request->query.name, analysis_gives_keys(analysis), analysis->answers,
-                      error) &&
-         list_withheld(query, analysis->answers, error);
+         answer(analysis, error) && list_withheld(query, analysis->answers, error);
 }
 
 void analysis_destroy(Analysis *analysis) {
   json_object_put(analysis->answers);
   query_close(&analysis->query);
   ledger_close(&analysis->ledger);
+  flags_destroy(&analysis->listed.flags);
 }

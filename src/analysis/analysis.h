@@ -3,7 +3,7 @@
 #ifndef HANSA_ANALYSIS_ANALYSIS_H
 #define HANSA_ANALYSIS_ANALYSIS_H
 
-#include "clients/query.h"
+#include "analysis/listed_keys.h"
 #include "jobs/privacy_options.h"
 #include "privacy/ledger.h"
 
@@ -22,8 +22,9 @@ typedef struct {
   const AnalysisRequest *request;
   Query query;
   ObservationKind kind;
-  bool finds_groups;
-  double releases, epsilon;
+  bool finds_groups, counts_listed;
+  ListedKeys listed;
+  double releases, epsilon, noise_delta; /* the last is what no threshold takes of delta */
   NoiseSource noise;
   Ledger ledger;
   json_object *answers; /* see analysis/answers.h */

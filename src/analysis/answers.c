@@ -127,9 +127,8 @@ static bool find_quantiles(Query *query, json_object *answers, Error *error) {
          add_quantiles(query, counts, query_rows(query, "quantiles", NULL, error), answers, error);
 }
 
-static bool add_keys(Query *query, bool is_histogram, json_object *answers, Error *error) {
-  KeyCounts counts;
-  if (!keys_find(query, true, query->is_private, &counts, error)) return false;
+bool answers_add_keys(Query *query, KeyCounts counts, bool is_histogram, json_object *answers,
+                      Error *error) {
   if (is_histogram) keys_sort_by_name(counts);
   size_t most = is_histogram ? SIZE_MAX : query->options.top;
   bool are_known = query->has_listed_groups || query->observations.group_by.count == 0;
@@ -167,16 +166,17 @@ static bool add_distinct(Query *query, json_object *answers, Error *error) {
   return ok && add_numbers(query, query_rows(query, "distinct", totals, error), answers, error);
 }
 
-bool answers_find(Query *query, const char *name, bool by_keys, json_object *answers,
-                  Error *error) {
+const char *answers_function(const Query *query, const char *name) {
+  return strcmp(name, "sum") != 0 ? name : query->is_bounded ? "bounded_sum" : "exact_sum";
+}
+
+bool answers_find(Query *query, const char *name, json_object *answers, Error *error) {
   if (strcmp(name, "distinct") == 0) return add_distinct(query, answers, error);
-  if (by_keys) return add_keys(query, strcmp(name, "histogram") == 0, answers, error);
   if (query->group_count == 0) return true;
-  if (strcmp(name, "sum") == 0 && !query->is_bounded)
-    return add_exact_sums(query, query_rows(query, "exact_sum", NULL, error), answers, error);
   if (strcmp(name, "quantiles") == 0) return find_quantiles(query, answers, error);
-  const Value *found =
-      query_rows(query, strcmp(name, "sum") == 0 ? "bounded_sum" : name, NULL, error);
+  const Value *found = query_rows(query, answers_function(query, name), NULL, error);
+  if (strcmp(name, "sum") == 0 && !query->is_bounded)
+    return add_exact_sums(query, found, answers, error);
   return strcmp(name, "histogram") == 0 ? add_bins(query, found, answers, error)
                                         : add_numbers(query, found, answers, error);
 }

@@ -43,8 +43,9 @@ uint64_t secret_bits(Secret *secret) {
 __extension__ typedef unsigned __int128 Wide;
 
 static Wide wide_below(Secret *secret, Wide bound) {
-  Wide mask = 0, drawn;
-  while (mask < bound - 1) mask = 2 * mask + 1;
+  uint64_t high = (uint64_t)((bound - 1) >> 64), top = high != 0 ? high : (uint64_t)(bound - 1);
+  Wide mask = top != 0 ? UINT64_MAX >> __builtin_clzll(top) : 0, drawn;
+  if (high != 0) mask = mask << 64 | UINT64_MAX;
   do {
     drawn = secret_bits(secret);
     if (mask > UINT64_MAX) drawn = drawn << 64 | secret_bits(secret);

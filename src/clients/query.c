@@ -5,7 +5,7 @@
 
 #include "clients/client_request.h"
 
-enum { FIRST_CAPACITY = 256 };
+enum { FIRST_CAPACITY = 256, ONLY_CAPACITY = 2048 };
 
 bool query_open(Query *query, Job *job, Execution *execution, const Flags *flags, Error *error) {
   *query = (Query){job, execution, flags, .packer.error = error};
@@ -50,13 +50,15 @@ bool query_read(Query *query, const DataOptions *data, ObservationKind kind, Err
   return (query->dataset = dataset_observe(&reading, &query->observations, error)) != NULL;
 }
 
-static Wire__Question question_of(Query *query, const char *function, bool noised,
-                                  bool by_clients) {
+Wire__Question query_rows_question(Query *query, const char *function) {
   Wire__Question question = WIRE__QUESTION__INIT;
   question.function = (char *)function;
-  question.is_private = noised;
+  question.is_private = query->is_private;
+  question.per_example = query->per_example;
+  question.needed = (uint32_t)query->quorum.needed;
+  question.colluders = (uint32_t)query->quorum.colluders;
   question.is_bounded = query->is_bounded;
-  question.by_clients = by_clients;
+  question.by_clients = query->by_clients;
   question.finds_most = query->options.max_per_client == 0;
   question.multiplier = query->multiplier;
   question.delta = query->delta;
@@ -72,27 +74,34 @@ static Wire__Question question_of(Query *query, const char *function, bool noise
   return question;
 }
 
+/* A share of the noise would not hide that a key is there, so a site that adds any adds it all. */
+Wire__Question query_keys_question(Query *query, bool with_key, bool noised) {
+  Wire__Question question = query_rows_question(query, "keyed");
+  question.is_private = noised;
+  question.by_clients = query->by_clients || (!with_key && !query->per_example);
+  question.needed = query->quorum.needed > 0;
+  question.colluders = 0;
+  return question;
+}
+
 static const Term *describe(Workspace *workspace, const Wire__Question *question) {
   const Term *shares[MAX_SHARES];
   for (size_t i = 0; i < question->n_shares; i++)
     shares[i] = term_float(workspace, question->shares[i]);
   static const char *const names[] = {
-      "private", "bounded", "by_clients",   "finds_most", "multiplier", "delta",  "low",
-      "high",    "most",    "most_per_key", "bins",       "capacity",   "groups", "shares"};
-  const Term *items[] = {term_bool(workspace, question->is_private),
-                         term_bool(workspace, question->is_bounded),
-                         term_bool(workspace, question->by_clients),
-                         term_bool(workspace, question->finds_most),
-                         term_float(workspace, question->multiplier),
-                         term_float(workspace, question->delta),
-                         term_float(workspace, question->low),
-                         term_float(workspace, question->high),
-                         term_integer(workspace, question->most),
-                         term_integer(workspace, question->most_per_key),
-                         term_integer(workspace, question->bins),
-                         term_integer(workspace, question->capacity),
-                         term_integer(workspace, question->groups),
-                         term_list(workspace, shares, question->n_shares)};
+      "private", "bounded", "by_clients",  "finds_most",   "multiplier", "delta",
+      "low",     "high",    "most",        "most_per_key", "bins",       "capacity",
+      "groups",  "shares",  "per_example", "needed",       "colluders"};
+  const Term *items[] = {
+      term_bool(workspace, question->is_private),  term_bool(workspace, question->is_bounded),
+      term_bool(workspace, question->by_clients),  term_bool(workspace, question->finds_most),
+      term_float(workspace, question->multiplier), term_float(workspace, question->delta),
+      term_float(workspace, question->low),        term_float(workspace, question->high),
+      term_integer(workspace, question->most),     term_integer(workspace, question->most_per_key),
+      term_integer(workspace, question->bins),     term_integer(workspace, question->capacity),
+      term_integer(workspace, question->groups),   term_list(workspace, shares, question->n_shares),
+      term_bool(workspace, question->per_example), term_integer(workspace, question->needed),
+      term_integer(workspace, question->colluders)};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -147,7 +156,7 @@ static const Value *call(Query *query, const Wire__Question *question, const Typ
 
 const Value *query_clients(Query *query, const char *function, const Type *type, Value *here,
                            Error *error) {
-  query->question = question_of(query, function, query->is_private, query->by_clients);
+  query->question = query_rows_question(query, function);
   if (type == NULL) return value_release(here), NULL;
   if (query->request == NULL) return call(query, &query->question, type, here, error);
   Wire__ClientRequest request = *query->request;
@@ -161,7 +170,7 @@ const Value *query_clients(Query *query, const char *function, const Type *type,
 
 const Value *query_rows(Query *query, const char *function, Value *argument, Error *error) {
   if (argument != NULL) {
-    Wire__Question question = question_of(query, function, query->is_private, query->by_clients);
+    Wire__Question question = query_rows_question(query, function);
     Shape shape = value_shape(argument);
     return call(query, &question, type_tensor(query->job->types, &shape, error), argument, error);
   }
@@ -262,24 +271,27 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
 }
 
 /* A table that is too small is thrown away unseen, and a larger one is tried. Whether a key decodes
- * depends on all the others, so a private query takes only a table that decodes in full. */
+ * depends on all the others, so a private query takes only a table that decodes in full. Where
+ * sites add the noise, the table shows nothing more, but a second one would be charged again. */
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
-
   const Observations *all = &query->observations;
   QueryClients clients = {query->dataset, all, all->group_by.count > 0, with_key,
                           .limb_count = count_limbs(query, with_key, error)};
   if (clients.limb_count == 0) return false;
-  bool is_given = query->options.capacity > 0, grows = !is_given || query->is_private;
-  for (query->capacity = is_given ? query->options.capacity : FIRST_CAPACITY;;
-       query->capacity *= 8) {
-    query->question = question_of(query, "keyed", noised, query->by_clients || !with_key);
+  bool is_given = query->options.capacity > 0, is_noised = query->quorum.needed > 0,
+       grows = !is_noised && (!is_given || query->is_private);
+  for (query->capacity = is_given    ? query->options.capacity
+                         : is_noised ? ONLY_CAPACITY
+                                     : FIRST_CAPACITY;
+       ; query->capacity *= 8) {
+    query->question = query_keys_question(query, with_key, noised);
     const Value *found = call(query, &query->question,
                               key_clients_type(query->job->types, clients.limb_count, error),
                               clients_with_keys(query, &clients, error), error);
     if (found == NULL) return false;
     int64_t undecoded = value_integer(found->items[2], 0);
     if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;
-    if (undecoded != 0 && query->is_private) {
+    if (undecoded != 0 && query->is_private && !is_noised) {
       error_set(error, HANSA_LIMIT_ERROR, "a private query has room for %d different keys",
                 MAX_CAPACITY);
       return fail_hint(error, "lower --max-per-client");

@@ -28,7 +28,8 @@ typedef struct {
   Compilation compilation;
   Observations observations;
   Dataset *dataset;
-  bool is_private, is_bounded, has_listed_groups, by_clients;
+  bool is_private, is_bounded, has_listed_groups, by_clients, per_example;
+  Quorum quorum; /* if sites add the noise; one that adds all of it needs only itself */
   double multiplier, delta, low, high, shares[MAX_SHARES];
   size_t most, most_per_key, bins, share_count, capacity;
   const char *const *groups; /* one, "", if the query has none */
@@ -44,6 +45,9 @@ typedef struct {
 bool query_open(Query *query, Job *job, Execution *execution, const Flags *flags, Error *error);
 void query_close(Query *query);
 
+/* What the sites are asked by query_rows or query_keys. It borrows from the query. */
+Wire__Question query_rows_question(Query *query, const char *function);
+Wire__Question query_keys_question(Query *query, bool with_key, bool noised);
 /* The library's function for a question, on an argument of that type. NULL has none to ask. */
 const Node *query_trace(Compilation *compilation, const Wire__Question *question, const Type *type);
 

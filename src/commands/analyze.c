@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analysis/analysis.h"
+#include "analysis/query_noise.h"
 #include "commands/command.h"
 #include "commands/study_query.h"
 #include "coordinator/withheld.h"
@@ -43,43 +43,14 @@ static const RequestPart request_parts[] = {
     {&reading_options, offsetof(AnalysisRequest, data)},
     {&budget_options, offsetof(AnalysisRequest, privacy)},
     {&delta_options, offsetof(AnalysisRequest, privacy)},
+    {&unit_options, offsetof(AnalysisRequest, privacy)},
     {&ledger_options, 0},
     {&schema_options, offsetof(AnalysisRequest, data)},
     {&noise_options, offsetof(AnalysisRequest, privacy)},
+    {&sharing_options, offsetof(AnalysisRequest, privacy)},
     {&process_options, offsetof(AnalysisRequest, execution)},
     {&coordinator_options, offsetof(AnalysisRequest, execution)},
     {0}};
-
-static bool add_privacy(const Analysis *analysis, json_object *root, Text *text, Error *error) {
-  const Query *query = &analysis->query;
-  double delta = analysis->request->privacy.delta, total = 0;
-  bool is_private = !analysis->noise.seeded && query->multiplier > 0;
-  text_add(text, "\n\n%sEpsilon %.4g at delta %g, for one client, of whom at most %zu %s count.",
-           is_private ? "" : "NOT PRIVATE, as the noise is seeded or zero. ", analysis->epsilon,
-           delta, query->most,
-           analysis_gives_keys(analysis) || strcmp(query->options.name, "distinct") == 0 ? "keys"
-                                                                                         : "rows");
-  text_add(text,
-           " The noise is about the most that %.3g clients could add, so an answer needs far more.",
-           query->multiplier);
-  if (analysis_gives_keys(analysis) || analysis->finds_groups)
-    text_add(text, " Rare keys are withheld.");
-  if (query->request != NULL) text_add(text, " It trusts the coordinator, which adds the noise.");
-  if (analysis->ledger.file != NULL) {
-    double total_delta = query->delta + analysis->ledger.delta;
-    if (!accountant_epsilon(ACCOUNTANT_RDP, &analysis->ledger.charges, query->delta, &total,
-                            error) ||
-        !json_attach_number(root, "ledger_epsilon", total, error) ||
-        !json_attach_number(root, "ledger_delta", total_delta, error))
-      return false;
-    text_add(text, " The ledger stands at epsilon %.4g and delta %g.", total, total_delta);
-  }
-  return json_attach_number(root, "epsilon", analysis->epsilon, error) &&
-         json_attach_number(root, "delta", delta, error) &&
-         json_attach_number(root, "noise_multiplier", query->multiplier, error) &&
-         json_attach_text(root, "unit", "client", error) &&
-         json_attach_flag(root, "private", is_private, error);
-}
 
 static bool emit(const Analysis *analysis, Error *error) {
   json_object *answers = analysis->answers;
@@ -98,11 +69,11 @@ static bool emit(const Analysis *analysis, Error *error) {
       json_attach_text(root, "query", analysis->request->query.name, error) &&
       (result != NULL ? json_attach(root, "result", json_object_get(result), error) != NULL
                       : json_attach_number(root, "result", NAN, error)) &&
-      (query->is_private ? add_privacy(analysis, root, &text, error)
+      (query->is_private ? query_noise_state(analysis, root, &text, error)
                          : json_attach(root, "undecoded", json_object_new_int64(query->undecoded),
                                        error) != NULL) &&
       withheld_attach(query->withheld, root, error) && job_result(query->job, &text, root, error);
-  if (ok && !query->is_private && query->undecoded != 0)
+  if (ok && query->undecoded != 0)
     job_say(query->job, HANSA_EVENT_WARNING,
             "keys that count %" PRId64
             " in all failed to decode, and are left out; raise --capacity",

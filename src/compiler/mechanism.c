@@ -18,6 +18,7 @@ typedef struct {
   double repeats;    /* how often the code in hand runs; 0 if that is not fixed and public */
   size_t run, runs;  /* each visit to a function is a run */
   bool runs_by_data; /* the data decides whether the code in hand runs */
+  const Node *exact; /* the first aggregation that shows a server which is not trusted too much */
 } Checker;
 
 static const Fact *visit(Checker *checker, const Node *node);
@@ -76,11 +77,6 @@ static void refuse_failure(Checker *checker, const Node *call) {
 
 static const Fact *operand_fact(Checker *checker, const Node *call, size_t index) {
   return visit(checker, call_operand(call, index));
-}
-
-/* A number that is written in the program, or NaN. */
-static double literal_number(const Node *node) {
-  return node->kind == NODE_LITERAL ? *(const double *)node->literal.value->data : NAN;
 }
 
 static const Fact *spend(Checker *checker, Mechanism mechanism) {
@@ -167,7 +163,7 @@ static const Fact *visit_unstack(Checker *checker, const Node *call) {
 /* NULL if the call is not a sound use of the mechanism for examples. */
 static const Fact *visit_private(Checker *checker, const Node *call) {
   const Fact *given = operand_fact(checker, call, 0);
-  double number = literal_number(call_operand(call, 1));
+  double number = private_literal(call_operand(call, 1));
   if (checker->demands.unit != UNIT_EXAMPLE || checker->repeats == 0 ||
       !(number >= 0 && number < INFINITY))
     return NULL;
@@ -284,9 +280,14 @@ static const Fact *visit_exchange(Checker *checker, const Exchange *exchange) {
     refuse_failure(checker, exchange->call);
   if (checker->demands.unit == UNIT_EXAMPLE || op->kind == OP_FEDERATED_SELECT)
     return plain(checker, through(checker, taint, exchange->call));
-  double deviation = op == &op_federated_private_sum ? literal_number(exchange->operands[1]) : NAN;
+  const Op *wanted =
+      checker->demands.distrusts_server ? &op_federated_shared_sum : &op_federated_private_sum;
+  double deviation = op == wanted ? private_literal(exchange->operands[1]) : NAN;
   if (deviation >= 0 && deviation < INFINITY && taint.exposure <= EXPOSES_OWN)
     return spend(checker, (Mechanism){deviation, 1, 1});
+  if (checker->demands.distrusts_server && taint.exposure != EXPOSES_NOTHING &&
+      checker->exact == NULL)
+    checker->exact = exchange->call;
   return plain(checker, through(checker, (Taint){EXPOSES_OTHERS, taint.trail}, exchange->call));
 }
 
@@ -356,6 +357,16 @@ static void check_outputs(Checker *checker, const Stages *stages, size_t exempt)
   }
 }
 
+static void refuse_exact(Checker *checker) {
+  if (checker->exact == NULL || builder_failed(checker->builder)) return;
+  checker->builder->span = checker->exact->span;
+  builder_fail(checker->builder, "privacy",
+               "%s would show the coordinator a sum of the sites' data with no noise",
+               node_called_op(checker->exact)->name);
+  builder_hint(checker->builder,
+               "leave that sum out, or trust the coordinator with --central-noise");
+}
+
 bool mechanism_check(Builder *builder, const Node *lambda, Demands demands,
                      Mechanisms *mechanisms) {
   const Stages *stages = compile_plain_stages(builder, compile_expand(builder, lambda));
@@ -375,6 +386,7 @@ bool mechanism_check(Builder *builder, const Node *lambda, Demands demands,
     visit_exchanges(&checker, &stage->aggregations);
   }
   check_outputs(&checker, stages, demands.exempt);
+  refuse_exact(&checker);
   map_destroy(&checker.facts);
   return !builder_failed(builder);
 }

@@ -22,6 +22,8 @@ typedef struct {
    * rows and not on others, and noise in float64. */
   bool is_strict;
   int64_t class_count; /* with that, every int32 of a batch is a label below this */
+  /* For clients: the server may see only sums whose noise they have shared, whatever it keeps. */
+  bool distrusts_server;
 } Demands;
 
 /* Lists what one call spends, or fails with the path. For examples, every sequence at the clients

@@ -15,6 +15,8 @@ bool proposal_send(Sites *sites, const Proposal *proposal, Error *error) {
   Wire__Proposal message = WIRE__PROPOSAL__INIT;
   message.request = (Wire__ClientRequest *)proposal->request;
   message.has_begun = proposal->has_begun;
+  message.questions = proposal->questions;
+  message.n_questions = proposal->question_count;
   message.spending = (char *)write_spending(proposal->planned, &arena, error);
   Inquiry *inquiries = message.spending != NULL
                            ? arena_allocate(&arena, sites->count, sizeof *inquiries, error)

@@ -4,8 +4,11 @@
 #define HANSA_JOBS_PRIVACY_OPTIONS_H
 
 #include "base/secret.h"
+#include "base/text.h"
 #include "compiler/mechanism.h"
-#include "jobs/option.h"
+#include "compiler/shared_noise.h"
+#include "formats/json.h"
+#include "jobs/flags.h"
 #include "privacy/accountant.h"
 
 typedef enum { SAMPLING_POISSON, SAMPLING_FIXED, SAMPLING_TREE } Sampling;
@@ -17,11 +20,13 @@ typedef struct {
   Accountant accountant;
   Sampling sampling;
   PrivacyUnit unit;
-  bool secure_aggregation;
+  bool secure_aggregation, has_central_noise;
+  size_t max_dropouts, max_colluders;
+  bool has_max_dropouts, has_max_colluders;
 } PrivacyOptions;
 
 extern const OptionGroup budget_options, delta_options, sampling_options, clipping_options,
-    noise_options;
+    unit_options, noise_options, sharing_options;
 
 /* Whether they ask for noise, or for clipping alone. */
 static inline bool privacy_is_asked(const PrivacyOptions *options) {
@@ -41,6 +46,24 @@ static inline bool privacy_epsilon(const PrivacyOptions *options, const Charges 
                                    double *epsilon, Error *error) {
   return accountant_epsilon(options->accountant, charges, options->delta, epsilon, error);
 }
+
+/* Whether noise could be shared among sites: they mask their sums, and nothing needs it elsewhere.
+ */
+static inline bool privacy_can_share(const PrivacyOptions *options) {
+  return options->secure_aggregation && !options->has_central_noise && !options->has_noise_seed &&
+         (options->has_noise_multiplier ? options->noise_multiplier > 0 : options->has_epsilon);
+}
+/* Refuses the flags of shared noise, unless `obstacle` is NULL. That says why none is shared. */
+bool privacy_check_sharing(const Flags *flags, const char *obstacle, Error *error);
+/* What that many sites' shares are to rely on, from the flags or else from --min-sites. */
+bool privacy_choose_quorum(const PrivacyOptions *options, size_t site_count, size_t min_sites,
+                           Quorum *quorum, Error *error);
+/* The same once both flags are set, or else {0}. No count of sites can turn the sharing off. */
+Quorum privacy_quorum(const PrivacyOptions *options, size_t site_count);
+/* Adds a sentence on who adds the noise, and what it holds against. */
+void privacy_describe_quorum(Quorum quorum, size_t site_count, Text *text);
+/* Adds the same to a result or a record, as `shared_noise`. */
+bool privacy_attach_quorum(Quorum quorum, size_t site_count, json_object *parent, Error *error);
 
 /* What a training's charges protect, as a ledger's header says it. */
 const char *privacy_neighbours(const PrivacyOptions *options);

@@ -136,7 +136,9 @@ static bool check_privacy_for_examples(const Flags *flags, const PrivacyOptions 
   if (privacy->has_noise_seed && (execution_is_remote(flags) || flags_use(flags, "mpi")))
     return fail(error, HANSA_USAGE_ERROR,
                 "workers draw their own noise, which --noise-seed cannot reach");
-  return (privacy->sampling == SAMPLING_POISSON ||
+  return refuse_pairing(flags, "central-noise", "privacy for examples, whose noise clients add",
+                        error) &&
+         (privacy->sampling == SAMPLING_POISSON ||
           refuse_pairing(flags, "sampling", "privacy for examples, whose batches are Poisson",
                          error)) &&
          refuse_pairing(flags, "straggler-rate", "privacy for examples", error) &&
@@ -157,10 +159,23 @@ static bool check_test_is_separate(const DataOptions *options, Error *error) {
   return true;
 }
 
+bool train_can_share_noise(const TrainRequest *request) {
+  return request->data.paths.count == 0 && request->privacy.unit == UNIT_CLIENT &&
+         privacy_can_share(&request->privacy);
+}
+
 static bool check_privacy(const Flags *flags, const TrainRequest *request, Error *error) {
   static const char *const dependent[] = {"delta",         "privacy-unit", "sampling",
-                                          "sampling-rate", "noise-seed",   "accountant"};
+                                          "sampling-rate", "noise-seed",   "accountant",
+                                          "central-noise"};
   const PrivacyOptions *privacy = &request->privacy;
+  if (!privacy_check_sharing(flags,
+                             train_can_share_noise(request)
+                                 ? NULL
+                                 : "in training that takes --epsilon, --secure-aggregation and the "
+                                   "unit client, with no --central-noise or --noise-seed",
+                             error))
+    return false;
   if (!privacy_is_asked(privacy)) {
     for (size_t i = 0; i < COUNT_OF(dependent); i++)
       if (!flags_check_needs(flags, dependent[i], "epsilon", error)) return false;
@@ -212,5 +227,6 @@ PrivacySettings train_privacy_settings(const TrainRequest *request, const Datase
       : privacy->sampling == SAMPLING_POISSON ? expected
                                               : fmax(rint(expected), 1),
       privacy->has_sampling_rate ? privacy->sampling_rate : DEFAULT_EXAMPLE_RATE,
-      .steps = request->clients.steps > 0 ? request->clients.steps : DEFAULT_PRIVATE_STEPS};
+      .steps = request->clients.steps > 0 ? request->clients.steps : DEFAULT_PRIVATE_STEPS,
+      .quorum = privacy_quorum(privacy, dataset->client_count)};
 }

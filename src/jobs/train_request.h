@@ -51,6 +51,7 @@ extern const OptionGroup training_options, saving_options;
       {&clipping_options, offsetof(TrainRequest, privacy)},                                        \
       {&schema_options, offsetof(TrainRequest, data)},                                             \
       {&noise_options, offsetof(TrainRequest, privacy)},                                           \
+      {&sharing_options, offsetof(TrainRequest, privacy)},                                         \
       {&process_options, offsetof(TrainRequest, execution)}, {                                     \
     &coordinator_options, offsetof(TrainRequest, execution)                                        \
   }
@@ -64,6 +65,8 @@ bool train_request_check(const Flags *flags, const TrainRequest *request, Error 
 
 /* The size of a private run's cohort, on average. */
 double train_expected_clients(const TrainRequest *request, const Dataset *dataset);
+/* Whether sites are to share its noise, unless it is a resumed run that began without that. */
+bool train_can_share_noise(const TrainRequest *request);
 /* As the request gives them, so with no multiplier if --epsilon is to set that. */
 PrivacySettings train_privacy_settings(const TrainRequest *request, const Dataset *dataset);
 

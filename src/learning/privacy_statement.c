@@ -35,10 +35,12 @@ static void describe_noise(const Protection *protection, Text *text) {
 }
 
 static void describe_reach(const Protection *protection, Text *text) {
+  Quorum quorum = protection->settings.quorum;
   text_add(text, " The epsilon covers the model and all that the run saves%s.",
-           protection->settings.unit != UNIT_CLIENT ? ""
+           protection->settings.unit != UNIT_CLIENT || quorum.needed > 0 ? ""
            : protection->at_sites ? ", and trusts the coordinator, which adds the noise"
                                   : ", and trusts whoever adds the noise");
+  if (quorum.needed > 0) privacy_describe_quorum(quorum, protection->client_count, text);
   if (protection->has_test)
     text_add(text, " The test scores are about the separate test set, which it does not protect.");
   else
@@ -88,6 +90,9 @@ bool privacy_record(const Protection *protection, json_object *record, Error *er
       json_attach_number(object, "delta", options->delta, error) &&
       json_attach_flag(object, "private", !spending.is_void, error) &&
       json_attach_flag(object, "covers_output", protection->covers_output, error) &&
+      (protection->settings.quorum.needed == 0 ||
+       privacy_attach_quorum(protection->settings.quorum, protection->client_count, object,
+                             error)) &&
       (!spending.is_conditional || json_attach_flag(object, "conditional", true, error)) &&
       (!protection->has_first_weights ||
        json_attach(

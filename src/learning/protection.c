@@ -107,7 +107,8 @@ static TrainingProgram *compile_checked(Protection *protection, Types *types,
   protection->mechanisms.count = 0;
   protection->traced_multiplier = protection->settings.multiplier;
   Demands demands = {protection->settings.unit,
-                     .exempt = protection->covers_output ? SIZE_MAX : ROUND_METRICS};
+                     .exempt = protection->covers_output ? SIZE_MAX : ROUND_METRICS,
+                     .distrusts_server = protection->settings.quorum.needed > 0};
   if (program != NULL &&
       mechanism_check(&program->compilation.builder, training_lambda(program, TRAINING_NEXT),
                       demands, &protection->mechanisms) &&

@@ -32,4 +32,10 @@ extern const Op op_generic_plus, op_generic_multiply, op_generic_divide;
 extern const Op op_federated_private_sum, op_private_sum, op_private_sample, op_discrete_noise,
     op_private_clip, op_private_noise;
 
+/* Noise of which each client adds a share. */
+extern const Op op_noise_share, op_federated_shared_sum;
+
+/* A deviation or a rate that is written in the program, or else NaN. */
+double private_literal(const Node *operand);
+
 #endif

@@ -3,26 +3,24 @@
 
 #include <string.h>
 
-#include "base/secret.h"
-
 static void apply(const unsigned char key[SECRET_KEY_BYTES], const char *label, bool adds,
-                  uint64_t *words, size_t count) {
-  Secret stream;
-  secret_derive(&stream, key, label, strlen(label));
-  for (size_t i = 0; i < count; i++)
-    words[i] += adds ? secret_bits(&stream) : -secret_bits(&stream);
-  secret_close(&stream);
+                  uint64_t *words, const WordLayout *layout) {
+  unsigned char own[SECRET_KEY_BYTES];
+  crypto_generichash(own, sizeof own, (const unsigned char *)label, strlen(label), key,
+                     SECRET_KEY_BYTES);
+  words_add_stream(layout, words, own, adds);
+  sodium_memzero(own, sizeof own);
 }
 
-void masking_apply_own(const Share *seed, bool adds, uint64_t *words, size_t count) {
-  apply(seed->bytes, "own mask", adds, words, count);
+void masking_apply_own(const Share *seed, bool adds, uint64_t *words, const WordLayout *layout) {
+  apply(seed->bytes, "own mask", adds, words, layout);
 }
 
 bool masking_apply_pair(const Share *key, const Advert *peer, bool adds, uint64_t *words,
-                        size_t count) {
+                        const WordLayout *layout) {
   unsigned char agreed[crypto_box_BEFORENMBYTES];
   if (crypto_box_beforenm(agreed, peer->masking_key, key->bytes) != 0) return false;
-  apply(agreed, "pair mask", adds, words, count);
+  apply(agreed, "pair mask", adds, words, layout);
   sodium_memzero(agreed, sizeof agreed);
   return true;
 }

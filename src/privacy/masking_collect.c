@@ -57,7 +57,8 @@ static bool prepare(Summing *summing, MaskPhase phase) {
 }
 
 static bool is_well_formed(const Summing *summing, MaskPhase phase, const Notes *answer) {
-  size_t sizes[PHASE_COUNT] = {sizeof(Advert), 0, summing->collector->word_count * sizeof(uint64_t),
+  size_t sizes[PHASE_COUNT] = {sizeof(Advert), 0,
+                               words_count(&summing->collector->layout) * sizeof(uint64_t),
                                sizeof(Digest), sizeof(Share)};
   if (phase == PHASE_SHARE) return true;
   for (size_t i = 0; i < answer->count; i++)
@@ -88,8 +89,10 @@ static bool run_phase(Summing *summing, MaskPhase phase, const bool *before) {
   if (count >= summing->least) return true;
   error_set(packer->error, HANSA_RUN_ERROR, "secure aggregation has %zu sites left, and needs %zu",
             count, summing->least);
-  return fail_hint(packer->error, "it needs more than two thirds of the pinned sites; bring the "
-                                  "others back, and --resume a run that has an --out");
+  return fail_hint(
+      packer->error,
+      "it needs more than two thirds of the pinned sites, and with shared noise all but "
+      "--max-dropouts; bring the others back, and --resume a run that has an --out");
 }
 
 /* The secret at that place among those that were shared. */
@@ -106,16 +109,11 @@ static Share recover(const Summing *summing, const uint32_t *holders, const Shar
 /* Adds a survivor's words without its own mask, or cancels the masks that others have with a party
  * that dropped out. False if that is not its secret. */
 static bool settle(const Summing *summing, size_t party, const Share *secret, uint64_t *sum) {
-  size_t count = summing->collector->word_count;
+  const WordLayout *layout = &summing->collector->layout;
   const bool *survives = summing->present[PHASE_MASK];
   if (survives[party]) {
-    const uint8_t *bytes = summing->answers[PHASE_MASK][party].items[0]->body.data;
-    for (size_t i = 0; i < count; i++) {
-      uint64_t word;
-      memcpy(&word, bytes + i * sizeof word, sizeof word);
-      sum[i] += word;
-    }
-    masking_apply_own(secret, false, sum, count);
+    words_add(layout, sum, summing->answers[PHASE_MASK][party].items[0]->body.data);
+    masking_apply_own(secret, false, sum, layout);
     return memcmp(digest_bytes(secret, sizeof *secret).text, &advert_of(summing, party)->seed,
                   sizeof(Digest)) == 0;
   }
@@ -124,7 +122,7 @@ static bool settle(const Summing *summing, size_t party, const Share *secret, ui
             memcmp(key, advert_of(summing, party)->masking_key, sizeof key) == 0;
   for (size_t peer = 0; ok && peer < summing->count; peer++)
     ok = !survives[peer] ||
-         masking_apply_pair(secret, advert_of(summing, peer), party < peer, sum, count);
+         masking_apply_pair(secret, advert_of(summing, peer), party < peer, sum, layout);
   return ok;
 }
 
@@ -153,7 +151,7 @@ uint64_t *masking_collect(const Collector *collector, bool *present, Error *erro
   bool ok = true;
   for (MaskPhase phase = 0; ok && phase < PHASE_COUNT; phase++)
     ok = run_phase(&summing, phase, phase > 0 ? summing.present[phase - 1] : present);
-  uint64_t *sum = ok ? memory_allocate(collector->word_count, sizeof *sum, error) : NULL;
+  uint64_t *sum = ok ? memory_allocate(words_count(&collector->layout), sizeof *sum, error) : NULL;
   if (sum != NULL && take_masks_off(&summing, sum)) {
     memcpy(present, summing.present[PHASE_MASK], summing.count * sizeof *present);
   } else {

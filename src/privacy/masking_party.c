@@ -13,6 +13,7 @@ typedef struct {
   uint32_t number;
   size_t place; /* in the roster */
   Advert advert;
+  unsigned char sealing[crypto_box_BEFORENMBYTES]; /* the key of shares in both directions */
   SharePair held;
   bool has_shared, survives;
 } Peer;
@@ -20,23 +21,27 @@ typedef struct {
 struct Party {
   Roster *roster;
   MaskPhase next;
+  Quorum quorum;
   size_t threshold;
   Advert advert;
   unsigned char sealing_key[crypto_box_SECRETKEYBYTES];
   SharePair secrets;
   uint64_t *words;
-  size_t word_count;
+  WordLayout layout;
   Peer *peers, *self; /* by number */
   size_t peer_count;
   Digest view; /* of all that it has been told of who takes part */
 };
 
-Party *party_create(Roster *roster, const Digest *binding, uint64_t *words, size_t count,
-                    Error *error) {
+Party *party_create(Roster *roster, const Digest *binding, Quorum quorum, uint64_t *words,
+                    WordLayout layout, Error *error) {
   Party *party = memory_allocate(1, sizeof *party, error);
   if (party == NULL) return memory_free(words), NULL;
-  *party =
-      (Party){.roster = roster, .advert.binding = *binding, .words = words, .word_count = count};
+  *party = (Party){.roster = roster,
+                   .quorum = quorum,
+                   .advert.binding = *binding,
+                   .words = words,
+                   .layout = layout};
   crypto_box_keypair(party->advert.sealing_key, party->sealing_key);
   crypto_core_ristretto255_scalar_random(party->secrets.key.bytes);
   crypto_core_ristretto255_scalar_random(party->secrets.seed.bytes);
@@ -121,8 +126,10 @@ static bool advertise(Party *party, Notes asked, Packer *packer, Notes *answer) 
   if (count < 2 || count > MAX_PARTIES)
     return refuse("it takes from 2 to 1000 sites", packer->error);
   if (!check_whole(roster, told, packer->error)) return false;
-  party->threshold =
-      masking_threshold(count) > roster->least ? masking_threshold(count) : roster->least;
+  size_t demands[] = {masking_threshold(count), roster->least, party->quorum.needed,
+                      masking_threshold_against(count, party->quorum.colluders)};
+  for (size_t i = 0; i < COUNT_OF(demands); i++)
+    if (demands[i] > party->threshold) party->threshold = demands[i];
   party->advert.threshold[0] = (unsigned char)party->threshold;
   party->advert.threshold[1] = (unsigned char)(party->threshold >> 8);
   return add_signed(party, PHASE_ADVERTISE, &party->advert, sizeof(Advert), packer, answer);
@@ -170,10 +177,11 @@ static const unsigned char *nonce_of(const Peer *sender) {
 static bool seal(Party *party, Peer *peer, SharePair pair, Packer *packer, Notes *answer) {
   if (peer == party->self) return peer->held = pair, peer->has_shared = true;
   Wire__Note *note = notes_add(answer, packer, peer->number, SEALED_BYTES);
-  return note != NULL && (crypto_box_easy(note->body.data, (const unsigned char *)&pair,
-                                          sizeof pair, nonce_of(party->self),
-                                          peer->advert.sealing_key, party->sealing_key) == 0 ||
-                          refuse("a site's key is weak", packer->error));
+  if (note == NULL) return false;
+  if (crypto_box_beforenm(peer->sealing, peer->advert.sealing_key, party->sealing_key) != 0)
+    return refuse("a site's key is weak", packer->error);
+  return crypto_box_easy_afternm(note->body.data, (const unsigned char *)&pair, sizeof pair,
+                                 nonce_of(party->self), peer->sealing) == 0;
 }
 
 static bool share(Party *party, Notes asked, Packer *packer, Notes *answer) {
@@ -197,10 +205,10 @@ static bool take_share(Party *party, const Wire__Note *note) {
   Peer *peer = find_peer(party, note->party);
   if (peer == NULL || peer->has_shared || note->body.len != SEALED_BYTES) return false;
   peer->has_shared = true;
-  return crypto_box_open_easy((unsigned char *)&peer->held, note->body.data, SEALED_BYTES,
-                              nonce_of(peer), peer->advert.sealing_key, party->sealing_key) == 0 &&
+  return crypto_box_open_easy_afternm((unsigned char *)&peer->held, note->body.data, SEALED_BYTES,
+                                      nonce_of(peer), peer->sealing) == 0 &&
          masking_apply_pair(&party->secrets.key, &peer->advert, party->self < peer, party->words,
-                            party->word_count);
+                            &party->layout);
 }
 
 static bool mask(Party *party, Notes asked, Packer *packer, Notes *answer) {
@@ -208,9 +216,13 @@ static bool mask(Party *party, Notes asked, Packer *packer, Notes *answer) {
   for (size_t i = 0; i < asked.count; i++)
     if (!take_share(party, asked.items[i]))
       return refuse("a share is forged or repeated", packer->error);
-  masking_apply_own(&party->secrets.seed, true, party->words, party->word_count);
-  Wire__Note *note = notes_add(answer, packer, 0, party->word_count * sizeof(uint64_t));
-  if (note != NULL) memcpy(note->body.data, party->words, note->body.len);
+  masking_apply_own(&party->secrets.seed, true, party->words, &party->layout);
+  /* The answer takes the words, which may be many. */
+  uint8_t *bytes = arena_take(&packer->arena, party->words, packer->error);
+  party->words = NULL;
+  Wire__Note *note = bytes != NULL ? notes_add(answer, packer, 0, 0) : NULL;
+  if (note != NULL)
+    note->body = (ProtobufCBinaryData){words_count(&party->layout) * sizeof(uint64_t), bytes};
   return note != NULL;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
   const Node *start, *init;
   const Term *functions, *task, *data;
   const Type *key, *batches;
+  Quorum quorum;
 } Tracer;
 
 static const Term *describe_privacy(Workspace *workspace, const PrivacySettings *privacy) {
@@ -82,10 +83,11 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          feature_facts(tracer->builder, workspace, dataset),
                          feature_values(tracer->builder, workspace, dataset),
                          term_bool(workspace, dataset->is_remote),
-                         describe_class_weights(tracer)};
+                         describe_class_weights(tracer),
+                         term_float(workspace, tracer->settings->round_rows)};
   const char *names[] = {"data",      "named",  "is_text",  "has_labels",     "clients",
                          "fine_tune", "secure", "privacy",  "reports_losses", "reports_metrics",
-                         "features",  "values", "at_sites", "class_weights"};
+                         "features",  "values", "at_sites", "class_weights",  "most_weight"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -233,9 +235,12 @@ static bool trace_round(Tracer *tracer) {
                                            has_cache, tracer->builder->error),
                                &placement_clients);
   if (has_cache) clients = trace_cache(tracer, state, clients);
-  const Type *result =
-      keep(tracer, TRAINING_NEXT,
-           trace(tracer, "round", parameter("state", state), parameter("clients", clients)));
+  const Node *round =
+      trace(tracer, "round", parameter("state", state), parameter("clients", clients));
+  if (round != NULL && tracer->quorum.needed > 0)
+    round = shared_noise_distribute(tracer->builder, round, tracer->dataset->client_count,
+                                    tracer->quorum);
+  const Type *result = keep(tracer, TRAINING_NEXT, round);
   if (result == NULL || !check_carried(tracer, "state", state, result->fields[ROUND_STATE].type) ||
       (has_cache && !check_carried(tracer, "cache", clients, result->fields[ROUND_MEMORY].type)))
     return false;
@@ -308,6 +313,7 @@ static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySetting
   TrainingProgram *program = tracer->program;
   Builder *builder = tracer->builder = &program->compilation.builder;
   Workspace *workspace = tracer->workspace = program->compilation.workspace;
+  if (privacy != NULL) tracer->quorum = privacy->quorum;
   tracer->key = key_type(builder->types, builder->error);
   tracer->batches = batches_type(builder->types, tracer->dataset, builder->error);
   const Term *chosen = parts_load(&program->compilation, &tracer->settings->parts),

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "bundles/processes.h"
 #include "compiler/mechanism.h"
+#include "compiler/shared_noise.h"
 #include "data/dataset.h"
 #include "programs/class_weights.h"
 #include "programs/digest.h"
@@ -50,6 +51,7 @@ typedef struct {
   size_t steps;
   bool hides_losses;  /* the clients send no loss or count */
   bool hides_metrics; /* a round has no metrics at all */
+  Quorum quorum;      /* if the clients share the noise of each private sum */
 } PrivacySettings;
 
 /* What the flags say of the program. */
@@ -59,6 +61,9 @@ typedef struct {
   ClassWeighting class_weighting;
   uint64_t seed;
   bool fine_tunes, sums_securely;
+  /* At masked sites, at least as many rows as they train on in all; else 0. The library's secure
+   * sum then needs no bits for more weight than a round can have. */
+  double round_rows;
 } ProgramSettings;
 
 /* `privacy` may be NULL. The types outlive the program. */

@@ -44,7 +44,7 @@ void error_from_reply(const Reply *reply, const char *who, Error *error);
 static inline String bytes_of(ProtobufCBinaryData data) {
   return (String){data.len > 0 ? (const char *)data.data : "", data.len};
 }
-enum { MAX_NAME_BYTES = 200, CLIENT_REQUEST_VERSION = 2 };
+enum { MAX_NAME_BYTES = 200, CLIENT_REQUEST_VERSION = 3 };
 
 /* A name is up to that many bytes of UTF-8, with no control character. */
 bool site_name_check(const char *name, Error *error);

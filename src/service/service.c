@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "privacy/digits.h"
+#include "privacy/noise_terms.h"
 #include "service/intake.h"
 #include "service/leases.h"
 #include "service/methods.h"
@@ -210,14 +211,16 @@ static bool create_selection(Turn *turn, const void *message, void *response) {
              response);
 }
 
-static bool check_may_leave(const Host *host, const Type *type, bool masked, Error *error) {
-  if (host->name != NULL && type_holds_placement(type, &placement_clients)) {
+static bool check_may_leave(const Host *host, const Stored *stored, bool masked, Error *error) {
+  if (host->name != NULL && type_holds_placement(stored->type, &placement_clients)) {
     error_set_code(error, CODE_DENIED, "a site never gives out a value at the clients");
     return fail_hint(error,
                      "aggregate it; a median, Krum and `federated_collect` need each client's own");
   }
-  if (masked || !host->requires_masking) return true;
-  error_set_code(error, CODE_DENIED, "this site gives out only what secure aggregation has masked");
+  if (masked || (!host->requires_masking && noise_terms_of(stored->permit).quorum.needed <= 1))
+    return true;
+  error_set_code(error, CODE_DENIED, "this site gives out %s what secure aggregation has masked",
+                 host->requires_masking ? "only" : "a share of noise only in");
   return fail_hint(error, "add --secure-aggregation");
 }
 
@@ -225,7 +228,7 @@ static bool compute(Turn *turn, const void *message, void *response) {
   const Wire__Compute *request = message;
   Stored *stored = find(turn, request->executor, request->value);
   Executor *executor = find_executor(turn, request->executor);
-  if (executor == NULL || !check_may_leave(turn->service->host, stored->type, false, turn->error))
+  if (executor == NULL || !check_may_leave(turn->service->host, stored, false, turn->error))
     return false;
   turn->release.type = stored->type;
   Value *value = value_spread(value_retain(await(turn, stored)), stored->type,
@@ -313,18 +316,21 @@ static bool claim_first_sum(Service *service, const Stored *stored, Error *error
 
 static Party *join_sum(Turn *turn, Stored *stored) {
   Host *host = turn->service->host;
-  size_t count = digits_count(stored->type);
+  WordLayout layout;
   Roster *roster = host->find_roster(host, turn->error);
-  if (roster == NULL || !check_may_leave(host, stored->type, true, turn->error)) return NULL;
-  if (count == 0)
+  if (roster == NULL || !check_may_leave(host, stored, true, turn->error)) return NULL;
+  if (!digits_lay_out(stored->type, &layout))
     return error_set(turn->error, HANSA_USAGE_ERROR,
                      "a secure sum takes numbers of known shapes, not %s",
                      type_label(stored->type).text),
            NULL;
   const Value *value =
       claim_first_sum(turn->service, stored, turn->error) ? await(turn, stored) : NULL;
-  uint64_t *words = value != NULL ? digits_encode(value, stored->type, turn->error) : NULL;
-  return words != NULL ? party_create(roster, &stored->lineage, words, count, turn->error) : NULL;
+  uint64_t *words = value != NULL ? digits_encode(value, &layout, turn->error) : NULL;
+  return words != NULL
+             ? party_create(roster, &stored->lineage, noise_terms_of(stored->permit).quorum, words,
+                            layout, turn->error)
+             : NULL;
 }
 
 /* A party leaves its lease while it answers, so that two requests never share it. */

@@ -58,13 +58,13 @@ static bool find_sums(Courier *courier, Error *error) {
   return true;
 }
 
-static bool add_up(Courier *courier, const Type *type, Error *error) {
+static bool add_up(Courier *courier, const Type *type, WordLayout layout, Error *error) {
   Gathering *gathering = courier->gathering;
-  Collector collector = {gathering->count, sites_needed(courier->sites), digits_count(type),
-                         exchange, courier};
+  Collector collector = {gathering->count, sites_needed(courier->sites), layout, exchange, courier};
   uint64_t *words =
       find_sums(courier, error) ? masking_collect(&collector, courier->present, error) : NULL;
-  bool ok = words != NULL && gathering_merge(gathering, digits_decode(words, type, error), error);
+  bool ok = words != NULL &&
+            gathering_merge(gathering, digits_decode(words, type, &layout, error), error);
   memory_free(words);
   for (size_t i = 0; i < gathering->count; i++) {
     executor_dispose(gathering->children[i], courier->sums[i]);
@@ -76,7 +76,8 @@ static bool add_up(Courier *courier, const Type *type, Error *error) {
 
 bool sites_gather_masked(void *state, Gathering *gathering, Error *error) {
   const Type *type = computation_type(gathering->partial)->result->fields[0].type;
-  if (gathering->unlike_sum != NULL || digits_count(type) == 0) {
+  WordLayout layout;
+  if (gathering->unlike_sum != NULL || !digits_lay_out(type, &layout)) {
     error_set(error, HANSA_PROGRAM_ERROR,
               "secure aggregation adds numbers of known shapes, so it cannot carry %s",
               gathering->unlike_sum != NULL ? gathering->unlike_sum->name : type_label(type).text);
@@ -91,7 +92,7 @@ bool sites_gather_masked(void *state, Gathering *gathering, Error *error) {
                      packer_allocate(&scratch, count, sizeof(Inquiry)),
                      packer_allocate(&scratch, count, sizeof(Wire__Mask)),
                      packer_allocate(&scratch, count, sizeof(bool))};
-  bool ok = !packer_failed(&scratch) && add_up(&courier, type, error);
+  bool ok = !packer_failed(&scratch) && add_up(&courier, type, layout, error);
   packer_destroy(&scratch);
   return ok;
 }

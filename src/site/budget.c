@@ -24,12 +24,20 @@ static bool open_ledger(SiteBudget *budget, Error *error) {
   return false;
 }
 
+/* The noise has what the thresholds of queries leave of the site's delta. */
+static bool find_epsilon(const SiteBudget *budget, const Charges *charges, double more_delta,
+                         double *epsilon, Error *error) {
+  const PrivacyOptions *privacy = &budget->options->privacy;
+  return accountant_epsilon(privacy->accountant, charges,
+                            privacy->delta - budget->ledger.delta - more_delta, epsilon, error);
+}
+
 bool site_budget_start(SiteBudget *budget, Error *error) {
   const SiteOptions *options = budget->options;
   double spent;
   if (!has_limit(budget)) return true;
   if (!open_ledger(budget, error) ||
-      !privacy_epsilon(&options->privacy, &budget->ledger.charges, &spent, error))
+      !find_epsilon(budget, &budget->ledger.charges, 0, &spent, error))
     return false;
   job_say(budget->job, HANSA_EVENT_NOTE, "'%s' has spent epsilon %.4g of %.10g, at a delta of %g.",
           budget->path, spent, options->max_epsilon, options->privacy.delta);
@@ -51,10 +59,10 @@ static bool find_mechanisms(SiteBudget *budget, Value *program, Error *error) {
   Arena arena = {0};
   Error cause = {0};
   Builder builder = {.arena = &arena, .types = budget->job->types, .error = &cause};
-  bool is_private =
-      mechanism_check(&builder, build_lambda(&builder, computation_node(program)),
-                      (Demands){UNIT_EXAMPLE, SIZE_MAX, has_limit(budget), budget->class_count},
-                      &budget->mechanisms);
+  bool is_private = mechanism_check(
+      &builder, build_lambda(&builder, computation_node(program)),
+      (Demands){UNIT_EXAMPLE, SIZE_MAX, has_limit(budget), .class_count = budget->class_count},
+      &budget->mechanisms);
   arena_destroy(&arena);
   if (!is_private && has_limit(budget)) {
     error_set_code(error, CODE_DENIED,
@@ -75,16 +83,20 @@ static Charge charge_of(const Mechanism *mechanism) {
 }
 
 /* Adds the ledger's own charges to those. */
-static bool check_affordable(const SiteBudget *budget, Charges *charges, Error *error) {
-  const SiteOptions *options = budget->options;
-  double epsilon = INFINITY;
+static bool check_affordable(const SiteBudget *budget, Charges *charges, double delta,
+                             Error *error) {
+  double epsilon = INFINITY,
+         limit = has_limit(budget) ? budget->options->max_epsilon : LARGEST_EPSILON;
   bool ok = charges_add_all(charges, &budget->ledger.charges, error) &&
-            privacy_epsilon(&options->privacy, charges, &epsilon, error);
-  if (!ok || epsilon <= options->max_epsilon) return ok;
+            find_epsilon(budget, charges, delta, &epsilon, error);
+  if (!ok || epsilon <= limit) return ok;
   error_set_code(error, CODE_DENIED,
-                 "that would bring this site's epsilon to %.4g, past its budget of %.10g", epsilon,
-                 options->max_epsilon);
-  return fail_hint(error, "ask for a lower --epsilon or fewer --rounds; a budget counts every run, "
+                 has_limit(budget)
+                     ? "that would bring this site's epsilon to %.4g, past its budget of %.10g"
+                     : "that would bring this site's epsilon to %.4g, and with no --max-epsilon it "
+                       "counts only up to %.10g as privacy",
+                 epsilon, limit);
+  return fail_hint(error, "ask for a lower --epsilon or fewer --rounds; a budget counts every job, "
                           "and only the site can raise it");
 }
 
@@ -93,7 +105,7 @@ static bool check_call_affordable(const SiteBudget *budget, Error *error) {
   bool ok = true;
   for (size_t i = 0; ok && i < budget->mechanisms.count; i++)
     ok = charges_add(&charges, charge_of(&budget->mechanisms.items[i]), error);
-  ok = ok && check_affordable(budget, &charges, error);
+  ok = ok && check_affordable(budget, &charges, 0, error);
   memory_free(charges.items);
   return ok;
 }
@@ -114,15 +126,15 @@ static bool charge(SiteBudget *budget, Error *error) {
 
 bool site_budget_spent(SiteBudget *budget, double *epsilon, Error *error) {
   pthread_mutex_lock(&budget->lock);
-  bool ok = privacy_epsilon(&budget->options->privacy, &budget->ledger.charges, epsilon, error);
+  bool ok = find_epsilon(budget, &budget->ledger.charges, 0, epsilon, error);
   pthread_mutex_unlock(&budget->lock);
   return ok;
 }
 
 void site_budget_refuse(Error *error) {
   error_set_code(error, CODE_DENIED,
-                 "this site has a budget, so it takes part only in private training");
-  error_set_hint(error, "train with --privacy-unit example and --epsilon");
+                 "this site has a budget, so it takes part only in private training and queries");
+  error_set_hint(error, "give `train` or `analyze` --privacy-unit example and --epsilon");
 }
 
 bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error) {
@@ -134,7 +146,7 @@ bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error)
             spending_from_json(json, EXAMPLE_NEIGHBOURS, &planned, error);
   json_object_put(json);
   pthread_mutex_lock(&budget->lock);
-  ok = ok && check_affordable(budget, &planned.charges, error);
+  ok = ok && check_affordable(budget, &planned.charges, 0, error);
   pthread_mutex_unlock(&budget->lock);
   memory_free(planned.charges.items);
   return ok;
@@ -143,6 +155,61 @@ bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error)
 bool site_budget_charge(SiteBudget *budget, Value *program, Error *error) {
   pthread_mutex_lock(&budget->lock);
   bool ok = find_mechanisms(budget, program, error) && charge(budget, error);
+  pthread_mutex_unlock(&budget->lock);
+  return ok;
+}
+
+/* ---- Queries ---- */
+
+static Charge charge_of_query(const NoiseTerms *query, size_t roster_count) {
+  return (Charge){fmin(noise_terms_assured(query, roster_count), LARGEST_CHARGED), 1, false, 1};
+}
+
+static bool check_thresholds(const SiteBudget *budget, double delta, Error *error) {
+  double most = budget->options->privacy.delta / 2;
+  if (delta == 0 || budget->ledger.delta + delta <= most) return true;
+  error_set_code(
+      error, CODE_DENIED,
+      "withholding rare keys would spend more than the delta of %g that this site has for it",
+      most);
+  return fail_hint(error, "lower --delta, or list the keys and groups in a --schema");
+}
+
+static bool check_queries(SiteBudget *budget, const NoiseTerms *queries, size_t count,
+                          size_t roster_count, Error *error) {
+  Charges charges = {0};
+  double delta = 0;
+  bool ok = open_ledger(budget, error), is_free = !has_limit(budget), is_dearer = false;
+  for (const NoiseTerms *query = queries; ok && query < queries + count; query++) {
+    ok = charges_add(&charges, charge_of_query(query, roster_count), error);
+    delta += query->delta;
+    is_free &= query->is_approved;
+    is_dearer |= noise_terms_assured(query, roster_count) < query->multiplier;
+  }
+  ok = ok && (is_free || (check_thresholds(budget, delta, error) &&
+                          check_affordable(budget, &charges, delta, error)));
+  if (!ok && is_dearer && error_code(error) == CODE_DENIED)
+    error_set_hint(error, "the site counts on the noise only of peers that it has pinned, less a "
+                          "third of them; raise --max-colluders, or ask for a lower --epsilon");
+  memory_free(charges.items);
+  return ok;
+}
+
+bool site_budget_foresee_queries(SiteBudget *budget, const NoiseTerms *queries, size_t count,
+                                 size_t roster_count, Error *error) {
+  pthread_mutex_lock(&budget->lock);
+  bool ok = check_queries(budget, queries, count, roster_count, error);
+  pthread_mutex_unlock(&budget->lock);
+  return ok;
+}
+
+bool site_budget_charge_query(SiteBudget *budget, const NoiseTerms *query, size_t roster_count,
+                              Error *error) {
+  pthread_mutex_lock(&budget->lock);
+  bool ok =
+      check_queries(budget, query, 1, roster_count, error) &&
+      ledger_charge(&budget->ledger, charge_of_query(query, roster_count), query->delta, error);
+  budget->charged_calls += ok;
   pthread_mutex_unlock(&budget->lock);
   return ok;
 }

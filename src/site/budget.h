@@ -7,7 +7,11 @@
 #include "compiler/mechanism.h"
 #include "jobs/job.h"
 #include "privacy/ledger.h"
+#include "privacy/noise_terms.h"
 #include "site/options.h"
+
+/* Noise that gives a larger epsilon than this is not counted as privacy. */
+#define LARGEST_EPSILON 10.0
 
 /* Thread-safe. Set the first five members. */
 typedef struct {
@@ -34,10 +38,19 @@ void site_budget_destroy(SiteBudget *budget);
 bool site_budget_foresee(SiteBudget *budget, const char *spending, Error *error);
 /* The epsilon of all that the ledger has, at the site's delta. */
 bool site_budget_spent(SiteBudget *budget, double *epsilon, Error *error);
-/* Says that only private training is possible here. */
+/* Says that only what protects examples is possible here. */
 void site_budget_refuse(Error *error);
 /* Charges one call of the program. With --max-epsilon, it refuses one that is not private for each
  * example, or that the budget does not pay for. */
 bool site_budget_charge(SiteBudget *budget, Value *program, Error *error);
+
+/* Whether the budget pays for all these queries. With no --max-epsilon, those that the owner has
+ * not approved may bring the ledger up to LARGEST_EPSILON. `roster_count` is 0 if no peer is
+ * pinned. */
+bool site_budget_foresee_queries(SiteBudget *budget, const NoiseTerms *queries, size_t count,
+                                 size_t roster_count, Error *error);
+/* The same for one call of a query, which it then charges. */
+bool site_budget_charge_query(SiteBudget *budget, const NoiseTerms *query, size_t roster_count,
+                              Error *error);
 
 #endif

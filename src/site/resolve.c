@@ -6,6 +6,7 @@
 #include "service/methods.h"
 #include "site/column_list.h"
 #include "site/disclosure/cells.h"
+#include "site/disclosure/noised_query.h"
 #include "site/disclosure/tabulated_cells.h"
 #include "site/fit.h"
 #include "site/memory.h"
@@ -163,6 +164,7 @@ static Value *make_observed(const Policy *policy, const SiteJob *job,
                             const Wire__ClientRequest *request, Error *error) {
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__KEY_FACTS)
     return make_key_facts(policy, &job->observations, error);
+  if (policy_relies_on_noise(policy, job)) return make_client(&job->observations, request, error);
   Shown shown = {0};
   Value *member = NULL;
   if (policy->min_rows == 0 ||
@@ -199,6 +201,15 @@ static Value *count_class_rows(const Policy *policy, const SiteJob *job,
   return counts;
 }
 
+/* A power of two, so that no exact count of rows can be subtracted from it. */
+static Value *bound_rows(const Policy *policy, const SiteJob *job, Error *error) {
+  if (policy_relies_on_noise(policy, job)) return noised_query_refuse_exact(policy, error), NULL;
+  double bound = 1;
+  while (bound < (double)job->dataset->row_count || bound < 2 * (double)policy->min_rows)
+    bound *= 2;
+  return value_tensor_copy(&(Shape){DTYPE_FLOAT64, 1, {1}}, &bound, error);
+}
+
 static Value *make_member(const Policy *policy, SiteJob *job, const Wire__ClientRequest *request,
                           const Type *type, Error *error) {
   if (request->limbs > MAX_LIMBS)
@@ -214,6 +225,8 @@ static Value *make_member(const Policy *policy, SiteJob *job, const Wire__Client
     return column_list_tallies(job->dataset, request, error);
   if (job->use != USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__CLASS_ROWS)
     return count_class_rows(policy, job, request, error);
+  if (job->use != USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__ROW_BOUND)
+    return bound_rows(policy, job, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS)
     return column_list_levels(job, request, error);
   if (request->kind == WIRE__CLIENT_REQUEST__KIND__LEVEL_FACTS)
@@ -222,9 +235,22 @@ static Value *make_member(const Policy *policy, SiteJob *job, const Wire__Client
   return NULL;
 }
 
+static bool find_terms(const Policy *policy, const SiteJob *job, const Wire__ClientRequest *request,
+                       const Type *type, NoiseTerms *terms, Error *error) {
+  const Wire__Question *question = request->question;
+  if (job->use == USE_ANALYSIS && policy_relies_on_noise(policy, job))
+    return noised_query_terms(policy, job, question, terms, error) &&
+           noised_query_check_request(policy, job, request, type, error);
+  if (question != NULL) terms->quorum = (Quorum){question->needed, question->colluders};
+  return true;
+}
+
+/* A charge is for the site's own stage, so no other may run, however far it trusts its caller. */
 static Value *resolve_query(const Policy *policy, SiteJob *job, const Wire__ClientRequest *request,
                             const Type *type, Value **permit, Error *error) {
-  bool guards = policy->min_rows > 0,
+  NoiseTerms terms = {0};
+  if (!find_terms(policy, job, request, type, &terms, error)) return NULL;
+  bool guards = policy->min_rows > 0 || terms.is_charged,
        has_question = request->kind == WIRE__CLIENT_REQUEST__KIND__ROWS ||
                       request->kind == WIRE__CLIENT_REQUEST__KIND__KEYS ||
                       request->kind == WIRE__CLIENT_REQUEST__KIND__LEVELS;
@@ -234,11 +260,20 @@ static Value *resolve_query(const Policy *policy, SiteJob *job, const Wire__Clie
   if (clients != NULL)
     clients = value_fill(clients, 0, make_member(policy, job, request, type, error));
   if (clients != NULL && value_check(clients, type, error) &&
-      (!guards || (*permit = stages_permit_query(
-                       policy, job, has_question ? request->question : NULL, type, error)) != NULL))
+      (!guards ||
+       (*permit = stages_permit_query(policy, job, has_question ? request->question : NULL, type,
+                                      error)) != NULL) &&
+      (terms.quorum.needed == 0 || noise_terms_attach(&terms, permit, error)))
     return clients;
   value_release(clients);
   return NULL;
+}
+
+static bool permit_round(const SiteJob *job, const Wire__ClientRequest *request, Value **permit,
+                         Error *error) {
+  NoiseTerms terms = {.quorum = privacy_quorum(&job->asked.train.privacy, request->client_count)};
+  *permit = value_retain(job->permit);
+  return terms.quorum.needed == 0 || noise_terms_attach(&terms, permit, error);
 }
 
 Value *resolve_request(JobCache *cache, const char *memory_folder,
@@ -252,7 +287,7 @@ Value *resolve_request(JobCache *cache, const char *memory_folder,
     return scoring_job_resolve(cache->policy, job, type, error);
   }
   if (job->use == USE_TRAINING && request->kind != WIRE__CLIENT_REQUEST__KIND__WITHHELD) {
-    *permit = value_retain(job->permit);
+    if (!permit_round(job, request, permit, error)) return site_job_release(job), NULL;
     return resolve_training(cache->policy, job, memory_folder, request, type, error);
   }
   if (job->use == USE_FIT && request->kind == WIRE__CLIENT_REQUEST__KIND__BATCHES) {

@@ -62,6 +62,8 @@ static bool add_number(Observations *observations, const CellReader *reader, Obs
   char *end = NULL;
   errno = 0;
   seen.whole = strtoll(cell->text, &end, 10);
+  if (observations->skips_faults && (*end != '\0' ? cell->holds == HOLDS_WORD : errno == ERANGE))
+    return true;
   if (cell->holds == HOLDS_WORD && *end != '\0') {
     error_set(error, HANSA_DATA_ERROR, "'%s': line %zu has '%s' in '%s', where a number is needed",
               reader->file->path, reader->line, cell->text, observations->column);

@@ -23,12 +23,13 @@ typedef struct {
   bool is_filtered_out; /* by one of the caller's filters */
 } Origin;
 
-/* Set the first four members, and end with observations_clear. */
+/* Set the first five members, and end with observations_clear. */
 typedef struct Observations {
   ObservationKind kind;
   const char *column; /* or NULL */
   Names group_by;
-  size_t longest; /* groups and keys are cut to this many bytes */
+  size_t longest;    /* groups and keys are cut to this many bytes */
+  bool skips_faults; /* a cell that should be a number, and cannot be, counts as missing */
   LIST(Observation) items;
   LIST(Origin) origins; /* one for each, if SiteLimits.rows_by_failures is given */
   Levels groups, keys;

@@ -30,6 +30,8 @@ const Op *const core_ops[] = {
     &op_private_sample,
     &op_private_sum,
     &op_discrete_noise,
+    &op_noise_share,
+    &op_federated_shared_sum,
     &op_private_clip,
     &op_private_noise,
     &op_federated_select,

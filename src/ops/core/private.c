@@ -70,10 +70,76 @@ static void add_server_noise(double *numbers, size_t count, double deviation) {
 
 static double number_of(const Value *scalar) { return *(const double *)scalar->data; }
 
+double private_literal(const Node *operand) {
+  return operand->kind == NODE_LITERAL ? number_of(operand->literal.value) : NAN;
+}
+
 static uint64_t label_of(const Value *key) {
   uint64_t label;
   memcpy(&label, key->data, sizeof label);
   return label;
+}
+
+/* ---- Shares of noise ---- */
+
+/* A sum of discrete Gaussians is not one, and neither has the Gaussian's exact privacy curve. With
+ * this much more variance in each share, both gaps are below exp(-900), which no float64 shows.
+ * docs/privacy.md has the argument. */
+#define SPARE_VARIANCE 100.0
+/* A sum passes this many deviations of its noise with a chance below 1e-21. */
+#define NOISE_REACH 10.0
+
+enum { SHARE_DEVIATION = 1, SHARE_NEEDED, SHARE_COLLUDERS, SHARE_CLIENTS };
+
+/* `numbers` are the operands, by their places. */
+static bool check_shares(const double *numbers, Error *error) {
+  double needed = numbers[SHARE_NEEDED], colluders = numbers[SHARE_COLLUDERS];
+  return (numbers[SHARE_DEVIATION] >= 0 && colluders >= 0 && needed >= colluders + 1) ||
+         fail(error, HANSA_RUN_ERROR,
+              "shared noise needs a deviation of at least 0, and more clients than colluders");
+}
+
+static double share_deviation(const double *numbers, double scale) {
+  double whole = scale * numbers[SHARE_DEVIATION];
+  return whole == 0 ? 0
+                    : sqrt(whole * whole / (numbers[SHARE_NEEDED] - numbers[SHARE_COLLUDERS]) +
+                           SPARE_VARIANCE);
+}
+
+/* The steps in a norm of 1, such that the sum of all the clients and their noise fits an int32. */
+static double grid_of(const double *numbers) {
+  double clients = numbers[SHARE_CLIENTS],
+         spread = sqrt(clients / (numbers[SHARE_NEEDED] - numbers[SHARE_COLLUDERS]));
+  return (INT32_MAX - NOISE_REACH * sqrt(SPARE_VARIANCE * clients)) /
+         (clients + NOISE_REACH * spread * numbers[SHARE_DEVIATION]);
+}
+
+static bool read_shares(const Value *argument, double *numbers, Error *error) {
+  for (size_t i = SHARE_DEVIATION; i < argument->count; i++)
+    numbers[i] = number_of(argument->items[i]);
+  return check_shares(numbers, error);
+}
+
+/* Rounding toward zero cannot raise a norm. */
+static bool add_shares(const Value *argument, const Value *members, double *total, size_t count,
+                       Error *error) {
+  double numbers[MAX_PARAMETERS] = {0};
+  double *own =
+      read_shares(argument, numbers, error) ? memory_allocate(count, 2 * sizeof *own, error) : NULL;
+  if (own == NULL) return false;
+  double grid = grid_of(numbers), deviation = share_deviation(numbers, grid);
+  Secret secret;
+  secret_open(&secret);
+  for (size_t client = 0; client < members->count; client++) {
+    memset(own, 0, count * sizeof *own);
+    add_clipped(own, count, members->items[client]);
+    for (size_t i = 0; i < count; i++)
+      total[i] +=
+          (trunc(own[i] * grid) + (double)secret_discrete_normal(&secret, deviation)) / grid;
+  }
+  secret_close(&secret);
+  memory_free(own);
+  return true;
 }
 
 /* ---- Meanings ---- */
@@ -85,15 +151,18 @@ static bool add_terms(Evaluator *evaluator, const Op *op, const Type *type, Valu
   Value *terms = op == &op_private_sum
                      ? sequence_listed(argument->items[0], type->result, evaluator->error)
                      : list_members(evaluator, argument->items[0]);
-  for (size_t i = 0; terms != NULL && i < terms->count; i++)
-    add_clipped(total, count, terms->items[i]);
   bool ok = terms != NULL;
+  if (op == &op_federated_shared_sum)
+    ok = ok && add_shares(argument, terms, total, count, evaluator->error);
+  else
+    for (size_t i = 0; ok && i < terms->count; i++) add_clipped(total, count, terms->items[i]);
   value_release(terms);
   return ok;
 }
 
 static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
-  const Type *result = op == &op_federated_private_sum ? type->result->member : type->result;
+  bool is_placed = op->kind == OP_FEDERATED_AGGREGATE;
+  const Type *result = is_placed ? type->result->member : type->result;
   size_t count = count_numbers(result);
   double *total = memory_allocate(count, 2 * sizeof *total, evaluator->error);
   Value *value = NULL;
@@ -103,7 +172,7 @@ static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type,
       noise_open(&secret, 'e', label_of(argument->items[2]));
       secret_add_normal(&secret, number_of(argument->items[1]), total, count);
       secret_close(&secret);
-    } else if (op != &op_private_clip) {
+    } else if (op == &op_federated_private_sum || op == &op_private_noise) {
       add_server_noise(total, count, number_of(argument->items[1]));
     }
     /* The last bits of a float64 could tell the noise from the sum. */
@@ -111,15 +180,16 @@ static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type,
     value = write_numbers(result, &(const double *){total}, evaluator->error);
   }
   memory_free(total);
-  return op == &op_federated_private_sum
-             ? value_all_equal(&placement_server, value, evaluator->error)
-             : value;
+  return is_placed ? value_all_equal(&placement_server, value, evaluator->error) : value;
 }
 
 static Value *evaluate_discrete_noise(Evaluator *evaluator, const Op *op, const Type *type,
                                       Value *argument) {
-  (void)op, (void)type;
-  double deviation = number_of(argument->items[1]);
+  (void)type;
+  bool is_share = op == &op_noise_share;
+  double numbers[MAX_PARAMETERS] = {0};
+  if (is_share && !read_shares(argument, numbers, evaluator->error)) return NULL;
+  double deviation = is_share ? share_deviation(numbers, 1) : number_of(argument->items[1]);
   if (!(deviation >= 0 && deviation <= MAX_DISCRETE_DEVIATION)) {
     error_set(evaluator->error, HANSA_LIMIT_ERROR,
               "integer noise has a deviation from 0 to 2^44, not %g", deviation);
@@ -129,7 +199,11 @@ static Value *evaluate_discrete_noise(Evaluator *evaluator, const Op *op, const 
   Value *noised = value_tensor_copy(&shape, argument->items[0]->data, evaluator->error);
   NoiseSource *source = activity()->noise;
   Secret secret;
-  noise_open(&secret, 's', source != NULL ? source->draws++ : 0);
+  /* Clients draw in no fixed order, so no seed could repeat their shares. */
+  if (is_share)
+    secret_open(&secret);
+  else
+    noise_open(&secret, 's', source != NULL ? source->draws++ : 0);
   for (size_t i = 0; noised != NULL && i < noised->count; i++)
     ((uint64_t *)noised->data)[i] += (uint64_t)secret_discrete_normal(&secret, deviation);
   secret_close(&secret);
@@ -203,33 +277,38 @@ static const Type *expect_rows(Builder *builder, Operand operand, const Type *ba
               : fail_operand(builder, operand, "batches whose tensors have a first size of ?");
 }
 
-static const Type *in_float64(Builder *builder, const Type *type) {
+static const Type *in_dtype(Builder *builder, const Type *type, DType dtype) {
   if (builder_failed(builder)) return NULL;
   Shape shape = type->shape;
-  shape.dtype = DTYPE_FLOAT64;
+  shape.dtype = dtype;
   if (type->kind == TYPE_TENSOR) return type_tensor(builder->types, &shape, builder->error);
   Field *fields = builder_allocate(builder, type->count + 1, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
-    fields[i] = (Field){type->fields[i].name, in_float64(builder, type->fields[i].type), 0};
+    fields[i] = (Field){type->fields[i].name, in_dtype(builder, type->fields[i].type, dtype), 0};
   return builder_failed(builder) ? NULL
                                  : type_struct(builder->types, fields, type->count, builder->error);
 }
 
+static bool is_key(const Op *op, size_t index) {
+  return strcmp(op->parameters[index].name, "key") == 0;
+}
+
 static const Type *private_type(Builder *builder, const Op *op, const Type *argument) {
-  static const Shape shapes[] = {{0}, {.dtype = DTYPE_FLOAT64}, {DTYPE_UINT32, 1, {2}}};
-  for (size_t i = 1; i < op_parameter_count(op) && i < COUNT_OF(shapes); i++)
+  static const Shape number = {.dtype = DTYPE_FLOAT64}, key = {DTYPE_UINT32, 1, {2}};
+  for (size_t i = 1; i < op_parameter_count(op); i++)
     if (argument->fields[i].type->kind != TYPE_TENSOR ||
-        !shape_equal(&argument->fields[i].type->shape, &shapes[i]))
-      return fail_operand(builder, operand_of(op, argument, i), i == 1 ? "a float64" : "a key");
+        !shape_equal(&argument->fields[i].type->shape, is_key(op, i) ? &key : &number))
+      return fail_operand(builder, operand_of(op, argument, i),
+                          is_key(op, i) ? "a key" : "a float64");
   Operand first = operand_of(op, argument, 0);
   if (op == &op_private_sample) return expect_rows(builder, first, expect_element(builder, first));
   if (op == &op_private_sum) return expect_floats(builder, first, expect_element(builder, first));
-  if (op == &op_federated_private_sum)
+  if (op->kind == OP_FEDERATED_AGGREGATE)
     return type_at(builder,
                    expect_floats(builder, first, expect_member(builder, first, &placement_clients)),
                    &placement_server);
-  if (op != &op_discrete_noise)
-    return in_float64(builder, expect_floats(builder, first, first.type));
+  if (op != &op_discrete_noise && op != &op_noise_share)
+    return in_dtype(builder, expect_floats(builder, first, first.type), DTYPE_FLOAT64);
   return first.type->kind == TYPE_TENSOR && first.type->shape.dtype == DTYPE_INT64
              ? first.type
              : fail_operand(builder, first, "a tensor of int64");
@@ -237,24 +316,45 @@ static const Type *private_type(Builder *builder, const Op *op, const Type *argu
 
 static const Node *build_private(Builder *builder, const Op *op, const Argument *arguments) {
   const Type *real = type_scalar(builder->types, DTYPE_FLOAT64, builder->error);
-  const Node *operands[] = {build_zipped(builder, arguments[0].node),
-                            build_conform(builder, arguments[1].node, real, op->parameters[1].name),
-                            op_parameter_count(op) > 2 ? arguments[2].node : NULL};
+  const Node *operands[MAX_PARAMETERS] = {build_zipped(builder, arguments[0].node)};
+  for (size_t i = 1; i < op_parameter_count(op); i++)
+    operands[i] = is_key(op, i)
+                      ? arguments[i].node
+                      : build_conform(builder, arguments[i].node, real, op->parameters[i].name);
   return build_intrinsic(builder, op, operands);
 }
 
-/* ---- The sum over clients as a fold ---- */
+/* ---- The sums over clients as folds ---- */
 
 typedef struct {
   const Type *member;
-  const Node *multiplier;
+  const Node *const *operands;
+  double grid; /* of shared noise, or 0 where the server adds it */
 } Folding;
 
+/* The total wraps, which comes after the noise and so costs no privacy. */
+static const Node *with_share(Builder *builder, const Folding *folding, const Node *clipped) {
+  const Node *const *given = folding->operands;
+  const Node *scaled =
+      call_op(builder, &op_multiply, clipped, build_scalar(builder, DTYPE_FLOAT64, folding->grid));
+  const Node *operands[] = {
+      build_cast(builder, scaled, DTYPE_INT64),
+      build_scalar(builder, DTYPE_FLOAT64, folding->grid * private_literal(given[SHARE_DEVIATION])),
+      given[SHARE_NEEDED], given[SHARE_COLLUDERS]};
+  return build_cast(builder, build_intrinsic(builder, &op_noise_share, operands), DTYPE_INT32);
+}
+
 static const Node *emit_accumulate(void *state, Builder *builder, const Node *pair) {
-  (void)state;
-  const Node *member = build_select(builder, pair, 1);
-  return apply(builder, &op_add, build_select(builder, pair, 0),
-               build_intrinsic(builder, &op_private_clip, &member));
+  const Folding *folding = state;
+  const Node *total = build_select(builder, pair, 0), *member = build_select(builder, pair, 1),
+             *term = build_intrinsic(builder, &op_private_clip, &member);
+  if (folding->grid > 0) {
+    const Node **leaves = build_leaves(builder, term);
+    for (size_t i = 0; leaves != NULL && i < folding->member->leaf_count; i++)
+      leaves[i] = with_share(builder, folding, leaves[i]);
+    term = builder_failed(builder) ? NULL : build_from_leaves(builder, total->type, leaves);
+  }
+  return apply(builder, &op_add, total, term);
 }
 
 static const Node *emit_merge(void *state, Builder *builder, const Node *pair) {
@@ -264,22 +364,39 @@ static const Node *emit_merge(void *state, Builder *builder, const Node *pair) {
 
 static const Node *emit_report(void *state, Builder *builder, const Node *total) {
   const Folding *folding = state;
-  const Node **leaves =
-      build_leaves(builder, build_intrinsic(builder, &op_private_noise,
-                                            (const Node *[]){total, folding->multiplier}));
-  for (size_t i = 0; leaves != NULL && i < folding->member->leaf_count; i++)
+  if (folding->grid == 0)
+    total = build_intrinsic(builder, &op_private_noise,
+                            (const Node *[]){total, folding->operands[SHARE_DEVIATION]});
+  const Node **leaves = build_leaves(builder, total);
+  for (size_t i = 0; leaves != NULL && i < folding->member->leaf_count; i++) {
+    if (folding->grid > 0)
+      leaves[i] = call_op(builder, &op_divide, build_cast(builder, leaves[i], DTYPE_FLOAT64),
+                          build_scalar(builder, DTYPE_FLOAT64, folding->grid));
     leaves[i] = build_cast(builder, leaves[i], type_leaf(folding->member, i)->shape.dtype);
+  }
   return build_from_leaves(builder, folding->member, leaves);
+}
+
+static bool find_grid(Builder *builder, Folding *folding) {
+  double numbers[MAX_PARAMETERS] = {0};
+  for (size_t i = SHARE_DEVIATION; i <= SHARE_CLIENTS; i++)
+    numbers[i] = private_literal(folding->operands[i]);
+  if (check_shares(numbers, &(Error){0}) && (folding->grid = grid_of(numbers)) > 0) return true;
+  builder_fail(builder, "privacy",
+               "shared noise needs a deviation that is written in the program, and more clients "
+               "than colluders");
+  return false;
 }
 
 static bool private_fold(Builder *builder, const Op *op, const Type *type,
                          const Node *const *operands, Fold *fold) {
-  (void)op;
-  Folding folding = {type->result->member, operands[1]};
-  const Type *total = in_float64(builder, folding.member);
+  Folding folding = {type->result->member, .operands = operands};
+  if (op == &op_federated_shared_sum && !find_grid(builder, &folding)) return false;
+  const Type *total =
+      in_dtype(builder, folding.member, folding.grid > 0 ? DTYPE_INT32 : DTYPE_FLOAT64);
   fold->zero = build_zeros(builder, total);
-  fold->accumulate =
-      build_pair_function(builder, &(Argument){.emit = emit_accumulate}, total, folding.member);
+  fold->accumulate = build_pair_function(
+      builder, &(Argument){.emit = emit_accumulate, .state = &folding}, total, folding.member);
   fold->merge = build_pair_function(builder, &(Argument){.emit = emit_merge}, total, total);
   fold->report =
       build_function(builder, &(Argument){.emit = emit_report, .state = &folding}, total);
@@ -309,6 +426,23 @@ const Op op_private_sample =
 const Op op_discrete_noise = PRIVATE(
     "discrete_noise", "Adds exact discrete Gaussian noise to each int64.", evaluate_discrete_noise,
     DRAWN, .kind = OP_LOCAL, .parameters = {{.name = "x"}, {.name = "deviation"}});
+const Op op_noise_share =
+    PRIVATE("noise_share",
+            "Adds a share of that noise, which is whole in a sum of `needed` clients less the "
+            "colluders.",
+            evaluate_discrete_noise, DRAWN, .kind = OP_LOCAL,
+            .parameters = {
+                {.name = "x"}, {.name = "deviation"}, {.name = "needed"}, {.name = "colluders"}});
+const Op op_federated_shared_sum = PRIVATE("federated_shared_sum",
+                                           "Like federated_private_sum, but each client rounds its "
+                                           "value to int32 and adds a share of the noise.",
+                                           evaluate_sum, DRAWN, .kind = OP_FEDERATED_AGGREGATE,
+                                           .fold = private_fold, .internal = true,
+                                           .parameters = {{.name = "value"},
+                                                          {.name = "deviation"},
+                                                          {.name = "needed"},
+                                                          {.name = "colluders"},
+                                                          {.name = "clients"}});
 const Op op_private_clip = PRIVATE(
     "private_clip", "Scales a value down to a norm of 1, or gives zeros if it is not finite.",
     evaluate_sum, .kind = OP_LOCAL, .internal = true, .parameters = {{.name = "x"}});

@@ -176,7 +176,7 @@ static const Op *find_unlike_sum(const Stage *stage) {
     const Op *op = node_called_op(exchange->call);
     if (exchange_folds(exchange) && !op->secure && op != &op_federated_sum &&
         op != &op_federated_unweighted_mean && op != &op_federated_weighted_mean &&
-        op != &op_federated_private_sum)
+        op != &op_federated_private_sum && op != &op_federated_shared_sum)
       return op;
   }
   return NULL;

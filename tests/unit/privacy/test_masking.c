@@ -7,12 +7,15 @@
 
 enum { SITES = 7, THRESHOLD = 5, WORDS = 3 };
 
+static const WordLayout layout = {{WORDS}};
+
 typedef struct {
   Roster roster;
   unsigned char secret[crypto_sign_SECRETKEYBYTES];
 } Signer;
 
 typedef struct {
+  Quorum quorum;
   Signer signers[SITES];
   Party *parties[SITES];
   MaskPhase leaves_at[SITES];
@@ -52,7 +55,8 @@ static void begin(World *world) {
     crypto_sign_keypair(pinned[site], signer->secret);
     uint64_t *words = memory_allocate(WORDS, sizeof *words, &error);
     for (size_t i = 0; i < WORDS; i++) words[i] = word_of(site, i);
-    world->parties[site] = party_create(&signer->roster, &binding, words, WORDS, &error);
+    world->parties[site] =
+        party_create(&signer->roster, &binding, world->quorum, words, layout, &error);
     world->leaves_at[site] = PHASE_COUNT;
     world->present[site] = true;
   }
@@ -76,7 +80,7 @@ static bool exchange(void *state, MaskPhase phase, const Notes *asked, Notes *an
 
 static uint64_t *finish(World *world, Error *error) {
   uint64_t *sum =
-      masking_collect(&(Collector){SITES, 0, WORDS, exchange, world}, world->present, error);
+      masking_collect(&(Collector){SITES, 0, layout, exchange, world}, world->present, error);
   for (size_t site = 0; site < SITES; site++) party_destroy(world->parties[site]);
   return sum;
 }
@@ -163,6 +167,21 @@ Test(masking, no_share_is_released_after_a_lie) {
   }
 }
 
+static Notes hide_a_survivor_from_all(MaskPhase phase, size_t site, Notes asked) {
+  (void)site;
+  return (Notes){asked.items, asked.count - (phase == PHASE_CONFIRM)};
+}
+
+/* Six would do for the masks. With five colluders, two lists of six could each be signed. */
+Test(masking, a_share_of_noise_goes_to_no_smaller_sum_than_it_assumed) {
+  const Quorum quorums[] = {{SITES, 0}, {THRESHOLD, 5}};
+  for (size_t i = 0; i < COUNT_OF(quorums); i++) {
+    World world = {.quorum = quorums[i], .lie = hide_a_survivor_from_all};
+    begin(&world);
+    check_refused(&world, "it has 6 sites, and needs 7");
+  }
+}
+
 /* The test plays the only peer. Were the nonce to follow from the numbers, a coordinator could tell
  * both of a pair that they come first, and have two messages sealed with one key and one nonce. */
 Test(masking, a_share_has_its_senders_nonce_whatever_the_numbers) {
@@ -171,8 +190,8 @@ Test(masking, a_share_has_its_senders_nonce_whatever_the_numbers) {
     Error error = {0};
     Packer packer = {.error = &error};
     Roster roster = {0};
-    Party *party = party_create(&roster, &(Digest){"a program"},
-                                memory_allocate(WORDS, sizeof(uint64_t), &error), WORDS, &error);
+    Party *party = party_create(&roster, &(Digest){"a program"}, (Quorum){0},
+                                memory_allocate(WORDS, sizeof(uint64_t), &error), layout, &error);
     Notes advertised = {0}, shared = {0};
     cr_assert(party_answer(party, PHASE_ADVERTISE,
                            (Notes){(Wire__Note *[]){&(Wire__Note){.party = 2}}, 1}, &packer,
