@@ -112,7 +112,7 @@ static bool keep_targets(Examples *examples, Error *error) {
 static bool load(const DataOptions *options, Purpose purpose, Dataset *dataset, Error *error) {
   DataRequest request;
   if (!request_parse(options, purpose, dataset, &request, error)) return false;
-  if (options->site != NULL && dataset->batch.count > 0 &&
+  if (options->site != NULL && !options->site->only_checks && dataset->batch.count > 0 &&
       !batch_columns_check_for_sites(&dataset->batch, error))
     return false;
   if (population_is_wanted(&request)) return population_load(&request, dataset, error);

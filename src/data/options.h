@@ -46,6 +46,7 @@ typedef struct {
   size_t *rows_by_failures;
   struct json_object *readings; /* optional: an array that is added to. See table/readings.h */
   size_t min_rows;
+  bool only_checks;                /* the rows are read for no job, so they need no label */
   bool takes_any_label;            /* one that the description lacks becomes NO_CLASS */
   Review *review;                  /* optional, as is each of its functions */
   struct json_object *description; /* once agreed. Without it or a schema, the data is inspected */

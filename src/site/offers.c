@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "data/identifiers.h"
+#include "data/public_schema.h"
 #include "site/settings.h"
 #include "site/spelling_check.h"
 
@@ -79,6 +80,15 @@ static Names list_named(const SiteOptions *own, Arena *arena, Error *error) {
   return (Names){names, count};
 }
 
+/* With a schema and no --label, the label is the schema's "label", as it is for arrays. */
+static bool note_if_unlabelled(Offers *offers, const DataOptions *data, Error *error) {
+  PublicSchema schema;
+  if (data->schema == NULL || data->labels.count > 0 || data->task != NULL) return true;
+  if (!public_schema_read(data->schema, &offers->arena, &schema, error)) return false;
+  offers->lacks_label = public_schema_find(&schema, "label") == NULL;
+  return true;
+}
+
 static bool inspect_data(Offering *offering, SiteJob *job, Error *error) {
   const Policy *policy = offering->policy;
   const SiteOptions *own = policy->own;
@@ -96,6 +106,10 @@ static bool inspect_data(Offering *offering, SiteJob *job, Error *error) {
   DataOptions request = job->merged.train.data;
   task_choose_columns(&job->task, &request);
   request.site = &site;
+  BatchColumns features = batch_columns_usual(ENCODING_NONE);
+  if (!note_if_unlabelled(offers, &request, error)) return false;
+  site.only_checks = offers->lacks_label;
+  if (offers->lacks_label) request.batch = &features, request.task = usual_task(ENCODING_NONE);
   if (site.offered.items == NULL || (job->dataset = dataset_load(&request, error)) == NULL)
     return false;
   offers->row_count = job->dataset->row_count;

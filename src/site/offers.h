@@ -12,6 +12,7 @@ typedef struct {
   Names columns, kept; /* those that it offers, and the others */
   size_t row_count;
   int64_t integer_limit; /* every int32 of a batch is a label below it, or it is INT64_MAX */
+  bool lacks_label;      /* it has a schema, and nothing says which of its columns is the label */
 } Offers;
 
 /* Reads the site's data, unless its files are as they were. Their faults are for its owner. */

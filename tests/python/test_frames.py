@@ -99,6 +99,13 @@ def test_a_dash_at_one_client_tells_of_the_column_at_all():
     assert hansa.analyze("sum", frames, column="a").result == 7.5
 
 
+def test_a_query_can_protect_each_row():
+    options = {"column": "age", "range": "0,100", "epsilon": 8, "privacy_unit": "example"}
+    answer = hansa.analyze("mean", {"age": np.tile(X["age"], 50)}, **options)
+    assert answer.result == pytest.approx(X["age"].mean(), abs=0.2)
+    assert answer.result != X["age"].mean() and answer.details["unit"] == "example"
+
+
 def test_an_infinity_is_named(make):
     with pytest.raises(hansa.DataError, match="inf"):
         ask("mean", make({"site": list("sss"), "a": [1.0, np.inf, 2.0]}))

@@ -223,6 +223,19 @@ Test(shares, recover_a_polynomial_at_zero) {
   cr_assert_arr_eq(&secret, &(Share){{5}}, sizeof secret);
 }
 
+Test(shares, of_a_high_degree_recover_at_any_places) {
+  enum { COUNT = 300 };
+  uint32_t parties[COUNT];
+  Share shares[COUNT], weights[COUNT], secret, found = {0};
+  cr_assert_geq(sodium_init(), 0);
+  crypto_core_ristretto255_scalar_random(secret.bytes);
+  for (uint32_t i = 0; i < COUNT; i++) parties[i] = i < 280 ? i : UINT32_MAX - (i - 280);
+  cr_assert(shares_split(&secret, COUNT, parties, COUNT, shares, &(Error){0}));
+  shares_weigh(parties, COUNT, weights);
+  for (size_t i = 0; i < COUNT; i++) shares_add(&found, &shares[i], &weights[i]);
+  cr_assert_arr_eq(&found, &secret, sizeof secret);
+}
+
 Test(shares, need_the_threshold) {
   const uint32_t parties[] = {0, 1, 2, 3, 4};
   Share shares[5], weights[5], secret = {{42}};
