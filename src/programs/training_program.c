@@ -31,13 +31,17 @@ typedef struct {
 static const Term *describe_privacy(Workspace *workspace, const PrivacySettings *privacy) {
   const char *unit = privacy == NULL ? "" : privacy->unit == UNIT_CLIENT ? "client" : "example";
   PrivacySettings given = privacy != NULL ? *privacy : (PrivacySettings){0};
-  const Term *items[] = {
-      term_text(workspace, unit, strlen(unit)), term_float(workspace, given.multiplier),
-      term_float(workspace, given.clip),        term_float(workspace, given.denominator),
-      term_float(workspace, given.rate),        term_integer(workspace, (int64_t)given.steps)};
-  return term_struct(workspace, items,
-                     (const char *[]){"unit", "multiplier", "clip", "denominator", "rate", "steps"},
-                     COUNT_OF(items));
+  const Term *items[] = {term_text(workspace, unit, strlen(unit)),
+                         term_float(workspace, given.multiplier),
+                         term_float(workspace, given.clip),
+                         term_float(workspace, given.denominator),
+                         term_float(workspace, given.rate),
+                         term_integer(workspace, (int64_t)given.steps),
+                         term_bool(workspace, given.quorum.needed > 0)};
+  return term_struct(
+      workspace, items,
+      (const char *[]){"unit", "multiplier", "clip", "denominator", "rate", "steps", "is_shared"},
+      COUNT_OF(items));
 }
 
 /* A single input comes bare, and a model takes it as a batch of one column. */
@@ -103,7 +107,7 @@ static const Type *keep(Tracer *tracer, TrainingFunction function, const Node *l
   TrainingProgram *program = tracer->program;
   if (function <= TRAINING_SET_MODEL) program->process.parts[function] = lambda;
   program->functions[function] = compilation_computation(&program->compilation, lambda);
-  return program->functions[function] != NULL ? lambda->type->result : NULL;
+  return lambda != NULL && program->functions[function] != NULL ? lambda->type->result : NULL;
 }
 
 static Field parameter(const char *name, const Type *type) {
