@@ -125,7 +125,8 @@ static bool read_data(Run *run, const AlgorithmFacts *algorithm, Error *error) {
                                &run->request.data.description, error) ||
       (at_sites && data->batch != NULL && !batch_columns_check_for_sites(data->batch, error)) ||
       !execution_connect(&run->execution, run->job,
-                         client_source(data, request->privacy.secure_aggregation), error))
+                         client_source(data, request->privacy.secure_aggregation), error) ||
+      !remote_choose_quorum(run, error))
     return false;
   run->dataset = at_sites ? agreement_reach(run->job, &run->execution, &run->flags, request, error)
                           : dataset_load(data, error);
@@ -231,7 +232,8 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
       !flags_add_all(&run->flags, flags, error))
     return false;
   return settle_request(run, error) && load_data(run, flags, error) &&
-         count_classes_at_sites(run, error) && choose_cohorts(run, error) && compile(run, error) &&
+         count_classes_at_sites(run, error) && remote_bound_rows(run, error) &&
+         choose_cohorts(run, error) && compile(run, error) &&
          metrics_declare(&run->metrics, run->program->metrics, "", error) &&
          traffic_declare(&run->traffic, run->program, &run->metrics, error) &&
          defaults_choose_rounds(run, error) && remote_describe_job(run, error) &&

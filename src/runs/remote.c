@@ -1,10 +1,61 @@
 #include "runs/remote.h"
 
+#include <math.h>
+
 #include "clients/client_request.h"
 #include "clients/own_code.h"
+#include "coordinator/class_rows.h"
 #include "coordinator/proposal.h"
 #include "coordinator/withheld.h"
 #include "runs/inputs.h"
+
+bool remote_choose_quorum(Run *run, Error *error) {
+  const TrainRequest *request = &run->request;
+  size_t count = run->execution.sites.count;
+  Quorum quorum;
+  if (!train_can_share_noise(request) || run_previous_record(run) != NULL) return true;
+  return privacy_choose_quorum(&request->privacy, count, request->execution.min_sites, &quorum,
+                               error) &&
+         run_set_flag(run, "max-dropouts", number_spell((double)(count - quorum.needed)).text,
+                      error) &&
+         run_set_flag(run, "max-colluders", number_spell((double)quorum.colluders).text, error);
+}
+
+/* Only the library's parts are known to weigh an update by no more than its rows. */
+static bool has_own_weights(const Parts *parts) {
+  static const PartId weighing[] = {PART_TASK, PART_ALGORITHM, PART_AGGREGATOR};
+  for (size_t i = 0; i < COUNT_OF(weighing); i++) {
+    const char *name = parts->names[weighing[i]];
+    if (name != NULL &&
+        (part_names_file(name) || attached_module(parts->attachments, name) != NULL ||
+         (strchr(name, ',') != NULL && parts_are_attached(parts->attachments))))
+      return true;
+  }
+  return false;
+}
+
+bool remote_bound_rows(Run *run, Error *error) {
+  const TrainRequest *request = &run->request;
+  const ClientOptions *clients = &request->clients;
+  const json_object *previous = run_previous_record(run);
+  double *bound = &run->request.program.round_rows, rows,
+         batches = (double)run->dataset->client_count * (double)clients->batch_size;
+  if (previous != NULL) return *bound = fmax(json_member_number(previous, ROUND_ROWS), 0), true;
+  if (!run->execution.sites.masks || run->pools || has_own_weights(&request->program.parts))
+    return true;
+  if (run->is_private) {
+    PrivacySettings privacy = train_privacy_settings(request, run->dataset);
+    if (privacy.unit == UNIT_EXAMPLE) *bound = (double)privacy.steps * batches;
+    return true;
+  }
+  if (!row_bound_ask(run->job, &run->execution, &run->flags, run->dataset, &rows, error))
+    return false;
+  *bound = clients->steps == 0
+               ? rows * (double)clients->epochs
+               : (double)clients->steps *
+                     (run->dataset->batch.compares_rows ? rows : fmin(rows, batches));
+  return true;
+}
 
 /* Sites keep their memory under a name that lasts as long as the run. */
 static char *name_run(Run *run) {
@@ -39,6 +90,7 @@ bool remote_describe_job(Run *run, Error *error) {
   request->has_schema = dataset->is_public;
   request->class_rows = (double *)run->request.program.class_weighting.rows;
   request->n_class_rows = request->class_rows != NULL ? dataset->class_count : 0;
+  request->round_rows = run->request.program.round_rows;
   request->client_count = (uint32_t)dataset->client_count;
   request->noise_multiplier = run->protection.settings.multiplier;
   request->hides_losses = run->protection.settings.hides_losses;
@@ -56,7 +108,8 @@ static bool propose(Run *run, Error *error) {
   Spending planned = {0};
   Proposal proposal = {
       run->client_request, json_object_object_get_ex(previous, KNOWN_TO_SITES, NULL),
-      run->is_private && run->protection.settings.unit == UNIT_EXAMPLE ? &planned : NULL};
+      .planned =
+          run->is_private && run->protection.settings.unit == UNIT_EXAMPLE ? &planned : NULL};
   bool ok =
       inputs_check_sites(&run->request, run->dataset, previous, error) &&
       (proposal.planned == NULL ||

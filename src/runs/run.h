@@ -44,6 +44,8 @@ typedef struct {
 
 /* A member of run.json, in a run whose sites have noted which rows they have for it. */
 #define KNOWN_TO_SITES "known_to_sites"
+/* Another, in a run whose masked sum is packed: see ProgramSettings. */
+#define ROUND_ROWS "round_rows"
 
 /* These are called in turn. The first saves nothing, so a dry run can stop after it. */
 bool run_prepare(Run *run, const Flags *flags, Error *error);

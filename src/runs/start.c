@@ -11,7 +11,9 @@
 #include "runs/saved_task.h"
 
 static bool record_sites(const Run *run, json_object *record, Error *error) {
-  return json_attach_text(record, "run_id", run->client_request->run, error) &&
+  double rows = run->request.program.round_rows;
+  return (rows == 0 || json_attach_number(record, ROUND_ROWS, rows, error)) &&
+         json_attach_text(record, "run_id", run->client_request->run, error) &&
          json_attach_flag(record, KNOWN_TO_SITES, true, error) &&
          withheld_attach(run->metrics.withheld, record, error);
 }

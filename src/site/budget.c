@@ -7,6 +7,7 @@
 #include "ir/computation.h"
 #include "privacy/spending.h"
 #include "service/methods.h"
+#include "site/policy.h"
 #include "site/state.h"
 
 #define LARGEST_CHARGED 1e12

@@ -10,9 +10,6 @@
 #include "privacy/noise_terms.h"
 #include "site/options.h"
 
-/* Noise that gives a larger epsilon than this is not counted as privacy. */
-#define LARGEST_EPSILON 10.0
-
 /* Thread-safe. Set the first five members. */
 typedef struct {
   Job *job;

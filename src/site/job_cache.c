@@ -6,6 +6,7 @@
 #include "base/shared.h"
 #include "clients/query_clients.h"
 #include "formats/json_value.h"
+#include "site/disclosure/noised_query.h"
 #include "site/disclosure/training_rows.h"
 #include "site/fit.h"
 #include "site/memory.h"
@@ -59,21 +60,25 @@ Use client_request_use(const Wire__ClientRequest *request) {
 
 /* ---- Reading ---- */
 
-static bool observe(const Policy *policy, const DataOptions *data,
-                    const Wire__ClientRequest *request, SiteJob *job, Error *error) {
+/* Under noise, no row may change how another is read, or whether the query fails. */
+static bool observe(const Policy *policy, DataOptions data, const Wire__ClientRequest *request,
+                    SiteJob *job, Error *error) {
+  bool is_noised = data.privacy.has_noise = policy_relies_on_noise(policy, job);
   job->observations = (Observations){
       request->observed <= OBSERVE_WORDS ? (ObservationKind)request->observed : OBSERVE_ROWS,
       query_column(&job->merged.query), job->merged.query.group_by,
-      .longest = request->longest < LONGEST_KEY ? request->longest : LONGEST_KEY};
+      .longest = request->longest < LONGEST_KEY ? request->longest : LONGEST_KEY,
+      .skips_faults = is_noised};
   if (job->merged.query.name == NULL ||
       (job->observations.kind != OBSERVE_ROWS && job->observations.column == NULL))
     return fail(error, HANSA_USAGE_ERROR, "the job needs a query and its --column");
-  return (job->dataset = dataset_observe(data, &job->observations, error)) != NULL &&
-         (policy->min_rows == 0 ||
+  return (job->dataset = dataset_observe(&data, &job->observations, error)) != NULL &&
+         (policy->min_rows == 0 || is_noised ||
           policy_judge_selection(policy, job, job->rows_by_failures[0], error));
 }
 
 static bool tabulate(const Policy *policy, const DataOptions *data, SiteJob *job, Error *error) {
+  if (policy_relies_on_noise(policy, job)) return noised_query_refuse_exact(policy, error);
   return grouped_frame_read(&job->grouped, &job->merged.query, data, error) &&
          policy_judge_naming(policy, job, error) &&
          (policy->min_rows == 0 ||
@@ -181,6 +186,17 @@ static bool read_for_scoring(JobCache *cache, const Wire__ClientRequest *request
                 (job->permit = stages_permit_scoring(policy, job, request, error)) != NULL);
 }
 
+/* A budget's check of a program needs the classes that the site found when it started. */
+static bool check_has_label(const JobCache *cache, const SiteJob *job, Error *error) {
+  const DataOptions *data = &job->merged.train.data;
+  bool is_told = job->use == USE_SCORING || data->labels.count > 0 || data->task != NULL;
+  if (!cache->offers.lacks_label || (is_told && !policy_has_budget(cache->policy))) return true;
+  error_set_code(error, CODE_DENIED,
+                 "this site has a schema and no label, so it answers only queries");
+  return fail_hint(error, "to train, %sstart the site with --label",
+                   policy_has_budget(cache->policy) ? "" : "give --label here, or ");
+}
+
 static bool update_offers(JobCache *cache, Error *error) {
   Digest before = cache->offers.stamp;
   return offers_update(&cache->offers, cache->policy, error) &&
@@ -192,7 +208,8 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
                          Error *error) {
   const Policy *policy = cache->policy;
   const DataOptions *own = &policy->own->data;
-  bool guards = policy->min_rows > 0;
+  bool guards = policy->min_rows > 0,
+       is_noised_query = job->use == USE_ANALYSIS && policy_relies_on_noise(policy, job);
   if (!job->is_recalled && ((guards && !policy_judge_request(policy, job, request, error)) ||
                             !update_offers(cache, error)))
     return false;
@@ -205,7 +222,7 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
                      own->labels,
                      job->own_filter_count,
                      job->free_filter_count,
-                     .rows_by_failures = guards ? job->rows_by_failures : NULL,
+                     .rows_by_failures = guards && !is_noised_query ? job->rows_by_failures : NULL,
                      .readings = job->readings,
                      .min_rows = policy->min_rows};
   DataOptions data = job->merged.train.data;
@@ -213,8 +230,9 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
   if (job->use == USE_FIT) return site_fit_read(policy, &data, request, job, error);
   if (job->use == USE_ANALYSIS && query_is_tabulated(job->merged.query.name))
     return tabulate(policy, &data, job, error);
-  if (job->use == USE_ANALYSIS) return observe(policy, &data, request, job, error);
-  if (!choose_columns(policy, request, job, &data, error)) return false;
+  if (job->use == USE_ANALYSIS) return observe(policy, data, request, job, error);
+  if (!check_has_label(cache, job, error) || !choose_columns(policy, request, job, &data, error))
+    return false;
   if (job->use == USE_SCORING) return read_for_scoring(cache, request, &data, &site, job, error);
   if (!load(policy, data, &site, request, job, error)) return false;
   if (job->use != USE_TRAINING) return true;

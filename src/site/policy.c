@@ -7,8 +7,7 @@
 #include "clients/query.h"
 #include "clients/tabulation/tabulation.h"
 
-/* Noise that gives a larger epsilon than this, at this delta, is not counted as privacy. */
-#define LARGEST_EPSILON 10.0
+/* The delta that goes with LARGEST_EPSILON. */
 #define USUAL_DELTA 1e-5
 
 bool policy_lists(const Policy *policy, const Digest *digest) {
@@ -31,9 +30,9 @@ Decision policy_decision(const Policy *policy, const JobDigests *job) {
 }
 
 bool policy_relies_on_noise(const Policy *policy, const SiteJob *job) {
-  return policy_has_budget(policy) ||
-         (job->use == USE_TRAINING && privacy_is_asked(&job->asked.train.privacy) &&
-          job->asked.train.privacy.unit == UNIT_EXAMPLE);
+  return policy_has_budget(policy) || ((job->use == USE_TRAINING || job->use == USE_ANALYSIS) &&
+                                       privacy_is_asked(&job->asked.train.privacy) &&
+                                       job->asked.train.privacy.unit == UNIT_EXAMPLE);
 }
 
 RandomKey policy_secret_key(const Policy *policy, const char *const *words, size_t count) {
@@ -214,17 +213,19 @@ static size_t count_room(const Dataset *dataset) {
   return (all < training * 3 / 2 ? all : training * 3 / 2) / ROWS_A_NUMBER;
 }
 
-static bool find_epsilon(TrainingProgram *program, double rounds, double *epsilon, Error *error) {
+static bool find_epsilon(TrainingProgram *program, PrivacyUnit unit, double rounds, double delta,
+                         double *epsilon, Error *error) {
   Mechanisms mechanisms = {0};
   Charges charges = {0};
   bool ok = mechanism_check(&program->compilation.builder, training_lambda(program, TRAINING_NEXT),
-                            (Demands){UNIT_EXAMPLE, .exempt = SIZE_MAX}, &mechanisms);
+                            (Demands){unit, SIZE_MAX, .distrusts_server = unit == UNIT_CLIENT},
+                            &mechanisms);
   for (size_t i = 0; ok && i < mechanisms.count; i++) {
     const Mechanism *each = &mechanisms.items[i];
     ok = charges_add(&charges, (Charge){each->deviation, each->rate, false, each->count * rounds},
                      error);
   }
-  ok = ok && accountant_epsilon(ACCOUNTANT_PLD, &charges, USUAL_DELTA, epsilon, error);
+  ok = ok && accountant_epsilon(ACCOUNTANT_PLD, &charges, delta, epsilon, error);
   memory_free(mechanisms.items);
   memory_free(charges.items);
   return ok;
@@ -237,7 +238,7 @@ static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgra
   const PrivacyOptions *asked = &job->asked.train.privacy;
   double epsilon = 0, rounds = is_large ? (double)job->asked.train.rounds : 1;
   if (policy_has_budget(policy)) return true;
-  if (!find_epsilon(program, rounds, &epsilon, error)) return false;
+  if (!find_epsilon(program, UNIT_EXAMPLE, rounds, USUAL_DELTA, &epsilon, error)) return false;
   if (epsilon <= LARGEST_EPSILON * 1.001) return true;
   error_set_code(
       error, CODE_DENIED,
@@ -247,6 +248,21 @@ static bool judge_noise(const Policy *policy, const SiteJob *job, TrainingProgra
   if (asked->has_epsilon && !asked->has_noise_multiplier && !(epsilon <= 2 * asked->epsilon))
     return fail_hint(error, "lower --epsilon or --delta");
   return policy_unless_approved(policy, job, "lower --epsilon", error);
+}
+
+/* The caller works out the noise for its --epsilon, and could name less. */
+static bool judge_shared_noise(const SiteJob *job, TrainingProgram *program, Error *error) {
+  const TrainRequest *asked = &job->asked.train;
+  double epsilon = INFINITY;
+  if (privacy_quorum(&asked->privacy, 0).needed == 0) return true;
+  if (!find_epsilon(program, UNIT_CLIENT, (double)asked->rounds, asked->privacy.delta, &epsilon,
+                    error))
+    return false;
+  if (asked->privacy.has_noise_multiplier || epsilon <= asked->privacy.epsilon * 1.001) return true;
+  error_set_code(error, CODE_DENIED,
+                 "over %zu rounds the noise gives an epsilon of %.4g, and the job says %.10g",
+                 asked->rounds, epsilon, asked->privacy.epsilon);
+  return fail_hint(error, "resume with the --rounds that the run began with");
 }
 
 /* An outer quantile would learn the greatest or the least label. */
@@ -271,7 +287,8 @@ bool policy_judge_training(const Policy *policy, const SiteJob *job, TrainingPro
   if (policy_relies_on_noise(policy, job))
     return program == NULL || judge_noise(policy, job, program, fitted > room, error);
   if (!judge_batches(policy, job, error) ||
-      (program != NULL && !judge_share(policy, job, program, error)))
+      (program != NULL &&
+       (!judge_shared_noise(job, program, error) || !judge_share(policy, job, program, error))))
     return false;
   /* The library's one such algorithm gives no sum of fewer rows than the site tells it. */
   if (fitted <= room || training_has_cache(program)) return true;

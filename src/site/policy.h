@@ -18,6 +18,9 @@ typedef struct {
   Digest secret;
 } Policy;
 
+/* Noise that gives a larger epsilon than this is not counted as privacy. */
+#define LARGEST_EPSILON 10.0
+
 /* A model may have one fitted number for this many rows. */
 enum { ROWS_A_NUMBER = 3 };
 

@@ -10,6 +10,7 @@
 #include "ir/walk.h"
 #include "service/methods.h"
 #include "site/column_list.h"
+#include "site/disclosure/noised_query.h"
 #include "site/disclosure/paths.h"
 #include "site/log.h"
 #include "site/memory.h"
@@ -97,14 +98,34 @@ static bool inspect(Host *host, Value *computation, const Digest *digest, Error 
   return ok;
 }
 
+static Roster *find_roster(Host *host, Error *error) {
+  Site *site = (Site *)host;
+  return site->peers != NULL ? peers_find(site->peers, site->roster, error) : site->roster;
+}
+
+/* Only a query whose noise is shared needs to know. */
+static bool count_pinned(Site *site, const NoiseTerms *terms, size_t *count, Error *error) {
+  if (terms->quorum.needed <= 1) return true;
+  const Roster *roster = find_roster(&site->host, error);
+  if (roster != NULL) *count = roster->count;
+  return roster != NULL;
+}
+
+/* A query's charge is known from its question, and any other program's from the privacy check. */
 static bool admit(Host *host, Value *computation, const Digest *digest, const Value *permit,
                   Error *error) {
   Site *site = (Site *)host;
-  if ((site->policy.min_rows == 0 || stages_check(permit, digest, error)) &&
-      site_budget_charge(&site->budget, computation, error))
-    return true;
-  conceal(host, error);
-  return false;
+  NoiseTerms terms = noise_terms_of(permit);
+  size_t pinned = 0;
+  bool ok =
+      (site->policy.min_rows == 0 && !terms.is_charged) || stages_check(permit, digest, error);
+  if (ok && terms.is_charged)
+    ok = count_pinned(site, &terms, &pinned, error) &&
+         site_budget_charge_query(&site->budget, &terms, pinned, error);
+  else
+    ok = ok && site_budget_charge(&site->budget, computation, error);
+  if (!ok) conceal(host, error);
+  return ok;
 }
 
 /* ---- Data ---- */
@@ -120,12 +141,19 @@ static bool record(Host *host, const Release *release, Error *error) {
   return recorder_note_release(&((Site *)host)->recorder, release, error);
 }
 
+static bool asks_question(const Wire__ClientRequest *request) {
+  return client_request_use(request) == USE_ANALYSIS && request->question != NULL &&
+         request->question->per_example;
+}
+
 static Value *resolve(Host *host, const Wire__ClientRequest *request, const Type *type,
                       Value **permit, Error *error) {
   Site *site = (Site *)host;
   Value *clients = NULL;
   /* The privacy check follows only what is in a sequence of batches. */
-  if (host->has_budget && request->kind != WIRE__CLIENT_REQUEST__KIND__ROUND)
+  bool is_round = request->kind == WIRE__CLIENT_REQUEST__KIND__ROUND &&
+                  client_request_use(request) == USE_TRAINING;
+  if (host->has_budget && !is_round && !asks_question(request))
     site_budget_refuse(error);
   else
     clients = resolve_request(&site->jobs, site->memory_folder, request, type, permit, error);
@@ -146,7 +174,10 @@ static char *column_list(Host *host, const Wire__ClientRequest *request, Error *
     site_budget_refuse(error);
   else
     job = job_cache_get(&((Site *)host)->jobs, request, use, error);
-  char *text = job != NULL ? column_list_write(job, error) : NULL;
+  const Policy *policy = &((Site *)host)->policy;
+  if (job != NULL && use == USE_ANALYSIS && policy_relies_on_noise(policy, job))
+    noised_query_refuse_exact(policy, error);
+  char *text = job != NULL && error->status == HANSA_OK ? column_list_write(job, error) : NULL;
   site_job_release(job);
   if (conclude((Site *)host, request, text != NULL, error) && text != NULL &&
       record(host, &(Release){.bytes = {text, strlen(text)}}, error))
@@ -155,11 +186,31 @@ static char *column_list(Host *host, const Wire__ClientRequest *request, Error *
   return NULL;
 }
 
+/* A query has a question for its answer, and perhaps one for its groups. */
+static bool foresee_query(Site *site, const Wire__Proposal *proposal, Error *error) {
+  NoiseTerms terms[2];
+  size_t count = proposal->n_questions, pinned = 0;
+  if (count > COUNT_OF(terms))
+    return fail(error, HANSA_USAGE_ERROR, "the proposal has too many questions");
+  SiteJob *job = job_cache_get(&site->jobs, proposal->request, USE_ANALYSIS, error);
+  bool ok = job != NULL;
+  for (size_t i = 0; ok && i < count; i++)
+    ok = noised_query_terms(&site->policy, job, proposal->questions[i], &terms[i], error) &&
+         count_pinned(site, &terms[i], &pinned, error);
+  if (ok && !site_budget_foresee_queries(&site->budget, terms, count, pinned, error))
+    ok = !site->host.has_budget && error_code(error) == CODE_DENIED &&
+         policy_unless_approved(&site->policy, job, "ask for a lower --epsilon", error);
+  site_job_release(job);
+  return ok;
+}
+
 static bool propose(Host *host, const Wire__Proposal *proposal, Error *error) {
   Site *site = (Site *)host;
   const Wire__ClientRequest *request = proposal->request;
   SiteJob *job = NULL;
   if (request == NULL) return fail(error, HANSA_USAGE_ERROR, "the proposal has no job");
+  if (proposal->n_questions > 0)
+    return conclude(site, request, foresee_query(site, proposal, error), error);
   bool ok = site_budget_foresee(&site->budget, proposal->spending, error) &&
             (job = job_cache_get(&site->jobs, request, USE_TRAINING, error)) != NULL &&
             site_memory_check_rows(site->memory_folder, request->run, &job->rows,
@@ -177,11 +228,6 @@ static bool keep(Host *host, const Wire__Keep *request, Value *memory, const Typ
             site_memory_keep(((Site *)host)->memory_folder, request, memory, type, error);
   if (!ok) conceal(host, error);
   return ok;
-}
-
-static Roster *find_roster(Host *host, Error *error) {
-  Site *site = (Site *)host;
-  return site->peers != NULL ? peers_find(site->peers, site->roster, error) : site->roster;
 }
 
 Digest site_handle(Site *site, Service *service, Incoming *incoming, Reply *reply) {

@@ -28,6 +28,7 @@ static TrainingProgram *build_program(const Policy *policy, const SiteJob *job,
   settings.parts = parts;
   if (request->n_class_rows == job->dataset->class_count)
     settings.class_weighting.rows = request->class_rows;
+  settings.round_rows = request->round_rows;
   Dataset agreed = *job->dataset;
   agreed.is_remote = true;
   agreed.client_count = request->client_count;

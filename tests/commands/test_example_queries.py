@@ -1,12 +1,15 @@
 """Queries that protect each row, and a site's budget for them."""
 
 import math
+import re
+import struct
 
 import numpy as np
 import pytest
 from conftest import last, refused, run, write_schema, write_table
 from servers import enrol, workers
 from test_shared_noise import MASKED, assert_deviation, gaussian_epsilon
+from wire import field
 
 EXAMPLE = ["--privacy-unit=example"]
 ROWS = 3000
@@ -163,9 +166,40 @@ def test_nothing_exact_leaves_a_site_with_a_budget(network, study, trust):
     assert is_unspent(site)
 
 
+@pytest.mark.parametrize("trust", [[], ["--trust-coordinator"]])
+def test_a_question_that_is_changed_after_the_proposal_is_refused(network, study, trust):
+    [site] = network.sites(study.files[:1], *study.schema, "--max-epsilon=50", *trust)
+    words = ["analyze", "count", "--group-by=arm", *study.schema, *EXAMPLE, "--noise-multiplier=7"]
+    seven, tiny = struct.pack("<d", 7), struct.pack("<d", 1e-9)
+    asks = field(1, "count") + field(2, 1)
+    changes = [
+        (b"\x31" + seven, b"\x31" + tiny, "would not protect"),  # the question's multiplier
+        (asks, field(1, "count") + field(2, 0), "has a budget"),
+        (field(14, 3), field(14, 1), "would not protect"),  # fewer groups than names
+        (struct.pack("<d", 7 * 1024), tiny, "only the stages that it builds"),  # the program's
+    ]
+    for old, new, reason in changes:
+
+        def change(method, request, old=old, new=new):
+            return request.replace(old, new) if method == "CreateValue" else None
+
+        assert reason in refused(*words, *workers(network.proxy(site, change)))
+    assert is_unspent(site)
+
+
+def test_an_owner_can_approve_weaker_noise_but_no_other(network, study):
+    [site] = network.sites(study.files[:1])
+    words = ["analyze", "count", *workers(site), *EXAMPLE]
+    request = re.search(r"site approve (\w+)", refused(*words, "--epsilon=30"))[1]
+    run("site", "approve", request, "--state", site.folder)
+    assert last(*words, "--epsilon=30")["result"] == pytest.approx(ROWS, abs=3)
+    assert "only up to 10" in refused(*words, "--epsilon=31")
+
+
 def test_a_rare_key_never_reaches_the_coordinator(network, study):
     """It is not enough that the answer leaves it out."""
-    [site] = network.sites(study.files[:1], *study.schema, "--max-epsilon=50", "--offer=ward")
+    flags = [*study.schema, "--max-epsilon=50", "--offer=age,arm,ill,ward"]
+    [site] = network.sites(study.files[:1], *flags)
     proxy = network.proxy(site)
     for words in ["histogram", "--column=ward"], ["count", "--group-by=ward"]:
         assert (

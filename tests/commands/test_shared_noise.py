@@ -2,6 +2,7 @@
 
 import json
 import math
+import struct
 
 import numpy as np
 import pytest
@@ -76,6 +77,24 @@ def test_packing_keeps_small_updates_of_unequal_sites(network, tmp_path, flags):
     # A level of the secure sum is 8 / 2^25, and a weight near 1 is rounded to 2^-23.
     error = distance(tmp_path / "plain", tmp_path / "a")
     assert error < 2.5e-7 and 5 * error < distance(tmp_path / "plain", tmp_path / "start")
+
+
+def test_a_run_resumes_as_it_was_packed(network, sites, tmp_path):
+    """A run from an earlier release has no `round_rows`, and goes on with its own program."""
+    proxy = network.proxy(sites[0])
+    words = ["train", *workers(proxy, *sites[1:]), "--model=mlp:100,100", MASKED, "--out"]
+    run(*words, tmp_path / "whole", "--rounds=2")
+    for name, bytes_each in ("resumed", 4), ("earlier", 8):
+        run(*words, tmp_path / name, "--rounds=1")
+        record = json.loads((tmp_path / name / "run.json").read_text())
+        if name == "earlier":
+            del record["round_rows"]
+            (tmp_path / name / "run.json").write_text(json.dumps(record))
+        proxy.calls.clear()
+        run(*words, tmp_path / name, "--resume", "--rounds=2")
+        assert max(masked_uploads(proxy)) // weights(tmp_path / name).size == bytes_each
+    assert distance(tmp_path / "whole", tmp_path / "resumed") == 0
+    assert distance(tmp_path / "whole", tmp_path / "earlier") < 1e-6
 
 
 def test_the_packed_mean_of_a_hundred_clients(tmp_path):
@@ -183,6 +202,19 @@ def test_a_share_never_leaves_unmasked(network, sites, command):
     proxy = network.proxy(sites[0], ask_plainly)
     run(*command, MASKED, "--epsilon=8", *workers(proxy, *sites[1:]))
     assert refusals[0][0] == "PERMISSION_DENIED" and "a share of noise" in refusals[0][1]
+
+
+def test_a_site_refuses_less_noise_than_the_jobs_epsilon_needs(network, clinics, schema, tmp_path):
+    sites = network.sites(clinics, *schema, "--label=outcome")
+    words = ["train", MASKED, "--epsilon=2", "--rounds=2"]
+    run(*words, *workers(*sites), "--out", tmp_path / "run")
+    multiplier = json.loads((tmp_path / "run/run.json").read_text())["privacy"]["noise_multiplier"]
+
+    def halve(method, request):
+        return request.replace(struct.pack("<d", multiplier), struct.pack("<d", multiplier / 2))
+
+    message = refused(*words, *workers(network.proxy(sites[0], halve), *sites[1:]))
+    assert "and the job says 2" in message
 
 
 def test_no_exact_sum_goes_with_the_noised_one(sites, tmp_path):

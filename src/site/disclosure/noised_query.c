@@ -34,6 +34,19 @@ static bool is_understood(const Wire__Question *question) {
           isfinite(question->high - question->low) && question->bins > 0);
 }
 
+/* An owner reads and approves the job's flags, and the caller works out the noise for them. */
+static bool keeps_to_job(const PrivacyOptions *asked, const Wire__Question *question,
+                         Error *error) {
+  Charge charge = {question->multiplier, 1, false, 1};
+  double epsilon = INFINITY;
+  if (is_keyed(question) && question->delta > asked->delta) return false;
+  if (asked->has_noise_multiplier) return question->multiplier >= asked->noise_multiplier;
+  return asked->has_epsilon &&
+         accountant_epsilon(ACCOUNTANT_RDP, &(Charges){&charge, 1, 1}, asked->delta, &epsilon,
+                            error) &&
+         epsilon <= asked->epsilon * 1.001;
+}
+
 bool noised_query_terms(const Policy *policy, const SiteJob *job, const Wire__Question *question,
                         NoiseTerms *terms, Error *error) {
   if (question == NULL || !question->per_example || !question->is_private)
@@ -41,13 +54,15 @@ bool noised_query_terms(const Policy *policy, const SiteJob *job, const Wire__Qu
   /* A limit on a client's rows would let one row push another out. */
   if (!is_understood(question) || question->most + (uint64_t)question->most_per_key > 0 ||
       question->by_clients || question->needed <= question->colluders ||
-      !(question->multiplier >= 0 && question->multiplier < INFINITY))
-    return refuse_question(error);
+      !(question->multiplier >= 0 && question->multiplier < INFINITY) ||
+      !keeps_to_job(&job->asked.train.privacy, question, error))
+    return error->status == HANSA_OK && refuse_question(error);
   *terms = (NoiseTerms){{question->needed, question->colluders},
                         question->multiplier,
                         is_keyed(question) ? question->delta : 0,
                         .is_charged = true,
-                        .is_approved = policy->min_rows == 0 || policy_lists(policy, &job->digest)};
+                        .is_approved = policy->min_rows == 0 ||
+                                       policy_decision(policy, &job->digests) == DECISION_APPROVED};
   return true;
 }
 
