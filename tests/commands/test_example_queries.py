@@ -212,10 +212,11 @@ def test_a_rare_key_never_reaches_the_coordinator(network, study):
 
 
 def test_no_row_decides_whether_a_query_is_answered(network, tmp_path):
-    """The files differ in a word among numbers, a huge number, and whether a filter keeps a row."""
+    """The files differ in cells that another query would refuse, and in what a filter keeps."""
     schema = write_schema(tmp_path / "schema.json", age=(20, 90))
-    plain = {"age": [30] * 40, "dose": ["1"] * 40}
-    tables = [plain, {"age": [*plain["age"], 85, 30], "dose": [*plain["dose"], "high", "9" * 30]}]
+    odd = ["high", "9" * 30, "7 lb", "1,234", "1,5"]
+    plain = {"age": [30] * 40, "dose": ["1 kg"] * 40}
+    tables = [plain, {"age": [*plain["age"], *[85] * len(odd)], "dose": [*plain["dose"], *odd]}]
     flags = [*schema, "--max-epsilon=50", "--offer=age,dose", "--offer-where=age>80"]
     for i, columns in enumerate(tables):
         site = network.serve("--data", write_table(tmp_path / f"{i}.csv", **columns), *flags)

@@ -5,6 +5,7 @@
 #include "data/cells/unicode.h"
 #include "data/table/frame.h"
 #include "data/table/ids.h"
+#include "data/table/observations.h"
 #include "data/table/settle.h"
 #include "data/table/table.h"
 
@@ -293,9 +294,11 @@ static bool classify_labels(const DataRequest *request, Table *table, Examples *
   return true;
 }
 
-/* Only `hansa data` goes on past faults. A site inspects its rows too, and must not. */
+/* Only `hansa data` goes on past faults. A site inspects its rows too, and must not, unless
+ * a refusal would go around a query's noise. */
 static bool face_faults(const DataRequest *request, Table *table, Examples *examples,
                         Error *error) {
+  if (request->observations != NULL && request->observations->skips_faults) return true;
   if (request->purpose != FOR_INSPECTION || request->options->site != NULL)
     return faults_refuse(&table->faults, error);
   if (table->faults.items.count > 0 && examples->labels.count > 0)

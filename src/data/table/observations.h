@@ -29,7 +29,8 @@ typedef struct Observations {
   const char *column; /* or NULL */
   Names group_by;
   size_t longest;    /* groups and keys are cut to this many bytes */
-  bool skips_faults; /* a cell that should be a number, and cannot be, counts as missing */
+  bool skips_faults; /* no cell fails the reading. One that is no number, where it should be, is
+                        missing */
   LIST(Observation) items;
   LIST(Origin) origins; /* one for each, if SiteLimits.rows_by_failures is given */
   Levels groups, keys;
