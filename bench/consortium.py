@@ -45,9 +45,8 @@ def many_sites(folder: Path, count: int) -> None:
         flags = [f"--rounds={ROUNDS}", "--secure-aggregation", f"--min-sites={count * 8 // 10}"]
         began, ends = time.monotonic(), []
         command = [HANSA, *TRAIN, *hub.flag, *flags]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(command, **pipes) as train:
-            for line in train.stdout:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as train:
+            for line in train.stdout or []:
                 ends.append(time.monotonic())
                 last = json.loads(line)
                 if doomed:

@@ -1,6 +1,7 @@
 /* `hansa hub` runs the one process of a consortium that listens, or shows or changes who is in it.
  */
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -20,11 +21,12 @@
 
 typedef struct {
   const char *folder, *listen, *address;
-  double certificate_days; /* 0 if it was not given */
-  size_t max_message;
+  double certificate_days, max_message; /* each is 0 if it was not given */
   bool shows_status;
   Names removed;
 } HubRequest;
+
+enum { MOST_MAX_MESSAGE = 1907 };
 
 static const Option hub_options_list[] = {
     {TEXT("folder", "DIR", NULL), REQUIRED, FIELD(HubRequest, folder), WRITES(A_HUB_FOLDER),
@@ -38,8 +40,8 @@ static const Option hub_options_list[] = {
      FIELD(HubRequest, certificate_days),
      HELP("Serving", "how long a site's certificate lasts; it is renewed when half of that has "
                      "passed (default: as last given, or else 365)")},
-    {INTEGER("max-message", "256", 1, 1907), FIELD(HubRequest, max_message),
-     HELP("Serving", "the largest call or answer, in MiB")},
+    {INTEGER("max-message", NULL, 1, MOST_MAX_MESSAGE), FIELD(HubRequest, max_message),
+     HELP("Serving", "the largest call or answer, in MiB (default: as last given, or else 256)")},
     {FLAG("status"), FIELD(HubRequest, shows_status),
      HELP("Managing", "show the sites, and which are connected, in place of serving")},
     {TEXTS("remove", "NAME"), FIELD(HubRequest, removed),
@@ -49,7 +51,7 @@ static const OptionGroup hub_options = {hub_options_list, COUNT_OF(hub_options_l
 
 static const RequestPart request_parts[] = {{&hub_options, 0}, {0}};
 
-enum { USUAL_CERTIFICATE_DAYS = 365 };
+enum { USUAL_CERTIFICATE_DAYS = 365, USUAL_MAX_MESSAGE = 256 };
 
 /* ---- Managing ---- */
 
@@ -62,7 +64,7 @@ static bool remove_sites(Job *job, const HubRequest *request, Registry *registry
   job_say(job, HANSA_EVENT_NOTE, "Removed %s.%s",
           list_names(request->removed.items, request->removed.count).text,
           json_object_object_length(registry->sites) < before
-              ? " The other owners must confirm the new roster before the next masked sum."
+              ? " The roster has changed, and masked sums need every owner to have confirmed it."
               : "");
   return true;
 }
@@ -166,12 +168,14 @@ static bool note_addresses(const Hosting *hosting, json_object *root, int port, 
          json_attach_text(root, "local_address", readdress(listen, "localhost", port).text,
                           error) &&
          json_attach_text(root, "address",
-                          given[0] != '\0' ? given : readdress(listen, host, port).text, error) &&
-         ((request->certificate_days == 0 && json_member_number(root, "certificate_days") > 0) ||
-          json_attach_number(root, "certificate_days",
-                             request->certificate_days > 0 ? request->certificate_days
-                                                           : USUAL_CERTIFICATE_DAYS,
-                             error));
+                          given[0] != '\0' ? given : readdress(listen, host, port).text, error);
+}
+
+static double keep_setting(json_object *root, const char *key, double given, double usual,
+                           Error *error) {
+  double last = json_member_number(root, key), value = given > 0 ? given : last > 0 ? last : usual;
+  json_attach_number(root, key, value, error);
+  return value;
 }
 
 static void say(void *job, const char *sentence) { site_log(job, "%s", sentence); }
@@ -244,15 +248,20 @@ static bool host(Job *job, const HubRequest *request, Registry *registry, Error 
                   : -1;
   if (claim < 0) return false;
   process_allow_many_files();
+  keep_setting(registry->root, "certificate_days", request->certificate_days,
+               USUAL_CERTIFICATE_DAYS, error);
+  double mebibytes =
+      keep_setting(registry->root, "max_message", request->max_message, USUAL_MAX_MESSAGE, error);
   Listener listener = {hosting.listen.text,
                        &registry->tls,
-                       request->max_message << 20,
+                       (size_t)fmin(mebibytes, MOST_MAX_MESSAGE) << 20,
                        handle,
                        tick,
                        &hosting,
                        admit,
                        leave};
-  bool ok = module->serve(&listener, error) && error->status == HANSA_OK;
+  bool ok =
+      error->status == HANSA_OK && module->serve(&listener, error) && error->status == HANSA_OK;
   hub_destroy(hosting.hub);
   close(claim);
   return ok;

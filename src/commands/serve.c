@@ -29,6 +29,8 @@ static const Option server_options_list[] = {
     {TEXT("join", "INVITATION", NULL), FIELD(ServeRequest, invitation), READS(A_FILE),
      HELP("Serving", "enrol with a hub and dial out to it, in place of listening; later starts "
                      "need only --data and --state")},
+    {FLAG("forget-flags"),
+     HELP("Serving", "at a site of a hub, do not keep the flags of its last start")},
     {INTEGER("max-message", "1907", 1, 1907), FIELD(ServeRequest, max_message),
      HELP("Serving", "the largest request, in MiB")},
     {INTEGER("max-memory", NULL, 1, 1e9), FIELD(ServeRequest, max_memory),
@@ -134,7 +136,8 @@ static bool choose_admission(Serving *serving, Error *error) {
   if ((serving->admits_own_user = request->site.trusts_coordinator)) return true;
   error_set(
       error, HANSA_USAGE_ERROR,
-      "a site needs credentials, even on loopback, where any user of this machine could call it");
+      "%sa site needs credentials, even on loopback, where any user of this machine could call it",
+      request->site.state != NULL ? "this --state has joined no hub, and " : "");
   return fail_hint(error, "give --join an invitation from a hub, or --tls DIR as docs/deploy.md "
                           "shows, or for a trial --insecure");
 }
@@ -193,8 +196,8 @@ static bool dial_out(Job *job, const Flags *given, const char *state, Error *err
   const ServeRequest *request = &serving.request;
   Membership membership = {0};
   Peers peers = {job, &membership, .lock = PTHREAD_MUTEX_INITIALIZER};
-  bool ok = check_dialling_flags(given, error) && flags_add_all(&flags, given, error) &&
-            (flags_use(given, "join") || saved_flags_recall(job, state, &flags, error));
+  bool ok =
+      check_dialling_flags(given, error) && saved_flags_recall(job, state, given, &flags, error);
   if (ok) flags_parse(&flags, &serving.request);
   ok = ok && site_check_options(&request->site, error) &&
        membership_open(&membership, state, request->invitation, error) &&
@@ -242,6 +245,6 @@ bool serve_as_rank(Job *job, const Flags *flags, Error *error) {
 
 const Command serve_command = {
     {"serve", "Work for a coordinator, or with --data be a site whose rows stay here",
-     "hansa serve --data clinic.csv --label outcome --listen 127.0.0.1:10000 --tls tls"},
+     "hansa serve --data clinic.csv --label outcome --join clinic.json --state state"},
     request_parts,
     run_serve};

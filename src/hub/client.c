@@ -50,17 +50,18 @@ Wire__Members *hub_client_status(HubClient *client, double seconds, Error *error
   return NULL;
 }
 
-static bool is_connected(const SiteChannel *channel) {
+/* One that the hub has removed is not away, so a call finds that out at once. */
+static bool is_away(const SiteChannel *channel) {
   HubClient *client = channel->client;
-  bool is_found = false;
   pthread_mutex_lock(&client->lock);
   if (clock_seconds() - client->status_at > STATUS_LASTS_SECONDS) {
     wire_free(client->status);
     client->status = hub_client_status(client, 0, &(Error){0});
     client->status_at = clock_seconds();
   }
+  bool is_found = client->status == NULL;
   for (size_t i = 0; client->status != NULL && i < client->status->n_sites; i++)
-    is_found |= client->status->sites[i]->is_connected &&
+    is_found |= !client->status->sites[i]->is_connected &&
                 strcmp(client->status->sites[i]->name, channel->site) == 0;
   pthread_mutex_unlock(&client->lock);
   return is_found;
@@ -75,7 +76,7 @@ static bool is_returning(const HubClient *client) {
 static bool is_ready(void *state, double seconds) {
   (void)seconds;
   const SiteChannel *channel = state;
-  return is_connected(channel) || is_returning(channel->client);
+  return !is_away(channel) || is_returning(channel->client);
 }
 
 /* ---- Calls ---- */
@@ -118,19 +119,21 @@ static bool lasts(const Sending *sending) {
 /* The hub says CODE_STALE of a site that is not connected. */
 static bool waits_out(Sending *sending, Reply *reply) {
   HubClient *client = sending->channel->client;
-  bool is_away = reply->code == CODE_UNAVAILABLE || reply->code == CODE_CANCELLED;
-  if (!is_away && reply->code != CODE_STALE) return false;
+  bool is_down = reply->code == CODE_UNAVAILABLE || reply->code == CODE_CANCELLED;
+  if (!is_down && reply->code != CODE_STALE) return false;
   if (!sending->patience->lasts(sending->patience)) return false;
-  if (is_away) client->away_at = clock_seconds();
+  if (is_down) client->away_at = clock_seconds();
+  /* gRPC connects only while some thread waits on it. */
+  if (is_down) client->hub.transport->is_ready(client->hub.channel, PAUSE_SECONDS);
   if (sending->lost_at == 0) sending->lost_at = clock_seconds();
-  sending->patience->awaited = is_away ? "be reached, as the hub is down" : "connect to the hub";
+  sending->patience->awaited = is_down ? "be reached, as the hub is down" : "connect to the hub";
   if ((client->needs_all || is_returning(client)) &&
       clock_seconds() - sending->lost_at < OUTAGE_SECONDS &&
       activity_sleep(PAUSE_SECONDS, &(Error){0}) && lasts(sending))
     return true;
   Error error;
-  error_set(&error, HANSA_UNAVAILABLE, "%s", is_away ? "the hub is not running" : reply->detail);
-  if (is_away)
+  error_set(&error, HANSA_UNAVAILABLE, "%s", is_down ? "the hub is not running" : reply->detail);
+  if (is_down)
     error_set_hint(&error, "start it with `hansa hub %s`", client->folder);
   else
     error_set_hint(&error,

@@ -132,7 +132,11 @@ static bool relay(Turn *turn) {
   const Member *member = hub_find_member(hub, call->site);
   if (member != NULL && member_entry(hub, member) == NULL) member = NULL;
   pthread_mutex_unlock(&hub->lock);
-  if (member == NULL) return fail_code(turn->packer.error, CODE_STALE, "the hub has removed it");
+  /* It comes as the site's own answer, so that the caller does not wait for the site. */
+  Wire__HubAnswer gone = WIRE__HUB_ANSWER__INIT;
+  gone.code = CODE_UNAVAILABLE;
+  gone.detail = "the hub has removed it";
+  if (member == NULL) return respond(turn, &gone);
   Wire__HubAnswer *response = line_relay(member->line, call, turn->patience, turn->packer.error);
   bool ok = respond(turn, response);
   wire_free(response);

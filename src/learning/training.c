@@ -68,9 +68,12 @@ static Wire__Keep keep_request(Training *training) {
   return keep;
 }
 
-void training_forget(Training *training) {
-  if (!training->clients.dataset->is_remote) return;
+void training_leave_sites(Training *training, bool is_saved) {
+  if (!training->clients.dataset->is_remote || (is_saved && training->clients.first_memory == NULL))
+    return;
   Wire__Keep keep = keep_request(training);
+  keep.round = training->round;
+  keep.only_prunes = is_saved;
   sites_choose(&training->execution->sites, NULL, 0);
   sites_keep(&training->execution->sites, NULL, &keep, &(Error){0});
 }

@@ -50,8 +50,8 @@ static inline void training_note_checkpoint(Training *training) {
   training->saved_rounds[0] = training->round;
 }
 
-/* Has any sites drop what they remember of a run that cannot be resumed. */
-void training_forget(Training *training);
+/* Has any sites forget the run or, if it is saved, all of it that --resume would not need. */
+void training_leave_sites(Training *training, bool is_saved);
 
 /* `items` are the cohort's clients. Gives the round's metrics. A failure leaves the state and the
  * clients' memory as they were. */

@@ -201,14 +201,17 @@ void site_request_draw(const json_object *request, bool is_whole, Sheet *sheet) 
   const char *job = json_member_text(request, "job");
   open_table(sheet);
   add_sentence(sheet, "Request", "%.*s, %s, from %s", REQUEST_ID_LENGTH, job,
-               json_member_text(request, "decision"), json_member_text(request, "time"));
+               has(request, "decision") ? json_member_text(request, "decision")
+                                        : "within the rules",
+               json_member_text(request, "time"));
   if (has(request, "asks")) {
     add_sentence(sheet, "Who", "%s", json_member_text(request, "who"));
     add_sentence(sheet, "Asks", "%s", json_member_text(request, "asks"));
     add_list_row(sheet, "Columns", request, "columns");
     add_sentence(sheet, "Rows", "%s", json_member_text(request, "rows"));
     add_sentence(sheet, "Would leave", "%s", json_member_text(request, "leaves"));
-    add_sentence(sheet, "Held because", "%s", json_member_text(request, "reason"));
+    if (has(request, "reason"))
+      add_sentence(sheet, "Held because", "%s", json_member_text(request, "reason"));
     add_sentence(sheet, "Flags", "%s %s", json_member_text(request, "command"),
                  json_member_text(request, "flags"));
   }
@@ -299,6 +302,10 @@ static void add_event(Text *words, const json_object *entry) {
     add_list(words, json_object_object_get(entry, "offered"), "no named column");
     text_add(words, ". ");
     add_rules(words, entry);
+    json_object *outdated = json_object_object_get(entry, "outdated");
+    for (size_t i = 0; i < json_count(outdated); i++)
+      text_add(words, " Job %.*s would take a new column, so it needs approval again.",
+               REQUEST_ID_LENGTH, json_object_get_string(json_item(outdated, i)));
   }
 }
 

@@ -66,7 +66,8 @@ static bool settle_request(Run *run, Error *error) {
   const TrainRequest *request = &run->request;
   if (!find_first_weights(run, error) || !open_folder(run, error)) return false;
   if (run->folder != NULL && request->data.paths.count == 0 && !execution_is_remote(&run->flags))
-    return fail(error, HANSA_USAGE_ERROR, "DATA, --hub or --workers is missing: '%s' names no data",
+    return fail(error, HANSA_USAGE_ERROR,
+                "DATA or --workers (or --hub) is missing: '%s' names no data",
                 request->saving.folder);
   run->is_private = privacy_is_asked(&request->privacy);
   run->shaping_flag = defaults_find_shaping_flag(&run->flags);

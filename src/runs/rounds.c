@@ -253,7 +253,8 @@ static bool finish(Run *run, Error *error) {
 
 bool run_rounds(Run *run, Error *error) {
   bool ok = run_remaining(run, error) && finish(run, error);
-  if (run->folder == NULL) return training_forget(&run->training), ok;
+  if (ok || run->folder == NULL) training_leave_sites(&run->training, run->folder != NULL);
+  if (run->folder == NULL) return ok;
   if (ok) return run_folder_set_status(run->folder, "finished", error);
   run_folder_set_status(run->folder, error->status == HANSA_CANCELLED ? "stopped" : "failed",
                         &(Error){0});

@@ -113,9 +113,13 @@ static void greet(void *state) {
   if (identity != NULL) take_identity(worker, identity, error);
   if (identity == NULL && error_code(error) == CODE_UNIMPLEMENTED && !has_hub) *error = (Error){0};
   wire_free(identity);
-  if (error->status == HANSA_UNAVAILABLE && error->hint[0] == '\0')
-    error_set_hint(error, "check that `hansa serve` runs there and, with --tls, that both ends "
-                          "have the same authority and pin each other");
+  if (error->status != HANSA_UNAVAILABLE || error->hint[0] != '\0') return;
+  if (strstr(error->message, PAST_DEADLINE) != NULL)
+    error_set(error, HANSA_UNAVAILABLE, "%s: no answer came to a greeting", worker->link.label);
+  error_set_hint(
+      error, has_hub ? "ask its owner to run `hansa site status`, or name the others with --sites"
+                     : "check that `hansa serve` runs there and, with --tls, that both ends "
+                       "have the same authority and pin each other");
 }
 
 bool fleet_greet(Fleet *fleet, size_t least, Error *error) {

@@ -7,6 +7,7 @@
 /* Something worked out from a site's rows, as it is about to leave. */
 typedef struct {
   const Type *type;
+  const Value *permit; /* of the rows behind it, or NULL */
   bool is_masked;
   String bytes; /* the whole reply */
 } Release;

@@ -87,7 +87,7 @@ void error_from_reply(const Reply *reply, const char *who, Error *error) {
   char *hint = strstr(detail, hint_mark);
   if (hint != NULL) *hint = '\0';
   error_set_code(error, (Code)reply->code, "%s: %s", who,
-                 reply->code == CODE_DEADLINE ? "no answer came within --deadline" : detail);
+                 reply->code == CODE_DEADLINE ? PAST_DEADLINE : detail);
   if (hint != NULL) error_set_hint(error, "%s", hint + strlen(hint_mark));
 }
 

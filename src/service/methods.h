@@ -37,6 +37,8 @@ void error_set_code(Error *error, Code code, const char *format, ...) PRINTF_LIK
 /* That code, or else the one for its status. */
 Code error_code(const Error *error);
 
+#define PAST_DEADLINE "no answer came within --deadline"
+
 void reply_from_error(const Error *error, Reply *reply);
 /* `who` is the one that was called. */
 void error_from_reply(const Reply *reply, const char *who, Error *error);

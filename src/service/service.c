@@ -230,7 +230,7 @@ static bool compute(Turn *turn, const void *message, void *response) {
   Executor *executor = find_executor(turn, request->executor);
   if (executor == NULL || !check_may_leave(turn->service->host, stored, false, turn->error))
     return false;
-  turn->release.type = stored->type;
+  turn->release = (Release){stored->type, .permit = stored->permit};
   Value *value = value_spread(value_retain(await(turn, stored)), stored->type,
                               executor->client_count, turn->error);
   ((Wire__Computed *)response)->value = wire_write_value(
@@ -341,7 +341,8 @@ static bool mask(Turn *turn, const void *message, void *response) {
   if (stored == NULL) return false;
   Party *party = leases_swap_party(leases, request->executor, request->value, NULL);
   if (party == NULL && (party = join_sum(turn, stored)) == NULL) return false;
-  if (request->phase == PHASE_MASK) turn->release = (Release){stored->type, .is_masked = true};
+  if (request->phase == PHASE_MASK)
+    turn->release = (Release){stored->type, stored->permit, .is_masked = true};
   Notes answer = {0};
   bool ok = party_answer(party, (MaskPhase)request->phase,
                          (Notes){request->notes, request->n_notes}, &turn->packer, &answer);

@@ -46,14 +46,24 @@ static bool exchange(void *state, MaskPhase phase, const Notes *asked, Notes *an
   return !packer_failed(packer);
 }
 
+static void find_sum(void *state, size_t index) {
+  Courier *courier = state;
+  Executor *child = courier->gathering->children[index];
+  Handle result = courier->gathering->results[index];
+  Error *error = &courier->inquiries[index].error;
+  if (result.id == NULL) return;
+  courier->sums[index] = executor_selection(child, result, 0, error);
+  courier->present[index] =
+      remote_address(child, courier->sums[index], &courier->addresses[index], error);
+}
+
 static bool find_sums(Courier *courier, Error *error) {
   Gathering *gathering = courier->gathering;
+  sites_for_each(courier->sites, find_sum, courier);
   for (size_t i = 0; i < gathering->count; i++) {
-    if (gathering->results[i].id == NULL) continue;
-    Executor *child = gathering->children[i];
-    courier->sums[i] = executor_selection(child, gathering->results[i], 0, error);
-    courier->present[i] = remote_address(child, courier->sums[i], &courier->addresses[i], error);
-    if (!courier->present[i] && !gathering_excuse(gathering, i, error)) return false;
+    if (gathering->results[i].id == NULL || courier->present[i]) continue;
+    *error = courier->inquiries[i].error;
+    if (!gathering_excuse(gathering, i, error)) return false;
   }
   return true;
 }

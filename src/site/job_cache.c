@@ -210,8 +210,9 @@ static bool read_at_site(JobCache *cache, const Wire__ClientRequest *request, Si
   const DataOptions *own = &policy->own->data;
   bool guards = policy->min_rows > 0,
        is_noised_query = job->use == USE_ANALYSIS && policy_relies_on_noise(policy, job);
-  if (!job->is_recalled && ((guards && !policy_judge_request(policy, job, request, error)) ||
-                            !update_offers(cache, error)))
+  if (!job->is_recalled &&
+      (!update_offers(cache, error) ||
+       (guards && !policy_judge_request(policy, job, request, cache->offers.columns, error))))
     return false;
   if ((job->readings = json_object_new_array()) == NULL)
     return fail(error, HANSA_NO_MEMORY, "out of memory");

@@ -135,23 +135,25 @@ static bool write_round(const char *path, uint64_t round, Value *memory, const T
 static bool is_needed(const Rounds *rounds, uint64_t round, const Wire__Keep *request) {
   for (size_t i = 0; i < request->n_saved && i < KEPT_CHECKPOINTS; i++)
     if (last_up_to(rounds, request->saved[i]) == round) return true;
-  return round == request->round || round == last_up_to(rounds, request->round - 1);
+  return round == request->round ||
+         round == last_up_to(rounds, request->round - !request->only_prunes);
 }
 
 bool site_memory_keep(const char *folder, const Wire__Keep *request, Value *memory,
                       const Type *type, Error *error) {
   Rounds rounds = {0};
   char *path = run_path(folder, request->run, error);
+  bool forgets = memory == NULL && !request->only_prunes;
   bool ok = path != NULL &&
             (memory == NULL || write_round(path, request->round, memory, type, error)) &&
             list_rounds(path, &rounds, error);
   for (size_t i = 0; ok && i < rounds.count; i++) {
-    if (memory != NULL && is_needed(&rounds, rounds.items[i], request)) continue;
+    if (!forgets && is_needed(&rounds, rounds.items[i], request)) continue;
     char *file = file_join(path, file_name(rounds.items[i]).text, error);
     ok = file != NULL && (unlink(file) == 0 || fail_file("remove", file, error));
     memory_free(file);
   }
-  if (ok && memory == NULL) {
+  if (ok && forgets) {
     unlink(file_path(path, rows_name).text);
     unlink(file_path(path, job_name).text);
     rmdir(path);

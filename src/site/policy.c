@@ -6,6 +6,7 @@
 
 #include "clients/query.h"
 #include "clients/tabulation/tabulation.h"
+#include "site/settings.h"
 
 /* The delta that goes with LARGEST_EPSILON. */
 #define USUAL_DELTA 1e-5
@@ -55,10 +56,10 @@ bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char
                      REQUEST_ID_LENGTH, job->digests.whole.text);
   }
   error_set_code(error, CODE_UNAPPROVED, "%s", cause.message);
-  return fail_hint(error,
-                   "%s, or have the site's owner approve this job with `hansa site approve %.*s` "
-                   "or --allow %s",
-                   other_cure, REQUEST_ID_LENGTH, job->digests.whole.text, job->digests.whole.text);
+  return fail_hint(
+      error,
+      "%s, or have the site's owner approve this job, with `hansa site approve` or --allow %s",
+      other_cure, job->digests.whole.text);
 }
 
 /* ---- The request ---- */
@@ -77,8 +78,16 @@ static bool is_of_one_command(const SiteJob *job, const Wire__ClientRequest *req
          job->use == (strcmp(query, "survival") == 0 ? USE_FIT : USE_ANALYSIS);
 }
 
+/* No approval would let it run, so no owner is asked. */
+static bool filters_on_kept_column(const SiteJob *job, Names offered) {
+  Names filters = job->merged.train.data.where;
+  for (size_t i = job->free_filter_count; i < filters.count; i++)
+    if (settings_filter_column(filters.items[i], offered) == NULL) return true;
+  return false;
+}
+
 bool policy_judge_request(const Policy *policy, const SiteJob *job,
-                          const Wire__ClientRequest *request, Error *error) {
+                          const Wire__ClientRequest *request, Names offered, Error *error) {
   size_t filters = job->merged.train.data.where.count;
   const char *cure = NULL;
   if (filters - job->own_filter_count > MAX_CALLER_FILTERS) {
@@ -93,6 +102,13 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   if (!is_of_one_command(job, request)) {
     error_set_code(error, CODE_DENIED, "the job asks for what its command would not");
     return fail_hint(error, "use the release of Hansa that the site has");
+  }
+  if (filters_on_kept_column(job, offered) && !policy_lists(policy, &job->digests.whole)) {
+    error_set_code(error, CODE_DENIED,
+                   "the job has a filter that this site does not offer, on a column that it lacks "
+                   "or withholds");
+    return fail_hint(
+        error, "check the column's name; `hansa data` at the sites lists those that they offer");
   }
   if (site_job_has_model(job) && request->has_own_code) {
     error_set_code(error, CODE_DENIED, "the job has code of its own, which has not been approved");

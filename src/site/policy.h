@@ -48,7 +48,7 @@ bool policy_unless_approved(const Policy *policy, const SiteJob *job, const char
 
 /* Before any row is read. */
 bool policy_judge_request(const Policy *policy, const SiteJob *job,
-                          const Wire__ClientRequest *request, Error *error);
+                          const Wire__ClientRequest *request, Names offered, Error *error);
 /* `are_of_task` says that the site has found them in a task that it has. Others it may widen. */
 bool policy_judge_columns(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, bool are_of_task, BatchColumns *batch,

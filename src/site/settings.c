@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "clients/client_request.h"
+#include "data/cells/unicode.h"
 #include "programs/preferences.h"
 
 static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
@@ -62,6 +63,20 @@ bool settings_offer_filter(const Policy *policy, const char *filter) {
     if (first == second && strncmp(a, b, first) == 0) return true;
   }
   return false;
+}
+
+/* A column's own name may have a sign of comparison in it. */
+const char *settings_filter_column(const char *filter, Names columns) {
+  filter += strspn(filter, " ");
+  for (const char *sign = filter; (sign = strpbrk(sign, "!=<>")) != NULL; sign++) {
+    int length = (int)(sign - filter);
+    while (length > 0 && filter[length - 1] == ' ') length--;
+    Label name;
+    snprintf(name.text, sizeof name.text, "%.*s", length, filter);
+    for (size_t i = 0; i < columns.count; i++)
+      if (unicode_differ_at_most_in_case(name.text, columns.items[i])) return columns.items[i];
+  }
+  return NULL;
 }
 
 /* A coordinator's filters and drops narrow the site's own. Otherwise the site's word stands. */

@@ -11,5 +11,7 @@ bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, Si
 void settings_destroy(SiteJob *job);
 /* Whether --offer-where lists it. Spaces do not count. */
 bool settings_offer_filter(const Policy *policy, const char *filter);
+/* The one of those columns that the filter tests, or NULL. */
+const char *settings_filter_column(const char *filter, Names columns);
 
 #endif

@@ -14,7 +14,6 @@
 #include "site/disclosure/paths.h"
 #include "site/log.h"
 #include "site/memory.h"
-#include "site/records/audit_log.h"
 #include "site/records/status.h"
 #include "site/resolve.h"
 #include "site/stages.h"
@@ -298,16 +297,6 @@ static bool try_data(Site *site, Error *error) {
   return true;
 }
 
-/* The site goes on, since new entries leave the damage as plain as it is. */
-static bool check_log(const Policy *policy, Error *error) {
-  LogReading reading = {0};
-  if (!audit_log_read(policy->state, &reading, error)) return false;
-  if (reading.damage[0] != '\0')
-    job_say(policy->serve, HANSA_EVENT_WARNING, "the log in '%s' is damaged: %s", policy->state,
-            reading.damage);
-  return true;
-}
-
 bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
                 Error *error) {
   *site =
@@ -338,7 +327,7 @@ bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *rost
   site->budget = (SiteBudget){serve, options, state, site->jobs.offers.integer_limit,
                               .lock = PTHREAD_MUTEX_INITIALIZER};
   site->recorder = (Recorder){&site->jobs, &site->budget, .lock = PTHREAD_MUTEX_INITIALIZER};
-  return site_budget_start(&site->budget, error) && check_log(policy, error) &&
+  return site_budget_start(&site->budget, error) &&
          (site->running = site_status_begin(policy, &site->jobs.offers, error)) >= 0;
 }
 

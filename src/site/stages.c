@@ -9,7 +9,7 @@
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
 static Value *write_permit(bool ok, const SiteJob *job, Digests *digests, Error *error) {
   Text text = {0};
-  text_add(&text, "%s", job->key.text);
+  text_add(&text, "%s/%s/%s", job->key.text, job->digests.whole.text, job->digests.as_typed.text);
   for (size_t i = 0; i < digests->count; i++) text_add(&text, " %s", digests->items[i].text);
   char *joined = ok ? text_finish(&text, error) : NULL;
   Value *permit = joined != NULL ? value_string(joined, strlen(joined), error) : NULL;
@@ -157,9 +157,18 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capaci
   return write_permit(ok, job, &digests, error);
 }
 
+JobDigests stages_job(const Value *permit) {
+  const String *text = permit->data;
+  Label start;
+  JobDigests job = {0};
+  snprintf(start.text, sizeof start.text, "%.*s", (int)text->length, text->bytes);
+  sscanf(start.text, "%*[^/]/%64[^/]/%64[^ ]", job.whole.text, job.as_typed.text);
+  return job;
+}
+
 bool stages_check(const Value *permit, const Digest *program, Error *error) {
   const String *listed = permit != NULL ? permit->data : NULL;
-  /* The space passes over the job's key, which is the digest of bytes that a caller chooses. */
+  /* The space passes over the job's own digests, which are of bytes that a caller chooses. */
   Label word;
   snprintf(word.text, sizeof word.text, " %s", program->text);
   if (listed != NULL && memmem(listed->bytes, listed->length, word.text, strlen(word.text)) != NULL)

@@ -193,7 +193,10 @@ def test_the_hub_shows_who_is_connected_and_removes_a_site(hubs):
         assert last(*MEAN, *hub.flag, words)["result"] == mean_of(FILES[:3:2])
     assert "no site 'west'" in refused(*MEAN, *hub.flag, "--sites=west", status=2)
     assert "already running" in refused("hub", hub.folder)
+    command = hub.command(*MEAN, "--sites=south", "--where=age>50")
+    south.waiting()
     run("hub", hub.folder, "--remove=south")
+    assert "the hub has removed it" in command.ends(1)
     assert "has removed this site" in south.ends(1)
     assert "has removed this site" in south.status()["problem"]
     until(lambda: len(east.status()["roster"]) == 2 and not east.status()["confirmed"])
@@ -204,14 +207,21 @@ def test_the_hub_shows_who_is_connected_and_removes_a_site(hubs):
 
 def test_a_later_start_keeps_the_limits_of_the_first(hubs):
     hub = hubs()
-    (site,) = hub.join(FILES[:1], "--min-rows=25", "--offer=age,weight", confirms=False)
-    site.restart()
-    site.says("Connected")
-    assert site.status()["min_rows"] == 25 and site.status()["offered"] == ["age", "weight"]
-    site.restart("--min-rows=20")
-    site.says("Connected")
-    assert site.status()["min_rows"] == 20 and site.status()["offered"] == ["age", "weight"]
+    (site,) = hub.join(FILES[:1], "--min-rows=25", "--drop=marker", confirms=False)
+
+    def limits_after(*words):
+        site.restart(*words)
+        site.says("Connected")
+        return site.status()["min_rows"], set(site.status()["kept"]) & {"marker", "age"}
+
+    assert limits_after() == (25, {"marker"})
     assert "withholds" in refused("analyze", "mean", "--column=marker", *hub.flag)
+    assert limits_after("--join", *hub.invite("east")) == (25, {"marker"})
+    site.restart("--join", *hub.invite("east", "--days=0"))
+    site.ends(1)
+    assert limits_after("--min-rows=20", "--drop=age") == (20, {"marker", "age"})
+    assert limits_after("--forget-flags", "--trust-coordinator") == (0, set())
+    assert limits_after("--min-rows=15") == (15, set())
 
 
 @pytest.mark.long

@@ -31,9 +31,11 @@ def test_with_workers_a_job_is_refused_at_once_and_runs_after_approval(network):
     hint = refused(*OLDER, *workers(site))
     refused(*OLDER, *workers(site))
     (request,) = owner(site, "requests")
-    assert f"hansa site approve {request['id']}" in hint
+    assert f"`hansa site approve` or --allow {request['id']}" in hint
     assert request["asks"] == "the mean of 'weight', for each 'ill'"
-    assert request["columns"] == ["weight", "ill"] and request["rows"] == "those where 'age>50'"
+    assert (
+        request["columns"] == ["weight", "ill", "age"] and request["rows"] == "those where 'age>50'"
+    )
     assert "at least 5 rows" in request["leaves"] and request["asks"] in shown(site, "requests")
     assert "no request" in shown(site, "approve", request["id"], "0" * 12, status=1)
     assert owner(site, "status")[0]["waiting"] == 1
@@ -99,6 +101,49 @@ def test_an_owner_can_ask_to_approve_every_job_and_can_stop_one(network):
 
     proxy = network.proxy(site, deny_in_round_two)
     assert "has denied this job" in refused(*train, *workers(proxy))
+
+
+def test_a_job_of_the_log_can_be_stopped_whatever_its_caller_asks_next(network):
+    site = network.serve("--data", FILES[0])
+
+    def ask_another_and_deny(method, request):
+        if method == "Compute":
+            job = re.findall(r"ACCEPTED job (\w+)", shown(site, "log"))[0]
+            outline = next(sent for name, sent, _ in proxy.calls if name == "Outline")
+            proxy.channel.unary_unary("/hansa.v1.Site/Outline")(
+                outline.replace(b"weight", b"marker")
+            )
+            owner(site, "deny", job)
+
+    proxy = network.proxy(site, ask_another_and_deny)
+    assert "has denied" in refused("analyze", "mean", "--column=weight", *workers(proxy))
+    assert all(entry.get("what") != "sums" for entry in owner(site, "log"))
+    assert "the mean of 'weight'" in shown(site, "requests", "--all")
+
+
+def test_an_approval_does_not_reach_a_column_that_the_table_gains(network, tmp_path):
+    rows = pd.read_csv(FILES[0])
+    rows.to_csv(file := tmp_path / "east.csv", index=False)
+    site = network.serve("--data", file, "--approve-each")
+    jobs = [
+        ["analyze", *words, *workers(site)] for words in (["describe"], ["mean", "--column=age"])
+    ]
+    for job in jobs:
+        refused(*job)
+        owner(site, "approve", owner(site, "requests")[0]["id"])
+        run(*job)
+    rows.assign(hiv=["neg", "pos"] * 30).to_csv(file, index=False)
+    assert "only with the owner's approval" in refused(*jobs[0])
+    assert "hiv" in owner(site, "requests")[0]["columns"]
+    assert last(*jobs[1])["result"] == pytest.approx(rows["age"].mean())
+
+
+def test_an_owner_is_not_asked_about_a_filter_that_could_never_run(network):
+    site = network.serve("--data", FILES[0])
+    for test in "agee>3", "name=Patient E0001":
+        assert "lacks or withholds" in refused("analyze", "count", "--where", test, *workers(site))
+    assert owner(site, "requests") == []
+    assert "--allow" in refused("analyze", "count", "--where", " AGE >= 3", *workers(site))
 
 
 @pytest.fixture
@@ -262,6 +307,11 @@ def test_a_damaged_log_is_noticed_and_stays_so(network, tmp_path):
     site.kill()
     site.start()
     assert "is damaged" in site.log()
+    for goes_on in lambda: None, lambda: run(*count), lambda: (site.kill(), site.start()):
+        for file in path, head:
+            file.unlink(missing_ok=True)
+        goes_on()
+        assert "damaged" in shown(site, "log", status=1)
 
 
 def test_nothing_leaves_that_cannot_be_logged(network):

@@ -10,7 +10,7 @@
 
 enum { MAX_RUNNING = 128, MAX_KEPT = 4096, KEPT_SECONDS = 10 * OUTAGE_SECONDS };
 /* A call that awaits approval is held for this long, and then its caller sends another. */
-enum { HELD_SECONDS = 2, SEND_ATTEMPTS = 20 };
+enum { HELD_SECONDS = 2 };
 #define PAUSE_SECONDS 0.1
 
 typedef struct Delivery {
@@ -121,17 +121,17 @@ static int send_reply(const Courier *courier, const char *caller, uint64_t numbe
   return courier->send(courier->state, &answer);
 }
 
-/* If the connection has failed, the call will be delivered again, so a few attempts are enough. */
+/* A hub that is only busy will not deliver the call again, so it goes on trying. */
 static void send_answer(Delivery *delivery) {
   Reply *reply = &delivery->reply;
-  for (int attempt = 0; attempt < SEND_ATTEMPTS && !delivery->all->is_closing; attempt++) {
+  for (double end = clock_seconds() + OUTAGE_SECONDS; clock_seconds() < end;) {
     int code = send_reply(&delivery->all->courier, delivery->caller, delivery->number, reply,
                           delivery->awaited.text);
     if (code == CODE_EXHAUSTED) {
       memory_free(reply->body.bytes);
       *reply =
           (Reply){CODE_EXHAUSTED, .detail = "its answer is larger than the hub's --max-message"};
-    } else if (code != CODE_UNAVAILABLE) {
+    } else if (code != CODE_UNAVAILABLE || !caller_waits(&delivery->patience)) {
       return;
     }
     pause_briefly();

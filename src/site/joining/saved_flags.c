@@ -11,24 +11,43 @@
 
 enum { FORMAT_VERSION = 1 };
 
-bool saved_flags_recall(Job *serve, const char *state, Flags *flags, Error *error) {
+/* These add to what they withhold. */
+static bool accumulates(const char *name) {
+  return strcmp(name, "drop") == 0 || strcmp(name, "where") == 0;
+}
+
+static bool is_overruled(const Flags *given, const char *name) {
+  static const char *const limits[] = {"min-rows", "offer", "offer-where", "approve-each"};
+  for (size_t i = 0; strcmp(name, "trust-coordinator") == 0 && i < COUNT_OF(limits); i++)
+    if (flags_use(given, limits[i])) return true;
+  return flags_values(given, name).count > 0 && !accumulates(name);
+}
+
+bool saved_flags_recall(Job *serve, const char *state, const Flags *given, Flags *flags,
+                        Error *error) {
   Path path = membership_path(state, FLAGS_FILE);
+  if (!flags_add_all(flags, given, error)) return false;
+  if (flags_use(given, "forget-flags") ||
+      (!membership_exists(state) && access(path.text, F_OK) != 0))
+    return true;
   json_object *saved = json_read_versioned(path.text, FORMAT_VERSION, error);
   Text taken = {0};
-  bool ok = saved != NULL;
+  bool ok = saved != NULL || fail_hint(error, "give all the site's flags, and --forget-flags");
   for (struct lh_entry *each = json_first_member(json_object_object_get(saved, "flags"));
        ok && each != NULL; each = each->next) {
-    if (flags_values(flags, each->k).count > 0) continue;
+    if (is_overruled(given, each->k)) continue;
     for (size_t i = 0; ok && i < json_count(each->v); i++) {
       const char *value = json_object_get_string(json_item(each->v, i));
-      if (value == NULL) value = "";
+      if (value == NULL || names_hold(flags_values(given, each->k), value)) continue;
       ok = flags_set(flags, each->k, value, error) || fail_note(error, "in '%s'", path.text);
       text_add(&taken, " --%s=", (const char *)each->k);
       text_add_shell_word(&taken, value);
     }
   }
   if (ok && taken.items != NULL)
-    job_say(serve, HANSA_EVENT_NOTE, "It keeps these flags from its last start:%s", taken.items);
+    job_say(serve, HANSA_EVENT_NOTE,
+            "It keeps these flags from its last start, unless you give --forget-flags:%s",
+            taken.items);
   memory_free(taken.items);
   json_object_put(saved);
   return ok;
@@ -46,7 +65,7 @@ static bool attach_value(json_object *values, const Option *option, const char *
 }
 
 bool saved_flags_write(const char *state, const Flags *flags, Error *error) {
-  static const char *const of_one_start[] = {"join", "state", "data"};
+  static const char *const of_one_start[] = {"join", "state", "data", "forget-flags"};
   json_object *saved = json_new_versioned(FORMAT_VERSION, error),
               *all = json_attach(saved, "flags", json_object_new_object(), error);
   bool ok = all != NULL;

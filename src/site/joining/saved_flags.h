@@ -6,8 +6,9 @@
 #include "jobs/flags.h"
 #include "jobs/job.h"
 
-/* Adds each saved flag that is not given, and says which. */
-bool saved_flags_recall(Job *serve, const char *state, Flags *flags, Error *error);
+/* Fills the flags with those given, and the saved ones that those leave standing. It says which. */
+bool saved_flags_recall(Job *serve, const char *state, const Flags *given, Flags *flags,
+                        Error *error);
 bool saved_flags_write(const char *state, const Flags *flags, Error *error);
 
 #endif

@@ -140,6 +140,10 @@ static void check_line(LogReading *reading, String line, const json_object *entr
     note_damage(reading, "line %zu does not follow from the one before it", number);
   else if (number == saved->count && strcmp(hash.text, saved->hash.text) != 0)
     note_damage(reading, "the lines up to %zu are not those that were written", number);
+  else if (number == 1 && strcmp(json_member_text(entry, "event"), "start") != 0)
+    note_damage(reading, "it does not begin with the site's start");
+  else if (json_object_object_get_ex(entry, "damage", NULL))
+    note_damage(reading, "the site found it so at the start in line %zu", number);
   reading->head = hash;
 }
 
@@ -181,6 +185,8 @@ bool audit_log_read(const char *state, LogReading *reading, Error *error) {
   }
   if (reading->count < saved.count)
     note_damage(reading, "it has %zu lines, and had %zu", reading->count, saved.count);
+  if (reading->count == 0 && access(file_path(state, STATUS_FILE).text, F_OK) == 0)
+    note_damage(reading, "it is empty, though the site has run");
   /* A crash can come between the first line and the head. */
   if (saved.count == 0 && reading->count > 1) note_damage(reading, HEAD_FILE " is missing");
   return ok;

@@ -9,6 +9,8 @@
 #include "formats/json.h"
 
 #define AUDIT_LOG_FILE "log.jsonl"
+/* A site writes this once its log has begun. */
+#define STATUS_FILE "status.json"
 
 /* Starts an entry, to which the caller adds members. NULL after a failure. */
 json_object *audit_log_begin(const char *event, Error *error);

@@ -2,6 +2,7 @@
 
 #include "clients/tabulation/grouped_frame.h"
 #include "data/formula/formula.h"
+#include "site/settings.h"
 
 /* The most of a caller's text that is kept. The rest is counted. */
 enum { LONGEST_FLAGS = 200000 };
@@ -181,7 +182,11 @@ static bool attach_columns(const SiteJob *job, const Wire__ClientRequest *reques
   for (size_t i = 0; ok && used.takes_all && i < offered.count; i++)
     ok = names_hold(job->merged.train.data.drop, offered.items[i]) ||
          use(&used, offered.items[i], error);
-  ok = ok && json_attach_texts(object, "columns", used.names.items, used.names.count, error);
+  Names filters = job->asked.train.data.where;
+  for (size_t i = 0; ok && i < filters.count; i++)
+    ok = use(&used, settings_filter_column(filters.items[i], offered), error);
+  ok = ok && json_attach_texts(object, "columns", used.names.items, used.names.count, error) &&
+       json_attach_flag(object, "takes_new_columns", used.takes_all, error);
   memory_free((void *)used.names.items);
   arena_destroy(&used.arena);
   return ok;

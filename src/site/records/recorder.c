@@ -6,6 +6,7 @@
 #include "site/records/job_words.h"
 #include "site/records/shown_code.h"
 #include "site/settings.h"
+#include "site/stages.h"
 #include "types/notation.h"
 
 /* The host's hooks are not told of the call, but run on its thread. */
@@ -32,12 +33,14 @@ static const char *who_calls(void) {
 /* Needs the lock. */
 static KnownCaller *find_caller(Recorder *recorder) {
   Digest connection = digest_bytes(current.incoming->caller, strlen(current.incoming->caller));
-  for (size_t i = 0; i < MAX_KNOWN_CALLERS; i++)
-    if (strcmp(recorder->callers[i].connection.text, connection.text) == 0)
-      return &recorder->callers[i];
-  KnownCaller *caller = &recorder->callers[recorder->next++ % MAX_KNOWN_CALLERS];
+  KnownCaller *caller = recorder->callers;
+  for (KnownCaller *each = caller; each < recorder->callers + MAX_KNOWN_CALLERS; each++) {
+    if (strcmp(each->connection.text, connection.text) == 0)
+      return each->seen_at = ++recorder->sightings, each;
+    if (each->seen_at < caller->seen_at) caller = each;
+  }
   json_object_put(caller->about);
-  *caller = (KnownCaller){.connection = connection};
+  *caller = (KnownCaller){connection, .seen_at = ++recorder->sightings};
   return caller;
 }
 
@@ -156,7 +159,7 @@ bool recorder_note_verdict(Recorder *recorder, const Wire__ClientRequest *reques
   KnownCaller *caller = find_caller(recorder);
   if (caller->about == NULL || strcmp(caller->request.text, asked.text) != 0) {
     json_object_put(caller->about);
-    *caller = (KnownCaller){caller->connection, .request = asked};
+    *caller = (KnownCaller){caller->connection, caller->seen_at, .request = asked};
     caller->about = describe(recorder->jobs, request, &caller->digests, &cause);
   }
   bool ok = caller->about != NULL;
@@ -221,7 +224,8 @@ static bool attach_spending(Recorder *recorder, json_object *entry, Error *error
 bool recorder_note_release(Recorder *recorder, const Release *release, Error *error) {
   const Policy *policy = recorder->jobs->policy;
   pthread_mutex_lock(&recorder->lock);
-  JobDigests job = find_caller(recorder)->digests;
+  JobDigests job =
+      release->permit != NULL ? stages_job(release->permit) : find_caller(recorder)->digests;
   pthread_mutex_unlock(&recorder->lock);
   /* An owner may deny a job while it runs. */
   if (policy_decision(policy, &job) == DECISION_DENIED)

@@ -1,5 +1,6 @@
-/* Writes a running site's log as calls come and go, and files the jobs that need approval. A call
- * belongs to the last job that its connection described. */
+/* Writes a running site's log as calls come and go, and files the jobs that need approval. An
+ * answer belongs to the job of its permit. Anything else belongs to the last job that its
+ * connection described. */
 #ifndef HANSA_SITE_RECORDS_RECORDER_H
 #define HANSA_SITE_RECORDS_RECORDER_H
 
@@ -11,6 +12,7 @@ enum { MAX_KNOWN_CALLERS = 64 };
 
 typedef struct {
   Digest connection;
+  size_t seen_at;
   Digest request; /* of what describes its job */
   JobDigests digests;
   json_object *about; /* that job, in words */
@@ -23,7 +25,7 @@ typedef struct {
   SiteBudget *budget;
   pthread_mutex_t lock;
   KnownCaller callers[MAX_KNOWN_CALLERS];
-  size_t next;
+  size_t sightings;
   atomic_size_t charged_calls; /* of the budget, when the log last gave its epsilon */
 } Recorder;
 

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "service/methods.h"
+#include "site/records/audit_log.h"
 
 enum { FORMAT_VERSION = 1, SHORTEST_ID = 6, DIGEST_LENGTH = sizeof(Digest) - 1 };
 
@@ -115,10 +116,36 @@ static json_object *make_unseen(const char *digest, Error *error) {
   return NULL;
 }
 
+typedef struct {
+  const char *id;
+  json_object *found; /* by digest */
+} Search;
+
+/* Such a job needed no approval, but its owner may want to stop it, or to spare it some rules. */
+static bool find_accepted(void *state, json_object *entry, Error *error) {
+  const Search *search = state;
+  const char *job = json_member_text(entry, "job");
+  return strcmp(json_member_text(entry, "verdict"), "accepted") != 0 ||
+         strspn(job, "0123456789abcdef") != DIGEST_LENGTH ||
+         strncasecmp(job, search->id, strlen(search->id)) != 0 ||
+         json_attach(search->found, job, json_object_get(entry), error) != NULL;
+}
+
+static bool add_from_log(const char *state, const char *id, json_object *all, Error *error) {
+  Search search = {id, json_object_new_object()};
+  bool ok = audit_log_read(state, &(LogReading){find_accepted, .state = &search}, error);
+  for (struct lh_entry *each = json_first_member(search.found); ok && each != NULL;
+       each = each->next)
+    ok = json_attach(all, NULL, json_object_get((json_object *)each->v), error) != NULL;
+  json_object_put(search.found);
+  return ok;
+}
+
 json_object *requests_pick(const char *state, const char *id, Error *error) {
-  bool is_long_enough = strlen(id) >= SHORTEST_ID;
-  json_object *all = is_long_enough ? requests_list(state, id, error) : NULL;
-  size_t count = json_count(all);
+  json_object *all = strlen(id) >= SHORTEST_ID ? requests_list(state, id, error) : NULL;
+  size_t count = all != NULL && (json_count(all) > 0 || add_from_log(state, id, all, error))
+                     ? json_count(all)
+                     : 0;
   json_object *request = count == 1 ? json_object_get(json_item(all, 0)) : NULL;
   json_object_put(all);
   if (request != NULL || error->status != HANSA_OK) return request;
@@ -133,9 +160,14 @@ json_object *requests_pick(const char *state, const char *id, Error *error) {
   return NULL;
 }
 
-bool requests_decide(const char *state, json_object *request, Decision decision, Error *error) {
+static Digest job_of(const json_object *request) {
   Digest job;
   snprintf(job.text, sizeof job.text, "%s", json_member_text(request, "job"));
+  return job;
+}
+
+bool requests_decide(const char *state, json_object *request, Decision decision, Error *error) {
+  Digest job = job_of(request);
   Decision before = requests_find(state, &job);
   Path from = path_of(state, before, job.text), to = path_of(state, decision, job.text);
   return file_make_private_folders(folder_of(state, decision).text, error) &&
@@ -143,4 +175,21 @@ bool requests_decide(const char *state, json_object *request, Decision decision,
               ? json_write_file(to.text, request, error)
               : rename(from.text, to.text) == 0 || fail_file("move", from.text, error)) &&
          json_attach_text(request, "decision", decision_name(decision), error);
+}
+
+bool requests_drop_outdated(const char *state, json_object *dropped, Error *error) {
+  json_object *all = requests_list(state, "", error);
+  bool ok = all != NULL;
+  for (size_t i = 0; ok && i < json_count(all); i++) {
+    const json_object *request = json_item(all, i);
+    Digest job = job_of(request);
+    Decision decision = requests_find(state, &job);
+    Path path = path_of(state, decision, job.text);
+    if (decision != DECISION_DENIED &&
+        json_object_get_boolean(json_object_object_get(request, "takes_new_columns")))
+      ok = (unlink(path.text) == 0 || fail_file("remove", path.text, error)) &&
+           json_attach_text(dropped, NULL, job.text, error);
+  }
+  json_object_put(all);
+  return ok;
 }

@@ -22,9 +22,14 @@ bool requests_add(const char *state, const Digest *job, json_object *request, Er
 json_object *requests_read(const char *state, const Digest *job, Error *error);
 /* An array, oldest first, of those whose digests start with `id`, which may be "". */
 json_object *requests_list(const char *state, const char *id, Error *error);
-/* The one request that has that id. A whole digest that has none gives one with no words. */
+/* The one request, or else job of the log, that has that id. A whole digest that has none gives one
+ * with no words. */
 json_object *requests_pick(const char *state, const char *id, Error *error);
 
 bool requests_decide(const char *state, json_object *request, Decision decision, Error *error);
+/* Drops the requests, but for denied ones, whose jobs would take a column that the site has begun
+ * to offer, since their owner was shown the columns as they were. Adds their digests to the array.
+ */
+bool requests_drop_outdated(const char *state, json_object *dropped, Error *error);
 
 #endif

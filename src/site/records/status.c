@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "data/cells/spellings.h"
 #include "privacy/ledger.h"
 #include "site/records/audit_log.h"
 #include "site/state.h"
 
-#define STATUS_FILE "status.json"
 #define RUNNING_FILE "running"
 
 enum { FORMAT_VERSION = 1 };
@@ -37,28 +37,59 @@ static bool describe(const Policy *policy, const Offers *offers, json_object *ob
          (!own->has_budget || json_attach_number(object, "max_epsilon", own->max_epsilon, error));
 }
 
-static bool save(const Policy *policy, const Offers *offers, const char *event, Error *error) {
+static bool offers_more(const char *path, const Offers *offers) {
+  json_object *before = json_read_versioned(path, FORMAT_VERSION, &(Error){0}),
+              *offered = json_object_object_get(before, "offered");
+  size_t known = 0;
+  for (size_t i = 0; i < json_count(offered); i++) {
+    const char *name = json_object_get_string(json_item(offered, i));
+    known += name != NULL && names_hold(offers->columns, name);
+  }
+  json_object_put(before);
+  return known < offers->columns.count;
+}
+
+/* `damage` is that of the log, or empty. An entry keeps it plain, even if the log starts afresh. */
+static bool save(const Policy *policy, const Offers *offers, const char *event, const char *damage,
+                 Error *error) {
+  Path path = file_path(policy->state, STATUS_FILE);
   json_object *status = json_new_versioned(FORMAT_VERSION, error),
-              *entry = audit_log_begin(event, error);
-  bool ok = entry != NULL && describe(policy, offers, entry, error) &&
-            describe(policy, offers, status, error) &&
-            json_write_file(file_path(policy->state, STATUS_FILE).text, status, error);
+              *entry = audit_log_begin(event, error),
+              *outdated = json_attach(entry, "outdated", json_object_new_array(), error);
+  bool ok =
+      audit_log_add(policy->state, entry,
+                    outdated != NULL && describe(policy, offers, entry, error) &&
+                        (damage[0] == '\0' || json_attach_text(entry, "damage", damage, error)) &&
+                        (!offers_more(path.text, offers) ||
+                         requests_drop_outdated(policy->state, outdated, error)),
+                    error) &&
+      describe(policy, offers, status, error) && json_write_file(path.text, status, error);
   json_object_put(status);
-  return audit_log_add(policy->state, entry, ok, error);
+  return ok;
+}
+
+/* The site goes on, since new entries leave the damage as plain as it is. */
+static bool start(const Policy *policy, const Offers *offers, Error *error) {
+  LogReading reading = {0};
+  if (!audit_log_read(policy->state, &reading, error)) return false;
+  if (reading.damage[0] != '\0')
+    job_say(policy->serve, HANSA_EVENT_WARNING, "the log in '%s' is damaged: %s", policy->state,
+            reading.damage);
+  return save(policy, offers, "start", reading.damage, error);
 }
 
 int site_status_begin(const Policy *policy, const Offers *offers, Error *error) {
   Path path = file_path(policy->state, RUNNING_FILE);
   int file = open(path.text, O_RDONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (((file >= 0 && flock(file, LOCK_SH) == 0) || fail_file("lock", path.text, error)) &&
-      save(policy, offers, "start", error))
+      start(policy, offers, error))
     return file;
   if (file >= 0) close(file);
   return -1;
 }
 
 bool site_status_update(const Policy *policy, const Offers *offers, Error *error) {
-  return save(policy, offers, "data", error);
+  return save(policy, offers, "data", "", error);
 }
 
 static bool is_running(const char *state) {
