@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 import pytest
-from conftest import last, refused, run, write_schema, write_table
+from conftest import last, lines, refused, run, write_schema, write_table
 from servers import enrol, workers
 from test_shared_noise import MASKED, assert_deviation, gaussian_epsilon
 from wire import field
@@ -257,6 +257,20 @@ def test_a_site_counts_only_on_the_noise_of_pinned_peers(network, study, tmp_pat
     unpinned = network.sites(study.files, *budget)
     run(*words, *workers(*unpinned))
     assert ledger(unpinned[0])[:, 0] == pytest.approx([6 / math.sqrt(3)])
+
+
+def test_a_hubs_sites_count_on_a_roster_only_once_it_is_confirmed(hubs, study):
+    hub = hubs()
+    sites = hub.join(study.files, *study.schema, "--max-epsilon=5", confirms=False)
+    words = ["analyze", "count", *hub.flag, MASKED, *EXAMPLE, "--noise-multiplier=6"]
+    assert "has not confirmed the roster" in refused(*words)
+    assert sites[0].status()["epsilon_spent"] == 0
+    hub.confirm()
+    assert last(*words)["result"] == pytest.approx(4 * ROWS, abs=45)
+    spent = pytest.approx(gaussian_epsilon(6, 1e-5), 1e-4)
+    assert sites[0].status()["epsilon_spent"] == spent
+    logged = lines("site", "log", "--state", sites[0].state)
+    assert [each["epsilon_spent"] for each in logged if "epsilon_spent" in each] == [spent]
 
 
 def test_a_site_with_no_label_answers_queries_and_says_what_training_needs(network, study):
