@@ -106,7 +106,7 @@ static bool attach_budget(const char *state, json_object *status, Error *error) 
   bool ok = access(path.text, F_OK) != 0 ||
             (ledger_read(&ledger, path.text, EXAMPLE_NEIGHBOURS, error) &&
              accountant_epsilon(ACCOUNTANT_PLD, &ledger.charges,
-                                json_member_number(status, "delta"), &spent, error));
+                                json_member_number(status, "delta") - ledger.delta, &spent, error));
   ledger_close(&ledger);
   return ok && json_attach_number(status, "epsilon_spent", spent, error) &&
          (isnan(most) || json_attach_number(status, "epsilon_left", fmax(most - spent, 0), error));
