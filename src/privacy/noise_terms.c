@@ -30,11 +30,18 @@ bool noise_terms_attach(const NoiseTerms *terms, Value **permit, Error *error) {
   return *permit != NULL;
 }
 
+String noise_terms_rest(const Value *permit) {
+  String text = permit != NULL ? *(const String *)permit->data : (String){"", 0};
+  size_t length = sizeof mark + NUMBER_COUNT * sizeof(double);
+  return text.length >= length && memcmp(text.bytes, mark, sizeof mark) == 0
+             ? (String){text.bytes + length, text.length - length}
+             : text;
+}
+
 NoiseTerms noise_terms_of(const Value *permit) {
   double numbers[NUMBER_COUNT] = {0};
   const String *text = permit != NULL ? permit->data : NULL;
-  if (text != NULL && text->length >= sizeof mark + sizeof numbers &&
-      memcmp(text->bytes, mark, sizeof mark) == 0)
+  if (text != NULL && noise_terms_rest(permit).length < text->length)
     memcpy(numbers, text->bytes + sizeof mark, sizeof numbers);
   return (NoiseTerms){{(size_t)numbers[NEEDED], (size_t)numbers[COLLUDERS]},
                       numbers[MULTIPLIER],

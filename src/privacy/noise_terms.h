@@ -16,6 +16,8 @@ typedef struct {
 
 /* Puts them in front of the permit, which may be NULL. */
 bool noise_terms_attach(const NoiseTerms *terms, Value **permit, Error *error);
+/* What follows them, which is empty for NULL. */
+String noise_terms_rest(const Value *permit);
 /* All zero for a permit that has none, and for NULL. */
 NoiseTerms noise_terms_of(const Value *permit);
 

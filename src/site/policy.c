@@ -107,8 +107,8 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
     error_set_code(error, CODE_DENIED,
                    "the job has a filter that this site does not offer, on a column that it lacks "
                    "or withholds");
-    return fail_hint(
-        error, "check the column's name; `hansa data` at the sites lists those that they offer");
+    return fail_hint(error, "check its name with `hansa data`; the site's --offer-where can open a "
+                            "filter on a withheld column, and --allow cannot");
   }
   if (site_job_has_model(job) && request->has_own_code) {
     error_set_code(error, CODE_DENIED, "the job has code of its own, which has not been approved");

@@ -4,6 +4,7 @@
 
 #include "clients/fit_program.h"
 #include "clients/query.h"
+#include "privacy/noise_terms.h"
 #include "site/records/shown_code.h"
 
 /* Frees the digests. The job's key keeps the values of two jobs apart. */
@@ -158,10 +159,10 @@ Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capaci
 }
 
 JobDigests stages_job(const Value *permit) {
-  const String *text = permit->data;
+  String text = noise_terms_rest(permit);
   Label start;
   JobDigests job = {0};
-  snprintf(start.text, sizeof start.text, "%.*s", (int)text->length, text->bytes);
+  snprintf(start.text, sizeof start.text, "%.*s", (int)text.length, text.bytes);
   sscanf(start.text, "%*[^/]/%64[^/]/%64[^ ]", job.whole.text, job.as_typed.text);
   return job;
 }

@@ -15,7 +15,7 @@ Value *stages_permit_query(const Policy *policy, const SiteJob *job, const Wire_
                            const Type *type, Error *error);
 /* For a fit whose design has been agreed. */
 Value *stages_permit_fit(const Policy *policy, const SiteJob *job, size_t capacity, Error *error);
-/* The job that it is for. */
+/* The job that it is for, which is empty at a site that trusts its coordinator. */
 JobDigests stages_job(const Value *permit);
 /* Refuses a program that the permit does not list. NULL lists none. */
 bool stages_check(const Value *permit, const Digest *program, Error *error);

@@ -190,7 +190,7 @@ def test_a_question_that_is_changed_after_the_proposal_is_refused(network, study
 def test_an_owner_can_approve_weaker_noise_but_no_other(network, study):
     [site] = network.sites(study.files[:1])
     words = ["analyze", "count", *workers(site), *EXAMPLE]
-    request = re.search(r"site approve (\w+)", refused(*words, "--epsilon=30"))[1]
+    request = re.search(r"--allow (\w+)", refused(*words, "--epsilon=30"))[1]
     run("site", "approve", request, "--state", site.folder)
     assert last(*words, "--epsilon=30")["result"] == pytest.approx(ROWS, abs=3)
     assert "only up to 10" in refused(*words, "--epsilon=31")
@@ -271,6 +271,8 @@ def test_a_hubs_sites_count_on_a_roster_only_once_it_is_confirmed(hubs, study):
     assert sites[0].status()["epsilon_spent"] == spent
     logged = lines("site", "log", "--state", sites[0].state)
     assert [each["epsilon_spent"] for each in logged if "epsilon_spent" in each] == [spent]
+    accepted = {each["job"] for each in logged if each.get("verdict") == "accepted"}
+    assert {each["job"] for each in logged if each["event"] == "release"} == accepted
 
 
 def test_a_site_with_no_label_answers_queries_and_says_what_training_needs(network, study):

@@ -223,9 +223,9 @@ static bool attach_spending(Recorder *recorder, json_object *entry, Error *error
 
 bool recorder_note_release(Recorder *recorder, const Release *release, Error *error) {
   const Policy *policy = recorder->jobs->policy;
+  JobDigests job = stages_job(release->permit);
   pthread_mutex_lock(&recorder->lock);
-  JobDigests job =
-      release->permit != NULL ? stages_job(release->permit) : find_caller(recorder)->digests;
+  if (job.whole.text[0] == '\0') job = find_caller(recorder)->digests;
   pthread_mutex_unlock(&recorder->lock);
   /* An owner may deny a job while it runs. */
   if (policy_decision(policy, &job) == DECISION_DENIED)
