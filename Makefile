@@ -27,10 +27,11 @@ build = cmake -S . -B $(1) --log-level=WARNING $(2) && \
 # Lays the Python package out in $(BUILD)/python.
 stage_package = cmake --install $(BUILD) --component python --prefix $(BUILD)/python > /dev/null
 
+# Some tests only wait on timers, so there is one more process than there are cores.
 define run_tests
 $(1)/hansa_tests --jobs $(JOBS)
 $(1)/hansa_conformance "$(VECTORS)"
-HANSA_BUILD=$(1) $(TESTERS)/pytest -n $(JOBS) tests/commands tests/fuzz $(2)
+HANSA_BUILD=$(1) $(TESTERS)/pytest -n $$(($(JOBS) + 1)) tests/commands tests/fuzz $(2)
 endef
 
 .PHONY: all modules install package wheel demo test test-samples test-interop test-aarch64 conformance \

@@ -29,6 +29,7 @@ def flags_of(case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.long
 def test_reference_case(case):
     by_rdp = last(*flags_of(case), "--accountant", "rdp")
     rdp, pld = float(by_rdp["epsilon"]), float(last(*flags_of(case))["epsilon"])

@@ -307,6 +307,7 @@ def test_a_network_trains_while_it_makes_progress():
     assert last("train", *CORRELATED, "--model", "mlp:16")["test_accuracy"] > 0.85
 
 
+@pytest.mark.long
 def test_a_network_stops_before_it_has_learned_the_noise(study):
     words = [*study.flags("ill"), "--model", "mlp:64,64", "--where", "age>68"]
     done = run(*words, "--json")

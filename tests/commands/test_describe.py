@@ -358,6 +358,7 @@ RANKS = ["rank_test", "spearman", "spearman_p_value"]
 
 
 @MASKS
+@pytest.mark.long
 def test_default_sites_give_the_simulations_answer(tmp_path, network, masks):
     files = split(make_trial(9, 2000, gaps=0.15), tmp_path, 4)
     sites = [*workers(*network.sites(files, "--offer-where=age>=30")), *masks]

@@ -134,6 +134,7 @@ def test_rows_that_cannot_be_scored():
     assert "visits" in refused("eval", "fit", "bare.csv")
 
 
+@pytest.mark.long
 def test_sites_give_the_scores_on_files(network, files):
     files = files[:3]
     usual, trusting = network.sites(files), network.trusting_sites(files)

@@ -36,6 +36,7 @@ def terms_of(*words):
     return {each["term"]: each["estimate"] for each in last("fit", "glm", *words)["coefficients"]}
 
 
+@pytest.mark.long
 def test_random_formulas_mean_what_they_do_in_r(study):
     chance = random.Random(1)
     endings = ["", "", "", " - 1", " + 0", " + offset(age)"]

@@ -27,6 +27,7 @@ def mean_of(files):
     return pytest.approx(pd.concat(map(pd.read_csv, files))["weight"].mean())
 
 
+@pytest.mark.long
 def test_sites_that_listen_on_nothing_give_the_pooled_masked_fit(hubs, tmp_path):
     hub = hubs()
     sites = hub.join(FILES, "--label=ill", "--require-secure-aggregation")
@@ -46,6 +47,7 @@ def test_sites_that_listen_on_nothing_give_the_pooled_masked_fit(hubs, tmp_path)
     assert (sites[0].state / "hub/key.pem").read_text() not in json.dumps(hub.registry())
 
 
+@pytest.mark.long
 def test_the_manuals_four_hospitals(network, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     files = sorted(shared("data/heart-disease").glob("*.data"))

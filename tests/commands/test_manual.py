@@ -65,6 +65,7 @@ def examples(tmp_path, monkeypatch):
         "trees",
     ],
 )
+@pytest.mark.long
 def test_a_pages_commands_run(page, examples):
     script = blocks(f"docs/{page}.md", "sh")
     assert "hansa " in script

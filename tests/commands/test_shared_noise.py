@@ -53,6 +53,7 @@ def masked_uploads(proxy):
         (["--epsilon=8", "--privacy-unit=example"], 4),
     ],
 )
+@pytest.mark.long
 def test_an_upload_is_packed(network, sites, tmp_path, flags, bytes_each):
     proxy = network.proxy(sites[0])
     words = [*WIDE, MASKED, *flags, "--test-fraction=0", "--out", tmp_path / "run"]
@@ -64,6 +65,7 @@ def test_an_upload_is_packed(network, sites, tmp_path, flags, bytes_each):
 
 
 @pytest.mark.parametrize("flags", [[], ["--aggregator=uniform-mean"], ["--steps=2"]])
+@pytest.mark.long
 def test_packing_keeps_small_updates_of_unequal_sites(network, tmp_path, flags):
     random = np.random.default_rng(1)
     files = [

@@ -111,6 +111,7 @@ def test_a_site_whose_columns_differ_is_named(network, clinics):
     assert "same name" in refused("train", *workers(*network.trusting_sites([clinics[0]] * 2)))
 
 
+@pytest.mark.long
 def test_a_round_goes_on_without_a_late_site(network, clinics):
     sites = network.trusting_sites(clinics, *CLASSIFY, "--test-fraction", 0)
 

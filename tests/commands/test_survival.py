@@ -177,6 +177,7 @@ def assert_not_thin(*counts):
 
 
 @pytest.mark.parametrize("masks", MASKS)
+@pytest.mark.long
 def test_default_sites_give_close_curves_from_bins(network, tmp_path, masks):
     cohort = make_cohort(9)
     files = split_by_site(cohort, tmp_path)

@@ -91,6 +91,7 @@ def untimed(history):
 
 
 @pytest.mark.parametrize("task", TASKS)
+@pytest.mark.long
 def test_a_copy_gives_the_same_bits_and_its_run_outlives_it(task):
     copy = Path("mine.hansa")
     copy.write_text(run("show", task).stdout)

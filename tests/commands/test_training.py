@@ -57,6 +57,7 @@ def test_a_trace_is_json(tmp_path):
     assert phases.count("B") == phases.count("E") > 2
 
 
+@pytest.mark.long
 def test_killed_runs_resume_to_the_same_bits(tmp_path):
     flags = [*SMALL, "--algorithm", "scaffold", "--rounds", "300", "--checkpoint-every", "3"]
     run(*flags, "--out", tmp_path / "whole")
@@ -200,6 +201,7 @@ def readme_runs():
 
 
 @pytest.mark.parametrize("name", ["heart", "penguins", "aggression", "parkinsons"])
+@pytest.mark.long
 def test_real_data_reaches_the_reference(name):
     flags, metric, bound = readme_runs()[name]
     found = np.mean(

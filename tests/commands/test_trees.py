@@ -192,6 +192,7 @@ def test_the_test_loss_on_real_tables_is_xgboost_s(tmp_path, name):
 
 
 @pytest.mark.parametrize("task", ["classification", "regression", "quantile"])
+@pytest.mark.long
 def test_neither_the_partition_nor_the_threads_change_a_bit(tmp_path, task):
     y = np.digitize(SIGNAL, [0, 1]) if task == "classification" else SIGNAL
     uneven = np.minimum(pd.Series(SIGNAL).rank(pct=True) ** 3 * 40, 39).astype(int)

@@ -204,6 +204,7 @@ def test_epochs_are_checked(network):
         assert (code, message[:11]) == ("INVALID_ARGUMENT", "epochs take")
 
 
+@pytest.mark.long
 def test_a_restarted_worker_rejoins(network, toy, tmp_path):
     steady, restarted = network.serve(), network.serve()
     words = ["train", toy.folder, "--algorithm", "scaffold", "--client-lr", 0.01]
@@ -276,6 +277,7 @@ def test_addresses_are_checked(network, toy):
 
 
 @pytest.mark.parametrize("deadline", [["--deadline", 2], []])
+@pytest.mark.long
 def test_a_stopped_workers_share_goes_to_the_others(network, toy, tmp_path, deadline):
     steady, stopped = network.serve(), network.serve()
     words = ["train", toy.folder, "--client-lr", 0.01, "--rounds", 60]
