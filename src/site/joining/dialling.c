@@ -213,7 +213,8 @@ static void poll_once(Dialler *dialler) {
   Wire__Polled *news = call(dialler, HUB_POLL, &request, TRANSFER_SECONDS, &reply);
   pthread_mutex_lock(&dialler->lock);
   if (news != NULL && take_news(dialler, news, &error)) {
-    note_connected(dialler);
+    /* The other poll may have failed since this one was answered. */
+    if (request.epoch == dialler->epoch && !dialler->is_stopping) note_connected(dialler);
   } else if (news != NULL) {
     stop_with(dialler, &error);
   } else if (request.epoch == dialler->epoch) {

@@ -157,7 +157,8 @@ bool recorder_note_verdict(Recorder *recorder, const Wire__ClientRequest *reques
   current.has_verdict = !is_accepted;
   pthread_mutex_lock(&recorder->lock);
   KnownCaller *caller = find_caller(recorder);
-  if (caller->about == NULL || strcmp(caller->request.text, asked.text) != 0) {
+  /* What an owner is asked must have the columns as they are now. */
+  if (caller->about == NULL || !is_accepted || strcmp(caller->request.text, asked.text) != 0) {
     json_object_put(caller->about);
     *caller = (KnownCaller){caller->connection, caller->seen_at, .request = asked};
     caller->about = describe(recorder->jobs, request, &caller->digests, &cause);
