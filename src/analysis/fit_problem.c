@@ -49,9 +49,7 @@ static char *fill(const Design *design, json_object *problem, const char *words,
   size_t named = 0;
   for (const char *at = words; *at != '\0';) {
     if (strncmp(at, "TERMS", 5) == 0) {
-      named =
-          add_terms(design, blamed,
-                    json_object_get_boolean(json_object_object_get(problem, "runs_away")), &text);
+      named = add_terms(design, blamed, json_member_flag(problem, "runs_away"), &text);
       at += 5;
     } else if (strncmp(at, "HAS", 3) == 0) {
       text_add(&text, "%s", named > 1 ? "have" : "has");

@@ -13,6 +13,12 @@ void secret_open(Secret *secret) {
   randombytes_buf(secret->key, sizeof secret->key);
 }
 
+void secret_write_hex(char *text, size_t digit_count) {
+  randombytes_buf(text, digit_count);
+  for (size_t i = 0; i < digit_count; i++) text[i] = "0123456789abcdef"[text[i] & 15];
+  text[digit_count] = '\0';
+}
+
 void secret_derive(Secret *secret, const unsigned char key[SECRET_KEY_BYTES], const void *label,
                    size_t length) {
   secret->blocks = secret->left = 0;

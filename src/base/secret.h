@@ -22,6 +22,9 @@ void secret_derive(Secret *secret, const unsigned char key[SECRET_KEY_BYTES], co
 /* Wipes it. */
 void secret_close(Secret *secret);
 
+/* Writes that many hexadecimal digits from the operating system, and then a NUL. */
+void secret_write_hex(char *text, size_t digit_count);
+
 uint64_t secret_bits(Secret *secret);
 /* Uniform on [0, bound), with no bias. The bound is at least 1. */
 uint64_t secret_below(Secret *secret, uint64_t bound);

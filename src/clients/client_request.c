@@ -3,6 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "base/secret.h"
 #include "data/cells/spellings.h"
 #include "programs/parts.h"
 #include "service/methods.h"
@@ -118,10 +119,10 @@ Digest client_request_job_digest(const Wire__ClientRequest *request, const Flags
 }
 
 char *client_request_name_run(Packer *packer) {
-  unsigned char random[16];
-  char *name = packer_allocate(packer, 2 * sizeof random + 1, 1);
-  randombytes_buf(random, sizeof random);
-  return name != NULL ? sodium_bin2hex(name, 2 * sizeof random + 1, random, sizeof random) : NULL;
+  enum { DIGITS = 32 };
+  char *name = packer_allocate(packer, DIGITS + 1, 1);
+  if (name != NULL) secret_write_hex(name, DIGITS);
+  return name;
 }
 
 static Value *load(void *state, size_t index, Error *error) {

@@ -26,6 +26,9 @@ bool command_run(const Command *command, Job *job, const Flags *flags, Error *er
 /* What each of those others does. */
 bool serve_as_rank(Job *job, const Flags *flags, Error *error);
 
+/* The largest --max-message: the MiB in the largest protobuf message. */
+enum { MOST_MAX_MESSAGE = 1907 };
+
 /* Says that a server listens on that port of the address's host. */
 void serve_announce(Job *job, const char *address, int port);
 

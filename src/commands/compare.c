@@ -77,7 +77,7 @@ static bool add_run(Job *job, Comparison *comparison, const char *folder, size_t
     job_say(job, HANSA_EVENT_WARNING,
             "'%s' has not finished, so its group is shown as far as it got", folder);
   const json_object *privacy = json_object_object_get(record, "privacy");
-  if (privacy != NULL && !json_object_get_boolean(json_object_object_get(privacy, "private")))
+  if (privacy != NULL && !json_member_flag(privacy, "private"))
     job_say(job, HANSA_EVENT_WARNING,
             "'%s' is NOT PRIVATE, whatever its epsilon: its noise was seeded or zero", folder);
   Group *group = group_of(comparison, record);

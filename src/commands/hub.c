@@ -26,8 +26,6 @@ typedef struct {
   Names removed;
 } HubRequest;
 
-enum { MOST_MAX_MESSAGE = 1907 };
-
 static const Option hub_options_list[] = {
     {TEXT("folder", "DIR", NULL), REQUIRED, FIELD(HubRequest, folder), WRITES(A_HUB_FOLDER),
      ARGUMENT("where the hub keeps its key and its list of sites")},

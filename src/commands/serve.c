@@ -31,7 +31,7 @@ static const Option server_options_list[] = {
                      "need only --data and --state")},
     {FLAG("forget-flags"),
      HELP("Serving", "at a site of a hub, do not keep the flags of its last start")},
-    {INTEGER("max-message", "1907", 1, 1907), FIELD(ServeRequest, max_message),
+    {INTEGER("max-message", "1907", 1, MOST_MAX_MESSAGE), FIELD(ServeRequest, max_message),
      HELP("Serving", "the largest request, in MiB")},
     {INTEGER("max-memory", NULL, 1, 1e9), FIELD(ServeRequest, max_memory),
      HELP("Serving", "the MiB that callers' values may take (default: half the machine's)")},

@@ -40,7 +40,7 @@ typedef struct {
   Job *job;
   SiteRequest request;
   json_object *status, *requests;
-  Sheet sheet;
+  Document document;
   LeftSums sums;
 } Owner;
 
@@ -62,8 +62,8 @@ static bool read_state(Owner *owner, Error *error) {
 }
 
 static bool show_status(Owner *owner, Error *error) {
-  site_status_draw(owner->status, &owner->sheet);
-  return job_result(owner->job, &owner->sheet.text, owner->status, error);
+  site_status_draw(owner->status, &owner->document);
+  return job_result(owner->job, &owner->document.text, owner->status, error);
 }
 
 /* ---- Deciding. The log has a decision before it takes effect. ---- */
@@ -92,14 +92,14 @@ static bool confirm(Owner *owner, Error *error) {
       !peers_confirm(state, code, error) ||
       !json_attach_flag(owner->status, "confirmed", true, error))
     return false;
-  text_add(&owner->sheet.text,
+  text_add(&owner->document.text,
            "This site will take part in masked sums with these %zu sites:", json_count(roster));
   for (size_t i = 0; i < json_count(roster); i++)
-    text_add(&owner->sheet.text, "\n  %s", json_member_text(json_item(roster, i), "name"));
+    text_add(&owner->document.text, "\n  %s", json_member_text(json_item(roster, i), "name"));
   if (json_member_number(owner->status, "invited") > 0)
     job_say(owner->job, HANSA_EVENT_WARNING,
             "more sites are invited, and you will need to confirm again when one joins");
-  return job_result(owner->job, &owner->sheet.text, owner->status, error);
+  return job_result(owner->job, &owner->document.text, owner->status, error);
 }
 
 static bool attach_id(json_object *request, Error *error) {
@@ -119,15 +119,15 @@ static bool decide_on(Owner *owner, json_object *request, Error *error) {
                      error) ||
       !requests_decide(state, request, decision, error) || !attach_id(request, error))
     return false;
-  text_add(&owner->sheet.text, "Request %s is %s.", json_member_text(request, "id"),
+  text_add(&owner->document.text, "Request %s is %s.", json_member_text(request, "id"),
            decision_name(decision));
-  return job_result(owner->job, &owner->sheet.text, request, error);
+  return job_result(owner->job, &owner->document.text, request, error);
 }
 
 static bool show_request(Owner *owner, json_object *request, Error *error) {
-  site_request_draw(request, owner->request.words.count > 0, &owner->sheet);
-  text_add(&owner->sheet.text, "\n");
-  return attach_id(request, error) && job_result(owner->job, &owner->sheet.text, request, error);
+  site_request_draw(request, owner->request.words.count > 0, &owner->document);
+  text_add(&owner->document.text, "\n");
+  return attach_id(request, error) && job_result(owner->job, &owner->document.text, request, error);
 }
 
 /* One wrong id leaves them all as they were. */
@@ -168,9 +168,9 @@ static bool show_requests(Owner *owner, Error *error) {
 
 static bool show_entry(void *state, json_object *entry, Error *error) {
   Owner *owner = state;
-  site_entry_draw(entry, &owner->sums, &owner->sheet);
-  return owner->sheet.is_page || (entry == NULL && owner->sheet.text.count == 0) ||
-         job_result(owner->job, &owner->sheet.text, entry, error);
+  site_entry_draw(entry, &owner->sums, &owner->document);
+  return owner->document.is_page || (entry == NULL && owner->document.text.count == 0) ||
+         job_result(owner->job, &owner->document.text, entry, error);
 }
 
 static bool check_whole(const Owner *owner, const LogReading *reading, Error *error) {
@@ -208,7 +208,7 @@ static void add_verdict_on_log(Text *page, const LogReading *reading) {
 }
 
 static bool write_report(Owner *owner, Error *error) {
-  Sheet page = {.is_page = true};
+  Document page = {.is_page = true};
   Label title;
   snprintf(title.text, sizeof title.text, "What has left the site %s",
            json_member_text(owner->status, "site"));
@@ -225,10 +225,10 @@ static bool write_report(Owner *owner, Error *error) {
            json_count(owner->requests) == 0 ? "<p>There has been none.</p>\n" : "");
   for (size_t i = 0; i < json_count(owner->requests); i++)
     site_request_draw(json_item(owner->requests, i), true, &page);
-  owner->sheet.is_page = true;
+  owner->document.is_page = true;
   LogReading reading = {show_entry, .state = owner};
   bool ok = audit_log_read(owner->request.state, &reading, error) && show_entry(owner, NULL, error);
-  char *rows = ok ? text_finish(&owner->sheet.text, error) : NULL;
+  char *rows = ok ? text_finish(&owner->document.text, error) : NULL;
   text_add(&page.text, "<h2>The log</h2>\n");
   add_verdict_on_log(&page.text, &reading);
   text_add(&page.text, "<table class=\"facts\">\n%s</table>\n", rows != NULL ? rows : "");
@@ -268,7 +268,7 @@ static bool run_site(Job *job, const Flags *flags, Error *error) {
   flags_parse(flags, &owner.request);
   bool ok = check_flags(&owner.request, flags_values(flags, "action").items[0], error) &&
             read_state(&owner, error) && actions[owner.request.action](&owner, error);
-  memory_free(owner.sheet.text.items);
+  memory_free(owner.document.text.items);
   json_object_put(owner.status);
   json_object_put(owner.requests);
   return ok;

@@ -268,7 +268,7 @@ static bool make_clients(const Agreement *agreement, Dataset *dataset, Error *er
   dataset->train.ranges = arena_allocate(&dataset->arena, sites->count, sizeof(RowRange), error);
   for (size_t i = 0; ids != NULL && i < sites->count; i++) {
     ids[i] = sites->all[i]->name;
-    if (json_object_get_boolean(json_object_object_get(agreement->column_lists[i], "has_test")))
+    if (json_member_flag(agreement->column_lists[i], "has_test"))
       dataset->test.ranges = dataset->train.ranges;
   }
   for (size_t i = 0; i < sites->count; i++)

@@ -238,14 +238,13 @@ bool batch_columns_read(const json_object *array, Arena *arena, BatchColumns *ba
     const json_object *entry = json_item(array, i);
     const char *encoding = json_member_text(entry, "encoding");
     BatchColumn *column = &batch->items[i];
-    *column = (BatchColumn){
-        .encoding = encoding_named(encoding),
-        .dtype = dtype_from_name(encoding, strlen(encoding)),
-        .is_input = json_object_get_boolean(json_object_object_get(entry, "input")),
-        .takes_several = json_object_get_boolean(json_object_object_get(entry, "several")),
-        .least = read_bound(entry, "min", -INFINITY),
-        .most = read_bound(entry, "max", INFINITY)};
-    batch->compares_rows |= json_object_get_boolean(json_object_object_get(entry, "whole_client"));
+    *column = (BatchColumn){.encoding = encoding_named(encoding),
+                            .dtype = dtype_from_name(encoding, strlen(encoding)),
+                            .is_input = json_member_flag(entry, "input"),
+                            .takes_several = json_member_flag(entry, "several"),
+                            .least = read_bound(entry, "min", -INFINITY),
+                            .most = read_bound(entry, "max", INFINITY)};
+    batch->compares_rows |= json_member_flag(entry, "whole_client");
     snprintf(column->name, sizeof column->name, "%s", json_member_text(entry, "name"));
     if (column->dtype != DTYPE_INVALID && !read_plain(entry, arena, column, error)) return false;
   }

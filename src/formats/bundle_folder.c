@@ -64,10 +64,8 @@ static bool save_parameters(const Bundle *bundle, const char *folder, Error *err
 
 bool bundle_save(Types *types, const Bundle *bundle, const char *folder, Error *error) {
   if (!file_make_folders(folder, error) || !save_parameters(bundle, folder, error)) return false;
-  json_object *manifest = json_object_new_object(), *parts = NULL;
-  bool ok = json_attach(manifest, "format_version", json_object_new_int(MANIFEST_VERSION), error) !=
-                NULL &&
-            json_attach_text(manifest, "kind", bundle->kind->name, error) &&
+  json_object *manifest = json_new_versioned(MANIFEST_VERSION, error), *parts = NULL;
+  bool ok = json_attach_text(manifest, "kind", bundle->kind->name, error) &&
             attach_names(manifest, "parameter_names", bundle->parameter_names, error) &&
             attach_names(manifest, "result_names", bundle->result_names, error) &&
             (parts = json_attach(manifest, "parts", json_object_new_object(), error)) != NULL;

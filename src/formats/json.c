@@ -77,6 +77,10 @@ double json_number(const json_object *value) {
   return is_number ? json_object_get_double(value) : NAN;
 }
 
+bool json_member_flag(const json_object *object, const char *key) {
+  return json_object_get_boolean(json_object_object_get(object, key));
+}
+
 double json_member_number(const json_object *object, const char *key) {
   return json_number(json_object_object_get(object, key));
 }

@@ -54,6 +54,8 @@ bool json_attach_number(json_object *parent, const char *key, double value, Erro
 
 /* The member's text, or "" if there is none. */
 const char *json_member_text(const json_object *object, const char *key);
+/* False if there is none. */
+bool json_member_flag(const json_object *object, const char *key);
 /* The number, or NaN if it is null, absent or anything else. */
 double json_number(const json_object *value);
 double json_member_number(const json_object *object, const char *key);

@@ -6,10 +6,11 @@
 #include "base/activity.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "base/secret.h"
 #include "service/modules.h"
 
 /* After the hub has been away, its sites get this long to come back, even if none is needed. */
-enum { RETURN_SECONDS = 15, ID_DIGITS = 12 };
+enum { RETURN_SECONDS = 15 };
 #define STATUS_LASTS_SECONDS 0.05
 #define PAUSE_SECONDS 0.1
 
@@ -177,7 +178,7 @@ static void begin_to_await(Sending *sending, const char *job, const Reply *refus
   Error why;
   error_from_reply(refusal, "it waits because", &why);
   activity_warn("waiting for the owner of site '%s' to approve request %.*s; %s",
-                sending->channel->site, ID_DIGITS, job, why.message);
+                sending->channel->site, REQUEST_ID_LENGTH, job, why.message);
 }
 
 /* Gives whether the wait for approval goes on. */
@@ -253,9 +254,7 @@ HubClient *hub_client_create(const Registry *registry, bool needs_all, Error *er
                         .away_at = -INFINITY,
                         .lock = PTHREAD_MUTEX_INITIALIZER,
                         .status_at = -INFINITY};
-  unsigned char random[(sizeof client->caller - 1) / 2];
-  randombytes_buf(random, sizeof random);
-  sodium_bin2hex(client->caller, sizeof client->caller, random, sizeof random);
+  secret_write_hex(client->caller, sizeof client->caller - 1);
   snprintf(client->folder, sizeof client->folder, "%s", registry->folder);
   client->analyst = process_user_name();
   client->hub.channel = module->transport.connect(

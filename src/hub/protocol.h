@@ -16,6 +16,10 @@ enum { HUB_PROTOCOL_VERSION = 1 };
 enum { POLL_SECONDS = 25 };
 /* A caller sends a call again for this long, and so a site must keep its answer for longer. */
 enum { OUTAGE_SECONDS = 60 };
+/* A request's id is that many digits of its job's digest. */
+enum { REQUEST_ID_LENGTH = 12 };
+/* Of an invitation's token, in hexadecimal digits. */
+enum { TOKEN_LENGTH = 64 };
 
 /* This release's. It must not be changed. */
 extern Wire__Version hub_version;

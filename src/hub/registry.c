@@ -8,12 +8,14 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/secret.h"
 #include "data/cells/unicode.h"
+#include "hub/protocol.h"
 #include "hub/roster_code.h"
 #include "service/methods.h"
 #include "service/modules.h"
 
-enum { FORMAT_VERSION = 1, DAY_SECONDS = 24 * 3600, TOKEN_BYTES = 32 };
+enum { FORMAT_VERSION = 1, DAY_SECONDS = 24 * 3600 };
 /* Sites pin the hub's key, so a new certificate for it would add nothing. */
 enum { HUB_DAYS = 36500 };
 
@@ -194,10 +196,8 @@ static bool attach_time(json_object *object, const char *key, time_t when, Error
 json_object *registry_invite(Registry *registry, const char *name, double days, Error *error) {
   void_invitations(registry, name);
   if (!member_name_check(name, error) || !check_distinct(registry, name, error)) return NULL;
-  unsigned char random[TOKEN_BYTES];
-  char token[2 * TOKEN_BYTES + 1];
-  randombytes_buf(random, sizeof random);
-  sodium_bin2hex(token, sizeof token, random, sizeof random);
+  char token[TOKEN_LENGTH + 1];
+  secret_write_hex(token, TOKEN_LENGTH);
   time_t expiry = time(NULL) + (time_t)(days * DAY_SECONDS);
   json_object *kept = json_attach(registry->invitations, digest_bytes(token, strlen(token)).text,
                                   json_object_new_object(), error),

@@ -1,12 +1,11 @@
 #include "learning/privacy_statement.h"
 
 static Spending spending_of(const Protection *protection) {
-  return (Spending){
-      protection->ledger.charges,
-      protection->inherited.is_void || protection->settings.multiplier == 0 ||
-          protection->options->has_noise_seed,
-      protection->inherited.is_conditional ||
-          json_object_get_boolean(json_object_object_get(protection->previous, "conditional"))};
+  return (Spending){protection->ledger.charges,
+                    protection->inherited.is_void || protection->settings.multiplier == 0 ||
+                        protection->options->has_noise_seed,
+                    protection->inherited.is_conditional ||
+                        json_member_flag(protection->previous, "conditional")};
 }
 
 static void describe_noise(const Protection *protection, Text *text) {

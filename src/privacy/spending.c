@@ -25,8 +25,8 @@ json_object *spending_to_json(const Spending *spending, const char *neighbours, 
 }
 
 void spending_read_flaws(const json_object *json, Spending *spending) {
-  spending->is_void = !json_object_get_boolean(json_object_object_get(json, "private"));
-  spending->is_conditional = json_object_get_boolean(json_object_object_get(json, "conditional"));
+  spending->is_void = !json_member_flag(json, "private");
+  spending->is_conditional = json_member_flag(json, "conditional");
 }
 
 static bool read_charge(const json_object *row, Charges *charges, Error *error) {

@@ -12,44 +12,40 @@
 
 enum { LABEL_WIDTH = 14 };
 
-static bool says(const json_object *object, const char *key) {
-  return json_object_get_boolean(json_object_object_get(object, key));
-}
-
 static bool has(const json_object *object, const char *key) {
   return json_object_object_get(object, key) != NULL;
 }
 
 /* Empties the words. */
-static void add_row(Sheet *sheet, const char *label, Text *words) {
+static void add_row(Document *document, const char *label, Text *words) {
   const char *all = words->items != NULL ? words->items : "";
   Text shown = {0};
   unicode_show(&shown, all, SIZE_MAX);
-  if (sheet->is_page) {
-    text_add(&sheet->text, "<tr><th>");
-    page_add_text(&sheet->text, label);
-    text_add(&sheet->text, "</th>");
-    page_add(&sheet->text, "td", shown.items != NULL ? shown.items : "");
+  if (document->is_page) {
+    text_add(&document->text, "<tr><th>");
+    page_add_text(&document->text, label);
+    text_add(&document->text, "</th>");
+    page_add(&document->text, "td", shown.items != NULL ? shown.items : "");
   } else {
-    size_t width = unicode_show(&sheet->text, label, SIZE_MAX);
-    text_add(&sheet->text, "%*s%s\n", width + 2 < LABEL_WIDTH ? LABEL_WIDTH - (int)width : 2, "",
+    size_t width = unicode_show(&document->text, label, SIZE_MAX);
+    text_add(&document->text, "%*s%s\n", width + 2 < LABEL_WIDTH ? LABEL_WIDTH - (int)width : 2, "",
              shown.items != NULL ? shown.items : "");
   }
-  sheet->text.failed |= words->failed || shown.failed;
+  document->text.failed |= words->failed || shown.failed;
   memory_free(shown.items);
   memory_free(words->items);
   *words = (Text){0};
 }
 
-static void add_sentence(Sheet *sheet, const char *label, const char *format, ...)
+static void add_sentence(Document *document, const char *label, const char *format, ...)
     PRINTF_LIKE(3, 4);
-static void add_sentence(Sheet *sheet, const char *label, const char *format, ...) {
+static void add_sentence(Document *document, const char *label, const char *format, ...) {
   Text words = {0};
   va_list arguments;
   va_start(arguments, format);
   text_add_list(&words, format, arguments);
   va_end(arguments);
-  add_row(sheet, label, &words);
+  add_row(document, label, &words);
 }
 
 /* An item is text, or has a name. */
@@ -63,36 +59,36 @@ static void add_list(Text *words, const json_object *list, const char *empty) {
   }
 }
 
-static void add_list_row(Sheet *sheet, const char *label, const json_object *object,
+static void add_list_row(Document *document, const char *label, const json_object *object,
                          const char *key) {
   Text words = {0};
   add_list(&words, json_object_object_get(object, key), "none");
-  add_row(sheet, label, &words);
+  add_row(document, label, &words);
 }
 
-static void open_table(Sheet *sheet) {
-  if (sheet->is_page) text_add(&sheet->text, "<table class=\"facts\">\n");
+static void open_table(Document *document) {
+  if (document->is_page) text_add(&document->text, "<table class=\"facts\">\n");
 }
 
-static void close_table(Sheet *sheet) {
-  if (sheet->is_page) text_add(&sheet->text, "</table>\n");
+static void close_table(Document *document) {
+  if (document->is_page) text_add(&document->text, "</table>\n");
 }
 
 /* ---- The status ---- */
 
-static void add_connection(const json_object *status, Sheet *sheet) {
+static void add_connection(const json_object *status, Document *document) {
   const char *hub = json_member_text(status, "hub"), *problem = json_member_text(status, "problem");
-  if (says(status, "connected"))
-    add_sentence(sheet, "Connection", "connected to the hub at %s", hub);
-  else if (!says(status, "running"))
-    add_sentence(sheet, "Connection", "none, as the site is not running%s%s",
+  if (json_member_flag(status, "connected"))
+    add_sentence(document, "Connection", "connected to the hub at %s", hub);
+  else if (!json_member_flag(status, "running"))
+    add_sentence(document, "Connection", "none, as the site is not running%s%s",
                  problem[0] != '\0' ? ". When it last ran: " : "", problem);
   else if (hub[0] != '\0')
-    add_sentence(sheet, "Connection", "none: %s", problem);
+    add_sentence(document, "Connection", "none: %s", problem);
   else
-    add_sentence(sheet, "Connection", "it listens for coordinators, and has joined no hub");
+    add_sentence(document, "Connection", "it listens for coordinators, and has joined no hub");
   if (has(status, "certificate_expires"))
-    add_sentence(sheet, "Certificate", "good until %s, and renewed while the site is connected",
+    add_sentence(document, "Certificate", "good until %s, and renewed while the site is connected",
                  json_member_text(status, "certificate_expires"));
   if (!has(status, "roster")) return;
   Text words = {0};
@@ -101,10 +97,10 @@ static void add_connection(const json_object *status, Sheet *sheet) {
   add_list(&words, roster, "");
   if (json_member_number(status, "invited") > 0)
     text_add(&words, ", and %.0f more invited", json_member_number(status, "invited"));
-  add_row(sheet, "Roster", &words);
-  add_sentence(sheet, "Roster code", "%s, %s", json_member_text(status, "roster_code"),
-               says(status, "confirmed") ? "confirmed"
-                                         : "NOT CONFIRMED, so no masked sum is given");
+  add_row(document, "Roster", &words);
+  add_sentence(document, "Roster code", "%s, %s", json_member_text(status, "roster_code"),
+               json_member_flag(status, "confirmed") ? "confirmed"
+                                                     : "NOT CONFIRMED, so no masked sum is given");
 }
 
 static void add_rules(Text *words, const json_object *status) {
@@ -115,44 +111,44 @@ static void add_rules(Text *words, const json_object *status) {
              least);
   else
     text_add(words, "The site trusts its coordinator, which can read its rows.");
-  if (says(status, "requires_masks")) text_add(words, " Only masked sums leave.");
-  if (says(status, "approves_each")) text_add(words, " Each job needs approval.");
+  if (json_member_flag(status, "requires_masks")) text_add(words, " Only masked sums leave.");
+  if (json_member_flag(status, "approves_each")) text_add(words, " Each job needs approval.");
   size_t allowed = json_count(json_object_object_get(status, "allowed"));
   if (allowed > 0)
     text_add(words, " --allow lists %zu digest%s.", allowed, allowed == 1 ? "" : "s");
 }
 
-void site_status_draw(const json_object *status, Sheet *sheet) {
+void site_status_draw(const json_object *status, Document *document) {
   Text words = {0};
   double spent = json_member_number(status, "epsilon_spent");
-  open_table(sheet);
-  add_sentence(sheet, "Site", "%s", json_member_text(status, "site"));
-  add_connection(status, sheet);
+  open_table(document);
+  add_sentence(document, "Site", "%s", json_member_text(status, "site"));
+  add_connection(status, document);
   text_add(&words, "%.0f rows, from ", json_member_number(status, "rows"));
   add_list(&words, json_object_object_get(status, "data"), "");
-  add_row(sheet, "Data", &words);
-  add_list_row(sheet, "Offered", status, "offered");
-  add_list_row(sheet, "Kept back", status, "kept");
-  add_list_row(sheet, "Filters", status, "offered_filters");
+  add_row(document, "Data", &words);
+  add_list_row(document, "Offered", status, "offered");
+  add_list_row(document, "Kept back", status, "kept");
+  add_list_row(document, "Filters", status, "offered_filters");
   add_rules(&words, status);
-  add_row(sheet, "Rules", &words);
+  add_row(document, "Rules", &words);
   if (has(status, "max_epsilon"))
     add_sentence(
-        sheet, "Budget", "epsilon %.4g is left of %.10g, and %.4g is spent, at a delta of %g",
+        document, "Budget", "epsilon %.4g is left of %.10g, and %.4g is spent, at a delta of %g",
         json_member_number(status, "epsilon_left"), json_member_number(status, "max_epsilon"),
         spent, json_member_number(status, "delta"));
   else if (spent != 0)
-    add_sentence(sheet, "Budget", "none is set; private jobs have spent epsilon %.4g", spent);
+    add_sentence(document, "Budget", "none is set; private jobs have spent epsilon %.4g", spent);
   else
-    add_sentence(sheet, "Budget", "none is set");
-  add_sentence(sheet, "Requests", "%.0f waiting", json_member_number(status, "waiting"));
-  close_table(sheet);
+    add_sentence(document, "Budget", "none is set");
+  add_sentence(document, "Requests", "%.0f waiting", json_member_number(status, "waiting"));
+  close_table(document);
 }
 
 /* ---- Requests ---- */
 
 /* Each line is marked, so that none can pass for one of ours. */
-static void add_code(Sheet *sheet, const char *title, const char *name, const char *code) {
+static void add_code(Document *document, const char *title, const char *name, const char *code) {
   Text heading = {0}, lines = {0};
   text_add(&heading, "%s", title);
   unicode_show(&heading, name, SIZE_MAX);
@@ -160,7 +156,7 @@ static void add_code(Sheet *sheet, const char *title, const char *name, const ch
     Text line = {0};
     for (; *at != '\0' && *at != '\n'; at++)
       text_add_bytes(&line, *at == '\t' ? "  " : at, *at == '\t' ? 2 : 1);
-    text_add(&lines, "%s", sheet->is_page ? "" : "  | ");
+    text_add(&lines, "%s", document->is_page ? "" : "  | ");
     unicode_show(&lines, line.items != NULL ? line.items : "", SIZE_MAX);
     text_add(&lines, "\n");
     lines.failed |= line.failed;
@@ -168,20 +164,20 @@ static void add_code(Sheet *sheet, const char *title, const char *name, const ch
   }
   const char *all = lines.items != NULL ? lines.items : "";
   if (heading.failed || lines.failed) {
-    sheet->text.failed = true;
-  } else if (sheet->is_page) {
-    text_add(&sheet->text, "<details>");
-    page_add(&sheet->text, "summary", heading.items);
-    page_add(&sheet->text, "pre", all);
-    text_add(&sheet->text, "</details>\n");
+    document->text.failed = true;
+  } else if (document->is_page) {
+    text_add(&document->text, "<details>");
+    page_add(&document->text, "summary", heading.items);
+    page_add(&document->text, "pre", all);
+    text_add(&document->text, "</details>\n");
   } else {
-    text_add(&sheet->text, "%s\n%s", heading.items, all);
+    text_add(&document->text, "%s\n%s", heading.items, all);
   }
   memory_free(heading.items);
   memory_free(lines.items);
 }
 
-static void add_code_rows(const json_object *request, bool is_whole, Sheet *sheet) {
+static void add_code_rows(const json_object *request, bool is_whole, Document *document) {
   Text words = {0};
   json_object *parts = json_object_object_get(request, "parts");
   for (struct lh_entry *each = json_first_member(parts); each != NULL; each = each->next)
@@ -194,42 +190,42 @@ static void add_code_rows(const json_object *request, bool is_whole, Sheet *shee
              "what would run%s",
              is_whole ? ", and is shown below."
                       : "; give this request's id to `site requests` to see it.");
-  if (words.items != NULL) add_row(sheet, "Code", &words);
+  if (words.items != NULL) add_row(document, "Code", &words);
 }
 
-void site_request_draw(const json_object *request, bool is_whole, Sheet *sheet) {
+void site_request_draw(const json_object *request, bool is_whole, Document *document) {
   const char *job = json_member_text(request, "job");
-  open_table(sheet);
-  add_sentence(sheet, "Request", "%.*s, %s, from %s", REQUEST_ID_LENGTH, job,
+  open_table(document);
+  add_sentence(document, "Request", "%.*s, %s, from %s", REQUEST_ID_LENGTH, job,
                has(request, "decision") ? json_member_text(request, "decision")
                                         : "within the rules",
                json_member_text(request, "time"));
   if (has(request, "asks")) {
-    add_sentence(sheet, "Who", "%s", json_member_text(request, "who"));
-    add_sentence(sheet, "Asks", "%s", json_member_text(request, "asks"));
-    add_list_row(sheet, "Columns", request, "columns");
-    add_sentence(sheet, "Rows", "%s", json_member_text(request, "rows"));
-    add_sentence(sheet, "Would leave", "%s", json_member_text(request, "leaves"));
+    add_sentence(document, "Who", "%s", json_member_text(request, "who"));
+    add_sentence(document, "Asks", "%s", json_member_text(request, "asks"));
+    add_list_row(document, "Columns", request, "columns");
+    add_sentence(document, "Rows", "%s", json_member_text(request, "rows"));
+    add_sentence(document, "Would leave", "%s", json_member_text(request, "leaves"));
     if (has(request, "reason"))
-      add_sentence(sheet, "Held because", "%s", json_member_text(request, "reason"));
-    add_sentence(sheet, "Flags", "%s %s", json_member_text(request, "command"),
+      add_sentence(document, "Held because", "%s", json_member_text(request, "reason"));
+    add_sentence(document, "Flags", "%s %s", json_member_text(request, "command"),
                  json_member_text(request, "flags"));
   }
-  add_sentence(sheet, "Digest", "%s", job);
-  add_code_rows(request, is_whole, sheet);
-  close_table(sheet);
+  add_sentence(document, "Digest", "%s", job);
+  add_code_rows(request, is_whole, document);
+  close_table(document);
   json_object *sources = json_object_object_get(request, "sources"),
               *stages = json_object_object_get(request, "stages");
   for (struct lh_entry *each = json_first_member(sources); each != NULL; each = each->next)
-    add_code(sheet, "The file ", each->k, json_member_text(sources, each->k));
+    add_code(document, "The file ", each->k, json_member_text(sources, each->k));
   for (size_t i = 0; is_whole && i < json_count(stages); i++)
-    add_code(sheet, "Stage ", number_spell((double)i + 1).text,
+    add_code(document, "Stage ", number_spell((double)i + 1).text,
              json_object_get_string(json_item(stages, i)));
 }
 
 /* ---- The log ---- */
 
-static void end_sums(LeftSums *sums, Sheet *sheet) {
+static void end_sums(LeftSums *sums, Document *document) {
   if (sums->count == 0) return;
   Text words = {0};
   text_add(&words, "LEFT for job %s: %zu answer%s with %.0f numbers in %.0f bytes, %s", sums->job,
@@ -240,18 +236,18 @@ static void end_sums(LeftSums *sums, Sheet *sheet) {
   if (strcmp(sums->until, sums->time) != 0) text_add(&words, ", until %s", sums->until);
   if (sums->epsilon != 0) text_add(&words, ". The epsilon spent in all is now %.4g", sums->epsilon);
   text_add(&words, ".");
-  add_row(sheet, sums->time, &words);
+  add_row(document, sums->time, &words);
   *sums = (LeftSums){0};
 }
 
-static void note_sums(const json_object *entry, LeftSums *sums, Sheet *sheet) {
+static void note_sums(const json_object *entry, LeftSums *sums, Document *document) {
   char job[sizeof sums->job];
   snprintf(job, sizeof job, "%.*s", REQUEST_ID_LENGTH, json_member_text(entry, "job"));
-  if (strcmp(job, sums->job) != 0) end_sums(sums, sheet);
+  if (strcmp(job, sums->job) != 0) end_sums(sums, document);
   snprintf(sums->until, sizeof sums->until, "%s", json_member_text(entry, "time"));
   if (sums->count++ == 0) memcpy(sums->time, sums->until, sizeof sums->time);
   memcpy(sums->job, job, sizeof job);
-  sums->masked_count += says(entry, "masked");
+  sums->masked_count += json_member_flag(entry, "masked");
   sums->numbers += fmax(json_member_number(entry, "numbers"), 0);
   sums->bytes += fmax(json_member_number(entry, "bytes"), 0);
   if (json_object_object_get_ex(entry, "epsilon_spent", NULL))
@@ -309,14 +305,14 @@ static void add_event(Text *words, const json_object *entry) {
   }
 }
 
-void site_entry_draw(const json_object *entry, LeftSums *sums, Sheet *sheet) {
+void site_entry_draw(const json_object *entry, LeftSums *sums, Document *document) {
   if (strcmp(json_member_text(entry, "what"), "sums") == 0) {
-    note_sums(entry, sums, sheet);
+    note_sums(entry, sums, document);
     return;
   }
-  end_sums(sums, sheet);
+  end_sums(sums, document);
   if (entry == NULL) return;
   Text words = {0};
   add_event(&words, entry);
-  add_row(sheet, json_member_text(entry, "time"), &words);
+  add_row(document, json_member_text(entry, "time"), &words);
 }

@@ -9,11 +9,11 @@
 typedef struct {
   Text text;
   bool is_page;
-} Sheet;
+} Document;
 
-void site_status_draw(const json_object *status, Sheet *sheet);
+void site_status_draw(const json_object *status, Document *document);
 /* Compiled stages are long, so they are shown only if `is_whole`. */
-void site_request_draw(const json_object *request, bool is_whole, Sheet *sheet);
+void site_request_draw(const json_object *request, bool is_whole, Document *document);
 
 /* Tells a run of sums that left for one job as one line. Start from {0}. */
 typedef struct {
@@ -23,6 +23,6 @@ typedef struct {
 } LeftSums;
 
 /* Adds the line, or table's row, of an entry of the log. NULL ends the log. */
-void site_entry_draw(const json_object *entry, LeftSums *sums, Sheet *sheet);
+void site_entry_draw(const json_object *entry, LeftSums *sums, Document *document);
 
 #endif

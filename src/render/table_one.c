@@ -21,9 +21,7 @@ Label percent_label(double percent, bool is_partial) {
   return label;
 }
 
-bool is_partial(const json_object *summary) {
-  return json_object_get_boolean(member(summary, "partial"));
-}
+bool is_partial(const json_object *summary) { return json_member_flag(summary, "partial"); }
 
 static bool is_number(const json_object *column) {
   return strcmp(json_member_text(column, "kind"), "number") == 0;
@@ -124,7 +122,7 @@ static void add_quartiles(Table *table) {
   double width = json_member_number(overall, "q3") - json_member_number(overall, "q1");
   /* An outlier widens the deviation, and must not cost the quartiles their digits. */
   if (width > 0 && width < table->spread / 2) table->spread = width;
-  bool is_estimate = json_object_get_boolean(member(table->column, "estimated_quartiles"));
+  bool is_estimate = json_member_flag(table->column, "estimated_quartiles");
   add_line(table, is_estimate ? "median [Q1, Q3], estimated" : "median [Q1, Q3]", write_median);
   if (test == NULL) return;
   sheet_add_empty(table->sheet, 1);

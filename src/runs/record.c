@@ -41,9 +41,8 @@ static bool attach_options(json_object *record, const Flags *flags, Error *error
 }
 
 json_object *record_create(const Flags *flags, const Dataset *dataset, Error *error) {
-  json_object *record = json_object_new_object();
-  if (json_attach(record, "format_version", json_object_new_int(TRAINING_VERSION), error) &&
-      json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
+  json_object *record = json_new_versioned(TRAINING_VERSION, error);
+  if (json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
       json_attach_text(record, "status", "running", error) &&
       json_attach(record, "rounds_saved", json_object_new_int(0), error) &&
       attach_options(record, flags, error) &&
@@ -54,9 +53,8 @@ json_object *record_create(const Flags *flags, const Dataset *dataset, Error *er
 }
 
 json_object *record_create_for_analysis(const char *command, const Flags *flags, Error *error) {
-  json_object *record = json_object_new_object();
-  if (json_attach(record, "format_version", json_object_new_int(ANALYSIS_VERSION), error) &&
-      json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
+  json_object *record = json_new_versioned(ANALYSIS_VERSION, error);
+  if (json_attach_text(record, "hansa_version", HANSA_VERSION, error) &&
       json_attach_text(record, "command", command, error) && attach_options(record, flags, error))
     return record;
   json_object_put(record);

@@ -96,13 +96,13 @@ static bool take_identity(Worker *worker, const Wire__Identity *identity, Error 
 typedef struct {
   Worker *worker;
   Error error;
-  SideThread side;
 } Greeting;
 
 /* TFF's own worker does not have the method. */
-static void greet(void *state) {
-  Worker *worker = ((Greeting *)state)->worker;
-  Error *error = &((Greeting *)state)->error;
+static void greet(void *greetings, size_t index) {
+  Greeting *greeting = (Greeting *)greetings + index;
+  Worker *worker = greeting->worker;
+  Error *error = &greeting->error;
   double seconds = fmin(GREETING_SECONDS, worker->link.deadline_seconds);
   /* A hub's transport waits for a site by itself, if the job needs that site. */
   bool has_hub = worker->link.transport->names_sites;
@@ -125,12 +125,9 @@ static void greet(void *state) {
 bool fleet_greet(Fleet *fleet, size_t least, Error *error) {
   Greeting *greetings = memory_allocate(fleet->count, sizeof *greetings, error);
   if (greetings == NULL) return false;
-  for (size_t i = 0; i < fleet->count; i++) {
-    greetings[i].worker = &fleet->workers[i];
-    if (!side_thread_start(&greetings[i].side, greet, &greetings[i])) greet(&greetings[i]);
-  }
+  for (size_t i = 0; i < fleet->count; i++) greetings[i].worker = &fleet->workers[i];
+  side_threads_run(fleet->count, greet, greetings);
   for (size_t i = 0, left = fleet->count; i < fleet->count; i++) {
-    side_thread_finish(&greetings[i].side);
     const Error *cause = &greetings[i].error;
     if (cause->status == HANSA_OK || error->status != HANSA_OK) continue;
     if (cause->status != HANSA_UNAVAILABLE || --left < least)

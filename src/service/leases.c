@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/secret.h"
 #include "runtime/executors.h"
 #include "service/methods.h"
 
@@ -67,9 +68,7 @@ static Lease *begin_lease(Leases *leases, const char *caller, size_t client_coun
            NULL;
   Lease lease = {.executor = federating_executor(leases->engine, client_count, 0, NULL, error),
                  .heard_at = clock_seconds()};
-  unsigned char random[16];
-  randombytes_buf(random, sizeof random);
-  sodium_bin2hex(lease.id.text, sizeof lease.id.text, random, sizeof random);
+  secret_write_hex(lease.id.text, 32);
   snprintf(lease.caller.text, sizeof lease.caller.text, "%s", caller);
   if (lease.executor != NULL && list_push(&leases->open, lease, error))
     return &leases->open.items[leases->open.count - 1];

@@ -115,3 +115,25 @@ void side_thread_finish(SideThread *side) {
   if (side->is_running) pthread_join(side->thread, NULL);
   side->is_running = false;
 }
+
+typedef struct {
+  void (*task)(void *state, size_t index);
+  void *state;
+  size_t index;
+  SideThread side;
+} Turn;
+
+static void run_task(void *state) {
+  const Turn *each = state;
+  each->task(each->state, each->index);
+}
+
+void side_threads_run(size_t count, void (*task)(void *state, size_t index), void *state) {
+  Turn *all = count > 1 ? memory_allocate(count, sizeof *all, &(Error){0}) : NULL;
+  for (size_t i = 0; i < count; i++) {
+    if (all != NULL) all[i] = (Turn){task, state, .index = i};
+    if (all == NULL || !side_thread_start(&all[i].side, run_task, &all[i])) task(state, i);
+  }
+  for (size_t i = 0; all != NULL && i < count; i++) side_thread_finish(&all[i].side);
+  memory_free(all);
+}

@@ -47,5 +47,7 @@ typedef struct {
 /* False if no thread can be started. The side thread must not move. */
 bool side_thread_start(SideThread *side, void (*run)(void *state), void *state);
 void side_thread_finish(SideThread *side);
+/* Runs a task for each index, all at once, so that no worker's delay adds to another's. */
+void side_threads_run(size_t count, void (*task)(void *state, size_t index), void *state);
 
 #endif

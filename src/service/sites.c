@@ -38,30 +38,6 @@ static bool excuse(void *state, const Gathering *gathering, size_t index, Error 
 }
 
 typedef struct {
-  void (*task)(void *state, size_t index);
-  void *state;
-  size_t index;
-  SideThread side;
-} Turn;
-
-static void run_task(void *state) {
-  const Turn *each = state;
-  each->task(each->state, each->index);
-}
-
-void sites_for_each(const Sites *sites, void (*task)(void *state, size_t index), void *state) {
-  Turn *all = sites->chosen_count > 1
-                  ? memory_allocate(sites->chosen_count, sizeof *all, &(Error){0})
-                  : NULL;
-  for (size_t i = 0; i < sites->chosen_count; i++) {
-    if (all != NULL) all[i] = (Turn){task, state, .index = i};
-    if (all == NULL || !side_thread_start(&all[i].side, run_task, &all[i])) task(state, i);
-  }
-  for (size_t i = 0; all != NULL && i < sites->chosen_count; i++) side_thread_finish(&all[i].side);
-  memory_free(all);
-}
-
-typedef struct {
   Gathering *gathering;
   struct {
     Value *sums;
@@ -82,11 +58,12 @@ static void fetch(void *state, size_t index) {
 
 /* They are added in order, however they arrive. */
 static bool gather_plainly(void *sites, Gathering *gathering, Error *error) {
+  (void)sites;
   Fetching *fetching =
       memory_allocate(1, sizeof *fetching + gathering->count * sizeof *fetching->each, error);
   if (fetching == NULL) return false;
   fetching->gathering = gathering;
-  sites_for_each(sites, fetch, fetching);
+  side_threads_run(gathering->count, fetch, fetching);
   bool ok = true;
   for (size_t i = 0; i < gathering->count; i++) {
     Value *sums = fetching->each[i].sums;
@@ -192,7 +169,7 @@ static void inquire(void *state, size_t index) {
 }
 
 void sites_ask(Sites *sites, Method method, Inquiry *inquiries) {
-  sites_for_each(sites, inquire, &(Asking){sites, method, inquiries});
+  side_threads_run(sites->chosen_count, inquire, &(Asking){sites, method, inquiries});
 }
 
 typedef struct {
@@ -227,7 +204,7 @@ bool sites_keep(Sites *sites, Value *memory, const Wire__Keep *request, Error *e
                             .inquiry = &inquiries[i]};
     if (memory == NULL) inquiries[i] = (Inquiry){request, .limit.seconds = 2};
   }
-  if (count > 0 && memory != NULL) sites_for_each(sites, prepare_keeping, keepings);
+  if (count > 0 && memory != NULL) side_threads_run(sites->chosen_count, prepare_keeping, keepings);
   if (count > 0) sites_ask(sites, METHOD_KEEP, inquiries);
   for (size_t i = 0; i < count; i++) {
     const Error *cause = &inquiries[i].error;

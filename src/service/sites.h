@@ -37,9 +37,6 @@ void sites_choose(Sites *sites, const uint32_t *cohort, size_t count);
 /* The sites outlive it. */
 Factory *sites_factory(Sites *sites, Error *error);
 
-/* Runs a task for each chosen site, all at once, so that no site's delay adds to another's. */
-void sites_for_each(const Sites *sites, void (*task)(void *state, size_t index), void *state);
-
 /* One request to each chosen site, all at once. Set the first two members. */
 typedef struct {
   const void *request; /* NULL asks nothing */

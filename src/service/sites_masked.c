@@ -59,7 +59,7 @@ static void find_sum(void *state, size_t index) {
 
 static bool find_sums(Courier *courier, Error *error) {
   Gathering *gathering = courier->gathering;
-  sites_for_each(courier->sites, find_sum, courier);
+  side_threads_run(gathering->count, find_sum, courier);
   for (size_t i = 0; i < gathering->count; i++) {
     if (gathering->results[i].id == NULL || courier->present[i]) continue;
     *error = courier->inquiries[i].error;

@@ -28,7 +28,7 @@ static bool find_witness(const SiteColumns *all, const SharedColumn *column, siz
 }
 
 static bool has_quantity(const ListedSite *site) {
-  return json_object_get_boolean(json_object_object_get(site->list, "is_quantity"));
+  return json_member_flag(site->list, "is_quantity");
 }
 
 static bool have_same_labels(const SiteColumns *all, size_t first, size_t second) {

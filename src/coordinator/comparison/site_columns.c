@@ -109,7 +109,7 @@ static bool take_labels(SiteColumns *all, size_t place, Error *error) {
     names[i] = json_object_is_type(entry, json_type_string) ? json_object_get_string(entry)
                                                             : json_member_text(entry, "name");
     bool is_quantity = json_object_object_get(entry, "scale") != NULL ||
-                       json_object_get_boolean(json_object_object_get(site->list, "is_quantity"));
+                       json_member_flag(site->list, "is_quantity");
     SiteColumn *column =
         add_column(all, place, names[i], is_quantity ? KIND_NUMBER : KIND_CATEGORY, error);
     if (column == NULL || (site->positive == NULL &&

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "hub/protocol.h"
 #include "hub/roster_code.h"
 #include "service/modules.h"
 #include "site/joining/proxy.h"
@@ -12,7 +13,7 @@
 #define MEMBERSHIP_FILE "membership.json"
 #define CONNECTION_FILE "connection.json"
 
-enum { FORMAT_VERSION = 1, TOKEN_LENGTH = 64 };
+enum { FORMAT_VERSION = 1 };
 
 Path membership_path(const char *state, const char *name) {
   return file_path(file_path(state, "hub").text, name);
@@ -185,7 +186,7 @@ bool membership_attach_status(const char *state, json_object *status, Error *err
                                                  FORMAT_VERSION, error)
                            : NULL;
   const char *problem = json_member_text(connection, "problem");
-  bool runs = json_object_get_boolean(json_object_object_get(status, "running")),
+  bool runs = json_member_flag(status, "running"),
        ok = error->status == HANSA_OK &&
             json_attach_flag(status, "connected", runs && problem[0] == '\0', error) &&
             json_attach_text(status, "hub", json_member_text(connection, "hub"), error) &&

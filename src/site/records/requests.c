@@ -185,8 +185,7 @@ bool requests_drop_outdated(const char *state, json_object *dropped, Error *erro
     Digest job = job_of(request);
     Decision decision = requests_find(state, &job);
     Path path = path_of(state, decision, job.text);
-    if (decision != DECISION_DENIED &&
-        json_object_get_boolean(json_object_object_get(request, "takes_new_columns")))
+    if (decision != DECISION_DENIED && json_member_flag(request, "takes_new_columns"))
       ok = (unlink(path.text) == 0 || fail_file("remove", path.text, error)) &&
            json_attach_text(dropped, NULL, job.text, error);
   }

@@ -5,9 +5,9 @@
 
 #include "base/digest.h"
 #include "formats/json.h"
+#include "hub/protocol.h"
 
-/* A request's id is that many digits of its job's digest. */
-enum { REQUEST_ID_LENGTH = 12, MAX_WAITING_REQUESTS = 100 };
+enum { MAX_WAITING_REQUESTS = 100 };
 
 typedef enum { DECISION_NONE, DECISION_WAITING, DECISION_APPROVED, DECISION_DENIED } Decision;
 
