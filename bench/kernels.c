@@ -95,8 +95,8 @@ static void to_filters(const void *job) {
 
 /* One product for each image. OpenBLAS is spared building the matrix of windows. */
 static void blas_windows(const Window *window, int form) {
-  size_t pixels = window->out[0] * window->out[1], channels = window->out_channels;
-  size_t taps = window->window[0] * window->window[1] * window->channels;
+  size_t pixels = window->out[HEIGHT] * window->out[WIDTH], channels = window->out_channels;
+  size_t taps = window->window[HEIGHT] * window->window[WIDTH] * window->channels;
   Product products[] = {{DTYPE_FLOAT32, pixels, channels, taps, false, false, ADDEND_NONE, 0},
                         {DTYPE_FLOAT32, pixels, taps, channels, false, true, ADDEND_NONE, 0},
                         {DTYPE_FLOAT32, taps, channels, pixels, true, false, ADDEND_FULL, 0}};
@@ -109,19 +109,28 @@ static void blas_to_filters(const void *job) { blas_windows(job, 2); }
 static void report_window(const Window *window, const char *kind, const char *part, Work *ours,
                           Work *blas) {
   char name[100];
-  snprintf(name, sizeof name, "%s%zu %zux%zux%zu>%zu %s", kind, window->window[0], window->image[0],
-           window->image[1], window->channels, window->out_channels, part);
-  size_t sums = window->batch * window->out[0] * window->out[1] * window->out_channels;
-  size_t taps = window->window[0] * window->window[1] * window->channels;
+  snprintf(name, sizeof name, "%s%zu %zux%zux%zu>%zu %s", kind, window->window[HEIGHT],
+           window->image[HEIGHT], window->image[WIDTH], window->channels, window->out_channels,
+           part);
+  size_t sums = window->batch * window->out[HEIGHT] * window->out[WIDTH] * window->out_channels;
+  size_t taps = window->window[HEIGHT] * window->window[WIDTH] * window->channels;
   report(name, blas != NULL ? 2.0 * (double)(sums * taps) : 0, window, ours, blas);
 }
 
 static Window square_window(size_t side, size_t channels, size_t out_channels, size_t size,
                             size_t stride, size_t padding) {
   size_t out_side = (side + 2 * padding - size) / stride + 1;
-  return (Window){DTYPE_FLOAT32,       20,           channels,         out_channels,
-                  {side, side},        {size, size}, {stride, stride}, {padding, padding},
-                  {out_side, out_side}};
+  return (Window){.dtype = DTYPE_FLOAT32,
+                  .batch = 20,
+                  .channels = channels,
+                  .out_channels = out_channels,
+                  .groups = 1,
+                  .image = {1, side, side},
+                  .window = {1, size, size},
+                  .stride = {1, stride, stride},
+                  .dilation = {1, 1, 1},
+                  .padding = {0, padding, padding},
+                  .out = {1, out_side, out_side}};
 }
 
 static void time_convolution(Window window) {

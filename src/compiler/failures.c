@@ -21,7 +21,10 @@ const Fact *failures_example(Builder *builder, const Type *batch) {
 /* Only these operations' kernels look at a value before they accept it. */
 static bool accepts_any_values(const TensorCall *call, const Fact *const *operands,
                                int64_t class_count) {
-  if (call->op == &op_gather || call->op == &op_scatter_add) return false;
+  static const Op *const indexing[] = {&op_gather, &op_scatter_add, &op_scatter_multiply,
+                                       &op_scatter_min, &op_scatter_max};
+  for (size_t i = 0; i < COUNT_OF(indexing); i++)
+    if (call->op == indexing[i]) return false;
   if (call->op != &op_softmax_cross_entropy && call->op != &op_softmax_cross_entropy_gradient)
     return true;
   const Shape *logits = &call->shapes[0];

@@ -23,6 +23,7 @@ typedef enum {
   ELEMENT_COS,
   ELEMENT_LOG1P,
   ELEMENT_EXPM1,
+  ELEMENT_ERF,
   ELEMENT_ERFC,
   ELEMENT_LOG_GAMMA,
   ELEMENT_DIGAMMA,
@@ -39,6 +40,7 @@ typedef enum {
   ELEMENT_FLOOR_DIVIDE, /* INTEGER, FLOAT; as in NumPy, an integer divisor of 0 gives 0 */
   ELEMENT_MODULO,       /* likewise; the result has the divisor's sign */
   ELEMENT_POWER,        /* FLOAT */
+  ELEMENT_ATAN2,        /* FLOAT */
   ELEMENT_POLYGAMMA,    /* FLOAT: the derivative of digamma, of the first operand's order */
   ELEMENT_UPPER_GAMMA,  /* FLOAT: the regularised upper incomplete gamma function */
   ELEMENT_MINIMUM,      /* ORDERED */

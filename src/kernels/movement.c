@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "kernels/elementwise.h"
 #include "kernels/variant.h"
 
 /* Columns are taken in strips, so that the lines read for one row are still cached for the next. */
@@ -87,11 +86,29 @@ static inline void gather_each(const Indexing *indexing, size_t row_bytes, char 
       memcpy(out, table + index_at(&own, indices, i) * row_bytes, row_bytes);
 }
 
-static void scatter_doubles(const Indexing *indexing, double *table, const double *rows,
-                            const void *indices) {
-  for (size_t outer = 0; outer < indexing->table.outer; outer++, table += indexing->table.extent)
-    for (size_t i = 0; i < indexing->index_count; i++)
-      table[index_at(indexing, indices, i)] += *rows++;
+#define DEFINE_SCATTER(name, Number, combined)                                                     \
+  static void name(const Indexing *indexing, void *table, const void *rows, const void *indices) { \
+    Indexing own = *indexing;                                                                      \
+    const Number *row = rows;                                                                      \
+    for (size_t outer = 0; outer < own.table.outer; outer++)                                       \
+      for (size_t i = 0; i < own.index_count; i++, row++) {                                        \
+        size_t at = outer * own.table.extent + index_at(&own, indices, i);                         \
+        Number a = ((Number *)table)[at], b = *row;                                                \
+        ((Number *)table)[at] = (combined);                                                        \
+      }                                                                                            \
+  }
+DEFINE_SCATTER(add_floats, float, a + b)
+DEFINE_SCATTER(add_doubles, double, a + b)
+DEFINE_SCATTER(keep_largest, int64_t, a > b ? a : b)
+
+typedef void Scatter(const Indexing *indexing, void *table, const void *rows, const void *indices);
+
+/* NULL unless each row is one number, and the case is a common one. */
+static Scatter *scatter_of_numbers(const Indexing *indexing, ElementFunction function) {
+  if (indexing->table.inner != 1) return NULL;
+  if (function == ELEMENT_ADD && indexing->dtype == DTYPE_FLOAT32) return add_floats;
+  if (function == ELEMENT_ADD && indexing->dtype == DTYPE_FLOAT64) return add_doubles;
+  return function == ELEMENT_MAXIMUM && indexing->dtype == DTYPE_INT64 ? keep_largest : NULL;
 }
 
 bool gather_run(const Indexing *indexing, void *out, const void *table, const void *indices) {
@@ -114,17 +131,17 @@ static inline void fetch_row(const char *row, size_t byte_count) {
     __builtin_prefetch(row + at, 1);
 }
 
-bool scatter_add_run(const Indexing *indexing, void *table, const void *start, const void *rows,
-                     const void *indices) {
+bool scatter_run(const Indexing *indexing, ElementFunction function, void *table, const void *start,
+                 const void *rows, const void *indices) {
   if (!indices_fit(indexing, indices)) return false;
   AxisView view = indexing->table;
   size_t row_bytes = view.inner * dtype_size(indexing->dtype);
   if (view.outer * view.extent * row_bytes == 0) return true;
   if (start == NULL) memset(table, 0, view.outer * view.extent * row_bytes);
   if (start != NULL && start != table) memcpy(table, start, view.outer * view.extent * row_bytes);
-  if (indexing->dtype == DTYPE_FLOAT64 && view.inner == 1)
-    return scatter_doubles(indexing, table, rows, indices), true;
-  ElementLoop *add = element_loop(ELEMENT_ADD, indexing->dtype);
+  Scatter *scatter = scatter_of_numbers(indexing, function);
+  if (scatter != NULL) return scatter(indexing, table, rows, indices), true;
+  ElementLoop *combine = element_loop(function, indexing->dtype);
   for (size_t outer = 0; outer < view.outer; outer++)
     for (size_t i = 0; i < indexing->index_count; i++) {
       char *total =
@@ -134,7 +151,7 @@ bool scatter_add_run(const Indexing *indexing, void *table, const void *start, c
                       (outer * view.extent + index_at(indexing, indices, i + ROWS_AHEAD)) *
                           row_bytes,
                   row_bytes);
-      add(view.inner, total, (const void *[]){total, rows}, 0);
+      combine(view.inner, total, (const void *[]){total, rows}, 0);
       rows = (const char *)rows + row_bytes;
     }
   return true;

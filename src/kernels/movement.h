@@ -2,6 +2,7 @@
 #ifndef HANSA_KERNELS_MOVEMENT_H
 #define HANSA_KERNELS_MOVEMENT_H
 
+#include "kernels/elementwise.h"
 #include "kernels/reduce.h"
 
 /* Axis i of the result is axis order[i] of the input. */
@@ -20,9 +21,9 @@ typedef struct {
 
 /* out[o, i, n] = table[o, indices[i], n]. False if an index is outside [0, extent). */
 bool gather_run(const Indexing *indexing, void *out, const void *table, const void *indices);
-/* The adjoint, for NUMBER: fills `table` with `start`, which may be itself, or with NULL zeros.
- * Then it adds the rows in order. */
-bool scatter_add_run(const Indexing *indexing, void *table, const void *start, const void *rows,
-                     const void *indices);
+/* Fills `table` with `start`, which may be itself, or with NULL zeros. Then it combines each row,
+ * in order, with the one at its index. With ELEMENT_ADD that is the adjoint of gather_run. */
+bool scatter_run(const Indexing *indexing, ElementFunction function, void *table, const void *start,
+                 const void *rows, const void *indices);
 
 #endif

@@ -51,7 +51,6 @@ static bool same_text(String a, String b) {
   EACH_FLOAT(X, COS, UNARY, cos(a))                                                                \
   EACH_FLOAT(X, LOG1P, UNARY, log1p(a))                                                            \
   EACH_FLOAT(X, EXPM1, UNARY, expm1(a))                                                            \
-  EACH_FLOAT(X, ERFC, UNARY, erfc(a))                                                              \
   EACH_FLOAT(X, LOG_GAMMA, UNARY, log_gamma(a))                                                    \
   EACH_FLOAT(X, DIGAMMA, UNARY, digamma(a))                                                        \
   EACH_FLOAT(X, TRIGAMMA, UNARY, polygamma(1, a))                                                  \
@@ -70,6 +69,7 @@ static bool same_text(String a, String b) {
   EACH_UNSIGNED(X, MODULO, BINARY, b == 0 ? 0 : a % b)                                             \
   EACH_FLOAT(X, MODULO, BINARY, float_remainder(a, b))                                             \
   EACH_FLOAT(X, POWER, BINARY, isnan(a) || isnan(b) ? a + b : pow(a, b))                           \
+  EACH_FLOAT(X, ATAN2, BINARY, atan2(a, b))                                                        \
   EACH_FLOAT(X, POLYGAMMA, BINARY, polygamma(a, b))                                                \
   EACH_FLOAT(X, UPPER_GAMMA, BINARY, upper_incomplete_gamma(a, b))                                 \
   EACH_FLOAT(X, INCOMPLETE_BETA, TERNARY, incomplete_beta(a, b, c))                                \

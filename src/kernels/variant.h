@@ -51,7 +51,7 @@ typedef struct {
   BinKernel *find_bins;
   SoftmaxKernel *softmax;
   LossKernel *cross_entropy;
-  ConvolutionMethod direct, winograd;
+  ConvolutionMethod direct, depthwise, winograd;
   PoolKernel *max_pool, *average_pool, *average_pool_gradient;
   MaximumKernel *max_pool_scatter, *max_pool_gather;
 } Variant;
@@ -61,12 +61,13 @@ extern const Variant variant_portable, variant_avx2, variant_avx512, variant_flo
 /* For FLOAT. */
 const Variant *variant_for(DType dtype);
 
-/* How a convolution groups its images and divides its scratch space. */
+/* How a convolution takes its images and divides its scratch space. */
 typedef struct {
-  size_t group;     /* images taken at once */
-  size_t padded[2]; /* the image with every pixel that a window reads */
-  size_t taps;      /* elements under one window */
-  size_t pixels;    /* of one output image */
+  size_t at_once;             /* images */
+  size_t padded[WINDOW_AXES]; /* the image with every pixel that a window reads */
+  size_t taps;                /* elements under one window, in one group of channels */
+  size_t run;                 /* how many of them at a time are neighbours in the image */
+  size_t pixels;              /* of one output image */
   bool pads;
   size_t tap_table, window_table, pixel_table, filters, images, byte_count; /* offsets in bytes */
 } ConvolutionLayout;

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "kernels/variant.h"
 
-/* Small images are taken in groups of about this many output pixels, to reuse the filters. */
-enum { GROUP_PIXELS = 256 };
+/* Small images are taken together, up to about this many output pixels, to reuse the filters. */
+enum { PIXELS_AT_ONCE = 256 };
 
 /* Winograd's method saves only where its transforms are shared by enough channels and tiles. */
 enum { WINOGRAD_FEWEST_CHANNELS = 16, WINOGRAD_GROUP = 48 };
@@ -17,32 +17,47 @@ static size_t reserve(size_t *byte_count, size_t count, size_t size) {
   return offset;
 }
 
+static bool is_depthwise(const Window *window) {
+  return window->groups > 1 && window->groups == window->channels &&
+         window->groups == window->out_channels;
+}
+
+/* Room for the filters in panels, whichever way round they are packed. */
+static size_t packed_elements(const Window *window, const ConvolutionLayout *layout) {
+  if (is_depthwise(window) || layout->run == 0) return 0;
+  size_t outputs = window->out_channels / window->groups;
+  size_t forward = layout->taps * round_up(outputs, WIDEST_PANEL);
+  size_t backward = layout->taps / layout->run * outputs * round_up(layout->run, WIDEST_PANEL);
+  return window->groups * larger(forward, backward);
+}
+
 ConvolutionLayout convolution_layout(const Window *window) {
-  ConvolutionLayout layout = {.pixels = window->out[0] * window->out[1]};
-  size_t span = window->window[1] * window->channels, size = dtype_size(window->dtype);
-  layout.taps = window->window[0] * span;
+  size_t inputs = window->channels / window->groups, size = dtype_size(window->dtype);
+  bool has_whole_rows = window->groups == 1 && window->dilation[WIDTH] == 1;
+  ConvolutionLayout layout = {.taps = window_volume(window->window) * inputs,
+                              .run = (has_whole_rows ? window->window[WIDTH] : 1) * inputs,
+                              .pixels = window_volume(window->out)};
   if (layout.pixels == 0) return layout;
-  layout.group = smaller(window->batch, divide_up(GROUP_PIXELS, layout.pixels));
-  for (int axis = 0; axis < 2; axis++) {
-    size_t reach = (window->out[axis] - 1) * window->stride[axis] + window->window[axis];
+  layout.at_once = smaller(window->batch, divide_up(PIXELS_AT_ONCE, layout.pixels));
+  for (int axis = 0; axis < WINDOW_AXES; axis++) {
+    size_t reach = (window->out[axis] - 1) * window->stride[axis] +
+                   (window->window[axis] - 1) * window->dilation[axis] + 1;
     layout.padded[axis] = larger(reach, window->padding[axis] + window->image[axis]);
     layout.pads |= layout.padded[axis] != window->image[axis];
   }
-  size_t forward = layout.taps * round_up(window->out_channels, WIDEST_PANEL);
-  size_t backward = window->window[0] * window->out_channels * round_up(span, WIDEST_PANEL);
-  size_t padded = layout.group * layout.padded[0] * layout.padded[1] * window->channels;
-  size_t rows = layout.group * layout.pixels;
+  size_t padded = layout.at_once * window_volume(layout.padded) * window->channels;
+  size_t rows = layout.at_once * layout.pixels;
   layout.tap_table =
       reserve(&layout.byte_count, larger(layout.taps, window->out_channels), sizeof(size_t));
   layout.window_table = reserve(&layout.byte_count, rows, sizeof(size_t));
   layout.pixel_table = reserve(&layout.byte_count, larger(rows, layout.taps), sizeof(size_t));
-  layout.filters = reserve(&layout.byte_count, larger(forward, backward), size);
+  layout.filters = reserve(&layout.byte_count, packed_elements(window, &layout), size);
   layout.images = reserve(&layout.byte_count, layout.pads ? padded : 0, size);
   return layout;
 }
 
 static size_t winograd_tiles(const Window *window) {
-  return window->batch * divide_up(window->out[0], 2) * divide_up(window->out[1], 2);
+  return window->batch * divide_up(window->out[HEIGHT], 2) * divide_up(window->out[WIDTH], 2);
 }
 
 /* Each plane is a cache line longer than it needs, so that the planes fall into different sets. */
@@ -66,8 +81,12 @@ WinogradLayout winograd_layout(const Window *window) {
 }
 
 static bool suits_winograd(const Window *window) {
-  for (int axis = 0; axis < 2; axis++)
-    if (window->window[axis] != 3 || window->stride[axis] != 1 || window->out[axis] < 4)
+  if (window->groups > 1 || window->image[DEPTH] > 1 || window->window[DEPTH] > 1 ||
+      window->out[DEPTH] > 1 || window->padding[DEPTH] > 0)
+    return false;
+  for (int axis = HEIGHT; axis <= WIDTH; axis++)
+    if (window->window[axis] != 3 || window->stride[axis] != 1 || window->dilation[axis] != 1 ||
+        window->out[axis] < 4)
       return false;
   return smaller(window->channels, window->out_channels) >= WINOGRAD_FEWEST_CHANNELS &&
          larger(window->channels, window->out_channels) <= WINOGRAD_CHANNELS &&
@@ -76,6 +95,7 @@ static bool suits_winograd(const Window *window) {
 
 static const ConvolutionMethod *method_for(const Window *window) {
   const Variant *variant = variant_for(window->dtype);
+  if (is_depthwise(window)) return &variant->depthwise;
   return suits_winograd(window) ? &variant->winograd : &variant->direct;
 }
 
@@ -85,15 +105,15 @@ size_t convolution_scratch_bytes(const Window *window) {
 }
 
 static size_t image_elements(const Window *window) {
-  return window->batch * window->image[0] * window->image[1] * window->channels;
+  return window->batch * window_volume(window->image) * window->channels;
 }
 
 static size_t filter_elements(const Window *window) {
-  return window->window[0] * window->window[1] * window->channels * window->out_channels;
+  return window_volume(window->window) * (window->channels / window->groups) * window->out_channels;
 }
 
 static size_t out_elements(const Window *window) {
-  return window->batch * window->out[0] * window->out[1] * window->out_channels;
+  return window->batch * window_volume(window->out) * window->out_channels;
 }
 
 /* If any of the three tensors is empty, every sum is. The variants then need not think of it. */

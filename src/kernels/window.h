@@ -1,19 +1,27 @@
-/* Convolution and pooling over images stored [batch, height, width, channels], in FLOAT. */
+/* Convolution and pooling over images stored [batch, depth, height, width, channels], in FLOAT. */
 #ifndef HANSA_KERNELS_WINDOW_H
 #define HANSA_KERNELS_WINDOW_H
 
 #include "types/dtype.h"
 
-/* Pairs are height, then width. Output pixel p reads from p * stride - padding onward. Whatever
+/* A flat image has a depth of 1, and a line also has a height of 1. */
+enum { DEPTH, HEIGHT, WIDTH, WINDOW_AXES };
+
+/* Along each axis, tap t of output pixel p reads p * stride + t * dilation - padding. Whatever
  * falls outside the image, on any side, is padding. */
 typedef struct {
   DType dtype;
-  size_t batch, channels, out_channels; /* pooling ignores out_channels */
-  size_t image[2], window[2], stride[2], padding[2], out[2];
+  size_t batch, channels, out_channels, groups; /* pooling ignores the last two */
+  size_t image[WINDOW_AXES], window[WINDOW_AXES], stride[WINDOW_AXES], dilation[WINDOW_AXES],
+      padding[WINDOW_AXES], out[WINDOW_AXES];
 } Window;
 
-/* Filters are [height, width, channels, out_channels], and padding is zeros. The scratch size
- * serves all three. */
+static inline size_t window_volume(const size_t sizes[WINDOW_AXES]) {
+  return sizes[DEPTH] * sizes[HEIGHT] * sizes[WIDTH];
+}
+
+/* Filters are [depth, height, width, channels / groups, out_channels], and padding is zeros. Each
+ * group of the outputs reads its own group of the channels. The scratch size serves all three. */
 size_t convolution_scratch_bytes(const Window *window);
 void convolution_run(const Window *window, void *out, const void *images, const void *filters,
                      void *scratch);
@@ -22,8 +30,9 @@ void convolution_image_gradient(const Window *window, void *out, const void *cot
 void convolution_filter_gradient(const Window *window, void *out, const void *images,
                                  const void *cotangent, void *scratch);
 
-/* Pooling skips padding, and every window holds at least one real pixel. The first of equal maxima
- * in row-major order is the one chosen, and NaN passes through the maximum. */
+/* Pooling takes flat images with no dilation. It skips padding, and every window holds at least one
+ * real pixel. The first of equal maxima in row-major order is the one chosen, and NaN passes
+ * through the maximum. */
 void max_pool_run(const Window *window, void *out, const void *images);
 /* Adds each cotangent at the place of its window's maximum; the rest of `out` is zeros. */
 void max_pool_scatter(const Window *window, void *out, const void *images, const void *cotangent);

@@ -9,13 +9,14 @@
 
 /* (x) */
 extern const Op op_negate, op_abs, op_sign, op_relu, op_exp, op_log, op_sqrt, op_tanh, op_sigmoid,
-    op_sin, op_cos, op_log1p, op_expm1, op_erfc, op_log_gamma, op_digamma, op_trigamma, op_floor,
-    op_round, op_is_finite, op_logical_not;
+    op_sin, op_cos, op_log1p, op_expm1, op_erf, op_erfc, op_log_gamma, op_digamma, op_trigamma,
+    op_floor, op_round, op_is_finite, op_logical_not;
 /* (x, y), with broadcasting */
 extern const Op op_add, op_subtract, op_multiply, op_divide, op_floor_divide, op_modulo, op_power,
     op_minimum, op_maximum, op_relu_gate, op_equal, op_not_equal, op_less, op_less_equal,
     op_logical_and, op_logical_or, op_logical_xor;
 extern const Op op_select;           /* (condition, x, y) */
+extern const Op op_atan2;            /* (y, x) */
 extern const Op op_polygamma;        /* (order, x) */
 extern const Op op_incomplete_gamma; /* (a, x) */
 extern const Op op_incomplete_beta;  /* (a, b, x) */
@@ -49,12 +50,18 @@ extern const Op op_slice_like;   /* (x, like, axis, start?) */
 extern const Op op_pad_like;     /* (x, like, axis, start?) */
 extern const Op op_concatenate;  /* (x, y, axis?) */
 extern const Op op_gather;       /* (x, indices, axis?) */
-extern const Op op_scatter_add;  /* (operations, indices, like, axis?) */
+extern const Op op_scatter_add;  /* (rows, indices, like, axis?) */
+extern const Op op_scatter_multiply, op_scatter_min, op_scatter_max; /* (x, indices, rows, axis?) */
 
 extern const Op op_matmul;           /* (x, y, transpose_x?, transpose_y?) */
 extern const Op op_cholesky;         /* (x) */
 extern const Op op_solve_triangular; /* (lower, right, transposed?) */
 
+extern const Op op_convolve; /* (images, filters, strides?, padding?, dilations?) */
+/* (like, filters, cotangent, strides?, padding?, dilations?) */
+extern const Op op_convolve_image_gradient;
+/* (images, like, cotangent, strides?, padding?, dilations?) */
+extern const Op op_convolve_filter_gradient;
 extern const Op op_conv2d;                 /* (images, filters, strides?, padding?) */
 extern const Op op_conv2d_image_gradient;  /* (like, filters, cotangent, strides?, padding?) */
 extern const Op op_conv2d_filter_gradient; /* (images, like, cotangent, strides?, padding?) */

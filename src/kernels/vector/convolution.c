@@ -1,78 +1,10 @@
-/* Direct convolution. The element of an image under tap t of window w lies at windows[w] + taps[t],
- * so a Block can read the matrix of windows without anyone building it:
+/* Direct convolution. With the tables of sweep.h, a Block can read the matrix of windows without
+ * anyone building it. For each group of channels:
  *   out             = that matrix * filters
  *   filter gradient = its transpose * cotangent
  *   image gradient  = cotangent * transposed filters, added in place at each window. */
-#include "kernels/movement.h"
+#include "kernels/vector/sweep.h"
 #include "kernels/vector/tile.h"
-
-typedef struct {
-  const Window *window;
-  ConvolutionLayout layout;
-  size_t image_size, padded_row, padded_size; /* in elements */
-  size_t *taps, *windows, *pixels;
-  Real *filters, *padded;
-} Convolution;
-
-static Convolution start(const Window *window, char *scratch) {
-  ConvolutionLayout layout = convolution_layout(window);
-  return (Convolution){.window = window,
-                       .layout = layout,
-                       .image_size = window->image[0] * window->image[1] * window->channels,
-                       .padded_row = layout.padded[1] * window->channels,
-                       .padded_size = layout.padded[0] * layout.padded[1] * window->channels,
-                       .taps = (size_t *)(scratch + layout.tap_table),
-                       .windows = (size_t *)(scratch + layout.window_table),
-                       .pixels = (size_t *)(scratch + layout.pixel_table),
-                       .filters = (Real *)(scratch + layout.filters),
-                       .padded = (Real *)(scratch + layout.images)};
-}
-
-static void list_taps(const Convolution *job) {
-  size_t *next = job->taps, span = job->window->window[1] * job->window->channels;
-  for (size_t y = 0; y < job->window->window[0]; y++)
-    for (size_t i = 0; i < span; i++) *next++ = y * job->padded_row + i;
-}
-
-/* Lists each window of a group, and its pixel of the output, along rows or down columns. */
-static void list_windows(const Convolution *job, bool down_columns) {
-  const Window *window = job->window;
-  size_t steps[2] = {window->stride[0] * job->padded_row, window->stride[1] * window->channels};
-  size_t at[2], listed = 0;
-  int slow = down_columns, fast = !down_columns;
-  for (size_t image = 0; image < job->layout.group; image++)
-    for (at[slow] = 0; at[slow] < window->out[slow]; at[slow]++)
-      for (at[fast] = 0; at[fast] < window->out[fast]; at[fast]++, listed++) {
-        size_t pixel = image * job->layout.pixels + at[0] * window->out[1] + at[1];
-        job->windows[listed] = image * job->padded_size + at[0] * steps[0] + at[1] * steps[1];
-        job->pixels[listed] = pixel * window->out_channels;
-      }
-}
-
-static Real *inside_padding(const Convolution *job, size_t image) {
-  return job->padded + image * job->padded_size + job->window->padding[0] * job->padded_row +
-         job->window->padding[1] * job->window->channels;
-}
-
-/* Gives `count` images from `first` on, with their padding. */
-static const Real *padded_images(const Convolution *job, const Real *images, size_t first,
-                                 size_t count) {
-  images += first * job->image_size;
-  if (!job->layout.pads) return images;
-  if (first == 0) memset(job->padded, 0, count * job->padded_size * sizeof(Real));
-  size_t row_bytes = job->window->image[1] * job->window->channels * sizeof(Real);
-  for (size_t i = 0; i < count; i++)
-    copy_rows(job->window->image[0], row_bytes, inside_padding(job, i),
-              job->padded_row * sizeof(Real), images + i * job->image_size, row_bytes);
-  return job->padded;
-}
-
-static void strip_padding(const Convolution *job, Real *images, size_t count) {
-  size_t row_bytes = job->window->image[1] * job->window->channels * sizeof(Real);
-  for (size_t i = 0; i < count; i++)
-    copy_rows(job->window->image[0], row_bytes, images + i * job->image_size, row_bytes,
-              inside_padding(job, i), job->padded_row * sizeof(Real));
-}
 
 /* Takes the depth in pieces whose share of the right operand stays in the cache. */
 static void multiply_in_pieces(Block block) {
@@ -89,80 +21,88 @@ static void multiply_in_pieces(Block block) {
 
 void VARIANT(convolution)(const Window *window, void *out, const void *images, const void *filters,
                           void *scratch) {
-  Convolution job = start(window, scratch);
-  list_taps(&job);
-  list_windows(&job, false);
-  Block block = {.columns = window->out_channels,
-                 .depth = job.layout.taps,
-                 .row_offsets = job.windows,
-                 .depth_offsets = job.taps,
-                 .out_offsets = job.pixels,
+  Sweep sweep = sweep_start(window, false, scratch);
+  Block block = {.columns = sweep.outputs,
+                 .depth = sweep.layout.taps,
+                 .row_offsets = sweep.windows,
+                 .depth_offsets = sweep.taps,
+                 .out_offsets = sweep.pixels,
                  .scale = 1};
-  pack_right(&block, job.filters, filters, window->out_channels, false);
-  for (size_t first = 0; first < window->batch; first += job.layout.group) {
-    size_t count = smaller(job.layout.group, window->batch - first);
-    block.rows = count * job.layout.pixels;
-    block.left = padded_images(&job, images, first, count);
-    block.out = (Real *)out + first * job.layout.pixels * window->out_channels;
-    multiply_in_pieces(block);
+  sweep_list_taps(&sweep);
+  size_t packed_size = block.depth * round_up(block.columns, PANEL);
+  for (size_t group = 0; group < window->groups; group++)
+    pack_right(&block, sweep.filters + group * packed_size,
+               (const Real *)filters + group * sweep.outputs, window->out_channels, false);
+  while (sweep_next(&sweep)) {
+    const Real *padded = sweep_read(&sweep, images);
+    block.rows = sweep.rows;
+    for (size_t group = 0; group < window->groups; group++) {
+      block.left = padded + group * sweep.inputs;
+      block.right = sweep.filters + group * packed_size;
+      block.out = (Real *)out + sweep.out_start + group * sweep.outputs;
+      multiply_in_pieces(block);
+    }
   }
 }
 
 void VARIANT(filter_gradient)(const Window *window, void *out, const void *images,
                               const void *cotangent, void *scratch) {
-  Convolution job = start(window, scratch);
-  list_taps(&job);
-  list_windows(&job, false);
-  fill_offsets(job.pixels, job.layout.taps, window->out_channels);
-  Block block = {.rows = job.layout.taps,
-                 .columns = window->out_channels,
-                 .out = out,
-                 .row_offsets = job.taps,
-                 .depth_offsets = job.windows,
-                 .out_offsets = job.pixels,
+  Sweep sweep = sweep_start(window, false, scratch);
+  sweep_list_taps(&sweep);
+  fill_offsets(sweep.pixels, sweep.layout.taps, window->out_channels);
+  Block block = {.rows = sweep.layout.taps,
+                 .columns = sweep.outputs,
+                 .row_offsets = sweep.taps,
+                 .depth_offsets = sweep.windows,
+                 .out_offsets = sweep.pixels,
                  .right_stride = window->out_channels,
                  .panel_stride = PANEL,
                  .scale = 1};
-  for (size_t first = 0; first < window->batch; first += job.layout.group) {
-    size_t count = smaller(job.layout.group, window->batch - first);
-    block.depth = count * job.layout.pixels;
-    block.left = padded_images(&job, images, first, count);
-    block.right = (const Real *)cotangent + first * job.layout.pixels * window->out_channels;
-    multiply_in_pieces(block);
-    block.addend = out;
+  while (sweep_next(&sweep)) {
+    const Real *padded = sweep_read(&sweep, images);
+    block.depth = sweep.rows;
+    for (size_t group = 0; group < window->groups; group++) {
+      block.left = padded + group * sweep.inputs;
+      block.right = (const Real *)cotangent + sweep.out_start + group * sweep.outputs;
+      block.out = (Real *)out + group * sweep.outputs;
+      block.addend = sweep.first > 0 ? block.out : NULL;
+      multiply_in_pieces(block);
+    }
   }
 }
 
-/* One row of a window is contiguous in the image, so each row of the filters is one product.
- * Windows go down columns, so that a tile's rows do not wait on each other's stores. */
+/* Each run of taps that are neighbours in the image is one product. Windows go down columns, so
+ * that a tile's rows do not wait on each other's stores. */
 void VARIANT(image_gradient)(const Window *window, void *out, const void *cotangent,
                              const void *filters, void *scratch) {
-  Convolution job = start(window, scratch);
-  list_windows(&job, true);
-  fill_offsets(job.taps, window->out_channels, 1);
-  Block block = {.columns = window->window[1] * window->channels,
-                 .depth = window->out_channels,
-                 .row_offsets = job.pixels,
-                 .depth_offsets = job.taps,
-                 .out_offsets = job.windows,
+  Sweep sweep = sweep_start(window, true, scratch);
+  fill_offsets(sweep.taps, sweep.outputs, 1);
+  Block block = {.columns = sweep.layout.run,
+                 .depth = sweep.outputs,
+                 .row_offsets = sweep.pixels,
+                 .depth_offsets = sweep.taps,
+                 .out_offsets = sweep.windows,
                  .rows_overlap = true,
                  .scale = 1};
   size_t packed_size = block.depth * round_up(block.columns, PANEL);
-  for (size_t y = 0; y < window->window[0]; y++)
-    pack_right(&block, job.filters + y * packed_size,
-               (const Real *)filters + y * block.columns * block.depth, block.depth, true);
-  for (size_t first = 0; first < window->batch; first += job.layout.group) {
-    size_t count = smaller(job.layout.group, window->batch - first);
-    Real *images = (Real *)out + first * job.image_size;
-    Real *totals = job.layout.pads ? job.padded : images;
-    memset(totals, 0, count * job.padded_size * sizeof(Real));
-    block.rows = count * job.layout.pixels;
-    block.left = (const Real *)cotangent + first * job.layout.pixels * window->out_channels;
-    for (size_t y = 0; y < window->window[0]; y++) {
-      block.right = job.filters + y * packed_size;
-      block.addend = block.out = totals + y * job.padded_row;
-      multiply_in_pieces(block);
-    }
-    if (job.layout.pads) strip_padding(&job, images, count);
+  Real *packed = sweep.filters;
+  for (size_t group = 0; group < window->groups; group++)
+    for (size_t tap = 0; tap < sweep.layout.taps; tap += block.columns, packed += packed_size)
+      pack_right(&block, packed,
+                 (const Real *)filters + tap * window->out_channels + group * sweep.outputs,
+                 window->out_channels, true);
+  while (sweep_next(&sweep)) {
+    Real *totals = sweep_clear(&sweep, out);
+    block.rows = sweep.rows;
+    block.right = sweep.filters;
+    for (size_t group = 0; group < window->groups; group++)
+      for (size_t tap = 0; tap < sweep.layout.taps;
+           tap += block.columns, block.right += packed_size) {
+        block.left = (const Real *)cotangent + sweep.out_start + group * sweep.outputs;
+        block.addend = block.out =
+            totals + group * sweep.inputs + sweep_offset(&sweep, tap / sweep.inputs);
+        multiply_in_pieces(block);
+      }
+    sweep_write(&sweep, out);
   }
 }

@@ -4,7 +4,7 @@
 
 typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(double))));
 
-enum { WIDTH = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
+enum { DOUBLES = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
 
 /* So much of each row stays in the second cache while all the pairs of rows are taken. */
 enum { STRETCH = 512 };
@@ -27,8 +27,8 @@ static void add_square(double *out, const double *matrix, double scale, size_t c
     right[i] = matrix + smaller(column + i, count - 1) * stride;
     UNROLLED for (int j = 0; j < SIDE; j++) sums[i][j] = (Doubles){0};
   }
-  size_t whole = depth - depth % WIDTH;
-  for (size_t k = 0; k < whole; k += WIDTH) {
+  size_t whole = depth - depth % DOUBLES;
+  for (size_t k = 0; k < whole; k += DOUBLES) {
     Doubles factors[SIDE];
     UNROLLED for (int i = 0; i < SIDE; i++) factors[i] = *(const Doubles *)(left[i] + k);
     UNROLLED for (int j = 0; j < SIDE; j++) {
@@ -41,7 +41,7 @@ static void add_square(double *out, const double *matrix, double scale, size_t c
   double totals[SIDE][SIDE] = {0};
   UNROLLED for (int i = 0; i < SIDE; i++) {
     UNROLLED for (int j = 0; j < SIDE; j++) {
-      UNROLLED for (int lane = 0; lane < WIDTH; lane++) totals[i][j] += sums[i][j][lane];
+      UNROLLED for (int lane = 0; lane < DOUBLES; lane++) totals[i][j] += sums[i][j][lane];
     }
   }
   for (size_t i = 0; i < smaller(SIDE, count - row); i++)

@@ -24,16 +24,18 @@ INLINE size_t clip(const Window *window, int axis, size_t index, size_t *first) 
 
 /* With `clears`, `out` is an image that is zeroed just ahead of the windows, while it is cached. */
 INLINE void each_patch(Window window, PatchKernel *kernel, bool clears, Buffers buffers) {
-  size_t channels = window.channels, row_step = window.image[1] * channels, cleared = 0, pooled = 0;
+  size_t channels = window.channels, row_step = window.image[WIDTH] * channels, cleared = 0,
+         pooled = 0;
   Patch patch = {.row_step = row_step, .pixel_step = channels};
   for (size_t image = 0; image < window.batch; image++)
-    for (size_t y = 0, top; y < window.out[0]; y++) {
-      patch.height = clip(&window, 0, y, &top);
-      size_t row = (image * window.image[0] + top) * row_step, end = row + patch.height * row_step;
+    for (size_t y = 0, top; y < window.out[HEIGHT]; y++) {
+      patch.height = clip(&window, HEIGHT, y, &top);
+      size_t row = (image * window.image[HEIGHT] + top) * row_step,
+             end = row + patch.height * row_step;
       if (clears) memset(buffers.out + cleared, 0, (end - cleared) * sizeof(Real));
       cleared = end;
-      for (size_t x = 0, left; x < window.out[1]; x++, pooled += channels) {
-        patch.width = clip(&window, 1, x, &left);
+      for (size_t x = 0, left; x < window.out[WIDTH]; x++, pooled += channels) {
+        patch.width = clip(&window, WIDTH, x, &left);
         for (size_t channel = 0; channel < channels; channel += LANES) {
           patch.start = row + left * channels + channel;
           patch.pooled = pooled + channel;
@@ -46,7 +48,7 @@ INLINE void each_patch(Window window, PatchKernel *kernel, bool clears, Buffers 
         }
       }
     }
-  size_t size = window.batch * window.image[0] * row_step;
+  size_t size = window.batch * window.image[HEIGHT] * row_step;
   if (clears) memset(buffers.out + cleared, 0, (size - cleared) * sizeof(Real));
 }
 
@@ -117,7 +119,7 @@ static inline void put_shares(Patch patch, Buffers buffers) { spread(patch, buff
 
 /* If each pixel lies under exactly one window, a gradient is written once and never read. */
 static bool covers_once(const Window *window) {
-  for (int axis = 0; axis < 2; axis++)
+  for (int axis = HEIGHT; axis <= WIDTH; axis++)
     if (window->stride[axis] != window->window[axis] ||
         window->out[axis] * window->stride[axis] < window->padding[axis] + window->image[axis])
       return false;

@@ -9,6 +9,8 @@ const Variant VARIANT(variant) = {
     .softmax = VARIANT(softmax),
     .cross_entropy = VARIANT(cross_entropy),
     .direct = {VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient)},
+    .depthwise = {VARIANT(depthwise), VARIANT(depthwise_image_gradient),
+                  VARIANT(depthwise_filter_gradient)},
     .winograd = {VARIANT(winograd), VARIANT(winograd_image_gradient),
                  VARIANT(winograd_filter_gradient)},
     .max_pool = VARIANT(max_pool),

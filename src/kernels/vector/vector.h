@@ -94,6 +94,8 @@ BinKernel VARIANT(find_bins);
 SoftmaxKernel VARIANT(softmax);
 LossKernel VARIANT(cross_entropy);
 ConvolutionKernel VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient);
+ConvolutionKernel VARIANT(depthwise), VARIANT(depthwise_image_gradient),
+    VARIANT(depthwise_filter_gradient);
 ConvolutionKernel VARIANT(winograd), VARIANT(winograd_image_gradient),
     VARIANT(winograd_filter_gradient);
 PoolKernel VARIANT(max_pool), VARIANT(average_pool), VARIANT(average_pool_gradient);

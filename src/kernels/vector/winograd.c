@@ -127,15 +127,15 @@ INLINE void transform_tiles(const Basis *basis, Direction direction, const Winog
                    .count = inputs ? window->channels : window->out_channels};
   Real *outside =
       (Real *)(job->scratch + (direction == TO_PLANES ? job->layout.outside : job->layout.discard));
-  size_t down = divide_up(window->out[0], 2), across = divide_up(window->out[1], 2);
+  size_t down = divide_up(window->out[HEIGHT], 2), across = divide_up(window->out[WIDTH], 2);
   size_t image = job->first / across / down, row = job->first / across % down;
   for (size_t left = job->count, column = job->first % across; left > 0; left--) {
-    size_t top = 2 * row - inputs * window->padding[0];
-    size_t edge = 2 * column - inputs * window->padding[1];
+    size_t top = 2 * row - inputs * window->padding[HEIGHT];
+    size_t edge = 2 * column - inputs * window->padding[WIDTH];
     UNROLLED for (int y = 0; y < basis->size; y++) {
       UNROLLED for (int x = 0; x < basis->size; x++) {
-        size_t at = ((image * size[0] + top + y) * size[1] + edge + x) * square.count;
-        bool inside = top + y < size[0] && edge + x < size[1];
+        size_t at = ((image * size[HEIGHT] + top + y) * size[WIDTH] + edge + x) * square.count;
+        bool inside = top + y < size[HEIGHT] && edge + x < size[WIDTH];
         square.pixels[y][x] = inside ? (Real *)tensor + at : outside;
       }
     }
@@ -201,7 +201,8 @@ void VARIANT(winograd_image_gradient)(const Window *window, void *out, const voi
   transpose_run(&shape, (int[]){0, 2, 1}, turned, filters);
   job.layout.filters.row_stride = window->channels;
   transform_filters(TO_PLANES, window, layout->filters, turned, scratch);
-  size_t image_bytes = window->image[0] * window->image[1] * window->channels * sizeof(Real);
+  size_t image_bytes =
+      window->image[HEIGHT] * window->image[WIDTH] * window->channels * sizeof(Real);
   for (size_t cleared = 0; next_group(&job);) {
     outputs_to_planes(&job, cotangent);
     Block sizes = {.rows = job.count, .columns = window->channels, .depth = window->out_channels};

@@ -138,9 +138,11 @@ static const Node *unary_contribution(const Backward *backward, ElementFunction 
     return call_op(builder, &op_divide, cotangent,
                    call_op(builder, &op_add, x, number(backward, 1)));
   case ELEMENT_EXPM1: return scaled(backward, call_op(builder, &op_exp, x));
+  case ELEMENT_ERF:
   case ELEMENT_ERFC: {
+    double slope = function == ELEMENT_ERF ? M_2_SQRTPI : -M_2_SQRTPI;
     const Node *exponent = call_op(builder, &op_negate, call_op(builder, &op_multiply, x, x));
-    return call_op(builder, &op_multiply, scaled(backward, number(backward, -M_2_SQRTPI)),
+    return call_op(builder, &op_multiply, scaled(backward, number(backward, slope)),
                    call_op(builder, &op_exp, exponent));
   }
   case ELEMENT_LOG_GAMMA: return scaled(backward, call_op(builder, &op_digamma, x));
@@ -175,6 +177,18 @@ static const Node *power_contribution(const Backward *backward, size_t operand) 
   return call_op(builder, &op_multiply, scaled(backward, y), lower);
 }
 
+/* The angle has no slope at the origin, where its gradient is 0. */
+static const Node *angle_contribution(const Backward *backward, size_t operand) {
+  Builder *builder = backward->builder;
+  const Node *y = backward->operands[0], *x = backward->operands[1];
+  const Node *square = call_op(builder, &op_add, call_op(builder, &op_multiply, x, x),
+                               call_op(builder, &op_multiply, y, y));
+  const Node *at_origin = call_op(builder, &op_equal, square, number(backward, 0));
+  square = call_op(builder, &op_select, at_origin, number(backward, 1), square);
+  const Node *side = operand == 0 ? x : call_op(builder, &op_negate, y);
+  return scaled(backward, call_op(builder, &op_divide, side, square));
+}
+
 /* The winner takes the cotangent, and a tie shares it. */
 static const Node *extreme_contribution(const Backward *backward, const Node *low,
                                         const Node *high) {
@@ -204,6 +218,7 @@ static const Node *binary_contribution(const Backward *backward, ElementFunction
     if (operand == 0) return cotangent;
     return call_op(builder, &op_negate, scaled(backward, call_op(builder, &op_floor_divide, x, y)));
   case ELEMENT_POWER: return power_contribution(backward, operand);
+  case ELEMENT_ATAN2: return angle_contribution(backward, operand);
   case ELEMENT_POLYGAMMA: {
     if (operand == 0) return NULL;
     const Node *next = call_op(builder, &op_add, x, number(backward, 1));
@@ -265,6 +280,7 @@ UNARY(sin, SIN, DTYPES_FLOAT, SMOOTH, "Gives the sine of an angle in radians.");
 UNARY(cos, COS, DTYPES_FLOAT, SMOOTH, "Gives the cosine of an angle in radians.");
 UNARY(log1p, LOG1P, DTYPES_FLOAT, SMOOTH, "Gives log(1 + x), accurately for small x.");
 UNARY(expm1, EXPM1, DTYPES_FLOAT, SMOOTH, "Gives exp(x) - 1, accurately for small x.");
+UNARY(erf, ERF, DTYPES_FLOAT, SMOOTH, "Gives the error function, accurately for small x.");
 UNARY(erfc, ERFC, DTYPES_FLOAT, SMOOTH, "Gives the complementary error function.");
 UNARY(log_gamma, LOG_GAMMA, DTYPES_FLOAT, SMOOTH,
       "Gives the logarithm of the gamma function's absolute value.");
@@ -293,6 +309,8 @@ BINARY(logical_and, AND, BITS, FLAT, "Tells whether both hold; on integers, bit 
 BINARY(logical_or, OR, BITS, FLAT, "Tells whether either holds; on integers, bit by bit.");
 BINARY(logical_xor, XOR, BITS, FLAT, "Tells whether exactly one holds; on integers, bit by bit.");
 
+ROW(atan2, ATAN2, DTYPES_FLOAT, SMOOTH, "Gives the angle of the point (x, y), from -pi to pi.",
+    .parameters = {VALUE("y"), VALUE("x")});
 ROW(incomplete_gamma, UPPER_GAMMA, DTYPES_FLOAT, FLAT,
     "Gives the regularised upper incomplete gamma function, which falls from 1 to 0.",
     .parameters = {VALUE("a"), VALUE("x")});

@@ -268,7 +268,10 @@ static Operand *trace_tensor(Tracer *tracer, const Node *node);
 /* Frozen filters in another layout are transposed again for each convolution that reads them.
  * Otherwise every thread would keep a copy of them all, from the forward pass to the backward. */
 static bool transpose_filters_again(Tracer *tracer, Tensor *tensor) {
-  if (tensor->call.op != &op_conv2d && tensor->call.op != &op_conv2d_image_gradient) return true;
+  const Op *op = tensor->call.op;
+  if (op != &op_conv2d && op != &op_conv2d_image_gradient && op != &op_convolve &&
+      op != &op_convolve_image_gradient)
+    return true;
   Operand *filters = &tensor->operands[1];
   const Step *step = tracer->plan->slots.items[filters->slot].producer;
   if (step == NULL || step->kind != STEP_KERNEL || node_called_op(step->call) != &op_transpose ||

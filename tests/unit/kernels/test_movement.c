@@ -45,9 +45,9 @@ Test(kernels, gather_and_its_adjoint) {
   int64_t indices[] = {2, 0, 2};
   cr_assert(gather_run(&indexing, rows, table, indices));
   cr_assert_arr_eq(rows, ((int16_t[]){3, 1, 3, 6, 4, 6}), sizeof rows);
-  cr_assert(scatter_add_run(&indexing, table, NULL, rows, indices));
+  cr_assert(scatter_run(&indexing, ELEMENT_ADD, table, NULL, rows, indices));
   cr_assert_arr_eq(table, ((int16_t[]){1, 0, 6, 4, 0, 12}), sizeof table);
   cr_assert_not(gather_run(&indexing, rows, table, (int64_t[]){0, 3, 0}));
   indexing.index_dtype = DTYPE_INT32;
-  cr_assert_not(scatter_add_run(&indexing, table, NULL, rows, (int32_t[]){0, 0, -1}));
+  cr_assert_not(scatter_run(&indexing, ELEMENT_ADD, table, NULL, rows, (int32_t[]){0, 0, -1}));
 }
