@@ -4,6 +4,7 @@ import random
 
 import numpy as np
 import pytest
+from scipy import special
 
 import hansa
 
@@ -14,7 +15,17 @@ np.where(a > 0, b, c); a + a.sum() / size; a / np.sqrt(1 + (b * b).sum() / size)
 left @ right; tall.T @ right; a - 0.5 * (tall.T @ right); 0.75 * a + left @ right
 square @ a; b + square.T @ a; 0.5 * (square @ a) - a; (a @ b.T / size) @ c
 a @ right.T @ right / size; left @ right + row; left @ right * row; a * row; row - a
+a * erfc(b); erf(left @ right); atan2(a, 1 + b * b)
 """.replace("\n", ";").strip(";")
+
+
+def either(name, oracle):
+    """NumPy's function on arrays, and Hansa's operation in a trace."""
+    return lambda *x: (oracle if isinstance(x[0], np.ndarray) else hansa.operation(name))(*x)
+
+
+ORACLES = {"erf": special.erf, "erfc": special.erfc, "atan2": np.arctan2}
+NAMES = {"np": np} | {name: either(name, oracle) for name, oracle in ORACLES.items()}
 
 
 def random_step(seed, constants):
@@ -30,7 +41,7 @@ def random_step(seed, constants):
         for form, backs in lines:
             operands = (values[-min(back, len(values))] for back in backs)
             named = {**constants, **inputs, **dict(zip("abc", operands, strict=True))}
-            values.append(eval(form, {"np": np}, named))
+            values.append(eval(form, NAMES, named))
         return tuple(values[-min(back, len(values))] for back in results)
 
     return step

@@ -15,15 +15,16 @@ INLINE Vector error_complement(Vector x) { return (Vector){erfc(x[0]), erfc(x[1]
 /* The highest power comes first. */
 INLINE Vector polynomial(Vector x, const Real *coefficients, size_t count) {
   Vector sum = splat(coefficients[0]);
-  UNROLLED for (size_t i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+  _Pragma("GCC unroll 16") for (size_t i = 1; i < count; i++) sum =
+      multiply_add(sum, x, splat(coefficients[i]));
   return sum;
 }
 
 /* erfc(x) exp(x^2), for x from 0 to 10.1. */
 INLINE Vector scaled_complement(Vector x) {
-  static const Real fit[] = {-0.0601331703F, 0.0490298048F, 0.0954726338F,
-                             -0.103145875F,  -0.171870828F, 0.145749599F,
-                             0.558939159F,   0.68716085F,   0.510791361F};
+  static const Real fit[] = {0.0132312179F, -0.0684530661F, 0.0461833775F, 0.0975561067F,
+                             -0.102936F,    -0.17203714F,   0.145742461F,  0.558943391F,
+                             0.687160969F,  0.510791361F};
   Vector t = 2 / (x + 2);
   return t * polynomial(t - 0.5F, fit, sizeof fit / sizeof *fit);
 }

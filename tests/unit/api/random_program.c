@@ -30,6 +30,13 @@ static const struct {
      CLIENTS, CLIENTS, 0},
     {"federated_map(fn(x) { for i in unstack(iota(3)) with t = x { t * 2 + i } }, A)", CLIENTS,
      CLIENTS, CLIENTS, 0},
+    {"federated_map(fn(x, y) { reduce_sum(scatter_max(iota(3), (x + iota(2)) % 3, y - iota(2))) }, "
+     "(A, B))",
+     CLIENTS, CLIENTS, CLIENTS, 0},
+    {"federated_map(fn(x) { let line = reshape(small(x + iota(8)), [1, 4, 2])\n"
+     "cast(reduce_sum(convolve(line, reshape(line[0][:2], [2, 1, 2]), dilations = 2)), int32) }, "
+     "A)",
+     CLIENTS, CLIENTS, CLIENTS, 0},
     {"federated_sum(A)", CLIENTS, CLIENTS, SERVER, TOOK_TOTAL},
     {"federated_max(A)", CLIENTS, CLIENTS, SERVER, TOOK_TOTAL},
     {"federated_map(fn(m) { cast(m * 16, int32) }, federated_mean(federated_map(small, A)))",

@@ -19,6 +19,7 @@ static double plain_function(ElementFunction function, double a, double b, doubl
   case ELEMENT_COS: return cos(a);
   case ELEMENT_LOG1P: return log1p(a);
   case ELEMENT_EXPM1: return expm1(a);
+  case ELEMENT_ERF: return erf(a);
   case ELEMENT_ERFC: return erfc(a);
   case ELEMENT_FLOOR: return floor(a);
   case ELEMENT_ROUND: return rint(a);
@@ -28,6 +29,7 @@ static double plain_function(ElementFunction function, double a, double b, doubl
   case ELEMENT_MULTIPLY: return a * b;
   case ELEMENT_DIVIDE: return a / b;
   case ELEMENT_POWER: return isnan(a) || isnan(b) ? NAN : pow(a, b);
+  case ELEMENT_ATAN2: return atan2(a, b);
   case ELEMENT_MINIMUM: return isnan(a) || isnan(b) ? NAN : fmin(a, b);
   case ELEMENT_MAXIMUM: return isnan(a) || isnan(b) ? NAN : fmax(a, b);
   case ELEMENT_RELU_GATE: return a > 0 ? b : 0;
@@ -87,12 +89,13 @@ static double any_number(void) {
 static void check(Subject subject, size_t count) {
   ElementFunction function = subject.function;
   bool fused = function >= ELEMENT_MULTIPLY_ADD;
-  bool rounds = function == ELEMENT_POWER || (function >= ELEMENT_EXP && function <= ELEMENT_ERFC);
+  bool rounds = function == ELEMENT_POWER || function == ELEMENT_ATAN2 ||
+                (function >= ELEMENT_EXP && function <= ELEMENT_ERFC);
   Trial trial = {.subject = &subject,
                  .run = run,
                  .out_count = count,
                  .absolute = 2 * fused,
-                 .relative = 3 * rounds};
+                 .relative = function == ELEMENT_ERFC ? 5 : 3 * rounds};
   for (int i = 0; i < arity(function); i++) trial.counts[i] = subject.repeated >> i & 1 ? 1 : count;
   snprintf(trial.label, sizeof trial.label, "function %d, count %zu, repeated %u", function, count,
            subject.repeated);

@@ -43,24 +43,30 @@ static void run(const Trial *trial, DType dtype, void *out, const void *const *o
 
 /* The image pixel under one place of an output pixel's window, or -1 for padding. */
 static int64_t pixel_under(const Window *window, size_t out_pixel, size_t place) {
-  size_t image = out_pixel / window->out[1] / window->out[0];
-  size_t y = out_pixel / window->out[1] % window->out[0] * window->stride[0] +
-             place / window->window[1] - window->padding[0];
-  size_t x = out_pixel % window->out[1] * window->stride[1] + place % window->window[1] -
-             window->padding[1];
-  if (y >= window->image[0] || x >= window->image[1]) return -1;
-  return (int64_t)((image * window->image[0] + y) * window->image[1] + x);
+  size_t pixel = 0, step = 1;
+  for (int axis = WIDTH; axis >= DEPTH; axis--) {
+    size_t at = out_pixel % window->out[axis] * window->stride[axis] +
+                place % window->window[axis] * window->dilation[axis] - window->padding[axis];
+    if (at >= window->image[axis]) return -1;
+    pixel += at * step;
+    step *= window->image[axis];
+    out_pixel /= window->out[axis];
+    place /= window->window[axis];
+  }
+  return (int64_t)(out_pixel * step + pixel);
 }
 
 static void plain_convolution(const Subject *subject, const Trial *trial, size_t out_pixel) {
   const Window *window = &subject->window;
   double *const *in = trial->operands;
-  for (size_t place = 0; place < window->window[0] * window->window[1]; place++) {
+  size_t inputs = window->channels / window->groups,
+         outputs = window->out_channels / window->groups;
+  for (size_t place = 0; place < window_volume(window->window); place++) {
     int64_t pixel = pixel_under(window, out_pixel, place);
     for (size_t c = 0; pixel >= 0 && c < window->channels; c++)
-      for (size_t o = 0; o < window->out_channels; o++) {
+      for (size_t o = c / inputs * outputs, end = o + outputs; o < end; o++) {
         size_t x = (size_t)pixel * window->channels + c, y = out_pixel * window->out_channels + o;
-        size_t w = (place * window->channels + c) * window->out_channels + o;
+        size_t w = (place * inputs + c % inputs) * window->out_channels + o;
         if (subject->kind == CONVOLUTION) trial->expected[y] += in[IMAGES][x] * in[FILTERS][w];
         if (subject->kind == IMAGE_GRADIENT)
           trial->expected[x] += in[COTANGENT][y] * in[FILTERS][w];
@@ -75,7 +81,7 @@ static void plain_pool(const Subject *subject, const Trial *trial, size_t out_pi
   const double *images = trial->operands[IMAGES], *cotangent = trial->operands[COTANGENT];
   for (size_t c = 0; c < window->channels; c++) {
     size_t under[64] = {0}, count = 0, y = out_pixel * window->channels + c;
-    for (size_t place = 0; place < window->window[0] * window->window[1]; place++) {
+    for (size_t place = 0; place < window_volume(window->window); place++) {
       int64_t pixel = pixel_under(window, out_pixel, place);
       if (pixel >= 0) under[count++] = (size_t)pixel * window->channels + c;
     }
@@ -95,12 +101,13 @@ static void plain_pool(const Subject *subject, const Trial *trial, size_t out_pi
 static void check(Window window, Kind kind) {
   bool pools = kind >= MAX_POOL;
   if (pools) window.out_channels = window.channels;
-  size_t pixels = window.batch * window.out[0] * window.out[1];
-  size_t images = window.batch * window.image[0] * window.image[1] * window.channels;
-  size_t area = window.window[0] * window.window[1], outs = pixels * window.out_channels;
-  size_t filters = pools ? images : area * window.channels * window.out_channels;
+  size_t pixels = window.batch * window_volume(window.out);
+  size_t images = window.batch * window_volume(window.image) * window.channels;
+  size_t area = window_volume(window.window), outs = pixels * window.out_channels;
+  size_t inputs = window.channels / window.groups;
+  size_t filters = pools ? images : area * inputs * window.out_channels;
   size_t results[] = {outs, images, filters, outs, images, outs, outs, images};
-  size_t terms[] = {area * window.channels, area * window.out_channels, pixels};
+  size_t terms[] = {area * inputs, area * window.out_channels / window.groups, pixels};
   Subject subject = {window, kind};
   Trial trial = {.subject = &subject,
                  .run = run,
@@ -108,10 +115,12 @@ static void check(Window window, Kind kind) {
                  .out_count = results[kind],
                  .absolute = 2 + (double)(pools ? area : terms[kind])};
   snprintf(trial.label, sizeof trial.label,
-           "kind %d, %zu of %zux%zux%zu to %zux%zux%zu, window %zux%zu, stride %zux%zu", kind,
-           window.batch, window.image[0], window.image[1], window.channels, window.out[0],
-           window.out[1], window.out_channels, window.window[0], window.window[1], window.stride[0],
-           window.stride[1]);
+           "kind %d, %zu of %zux%zux%zu to %zux%zux%zu, window %zux%zu, stride %zux%zu, depth %zu, "
+           "%zu groups",
+           kind, window.batch, window.image[HEIGHT], window.image[WIDTH], window.channels,
+           window.out[HEIGHT], window.out[WIDTH], window.out_channels, window.window[HEIGHT],
+           window.window[WIDTH], window.stride[HEIGHT], window.stride[WIDTH], window.image[DEPTH],
+           window.groups);
   trial_start(&trial);
   static const double ties[] = {0, 0, 0, 0.5, 0.5, -INFINITY, NAN};
   for (size_t i = 0; pools && i < images; i++)
@@ -121,14 +130,31 @@ static void check(Window window, Kind kind) {
   trial_check(&trial);
 }
 
+typedef struct {
+  size_t image, window, stride, padding, out;
+} Side;
+
+static Window square(size_t batch, size_t channels, size_t out_channels, Side side) {
+  return (Window){.batch = batch,
+                  .channels = channels,
+                  .out_channels = out_channels,
+                  .groups = 1,
+                  .image = {1, side.image, side.image},
+                  .window = {1, side.window, side.window},
+                  .stride = {1, side.stride, side.stride},
+                  .dilation = {1, 1, 1},
+                  .padding = {0, side.padding, side.padding},
+                  .out = {1, side.out, side.out}};
+}
+
 /* Each side is padded by less than a window, so every window holds a real pixel. */
 static Window any_window(void) {
   static const size_t widths[] = {1, 1, 2, 3, 6, 8, 16, 17, 32, 70};
-  Window window = {.batch = pick(4),
-                   .channels = widths[pick(COUNT_OF(widths))],
-                   .out_channels = widths[pick(COUNT_OF(widths))]};
+  Window window = square(pick(4), 0, 0, (Side){0});
+  window.channels = widths[pick(COUNT_OF(widths))];
+  window.out_channels = widths[pick(COUNT_OF(widths))];
   bool pads = pick(2), halves = pick(4) == 0;
-  for (int axis = 0; axis < 2; axis++) {
+  for (int axis = HEIGHT; axis <= WIDTH; axis++) {
     size_t size = window.window[axis] = halves ? 2 : 1 + pick(5);
     window.stride[axis] = halves ? 2 : 1 + pick(2) * pick(4);
     window.padding[axis] = pads ? pick(size) : 0;
@@ -146,16 +172,46 @@ Test(kernels, convolutions_and_their_gradients) {
   }
 }
 
+Test(kernels, convolutions_with_depth_dilation_and_groups) {
+  static const size_t shares[][3] = {{1, 3, 5}, {1, 17, 18}, {2, 3, 17}, {3, 20, 2},
+                                     {4, 1, 3}, {3, 1, 1},   {16, 1, 1}, {37, 1, 1}};
+  for (size_t i = 0; i < 12 * COUNT_OF(shares); i++) {
+    const size_t *share = shares[i % COUNT_OF(shares)]; /* groups, and the channels of each */
+    Window window =
+        square(1 + pick(4), share[0] * share[1], share[0] * share[2], (Side){1, 1, 1, 0, 1});
+    window.groups = share[0];
+    size_t most_padding = 3 * pick(2);
+    for (size_t axis = pick(WINDOW_AXES); axis < WINDOW_AXES; axis++) {
+      window.window[axis] = 1 + pick(3);
+      window.stride[axis] = 1 + pick(2) * pick(3);
+      window.dilation[axis] = 1 + pick(2) * pick(3);
+      window.padding[axis] = pick(most_padding + 1);
+      size_t room = pick(5), padding = window.padding[axis] + pick(most_padding + 1);
+      window.image[axis] = (window.window[axis] - 1) * window.dilation[axis] + 1 + room;
+      window.out[axis] = (room + padding) / window.stride[axis] + 1;
+    }
+    for (Kind kind = CONVOLUTION; kind <= FILTER_GRADIENT; kind++) check(window, kind);
+  }
+}
+
+/* Each would suit Winograd's method, but for one thing. */
+Test(kernels, wide_convolutions_that_are_not_plain) {
+  Window plain = square(2, 32, 32, (Side){10, 3, 1, 1, 10}),
+         windows[] = {plain, plain, plain, plain};
+  windows[0].groups = 2;
+  windows[1].dilation[WIDTH] = 2;
+  windows[2].image[DEPTH] = windows[2].out[DEPTH] = 2;
+  windows[3].padding[DEPTH] = 1;
+  for (size_t i = 0; i < COUNT_OF(windows); i++)
+    for (Kind kind = CONVOLUTION; kind <= FILTER_GRADIENT; kind++) check(windows[i], kind);
+}
+
 Test(kernels, convolutions_that_span_several_blocks) {
-  static const Window windows[] = {
-      {0, 2, 1, 32, {28, 28}, {3, 3}, {1, 1}, {0, 0}, {26, 26}},
-      {0, 1, 32, 64, {26, 26}, {3, 3}, {1, 1}, {0, 0}, {24, 24}},
-      {0, 2, 1, 6, {28, 28}, {5, 5}, {1, 1}, {2, 2}, {28, 28}},
-      {0, 7, 6, 16, {14, 14}, {5, 5}, {1, 1}, {0, 0}, {10, 10}},
-      {0, 2, 130, 150, {4, 4}, {3, 3}, {1, 1}, {1, 1}, {4, 4}},
-      {0, 37, 5, 9, {8, 8}, {3, 3}, {2, 2}, {0, 0}, {4, 4}},
-      {0, 2, 4, 4, {2, 2}, {3, 3}, {1, 1}, {0, 0}, {0, 0}},
-      {0, 2, 0, 4, {3, 3}, {1, 1}, {1, 1}, {0, 0}, {3, 3}},
+  const Window windows[] = {
+      square(2, 1, 32, (Side){28, 3, 1, 0, 26}),  square(1, 32, 64, (Side){26, 3, 1, 0, 24}),
+      square(2, 1, 6, (Side){28, 5, 1, 2, 28}),   square(7, 6, 16, (Side){14, 5, 1, 0, 10}),
+      square(2, 130, 150, (Side){4, 3, 1, 1, 4}), square(37, 5, 9, (Side){8, 3, 2, 0, 4}),
+      square(2, 4, 4, (Side){2, 3, 1, 0, 0}),     square(2, 0, 4, (Side){3, 1, 1, 0, 3}),
   };
   for (size_t i = 0; i < COUNT_OF(windows); i++)
     for (Kind kind = CONVOLUTION; kind <= FILTER_GRADIENT; kind++) check(windows[i], kind);
@@ -163,13 +219,10 @@ Test(kernels, convolutions_that_span_several_blocks) {
 
 Test(kernels, wide_convolutions_of_3x3_windows) {
   for (int i = 0; i < 25; i++) {
-    Window window = {0,
-                     4 + pick(5),
-                     16 + pick(2) * pick(40),
-                     16 + pick(2) * pick(70),
-                     .window = {3, 3},
-                     .stride = {1, 1}};
-    for (int axis = 0; axis < 2; axis++) {
+    Window window = square(4 + pick(5), 16, 16, (Side){.window = 3, .stride = 1});
+    window.channels += pick(2) * pick(40);
+    window.out_channels += pick(2) * pick(70);
+    for (int axis = HEIGHT; axis <= WIDTH; axis++) {
       window.out[axis] = 5 + pick(6);
       window.padding[axis] = pick(3);
       window.image[axis] = window.out[axis] + 2 - window.padding[axis] - pick(3);
@@ -180,7 +233,7 @@ Test(kernels, wide_convolutions_of_3x3_windows) {
 
 /* A relu or a maximum after the convolution would turn rounding noise into a gradient. */
 Test(kernels, a_convolution_reads_nothing_outside_its_window) {
-  Subject subject = {{0, 1, 16, 16, {18, 18}, {3, 3}, {1, 1}, {0, 0}, {16, 16}}, CONVOLUTION};
+  Subject subject = {square(1, 16, 16, (Side){18, 3, 1, 0, 16}), CONVOLUTION};
   Trial trial = {"window of zeros", &subject, run, {5184, 2304, 0}, .out_count = 4096};
   for (size_t pixel = 100; pixel < 140; pixel += 3) {
     trial_start(&trial);

@@ -36,6 +36,7 @@ static void check_page(const char *path) {
 }
 
 Test(manual, language) { check_page("docs/language.md"); }
+Test(manual, library) { check_page("docs/library.md"); }
 
 Test(manual, errors) {
   char *page = script_read("docs/errors.md"), *rest = page;
