@@ -271,6 +271,7 @@ typedef struct {
   const HansaTerm *const *items;
   const char *const *names; /* may be NULL, as may each name */
   const HansaType *type;    /* of a value */
+  HansaValue *constant;     /* its tensor, if it is a constant; the builder owns it */
 } HansaTermInfo;
 
 HANSA_API const HansaTermInfo *hansa_term_info(HansaBuilder *builder, const HansaTerm *term);
@@ -502,13 +503,14 @@ HANSA_API HansaStatus hansa_job_set(HansaJob *job, const char *option, const cha
  * cells. A float64 vector "NAME/3" stands for the fourth column, and so on, with NaN for a gap. The
  * rows of the text then lack those columns, and start with one more cell, which is not empty.
  * NAME is a folder of arrays if there are tensors named "NAME/x.npy", "NAME/y.npy" and so
- * on. A tensor named "parameters/ANYTHING" stands in for a saved run's parameter that it equals.
- * The job keeps a reference. */
+ * on. A tensor named "parameters/ANYTHING" stands in for the parameter that it equals, which a
+ * training then does not save, and a caller need not send to a site. The job keeps a reference. */
 HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaValue *tensor,
                                        HansaError *error);
 /* Lends a model, an algorithm, an optimizer or an aggregator, which an option can then name. `emit`
  * is given no arguments, and gives a struct of the module's members in a builder on that runtime.
- * All of a job's modules share one runtime, which like the state outlives the job. */
+ * All of a job's modules share one runtime, which like the state outlives the job. The module
+ * "externals" is a list of the external functions that a saved run calls. */
 HANSA_API HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime,
                                               const char *name, HansaEmitter *emit, void *state,
                                               HansaError *error);

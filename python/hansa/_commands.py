@@ -2,13 +2,14 @@
 
 import importlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hansa._data import Feed, Seen, is_path
+from hansa._examples import ExampleReader
 from hansa._fits import Fit
 from hansa._frames import is_table, ordered_levels
 from hansa._job import Job
@@ -18,31 +19,43 @@ from hansa._tables import Table, as_frame, table_of_answer
 from hansa._trace import warn
 from hansa.errors import DataError, UsageError
 
+_OF_MODULES = ("loss", "metrics", "tokenizer", "freeze_lora_a", "example")
 
-def _feed(job: Job, data: Any, options: dict[str, Any]) -> Feed:
+
+def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tuple[Feed, Any]:
+    """Gives the job its data and its options. The second result is for a PyTorch module, or None."""
+    data = options.pop("data", None) if not arguments else arguments[0] if len(arguments) == 1 else tuple(arguments)
+    training = None
+    if is_torch_module(options.get("model")):
+        training = _pytorch().ModuleTraining(options, data is not None)
+    elif given := [name for name in _OF_MODULES if options.pop(name, None)]:
+        raise UsageError(f"{given[0]} is for a model that is a torch.nn.Module; for another, write a task")
     feed = Feed(job, options)
-    if len(data) == 0 and options.get("data") is not None:
-        feed.add("data", options.pop("data"))
-    elif len(data) > 0:
+    feed.seen.read = training.read if training else ExampleReader()
+    data = None if data is None else feed.seen.read(data)
+    if training is not None:
+        training.choose_columns(data)
+        feed.takes_any_arrays |= options.get("task") is not None
+    if data is not None:
         feed.add("data", data)
     if (test := options.pop("test", None)) is not None:
-        feed.add("test", test)
-    return feed
-
-
-def _set_options(job: Job, options: dict[str, Any], feed: Feed) -> None:
-    if is_torch_module(options.get("model")):
-        adapter = importlib.import_module("hansa._torch").TorchModel
-        options["model"] = adapter(options["model"], feed.has_arrays)
+        feed.add("test", feed.seen.read(test))
+    if training is not None:
+        training.attach(job, feed.has_arrays)
     attach_parts(job, options)
     for keyword, value in options.items():
         job.set(keyword, value)
+    return feed, training
 
 
-def _warn_of_scaling(description: dict[str, Any]) -> None:
+def _pytorch() -> Any:
+    return importlib.import_module("hansa._pytorch.training")
+
+
+def _warn_of_scaling(description: dict[str, Any], has_own_loss: bool) -> None:
     scaled = ["takes standardised features"] * (description["format"] == "table")
     has_scale = "scale" in description.get("label", {}) or "labels" in description
-    scaled += ["gives standardised labels"] * has_scale
+    scaled += ["gives standardised labels"] * (has_scale and not has_own_loss)
     if scaled:
         warn(
             f"the trained module {' and '.join(scaled)}; run.model.predict works in your own "
@@ -61,18 +74,18 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
         raise UsageError('a dry run trains no model; use hansa.command("train", dry_run=True, ...)')
     if options.get("resume") and options.get("out") is None:
         raise UsageError("resume needs out, the folder of the run")
-    model, folder = options.get("model"), Folder(options.get("out"))
+    folder = Folder(options.get("out"))
     if folder.is_temporary:
         options = {"checkpoint_every": 0, **options, "out": folder.path}
     with Job("train") as job:
-        feed = _feed(job, data, options)
-        _set_options(job, options, feed)
+        feed, training = _prepare(job, data, options)
         job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
     folder.lent = job.lent
     run = Run(folder, feed.seen)
-    if is_torch_module(model):
-        importlib.import_module("hansa._torch").load_weights(model, run.model.weights)
-        _warn_of_scaling(run.model.description)
+    if training is not None:
+        folder.lend = training.lender()
+        training.finish(folder.path, run.model.weights)
+        _warn_of_scaling(run.model.description, training.has_own_loss)
     return run
 
 
@@ -97,7 +110,7 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
     with Job("fit") as job:
         job.set("regression", model)
         options["out"] = folder.path
-        _set_options(job, options, _feed(job, data, options))
+        _prepare(job, data, options)
         *_, event = job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
     return Fit(folder, event, job.tables)
 
@@ -159,7 +172,7 @@ def analyze(query: str, *data: Any, progress: bool = True, **options: Any) -> An
         options = {"column": "value", "client_column": "client", **options}
     with Job("analyze") as job:
         job.set("query", query)
-        _set_options(job, options, _feed(job, data, options))
+        _prepare(job, data, options)
         *_, event = job.run(progress)
     details = event.parsed()
     return Answer(details["result"], details.get("epsilon"), details, event.text, job.tables)
@@ -175,5 +188,5 @@ def command(name: str, *arguments: Any, progress: bool = True, **options: Any) -
                 rest = [] if option.repeatable else rest[1:]
         if rest and "data" not in job.options:
             raise UsageError(f"{rest[0]!r} is one argument too many for {name}")
-        _set_options(job, options, _feed(job, rest, options))
+        _prepare(job, rest, options)
         return [event.parsed() for event in job.run(progress)]

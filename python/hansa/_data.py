@@ -1,7 +1,7 @@
 """Paths, frames and arrays as a job's data. Nothing in memory is written to a file."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,6 +38,10 @@ def _is_pair(thing: object) -> bool:
     return isinstance(thing, tuple) and len(thing) == 2
 
 
+class Arrays(dict[str, NDArray[Any]]):
+    """A batch's columns, and perhaps `client`. They are never read as a table."""
+
+
 @dataclass
 class Seen:
     """What a training's data showed that its folder does not keep."""
@@ -46,6 +50,8 @@ class Seen:
     text_columns: set[str] = field(default_factory=set)
     # For each array, the names of its columns if it came as a frame.
     array_columns: dict[str, list[str] | None] = field(default_factory=dict)
+    # Turns texts, or examples with named columns, into arrays.
+    read: Callable[[Any], Any] | None = None
 
 
 class Feed:
@@ -65,7 +71,9 @@ class Feed:
         if isinstance(data, list | tuple) and len(data) == 1 and not _are_numbers(data):
             data = data[0]
         data = groups_of(data) or data
-        if is_path(data) or is_table(data):
+        if isinstance(data, Arrays):
+            self.add_arrays(option, data)
+        elif is_path(data) or is_table(data):
             self._add_sources(option, {f"<{option}>": data})
         elif isinstance(data, Mapping) and _are_clients(data):
             for client in data:

@@ -5,12 +5,14 @@ import functools
 import threading
 import uuid
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from hansa import _native
 from hansa._computation import Computation, Function, Signature
+from hansa._containers import Layout
 from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._terms import Traceable
 from hansa._trace import Trace
 from hansa._types import FunctionType, Type, TypeSpec, to_type, wrap_type
 from hansa._values import Unpacker, give, own
@@ -72,19 +74,45 @@ def deserialize(data: Any) -> Computation:
     return decode_program(data, lambda *_: None)
 
 
-def _as_computation(name: str, runner: Runner, type: FunctionType, pure: bool) -> Pointer:
-    payload = f"{name} {uuid.uuid4()}".encode()
-    _runners[payload] = runner
-    kept = ffi.new("char[]", _NAME.encode()), ffi.from_buffer(payload)
-    external = ffi.new("HansaExternal *", {"name": kept[0], "payload": (kept[1], len(payload))})
-    external.struct_size, external.pure = ffi.sizeof(external[0]), pure
-    trace = Trace.open()
-    _attach(external, runner)
-    function = trace.step(lib.hansa_term_external, external, type._pointer)
-    parameter = type.parameter
-    argument = trace.step(lib.hansa_term_open, NULL if parameter is None else parameter._pointer)
-    result = trace.call(function, [] if parameter is None else [argument])
-    return trace.finish(trace.step(lib.hansa_term_close, result))
+class External(Traceable):
+    """A Python function as a leaf. A saved program knows it by its name alone."""
+
+    def __init__(
+        self,
+        name: str,
+        function: Function,
+        types: Sequence[TypeSpec],
+        result: TypeSpec,
+        *,
+        pure: bool = False,
+        concurrent: bool = True,
+    ) -> None:
+        self.signature = signature = Signature(function, types)
+        self.type = type = FunctionType(signature.type, to_type(result))
+        lock = contextlib.nullcontext() if concurrent else threading.RLock()
+
+        def runner(value: Pointer, out: Pointer) -> None:
+            argument = None if signature.type is None else _unpack(value, signature.type)
+            with lock:
+                give(function(*signature.unpack(argument)), type.result, out)
+
+        self._payload, self._runner, self._is_pure = name.encode(), runner, pure
+        _runners[self._payload] = runner
+
+    def _as_term(self, trace: Trace) -> tuple[Pointer, Layout | None]:
+        kept = ffi.new("char[]", _NAME.encode()), ffi.from_buffer(self._payload)
+        external = ffi.new("HansaExternal *", {"name": kept[0], "payload": (kept[1], len(kept[1]))})
+        external.struct_size, external.pure = ffi.sizeof(external[0]), self._is_pure
+        _attach(external, self._runner)
+        return trace.step(lib.hansa_term_external, external, self.type._pointer), self.type._layout
+
+    def computation(self) -> Computation:
+        trace, parameter = Trace.open(), self.type.parameter
+        function, layout = self._as_term(trace)
+        argument = trace.step(lib.hansa_term_open, NULL if parameter is None else parameter._pointer)
+        result = trace.call(function, [] if parameter is None else [argument])
+        value = trace.finish(trace.step(lib.hansa_term_close, result))
+        return Computation(value, layout, self.signature.names)
 
 
 def external_function(
@@ -97,22 +125,14 @@ def external_function(
     """
 
     def decorate(function: Function) -> Computation:
-        signature, result_type = Signature(function, types), to_type(result)
-        type = FunctionType(signature.type, result_type)
-        if type._is_placed:
+        name = f"{getattr(function, '__name__', '')} {uuid.uuid4()}"
+        external = External(name, function, types, result, pure=pure, concurrent=concurrent)
+        if external.type._is_placed:
             raise ProgramError(
-                f"an external function runs in one place, so it cannot have the type {type}\n"
-                "  hint: give it to hansa.federated_map"
+                "an external function runs in one place, so it cannot have the type "
+                f"{external.type}\n  hint: give it to hansa.federated_map"
             )
-        lock = contextlib.nullcontext() if concurrent else threading.RLock()
-
-        def runner(value: Pointer, out: Pointer) -> None:
-            argument = None if signature.type is None else _unpack(value, signature.type)
-            with lock:
-                give(function(*signature.unpack(argument)), result_type, out)
-
-        value = _as_computation(getattr(function, "__name__", ""), runner, type, pure)
-        computation = Computation(value, type._layout, signature.names)
+        computation = external.computation()
         functools.update_wrapper(computation, function, updated=())
         return computation
 

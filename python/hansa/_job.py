@@ -151,7 +151,10 @@ class Job:
             raise UsageError(message) from None
 
     def attach(self, name: str, array: NDArray[Any]) -> None:
-        check(lib.hansa_job_attach, self._pointer, encode(name), tensor_value(array, lend=True))
+        self.attach_value(name, tensor_value(array, lend=True))
+
+    def attach_value(self, name: str, value: Pointer) -> None:
+        check(lib.hansa_job_attach, self._pointer, encode(name), value)
 
     def attach_parameters(self, lent: Lent) -> None:
         """A saved run uses those that are unchanged, and does not map its own copy of them."""

@@ -8,13 +8,14 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hansa._data import Feed, Seen, is_path
+from hansa._data import Arrays, Feed, Seen, is_path
 from hansa._job import Job
 from hansa._trace import Lent
 from hansa.errors import DataError, UsageError
@@ -29,6 +30,8 @@ class Folder:
         self.is_temporary = path is None
         # The frozen weights that its training was lent, and that their owner still has.
         self.lent: Lent = weakref.WeakValueDictionary()
+        # Lends a job what only the trained PyTorch module has.
+        self.lend: Callable[[Job], None] = lambda job: None
         path = tempfile.mkdtemp(prefix="hansa-") if path is None else path
         self.path = Path(path).expanduser().absolute()
         if self.is_temporary:
@@ -127,12 +130,18 @@ class TrainedModel:
         with Job(command) as job:
             job.set("run", self._folder.path)
             job.attach_parameters(self._folder.lent)
+            self._folder.lend(job)
             feed = Feed(job, options, self._seen)
             feed.numbers_rows = command == "predict"
             feed.label = self.description.get("label", {}).get("name", feed.label)
             names = [column["name"] for column in self.description.get("batch", ())]
             feed.takes_only_arrays = self.description["format"] != "table"
             feed.several_labels = _several_labels(self.description)
+            given = data if command == "predict" or len(data) != 1 else data[0]
+            if feed.takes_only_arrays and self._seen.read and not is_path(given) and (command == "predict" or data):
+                read = self._seen.read(given)
+                if isinstance(read, Arrays):
+                    data = Arrays({names[0] if name == "x" and names else name: x for name, x in read.items()})
             if feed.takes_only_arrays and command == "predict" and not is_path(data):
                 first = names[0] if names else "x"
                 feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
@@ -178,6 +187,7 @@ class TrainedModel:
         with Job("export") as job:
             job.set("run", self._folder.path)
             job.set("output", path)
+            self._folder.lend(job)
             job.run(progress=False)
 
     @property

@@ -83,6 +83,8 @@ class Trace:
         # In a job, the arrays that parameters read in place. A job lends every large one, since it
         # ends before its caller can change them. A computation lives on, so it copies them.
         self.lent: Lent | None = None
+        # While a model is imported, its layer and that layer's line stand for the running code.
+        self.place: tuple[str, str] | None = None
         self._layouts: dict[object, Layout] = {}
         self._sources: set[str] = set()
 
@@ -122,6 +124,9 @@ class Trace:
 
     def locate(self) -> None:
         """Points errors at the line of the user's code that is running."""
+        if self.place is not None:
+            lib.hansa_builder_at(self.builder, *map(encode, self.place), 1)
+            return
         frame, _ = _users_frame()
         # A job's own thread has no code of the user's on it.
         if frame is None or frame.f_code.co_filename == threading.__file__:

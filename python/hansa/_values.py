@@ -66,9 +66,12 @@ def _shape_parts(name: str, shape: tuple[int, ...]) -> tuple[Pointer, Pointer]:
     return ffi.new("char[]", name.encode()), ffi.new("int64_t[]", shape)
 
 
-def tensor_value(array: NDArray[Any], lend: bool) -> Pointer:
-    """If it is lent, the array must not change while the library uses it."""
-    name = dtype_name(array.dtype)
+def tensor_value(array: NDArray[Any], lend: bool, name: str = "") -> Pointer:
+    """If it is lent, the array must not change while the library uses it.
+
+    `name` is that of the dtype whose bits the array holds, if it is not the array's own.
+    """
+    name = name or dtype_name(array.dtype)
     release = state = NULL
     if name == "str":
         data = _string_buffer(array)

@@ -239,7 +239,10 @@ const HansaTermInfo *hansa_term_info(HansaBuilder *builder, const HansaTerm *ter
     info->items = (const HansaTerm *const *)own->items;
     info->names = own->names;
     break;
-  case TERM_NODE: info->type = outer_type(own->node->type); break;
+  case TERM_NODE:
+    info->type = outer_type(own->node->type);
+    if (own->node->kind == NODE_LITERAL) info->constant = (HansaValue *)own->node->literal.value;
+    break;
   case TERM_FUNCTION:
   case TERM_MODULE: break;
   }

@@ -2,13 +2,13 @@
 
 #include <string.h>
 
-enum { TEST_BLOCK_ROWS = 256, TEST_BATCH_ROWS = 64 };
+enum { TEST_BLOCK_BATCHES = 4, TEST_BATCH_ROWS = 64 };
 enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA };
 
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
   size_t training_rows = batch_columns_batch_size(&dataset->batch, options->batch_size),
-         test_rows = batch_columns_batch_size(&dataset->batch, TEST_BATCH_ROWS);
+         test_rows = batch_columns_batch_size(&dataset->batch, batch_columns_test_rows(&dataset->batch, TEST_BATCH_ROWS));
   *clients = (Clients){.dataset = dataset,
                        .training = {&dataset->layout, &dataset->train, training_rows,
                                     options->epochs, options->steps, !options->keeps_order},
@@ -70,6 +70,10 @@ static Value *make_client(const Clients *clients, uint32_t client, Value *memory
   return value_struct(fields, COUNT_OF(fields) - !clients->has_min_rows, error);
 }
 
+static uint32_t test_block_rows(const Dataset *dataset) {
+  return TEST_BLOCK_BATCHES * (uint32_t)batch_columns_test_rows(&dataset->batch, TEST_BATCH_ROWS);
+}
+
 /* Where the test rows have no owners, as at a site with its own --test, they are all the client's.
  */
 static Value *make_test(const Clients *clients, Role role, uint32_t number, Error *error) {
@@ -78,8 +82,9 @@ static Value *make_test(const Clients *clients, Role role, uint32_t number, Erro
   bool is_block = role == ROLE_TEST && !clients->dataset->batch.compares_rows;
   if (!is_block && rows->ranges != NULL) range = rows->ranges[number];
   if (is_block && !clients->is_site) {
-    range = (RowRange){number * TEST_BLOCK_ROWS, range.count - number * TEST_BLOCK_ROWS};
-    if (range.count > TEST_BLOCK_ROWS) range.count = TEST_BLOCK_ROWS;
+    uint32_t most = test_block_rows(clients->dataset);
+    range = (RowRange){number * most, range.count - number * most};
+    if (range.count > most) range.count = most;
   }
   return batches_create(&clients->testing, range, clients->key, error);
 }
@@ -89,7 +94,7 @@ size_t clients_count(const Clients *clients, Role role) {
   if (role != ROLE_TEST || clients->is_site) return dataset->client_count;
   if (dataset->batch.compares_rows && dataset->test.count > 0)
     return dataset->test.ranges != NULL ? dataset->client_count : 1;
-  return (dataset->test.count + TEST_BLOCK_ROWS - 1) / TEST_BLOCK_ROWS;
+  return (dataset->test.count + test_block_rows(dataset) - 1) / test_block_rows(dataset);
 }
 
 Value *clients_member(const Clients *clients, Role role, uint32_t number, Value *memory,

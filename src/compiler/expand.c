@@ -2,6 +2,7 @@
 
 #include "compiler/autodiff.h"
 #include "ir/op.h"
+#include "ir/walk.h"
 
 /* What an operation expands into may call operations that expand in turn, so it is built aside and
  * replayed. */
@@ -26,6 +27,16 @@ static const Node *expand_call(Replay *replay, const Node *function, const Node 
   return build_conform(builder, result, function->type->result, op->name);
 }
 
+static bool has_custom_gradient(const Node *node) {
+  return node->kind == NODE_INTRINSIC && node->op->kind == OP_CUSTOM_GRADIENT;
+}
+
+static const Node *drop_custom_gradient(Replay *replay, const Node *function,
+                                        const Node *argument) {
+  return has_custom_gradient(function) ? argument->fields[0]
+                                       : build_call(replay->builder, function, argument);
+}
+
 static const Node *replay_once(Replay replay, const Node *lambda) {
   const Node *result = replay_node(&replay, lambda);
   map_destroy(&replay.bindings);
@@ -36,5 +47,7 @@ const Node *compile_expand(Builder *builder, const Node *lambda) {
   /* The first pass turns operations that are passed as functions into calls, which the second can
    * see. */
   lambda = replay_once((Replay){.builder = builder}, lambda);
-  return replay_once((Replay){.builder = builder, .call = expand_call}, lambda);
+  lambda = replay_once((Replay){.builder = builder, .call = expand_call}, lambda);
+  if (lambda == NULL || node_search(lambda, has_custom_gradient) == NULL) return lambda;
+  return replay_once((Replay){.builder = builder, .call = drop_custom_gradient}, lambda);
 }

@@ -39,3 +39,8 @@ const Attachment *attached_module(const Attachments *attachments, const char *na
   const Attachment *found = find(attachments, name);
   return found != NULL && found->emit != NULL ? found : NULL;
 }
+
+bool attachment_is_parameter(const Attachment *attachment) {
+  static const char prefix[] = "parameters/";
+  return attachment->tensor != NULL && strncmp(attachment->name, prefix, strlen(prefix)) == 0;
+}

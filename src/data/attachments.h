@@ -20,6 +20,9 @@ bool attachments_put(Attachments *attachments, const char *name, Attachment atta
                      Error *error);
 void attachments_destroy(Attachments *attachments);
 
+/* Whether it is a tensor that stands in for a frozen weight. */
+bool attachment_is_parameter(const Attachment *attachment);
+
 /* Each accepts NULL for the attachments, and gives NULL if there is no such thing. */
 const Value *attached_tensor(const Attachments *attachments, const char *name);
 const Attachment *attached_module(const Attachments *attachments, const char *name);

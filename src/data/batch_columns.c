@@ -112,7 +112,7 @@ bool batch_columns_check_for_sites(const BatchColumns *batch, Error *error) {
 }
 
 bool batch_columns_equal(const BatchColumns *first, const BatchColumns *second) {
-  if (first->count != second->count || first->compares_rows != second->compares_rows) return false;
+  if (first->count != second->count || first->compares_rows != second->compares_rows || first->test_rows != second->test_rows) return false;
   for (const BatchColumn *a = first->items, *b = second->items; a < first->items + first->count;
        a++, b++)
     if (strcmp(a->name, b->name) != 0 || a->encoding != b->encoding || a->dtype != b->dtype ||
@@ -178,8 +178,8 @@ bool batch_columns_take_labels(BatchColumns *batch, Names labels, Arena *arena, 
 
 /* ---- As JSON ---- */
 
-/* The batch is a bare array, so each column says that it holds a client's rows whole. */
-static bool attach_column(json_object *array, const BatchColumn *column, bool is_whole,
+/* The batch is a bare array, so each column says how many rows it holds. */
+static bool attach_column(json_object *array, const BatchColumn *column, const BatchColumns *batch,
                           Error *error) {
   json_object *entry = json_attach(array, NULL, json_object_new_object(), error);
   bool is_plain = column->encoding == ENCODING_PLAIN;
@@ -189,7 +189,8 @@ static bool attach_column(json_object *array, const BatchColumn *column, bool is
                           error) &&
          (!column->is_input || json_attach_flag(entry, "input", true, error)) &&
          (!column->takes_several || json_attach_flag(entry, "several", true, error)) &&
-         (!is_whole || json_attach_flag(entry, "whole_client", true, error)) &&
+         (!batch->compares_rows || json_attach_flag(entry, "whole_client", true, error)) &&
+         (batch->test_rows == 0 || json_attach_number(entry, "test_rows", (double)batch->test_rows, error)) &&
          (!isfinite(column->least) || json_attach_number(entry, "min", column->least, error)) &&
          (!isfinite(column->most) || json_attach_number(entry, "max", column->most, error)) &&
          (!is_plain ||
@@ -202,7 +203,7 @@ bool batch_columns_attach(json_object *parent, const char *key, const BatchColum
                           Error *error) {
   json_object *array = json_attach(parent, key, json_object_new_array(), error);
   for (size_t i = 0; i < batch->count; i++)
-    if (!attach_column(array, &batch->items[i], batch->compares_rows, error)) return false;
+    if (!attach_column(array, &batch->items[i], batch, error)) return false;
   return array != NULL;
 }
 
@@ -245,6 +246,7 @@ bool batch_columns_read(const json_object *array, Arena *arena, BatchColumns *ba
                             .least = read_bound(entry, "min", -INFINITY),
                             .most = read_bound(entry, "max", INFINITY)};
     batch->compares_rows |= json_member_flag(entry, "whole_client");
+    batch->test_rows = json_object_get_uint64(json_object_object_get(entry, "test_rows"));
     snprintf(column->name, sizeof column->name, "%s", json_member_text(entry, "name"));
     if (column->dtype != DTYPE_INVALID && !read_plain(entry, arena, column, error)) return false;
   }

@@ -38,11 +38,17 @@ typedef struct BatchColumns {
   BatchColumn items[MAX_BATCH_COLUMNS];
   size_t count;
   bool compares_rows; /* the loss does, so a batch is all of one client's rows */
+  size_t test_rows;   /* the most in a batch that is not trained on, or 0 for the usual number */
 } BatchColumns;
 
 /* The most rows in a batch that a loss is taken of. */
 static inline size_t batch_columns_batch_size(const BatchColumns *batch, size_t usual) {
   return batch->compares_rows ? UINT32_MAX : usual;
+}
+
+/* The most rows that a model is given at once, outside training. */
+static inline size_t batch_columns_test_rows(const BatchColumns *batch, size_t usual) {
+  return batch->test_rows > 0 && batch->test_rows < usual ? batch->test_rows : usual;
 }
 
 /* As a task spells it. ENCODING_NONE if there is none of that name. */

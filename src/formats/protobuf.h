@@ -42,7 +42,6 @@ bool protobuf_write_file(const char *path, Types *types, const Node *node, Error
 /* Writes a program that stands alone, with any parameters in a file of its own beside it. */
 bool protobuf_save_program(const char *path, Types *types, const Node *node, Error *error);
 /* With no provider, it maps the parameters from either kind of file. */
-const Node *protobuf_read_file(Builder *builder, const char *path,
-                               const ParameterProvider *parameters);
+const Node *protobuf_read_file(Builder *builder, const char *path, Resolver resolver);
 
 #endif

@@ -93,6 +93,7 @@ typedef enum {
   OP_REDUCE,   /* <E*,C,(<C,E> -> C)> to C */
   OP_MAP,      /* <(E -> O),E*> to O* */
   OP_GRAD,     /* the compiler expands it */
+  OP_CUSTOM_GRADIENT, /* the compiler drops it, once no OP_GRAD is left */
   OP_OPERATOR, /* only builds other operations, and never appears in the IR */
   OP_FEDERATED_BROADCAST,
   OP_FEDERATED_VALUE,

@@ -33,9 +33,8 @@ bool predictor_visit(const Predictor *predictor, TaskFunction function, const Ro
   BatchLayout layout = predictor->dataset->layout;
   if (function != TASK_MEASURE)
     layout.count = batch_columns_input_count(&predictor->dataset->batch);
-  size_t most = function == TASK_MEASURE
-                    ? batch_columns_batch_size(&predictor->dataset->batch, BATCH_ROWS)
-                    : BATCH_ROWS;
+  size_t most = batch_columns_test_rows(&predictor->dataset->batch, BATCH_ROWS);
+  if (function == TASK_MEASURE) most = batch_columns_batch_size(&predictor->dataset->batch, most);
   bool ok = true;
   for (size_t done = 0; ok && done < range.count; done += most) {
     RowRange part = {(uint32_t)(range.first + done),

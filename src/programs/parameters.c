@@ -173,16 +173,27 @@ Digest parameters_extend_digest(const Parameters *parameters, Digest text) {
   return hash_finish(&hash);
 }
 
+static bool is_kept(const Attachments *kept, const FrozenTensor *parameter) {
+  for (size_t i = 0; kept != NULL && i < kept->count; i++)
+    if (attachment_is_parameter(&kept->items[i]) &&
+        kept->items[i].tensor->data == parameter->tensor->data)
+      return true;
+  return false;
+}
+
 bool parameters_save(const Parameters *parameters, Value *const *computations, size_t count,
-                     const char *folder, Error *error) {
-  ParameterSet all = {0};
+                     const Attachments *kept, const char *folder, Error *error) {
+  ParameterSet all = {0}, saved = {0};
   bool ok = true;
   for (size_t i = 0; ok && i < parameters->read.list.count; i++)
     ok = parameter_set_add(&all, parameters->read.list.items[i], error);
   for (size_t i = 0; ok && i < count; i++)
     ok = computations[i] == NULL ||
          parameter_set_add_used(&all, computation_node(computations[i]), error);
-  ok = ok && parameter_file_write(file_path(folder, PARAMETER_FILE_NAME).text, &all, error);
+  for (size_t i = 0; ok && i < all.list.count; i++)
+    ok = is_kept(kept, all.list.items[i]) || parameter_set_add(&saved, all.list.items[i], error);
+  ok = ok && parameter_file_write(file_path(folder, PARAMETER_FILE_NAME).text, &saved, error);
+  parameter_set_destroy(&saved);
   parameter_set_destroy(&all);
   return ok;
 }

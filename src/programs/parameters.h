@@ -3,6 +3,7 @@
 #ifndef HANSA_PROGRAMS_PARAMETERS_H
 #define HANSA_PROGRAMS_PARAMETERS_H
 
+#include "data/attachments.h"
 #include "ir/parameter.h"
 #include "lang/lang.h"
 
@@ -35,8 +36,9 @@ const Term *parameters_import_onnx(Parameters *parameters, const char *path);
  */
 Digest parameters_extend_digest(const Parameters *parameters, Digest text);
 /* Writes the folder's parameter file. It gets what the computations use, of which any may be NULL,
- * and all of the files that were read, so that the program can be built again without them. */
+ * and all of the files that were read, so that the program can be built again without them. It
+ * leaves out those that a host has attached. `kept` may be NULL. */
 bool parameters_save(const Parameters *parameters, Value *const *computations, size_t count,
-                     const char *folder, Error *error);
+                     const Attachments *kept, const char *folder, Error *error);
 
 #endif

@@ -46,7 +46,7 @@ static bool read_column(const Term *term, BatchColumn *column) {
 /* These members may be left out, so a slip in one would pass unseen. */
 static bool check_optional_members(Builder *builder, const Term *module) {
   static const char *const names[][2] = {
-      {"labels", "label"}, {"defaults", "default"}, {"compares_rows", "compares_row"}};
+      {"labels", "label"}, {"defaults", "default"}, {"compares_rows", "compares_row"}, {"test_rows", "test_row"}};
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     if (module_hides(module, names[i][0]))
       return refuse(builder, "must be declared with `pub let`", names[i][0]);
@@ -92,6 +92,16 @@ static bool read_compares_rows(Compilation *compilation, const Term *module, Bat
   return true;
 }
 
+static bool read_test_rows(Compilation *compilation, const Term *module, BatchColumns *batch) {
+  if (!term_has_field(module, "test_rows")) return true;
+  const Term *said = term_field(compilation->workspace, module, "test_rows");
+  if (said == NULL) return false;
+  if (said->kind != TERM_INTEGER || said->integer < 1 || said->integer > INT32_MAX)
+    return refuse(&compilation->builder, "must be a whole number above 0", "test_rows");
+  batch->test_rows = (size_t)said->integer;
+  return true;
+}
+
 static bool read_default(Task *task, const char *name, const Term *value, Builder *builder) {
   Spelling number;
   if (term_is_number(value)) number = number_spell(term_real(value));
@@ -133,6 +143,7 @@ bool task_read(Task *task, Types *types, const Parts *parts, Error *error) {
        read_columns(&compilation, module, "inputs", &task->batch) &&
        read_columns(&compilation, module, "labels", &task->batch) &&
        read_compares_rows(&compilation, module, &task->batch) &&
+       read_test_rows(&compilation, module, &task->batch) &&
        batch_columns_check(&task->batch, error) && read_defaults(task, &compilation, module);
   compilation_close(&compilation);
   const char *name = parts->names[PART_TASK];

@@ -10,6 +10,7 @@
 #include "programs/client_type.h"
 #include "programs/feature_facts.h"
 #include "programs/feature_values.h"
+#include "programs/first_rows.h"
 #include "programs/model_file.h"
 #include "programs/task.h"
 #include "types/notation.h"
@@ -88,10 +89,11 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          feature_values(tracer->builder, workspace, dataset),
                          term_bool(workspace, dataset->is_remote),
                          describe_class_weights(tracer),
-                         term_float(workspace, tracer->settings->round_rows)};
+                         term_float(workspace, tracer->settings->round_rows),
+                         first_rows(tracer->builder, workspace, dataset, privacy != NULL)};
   const char *names[] = {"data",      "named",  "is_text",  "has_labels",     "clients",
                          "fine_tune", "secure", "privacy",  "reports_losses", "reports_metrics",
-                         "features",  "values", "at_sites", "class_weights",  "most_weight"};
+                         "features",  "values", "at_sites", "class_weights",  "most_weight", "rows"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -134,6 +136,9 @@ static bool are_metrics(const Type *type) {
 
 static bool check_outputs(Tracer *tracer, const Type *type) {
   const TaskFacts *task = &tracer->program->task_facts;
+  if (task->output_rank == 0)
+    return type_is_tensors(type, DTYPES_PLAIN) ||
+           refuse(tracer, "a model must give tensors", type, "mlp");
   if (type->kind == TYPE_TENSOR && type->shape.dtype == DTYPE_FLOAT32 &&
       type->shape.rank == task->output_rank && type->shape.rank >= 2 &&
       type->shape.dims[0] == UNKNOWN &&
@@ -182,6 +187,21 @@ static bool trace_model(Tracer *tracer) {
             parameter("data", placed(tracer, tracer->batches, &placement_clients))));
   program->test_metrics = tested != NULL ? tested->member : NULL;
   return tested != NULL;
+}
+
+/* Making the parts may compute tensors, which needs a scope. None of them is kept. */
+static bool find_least_rows(Tracer *tracer) {
+  Builder *builder = tracer->builder;
+  Scope scope;
+  scope_open(builder, &scope, NULL, NULL);
+  const Term *least = term_call(
+      tracer->workspace, term_field(tracer->workspace, tracer->functions, "least_rows"), NULL, NULL, 0);
+  scope_close(builder, &scope, node_struct(builder, NULL, NULL, 0));
+  if (builder_failed(builder)) return false;
+  if (least->kind != TERM_INTEGER || least->integer < 1)
+    return builder_fail(builder, "contract", "a model's `least_rows` must be a whole number above 0") != NULL;
+  tracer->program->least_rows = (size_t)least->integer;
+  return true;
 }
 
 static bool trace_start(Tracer *tracer) {
@@ -323,12 +343,13 @@ static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySetting
   const Term *chosen = parts_load(&program->compilation, &tracer->settings->parts),
              *joiner = module_from_library(workspace, "training_program");
   if (!workspace_check_overrides(workspace)) return false;
-  tracer->task = term_field(workspace, chosen, "task");
-  program->task_source = module_source(tracer->task);
+  program->task_source = module_source(term_field(workspace, chosen, "task"));
+  program->is_imported = term_has_field(term_field(workspace, chosen, "model"), "inspect");
   tracer->data = task_describe_data(&program->compilation, tracer->dataset);
   tracer->functions =
       term_call(workspace, term_field(workspace, joiner, entry),
                 (const Term *[]){chosen, describe_training(tracer, privacy)}, NULL, 2);
+  tracer->task = term_field(workspace, tracer->functions, "task");
   program->is_personal = tracer->settings->fine_tunes ||
                          term_has_field(term_field(workspace, chosen, "algorithm"), "personal");
   return task_find_facts(&program->compilation, tracer->task, tracer->data, &program->task_facts,
@@ -355,7 +376,7 @@ static bool trace_training(Tracer *tracer, Types *types, const char *entry,
           "the task's `defaults` has '%s', and may hold only `model`, `algorithm` and settings",
           task.defaults[i].name);
   arena_destroy(&task.arena);
-  return ok && trace_model(tracer) && trace_start(tracer) && trace_round(tracer);
+  return ok && trace_model(tracer) && find_least_rows(tracer) && trace_start(tracer) && trace_round(tracer);
 }
 
 TrainingProgram *training_program_create(Types *types, const ProgramSettings *settings,
@@ -430,13 +451,13 @@ bool training_program_digest_stages(const TrainingProgram *program, Digests *dig
   return true;
 }
 
-bool training_program_save_parameters(const TrainingProgram *program, const char *folder,
-                                      Error *error) {
+bool training_program_save_parameters(const TrainingProgram *program, const Attachments *kept,
+                                      const char *folder, Error *error) {
   Value *used[TRAINING_FUNCTION_COUNT + TASK_FUNCTION_COUNT] = {0};
   for (size_t i = TRAINING_NEXT; i < TRAINING_FUNCTION_COUNT; i++) used[i] = program->functions[i];
   for (size_t i = 0; i < TASK_FUNCTION_COUNT; i++)
     used[TRAINING_FUNCTION_COUNT + i] = program->task.functions[i];
-  return parameters_save(&program->compilation.parameters, used, COUNT_OF(used), folder, error);
+  return parameters_save(&program->compilation.parameters, used, COUNT_OF(used), kept, folder, error);
 }
 
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error) {
@@ -444,7 +465,7 @@ bool training_program_save(TrainingProgram *program, const char *folder, Error *
   char *path = file_join(folder, "test.pb", error);
   bool ok = path != NULL && file_make_folders(folder, error) &&
             parameters_save(&program->compilation.parameters, program->functions,
-                            TRAINING_FUNCTION_COUNT, folder, error) &&
+                            TRAINING_FUNCTION_COUNT, NULL, folder, error) &&
             bundle_save(types, &program->process, folder, error) &&
             protobuf_write_file(path, types, training_lambda(program, TRAINING_TEST), error);
   memory_free(path);

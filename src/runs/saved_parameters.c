@@ -21,7 +21,6 @@ static Value *provide(void *state, const char *name, const Digest *digest, Error
 
 const ParameterProvider *saved_parameters_provider(const char *path, const Attachments *attachments,
                                                    Arena *arena, Error *error) {
-  static const char prefix[] = "parameters/";
   size_t count = attachments != NULL ? attachments->count : 0;
   Provider *provider =
       arena_allocate(arena, 1, sizeof *provider + count * sizeof(FrozenTensor), error);
@@ -30,8 +29,7 @@ const ParameterProvider *saved_parameters_provider(const char *path, const Attac
   provider->provider = (ParameterProvider){provide, provider};
   for (size_t i = 0; i < count; i++) {
     const Attachment *each = &attachments->items[i];
-    if (each->tensor != NULL && parameter_can_hold(each->tensor->dtype) &&
-        strncmp(each->name, prefix, strlen(prefix)) == 0)
+    if (attachment_is_parameter(each) && parameter_can_hold(each->tensor->dtype))
       provider->attached[provider->count++] =
           (FrozenTensor){each->name, parameter_digest(each->tensor), each->tensor};
   }

@@ -22,6 +22,29 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
   return record != NULL && arena_adopt(arena, json_release, record, error) ? record : NULL;
 }
 
+/* The state is the list of functions that the host has attached, or NULL. */
+static bool find_external(void *state, External *external, const Type *type, Error *error) {
+  (void)error;
+  const Term *attached = state;
+  for (size_t i = 0; attached != NULL && i < attached->count; i++) {
+    const Node *node = attached->items[i]->kind == TERM_NODE ? attached->items[i]->node : NULL;
+    if (node != NULL && node->kind == NODE_EXTERNAL && node->type == type &&
+        node->external->payload.length == external->payload.length &&
+        memcmp(node->external->payload.bytes, external->payload.bytes, external->payload.length) == 0)
+      *external = *node->external;
+  }
+  return true;
+}
+
+static Resolver resolver_for(SavedRun *run, const Job *job, Error *error) {
+  Compilation *compilation = &run->compilation;
+  const Attachment *externals = attached_module(job->attachments, "externals");
+  const Term *attached = externals != NULL ? compilation_emit(compilation, externals->emit, externals->state, NULL) : NULL;
+  return (Resolver){find_external, (void *)attached,
+                    .parameters = saved_parameters_provider(run->paths[RUN_PARAMETERS], job->attachments,
+                                                            compilation->builder.arena, error)};
+}
+
 bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error) {
   *run = (SavedRun){0};
   Types *types = job->types;
@@ -37,23 +60,21 @@ bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error) {
   if (strcmp(json_member_text(run->record, "status"), "finished") != 0)
     job_say(job, HANSA_EVENT_WARNING,
             "'%s' has not finished, so this is the last model that it saved", folder);
-  const ParameterProvider *parameters = saved_parameters_provider(
-      run->paths[RUN_PARAMETERS], job->attachments, run->compilation.builder.arena, error);
-  if (parameters == NULL ||
+  Resolver resolver = resolver_for(run, job, error);
+  if (error->status != HANSA_OK ||
       (run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH],
-                                       parameters)) == NULL)
+resolver)) == NULL)
     return false;
   const Type *parameter = run->graph->type->parameter, *outputs = run->graph->type->result;
   if (parameter == NULL || parameter->count != 2 ||
       !type_is_tensors(parameter, DTYPES_ORDERED | DTYPES_BOOL) ||
-      !type_is_storable(parameter->fields[0].type) || outputs->kind != TYPE_TENSOR ||
-      outputs->shape.rank < 2)
+      !type_is_storable(parameter->fields[0].type) || !type_is_tensors(outputs, DTYPES_PLAIN))
     return fail(error, HANSA_DATA_ERROR, "'%s' is not a model's function", run->paths[RUN_GRAPH]);
   Predictor *predictor = &run->predictor;
   predictor->task = &run->task;
   return (run->described = dataset_create(NULL, error)) != NULL &&
          description_read(json_object_object_get(run->record, "data"), run->described, error) &&
-         saved_task_read(run->paths, run->record, run->described, outputs, parameters,
+         saved_task_read(run->paths, run->record, run->described, outputs, resolver,
                          &run->compilation, &run->task) &&
          (predictor->outputs = compilation_computation(&run->compilation, run->graph)) != NULL &&
          (predictor->model = model_read(run->paths[RUN_MODEL], parameter->fields[0].type,

@@ -39,6 +39,8 @@ static bool read_names(const json_object *list, Builder *builder, Names *names) 
 static bool compile_library_task(const Dataset *described, const Type *outputs,
                                  Compilation *compilation, TaskProgram *task) {
   Builder *builder = &compilation->builder;
+  if (outputs->kind != TYPE_TENSOR || outputs->shape.rank < 2)
+    return fail(builder->error, HANSA_DATA_ERROR, "the run's model gives no row of outputs");
   if (catalog_find("task", described->task, builder->error) == NULL) return false;
   const Node *lambdas[TASK_FUNCTION_COUNT];
   Spelling count = number_spell((double)outputs->shape.dims[1]);
@@ -53,14 +55,14 @@ static bool compile_library_task(const Dataset *described, const Type *outputs,
 }
 
 bool saved_task_read(const char *const *paths, const json_object *record, const Dataset *described,
-                     const Type *outputs, const ParameterProvider *parameters,
+                     const Type *outputs, Resolver resolver,
                      Compilation *compilation, TaskProgram *task) {
   const json_object *predictions = json_object_object_get(record, "predictions");
   if (predictions == NULL) return compile_library_task(described, outputs, compilation, task);
   const Node *lambdas[TASK_FUNCTION_COUNT];
   for (TaskFunction i = 0; i < TASK_FUNCTION_COUNT; i++)
     if ((lambdas[i] = protobuf_read_file(&compilation->builder, paths[RUN_TASK_FUNCTIONS + i],
-                                         parameters)) == NULL)
+resolver)) == NULL)
       return false;
   return read_names(json_object_object_get(predictions, "names"), &compilation->builder,
                     &task->output_names) &&

@@ -4,6 +4,7 @@
 #define HANSA_RUNS_SAVED_TASK_H
 
 #include "ir/parameter.h"
+#include "formats/protobuf.h"
 #include "runs/folder.h"
 
 /* Adds "predictions" to a record: the fields that the task predicts, and the names along their last
@@ -14,7 +15,7 @@ bool saved_task_write(const RunFolder *folder, const TrainingProgram *program, E
 
 /* `described` is from the record's description, and `outputs` is the type of the model's. */
 bool saved_task_read(const char *const *paths, const json_object *record, const Dataset *described,
-                     const Type *outputs, const ParameterProvider *parameters,
+                     const Type *outputs, Resolver resolver,
                      Compilation *compilation, TaskProgram *task);
 
 #endif

@@ -34,7 +34,7 @@ static bool start_folder(Run *run, Error *error) {
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
       inputs_record(&inputs, record, run->folder->previous, error))
     return run_folder_start(run->folder, record, error) &&
-           training_program_save_parameters(run->program, run->folder->path, error) &&
+           training_program_save_parameters(run->program, run->job->attachments, run->folder->path, error) &&
            saved_task_write(run->folder, run->program, error) &&
            protobuf_write_file(run->folder->paths[RUN_GRAPH], run->job->types,
                                training_lambda(run->program, TRAINING_OUTPUTS), error);
@@ -98,6 +98,27 @@ static bool warn_of_other_split(Run *run, Error *error) {
   return ok;
 }
 
+static bool check_least_rows(Run *run, Error *error) {
+  const Dataset *dataset = run->dataset;
+  size_t least = run->program->least_rows, size = run->training.clients.training.batch_size;
+  if (size < least) {
+    error_set(error, HANSA_USAGE_ERROR, "the model cannot train on batches of fewer than %zu rows", least);
+    return fail_hint(error, "raise --batch-size, or replace each batch norm with a group norm");
+  }
+  size_t count = 0;
+  bool may_count = least > 1 && !dataset->is_remote && !run->is_private;
+  for (size_t i = 0; may_count && i < dataset->client_count; i++) {
+    size_t last = dataset->train.ranges[i].count % size;
+    count += last > 0 && last < least;
+  }
+  if (count > 0)
+    job_say(run->job, HANSA_EVENT_WARNING,
+            "the model needs %zu rows in a batch, as a batch norm does, so %zu client(s) leave out "
+            "the last batch of each epoch; another --batch-size may avoid that",
+            least, count);
+  return true;
+}
+
 static void announce(Run *run) {
   const Dataset *dataset = run->dataset;
   char rows[100] = "";
@@ -136,7 +157,8 @@ bool run_start(Run *run, Error *error) {
       !run->request.data.privacy.has_noise || run->request.data.privacy.unit != PROTECTS_CLIENTS;
   if (!warn_of_other_split(run, error) ||
       !training_start(&run->training, run->program, &run->execution, run->dataset,
-                      &run->request.clients, error))
+                      &run->request.clients, error) ||
+      !check_least_rows(run, error))
     return false;
   if (run->request.patience > 0) training_keep_as_best(&run->training);
   if ((folder != NULL && !start_folder(run, error)) ||

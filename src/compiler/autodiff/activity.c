@@ -195,10 +195,9 @@ static bool pour_variable(void *state, const Variable *variable, Error *error) {
   return error->status == HANSA_OK;
 }
 
-/* All that an opaque call gives may depend on all that it is given. */
-static void trace_opaque(Activity *activity, const Local *local) {
-  const Node *call = local->value, *argument = call->call.argument;
-  Funnel funnel = {activity, part_of(activity, call->call.function)};
+/* All that an opaque call gives may depend on all of the argument, which may be NULL. */
+static void trace_opaque(Activity *activity, const Local *local, const Node *argument) {
+  Funnel funnel = {activity, part_of(activity, local->value->call.function)};
   if (argument != NULL && type_contains(argument->type, TYPE_FUNCTION))
     node_visit_references(argument, pour_variable, &funnel, activity->builder->error);
   else if (argument != NULL)
@@ -210,7 +209,7 @@ static void trace_opaque(Activity *activity, const Local *local) {
 static void trace_local(Activity *activity, const Local *local) {
   const Op *op = node_called_op(local->value);
   if (op == NULL) {
-    if (local->value->kind == NODE_CALL) trace_opaque(activity, local);
+    if (local->value->kind == NODE_CALL) trace_opaque(activity, local, local->value->call.argument);
   } else if (op->kind == OP_TENSOR) {
     trace_tensor(activity, local, op);
   } else if (op->kind == OP_IF) {
@@ -222,8 +221,10 @@ static void trace_local(Activity *activity, const Local *local) {
   } else if (op_rearranges(op)) {
     connect(activity, part_of(activity, local->value->call.argument),
             part_of_variable(activity, local->variable));
+  } else if (op->kind == OP_CUSTOM_GRADIENT) {
+    trace_opaque(activity, local, call_operand(local->value, 1));
   } else {
-    trace_opaque(activity, local);
+    trace_opaque(activity, local, local->value->call.argument);
   }
 }
 

@@ -81,13 +81,27 @@ static void rearrangement_backward(Sweep *sweep, const Local *local, const Op *o
   }
 }
 
+static void custom_backward(Sweep *sweep, const Local *local) {
+  Builder *builder = sweep->builder;
+  const Node *backward = call_operand(local->value, 2);
+  const Node **leaves = build_leaves(builder, cotangents_full(sweep, result_strands(sweep, local)));
+  const Node *cotangent =
+      build_conform(builder, build_from_leaves(builder, local->value->type, leaves),
+                    backward->type->parameter, "a cotangent");
+  leaves = build_leaves(builder, replay_inline(&sweep->replay, backward, cotangent));
+  Strands operands =
+      strands_of(&sweep->activity, part_of(&sweep->activity, call_operand(local->value, 1)));
+  for (size_t i = 0; leaves != NULL && i < operands.count; i++)
+    cotangent_add(sweep, operands.items[i], leaves[i]);
+}
+
 static void refuse(Builder *builder, const Op *op) {
   builder_fail(builder, "gradient", "grad cannot cross %s",
                op != NULL ? op->name : "a call of an external function");
   builder_hint(builder, "%s, or treat the result as a constant with stop_gradient",
                op != NULL && op->kind == OP_WHILE
                    ? "loop over a sequence instead, as with `for` or sequence_reduce"
-                   : "write it with tensor operations");
+                   : "write it with tensor operations, give it a custom_gradient");
 }
 
 static void local_backward(Sweep *sweep, const Local *local) {
@@ -99,6 +113,8 @@ static void local_backward(Sweep *sweep, const Local *local) {
     if_backward(sweep, local);
   else if (kind == OP_MAP || kind == OP_REDUCE || kind == OP_SCAN)
     loop_backward(sweep, local);
+  else if (kind == OP_CUSTOM_GRADIENT)
+    custom_backward(sweep, local);
   else if (op_rearranges(op))
     rearrangement_backward(sweep, local, op);
   else

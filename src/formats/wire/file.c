@@ -21,12 +21,9 @@ bool protobuf_save_program(const char *path, Types *types, const Node *node, Err
   return ok;
 }
 
-const Node *protobuf_read_file(Builder *builder, const char *path,
-                               const ParameterProvider *parameters) {
-  Resolver resolver = {.parameters =
-                           parameters != NULL
-                               ? parameters
-                               : parameter_file_provider_for(path, builder->arena, builder->error)};
+const Node *protobuf_read_file(Builder *builder, const char *path, Resolver resolver) {
+  if (resolver.parameters == NULL)
+    resolver.parameters = parameter_file_provider_for(path, builder->arena, builder->error);
   if (resolver.parameters == NULL) return NULL;
   size_t length = 0;
   char *bytes = file_read(path, MAX_PROTOBUF_BYTES, &length, builder->error);

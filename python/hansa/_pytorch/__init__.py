@@ -1,0 +1,6 @@
+"""Trains a torch.nn.Module on Hansa's kernels. Importing this package imports PyTorch.
+
+`function` makes the module a pure function, and `capture` exports that as a graph of core ATen
+operations. `graph` traces the graph through `rules`, and `check` holds the result against PyTorch.
+If any of that fails, `external` calls PyTorch itself. `model` joins them as a training's model.
+"""

@@ -1,0 +1,195 @@
+"""A module and its objective as a pure function of named tensors. The module is left as it was."""
+
+import random
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from hansa._pytorch.eager import HALVES, EagerMode
+from hansa._pytorch.objective import Objective, Phase
+from hansa._values import LENT_FROM_BYTES
+
+Tensors: TypeAlias = Mapping[str, Any]
+
+
+def map_tensors(function: Callable[[Any], Any], thing: Any) -> Any:
+    """Over the arguments of a PyTorch function, in which only plain containers nest."""
+    if type(thing) in (list, tuple):
+        return type(thing)(map_tensors(function, item) for item in thing)
+    if type(thing) is dict:
+        return {name: map_tensors(function, item) for name, item in thing.items()}
+    return function(thing) if isinstance(thing, torch.Tensor) else thing
+
+
+class _Substitution(TorchFunctionMode):  # type: ignore[misc]
+    """A loss or a plain list may hold a parameter itself, which no swap in the module reaches."""
+
+    def __init__(self, stand_ins: Mapping[int, Any]) -> None:
+        super().__init__()
+        self._stand_ins = stand_ins
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        arguments, options = map_tensors(
+            lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
+        )
+        return function(*arguments, **options)
+
+
+def first_value(tensor: Any, is_trained: bool) -> Any:
+    """Each step gives back the same memory if it has nothing to do, so a base is not copied."""
+    tensor = tensor.detach().cpu().contiguous()
+    stays_narrow = tensor.dtype in HALVES and not is_trained and tensor.nbytes >= LENT_FROM_BYTES
+    return tensor.float() if tensor.is_floating_point() and not stays_narrow else tensor
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        torch.set_rng_state(states[2])
+
+
+def _python_generators() -> object:
+    return random.getstate(), np.random.get_state()[1].tobytes(), np.random.get_state()[2]  # type: ignore[index]
+
+
+@dataclass
+class Outcome:
+    """What one call in PyTorch has given and done."""
+
+    results: dict[str, Any]
+    # The buffers and frozen weights that it has changed, with their new values.
+    changed: dict[str, Any]
+    gradients: dict[str, Any] = field(default_factory=dict)
+    # Each operation, with those of its arguments that are not tensors.
+    log: list[str] = field(default_factory=list)
+    draws_in_python: bool = False
+    # The subclasses of torch.autograd.Function that the gradient has passed through.
+    custom_gradients: set[type] = field(default_factory=set)
+    has_other_weights: bool = False
+
+
+def _backward_nodes(result: Any) -> set[Any]:
+    seen, pending = set(), [result.grad_fn]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return seen
+
+
+class ModuleFunction:
+    def __init__(self, module: Any, objective: Objective, frozen: Collection[str]) -> None:
+        self.module, self.objective = module, objective
+        named = dict(module.named_parameters()) | dict(module.named_buffers())
+        self.own = {name: x for name, x in named.items() if x.layout == torch.strided}
+        self._buffers = self.own.keys() & dict(module.named_buffers()).keys()
+        self.trainable = [
+            name
+            for name, x in self.own.items()
+            if x.requires_grad and name not in frozen and name not in self._buffers
+        ]
+        self.first = {
+            name: first_value(x, name in self.trainable or name in self._buffers)
+            for name, x in self.own.items()
+        }
+
+    @contextmanager
+    def prepared(self, phase: Phase) -> Iterator[None]:
+        """In a module that is in training, a layer that was put in evaluation mode stays so."""
+        saved = [(layer, dict(vars(layer)), layer.training) for layer in self.module.modules()]
+        try:
+            keeps_modes = self.module.training
+            self.module.train(phase is Phase.TRAINING)
+            for layer, _, is_training in saved if keeps_modes else ():
+                layer.training &= is_training
+            yield
+        finally:
+            for layer, attributes, is_training in saved:
+                vars(layer).clear()
+                vars(layer).update(attributes)
+                layer.training = is_training
+
+    def apply(self, tensors: Tensors, batch: Tensors, phase: Phase) -> tuple[dict[str, Any], Tensors]:
+        """Gives the objective's results, and the tensors as the module has left them."""
+        names = {id(x): name for name, x in self.own.items()}
+        places = [
+            (table, key, x)
+            for layer in self.module.modules()
+            for table in (layer._parameters, layer._buffers)
+            for key, x in table.items()
+            if id(x) in names
+        ]
+        try:
+            for table, key, x in places:
+                table[key] = tensors[names[id(x)]]
+            with _Substitution({id(x): tensors[name] for name, x in self.own.items()}):
+                results = self.objective(self.module, {n: x.clone() for n, x in batch.items()}, phase)
+            left = [(names[id(x)], table[key]) for table, key, x in places]
+            return results, {**tensors, **{name: x for name, x in left if x is not tensors[name]}}
+        finally:
+            for table, key, x in places:
+                table[key] = x
+
+    def run(
+        self,
+        tensors: Tensors,
+        batch: Tensors,
+        phase: Phase,
+        *,
+        cotangent: Callable[[Any], Any] | None = None,
+        seed: int | None = None,
+        is_prepared: bool = False,
+    ) -> Outcome:
+        """Runs it in PyTorch. With no seed, each of PyTorch's draws is a constant.
+
+        `cotangent` is given the first result, and asks for the trainable weights' gradients.
+        """
+        given = {name: x.clone() if name in self._buffers else x.detach() for name, x in tensors.items()}
+        for name in self.trainable if cotangent else ():
+            given[name].requires_grad_()
+        mode = EagerMode([x for name, x in given.items() if name not in self._buffers], seed is None)
+        with ExitStack() as stack:
+            if not is_prepared:
+                stack.enter_context(self.prepared(phase))
+            for context in _seeded(seed or 0), torch.enable_grad(), mode.undoing_writes(), mode:
+                stack.enter_context(context)
+            generators = _python_generators()
+            results, left = self.apply(given, batch, phase)
+            outcome = Outcome({name: x.detach() for name, x in results.items()}, {}, log=list(mode.log))
+            outcome.draws_in_python = generators != _python_generators()
+            for name, x in left.items():
+                is_shared = x.data_ptr() == tensors[name].data_ptr()
+                if mode.has_written(x) or not (is_shared or torch.equal(x, tensors[name])):
+                    outcome.changed[name] = x.detach().clone()
+            if cotangent is not None and (first := next(iter(results.values()))).requires_grad:
+                self._differentiate(first, cotangent(first), given, outcome)
+        return outcome
+
+    def _differentiate(self, result: Any, cotangent: Any, given: Tensors, outcome: Outcome) -> None:
+        nodes, own = _backward_nodes(result), {id(x) for x in given.values()}
+        outcome.custom_gradients = {node._forward_cls for node in nodes if hasattr(node, "_forward_cls")}
+        leaves = [node.variable for node in nodes if hasattr(node, "variable")]
+        others = [x for x in leaves if id(x) not in own and isinstance(x, torch.nn.Parameter)]
+        outcome.has_other_weights = bool(others)
+        kept = [x.grad for x in others]
+        for x in others:
+            x.grad = None
+        # A reentrant checkpoint allows no torch.autograd.grad.
+        result.backward(cotangent)
+        for x, gradient in zip(others, kept, strict=True):
+            x.grad = gradient
+        found = {name: given[name].grad for name in self.trainable}
+        outcome.gradients = {name: x.to_dense() for name, x in found.items() if x is not None}

@@ -1,0 +1,158 @@
+"""Imports a module if that gives what PyTorch gives, and otherwise leaves it to PyTorch."""
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from hansa._pytorch.capture import capture
+from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
+from hansa._pytorch.constants import Constants
+from hansa._pytorch.external import Fallback
+from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
+from hansa._pytorch.graph import Graph
+from hansa._pytorch.layers import describe_layer, locate_failure
+from hansa._pytorch.native import Engine, Native, Signature
+from hansa._pytorch.objective import OUTPUT, Phase
+from hansa._pytorch.values import UnsupportedError
+from hansa.errors import ProgramError
+
+_BATCH_COUNT = "num_batches_tracked"
+# A branch that the sample did not take may yet change these.
+_OF_BATCH_NORMS = ("running_mean", "running_var", _BATCH_COUNT)
+
+
+def _is_unread_count(module: torch.nn.Module, name: str) -> bool:
+    """A batch norm reads its count only if it has no momentum."""
+    layer, _, own = name.rpartition(".")
+    return own == _BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
+
+
+def _cause(module: torch.nn.Module, error: Exception) -> str:
+    if isinstance(error, UnsupportedError) and len(error.args) > 1:
+        return f"{describe_layer(module, error.args[1])}: {error.args[0]}"
+    layer, line = locate_failure(module, error)
+    if isinstance(error, UnsupportedError):
+        line, why = "", error.args[0]
+    elif isinstance(error, GuardOnDataDependentSymNode):
+        why = "what it does depends on the values in a batch"
+    else:
+        why = f"torch.export cannot capture it ({next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]})"
+    return f"{describe_layer(module, layer)}{line}: {why}"
+
+
+class Importer:
+    def __init__(self, function: ModuleFunction, sample: Tensors) -> None:
+        self._function, self._sample = function, sample
+        self._constants = Constants(function.first)
+        self._tensors = tensors_to_try(function)
+        self._graphs: dict[Phase, Graph] = {}
+        # Why each phase that is left to PyTorch is so.
+        self.causes: dict[Phase, str] = {}
+        self.least_rows = 1
+        self._cases = {phase: self._try(phase) for phase in (Phase.TRAINING, Phase.TESTING)}
+        self.tried = self._cases[Phase.TRAINING][0][1]
+        self._check_trainable()
+        self._capture(Phase.TRAINING)
+        self.signature = self._find_signature()
+        self.training = self._engine(Phase.TRAINING)
+        if Phase.TRAINING in self.causes:
+            self.signature = self._find_signature()
+            self.training = self._engine(Phase.TRAINING)
+        self._capture(Phase.TESTING)
+        self.testing = self._engine(Phase.TESTING)
+
+    def _try(self, phase: Phase) -> list[tuple[Tensors, Outcome]]:
+        """What PyTorch gives for the sample, and for its first row if it can take that."""
+        function, cotangent = self._function, cotangent_for if phase is Phase.TRAINING else None
+        cases = [(self._sample, function.run(self._tensors, self._sample, phase, cotangent=cotangent))]
+        loss_shape, row = function.objective.loss_shape, {name: x[:1] for name, x in self._sample.items()}
+        try:
+            cases.append((row, function.run(self._tensors, row, phase, cotangent=cotangent)))
+        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
+            if phase is Phase.TRAINING and "more than 1 value" in str(error):
+                self.least_rows = 2
+            return cases
+        rows = len(next(iter(self._sample.values())))
+        if loss_shape[:2] == (rows, rows) and function.objective.loss_shape[:2] in ((1, 1), (1,)):
+            raise ProgramError(
+                f"the loss pairs each row with every other, in the shape {list(loss_shape)}\n"
+                "  hint: give the outputs and the labels one shape; if the pairs are meant, take "
+                "their mean"
+            )
+        return cases
+
+    def _check_trainable(self) -> None:
+        function, tried = self._function, self.tried
+        if written := [name for name in function.trainable if name in tried.changed]:
+            raise ProgramError(
+                f"the module writes to its weight {written[0]!r} as it runs, which only an optimizer may do\n"
+                "  hint: constrain it with torch.nn.utils.parametrize, or freeze it"
+            )
+        if not tried.gradients:
+            raise ProgramError(
+                "the loss has no gradient for any of the module's weights\n"
+                "  hint: look for requires_grad=False, no_grad, detach, argmax or .item()"
+            )
+        with function.prepared(Phase.TRAINING):
+            first, second = (function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True).results for _ in range(2))
+        if differing(first, second):
+            raise ProgramError(
+                "the module gives another result when it is called again, so it keeps some state "
+                "in Python, which clients cannot share\n"
+                "  hint: keep that state in a tensor, with register_buffer"
+            )
+
+    def _capture(self, phase: Phase) -> None:
+        function, tried = self._function, self._cases[phase][0][1]
+        trained = self._graphs.get(Phase.TRAINING)
+        if trained and trained.results.keys() == tried.results.keys() == {OUTPUT} and tried.log == self._training_log():
+            self._graphs[phase] = trained
+            return
+        try:
+            if tried.draws_in_python:
+                raise UnsupportedError("it draws random numbers from Python or NumPy")
+            program, results = capture(function, self._sample, phase, tried.custom_gradients)
+            self._graphs[phase] = Graph(program, list(function.first), list(self._sample), results)
+        except Exception as error:
+            self.causes[phase] = _cause(function.module, error)
+
+    def _training_log(self) -> list[str]:
+        """Without a gradient, since autograd runs operations of its own."""
+        return self._function.run(self._tensors, self._sample, Phase.TRAINING).log
+
+    def _find_signature(self) -> Signature:
+        """A weight with no gradient is frozen, as in PyTorch, unless a branch may yet give it one."""
+        function, inputs = self._function, self._function.objective.inputs
+        is_native = Phase.TRAINING not in self.causes
+        changed = {*self.tried.changed, *(self._graphs[Phase.TRAINING].changed if is_native else ())}
+        if not is_native:
+            changed |= {name for name in function.first if name.rpartition(".")[2] in _OF_BATCH_NORMS}
+        weights = [name for name in function.trainable if name in self.tried.gradients or not is_native]
+        statistics = [
+            name
+            for name in function.first
+            if name in changed and name not in function.trainable
+            if not (is_native and _is_unread_count(function.module, name))
+        ]
+        return Signature(
+            {name: function.first[name] for name in weights},
+            {name: function.first[name] for name in statistics},
+            {name: self._sample[name] for name in inputs},
+            {name: x for name, x in self._sample.items() if name not in inputs},
+        )
+
+    def _engine(self, phase: Phase) -> Engine:
+        function, cases = self._function, self._cases[phase]
+        if phase not in self.causes:
+            try:
+                native = Native(function, self.signature, self._graphs[phase], self._constants)
+                native.check_supported()
+                check = Check(function, self.signature, native, phase)
+                for batch, theirs in cases:
+                    check.require_agreement(batch, theirs)
+            except UnsupportedError as error:
+                self.causes[phase] = _cause(function.module, error)
+            else:
+                return native
+        if phase is Phase.TRAINING and len(cases) == 1:
+            self.least_rows = 2
+        return Fallback(function, self.signature, cases[0][1])
