@@ -364,6 +364,8 @@ typedef struct {
   void *state;
   const HansaTraceProvider *providers;
   size_t provider_count;
+  /* Is given a line for each value that a program prints, on any thread, several at once. */
+  void (*print)(void *state, const char *line);
 } HansaContextOptions;
 
 /* The options may be NULL. */
@@ -469,7 +471,8 @@ typedef enum {
   HANSA_EVENT_RESULT = 3,
   /* A table of a fit's or a study's result, as --out would save it. The text is its name, and the
    * JSON's "columns" each have a "name" and "cells". */
-  HANSA_EVENT_TABLE = 4
+  HANSA_EVENT_TABLE = 4,
+  HANSA_EVENT_PRINT = 5 /* a value that a program prints */
 } HansaEventKind;
 
 typedef struct {

@@ -58,6 +58,7 @@ from hansa._learning import (
     softmax_cross_entropy,
     stop_gradient,
 )
+from hansa._printing import print
 from hansa._runs import Run, TrainedModel
 from hansa._tensors import (
     abs,
@@ -271,6 +272,7 @@ __all__ = [
     "operation",
     "parameter",
     "power",
+    "print",
     "random_fold",
     "random_key",
     "random_normal",

@@ -4,13 +4,15 @@ import asyncio
 import inspect
 import json
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hansa import _native
 from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._progress import show_line
 from hansa._trace import warn
 from hansa._values import from_value, own, to_value
 from hansa.errors import UsageError
@@ -25,11 +27,29 @@ _WAIT_SECONDS = 0.05
 _installed: ContextVar[tuple["Context", ...]] = ContextVar("hansa_contexts", default=())
 
 
+class _Messages:
+    """What the library's threads have said, until the caller's thread shows it."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self.printed: deque[str] = deque()
+
+    def show_printed(self) -> None:
+        with suppress(IndexError):  # another caller may take the last line first
+            while self.printed:
+                show_line(self.printed.popleft())
+
+
 def _note_warning(state: Pointer, message: Pointer) -> None:
-    ffi.from_handle(state).append(_native.decode(message))
+    ffi.from_handle(state).warnings.append(_native.decode(message))
+
+
+def _note_print(state: Pointer, line: Pointer) -> None:
+    ffi.from_handle(state).printed.append(_native.decode(line))
 
 
 _warn = _native.callback("void(void *, const char *)", _note_warning)
+_print = _native.callback("void(void *, const char *)", _note_print)
 
 
 class Context:
@@ -64,13 +84,13 @@ class Context:
         for name, count in counts.items():
             if count < 0:
                 raise UsageError(f"{name} cannot be {count}")
-        self._warnings: list[str] = []
+        self._messages = _Messages()
         self._caching = caching
         options = ffi.new("HansaContextOptions *", {**counts, "caching": caching, "sizing": sizing})
-        options.struct_size, options.warn = ffi.sizeof(options[0]), _warn
+        options.struct_size, options.warn, options.print = ffi.sizeof(options[0]), _warn, _print
         options.stack, options.state = self._kept = (
             ffi.new("char[]", _native.encode(stack)),
-            ffi.new_handle(self._warnings),
+            ffi.new_handle(self._messages),
         )
         pointer = ffi.cast("HansaContext *", create(lib.hansa_context_create, runtime, options))
         self._pointer = ffi.gc(pointer, lib.hansa_context_destroy)
@@ -102,8 +122,9 @@ class Context:
             yield call
         finally:
             lib.hansa_call_release(call)
-            while self._warnings:
-                warn(self._warnings.pop(0))
+            self._messages.show_printed()
+            while self._messages.warnings:
+                warn(self._messages.warnings.pop(0))
 
 
 class SyncContext(Context):
@@ -116,7 +137,7 @@ class SyncContext(Context):
         # A cache would go on reading the arrays after the call.
         with self._calling(computation, arguments, lend=not self._caching) as call:
             while not lib.hansa_call_wait(call, _WAIT_SECONDS):
-                continue
+                self._messages.show_printed()
             return own(create(lib.hansa_call_result, call))
 
 
@@ -129,6 +150,7 @@ class AsyncContext(Context):
         with self._calling(computation, ready, lend=False) as call:
             began = time.monotonic()
             while not lib.hansa_call_wait(call, 0):
+                self._messages.show_printed()
                 # Looking less often as time goes by makes a call at most a tenth late.
                 await asyncio.sleep(min((time.monotonic() - began) / 10, _WAIT_SECONDS))
             result = own(create(lib.hansa_call_result, call))

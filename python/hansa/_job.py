@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from hansa import _native
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime
-from hansa._progress import Progress, can_show
+from hansa._progress import Progress, can_show, show_line
 from hansa._terms import to_term
 from hansa._trace import Lent, Trace, hide_own_frames, spell, spell_settings, warn
 from hansa._values import as_numpy, tensor_value
@@ -221,6 +221,8 @@ class _Running:
         for event in events:
             if event.kind == lib.HANSA_EVENT_WARNING:
                 self._warn(event.text)
+            elif event.kind == lib.HANSA_EVENT_PRINT:
+                (show_line if self.progress is None else self.progress.note)(event.text)
             elif event.kind in (lib.HANSA_EVENT_ROUND, lib.HANSA_EVENT_RESULT):
                 self.kept.append(event)
             elif event.kind == lib.HANSA_EVENT_TABLE:

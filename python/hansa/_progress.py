@@ -20,6 +20,11 @@ def can_show() -> bool:
     return sys.stderr is not None and not getattr(sys.stderr, "closed", False)
 
 
+def show_line(text: str) -> None:
+    if can_show():
+        print(text, file=sys.stdout if _in_notebook() else sys.stderr, flush=True)
+
+
 class Progress:
     def __init__(self) -> None:
         self._first: tuple[int, float] | None = None
@@ -29,7 +34,7 @@ class Progress:
 
     def note(self, text: str) -> None:
         self.end_line()
-        print(text, file=sys.stdout if _in_notebook() else sys.stderr, flush=True)
+        show_line(text)
 
     def end_line(self) -> None:
         if self._is_line_open:

@@ -50,7 +50,8 @@ static bool set_up(HansaContext *context, Engine *engine, Error *error) {
   context->activity = (Activity){.providers = options->providers,
                                  .provider_count = options->provider_count,
                                  .warn = options->warn,
-                                 .warn_state = options->state};
+                                 .warn_state = options->state,
+                                 .printer = {options->print, options->state}};
   return context->context.factory != NULL;
 }
 

@@ -8,6 +8,19 @@
 #include "base/error.h"
 #include "base/secret.h"
 
+/* Where the values that a program prints go. With no `show` they go nowhere, as at a site or a
+ * worker, whose log is not the caller's to write. */
+typedef struct {
+  void (*show)(void *state, const char *line); /* called on any thread, several at once */
+  void *state;
+  const char *occasion; /* optional, such as "round 3" */
+  /* Optional: the name of the client at that position, for a printer with an occasion. */
+  const char *(*name_client)(const void *names, size_t client);
+  const void *names;
+  size_t first_client; /* the position in the whole call of this executor's first client */
+  size_t client;       /* 1 + the position of the client whose work is running, or 0 */
+} Printer;
+
 typedef struct {
   const HansaTraceProvider *providers;
   size_t provider_count;
@@ -18,11 +31,19 @@ typedef struct {
   void (*warn)(void *state, const char *message); /* optional */
   void *warn_state;
   size_t retries; /* of the computation that it is calling */
+  Printer printer;
 } Activity;
 
 /* The calling thread's. Whoever changes it puts it back. */
 Activity *activity(void);
 void activity_warn(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* These surround the work of the executor's client with that index. */
+static inline void activity_enter_client(size_t index) {
+  Printer *printer = &activity()->printer;
+  printer->client = 1 + printer->first_client + index;
+}
+static inline void activity_leave_client(void) { activity()->printer.client = 0; }
 
 /* The flag may be NULL. */
 static inline bool check_cancelled(const atomic_bool *cancelled, Error *error) {

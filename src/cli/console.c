@@ -80,7 +80,8 @@ static void show_progress(Console *console, const HansaEvent *event) {
 
 bool console_listen(void *context, const HansaEvent *event) {
   Console *console = context;
-  if (event->kind == HANSA_EVENT_NOTE || event->kind == HANSA_EVENT_WARNING) {
+  if (event->kind == HANSA_EVENT_NOTE || event->kind == HANSA_EVENT_WARNING ||
+      event->kind == HANSA_EVENT_PRINT) {
     console_end_line(console);
     fprintf(stderr, "%s%s\n", event->kind == HANSA_EVENT_WARNING ? "warning: " : "", event->text);
   } else if (event->kind == HANSA_EVENT_ROUND) {

@@ -74,6 +74,7 @@ static bool evaluate_here(Job *job, const Flags *flags, const EvalRequest *reque
             "scored and those that trained the model flatter it; give the table as it was for "
             "training");
   ScoredModel model = {&run->compilation, run->graph, &run->task, run->described};
+  activity()->printer = job_printer(job);
   ok = ok && evaluation_of_rows(&run->predictor, &model, result, error);
   memory_free(trained_rows.tags.items);
   return ok;

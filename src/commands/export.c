@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "commands/command.h"
 #include "compiler/expand.h"
+#include "compiler/passes.h"
 #include "formats/onnx.h"
 #include "runs/saved_run.h"
 #include "runs/trees/to_xgboost.h"
@@ -111,8 +112,9 @@ static const Node *trace_served(SavedRun *run, const Dataset *described) {
                          term_node(workspace, computation_node(run->task.functions[TASK_EXPORT]))};
   const Term *served =
       term_call(workspace, term_field(workspace, serving, "served"), parts, NULL, COUNT_OF(parts));
-  return compile_expand(&run->compilation.builder,
-                        term_trace(workspace, served, parameters, COUNT_OF(parameters)));
+  Builder *builder = &run->compilation.builder;
+  const Node *traced = term_trace(workspace, served, parameters, COUNT_OF(parameters));
+  return compile_expand(builder, pass_drop_prints(builder, traced));
 }
 
 static bool export_onnx(Job *job, SavedRun *run, const char *path, Error *error) {

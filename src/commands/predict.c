@@ -46,10 +46,13 @@ static bool predict(Job *job, const Predictor *predictor, const char *output, Er
   Writer writer = {job,
                    {task_result_type(predictor->task, TASK_PREDICT), predictor->task->output_names},
                    .to_file = output != NULL};
+  Printer outer = activity()->printer;
+  activity()->printer = job_printer(job);
   bool ok = predictions_add_header(&writer.predictions, &writer.lines, error) &&
             predictor_visit(predictor, TASK_PREDICT, rows, range_of_all(rows), add_batch, &writer,
                             error) &&
             (!writer.to_file || job_output(job, output, &writer.lines, error));
+  activity()->printer = outer;
   memory_free(writer.lines.items);
   return ok;
 }

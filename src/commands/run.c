@@ -116,6 +116,8 @@ static bool execute(Job *job, const ExecutionOptions *options, Value *computatio
   if (execution_open(&execution, job, options, error) &&
       execution_connect(&execution, job, CLIENTS_IN_ARGUMENT, error)) {
     execution.context.client_count = client_count;
+    execution_warn_of_prints(&execution, job, computation_node(computation));
+    activity()->printer = job_printer(job);
     result = context_invoke(&execution.context, computation, argument, error);
   }
   bool ok = result != NULL &&

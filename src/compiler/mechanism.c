@@ -213,6 +213,7 @@ static const Fact *visit_other(Checker *checker, const Node *call) {
 static const Fact *visit_call(Checker *checker, const Node *call) {
   const Op *op = node_called_op(call);
   OpKind kind = op != NULL ? op->kind : OP_LOCAL;
+  if (op == &op_print) return plain(checker, (Taint){0});
   if (kind == OP_IDENTITY) return operand_fact(checker, call, 0);
   if (kind == OP_IF) return visit_if(checker, call);
   if (kind == OP_MAP) return visit_map(checker, call);
@@ -236,7 +237,8 @@ static void visit_locals(Checker *checker, const Local *locals, size_t count) {
 }
 
 static const Fact *visit(Checker *checker, const Node *node) {
-  if (builder_failed(checker->builder) || node->type->leaf_count == 0)
+  /* What prints is run although it gives nothing, so it can still fail or spend. */
+  if (builder_failed(checker->builder) || (node->type->leaf_count == 0 && !node->prints))
     return plain(checker, (Taint){0});
   switch (node->kind) {
   case NODE_REFERENCE: return map_get(&checker->facts, node->reference);

@@ -12,6 +12,14 @@ const Node *pass_call_dominant(Builder *builder, const Node *lambda) {
   return lambda;
 }
 
+const Node *pass_drop_prints(Builder *builder, const Node *lambda) {
+  if (lambda == NULL || !lambda->prints) return lambda;
+  Replay replay = {.builder = builder, .drops_prints = true};
+  lambda = replay_node(&replay, pass_call_dominant(builder, lambda));
+  map_destroy(&replay.bindings);
+  return lambda;
+}
+
 static const Type *normal_type(Builder *builder, const Type *type) {
   if (type == NULL || !type_contains(type, TYPE_FEDERATED)) return type;
   if (type->kind == TYPE_FEDERATED)

@@ -6,6 +6,8 @@
 
 /* Inlines called lambdas, binds each call once in a flat block, and drops what is not used. */
 const Node *pass_call_dominant(Builder *builder, const Node *lambda);
+/* The same, for a use that has nowhere to print. */
+const Node *pass_drop_prints(Builder *builder, const Node *lambda);
 /* Gives the placed types in the parameter their placement's default for `all_equal`, and turns
  * federated_map_all_equal into federated_map. */
 const Node *pass_normalize_all_equal(Builder *builder, const Node *lambda);

@@ -264,7 +264,7 @@ static bool demand_roots(Splitter *splitter, Map *demands) {
   return ok;
 }
 
-/* Deals out the locals that something reads. */
+/* Deals out the locals that something reads, and those that print. */
 static bool deal_locals(Splitter *splitter) {
   Stages *stages = splitter->stages;
   const Local *locals = splitter->scope.locals.items;
@@ -272,13 +272,13 @@ static bool deal_locals(Splitter *splitter) {
   bool ok = demand_roots(splitter, &demands);
   for (size_t i = splitter->scope.locals.count; ok && i-- > 0;) {
     const Stage *reader = map_get(&demands, locals[i].variable);
-    if (reader == NULL) continue;
+    if (reader == NULL && !locals[i].value->prints) continue;
     Home *home = map_get(&stages->homes, locals[i].variable);
-    if (home->at_clients) home->stage = (size_t)(reader - stages->stages.items);
+    if (reader != NULL && home->at_clients) home->stage = (size_t)(reader - stages->stages.items);
     ok = demand(splitter, &demands, locals[i].value, home->stage);
   }
   for (size_t i = 0; ok && i < splitter->scope.locals.count; i++) {
-    if (map_get(&demands, locals[i].variable) == NULL) continue;
+    if (map_get(&demands, locals[i].variable) == NULL && !locals[i].value->prints) continue;
     const Home *home = map_get(&stages->homes, locals[i].variable);
     Stage *stage = &stages->stages.items[home->stage];
     LocalList *list = home->at_clients ? &stage->clients : &stage->server;

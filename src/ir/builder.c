@@ -16,14 +16,15 @@ static bool mark_used(void *used, const Variable *variable, Error *error) {
   return map_put(used, variable, used, error);
 }
 
-/* Moves the locals that the result needs to the end of the list, and gives the first of them. */
+/* Moves the locals that print, and those that they or the result need, to the end of the list.
+ * Gives the first of them. */
 static size_t keep_used(Builder *builder, Scope *scope, const Node *result) {
   Map used = {0};
   size_t first = scope->locals.count;
   bool ok = node_visit_references(result, mark_used, &used, builder->error);
   for (size_t i = scope->locals.count; ok && i-- > 0;) {
     Local local = scope->locals.items[i];
-    if (map_get(&used, local.variable) == NULL) continue;
+    if (map_get(&used, local.variable) == NULL && !local.value->prints) continue;
     scope->locals.items[--first] = local;
     ok = node_visit_references(local.value, mark_used, &used, builder->error);
   }

@@ -7,7 +7,8 @@
  * - A call's argument has exactly its parameter's type. For an operation with several parameters it
  * is a struct node, and each function in it is a lambda node.
  *
- * Functions here take and give atoms. Unused locals are dropped when their scope closes. */
+ * Functions here take and give atoms. Unused locals are dropped when their scope closes, unless
+ * they print. */
 #ifndef HANSA_IR_BUILDER_H
 #define HANSA_IR_BUILDER_H
 
@@ -78,6 +79,7 @@ typedef struct Replay {
   /* Optional: stands in for build_call, for each call of an intrinsic or an external function. */
   const Node *(*call)(struct Replay *replay, const Node *function, const Node *argument);
   void *state;
+  bool drops_prints;
 } Replay;
 
 bool replay_bind(Replay *replay, const Variable *variable, const Node *atom);

@@ -56,6 +56,25 @@ static unsigned deeper(unsigned depth, const Node *part) {
   return part != NULL && part->depth >= depth ? part->depth + 1 : depth;
 }
 
+static bool has_print(const Node *node) {
+  bool found = false;
+  switch (node->kind) {
+  case NODE_INTRINSIC: return node->op->prints;
+  case NODE_LAMBDA: return node->lambda.body->prints;
+  case NODE_SELECTION: return node->selection.source->prints;
+  case NODE_CALL:
+    return node->call.function->prints ||
+           (node->call.argument != NULL && node->call.argument->prints);
+  case NODE_BLOCK:
+    for (size_t i = 0; i < node->block.count; i++) found |= node->block.locals[i].value->prints;
+    return found || node->block.result->prints;
+  case NODE_STRUCT:
+    for (size_t i = 0; i < node->type->count; i++) found |= node->fields[i]->prints;
+    return found;
+  default: return false;
+  }
+}
+
 /* A draft with no type stands for a failure to make that type. */
 static const Node *finish(Builder *builder, Node draft) {
   if (draft.type == NULL) error_locate(builder->error, builder->span);
@@ -65,6 +84,7 @@ static const Node *finish(Builder *builder, Node draft) {
   if (node == NULL) return NULL;
   *node = draft;
   node->span = builder->span;
+  node->prints = draft.type != NULL && has_print(node);
   return node;
 }
 

@@ -70,6 +70,7 @@ struct Node {
   unsigned depth;
   const Type *type;
   Span span;
+  bool prints; /* an operation that prints occurs in it */
   union {
     const Variable *reference;
     struct {

@@ -114,6 +114,7 @@ struct Op {
   bool internal; /* front ends do not offer it by name */
   bool secure;   /* a backend should hide what each client gives to it */
   bool impure;   /* each call draws from the operating system's randomness */
+  bool prints;   /* each call shows a value, so it runs even though nothing reads its result */
   Parameter parameters[MAX_PARAMETERS];
 
   /* Optional: turns a front end's arguments, one for each parameter, into calls of operations.

@@ -1,4 +1,5 @@
 #include "ir/builder.h"
+#include "ir/op.h"
 
 /* Inlining nests as deep as lambdas call one another, which node depth does not bound. */
 enum { MAX_REPLAY_NESTING = 4 * MAX_NODE_DEPTH };
@@ -33,6 +34,8 @@ static const Node *replay_call(Replay *replay, const Node *node) {
   if (argument != NULL) argument = replay_node(replay, argument);
   if (builder_failed(builder)) return NULL;
   if (direct) return replay_inline(replay, function, call_argument(builder, function, argument));
+  if (replay->drops_prints && function->kind == NODE_INTRINSIC && function->op->prints)
+    return node_struct(builder, NULL, NULL, 0);
   if (replay->call == NULL || function->kind == NODE_LAMBDA)
     return build_call(builder, function, argument);
   argument = call_argument(builder, function, argument);

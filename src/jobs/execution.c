@@ -203,6 +203,13 @@ bool execution_connect(Execution *execution, Job *job, ClientSource source, Erro
   return execution->context.factory != NULL;
 }
 
+void execution_warn_of_prints(const Execution *execution, Job *job, const Node *function) {
+  if (function->prints && execution->fleet != NULL)
+    job_say(job, HANSA_EVENT_WARNING,
+            "`print` shows nothing at a site, a worker or another rank; run the clients in this "
+            "process to see their values");
+}
+
 bool execution_close(Execution *execution, bool ok, Error *error) {
   factory_release(execution->context.factory);
   sites_destroy(&execution->sites);

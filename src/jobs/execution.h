@@ -52,6 +52,9 @@ static inline bool execution_has_sites(const Execution *execution) {
   return execution->sites.count > 0;
 }
 
+/* Says so if the function prints, and its clients run where that shows nothing. */
+void execution_warn_of_prints(const Execution *execution, Job *job, const Node *function);
+
 /* Gives `ok`, unless the trace cannot be written. */
 bool execution_close(Execution *execution, bool ok, Error *error);
 

@@ -37,6 +37,12 @@ void job_say(Job *job, HansaEventKind kind, const char *format, ...) {
 
 void job_warn(void *job, const char *message) { job_say(job, HANSA_EVENT_WARNING, "%s", message); }
 
+static void emit_print(void *job, const char *line) {
+  job_emit(job, &(HansaEvent){.kind = HANSA_EVENT_PRINT, .text = line});
+}
+
+Printer job_printer(Job *job) { return (Printer){.show = emit_print, .state = job}; }
+
 bool job_output(Job *job, const char *path, Text *text, Error *error) {
   if (path == NULL) return job_result(job, text, NULL, error);
   if (!file_replace_text(path, text, error)) return false;

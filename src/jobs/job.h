@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/activity.h"
 #include "base/text.h"
 #include "data/dataset.h"
 #include "formats/json.h"
@@ -33,6 +34,8 @@ bool job_result(Job *job, Text *text, json_object *object, Error *error);
 bool job_output(Job *job, const char *path, Text *text, Error *error);
 /* A warning, for whoever takes a callback. */
 void job_warn(void *job, const char *message);
+/* Turns what a program prints into events. */
+Printer job_printer(Job *job);
 /* An event that is only a sentence. */
 void job_say(Job *job, HansaEventKind kind, const char *format, ...) PRINTF_LIKE(3, 4);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "lang/builtins.h"
+#include "ops/core.h"
 #include "ops/table.h"
 #include "ops/tensor.h"
 
@@ -135,6 +136,30 @@ static const Term *run_fail(Workspace *workspace, const Function *function, Argu
   return builder_hint(workspace->builder, "%s", cure);
 }
 
+/* ---- Printing ---- */
+
+/* The function's state is the label. */
+static const Term *print_member(Workspace *workspace, const Function *function,
+                                Arguments arguments) {
+  return op_on(workspace, &op_print, arguments.items[0], (const Term *)function->state);
+}
+
+static const Term *run_print(Workspace *workspace, const Function *function, Arguments arguments) {
+  (void)function;
+  const Term *x = arguments.items[0],
+             *label = arguments.items[1] != NULL ? arguments.items[1] : term_text(workspace, "", 0);
+  Function on_member = {.run = print_member, .variadic = true, .state = label};
+  if (x->placed)
+    op_on(workspace, &op_federated_map, term_function(workspace, on_member), x);
+  else
+    op_on(workspace, &op_print, x, label);
+  Term *given = builder_allocate(workspace->builder, 1, sizeof *given);
+  if (given == NULL) return NULL;
+  *given = *x;
+  given->printed = true;
+  return given;
+}
+
 static const Function functions[] = {
     BUILTIN("grad", differentiate, {.name = "function"}),
     BUILTIN("value_and_grad", differentiate, {.name = "function"}),
@@ -144,6 +169,7 @@ static const Function functions[] = {
     BUILTIN("parameters", run_parameters, {.name = "path"}),
     BUILTIN("is_constant", run_is_constant, {.name = "x"}),
     BUILTIN("has_field", run_has_field, {.name = "x"}, {.name = "name"}),
+    BUILTIN("print", run_print, {.name = "x"}, {.name = "label", .optional = true}),
     {.name = "fail", .run = run_fail, .variadic = true},
     {0}};
 

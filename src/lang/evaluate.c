@@ -50,8 +50,9 @@ static const Term *evaluate_name(Workspace *workspace, const Expression *use, co
   return frame->slots[use->name.slot];
 }
 
-/* What a check gives, or a loop of checks. */
+/* What a check or `print` gives, or a loop of those. */
 static bool is_nothing(const Term *term) {
+  if (term->printed) return true;
   if (!term_has_items(term)) return false;
   for (size_t i = 0; i < term->count; i++)
     if (!is_nothing(term->items[i])) return false;

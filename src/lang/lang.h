@@ -39,6 +39,7 @@ typedef struct Term {
   TermKind kind;
   bool placed;        /* a placed value occurs in it */
   bool constant;      /* no node, function or module occurs in it */
+  bool printed;       /* `print` gave it, so it may be left unused */
   size_t depth, size; /* bounded like a type's */
   size_t count;       /* items of a struct or a list, or bytes of text */
   union {

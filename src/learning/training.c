@@ -1,5 +1,6 @@
 #include "learning/training.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "clients/client_request.h"
@@ -14,10 +15,33 @@ static Value *at_server(Value *value, Error *error) {
   return value_all_equal(&placement_server, value_retain(value), error);
 }
 
+static const char *name_in_cohort(const void *clients, size_t index) {
+  const Clients *own = clients;
+  return own->dataset->client_ids[own->cohort.items[index]];
+}
+
+static const char *name_in_dataset(const void *clients, size_t index) {
+  return ((const Clients *)clients)->dataset->client_ids[index];
+}
+
 /* Takes the argument. */
 static Value *call(Training *training, TrainingFunction function, Value *argument, Error *error) {
-  return execution_call(training->execution, training->program->functions[function], argument,
-                        error);
+  Value *computation = training->program->functions[function];
+  if (!computation_node(computation)->prints)
+    return execution_call(training->execution, computation, argument, error);
+  bool is_test = function == TRAINING_TEST || function == TRAINING_PERSONAL_TEST;
+  char occasion[64];
+  snprintf(occasion, sizeof occasion, "%sround %zu", is_test ? "test after " : "",
+           training->round + !is_test);
+  Printer outer = activity()->printer, *printer = &activity()->printer;
+  *printer = training->printer;
+  printer->occasion = occasion;
+  printer->names = &training->clients;
+  /* The blocks of a test belong to no client. */
+  if (function != TRAINING_TEST) printer->name_client = is_test ? name_in_dataset : name_in_cohort;
+  Value *result = execution_call(training->execution, computation, argument, error);
+  *printer = outer;
+  return result;
 }
 
 /* Takes a value at the server, and gives its member. NULL gives NULL. */

@@ -34,6 +34,7 @@ typedef struct {
   uint64_t saved_rounds[KEPT_CHECKPOINTS]; /* of the checkpoints, newest first */
   Memories *saved_memories;                /* the clients', if checkpoints hold them */
   const Wire__ClientRequest *request;      /* if sites or ranks hold these clients themselves */
+  Printer printer;                         /* optional: for what rounds and tests print */
 } Training;
 
 /* Call training_destroy whether or not it succeeds. */

@@ -28,6 +28,7 @@ extern const Op op_sequence_map, op_sequence_reduce, op_sequence_sum, op_sequenc
 extern const Op op_if_else, op_while_loop;
 
 extern const Op op_custom_gradient; /* (value, x, backward) */
+extern const Op op_print;
 
 extern const Op op_generic_plus, op_generic_multiply, op_generic_divide;
 

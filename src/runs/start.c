@@ -168,7 +168,9 @@ bool run_start(Run *run, Error *error) {
       (folder != NULL && !rewind_folder(run, error)))
     return false;
   run->training.request = run->client_request;
+  run->training.printer = job_printer(run->job);
   announce(run);
+  execution_warn_of_prints(&run->execution, run->job, training_lambda(run->program, TRAINING_NEXT));
   if (folder != NULL && folder->previous != NULL)
     job_say(run->job, HANSA_EVENT_NOTE, "Resuming '%s', which has %zu rounds saved.", folder->path,
             run->training.round);

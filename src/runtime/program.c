@@ -142,7 +142,7 @@ static Value *call_piece(Program *program, const Piece *piece, Value *argument, 
 }
 
 static bool run_server(Program *program, const Phase *phase, Error *error) {
-  if (phase->written.count == 0) return true;
+  if (phase->written.count == 0 && !phase->server.function->prints) return true;
   Value *results = call_piece(program, &phase->server, NULL, error);
   if (results == NULL) return false;
   for (size_t i = 0; i < phase->written.count; i++)

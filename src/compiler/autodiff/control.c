@@ -25,6 +25,14 @@ static Strands where_active(Sweep *sweep, Part *part, Part *guide) {
   return chosen;
 }
 
+/* What the function prints was shown on the way forward. */
+static void compute_again(Sweep *sweep, const Node *lambda, const Node *argument) {
+  bool outer = sweep->replay.drops_prints;
+  sweep->replay.drops_prints = true;
+  sweep_forward(sweep, lambda, argument);
+  sweep->replay.drops_prints = outer;
+}
+
 /* ---- Branches ---- */
 
 static const Node *branch_backward(Sweep *sweep, const Node *branch, Part *result,
@@ -35,7 +43,7 @@ static const Node *branch_backward(Sweep *sweep, const Node *branch, Part *resul
   for (size_t i = 0; i < captured.count; i++) before[i] = captured.items[i]->cotangent;
   Scope scope;
   scope_open(builder, &scope, NULL, NULL);
-  sweep_forward(sweep, branch, NULL);
+  compute_again(sweep, branch, NULL);
   Strands results = strands_of(&sweep->activity, result);
   Strands given =
       strands_of(&sweep->activity, part_of(&sweep->activity, lambda_body(branch).result));
@@ -148,7 +156,7 @@ static const Node *step_backward(Sweep *sweep, const Reversal *reversal, const N
   const Node *carry = build_select(builder, pair, 0);
   unzip_all(builder, build_select(builder, pair, 1), parts, count);
   parts[0] = on_sequences(builder, &op_unstack, parts[0], loop->step->type->parameter);
-  sweep_forward(sweep, loop->step, step_argument(builder, loop->step, parts[0]));
+  compute_again(sweep, loop->step, step_argument(builder, loop->step, parts[0]));
 
   set_cotangents(builder, reversal->captured, build_select(builder, carry, 1));
   add_cotangents(sweep, where_active(sweep, loop->next, loop->carry),

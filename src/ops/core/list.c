@@ -50,6 +50,7 @@ const Op *const core_ops[] = {
     &op_if_else,
     &op_while_loop,
     &op_custom_gradient,
+    &op_print,
     &op_generic_plus,
     &op_generic_multiply,
     &op_generic_divide,

@@ -1,4 +1,5 @@
 /* Operations that place values, move them to the clients, and work on them where they are. */
+#include "base/activity.h"
 #include "ops/core/rules.h"
 
 static const Placement *placement_of(const Op *op) {
@@ -23,7 +24,9 @@ static Value *each_member(Evaluator *evaluator, const Type *type, Value *argumen
   Value *result = value_federated(placement, evaluator->client_count, error);
   bool filled = result != NULL;
   for (size_t i = 0; filled && i < result->count; i++) {
+    activity_enter_client(i);
     result->items[i] = at_client(rule(evaluator, type, argument, i), i, error);
+    activity_leave_client();
     filled = result->items[i] != NULL;
   }
   return value_if(filled, result);

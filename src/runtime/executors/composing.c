@@ -84,7 +84,9 @@ static Handle start_child(Executor *child, Value *partial, const PassCall *call,
   Handle function = executor_value(child, partial, type, error);
   if (function.id == NULL) return function;
   Handle argument = send_argument(child, type->parameter, call, first, error);
+  activity()->printer.first_client += first;
   Handle result = executor_call(child, function, &argument, error);
+  activity()->printer.first_client -= first;
   executor_dispose(child, argument);
   executor_dispose(child, function);
   return result;

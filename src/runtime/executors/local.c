@@ -65,10 +65,12 @@ static bool fold_on_leaf(Delegate *delegate, Program *program, const Pass *pass,
       delegate, program, pass->zero,
       value_tuple(error, value_struct(NULL, 0, error), value_retain(call->shared)), error);
   for (size_t client = 0; state != NULL && client < call->client_count; client++) {
+    activity_enter_client(client);
     Value *next = run_function(delegate, program, pass->work,
                                value_tuple(error, state, value_retain(call->shared),
                                            load_columns(pass, call, client, error)),
                                error);
+    activity_leave_client();
     if (next == NULL) return fail_note(error, "at client %zu", client);
     state = value_retain(next->items[0]);
     for (size_t i = 0; i < pass_kept_count(pass); i++)

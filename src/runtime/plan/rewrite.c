@@ -23,7 +23,7 @@ static void count_reads(Plan *plan, size_t output_count) {
   for (size_t i = 0; i < output_count; i++) slot_of(plan, &plan->outputs[i])->escapes = true;
   for (size_t i = plan->steps.count; i-- > 0;) {
     Step *step = plan->steps.items[i];
-    step->dead = true;
+    step->dead = !step->call->prints;
     for (size_t j = 0; j < step->result_count; j++) {
       const Slot *slot = slot_of(plan, &step->results[j]);
       step->dead = step->dead && slot->reads == 0 && !slot->escapes;

@@ -151,8 +151,11 @@ static bool run_client(const PassRunner *runner, Worker *worker, Carry *carry, s
                 inputs + runner->shared->leaf_count + field->first_leaf);
   }
   sequence_expect(listed_batches(runner, client + 1));
+  bool prints = runner->pass->work->prints;
+  if (prints) activity_enter_client(client);
   bool ok = loaded == columns->count && routine_step(worker->work, carry, inputs, outputs, error) &&
             keep(runner, outputs, client, error);
+  if (prints) activity_leave_client();
   sequence_expect(NULL);
   for (size_t i = 0; i < loaded; i++) value_release(members[i]);
   return ok || fail_note(error, "at client %zu", client);

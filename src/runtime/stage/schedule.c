@@ -126,11 +126,19 @@ static void add_collections(Scheduler *scheduler, size_t index) {
   }
 }
 
+static bool any_prints(const LocalList *locals) {
+  for (size_t i = 0; i < locals->count; i++)
+    if (locals->items[i].value->prints) return true;
+  return false;
+}
+
 static void add_pass(Scheduler *scheduler, size_t index, const Variable *accumulator) {
   Builder *builder = scheduler->builder;
   Phase *phase = scheduler->reader;
   const NodeList *kept = &scheduler->duties[index].clients;
-  if (builder_failed(builder) || (accumulator->type->count == 0 && kept->count == 0)) return;
+  if (builder_failed(builder) || (accumulator->type->count == 0 && kept->count == 0 &&
+                                  !any_prints(&scheduler->stages->stages.items[index].clients)))
+    return;
   PassInputs inputs = {0};
   if (lower_pass(builder, scheduler->stages, index, kept, &phase->pass, &inputs)) {
     phase->accumulator = index_of(map_get(&scheduler->registers, accumulator));
