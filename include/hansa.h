@@ -195,7 +195,9 @@ HANSA_API void hansa_builder_destroy(HansaBuilder *builder);
 /* The first failure, if there has been one. */
 HANSA_API HansaStatus hansa_builder_status(const HansaBuilder *builder, HansaError *error);
 /* Says which line of your own source the next steps stand for, counting from 1. Errors point there,
- * now and when the program runs. The text is read only the first time that its name is given. */
+ * now and when the program runs. The text is read only the first time that its name is given. A
+ * name that starts with "layer " is a model's layer, and also covers the library code that it
+ * calls. */
 HANSA_API void hansa_builder_at(HansaBuilder *builder, const char *name, const char *text,
                                 size_t line);
 /* A closed function, or one of the language whose parameters all have types, as a computation. */

@@ -70,8 +70,9 @@ static const Source *find_source(HansaBuilder *compilation, const char *name, co
   Source *source = known == NULL ? builder_allocate(builder, 1, sizeof *source) : NULL;
   if (source == NULL) return known;
   size_t length = strnlen(text, MAX_SOURCE_BYTES);
-  *source = (Source){arena_copy_text(builder->arena, name, strlen(name), builder->error),
-                     arena_copy_text(builder->arena, text, length, builder->error), length};
+  *source =
+      (Source){arena_copy_text(builder->arena, name, strlen(name), builder->error),
+               arena_copy_text(builder->arena, text, length, builder->error), .length = length};
   return !builder_failed(builder) && map_put_bytes(&compilation->sources, source->name,
                                                    strlen(name), source, builder->error)
              ? source
@@ -80,7 +81,10 @@ static const Source *find_source(HansaBuilder *compilation, const char *name, co
 
 void hansa_builder_at(HansaBuilder *builder, const char *name, const char *text, size_t line) {
   const Source *source = ready(builder, name && text) ? find_source(builder, name, text) : NULL;
-  if (source != NULL) builder->builder.span = span_of_line(source, line);
+  if (source == NULL) return;
+  Span span = span_of_line(source, line), start = {.source = source};
+  /* A layer's name is worth having without its text. */
+  builder->builder.span = span.source == NULL && span_is_layer(start) ? start : span;
 }
 
 const HansaTerm *hansa_term_named(HansaBuilder *builder, const char *name) {

@@ -1,7 +1,6 @@
 #include "base/source.h"
 
 #include <locale.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 #include <wchar.h>
@@ -37,6 +36,11 @@ static int display_width(const char *text, size_t length) {
 static bool ends_line(const Source *source, size_t at) {
   bool pair = source->text[at] == '\r' && at + 1 < source->length && source->text[at + 1] == '\n';
   return is_line_end(source->text[at]) && !pair;
+}
+
+bool span_is_layer(Span span) {
+  static const char opening[] = "layer ";
+  return span.source != NULL && strncmp(span.source->name, opening, strlen(opening)) == 0;
 }
 
 size_t span_line(Span span) {

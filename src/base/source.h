@@ -2,6 +2,7 @@
 #ifndef HANSA_BASE_SOURCE_H
 #define HANSA_BASE_SOURCE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,6 +10,8 @@ typedef struct {
   const char *name;
   const char *text;
   size_t length;
+  const char
+      *gradient_of; /* in a copy for the way back through an operation, its name; else NULL */
 } Source;
 
 /* Bytes of a source. {0} is nowhere, for programs that have no text. */
@@ -17,6 +20,9 @@ typedef struct {
   uint32_t offset, length;
 } Span;
 
+/* A host whose models have layers gives each one a source, with a name that starts with "layer ".
+ */
+bool span_is_layer(Span span);
 /* Lines count from 1, and end with LF, CRLF or CR. */
 size_t span_line(Span span);
 /* That line without its indent, or nowhere if the source has no such line. */

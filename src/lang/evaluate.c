@@ -5,7 +5,9 @@
 #include "ops/tensor.h"
 
 void point_at(Workspace *workspace, Span span) {
-  if (!in_prelude(workspace, span)) builder_at(workspace->builder, span);
+  /* What a host's layer calls in the library is still that layer. */
+  if (!in_prelude(workspace, span) && !span_is_layer(workspace->builder->span))
+    builder_at(workspace->builder, span);
 }
 
 static bool bind_pattern(Workspace *workspace, const Pattern *pattern, const Term *value,

@@ -116,8 +116,9 @@ static Module *module_create(Workspace *workspace, const char *name, const char 
   if (!check_source(workspace, name, text, length)) return NULL;
   Module *module = builder_allocate(builder, 1, sizeof *module);
   if (module == NULL) return NULL;
-  module->source = (Source){copy_text(workspace, name, strlen(name)),
-                            arena_copy_text(builder->arena, text, length, builder->error), length};
+  module->source =
+      (Source){copy_text(workspace, name, strlen(name)),
+               arena_copy_text(builder->arena, text, length, builder->error), .length = length};
   module->name = copy_text(workspace, file_name(name), strcspn(file_name(name), "."));
   module->term = term_create(workspace, (Term){TERM_MODULE, .module = module});
   module->next = workspace->modules;

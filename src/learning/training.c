@@ -184,6 +184,8 @@ static Value *call_and_commit(Training *training, Cohort cohort, Error *error) {
     Value *result = training_has_cache(training->program)
                         ? call_on_cache(training, cohort, error)
                         : call_on_cohort(training, TRAINING_NEXT, training->round, cohort, error);
+    if (result != NULL && training->inspect != NULL)
+      training->inspect(training->inspector, result->items[ROUND_METRICS]->items[0]);
     if (result == NULL || commit_memory(training, result->items[ROUND_MEMORY], error))
       return result;
     value_release(result);

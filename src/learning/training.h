@@ -20,6 +20,14 @@ static inline double metric_number(const Value *value) {
                                          : (double)value_integer(value, 0);
 }
 
+/* The number of that name among a struct of metrics, or NULL. */
+static inline const Value *metric_find(const Type *type, const Value *metrics, const char *name) {
+  size_t field = type_find_field(type, name);
+  return field < type->count && type->fields[field].type->kind == TYPE_TENSOR
+             ? metrics->items[field]
+             : NULL;
+}
+
 /* It must not move once started. */
 typedef struct {
   TrainingProgram *program;
@@ -35,6 +43,9 @@ typedef struct {
   Memories *saved_memories;                /* the clients', if checkpoints hold them */
   const Wire__ClientRequest *request;      /* if sites or ranks hold these clients themselves */
   Printer printer;                         /* optional: for what rounds and tests print */
+  /* Optional: is shown a round's metrics while the state and the memory are still as they were. */
+  void (*inspect)(void *inspector, const Value *metrics);
+  void *inspector;
 } Training;
 
 /* Call training_destroy whether or not it succeeds. */

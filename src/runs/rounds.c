@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "learning/diagnosis.h"
 #include "learning/privacy_statement.h"
 #include "runs/report.h"
 
@@ -37,9 +38,52 @@ static bool is_finite(const Value *value) {
   return true;
 }
 
+static bool may_diagnose(const Run *run) { return !run->is_private && !run->dataset->is_remote; }
+
+static const char *diagnosis_text(const Run *run) {
+  return run->diagnosis.count > 0 && !run->diagnosis.failed ? run->diagnosis.items : "";
+}
+
+static const char *diagnosis_colon(const Run *run) {
+  return *diagnosis_text(run) != '\0' ? ": " : "";
+}
+
+static double round_metric(const Run *run, const Value *metrics, const char *name,
+                           double fallback) {
+  const Value *found = metric_find(run->program->metrics, metrics, name);
+  return found != NULL ? metric_number(found) : fallback;
+}
+
+/* Whether the run ends if that round, whose clients have all been left out, follows these. */
+static bool has_failed_too_often(const Run *run, size_t round) {
+  return run->failed_in_a_row + 1 == FAILED_ROUNDS_TO_STOP ||
+         (round == run->round_count && run->failed_in_a_row == run->rounds_run);
+}
+
+/* Only a round that check_round will speak of is looked into. */
+static void inspect_round(void *state, const Value *metrics) {
+  Run *run = state;
+  const Training *training = &run->training;
+  double left_out = round_metric(run, metrics, "left_out", 0);
+  bool empty = round_metric(run, metrics, "examples", 1) == 0;
+  run->diagnosis.count = 0;
+  if (!empty && !isfinite(round_metric(run, metrics, "train_loss", 0)))
+    diagnose_training_loss(training, &run->diagnosis);
+  else if (left_out >= 1 && left_out <= (double)training->clients.cohort.count &&
+           ((empty && has_failed_too_often(run, training->round + 1)) ||
+            (run->bad_rounds < WARNED_ROUNDS && diagnosis_is_harmless(training))))
+    diagnose_left_out(training, (size_t)left_out, &run->diagnosis);
+}
+
+static void diagnose_model(Run *run, void (*diagnose)(const Training *training, Text *text)) {
+  run->diagnosis.count = 0;
+  if (may_diagnose(run)) diagnose(&run->training, &run->diagnosis);
+}
+
 static bool diverged(const Run *run, const char *what, const char *how, Error *error) {
-  error_set(error, HANSA_RUN_ERROR, "training diverged: the %s became %s in round %zu", what, how,
-            run->training.round);
+  error_set(error, HANSA_RUN_ERROR, "training diverged: the %s became %s in round %zu%s%s", what,
+            how, run->training.round, diagnosis_colon(run), diagnosis_text(run));
+  text_hide_controls(error->message);
   return fail_hint(
       error, run->model.trains_itself
                  ? "check that the task's loss is finite for these labels, or scale them"
@@ -53,22 +97,28 @@ static bool check_round(Run *run, Error *error) {
   size_t round = run->training.round;
   /* Stopping, or saying so, would tell of the data. */
   if (run->is_private) return true;
+  if (empty && left_out > 0 && has_failed_too_often(run, round))
+    return diverged(run, "loss or the update of every client", "NaN or infinite", error);
   run->rounds_run++;
   if (!empty || left_out > 0) run->failed_in_a_row = empty ? run->failed_in_a_row + 1 : 0;
-  if (run->failed_in_a_row == FAILED_ROUNDS_TO_STOP ||
-      (round == run->round_count && run->failed_in_a_row == run->rounds_run))
-    return diverged(run, "loss or the update of every client", "NaN or infinite", error);
+  const HansaMetric *broken = metrics_find_broken(&run->metrics);
+  bool is_loss_diagnosed = broken != NULL && strcmp(broken->name, "train_loss") == 0;
   if ((left_out > 0 || empty) && run->bad_rounds++ < WARNED_ROUNDS) {
     if (left_out > 0)
       job_say(run->job, HANSA_EVENT_WARNING,
-              "round %zu left out %.0f client(s) whose update was not finite", round, left_out);
+              "round %zu left out %.0f client(s) whose update was not finite%s%s", round, left_out,
+              is_loss_diagnosed ? "" : diagnosis_colon(run),
+              is_loss_diagnosed ? "" : diagnosis_text(run));
     if (empty)
       job_say(run->job, HANSA_EVENT_WARNING,
               "round %zu had no examples, so no client changed the model", round);
   }
-  const HansaMetric *broken = metrics_find_broken(&run->metrics);
-  return broken == NULL || diverged(run, metric_title(broken->name).text,
-                                    isnan(broken->value) ? "NaN" : "infinite", error);
+  if (broken == NULL) return true;
+  if (!is_loss_diagnosed)
+    diagnose_model(run,
+                   strcmp(broken->name, "test_loss") == 0 ? diagnose_test_loss : diagnose_weights);
+  return diverged(run, metric_title(broken->name).text, isnan(broken->value) ? "NaN" : "infinite",
+                  error);
 }
 
 bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
@@ -127,8 +177,10 @@ static bool run_round(Run *run, Error *error) {
 
 /* A loss is measured before its step, so the model can be broken while the loss is not. */
 static bool save(Run *run, Error *error) {
-  if (!is_finite(training_latest_model(&run->training)))
+  if (!is_finite(training_latest_model(&run->training))) {
+    diagnose_model(run, diagnose_weights);
     return diverged(run, "model's weights", "NaN or infinite", error);
+  }
   if (run->folder == NULL) return true;
   if (!run_attach_outcome(run, run->folder->record, error)) return false;
   if (!run->is_private) return run_folder_save(run->folder, &run->training, (Metadatum){0}, error);
@@ -252,7 +304,10 @@ static bool finish(Run *run, Error *error) {
 }
 
 bool run_rounds(Run *run, Error *error) {
+  run->training.inspect = may_diagnose(run) ? inspect_round : NULL;
+  run->training.inspector = run;
   bool ok = run_remaining(run, error) && finish(run, error);
+  memory_free(run->diagnosis.items);
   if (ok || run->folder == NULL) training_leave_sites(&run->training, run->folder != NULL);
   if (run->folder == NULL) return ok;
   if (ok) return run_folder_set_status(run->folder, "finished", error);

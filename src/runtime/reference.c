@@ -17,6 +17,7 @@ enum { MAX_NESTING = 4 * MAX_NODE_DEPTH };
 typedef struct {
   Evaluator evaluator; /* first, so that an operation's callback finds the rest */
   size_t nesting;
+  Watcher *watcher; /* or NULL */
 } Reference;
 
 /* The variables of one call. Each is bound once, so blocks need no scopes of their own. */
@@ -149,12 +150,74 @@ static Value *evaluate_call(Reference *reference, Frame *frame, const Node *node
   if (node->call.argument != NULL) argument = evaluate(reference, frame, node->call.argument);
   bool ready = node->call.argument == NULL || argument != NULL;
   Value *result = ready ? call(&reference->evaluator, function, argument) : NULL;
+  if (result != NULL && reference->watcher != NULL) {
+    Value *plain = result;
+    result = reference->watcher->after_call(reference->watcher, node, argument, plain,
+                                            reference->evaluator.error);
+    value_release(plain);
+  }
   value_release(argument);
   value_release(function);
   return result;
 }
 
+/* A local of a block that is running. */
+typedef struct {
+  Value *value;
+  const Node *last_reader;
+} Life;
+
+typedef struct {
+  Map lives; /* by variable */
+  const Node *reader;
+} Reading;
+
+static bool note_reader(void *state, const Variable *variable, Error *error) {
+  (void)error;
+  const Reading *reading = state;
+  Life *life = map_get(&reading->lives, variable);
+  if (life != NULL) life->last_reader = reading->reader;
+  return true;
+}
+
+static bool release_if_done(void *state, const Variable *variable, Error *error) {
+  (void)error;
+  const Reading *reading = state;
+  Life *life = map_get(&reading->lives, variable);
+  if (life == NULL || life->last_reader != reading->reader) return true;
+  value_release(life->value);
+  life->value = NULL;
+  return true;
+}
+
+static Value *evaluate_block_releasing(Reference *reference, Frame *frame, const Node *node) {
+  Error *error = reference->evaluator.error;
+  const Local *locals = node->block.locals;
+  size_t count = node->block.count;
+  Life *lives = memory_allocate(count, sizeof *lives, error);
+  Reading reading = {0};
+  bool ok = lives != NULL;
+  for (size_t i = 0; ok && i <= count; i++) {
+    reading.reader = i < count ? locals[i].value : node->block.result;
+    node_visit_references(reading.reader, note_reader, &reading, error);
+    ok = i == count || map_put(&reading.lives, locals[i].variable, &lives[i], error);
+  }
+  for (size_t i = 0; ok && i < count; i++) {
+    reading.reader = locals[i].value;
+    lives[i].value = evaluate(reference, frame, reading.reader);
+    ok = lives[i].value != NULL &&
+         map_put(&frame->values, locals[i].variable, lives[i].value, error);
+    node_visit_references(reading.reader, release_if_done, &reading, error);
+  }
+  Value *result = ok ? evaluate(reference, frame, node->block.result) : NULL;
+  for (size_t i = 0; lives != NULL && i < count; i++) value_release(lives[i].value);
+  map_destroy(&reading.lives);
+  memory_free(lives);
+  return result;
+}
+
 static Value *evaluate_block(Reference *reference, Frame *frame, const Node *node) {
+  if (reference->watcher != NULL) return evaluate_block_releasing(reference, frame, node);
   for (size_t i = 0; i < node->block.count; i++) {
     const Local *local = &node->block.locals[i];
     Value *value = evaluate(reference, frame, local->value);
@@ -214,10 +277,9 @@ static Value *evaluate(Reference *reference, Frame *frame, const Node *node) {
   return value;
 }
 
-Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
-                      Error *error) {
-  Reference reference = {{call, default_client_count, error}, 0};
+static Value *run(Reference reference, const Node *function, Value *argument) {
   Evaluator *evaluator = &reference.evaluator;
+  Error *error = evaluator->error;
   if (!kernels_start(error) ||
       !check_argument(argument, function->type, &evaluator->client_count, error))
     return NULL;
@@ -227,4 +289,13 @@ Value *reference_call(const Node *function, Value *argument, size_t default_clie
   Value *result = closure != NULL ? call(evaluator, closure, argument) : NULL;
   value_release(closure);
   return value_spread(result, function->type->result, evaluator->client_count, error);
+}
+
+Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
+                      Error *error) {
+  return run((Reference){{call, default_client_count, error}, 0, NULL}, function, argument);
+}
+
+Value *reference_watch(const Node *lambda, Value *argument, Watcher *watcher, Error *error) {
+  return run((Reference){{call, 0, error}, 0, watcher}, lambda, argument);
 }

@@ -10,4 +10,14 @@
 Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
                       Error *error);
 
+/* Sees each call that is bound to a local, and gives the value that stands for its result. */
+typedef struct Watcher {
+  Value *(*after_call)(struct Watcher *watcher, const Node *call, Value *argument, Value *result,
+                       Error *error);
+} Watcher;
+
+/* The same for a call-dominant lambda. A local is released after its last use, so that a large
+ * function needs about as much memory as its plan does. */
+Value *reference_watch(const Node *lambda, Value *argument, Watcher *watcher, Error *error);
+
 #endif

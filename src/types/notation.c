@@ -258,7 +258,7 @@ const Type *type_parse_at(Types *types, const Source *source, size_t *offset, Er
 }
 
 const Type *type_parse(Types *types, const char *text, Error *error) {
-  Source source = {"<type>", text, strlen(text)};
+  Source source = {"<type>", text, .length = strlen(text)};
   Reader reader = {.source = &source, .error = error};
   const Type *type = type_parse_at(types, &source, &reader.at, error);
   if (type == NULL || next_offset(&reader) == source.length) return type;

@@ -121,13 +121,26 @@ static void local_backward(Sweep *sweep, const Local *local) {
     refuse(sweep->builder, op);
 }
 
+/* The same place, marked as the way back through the local. */
+static Span backward_span(Builder *builder, const Local *local, Span outer) {
+  Span span = span_of(local, outer);
+  const Op *op = node_called_op(local->value);
+  if (span.source == NULL || op == NULL) return span;
+  Source *marked = arena_copy(builder->arena, span.source, 1, sizeof *marked, builder->error);
+  if (marked != NULL) marked->gradient_of = op->name;
+  span.source = marked;
+  return span;
+}
+
 void sweep_backward(Sweep *sweep, const Node *lambda) {
   Builder *builder = sweep->builder;
   Body body = lambda_body(lambda);
   Span outer = builder->span;
   for (size_t i = body.count; i-- > 0 && !builder_failed(builder);) {
     builder->span = span_of(&body.locals[i], outer);
-    if (has_cotangent(sweep, &body.locals[i])) local_backward(sweep, &body.locals[i]);
+    if (!has_cotangent(sweep, &body.locals[i])) continue;
+    builder->span = backward_span(builder, &body.locals[i], outer);
+    if (!builder_failed(builder)) local_backward(sweep, &body.locals[i]);
   }
   builder->span = outer;
 }

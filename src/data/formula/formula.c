@@ -269,7 +269,7 @@ bool formula_parse(const char *name, const char *text, Arena *arena, Formula *fo
   if (!text_is_utf8(text, length)) return fail(error, HANSA_USAGE_ERROR, "%s is not UTF-8", name);
   Source *source = arena_allocate(arena, 1, sizeof *source, error);
   if (source == NULL || (text = arena_copy_text(arena, text, length, error)) == NULL) return false;
-  *source = (Source){name, text, length};
+  *source = (Source){name, text, .length = length};
   Parser parser = {source, text, 0, arena, error};
   *formula = (Formula){0};
   if ((peek(&parser) != '~' && (formula->outcome = parse_expression(&parser, BINDS_OR)) == NULL) ||

@@ -58,12 +58,22 @@ static const Type *reduce_type(Builder *builder, const Op *op, const Type *argum
 
 static Value *reduce(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
   (void)op;
-  Value *sequence = listed_operand(evaluator, type, argument, 0);
-  if (sequence == NULL) return NULL;
-  Value *carry = value_retain(argument->items[1]);
-  for (size_t i = 0; carry != NULL && i < sequence->count; i++)
-    carry = call_on_pair(evaluator, argument->items[2], carry, sequence->items[i]);
-  value_release(sequence);
+  Error *error = evaluator->error;
+  const Value *sequence = argument->items[0];
+  const Type *element = type->parameter->fields[0].type->member;
+  /* A client's batches are made one at a time, since all its epochs might not fit in memory. */
+  Cursor cursor = {.leaves = memory_allocate(element->leaf_count, sizeof(View), error)};
+  Value *carry = cursor.leaves != NULL ? value_retain(argument->items[1]) : NULL;
+  while (carry != NULL && cursor.index < sequence->count) {
+    Value *item = sequence_read(sequence, element, &cursor, error)
+                      ? value_from_views(element, cursor.leaves, error)
+                      : NULL;
+    carry = item != NULL ? call_on_pair(evaluator, argument->items[2], carry, item)
+                         : value_if(false, carry);
+    value_release(item);
+  }
+  memory_free(cursor.leaves);
+  memory_free(cursor.scratch.bytes);
   return carry;
 }
 

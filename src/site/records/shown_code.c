@@ -92,7 +92,7 @@ bool shown_code_recall(const char *state, const Digest *job, Arena *arena, Parts
   if (sources == NULL || (sources->items = items) == NULL) return false;
   for (struct lh_entry *each = json_first_member(texts); each != NULL; each = each->next) {
     const char *text = json_member_text(texts, each->k);
-    items[sources->count++] = (Source){each->k, text, strlen(text)};
+    items[sources->count++] = (Source){each->k, text, .length = strlen(text)};
   }
   json_object *flags = json_object_object_get(request, "parts");
   for (struct lh_entry *each = json_first_member(flags); each != NULL; each = each->next)
