@@ -519,6 +519,23 @@ HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaVal
 HANSA_API HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime,
                                               const char *name, HansaEmitter *emit, void *state,
                                               HansaError *error);
+
+/* A round that has ended. Valid until the supervisor returns; retain a weight to keep it. */
+typedef struct {
+  size_t round, round_count;
+  const HansaMetric *metrics; /* a row of metrics.csv */
+  size_t metric_count;
+  const char *const *weight_names; /* as in model.safetensors */
+  HansaValue *const *weights;      /* the tensors of the model after this round */
+  size_t weight_count;
+} HansaRound;
+
+/* Called after each round of a training and before its event, on the thread that runs the job.
+ * Returning true makes that round the last, and the run a finished one. */
+typedef bool HansaSupervisor(void *state, const HansaRound *round);
+/* Replaces any earlier one. The supervisor may be NULL, and the state outlives the job's runs. */
+HANSA_API void hansa_job_supervise(HansaJob *job, HansaSupervisor *supervisor, void *state);
+
 /* Blocks until the job ends. The listener may be NULL. A job can be changed and run again. It opens
  * /dev/null in place of a standard stream that is closed. While it has a file mapped, Hansa handles
  * SIGBUS, and passes on any that is not about its own files. */

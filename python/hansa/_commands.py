@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hansa._callbacks import attach_callbacks
 from hansa._data import Feed, Seen, is_path
 from hansa._examples import ExampleReader
 from hansa._fits import Fit
@@ -63,12 +64,15 @@ def _warn_of_scaling(description: dict[str, Any], has_own_loss: bool) -> None:
         )
 
 
-def train(*data: Any, progress: bool = True, **options: Any) -> Run:
+def train(*data: Any, progress: bool = True, callbacks: Any = None, **options: Any) -> Run:
     """Trains a model across clients. `hansa train --help` lists the options.
 
     The data is paths, a frame, a dict of frames by client, the arrays `x, y[, client]`, or a list
     with each client's `(x, y)`. The task, model, algorithm, optimizers and aggregator may be
     Python objects. A torch.nn.Module is given the trained weights.
+
+    Each of `callbacks` is called after every round with that round's row of `history`, which also
+    has the attribute `weights`. One that returns True ends the training.
     """
     if options.get("dry_run"):
         raise UsageError('a dry run trains no model; use hansa.command("train", dry_run=True, ...)')
@@ -79,6 +83,7 @@ def train(*data: Any, progress: bool = True, **options: Any) -> Run:
         options = {"checkpoint_every": 0, **options, "out": folder.path}
     with Job("train") as job:
         feed, training = _prepare(job, data, options)
+        attach_callbacks(job, callbacks, training and training.module)
         job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
     folder.lent = job.lent
     run = Run(folder, feed.seen)

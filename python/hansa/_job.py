@@ -8,6 +8,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,9 @@ class Job:
         self.lent: Lent = weakref.WeakValueDictionary()
         self._states: list[Pointer] = []
         self._given: dict[str, str] = {}
+        # Work that the job's thread hands to the caller's, which None ends; and its results.
+        self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
+        self._answers: SimpleQueue[object] = SimpleQueue()
         # Once it has run: the columns of each table that it gave.
         self.tables: dict[str, list[dict[str, Any]]] = {}
 
@@ -167,6 +171,15 @@ class Job:
         arguments = runtime, encode(name), _module_emitter, state
         check(lib.hansa_job_attach_module, self._pointer, *arguments)
 
+    def supervise(self, supervisor: Pointer, state: object) -> None:
+        self._states.append(handle := ffi.new_handle(state))
+        lib.hansa_job_supervise(self._pointer, supervisor, handle)
+
+    def ask_caller(self, errand: Callable[[], object]) -> object:
+        """Waits while the thread that called `run` does it. If that raises, the job stops."""
+        self._errands.put(errand)
+        return self._answers.get()
+
     def run(self, progress: bool, hidden: str | None = None) -> list[Event]:
         """Gives the rounds and the results. No note that holds the hidden text is shown."""
         running = _Running(self, Progress() if progress and can_show() else None, hidden)
@@ -174,6 +187,7 @@ class Job:
             running.wait()
         except BaseException:
             lib.hansa_job_interrupt(self._pointer)
+            self._answers.put(None)  # the job may be waiting for one, or about to
             running.ended.wait()
             raise
         finally:
@@ -209,11 +223,19 @@ class _Running:
         except BaseException as exception:
             self.failure = exception
         self.ended.set()
+        job._errands.put(None)
 
     def wait(self) -> None:
-        while not self.ended.wait(_WAIT_SECONDS):
+        while True:
+            try:
+                errand = self._job._errands.get(timeout=_WAIT_SECONDS)
+            except Empty:
+                self._show()
+                continue
             self._show()
-        self._show()
+            if errand is None:
+                return
+            self._job._answers.put(errand())
 
     def _show(self) -> None:
         events = [self._events.popleft() for _ in range(len(self._events))]

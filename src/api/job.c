@@ -12,6 +12,8 @@ struct HansaJob {
   HansaRuntime *runtime; /* that of the attached modules, or NULL */
   locale_t locale;       /* "C": numbers are read and written the same way everywhere */
   atomic_bool interrupted;
+  HansaSupervisor *supervisor; /* or NULL */
+  void *supervisor_state;
 };
 
 const HansaCommand *hansa_command_at(size_t index) {
@@ -93,6 +95,12 @@ HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime, const 
   return status_export(ok, &cause, error);
 }
 
+void hansa_job_supervise(HansaJob *job, HansaSupervisor *supervisor, void *state) {
+  if (job == NULL) return;
+  job->supervisor = supervisor;
+  job->supervisor_state = state;
+}
+
 static bool run(HansaJob *handle, HansaListener *listener, void *context, Error *error) {
   if (handle == NULL) return fail(error, HANSA_USAGE_ERROR, "hansa_job_run needs a job, not NULL");
   process_fill_standard_streams();
@@ -100,6 +108,8 @@ static bool run(HansaJob *handle, HansaListener *listener, void *context, Error 
              .interrupted = &handle->interrupted,
              .listener = listener,
              .context = context,
+             .supervisor = handle->supervisor,
+             .supervisor_state = handle->supervisor_state,
              .speaking = PTHREAD_MUTEX_INITIALIZER};
   job.listener_locale = uselocale(handle->locale);
   job.types = handle->runtime != NULL ? handle->runtime->types : types_create(error);

@@ -20,6 +20,8 @@ typedef struct {
   const atomic_bool *interrupted; /* stop at once, even inside a round */
   HansaListener *listener;        /* may be NULL */
   void *context;
+  HansaSupervisor *supervisor; /* may be NULL */
+  void *supervisor_state;
   locale_t listener_locale;
   pthread_mutex_t speaking; /* any thread may emit */
   atomic_bool cancelled;    /* the listener has asked to stop */

@@ -6,6 +6,7 @@
 #include "learning/diagnosis.h"
 #include "learning/privacy_statement.h"
 #include "runs/report.h"
+#include "runs/supervision.h"
 
 enum { FAILED_ROUNDS_TO_STOP = 3, WARNED_ROUNDS = 3 };
 
@@ -90,6 +91,20 @@ static bool diverged(const Run *run, const char *what, const char *how, Error *e
                  : "lower --client-lr or --server-lr, or limit each step with --client-clip 1");
 }
 
+static bool is_training_loss(const HansaMetric *metric) {
+  return metric != NULL && strcmp(metric->name, "train_loss") == 0;
+}
+
+static bool check_losses(Run *run, Error *error) {
+  const HansaMetric *broken = metrics_find_broken(&run->metrics);
+  if (broken == NULL) return true;
+  if (!is_training_loss(broken))
+    diagnose_model(run,
+                   strcmp(broken->name, "test_loss") == 0 ? diagnose_test_loss : diagnose_weights);
+  return diverged(run, metric_title(broken->name).text, isnan(broken->value) ? "NaN" : "infinite",
+                  error);
+}
+
 /* A bad round is survived. Only when every client keeps failing is the training itself at fault. */
 static bool check_round(Run *run, Error *error) {
   double left_out = metrics_value(&run->metrics, "left_out", 0);
@@ -101,8 +116,7 @@ static bool check_round(Run *run, Error *error) {
     return diverged(run, "loss or the update of every client", "NaN or infinite", error);
   run->rounds_run++;
   if (!empty || left_out > 0) run->failed_in_a_row = empty ? run->failed_in_a_row + 1 : 0;
-  const HansaMetric *broken = metrics_find_broken(&run->metrics);
-  bool is_loss_diagnosed = broken != NULL && strcmp(broken->name, "train_loss") == 0;
+  bool is_loss_diagnosed = is_training_loss(metrics_find_broken(&run->metrics));
   if ((left_out > 0 || empty) && run->bad_rounds++ < WARNED_ROUNDS) {
     if (left_out > 0)
       job_say(run->job, HANSA_EVENT_WARNING,
@@ -113,12 +127,7 @@ static bool check_round(Run *run, Error *error) {
       job_say(run->job, HANSA_EVENT_WARNING,
               "round %zu had no examples, so no client changed the model", round);
   }
-  if (broken == NULL) return true;
-  if (!is_loss_diagnosed)
-    diagnose_model(run,
-                   strcmp(broken->name, "test_loss") == 0 ? diagnose_test_loss : diagnose_weights);
-  return diverged(run, metric_title(broken->name).text, isnan(broken->value) ? "NaN" : "infinite",
-                  error);
+  return check_losses(run, error);
 }
 
 bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
@@ -134,19 +143,36 @@ bool run_attach_outcome(const Run *run, json_object *object, Error *error) {
                       error) != NULL);
 }
 
+static bool test_if_due(Run *run, Error *error) {
+  Training *training = &run->training;
+  if (dataset_has_test(run->dataset) && is_due(run, run->request.eval_every) &&
+      !measure(run, training_test(training, error)))
+    return false;
+  if (stopping_note_test(&run->stopping, &run->metrics)) training_keep_as_best(training);
+  training->prefers_best = !run->stopping.is_latest_best;
+  return true;
+}
+
 /* A round that ends the run is tested, so the training is judged first. */
 static bool test_and_judge(Run *run, Error *error) {
   Stopping *stopping = &run->stopping;
   Training *training = &run->training;
   if (!stopping_note_training(stopping, &run->metrics, error)) return false;
   if (stopping_is_over(stopping)) run->round_count = training->round;
-  if (dataset_has_test(run->dataset) && is_due(run, run->request.eval_every) &&
-      !measure(run, training_test(training, error)))
-    return false;
-  if (stopping_note_test(stopping, &run->metrics)) training_keep_as_best(training);
-  training->prefers_best = !stopping->is_latest_best;
+  if (!test_if_due(run, error)) return false;
   if (stopping_is_over(stopping)) run->round_count = training->round;
   return true;
+}
+
+/* It comes before the round is recorded, since a round that becomes the last may need its test. */
+static bool supervise(Run *run, Error *error) {
+  if (run->job->supervisor == NULL) return true;
+  bool finishes = false, was_due = is_due(run, run->request.eval_every);
+  if (!supervision_ask(run, &finishes, error)) return false;
+  if (!finishes || run->training.round == run->round_count) return true;
+  run->is_cut_short = true;
+  run->round_count = run->training.round;
+  return was_due || (test_if_due(run, error) && (run->is_private || check_losses(run, error)));
 }
 
 static bool emit_round(Run *run, Error *error) {
@@ -171,6 +197,7 @@ static bool run_round(Run *run, Error *error) {
   metrics_begin(&run->metrics, training->round, clock_seconds() - began);
   return measure(run, values) && measure(run, traffic_metrics(&run->traffic, error)) &&
          measure_epsilon(run, error) && test_and_judge(run, error) && check_round(run, error) &&
+         supervise(run, error) &&
          (run->folder == NULL || run_folder_add_round(run->folder, &run->metrics, error)) &&
          emit_round(run, error);
 }
@@ -261,6 +288,9 @@ static void say_how_it_ended(Run *run) {
   else if (stopping_has_converged(stopping))
     job_say(run->job, HANSA_EVENT_NOTE, "After %zu rounds, %s.", run->training.round,
             endings[stopping->progress]);
+  else if (run->is_cut_short)
+    job_say(run->job, HANSA_EVENT_NOTE, "Stopped after round %zu, as a callback asked.",
+            run->training.round);
   else if (stopping->judges)
     warn_of_no_convergence(run);
   if (stopping->patience > 0)

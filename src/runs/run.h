@@ -40,6 +40,7 @@ typedef struct {
   Stopping stopping;
   size_t round_count;                             /* it falls when the run ends early */
   size_t rounds_run, failed_in_a_row, bad_rounds; /* since this job began */
+  bool is_cut_short;                              /* by the job's supervisor */
   Text diagnosis; /* of what was not finite in the latest round; often empty */
 } Run;
 
