@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -126,7 +126,8 @@ class TrainedModel:
             is_text = label.get("name") in seen.text_columns
             self.classes = np.array(names, object) if is_text else _typed_classes(names)
 
-    def _run(self, command: str, data: Any, options: dict[str, Any]) -> list[Any]:
+    def _run(self, command: str, data: Any, options: dict[str, Any]) -> Iterator[Any]:
+        """Results are parsed one at a time, since each may name a great many classes."""
         with Job(command) as job:
             job.set("run", self._folder.path)
             job.attach_parameters(self._folder.lent)
@@ -149,14 +150,14 @@ class TrainedModel:
                 feed.add("data", as_rows(data))
             for keyword, value in options.items():
                 job.set(keyword, value)
-            return [event.parsed() for event in job.run(progress=False)]
+            return (event.parsed() for event in job.run(progress=False))
 
     def predict(self, data: Any, **options: Any) -> NDArray[Any]:
         """Gives the task's prediction for each row, such as a class or a number in its units.
 
         A task with several labels or quantiles gives a column for each.
         """
-        rows = self._run("predict", data, options)
+        rows = list(self._run("predict", data, {**options, "no_probabilities": True}))
         if rows and "prediction" not in rows[0]:
             raise UsageError("the task gives only probabilities; use predict_proba")
         found = [row["prediction"] for row in rows]
@@ -172,7 +173,7 @@ class TrainedModel:
         if self.classes is None:
             raise UsageError("this task gives no probabilities; use predict")
         rows = self._run("predict", data, options)
-        return np.array([list(row["probabilities"].values()) for row in rows], float)
+        return np.array([np.array(list(row["probabilities"].values()), float) for row in rows])
 
     def evaluate(self, *data: Any, **options: Any) -> dict[str, Any]:
         """The scores on labelled data, overall and under "clients" for each client.

@@ -8,11 +8,18 @@ typedef struct {
   const char *run;
   DataOptions data;
   const char *output;
+  bool omits_probabilities;
 } PredictRequest;
+
+static const Option omitting_option = {FLAG("no-probabilities"),
+                                       FIELD(PredictRequest, omits_probabilities),
+                                       HELP("Results", "leave out the probability of each class")};
+static const OptionGroup predict_options = {&omitting_option, 1};
 
 static const RequestPart request_parts[] = {{&saved_run_options, offsetof(PredictRequest, run)},
                                             {&path_options, offsetof(PredictRequest, data)},
                                             {&output_options, offsetof(PredictRequest, output)},
+                                            {&predict_options, 0},
                                             {&reading_options, offsetof(PredictRequest, data)},
                                             {0}};
 
@@ -41,10 +48,13 @@ static bool add_batch(void *state, Value *batch, size_t row_count, Error *error)
   return ok;
 }
 
-static bool predict(Job *job, const Predictor *predictor, const char *output, Error *error) {
+static bool predict(Job *job, const Predictor *predictor, const PredictRequest *request,
+                    Error *error) {
+  const char *output = request->output;
   const Rows *rows = &predictor->dataset->test;
   Writer writer = {job,
-                   {task_result_type(predictor->task, TASK_PREDICT), predictor->task->output_names},
+                   {task_result_type(predictor->task, TASK_PREDICT), predictor->task->output_names,
+                    request->omits_probabilities},
                    .to_file = output != NULL};
   Printer outer = activity()->printer;
   activity()->printer = job_printer(job);
@@ -62,7 +72,7 @@ static bool predict_by_training(Job *job, const PredictRequest *request, const F
   SavedRun run;
   bool ok = saved_run_open(&run, job, request->run, error) &&
             saved_run_read_data(&run, job, flags, false, error) &&
-            predict(job, &run.predictor, request->output, error);
+            predict(job, &run.predictor, request, error);
   saved_run_close(&run);
   return ok;
 }

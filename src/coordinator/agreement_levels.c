@@ -138,9 +138,12 @@ static bool unite(const Comparison *comparison, Arena *arena, Names *all, Error 
   ok = marks != NULL && levels_sort(&spellings.texts, marks, &all->items, &all->count, error);
   spellings_destroy(&spellings);
   if (!ok) return false;
-  return all->count <= MAX_LEVELS ||
+  bool are_classes = comparison->count > 0 && comparison->sets->place == PLACE_CLASSES &&
+                     !comparison->is_for_formula;
+  size_t most = are_classes ? MAX_CLASSES : MAX_LEVELS;
+  return all->count <= most ||
          fail(error, HANSA_LIMIT_ERROR,
-              "the sites have more than the limit of %d categories in one column", MAX_LEVELS);
+              "the sites have more than the limit of %zu categories in one column", most);
 }
 
 bool level_sets_clash(const char *column, LevelSet *sets, size_t count, Arena *arena, bool *clash,

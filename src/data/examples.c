@@ -7,7 +7,7 @@
 #include "data/cells/number.h"
 
 bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words, Error *error) {
-  for (size_t i = 0; i < count && words->texts.count <= MAX_LEVELS; i++) {
+  for (size_t i = 0; i < count && words->texts.count <= MAX_CLASSES; i++) {
     Cell *cell = &cells[i * stride];
     uint32_t code;
     if (!cell_is_number(*cell)) continue;
@@ -117,8 +117,8 @@ bool examples_add_number_label(Examples *examples, double number, Error *error) 
 bool examples_add_word_label(Examples *examples, const char *word, size_t length, Error *error) {
   uint32_t code;
   return levels_add(&examples->label_words, word, length, &code, error) &&
-         (code < MAX_LEVELS ||
-          fail(error, HANSA_LIMIT_ERROR, "the labels pass the limit of %d classes", MAX_LEVELS)) &&
+         (code < MAX_CLASSES ||
+          fail(error, HANSA_LIMIT_ERROR, "the labels pass the limit of %d classes", MAX_CLASSES)) &&
          list_push(&examples->labels, cell_of_word(code), error);
 }
 

@@ -5,7 +5,8 @@
 #include "data/batch_columns.h"
 #include "data/levels.h"
 
-enum { MAX_ROWS = INT32_MAX, MAX_LEVELS = 10000 };
+/* Each level of a feature widens every row, and a label's class does not. */
+enum { MAX_ROWS = INT32_MAX, MAX_LEVELS = 10000, MAX_CLASSES = 1000000 };
 
 /* A finite number, a word or nothing, in four bytes. The last two are NaNs that carry a code, so
    a table is read in one pass, in the space of its features, before its columns' kinds are known.
@@ -26,7 +27,7 @@ static inline uint32_t cell_word(Cell cell) { return cell.bits - CELL_FIRST_WORD
 static inline bool is_long_code(double number) { return number >= 0x1p24 || number <= -0x1p24; }
 
 /* Turns the numbers among `count` cells, `stride` apart, into words. Stops early once there are
-   more than MAX_LEVELS. */
+   more than MAX_CLASSES. */
 bool cells_spell_numbers(Cell *cells, size_t count, size_t stride, Levels *words, Error *error);
 
 /* The source's own test rows, if it has any, are numbered after the others. */

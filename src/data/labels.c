@@ -130,9 +130,9 @@ static bool spell_labels(Examples *examples, Error *error) {
   if (!refuse_long_codes(examples, error) ||
       !cells_spell_numbers(examples->labels.items, examples->labels.count, 1, words, error))
     return false;
-  if (words->texts.count <= MAX_LEVELS) return true;
+  if (words->texts.count <= MAX_CLASSES) return true;
   error_set(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",
-            examples->label_name, MAX_LEVELS);
+            examples->label_name, MAX_CLASSES);
   return fail_hint(error, "if it is a quantity, use --task regression");
 }
 

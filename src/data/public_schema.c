@@ -31,7 +31,7 @@ static bool read_column(const char *name, json_object *entry, Arena *arena, Publ
   size_t count = json_count(levels);
   const char **texts = arena_allocate(arena, count, sizeof *texts, error);
   if (texts == NULL) return false;
-  bool whole = count > 0 && count <= MAX_LEVELS;
+  bool whole = count > 0 && count <= MAX_CLASSES;
   for (size_t i = 0; whole && i < count; i++)
     whole = (texts[i] = json_object_get_string(json_item(levels, i))) != NULL;
   known->column = (Column){name, COLUMN_CATEGORY, .levels = texts, .level_count = count};
@@ -186,6 +186,11 @@ bool public_schema_apply(const DataOptions *options, Dataset *dataset, Error *er
         (options->features.count == 0 || names_list(options->features, name)))
       columns[dataset->column_count++] = schema.columns[i].column;
   }
+  for (size_t i = 0; columns != NULL && i < dataset->column_count; i++)
+    if (columns[i].level_count > MAX_LEVELS)
+      return fail(error, HANSA_LIMIT_ERROR,
+                  "'%s' gives the feature '%s' more than the limit of %d levels", options->schema,
+                  columns[i].name, MAX_LEVELS);
   dataset->columns = columns;
   dataset->is_public = true;
   return columns != NULL;

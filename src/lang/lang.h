@@ -41,6 +41,7 @@ typedef struct Term {
   bool constant;      /* no node, function or module occurs in it */
   bool printed;       /* `print` gave it, so it may be left unused */
   size_t depth, size; /* bounded like a type's */
+  size_t given_size;  /* the part of its size that term_texts made, which has a limit of its own */
   size_t count;       /* items of a struct or a list, or bytes of text */
   union {
     int64_t integer;
@@ -149,6 +150,9 @@ const Term *term_bool(Workspace *workspace, bool value);
 const Term *term_text(Workspace *workspace, const char *text, size_t length);
 const Term *term_dtype(Workspace *workspace, DType dtype);
 const Term *term_list(Workspace *workspace, const Term *const *items, size_t count);
+/* A list of texts from the data, such as the names of a million classes. It is not the program's
+ * doing, so it counts neither as steps nor toward the usual limit on a value's parts. */
+const Term *term_texts(Workspace *workspace, const char *const *texts, size_t count);
 /* `names` may be NULL, as may each name. */
 const Term *term_struct(Workspace *workspace, const Term *const *items, const char *const *names,
                         size_t count);

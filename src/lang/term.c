@@ -3,6 +3,9 @@
 
 #include "lang/workspace.h"
 
+/* Room for a value to hold the longest list of classes several times. */
+enum { MAX_GIVEN_SIZE = 8000000 };
+
 char *copy_text(Workspace *workspace, const char *text, size_t length) {
   char *copy = builder_allocate(workspace->builder, length + 1, 1);
   if (copy != NULL && length > 0) memcpy(copy, text, length);
@@ -37,12 +40,13 @@ const Term *term_collect(Workspace *workspace, TermKind kind, const Term *const 
     term.placed |= items[i]->placed;
     term.constant &= items[i]->constant;
     term.size += items[i]->size;
+    term.given_size += items[i]->given_size;
     if (items[i]->depth >= term.depth) term.depth = items[i]->depth + 1;
   }
   if (term.depth > MAX_TYPE_DEPTH)
     return fail_limit(workspace->builder, "the nesting of this value", MAX_TYPE_DEPTH,
                       "to add to a list without nesting it, write [..list, item]");
-  if (term.size > MAX_TYPE_SIZE)
+  if (term.size - term.given_size > MAX_TYPE_SIZE || term.given_size > MAX_GIVEN_SIZE)
     return fail_limit(workspace->builder, "the number of parts of this value", MAX_TYPE_SIZE,
                       "pass large data in as a tensor");
   return keep_term(workspace, term);
@@ -68,6 +72,22 @@ const Term *term_text(Workspace *workspace, const char *text, size_t length) {
   if (workspace_failed(workspace)) return NULL;
   return term_create(
       workspace, (Term){TERM_TEXT, .count = length, .text = copy_text(workspace, text, length)});
+}
+
+const Term *term_texts(Workspace *workspace, const char *const *texts, size_t count) {
+  if (workspace_failed(workspace)) return NULL;
+  Builder *builder = workspace->builder;
+  Term *terms = arena_allocate(builder->arena, count, sizeof *terms, builder->error);
+  const Term **items = arena_allocate(builder->arena, count, sizeof *items, builder->error);
+  for (size_t i = 0; !builder_failed(builder) && i < count; i++) {
+    size_t length = strlen(texts[i]);
+    terms[i] = (Term){TERM_TEXT, .constant = true, .size = 1, .count = length,
+                      .text = arena_copy_text(builder->arena, texts[i], length, builder->error)};
+    items[i] = &terms[i];
+  }
+  return keep_term(workspace,
+                   (Term){TERM_LIST, .constant = true, .depth = count > 0, .size = 1 + count,
+                          .given_size = count, .count = count, .items = items});
 }
 
 static const Term *copy_collection(Workspace *workspace, TermKind kind, const Term *const *items,

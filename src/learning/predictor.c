@@ -1,6 +1,13 @@
 #include "learning/predictor.h"
 
-enum { BATCH_ROWS = 64 };
+enum { BATCH_ROWS = 64, MOST_BATCH_OUTPUTS = 4000000 };
+
+/* Fewer where each row has an output for each of very many classes. */
+static size_t batch_rows(const Predictor *predictor) {
+  size_t width = predictor->task->output_names.count;
+  if (width <= MOST_BATCH_OUTPUTS / BATCH_ROWS) return BATCH_ROWS;
+  return width < MOST_BATCH_OUTPUTS ? MOST_BATCH_OUTPUTS / width : 1;
+}
 
 Value *predictor_call(const Predictor *predictor, Value *function, Value *argument, Error *error) {
   Value *result = argument != NULL ? engine_call(predictor->engine, function, argument, false,
@@ -33,7 +40,7 @@ bool predictor_visit(const Predictor *predictor, TaskFunction function, const Ro
   BatchLayout layout = predictor->dataset->layout;
   if (function != TASK_MEASURE)
     layout.count = batch_columns_input_count(&predictor->dataset->batch);
-  size_t most = batch_columns_test_rows(&predictor->dataset->batch, BATCH_ROWS);
+  size_t most = batch_columns_test_rows(&predictor->dataset->batch, batch_rows(predictor));
   if (function == TASK_MEASURE) most = batch_columns_batch_size(&predictor->dataset->batch, most);
   bool ok = true;
   for (size_t done = 0; ok && done < range.count; done += most) {

@@ -72,7 +72,7 @@ static DType label_dtype(const Dataset *dataset) {
 const Term *task_describe_data(Compilation *compilation, const Dataset *dataset) {
   const Term *items[] = {
       describe_shapes(compilation->workspace, &dataset->layout),
-      list_texts(compilation, (Names){dataset->class_names, dataset->class_count}),
+      term_texts(compilation->workspace, dataset->class_names, dataset->class_count),
       list_texts(compilation, list_labels(dataset, &compilation->builder)),
       describe_scaling(compilation, dataset, false),
       describe_scaling(compilation, dataset, true),

@@ -11,6 +11,10 @@ static size_t width_of(const Field *field) {
   return field->type->shape.rank > 1 ? (size_t)field->type->shape.dims[1] : 1;
 }
 
+static bool is_omitted(const Predictions *predictions, const Field *field) {
+  return predictions->omits_probabilities && strcmp(field->name, "probabilities") == 0;
+}
+
 static bool holds_names(const Field *field) {
   return field->type->shape.dtype == DTYPE_INT32 && strcmp(field->name, "prediction") == 0;
 }
@@ -45,6 +49,7 @@ bool predictions_add_header(const Predictions *predictions, Text *text, Error *e
   text_add(text, "row");
   for (const Field *field = predictions->type->fields;
        field < predictions->type->fields + predictions->type->count; field++) {
+    if (is_omitted(predictions, field)) continue;
     if (field->type->shape.rank > 2) {
       error_set(error, HANSA_DATA_ERROR,
                 "this model predicts at each place of a row, such as each character, and not once "
@@ -84,6 +89,7 @@ void predictions_add_line(const Predictions *predictions, const Value *batch, si
   for (size_t i = 0; i < batch->count; i++) {
     const Field *field = &predictions->type->fields[i];
     const Value *tensor = batch->items[i];
+    if (is_omitted(predictions, field)) continue;
     for (size_t at = index * width_of(field); at < (index + 1) * width_of(field); at++) {
       text_add(text, ",");
       if (holds_names(field))
@@ -116,6 +122,7 @@ json_object *predictions_to_json(const Predictions *predictions, const Value *ba
   bool ok = json_attach(object, "row", json_object_new_uint64(row), error) != NULL;
   for (size_t i = 0; ok && i < batch->count; i++) {
     const Field *field = &predictions->type->fields[i];
+    if (is_omitted(predictions, field)) continue;
     bool is_spread = field->type->shape.rank > 1;
     json_object *parent =
         is_spread ? json_attach(object, field->name, json_object_new_object(), error) : object;

@@ -11,6 +11,7 @@
 typedef struct {
   const Type *type; /* a struct of named tensors, each with an axis of rows */
   Names names;
+  bool omits_probabilities;
 } Predictions;
 
 /* Comes first, and refuses predictions that do not fit in a line for each row. */

@@ -121,7 +121,14 @@ CASES = {
         ],
         "64 MiB",
     ),
-    "classes": (lambda: table(WORDS, "--drop=x"), "10000"),
+    "classes": (
+        lambda: [
+            "data",
+            save_arrays(Path("arrays"), x=np.zeros(10**6 + 1, "f"), y=np.arange(10**6 + 1)),
+            "--task=classification",
+        ],
+        "1000000 classes",
+    ),
     "levels": (
         lambda: table((f"w{i},{i % 2}\n" for i in range(10001)), "--categorical=x"),
         "10000",

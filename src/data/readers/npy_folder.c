@@ -176,9 +176,9 @@ static bool read_labels(const ArrayFile *file, size_t count, bool takes_several,
   for (size_t row = 0; row < count; row++) {
     uint32_t code;
     if (!add_element(file, row, &examples->label_words, &code, error)) return false;
-    if (code >= MAX_LEVELS)
+    if (code >= MAX_CLASSES)
       return fail(error, HANSA_LIMIT_ERROR, "'%s' has more than the limit of %d classes",
-                  file->path, MAX_LEVELS);
+                  file->path, MAX_CLASSES);
     labels[row] = cell_of_word(code);
   }
   return true;

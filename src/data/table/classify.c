@@ -253,9 +253,9 @@ static bool has_labels(const Table *table, const Examples *examples, size_t row)
 
 static bool take_classes(const DataRequest *request, TableColumn *label, Examples *examples,
                          Error *error) {
-  if (label->stored.words.texts.count > MAX_LEVELS)
+  if (label->stored.words.texts.count > MAX_CLASSES)
     return fail(error, HANSA_LIMIT_ERROR, "the label '%s' has more than the limit of %d classes",
-                label->about.name, MAX_LEVELS);
+                label->about.name, MAX_CLASSES);
   examples->label_words = label->stored.words;
   label->stored.words = (Levels){0};
   return report_lookalikes(request, label->about.name, &examples->label_words, error);

@@ -48,14 +48,16 @@ static bool add_fault(Reading *reading, TableColumn *column, const char *text, c
           faults_add_flag(faults, "missing-marker", text, error));
 }
 
-static bool store_word(Reading *reading, StoredCells *stored, const Content *word, Cell *cell,
+static bool store_word(Reading *reading, TableColumn *column, const Content *word, Cell *cell,
                        Error *error) {
+  StoredCells *stored = &column->stored;
+  uint32_t most = table_column_most_words(column);
   bool is_spelt = word->spelling != NO_LEVEL;
   while (is_spelt && stored->codes.count <= word->spelling)
     if (!list_push(&stored->codes, 0, error)) return false;
   uint32_t known = is_spelt ? stored->codes.items[word->spelling] : 0,
-           code = known > 0 ? known - 1 : MAX_LEVELS;
-  if (known == 0 && stored->words.texts.count <= MAX_LEVELS &&
+           code = known > 0 ? known - 1 : most;
+  if (known == 0 && stored->words.texts.count <= most &&
       !levels_add(&stored->words, word->text, strlen(word->text), &code, error))
     return false;
   if (is_spelt) stored->codes.items[word->spelling] = code + 1;
@@ -67,7 +69,7 @@ static bool store_word(Reading *reading, StoredCells *stored, const Content *wor
 static inline bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
                          Error *error) {
   StoredCells *stored = &column->stored;
-  if (content->holds == HOLDS_WORD) return store_word(reading, stored, content, cell, error);
+  if (content->holds == HOLDS_WORD) return store_word(reading, column, content, cell, error);
   double number = content->number;
   if (content->holds == HOLDS_NOTHING || fabs(number - column->about.origin) > FLT_MAX) {
     column->about.missing_count++;

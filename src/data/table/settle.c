@@ -60,7 +60,8 @@ static bool start_parts(const DataRequest *request, Table *table, NameParts *par
 
 static bool start_stored(const DataRequest *request, const Dataset *dataset, Table *table,
                          TableColumn *column, Names known, Error *error) {
-  return add_source(request, table, &column->reader, column, 2 * MAX_LEVELS, error) &&
+  size_t most_spellings = 2 * (size_t)table_column_most_words(column);
+  return add_source(request, table, &column->reader, column, most_spellings, error) &&
          (known.count == 0 || expect_levels(dataset, known, &column->reader, error));
 }
 
@@ -73,8 +74,10 @@ bool table_start_readers(const DataRequest *request, const Dataset *dataset, Tab
     ok = add_source(request, table, &each->filter.reader, each->column, NOTED_NUMERALS + 1, error);
   Names classes =
       request->knows_labels && dataset->positive == NULL ? dataset_classes(dataset) : (Names){0};
-  for (size_t i = 0; ok && i < table->labels.count; i++)
+  for (size_t i = 0; ok && i < table->labels.count; i++) {
+    table->labels.items[i]->is_label = true;
     ok = start_stored(request, dataset, table, table->labels.items[i], classes, error);
+  }
   for (size_t i = 0; ok && i < table->stored.count; i++)
     ok = start_stored(request, dataset, table, table->stored.items[i],
                       column_levels(&table->stored.items[i]->about), error);

@@ -15,7 +15,7 @@ typedef struct Respelling {
 
 /* What one reading has stored of a column. Start from {.words.arena = arena}. */
 typedef struct {
-  Levels words;                    /* stops growing past MAX_LEVELS */
+  Levels words;                    /* stops growing past table_column_most_words */
   LIST(uint32_t) codes;            /* by a word's spelling: 1 + its code, or 0 */
   size_t number_count, word_count; /* dates count as numbers */
   Sighting first_word;
@@ -28,12 +28,16 @@ typedef struct {
   Column about;
   const Respelling *respellings;
   bool chosen; /* named by a flag as a feature, so never left out unasked */
-  bool unnamed, withheld;
+  bool unnamed, withheld, is_label;
   bool is_needed; /* in every file, even if it is left out */
   size_t field;   /* in the file being read */
   ColumnReader reader;
   StoredCells stored;
 } TableColumn;
+
+static inline uint32_t table_column_most_words(const TableColumn *column) {
+  return column->is_label ? MAX_CLASSES : MAX_LEVELS;
+}
 
 static inline size_t table_column_count_cells(const TableColumn *column) {
   return column->stored.number_count + column->stored.word_count;
