@@ -84,7 +84,9 @@ def _supervise(state: Pointer, ended: Pointer) -> bool:
 _supervisor = _native.callback("HansaSupervisor", _supervise)
 
 
-def attach_callbacks(job: Job, callbacks: Callback | Iterable[Callback] | None, module: Any) -> None:
+def attach_callbacks(
+    job: Job, callbacks: Callback | Iterable[Callback] | None, module: Any
+) -> None:
     """A PyTorch module, unless it is None, is given each round's weights before they are called."""
     if listed := _listed(callbacks):
         load = None
