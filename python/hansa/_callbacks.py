@@ -60,9 +60,23 @@ def _listed(callbacks: Callback | Iterable[Callback] | None) -> list[Callback]:
     return listed
 
 
-def _call_all(
-    callbacks: list[Callback], load: Callable[[Weights], None] | None, ended: Pointer
-) -> bool:
+class _Loader:
+    """Gives a PyTorch module the weights of each round."""
+
+    def __init__(self, module: Any) -> None:
+        self._module, self._shares_first_weights = module, True
+
+    def __call__(self, weights: Weights) -> None:
+        # The job reads the first weights in place, and the baselines start from them again.
+        if self._shares_first_weights:
+            for name, tensor in self._module.state_dict(keep_vars=True).items():
+                if name in weights or f"statistics.{name}" in weights:
+                    tensor.data = tensor.data.clone()
+        self._shares_first_weights = False
+        importlib.import_module("hansa._pytorch.model").load_weights(self._module, weights)
+
+
+def _call_all(callbacks: list[Callback], load: _Loader | None, ended: Pointer) -> bool:
     """Gives whether any of them ends the training."""
     row = Round(ended)
     try:
@@ -89,7 +103,4 @@ def attach_callbacks(
 ) -> None:
     """A PyTorch module, unless it is None, is given each round's weights before they are called."""
     if listed := _listed(callbacks):
-        load = None
-        if module is not None:
-            load = partial(importlib.import_module("hansa._pytorch.model").load_weights, module)
-        job.supervise(_supervisor, (job, listed, load))
+        job.supervise(_supervisor, (job, listed, None if module is None else _Loader(module)))

@@ -19,6 +19,7 @@ from hansa.errors import ProgramError
 _MARKS_OF_A_PART = ("init", "create", "wrap")
 # How many arguments a function of *arguments can be given by the library.
 _MOST_EXTRA_ARGUMENTS = 16
+_LONG_LIST = 1000
 
 
 class Traceable:
@@ -26,6 +27,17 @@ class Traceable:
 
     def _as_term(self, trace: Trace) -> tuple[Pointer, Layout | None]:
         raise NotImplementedError
+
+
+class _LongTexts(list[str]):
+    """A list such as a task's classes. Unless it is changed, it goes back as the same term."""
+
+    def __init__(self, trace: Trace, term: Pointer, texts: list[str]) -> None:
+        super().__init__(texts)
+        self._trace, self._term, self._texts = trace, term, texts
+
+    def term_in(self, trace: Trace) -> Pointer | None:
+        return self._term if trace is self._trace and self == self._texts else None
 
 
 def _emit(state: Pointer, builder: Pointer, terms: Pointer) -> Pointer:
@@ -133,6 +145,8 @@ def _constant_term(trace: Trace, thing: Any) -> Pointer:
 def convert(trace: Trace, thing: Any) -> tuple[Pointer, Layout | None]:
     if isinstance(thing, Traceable):
         return thing._as_term(trace)
+    if isinstance(thing, _LongTexts) and (term := thing.term_in(trace)) is not None:
+        return term, None
     if thing is None or (not isinstance(thing, dict) and is_part(thing)):
         thing = () if thing is None else methods_of(thing)
     if (found := split(thing)) is not None:
@@ -156,8 +170,13 @@ def from_typed_term(trace: Trace, term: Pointer, type: Type) -> Any:
     return hansa._traced.traced_container(type.python_container, type.names, items)
 
 
-def _from_items(trace: Trace, info: Pointer) -> Any:
+def _from_items(trace: Trace, term: Pointer, info: Pointer) -> Any:
+    if term in trace.long_texts:
+        return _LongTexts(trace, term, trace.long_texts[term])
     items = [from_term(trace, info.items[index]) for index in range(info.count)]
+    is_long = info.kind == lib.HANSA_TERM_LIST and info.count > _LONG_LIST
+    if is_long and all(isinstance(item, str) for item in items):
+        return _LongTexts(trace, term, trace.long_texts.setdefault(term, items))
     pointers = ffi.unpack(info.names, info.count) if info.names else [NULL] * info.count
     names = tuple(decode(name) if name else None for name in pointers)
     if info.kind == lib.HANSA_TERM_LIST:
@@ -172,7 +191,7 @@ def _from_items(trace: Trace, info: Pointer) -> Any:
 def layout_of(thing: Any) -> Layout | None:
     if isinstance(thing, hansa._traced.Traced):
         return None if thing._type is None else thing._type._layout
-    found = split(thing)
+    found = None if isinstance(thing, _LongTexts) else split(thing)
     return found and Layout(container_of(thing), found[0], tuple(map(layout_of, found[1])))
 
 
@@ -192,7 +211,7 @@ def from_term(trace: Trace, term: Pointer) -> Any:
         case lib.HANSA_TERM_PLACEMENT:
             return Placement(decode(info.text))
         case lib.HANSA_TERM_STRUCT | lib.HANSA_TERM_LIST:
-            return _from_items(trace, info)
+            return _from_items(trace, term, info)
         case lib.HANSA_TERM_VALUE:
             return from_typed_term(trace, term, trace.dress(info.type))
     return hansa.Value(trace, term, None)

@@ -85,6 +85,8 @@ class Trace:
         self.lent: Lent | None = None
         # While a model is imported, its layer and that layer's line stand for the running code.
         self.place: tuple[str, str] | None = None
+        # Long lists of texts, by their terms, so that each is read only once.
+        self.long_texts: dict[Pointer, list[str]] = {}
         self._layouts: dict[object, Layout] = {}
         self._sources: set[str] = set()
 

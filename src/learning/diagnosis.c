@@ -23,7 +23,7 @@ static void add_call(Text *text, const Origins *origins, const Origin *origin) {
              origins_is_forward(origins, call) ? " in the forward pass" : "");
   else
     text_add(text, "an external function");
-  if (span_is_layer(call->span)) {
+  if (source != NULL && span_is_layer(call->span)) {
     text_add(text, ", in %s", source->name);
     return;
   }

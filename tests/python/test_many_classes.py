@@ -36,3 +36,24 @@ def test_a_table_may_have_more_classes_than_a_programs_list_has_parts():
     options = {**OPTIONS, "label": "item", "partition": "iid:2", "test_fraction": 0}
     first, _ = hansa.command("train", frame, **options)
     assert first["train_loss"] == pytest.approx(np.log(count), rel=1e-2)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_task_in_python_may_hand_back_its_classes_or_change_them(step):
+    class Task:
+        inputs = {"x": "features"}  # noqa: RUF012
+        labels = {"y": "class"}  # noqa: RUF012
+
+        def create(self, data):
+            names = data["classes"]
+            names[:] = names[::step]
+            return {
+                "outputs": len(names),
+                "names": names,
+                "loss": lambda outputs, y: hansa.softmax_cross_entropy(outputs, y),
+                "predict": lambda outputs: {"probabilities": hansa.softmax(outputs)},
+            }
+
+    x, y = np.ones((1200, 1)), np.arange(1200)
+    run = hansa.train(x, y, task=Task(), partition="iid:2", test_fraction=0, **OPTIONS)
+    assert run.model.classes.tolist() == y[::step].tolist()
