@@ -25,12 +25,20 @@ _OF_MODULES = ("loss", "metrics", "tokenizer", "freeze_lora_a", "example")
 
 def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tuple[Feed, Any]:
     """Gives the job its data and its options. The second result is for a PyTorch module, or None."""
-    data = options.pop("data", None) if not arguments else arguments[0] if len(arguments) == 1 else tuple(arguments)
+    data = (
+        options.pop("data", None)
+        if not arguments
+        else arguments[0]
+        if len(arguments) == 1
+        else tuple(arguments)
+    )
     training = None
     if is_torch_module(options.get("model")):
         training = _pytorch().ModuleTraining(options, data is not None)
     elif given := [name for name in _OF_MODULES if options.pop(name, None)]:
-        raise UsageError(f"{given[0]} is for a model that is a torch.nn.Module; for another, write a task")
+        raise UsageError(
+            f"{given[0]} is for a model that is a torch.nn.Module; for another, write a task"
+        )
     feed = Feed(job, options)
     feed.seen.read = training.read if training else ExampleReader()
     data = None if data is None else feed.seen.read(data)

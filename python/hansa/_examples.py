@@ -21,8 +21,12 @@ def _torch_data() -> Any:
 
 def is_dataset(thing: object) -> bool:
     data = _torch_data()
-    is_hugging_face = type(thing).__module__.startswith("datasets.") and hasattr(thing, "column_names")
-    return is_hugging_face or (data is not None and isinstance(thing, data.Dataset | data.DataLoader))
+    is_hugging_face = type(thing).__module__.startswith("datasets.") and hasattr(
+        thing, "column_names"
+    )
+    return is_hugging_face or (
+        data is not None and isinstance(thing, data.Dataset | data.DataLoader)
+    )
 
 
 def join_clients(clients: Mapping[Any, Mapping[str, NDArray[Any]]]) -> Arrays:
@@ -63,7 +67,11 @@ class ExampleReader:
         if self._is_client(data):
             return Arrays(self._columns(data))
         if isinstance(data, Mapping | list | tuple) and len(data) > 0:
-            clients = dict(zip(map(str, data), data.values(), strict=True) if isinstance(data, Mapping) else enumerate(data))
+            clients = dict(
+                zip(map(str, data), data.values(), strict=True)
+                if isinstance(data, Mapping)
+                else enumerate(data)
+            )
             if all(map(self._is_client, clients.values())):
                 return join_clients({name: self._columns(x) for name, x in clients.items()})
         if isinstance(data, tuple) and len(data) == 3 and self._is_client(data[:2]):
@@ -90,7 +98,9 @@ class ExampleReader:
     def _named(self, parts: Any) -> dict[str, Any]:
         """In a tuple, the inputs come in the order of `forward`, and the label is last."""
         if isinstance(parts, Mapping):
-            return {"client" if name == self.client_column else name: x for name, x in parts.items()}
+            return {
+                "client" if name == self.client_column else name: x for name, x in parts.items()
+            }
         parts = list(parts) if isinstance(parts, tuple | list) else [parts]
         if isinstance(parts[0], Mapping) and len(parts) == 2:
             return {**parts[0], "y": parts[1]}

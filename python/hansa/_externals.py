@@ -109,7 +109,9 @@ class External(Traceable):
     def computation(self) -> Computation:
         trace, parameter = Trace.open(), self.type.parameter
         function, layout = self._as_term(trace)
-        argument = trace.step(lib.hansa_term_open, NULL if parameter is None else parameter._pointer)
+        argument = trace.step(
+            lib.hansa_term_open, NULL if parameter is None else parameter._pointer
+        )
         result = trace.call(function, [] if parameter is None else [argument])
         value = trace.finish(trace.step(lib.hansa_term_close, result))
         return Computation(value, layout, self.signature.names)

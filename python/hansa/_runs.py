@@ -108,7 +108,7 @@ class TrainedModel:
     """A run's model. It takes data in any form that `hansa.train` does, and scales it alike."""
 
     # That of a model which an earlier release pickled.
-    _seen = Seen()
+    _seen, _row_shape = Seen(), None
 
     def __init__(self, folder: Folder, seen: Seen) -> None:
         self._folder, self._seen = folder, seen
@@ -120,6 +120,7 @@ class TrainedModel:
         if "probabilities" in record.get("predictions", {}).get("fields", ()):
             names = record["predictions"]["names"]
         self._names: list[str] = names or []
+        self._row_shape = record.get("predictions", {}).get("shape")
         # What each column of `predict_proba` is for. It is None if the task has no probabilities.
         self.classes: NDArray[Any] | None = None
         if names is not None:
@@ -139,10 +140,17 @@ class TrainedModel:
             feed.takes_only_arrays = self.description["format"] != "table"
             feed.several_labels = _several_labels(self.description)
             given = data if command == "predict" or len(data) != 1 else data[0]
-            if feed.takes_only_arrays and self._seen.read and not is_path(given) and (command == "predict" or data):
+            if (
+                feed.takes_only_arrays
+                and self._seen.read
+                and not is_path(given)
+                and (command == "predict" or data)
+            ):
                 read = self._seen.read(given)
                 if isinstance(read, Arrays):
-                    data = Arrays({names[0] if name == "x" and names else name: x for name, x in read.items()})
+                    data = Arrays(
+                        {names[0] if name == "x" and names else name: x for name, x in read.items()}
+                    )
             if feed.takes_only_arrays and command == "predict" and not is_path(data):
                 first = names[0] if names else "x"
                 feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
@@ -165,6 +173,7 @@ class TrainedModel:
             places = {name: place for place, name in enumerate(self._names)}
             return self.classes[[places[name] for name in found]]
         table = np.array([list(x.values()) if isinstance(x, dict) else x for x in found])
+        table = table.reshape(-1, *self._row_shape) if self._row_shape else table
         # JSON has null for a number that is not finite.
         return table.astype(float) if table.dtype == object else table
 

@@ -21,7 +21,9 @@ Tokens = tuple[list[int], list[int]]
 
 
 def _is_chat(thing: Any) -> bool:
-    return isinstance(thing, list | tuple) and all(isinstance(x, Mapping) and "role" in x for x in thing)
+    return isinstance(thing, list | tuple) and all(
+        isinstance(x, Mapping) and "role" in x for x in thing
+    )
 
 
 @dataclass
@@ -34,14 +36,23 @@ class TextReader:
 
     def __call__(self, data: Any) -> Arrays:
         if isinstance(data, str) or not hasattr(data, "__iter__"):
-            raise UsageError("with a tokenizer, the data maps each client to a list of its strings or chats")
+            raise UsageError(
+                "with a tokenizer, the data maps each client to a list of its strings or chats"
+            )
         clients = data if isinstance(data, Mapping) else {"": data}
-        texts = {name: [self._tokens(x, name) for x in ([own] if isinstance(own, str) else own)] for name, own in clients.items()}
+        texts = {
+            name: [self._tokens(x, name) for x in ([own] if isinstance(own, str) else own)]
+            for name, own in clients.items()
+        }
         lengths = [len(ids) for own in texts.values() for ids, _ in own]
         self.length = self.length or max(min(max(lengths, default=0), _LONGEST_CHOSEN), 2)
         if not self.splits and max(lengths, default=0) > self.length:
-            warn(f"texts of more than {self.length} tokens lose their ends; raise sequence_length to keep them")
-        rows = [(name, row) for name, own in texts.items() for text in own for row in self._rows(text)]
+            warn(
+                f"texts of more than {self.length} tokens lose their ends; raise sequence_length to keep them"
+            )
+        rows = [
+            (name, row) for name, own in texts.items() for text in own for row in self._rows(text)
+        ]
         if not rows:
             raise DataError(
                 "no text has a token to predict\n  hint: a string needs two tokens, and a chat needs "
@@ -101,7 +112,11 @@ class TextReader:
 
         def written(count: int, invites: bool = False) -> str:
             template = self.tokenizer.apply_chat_template
-            return str(template(list(messages[:count]), tokenize=False, add_generation_prompt=invites)) if count else ""
+            return (
+                str(template(list(messages[:count]), tokenize=False, add_generation_prompt=invites))
+                if count
+                else ""
+            )
 
         whole = written(len(messages))
         ids = self._encode(whole, False)
@@ -112,7 +127,9 @@ class TextReader:
                     "the chat template rewrites earlier turns, so the assistant's cannot be found\n"
                     '  hint: give each turn as {"prompt": earlier_messages, "completion": [message]}'
                 )
-            start, stop = (len(commonprefix([self._encode(x, False), ids])) for x in (written(at, True), turns))  # type: ignore[list-item]
+            start, stop = (
+                len(commonprefix([self._encode(x, False), ids])) for x in (written(at, True), turns)
+            )  # type: ignore[list-item]
             labels[start:stop] = ids[start:stop]
         return ids, labels
 
@@ -122,7 +139,9 @@ def reader_of_texts(options: dict[str, Any], is_private: bool, splits: bool) -> 
     if (tokenizer := options.pop("tokenizer", None)) is None:
         return None
     if isinstance(tokenizer, str) or not callable(tokenizer):
-        raise UsageError("tokenizer is an object, such as AutoTokenizer.from_pretrained(name) gives")
+        raise UsageError(
+            "tokenizer is an object, such as AutoTokenizer.from_pretrained(name) gives"
+        )
     length = options.pop("sequence_length", None)
     if length is not None and (not isinstance(length, int) or length < 2):
         raise UsageError(f"sequence_length is a whole number from 2 up, not {length!r}")

@@ -8,7 +8,8 @@ enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA };
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
   size_t training_rows = batch_columns_batch_size(&dataset->batch, options->batch_size),
-         test_rows = batch_columns_batch_size(&dataset->batch, batch_columns_test_rows(&dataset->batch, TEST_BATCH_ROWS));
+         test_rows = batch_columns_batch_size(
+             &dataset->batch, batch_columns_test_rows(&dataset->batch, TEST_BATCH_ROWS));
   *clients = (Clients){.dataset = dataset,
                        .training = {&dataset->layout, &dataset->train, training_rows,
                                     options->epochs, options->steps, !options->keeps_order},

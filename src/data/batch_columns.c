@@ -112,7 +112,9 @@ bool batch_columns_check_for_sites(const BatchColumns *batch, Error *error) {
 }
 
 bool batch_columns_equal(const BatchColumns *first, const BatchColumns *second) {
-  if (first->count != second->count || first->compares_rows != second->compares_rows || first->test_rows != second->test_rows) return false;
+  if (first->count != second->count || first->compares_rows != second->compares_rows ||
+      first->test_rows != second->test_rows)
+    return false;
   for (const BatchColumn *a = first->items, *b = second->items; a < first->items + first->count;
        a++, b++)
     if (strcmp(a->name, b->name) != 0 || a->encoding != b->encoding || a->dtype != b->dtype ||
@@ -190,7 +192,8 @@ static bool attach_column(json_object *array, const BatchColumn *column, const B
          (!column->is_input || json_attach_flag(entry, "input", true, error)) &&
          (!column->takes_several || json_attach_flag(entry, "several", true, error)) &&
          (!batch->compares_rows || json_attach_flag(entry, "whole_client", true, error)) &&
-         (batch->test_rows == 0 || json_attach_number(entry, "test_rows", (double)batch->test_rows, error)) &&
+         (batch->test_rows == 0 ||
+          json_attach_number(entry, "test_rows", (double)batch->test_rows, error)) &&
          (!isfinite(column->least) || json_attach_number(entry, "min", column->least, error)) &&
          (!isfinite(column->most) || json_attach_number(entry, "max", column->most, error)) &&
          (!is_plain ||

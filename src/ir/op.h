@@ -84,17 +84,17 @@ typedef struct Evaluator {
 } Evaluator;
 
 typedef enum {
-  OP_TENSOR,   /* tensors to one tensor: has shape and prepare */
-  OP_IDENTITY, /* gives its argument, under a type that accepts it */
-  OP_LOCAL,    /* other work in one place, with no function among its operands */
-  OP_IF,       /* <bool,( -> T),( -> T)> to T */
-  OP_WHILE,    /* <T,(T -> bool),(T -> T)> to T */
-  OP_SCAN,     /* <E*,C,(<C,E> -> <C,O>)> to <C,O*> */
-  OP_REDUCE,   /* <E*,C,(<C,E> -> C)> to C */
-  OP_MAP,      /* <(E -> O),E*> to O* */
-  OP_GRAD,     /* the compiler expands it */
+  OP_TENSOR,          /* tensors to one tensor: has shape and prepare */
+  OP_IDENTITY,        /* gives its argument, under a type that accepts it */
+  OP_LOCAL,           /* other work in one place, with no function among its operands */
+  OP_IF,              /* <bool,( -> T),( -> T)> to T */
+  OP_WHILE,           /* <T,(T -> bool),(T -> T)> to T */
+  OP_SCAN,            /* <E*,C,(<C,E> -> <C,O>)> to <C,O*> */
+  OP_REDUCE,          /* <E*,C,(<C,E> -> C)> to C */
+  OP_MAP,             /* <(E -> O),E*> to O* */
+  OP_GRAD,            /* the compiler expands it */
   OP_CUSTOM_GRADIENT, /* the compiler drops it, once no OP_GRAD is left */
-  OP_OPERATOR, /* only builds other operations, and never appears in the IR */
+  OP_OPERATOR,        /* only builds other operations, and never appears in the IR */
   OP_FEDERATED_BROADCAST,
   OP_FEDERATED_VALUE,
   OP_FEDERATED_EVAL,

@@ -25,7 +25,8 @@ bool program_file_open(ProgramFile *file, Types *types, const char *path, Names 
   }
 
   if (!folder)
-    return (file->lambda = protobuf_read_file(&file->compilation.builder, path, (Resolver){0})) != NULL;
+    return (file->lambda = protobuf_read_file(&file->compilation.builder, path, (Resolver){0})) !=
+           NULL;
   Bundle bundle;
   if (!bundle_load(&file->compilation.builder, path, &bundle)) return false;
   if (bundle.kind->join != NULL)

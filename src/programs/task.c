@@ -45,8 +45,10 @@ static bool read_column(const Term *term, BatchColumn *column) {
 
 /* These members may be left out, so a slip in one would pass unseen. */
 static bool check_optional_members(Builder *builder, const Term *module) {
-  static const char *const names[][2] = {
-      {"labels", "label"}, {"defaults", "default"}, {"compares_rows", "compares_row"}, {"test_rows", "test_row"}};
+  static const char *const names[][2] = {{"labels", "label"},
+                                         {"defaults", "default"},
+                                         {"compares_rows", "compares_row"},
+                                         {"test_rows", "test_row"}};
   for (size_t i = 0; i < COUNT_OF(names); i++) {
     if (module_hides(module, names[i][0]))
       return refuse(builder, "must be declared with `pub let`", names[i][0]);

@@ -91,9 +91,10 @@ static const Term *describe_training(const Tracer *tracer, const PrivacySettings
                          describe_class_weights(tracer),
                          term_float(workspace, tracer->settings->round_rows),
                          first_rows(tracer->builder, workspace, dataset, privacy != NULL)};
-  const char *names[] = {"data",      "named",  "is_text",  "has_labels",     "clients",
-                         "fine_tune", "secure", "privacy",  "reports_losses", "reports_metrics",
-                         "features",  "values", "at_sites", "class_weights",  "most_weight", "rows"};
+  const char *names[] = {"data",           "named",           "is_text",     "has_labels",
+                         "clients",        "fine_tune",       "secure",      "privacy",
+                         "reports_losses", "reports_metrics", "features",    "values",
+                         "at_sites",       "class_weights",   "most_weight", "rows"};
   return term_struct(workspace, items, names, COUNT_OF(items));
 }
 
@@ -194,12 +195,14 @@ static bool find_least_rows(Tracer *tracer) {
   Builder *builder = tracer->builder;
   Scope scope;
   scope_open(builder, &scope, NULL, NULL);
-  const Term *least = term_call(
-      tracer->workspace, term_field(tracer->workspace, tracer->functions, "least_rows"), NULL, NULL, 0);
+  const Term *least =
+      term_call(tracer->workspace, term_field(tracer->workspace, tracer->functions, "least_rows"),
+                NULL, NULL, 0);
   scope_close(builder, &scope, node_struct(builder, NULL, NULL, 0));
   if (builder_failed(builder)) return false;
   if (least->kind != TERM_INTEGER || least->integer < 1)
-    return builder_fail(builder, "contract", "a model's `least_rows` must be a whole number above 0") != NULL;
+    return builder_fail(builder, "contract",
+                        "a model's `least_rows` must be a whole number above 0") != NULL;
   tracer->program->least_rows = (size_t)least->integer;
   return true;
 }
@@ -376,7 +379,8 @@ static bool trace_training(Tracer *tracer, Types *types, const char *entry,
           "the task's `defaults` has '%s', and may hold only `model`, `algorithm` and settings",
           task.defaults[i].name);
   arena_destroy(&task.arena);
-  return ok && trace_model(tracer) && find_least_rows(tracer) && trace_start(tracer) && trace_round(tracer);
+  return ok && trace_model(tracer) && find_least_rows(tracer) && trace_start(tracer) &&
+         trace_round(tracer);
 }
 
 TrainingProgram *training_program_create(Types *types, const ProgramSettings *settings,
@@ -457,7 +461,8 @@ bool training_program_save_parameters(const TrainingProgram *program, const Atta
   for (size_t i = TRAINING_NEXT; i < TRAINING_FUNCTION_COUNT; i++) used[i] = program->functions[i];
   for (size_t i = 0; i < TASK_FUNCTION_COUNT; i++)
     used[TRAINING_FUNCTION_COUNT + i] = program->task.functions[i];
-  return parameters_save(&program->compilation.parameters, used, COUNT_OF(used), kept, folder, error);
+  return parameters_save(&program->compilation.parameters, used, COUNT_OF(used), kept, folder,
+                         error);
 }
 
 bool training_program_save(TrainingProgram *program, const char *folder, Error *error) {

@@ -19,8 +19,8 @@ typedef enum {
   TRAINING_GET_MODEL,  /* state -> model */
   TRAINING_SET_MODEL,  /* <state,model> -> state */
   TRAINING_MEMORY,     /* model -> memory */
-  TRAINING_OUTPUTS,    /* <model,inputs> -> float32[?,...,outputs], or what a task of rank 0 takes */
-  TRAINING_TEST,       /* <model@SERVER,{batches}@CLIENTS> -> metrics@SERVER */
+  TRAINING_OUTPUTS, /* <model,inputs> -> float32[?,...,outputs], or what a task of rank 0 takes */
+  TRAINING_TEST,    /* <model@SERVER,{batches}@CLIENTS> -> metrics@SERVER */
   TRAINING_PERSONAL_TEST, /* <state@SERVER,{<client,batches>}@CLIENTS> -> metrics@SERVER; or NULL */
   /* These are NULL unless the algorithm keeps a cache, which is what clients work out from their
    * rows and the state. TRAINING_NEXT then takes it for the clients, and gives it for the memory.
@@ -92,8 +92,8 @@ const Type *inputs_type(Types *types, const Dataset *dataset, Error *error);
 
 /* Adds the digests of the stages of its round and its tests. */
 bool training_program_digest_stages(const TrainingProgram *program, Digests *digests, Error *error);
-/* Writes a run folder's parameter file. That leaves out the first values of trained weights, and the
- * parameters that the host keeps. */
+/* Writes a run folder's parameter file. That leaves out the first values of trained weights, and
+ * the parameters that the host keeps. */
 bool training_program_save_parameters(const TrainingProgram *program, const Attachments *kept,
                                       const char *folder, Error *error);
 /* Writes the process as a bundle, and its test as test.pb. */

@@ -7,8 +7,9 @@
 #include "data/plain.h"
 #include "formats/csv_text.h"
 
+/* A row with several axes, such as a mask, is flattened. */
 static size_t width_of(const Field *field) {
-  return field->type->shape.rank > 1 ? (size_t)field->type->shape.dims[1] : 1;
+  return (size_t)shape_product(&field->type->shape, 1, field->type->shape.rank);
 }
 
 static bool is_omitted(const Predictions *predictions, const Field *field) {
@@ -50,7 +51,7 @@ bool predictions_add_header(const Predictions *predictions, Text *text, Error *e
   for (const Field *field = predictions->type->fields;
        field < predictions->type->fields + predictions->type->count; field++) {
     if (is_omitted(predictions, field)) continue;
-    if (field->type->shape.rank > 2) {
+    if (field->type->shape.rank > 2 && strcmp(field->name, "prediction") != 0) {
       error_set(error, HANSA_DATA_ERROR,
                 "this model predicts at each place of a row, such as each character, and not once "
                 "for each row");

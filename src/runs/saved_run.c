@@ -30,7 +30,8 @@ static bool find_external(void *state, External *external, const Type *type, Err
     const Node *node = attached->items[i]->kind == TERM_NODE ? attached->items[i]->node : NULL;
     if (node != NULL && node->kind == NODE_EXTERNAL && node->type == type &&
         node->external->payload.length == external->payload.length &&
-        memcmp(node->external->payload.bytes, external->payload.bytes, external->payload.length) == 0)
+        memcmp(node->external->payload.bytes, external->payload.bytes, external->payload.length) ==
+            0)
       *external = *node->external;
   }
   return true;
@@ -39,10 +40,13 @@ static bool find_external(void *state, External *external, const Type *type, Err
 static Resolver resolver_for(SavedRun *run, const Job *job, Error *error) {
   Compilation *compilation = &run->compilation;
   const Attachment *externals = attached_module(job->attachments, "externals");
-  const Term *attached = externals != NULL ? compilation_emit(compilation, externals->emit, externals->state, NULL) : NULL;
+  const Term *attached =
+      externals != NULL ? compilation_emit(compilation, externals->emit, externals->state, NULL)
+                        : NULL;
   return (Resolver){find_external, (void *)attached,
-                    .parameters = saved_parameters_provider(run->paths[RUN_PARAMETERS], job->attachments,
-                                                            compilation->builder.arena, error)};
+                    .parameters =
+                        saved_parameters_provider(run->paths[RUN_PARAMETERS], job->attachments,
+                                                  compilation->builder.arena, error)};
 }
 
 bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error) {
@@ -62,8 +66,8 @@ bool saved_run_open(SavedRun *run, Job *job, const char *folder, Error *error) {
             "'%s' has not finished, so this is the last model that it saved", folder);
   Resolver resolver = resolver_for(run, job, error);
   if (error->status != HANSA_OK ||
-      (run->graph = protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH],
-resolver)) == NULL)
+      (run->graph =
+           protobuf_read_file(&run->compilation.builder, run->paths[RUN_GRAPH], resolver)) == NULL)
     return false;
   const Type *parameter = run->graph->type->parameter, *outputs = run->graph->type->result;
   if (parameter == NULL || parameter->count != 2 ||

@@ -9,8 +9,14 @@ bool saved_task_record(const TaskProgram *task, json_object *record, Error *erro
   const Type *predicted = task_result_type(task, TASK_PREDICT);
   json_object *object = json_attach(record, "predictions", json_object_new_object(), error),
               *fields = json_attach(object, "fields", json_object_new_array(), error);
-  for (size_t i = 0; i < predicted->count; i++)
-    if (!json_attach_text(fields, NULL, predicted->fields[i].name, error)) return false;
+  for (const Field *field = predicted->fields; field < predicted->fields + predicted->count;
+       field++) {
+    const Shape *shape = &field->type->shape;
+    if (!json_attach_text(fields, NULL, field->name, error) ||
+        (shape->rank > 2 && strcmp(field->name, "prediction") == 0 &&
+         !json_attach_integers(object, "shape", shape->dims + 1, (size_t)shape->rank - 1, error)))
+      return false;
+  }
   return json_attach_texts(object, "names", task->output_names.items, task->output_names.count,
                            error);
 }
@@ -55,14 +61,14 @@ static bool compile_library_task(const Dataset *described, const Type *outputs,
 }
 
 bool saved_task_read(const char *const *paths, const json_object *record, const Dataset *described,
-                     const Type *outputs, Resolver resolver,
-                     Compilation *compilation, TaskProgram *task) {
+                     const Type *outputs, Resolver resolver, Compilation *compilation,
+                     TaskProgram *task) {
   const json_object *predictions = json_object_object_get(record, "predictions");
   if (predictions == NULL) return compile_library_task(described, outputs, compilation, task);
   const Node *lambdas[TASK_FUNCTION_COUNT];
   for (TaskFunction i = 0; i < TASK_FUNCTION_COUNT; i++)
     if ((lambdas[i] = protobuf_read_file(&compilation->builder, paths[RUN_TASK_FUNCTIONS + i],
-resolver)) == NULL)
+                                         resolver)) == NULL)
       return false;
   return read_names(json_object_object_get(predictions, "names"), &compilation->builder,
                     &task->output_names) &&

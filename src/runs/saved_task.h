@@ -3,8 +3,8 @@
 #ifndef HANSA_RUNS_SAVED_TASK_H
 #define HANSA_RUNS_SAVED_TASK_H
 
-#include "ir/parameter.h"
 #include "formats/protobuf.h"
+#include "ir/parameter.h"
 #include "runs/folder.h"
 
 /* Adds "predictions" to a record: the fields that the task predicts, and the names along their last
@@ -15,7 +15,7 @@ bool saved_task_write(const RunFolder *folder, const TrainingProgram *program, E
 
 /* `described` is from the record's description, and `outputs` is the type of the model's. */
 bool saved_task_read(const char *const *paths, const json_object *record, const Dataset *described,
-                     const Type *outputs, Resolver resolver,
-                     Compilation *compilation, TaskProgram *task);
+                     const Type *outputs, Resolver resolver, Compilation *compilation,
+                     TaskProgram *task);
 
 #endif

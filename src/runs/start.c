@@ -34,7 +34,8 @@ static bool start_folder(Run *run, Error *error) {
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
       inputs_record(&inputs, record, run->folder->previous, error))
     return run_folder_start(run->folder, record, error) &&
-           training_program_save_parameters(run->program, run->job->attachments, run->folder->path, error) &&
+           training_program_save_parameters(run->program, run->job->attachments, run->folder->path,
+                                            error) &&
            saved_task_write(run->folder, run->program, error) &&
            protobuf_write_file(run->folder->paths[RUN_GRAPH], run->job->types,
                                training_lambda(run->program, TRAINING_OUTPUTS), error);
@@ -102,7 +103,8 @@ static bool check_least_rows(Run *run, Error *error) {
   const Dataset *dataset = run->dataset;
   size_t least = run->program->least_rows, size = run->training.clients.training.batch_size;
   if (size < least) {
-    error_set(error, HANSA_USAGE_ERROR, "the model cannot train on batches of fewer than %zu rows", least);
+    error_set(error, HANSA_USAGE_ERROR, "the model cannot train on batches of fewer than %zu rows",
+              least);
     return fail_hint(error, "raise --batch-size, or replace each batch norm with a group norm");
   }
   size_t count = 0;

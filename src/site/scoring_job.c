@@ -105,7 +105,8 @@ Value *scoring_job_resolve(const Policy *policy, SiteJob *job, const Type *type,
                        ? memory_allocate(1, sizeof *scored, error)
                        : NULL;
   if (scored == NULL) return site_job_release(job), NULL;
-  size_t batch_size = batch_columns_batch_size(&dataset->batch, batch_columns_test_rows(&dataset->batch, BATCH_ROWS));
+  size_t batch_size = batch_columns_batch_size(
+      &dataset->batch, batch_columns_test_rows(&dataset->batch, BATCH_ROWS));
   *scored = (Scored){job, (double)policy->min_rows,
                      .batching = {&dataset->layout, &dataset->test, batch_size, .epochs = 1}};
   return value_backed(VALUE_FEDERATED, 1, &backing, scored, error);

@@ -22,7 +22,9 @@ def classes(count=3):
 IMAGE_MODELS = {
     "resnet-18": lambda: vision.resnet18(num_classes=3),
     "mobilenet-v2": lambda: vision.mobilenet_v2(num_classes=3, width_mult=0.25, dropout=0),
-    "efficientnet-b0": lambda: vision.efficientnet_b0(num_classes=3, dropout=0, stochastic_depth_prob=0),
+    "efficientnet-b0": lambda: vision.efficientnet_b0(
+        num_classes=3, dropout=0, stochastic_depth_prob=0
+    ),
     "densenet": lambda: vision.DenseNet(8, (2, 2, 2), 16, num_classes=3),
     "vit": lambda: vision.VisionTransformer(64, 16, 2, 2, 16, 32, num_classes=3),
 }
@@ -35,22 +37,33 @@ def test_image_models(name):
 
 
 def block(inputs, outputs):
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU())
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, 3, padding=1), nn.BatchNorm2d(outputs), nn.ReLU()
+    )
 
 
 def test_a_u_net_learns_a_class_for_each_pixel():
     def wiring(m, x):
         middle = m.middle(nn.functional.max_pool2d(top := m.top(x), 2))
-        bottom = nn.functional.interpolate(m.bottom(nn.functional.max_pool2d(middle, 2)), scale_factor=2, mode="bilinear")
+        bottom = nn.functional.interpolate(
+            m.bottom(nn.functional.max_pool2d(middle, 2)), scale_factor=2, mode="bilinear"
+        )
         return m.out(torch.cat([top, m.up(m.join(torch.cat([middle, bottom], 1)))], 1))
 
-    layers = {"top": block(1, 4), "middle": block(4, 8), "bottom": block(8, 8), "join": block(16, 8)}
+    layers = {
+        "top": block(1, 4),
+        "middle": block(4, 8),
+        "bottom": block(8, 8),
+        "join": block(16, 8),
+    }
     net = Wired(wiring, **layers, up=nn.ConvTranspose2d(8, 4, 2, 2), out=nn.Conv2d(8, 3, 1))
     x, masks = torch.randn(ROWS, 1, 16, 12), torch.randint(3, (ROWS, 16, 12))
     run = compare_natively(net, {"x": x, "y": masks})
     expected = net.eval()(x).argmax(1)
     assert (run.model.predict(x) == expected.numpy()).mean() > 0.999
-    assert run.model.evaluate(x, masks)["accuracy"] == pytest.approx((expected == masks).float().mean(), abs=1e-3)
+    assert run.model.evaluate(x, masks)["accuracy"] == pytest.approx(
+        (expected == masks).float().mean(), abs=1e-3
+    )
 
 
 def padded_tokens():
@@ -64,7 +77,9 @@ SIZES = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_atten
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 def test_bert(attention):
     rates = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-    config = transformers.BertConfig(**SIZES, **rates, intermediate_size=32, num_labels=3, attn_implementation=attention)
+    config = transformers.BertConfig(
+        **SIZES, **rates, intermediate_size=32, num_labels=3, attn_implementation=attention
+    )
     net, inputs = transformers.BertForSequenceClassification(config), padded_tokens()
     run = compare_natively(net, inputs | {"y": classes()}, inputs=tuple(inputs))
     expected = net.eval()(**inputs).logits.softmax(1).detach()
@@ -72,8 +87,12 @@ def test_bert(attention):
 
 
 LANGUAGE_MODELS = {
-    "gpt-2": lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(**SIZES, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)),
-    "llama": lambda: transformers.LlamaForCausalLM(transformers.LlamaConfig(**SIZES, intermediate_size=32, num_key_value_heads=2)),
+    "gpt-2": lambda: transformers.GPT2LMHeadModel(
+        transformers.GPT2Config(**SIZES, resid_pdrop=0, embd_pdrop=0, attn_pdrop=0)
+    ),
+    "llama": lambda: transformers.LlamaForCausalLM(
+        transformers.LlamaConfig(**SIZES, intermediate_size=32, num_key_value_heads=2)
+    ),
 }
 
 
@@ -86,18 +105,28 @@ def test_language_models_use_their_own_loss(name):
 
 
 def test_vit_of_transformers():
-    config = transformers.ViTConfig(**SIZES, intermediate_size=32, image_size=16, patch_size=4, num_labels=3)
+    config = transformers.ViTConfig(
+        **SIZES, intermediate_size=32, image_size=16, patch_size=4, num_labels=3
+    )
     columns = {"pixel_values": torch.randn(ROWS, 3, 16, 16), "y": classes()}
-    compare_natively(transformers.ViTForImageClassification(config), columns, inputs=("pixel_values",))
+    compare_natively(
+        transformers.ViTForImageClassification(config), columns, inputs=("pixel_values",)
+    )
 
 
 def test_an_lstm_tagger_passes_over_padding():
     recurrent = nn.LSTM(8, 6, 2, batch_first=True, bidirectional=True)
-    layers = {"embed": nn.Embedding(50, 8, padding_idx=0), "rnn": recurrent, "out": nn.Linear(12, 4)}
+    layers = {
+        "embed": nn.Embedding(50, 8, padding_idx=0),
+        "rnn": recurrent,
+        "out": nn.Linear(12, 4),
+    }
     net = Wired(lambda m, x: m.out(m.rnn(m.embed(x))[0]), **layers)
     x = padded_tokens()["input_ids"]
     tags = torch.randint(4, x.shape).masked_fill(x == 0, -100)
-    compare_natively(net, {"x": x, "y": tags}, reference=lambda outputs, batch: cross_entropy(outputs.mT, batch))
+    compare_natively(
+        net, {"x": x, "y": tags}, reference=lambda outputs, batch: cross_entropy(outputs.mT, batch)
+    )
 
 
 class GraphConvolution(nn.Module):
@@ -112,7 +141,9 @@ class GraphConvolution(nn.Module):
         offsets = torch.arange(len(nodes)).view(-1, 1, 1) * count
         sources, targets = (edges + offsets).transpose(0, 1).flatten(1)
         x = nodes.flatten(0, 1)
-        degrees = torch.ones(len(x)).scatter_add(0, targets, torch.ones_like(targets, dtype=x.dtype))
+        degrees = torch.ones(len(x)).scatter_add(
+            0, targets, torch.ones_like(targets, dtype=x.dtype)
+        )
         shares = (degrees[sources] * degrees[targets]).rsqrt()[:, None]
         for layer in self.first, self.second:
             x = layer(x)
@@ -138,7 +169,9 @@ class TwoTowers(nn.Module):
 def test_two_towers_take_the_other_rows_as_negatives():
     def loss(outputs, batch):
         users, items = outputs
-        return nn.functional.cross_entropy(5 * users @ items.T, torch.arange(len(users)), reduction="none")
+        return nn.functional.cross_entropy(
+            5 * users @ items.T, torch.arange(len(users)), reduction="none"
+        )
 
     inputs = {"user": torch.randint(20, (ROWS,)), "item": torch.randint(30, (ROWS, 3))}
     compare_natively(TwoTowers(), inputs, loss=loss, inputs=tuple(inputs), size=4)

@@ -58,7 +58,9 @@ def assert_same_step(ours, theirs, start, share):
     assert not wrong, wrong
 
 
-def compare(module, columns, *, loss=None, reference=None, size=None, inputs=("x",), share=1e-3, **options):
+def compare(
+    module, columns, *, loss=None, reference=None, size=None, inputs=("x",), share=1e-3, **options
+):
     """Gives the run, and why the module was not imported, if it was not."""
     size = size or len(next(iter(columns.values())))
     start, theirs = copy.deepcopy(module.state_dict()), copy.deepcopy(module).train()

@@ -20,39 +20,47 @@ from torch.overrides import TorchFunctionMode
 
 from hansa._pytorch.function import ModuleFunction, Tensors, map_tensors
 from hansa._pytorch.objective import Phase
-from hansa._pytorch.rules.layers import is_plain_cross_entropy
+from hansa._pytorch.rewrites import REWRITES, cumulative_batch_norm
 from hansa._pytorch.rules.table import find_rule
 from hansa._pytorch.values import UnsupportedError
 
 _aten = torch.ops.aten
 _BatchNorm = torch.nn.modules.batchnorm._BatchNorm
-# The numbers of rows for which the export's assumptions are tested.
-_TESTED_ROWS = (*range(2, 1026), *(2**power + more for power in range(11, 17) for more in (0, 1)))
 
 _library = torch.library.Library("hansa", "FRAGMENT")
 _library.define("stop(Tensor x) -> Tensor")
 _library.define("cotangent(Tensor like) -> Tensor")
-_library.define("custom(Tensor[] values, Tensor[] inputs, Tensor[] cotangents, Tensor[] gradients) -> Tensor[]")
+_library.define(
+    "custom(Tensor[] values, Tensor[] inputs, Tensor[] cotangents, Tensor[] gradients) -> Tensor[]"
+)
 _library.impl("stop", torch.clone, "CompositeExplicitAutograd")
 _library.impl("cotangent", torch.clone, "CompositeExplicitAutograd")
 _library.impl("custom", lambda values, *_: [x.clone() for x in values], "CompositeExplicitAutograd")
-STOP, COTANGENT, CUSTOM = (getattr(torch.ops.hansa, name).default for name in ("stop", "cotangent", "custom"))
+STOP, COTANGENT, CUSTOM = (
+    getattr(torch.ops.hansa, name).default for name in ("stop", "cotangent", "custom")
+)
 
 
 class _Stops(TorchFunctionMode):  # type: ignore[misc]
     """Writes `no_grad` and `.data` as `detach`, which the export does keep."""
 
-    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, _: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         if function == torch.Tensor.data.__get__:
             return arguments[0].detach()
         if function == torch.Tensor.data.__set__:
             arguments[0].detach().copy_(arguments[1].detach())
             return None
-        if not torch.is_grad_enabled() and function is not CUSTOM and function.__name__ != "__get__":
+        if (
+            not torch.is_grad_enabled()
+            and function is not CUSTOM
+            and function.__name__ != "__get__"
+        ):
             arguments, options = map_tensors(
                 lambda x: x.detach() if x.is_floating_point() else x, (arguments, options)
             )
-        return function(*arguments, **options or {})
+        return REWRITES.get(function, function)(*arguments, **options or {})
 
 
 class _Context:
@@ -86,7 +94,9 @@ def _both_halves(kind: Any, forward: Callable[..., Any], *arguments: Any) -> Any
     cotangents = [COTANGENT(x) if _is_float(x) else None for x in outputs]
     gradients = kind.backward(context, *cotangents)
     pairs = zip(inputs, gradients if isinstance(gradients, tuple) else [gradients], strict=False)
-    kept = [(x, g.sum_to_size(x.shape).to(x.dtype)) for x, g in pairs if _is_float(x) and g is not None]
+    kept = [
+        (x, g.sum_to_size(x.shape).to(x.dtype)) for x, g in pairs if _is_float(x) and g is not None
+    ]
     values = iter(
         CUSTOM(
             list(filter(_is_float, outputs)),
@@ -97,16 +107,6 @@ def _both_halves(kind: Any, forward: Callable[..., Any], *arguments: Any) -> Any
     )
     outputs = [next(values) if _is_float(x) else x for x in outputs]
     return tuple(outputs) if isinstance(given, tuple) else outputs[0]
-
-
-def _cumulative_batch_norm(layer: Any, x: Any) -> Any:
-    """With momentum=None, PyTorch reads the count of batches as a Python number."""
-    mean, variance = torch.zeros_like(layer.running_mean), torch.ones_like(layer.running_var)
-    found = torch.nn.functional.batch_norm(x, mean, variance, layer.weight, layer.bias, True, 1.0, layer.eps)
-    count = layer.num_batches_tracked.add_(1)
-    layer.running_mean.add_((mean - layer.running_mean) / count)
-    layer.running_var.add_((variance - layer.running_var) / count)
-    return found
 
 
 def _length(thing: Any, usual: Callable[[Any], int] = len) -> Any:
@@ -123,7 +123,13 @@ def _patched(module: Any, custom_gradients: Collection[type]) -> Iterator[None]:
         for layer in module.modules():
             is_norm = type(layer).forward is _BatchNorm.forward and layer.track_running_stats
             if is_norm and layer.momentum is None and layer.training:
-                stack.enter_context(mock.patch.object(layer, "forward", partial(_cumulative_batch_norm, layer)))
+                stack.enter_context(
+                    mock.patch.object(layer, "forward", partial(cumulative_batch_norm, layer))
+                )
+        # Its checks of the arguments would be branches on the data.
+        stack.enter_context(
+            mock.patch.object(torch.distributions.Distribution, "_validate_args", False)
+        )
         stack.enter_context(mock.patch.object(builtins, "len", _length))
         yield
 
@@ -139,17 +145,12 @@ class _Exported(torch.nn.Module):  # type: ignore[misc]
         return self._forward(tensors, columns)
 
 
-def _cross_entropy(*arguments: Any) -> Any:
-    operation = _aten.cross_entropy_loss.default
-    return NotImplemented if is_plain_cross_entropy(*arguments) else operation.decompose(*arguments)
-
-
 @cache
 def _decompositions() -> dict[Any, Any]:
     table = dict(torch.export.default_decompositions().items())
-    table |= get_decompositions([_aten.grid_sampler_2d, _aten.col2im, _aten.diagonal_copy])
+    table |= get_decompositions([_aten.grid_sampler_2d, _aten.col2im])
     table = {operation: how for operation, how in table.items() if find_rule(operation) is None}
-    return table | {_aten.detach.default: STOP, _aten.cross_entropy_loss.default: _cross_entropy}
+    return table | {_aten.detach.default: STOP}
 
 
 @contextmanager
@@ -165,21 +166,33 @@ def _quiet() -> Iterator[None]:
         logging.disable(level)
 
 
-def _check_any_rows(rows: Any) -> None:
-    """The exporter follows a branch on the number of rows, and notes what it has assumed."""
+def _doubtful_rows(rows: Any, most: int) -> list[int]:
+    """The exporter follows any branch on the number of rows, and notes what it has assumed.
+
+    Most such branches are PyTorch's choices of a kernel. This gives a number that takes each.
+    """
     if not isinstance(rows, torch.SymInt) or rows.node.expr.is_number:
         raise UnsupportedError("it takes the number of rows as a Python integer")
-    for guard in rows.node.shape_env.guards:
-        symbols = list(guard.expr.free_symbols)
-        for count in _TESTED_ROWS:
-            if guard.expr.xreplace(dict.fromkeys(symbols, sympy.Integer(count))) == sympy.false:
-                raise UnsupportedError(f"it does something else when a batch has {count} rows")
+    found = set()
+    for guard in {guard.expr for guard in rows.node.shape_env.guards}:
+        for count in range(2, most + 1):
+            if (
+                guard.xreplace(dict.fromkeys(guard.free_symbols, sympy.Integer(count)))
+                == sympy.false
+            ):
+                found.add(count)
+                break
+    return sorted(found)
 
 
 def capture(
-    function: ModuleFunction, batch: Tensors, phase: Phase, custom_gradients: Collection[type]
-) -> tuple[Any, list[str]]:
-    """Gives the exported program, and the names of the objective's results.
+    function: ModuleFunction,
+    batch: Tensors,
+    phase: Phase,
+    custom_gradients: Collection[type],
+    most_rows: int,
+) -> tuple[Any, list[str], list[int]]:
+    """Gives the program, the names of its results, and the sizes of batch on which it may be wrong.
 
     The program takes the module's tensors and then the batch's columns. It gives those results,
     and then each tensor as the module has left it.
@@ -195,12 +208,17 @@ def capture(
 
     # Only their types are read, so their memory is never touched.
     stand_ins = [
-        torch.empty(x.shape, dtype=torch.float32 if x.is_floating_point() else x.dtype).requires_grad_(name in function.trainable)
+        torch.empty(
+            x.shape, dtype=torch.float32 if x.is_floating_point() else x.dtype
+        ).requires_grad_(name in function.trainable)
         for name, x in function.first.items()
     ]
     sizes = [None] * len(stand_ins), [{0: torch.export.Dim.AUTO}] * len(batch)
     with _quiet(), function.prepared(phase), torch.enable_grad():
         arguments = stand_ins, [x.clone() for x in batch.values()]
-        program = torch.export.export(_Exported(function.module, forward), arguments, dynamic_shapes=sizes, strict=False)
-        _check_any_rows(program.graph.find_nodes(op="placeholder")[-len(batch)].meta["val"].shape[0])
-        return program.run_decompositions(dict(_decompositions())), names
+        program = torch.export.export(
+            _Exported(function.module, forward), arguments, dynamic_shapes=sizes, strict=False
+        )
+        program = program.run_decompositions(dict(_decompositions()))
+    first_column = program.graph.find_nodes(op="placeholder")[-len(batch)]
+    return program, names, _doubtful_rows(first_column.meta["val"].shape[0], most_rows)

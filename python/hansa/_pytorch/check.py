@@ -30,13 +30,17 @@ def _noise(like: Any, seed: int) -> Any:
 
 def cotangent_for(result: Any) -> Any:
     """A loss is summed. Outputs are weighed at random, and alike in every row."""
-    return torch.ones(result.shape) if result.ndim == 1 else _noise(result[:1], 0).expand(result.shape)
+    return (
+        torch.ones(result.shape) if result.ndim == 1 else _noise(result[:1], 0).expand(result.shape)
+    )
 
 
 def tensors_to_try(function: ModuleFunction) -> Tensors:
     """A weight of zeros, such as one factor of an adapter, would hide the gradients behind it."""
     zeros = [name for name in function.trainable if not function.first[name].any()]
-    return function.first | {name: 0.02 * _noise(function.first[name], at) for at, name in enumerate(zeros)}
+    return function.first | {
+        name: 0.02 * _noise(function.first[name], at) for at, name in enumerate(zeros)
+    }
 
 
 def _distance(x: Any, y: Any) -> float:
@@ -57,17 +61,29 @@ def differing(ours: Tensors, theirs: Tensors, nudged: Tensors | None = None) -> 
     return [
         name
         for name, x in ours.items()
-        if _distance(x, theirs[name]) > _SHARE * norms[name] + floor + _NUDGES_TO_DIFFER * noise[name]
+        if _distance(x, theirs[name])
+        > _SHARE * norms[name] + floor + _NUDGES_TO_DIFFER * noise[name]
     ]
 
 
 class Check:
-    def __init__(self, function: ModuleFunction, signature: Signature, native: Native, phase: Phase) -> None:
-        self._function, self._signature, self._native, self._phase = function, signature, native, phase
+    def __init__(
+        self, function: ModuleFunction, signature: Signature, native: Native, phase: Phase
+    ) -> None:
+        self._function, self._signature, self._native, self._phase = (
+            function,
+            signature,
+            native,
+            phase,
+        )
         self._tensors = tensors_to_try(function)
         results = [name for name in native.graph.results if label_of(name) is None]
         self._names = [LOSS if LOSS in results else OUTPUT] if phase is Phase.TRAINING else results
-        self._computation = self._with_gradient() if phase is Phase.TRAINING else native.step([native.graph.results[name] for name in results], True, "test")
+        self._computation = (
+            self._with_gradient()
+            if phase is Phase.TRAINING
+            else native.step([native.graph.results[name] for name in results], True, "test")
+        )
 
     def _with_gradient(self) -> Computation:
         step = self._native.trained_step(True)
@@ -85,8 +101,13 @@ class Check:
 
     def _arguments(self, batch: Tensors) -> tuple[Any, ...]:
         signature = self._signature
-        tensors = [tuple(self._tensors[name].float() for name in part) for part in (signature.weights, signature.statistics)]
-        columns = [tuple(batch[name] for name in part) for part in (signature.inputs, signature.labels)]
+        tensors = [
+            tuple(self._tensors[name].float() for name in part)
+            for part in (signature.weights, signature.statistics)
+        ]
+        columns = [
+            tuple(batch[name] for name in part) for part in (signature.inputs, signature.labels)
+        ]
         return *tensors, *columns, np.zeros(2, np.uint32)
 
     def _parts(self, outcome: Outcome) -> list[Tensors]:
@@ -94,24 +115,39 @@ class Check:
         results = {name: outcome.results[name] for name in self._names}
         if self._phase is not Phase.TRAINING:
             return [_with_totals(results)]
-        statistics = {name: outcome.changed.get(name, self._tensors[name]) for name in self._signature.statistics}
-        gradients = {name: outcome.gradients.get(name, torch.zeros_like(x)) for name, x in self._signature.weights.items()}
+        statistics = {
+            name: outcome.changed.get(name, self._tensors[name])
+            for name in self._signature.statistics
+        }
+        gradients = {
+            name: outcome.gradients.get(name, torch.zeros_like(x))
+            for name, x in self._signature.weights.items()
+        }
         return [_with_totals(results), statistics, gradients]
 
     def _run(self, batch: Tensors, theirs: Outcome) -> list[Tensors]:
         arguments = self._arguments(batch)
         with SyncContext():
             if self._phase is not Phase.TRAINING:
-                return [_with_totals(dict(zip(self._names, self._computation(*arguments)[0], strict=True)))]
+                return [
+                    _with_totals(
+                        dict(zip(self._names, self._computation(*arguments)[0], strict=True))
+                    )
+                ]
             found = self._computation(arguments, cotangent_for(theirs.results[self._names[0]]))
         names = self._names, self._signature.statistics, self._signature.weights
-        results, *others = (dict(zip(*pair, strict=True)) for pair in zip(names, found, strict=True))
+        results, *others = (
+            dict(zip(*pair, strict=True)) for pair in zip(names, found, strict=True)
+        )
         return [_with_totals(results), *others]
 
     def _nudged(self, batch: Tensors) -> list[Tensors]:
         def nudge(tensors: Tensors, names: Sequence[str]) -> Tensors:
             floats = [name for name in names if tensors[name].is_floating_point()]
-            return {**tensors, **{n: tensors[n] * (1 + _NUDGE * _noise(tensors[n], 1)) for n in floats}}
+            return {
+                **tensors,
+                **{n: tensors[n] * (1 + _NUDGE * _noise(tensors[n], 1)) for n in floats},
+            }
 
         cotangent = cotangent_for if self._phase is Phase.TRAINING else None
         tensors = nudge(self._tensors, self._function.trainable)
@@ -125,13 +161,18 @@ class Check:
         if not any(map(differing, ours, wanted)):
             return
         results, *others = map(differing, ours, wanted, self._nudged(batch))
-        where = " on a batch of one row" if len(next(iter(batch.values()))) == 1 else ""
+        where = f" for a batch of {len(next(iter(batch.values())))}"
         if results:
-            raise UnsupportedError(f"once imported, it gives another {results[0]}{where}", self._first_different_layer(batch))
+            raise UnsupportedError(
+                f"once imported, it gives another {results[0]}{where}",
+                self._first_different_layer(batch),
+            )
         for what, names in zip(("new value", "gradient"), others, strict=False):
             if names:
                 layer, _, tensor = names[-1].rpartition(".")
-                raise UnsupportedError(f"once imported, the {what} of its {tensor} is not PyTorch's{where}", layer)
+                raise UnsupportedError(
+                    f"once imported, the {what} of its {tensor} is not PyTorch's{where}", layer
+                )
 
     def _first_different_layer(self, batch: Tensors) -> str:
         theirs: dict[str, Any] = {}
@@ -150,17 +191,29 @@ class Check:
             self._function.run(self._tensors, batch, self._phase)
         ends = {name: node for name, node in self._ends_of_layers() if name in theirs}
         with SyncContext():
-            found, _ = self._native.step(list(ends.values()), True, "layers")(*self._arguments(batch))
-        ours = {name: x for name, x in zip(ends, found, strict=True) if x.shape == theirs[name].shape}
-        return next((name for name in theirs if name in ours and differing({name: ours[name]}, theirs)), "")
+            found, _ = self._native.step(list(ends.values()), True, "layers")(
+                *self._arguments(batch)
+            )
+        ours = {
+            name: x for name, x in zip(ends, found, strict=True) if x.shape == theirs[name].shape
+        }
+        return next(
+            (name for name in theirs if name in ours and differing({name: ours[name]}, theirs)), ""
+        )
 
     def _ends_of_layers(self) -> Iterator[tuple[str, Any]]:
         """The last node of each layer's first call."""
         graph, seen = self._native.graph, set()
         needed = graph.needed(graph.results.values())
-        nodes = [x for x in needed if isinstance(x.meta.get("val"), torch.Tensor) and x not in graph.backward]
+        nodes = [
+            x
+            for x in needed
+            if isinstance(x.meta.get("val"), torch.Tensor) and x not in graph.backward
+        ]
         for node, following in zip(nodes, [*map(layer_of_node, nodes[1:]), ""], strict=True):
-            if (name := layer_of_node(node)) not in seen and not f"{following}.".startswith(f"{name}."):
+            if (name := layer_of_node(node)) not in seen and not f"{following}.".startswith(
+                f"{name}."
+            ):
                 seen.add(name)
                 yield name, node
 

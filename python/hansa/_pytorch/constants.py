@@ -9,7 +9,7 @@ import torch
 from hansa._computation import Computation, local_computation
 from hansa._native import Pointer, encode, lib
 from hansa._pytorch.eager import HALVES
-from hansa._pytorch.values import Value, dtype_of, op
+from hansa._pytorch.values import Value, dtype_of, literal, op
 from hansa._terms import from_term
 from hansa._trace import active
 from hansa._values import LENT_FROM_BYTES, tensor_value
@@ -53,7 +53,7 @@ class Constants:
         dtype, shape = dtype_of(tensor.dtype), tuple(tensor.shape)
         if tensor.nbytes < LENT_FROM_BYTES:
             array = (tensor.float() if tensor.dtype in HALVES else tensor).detach().cpu().numpy()
-            return Value(op.cast(np.array(array), dtype), shape)
+            return Value(literal(np.array(array)), shape)
         data = self._parameter(tensor)
         if tensor.dtype not in HALVES:
             return Value(data, shape)

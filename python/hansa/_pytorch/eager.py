@@ -68,7 +68,9 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
             if address in self._shared and address not in self._saved:
                 self._saved[address] = [x.clone() for x in self._shared[address]]
 
-    def __torch_dispatch__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_dispatch__(
+        self, function: Any, _: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         options = dict(options or {})
         if options.get("dtype") in HALVES:
             options["dtype"] = torch.float32
@@ -77,10 +79,15 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
         is_lookup = function is torch.ops.aten.embedding.default
         if not function.is_view and not is_lookup:
             kept = int(function._schema.is_mutable)
-            arguments = (*arguments[:kept], *tree_map_only(torch.Tensor, _widened, arguments[kept:]))
+            arguments = (
+                *arguments[:kept],
+                *tree_map_only(torch.Tensor, _widened, arguments[kept:]),
+            )
         result = function(*arguments, **options)
         if self._fixes_draws:
-            self.log.append(f"{function} {tree_map_only(torch.Tensor, torch.Tensor.size, (arguments, options))}")
+            self.log.append(
+                f"{function} {tree_map_only(torch.Tensor, torch.Tensor.size, (arguments, options))}"
+            )
             if torch.Tag.nondeterministic_seeded in function.tags:
                 _fix_draw(function, arguments, options, result)
         return _widened(result) if is_lookup else result

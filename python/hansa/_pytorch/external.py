@@ -46,16 +46,27 @@ class Fallback:
         if name not in self.externals:
             types = [self._signature.types("weights", "statistics", "inputs", "labels"), KEY]
             types[0][3] = types[0][3] if arguments[0][3] else ()
-            types = [tuple(types[0]), KEY, *[next(iter(self._results.values()))] * (len(arguments) - 2)]
+            types = [
+                tuple(types[0]),
+                KEY,
+                *[next(iter(self._results.values()))] * (len(arguments) - 2),
+            ]
             self.externals[name] = External(f"{name} {self._digest}", function, types, result)
         return self.externals[name].computation()(*arguments)
 
-    def _run(self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any, cotangent: Any = None) -> Outcome:
+    def _run(
+        self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any, cotangent: Any = None
+    ) -> Outcome:
         signature = self._signature
         names = [*signature.weights, *signature.statistics, *signature.inputs, *signature.labels]
-        given = {name: torch.tensor(x) for name, x in zip(names, [x for part in parts[:2] for x in part], strict=False)}
+        given = {
+            name: torch.tensor(x)
+            for name, x in zip(names, [x for part in parts[:2] for x in part], strict=False)
+        }
         for name, first in signature.statistics.items():
-            given[name] = given[name] if first.is_floating_point() else given[name].round().to(first.dtype)
+            given[name] = (
+                given[name] if first.is_floating_point() else given[name].round().to(first.dtype)
+            )
         columns = zip([*signature.inputs, *signature.labels], [*parts[2], *parts[3]], strict=False)
         with _lock:
             outcome = self._function.run(
@@ -65,8 +76,12 @@ class Fallback:
                 cotangent=None if cotangent is None else lambda _: torch.tensor(cotangent),
                 seed=int(key[0]) << 31 ^ int(key[1]),
             )
-        if phase is Phase.TRAINING and (lost := outcome.changed.keys() - signature.statistics.keys()):
-            raise RunError(f"the module has changed {min(lost)!r}, which it left alone when it was tried")
+        if phase is Phase.TRAINING and (
+            lost := outcome.changed.keys() - signature.statistics.keys()
+        ):
+            raise RunError(
+                f"the module has changed {min(lost)!r}, which it left alone when it was tried"
+            )
         for name, x in outcome.results.items() if cotangent is None else ():
             if (label := label_of(name)) is not None:
                 print(f"{label} = {x}" if label else x)
@@ -83,7 +98,9 @@ class Fallback:
 
         def backward(parts: Any, key: Any, cotangent: Any) -> Any:
             found = self._run(Phase.TRAINING, parts, key, cotangent).gradients
-            return tuple(found.get(name, torch.zeros_like(x)) for name, x in signature.weights.items())
+            return tuple(
+                found.get(name, torch.zeros_like(x)) for name, x in signature.weights.items()
+            )
 
         of_weights, of_statistics = signature.types("weights", "statistics")
         parts = op.stop_gradient(weights), statistics, inputs, labels
@@ -95,7 +112,9 @@ class Fallback:
         def predict(parts: Any, key: Any) -> Any:
             return self._run(Phase.PREDICTING, parts, key).results[OUTPUT]
 
-        output = self._call("predict", predict, self._results[OUTPUT], (weights, statistics, inputs, ()), key)
+        output = self._call(
+            "predict", predict, self._results[OUTPUT], (weights, statistics, inputs, ()), key
+        )
         return output, (weights, statistics, inputs) if len(self._results) > 1 else ()
 
     def measure(self, output: Any, held: Any, labels: Any) -> Mapping[str, Any]:
@@ -105,5 +124,7 @@ class Fallback:
             results = self._run(Phase.TESTING, parts, key).results
             return tuple(results[name] for name in types)
 
-        found = self._call("measure", measure, tuple(types.values()), (*held, labels), np.zeros(2, np.uint32))
+        found = self._call(
+            "measure", measure, tuple(types.values()), (*held, labels), np.zeros(2, np.uint32)
+        )
         return dict(zip(types, found, strict=True))

@@ -15,6 +15,7 @@ from hansa._pytorch.objective import OUTPUT, Objective, Phase
 from hansa._pytorch.values import op
 from hansa.errors import ProgramError
 
+_MOST_ROWS = 6
 Decoder = Callable[[Any], Any]
 # The last functions of a module that a task with each link applies itself.
 _SQUASHES = {"softmax": ("softmax", "sigmoid"), "sigmoid": ("sigmoid",)}
@@ -26,8 +27,7 @@ class Choices:
 
     objective: Objective
     frozen: Collection[str]
-    # How many rows it is tried on.
-    rows: int
+    batch_size: int
     # Whether Hansa has chosen the task, and may so replace it.
     chooses_task: bool
     # Whether x came from Python, and so is in PyTorch's layout; and whether it held integers.
@@ -57,7 +57,9 @@ def _sample(rows: NDArray[Any], count: int) -> Any:
     if len(rows) > 0:
         return torch.from_numpy(np.resize(rows, (max(min(count, len(rows)), 2), *rows.shape[1:])))
     made_up = np.random.default_rng(0).random((count, *rows.shape[1:]))
-    return torch.from_numpy((made_up if rows.dtype.kind == "f" else made_up > 0.3).astype(rows.dtype))
+    return torch.from_numpy(
+        (made_up if rows.dtype.kind == "f" else made_up > 0.3).astype(rows.dtype)
+    )
 
 
 def _numbers(names: Sequence[str]) -> Any:
@@ -73,7 +75,9 @@ def _numbers(names: Sequence[str]) -> Any:
 class Fitting:
     def __init__(self, request: Request, choices: Choices) -> None:
         self._request, self._choices, self._objective = request, choices, choices.objective
-        self.sample = {name: _sample(x, choices.rows) for name, x in request.rows.items()}
+        # Trying the module in PyTorch must not take more memory than training it.
+        count = 2 if choices.is_language_model else min(max(choices.batch_size, 2), _MOST_ROWS)
+        self.sample = {name: _sample(x, count) for name, x in request.rows.items()}
         self._labels = [name for name in self.sample if name not in request.inputs]
         self._classes = _numbers(request.classes()) if len(self._labels) == 1 else None
         self._objective.inputs = request.inputs
@@ -94,7 +98,9 @@ class Fitting:
         if objective.loss is not None:
             self.kind = "own"
         elif not has_rows:
-            raise ProgramError(f"the module gives the shape {list(output.shape)}, which has no row for each example")
+            raise ProgramError(
+                f"the module gives the shape {list(output.shape)}, which has no row for each example"
+            )
         elif self._choices.chooses_task and self.sample[self._labels[0]].ndim > 1:
             self._fit_places(tuple(self.sample[self._labels[0]].shape[1:]))
         else:
@@ -113,7 +119,9 @@ class Fitting:
         dtypes = [torch.float32, torch.int64]
         if self._choices.has_integers:
             dtypes.reverse()
-        elif self._choices.has_integers is False or (len(self._request.rows[self._objective.inputs[0]]) > 0 and x.frac().any()):
+        elif self._choices.has_integers is False or (
+            len(self._request.rows[self._objective.inputs[0]]) > 0 and x.frac().any()
+        ):
             dtypes.pop()
         for dtype in dtypes:
             for layout in layouts:
@@ -139,7 +147,9 @@ class Fitting:
         if found:
             objective.decoders[name], function, output = found[0]
             return function, output
-        shapes = ", ".join(f"{n} of shape {list(self.sample[n].shape[1:])}" for n in objective.inputs)
+        shapes = ", ".join(
+            f"{n} of shape {list(self.sample[n].shape[1:])}" for n in objective.inputs
+        )
         raise ProgramError(
             f"the module cannot take examples {shapes.removeprefix('x ') if len(objective.inputs) == 1 and name == 'x' else f'with {shapes}'}: {failures[0]}\n"
             '  hint: hansa.command("data", ...) shows how a table\'s columns become features'
@@ -163,7 +173,10 @@ class Fitting:
             self._objective.decoders[self._labels[0]] = self._in_own_units
 
     def _in_own_units(self, x: Any) -> Any:
-        scale, mean = (torch.tensor(each, dtype=torch.float32) for each in (self._request.scale, self._request.mean))
+        scale, mean = (
+            torch.tensor(each, dtype=torch.float32)
+            for each in (self._request.scale, self._request.mean)
+        )
         return x * scale + mean
 
     def _fit_task(self) -> None:
@@ -172,12 +185,16 @@ class Fitting:
         objective.squashes = _SQUASHES.get(request.link, ())
         if len(self._labels) == 1 and (request.mean, request.scale) != (0, 1):
             self._decode_label()
-            objective.unscale = lambda outputs: tree_map_only(torch.Tensor, self._in_own_units, outputs)
+            objective.unscale = lambda outputs: tree_map_only(
+                torch.Tensor, self._in_own_units, outputs
+            )
         if request.rank > 2:
             return
         objective.encoder, self.shape = lambda output: output.reshape(-1, count), (count,)
         if request.link == "softmax" and request.outputs == 2 and count == 1:
-            objective.encoder = lambda output: torch.nn.functional.pad(output.reshape(-1, 1), (1, 0))
+            objective.encoder = lambda output: torch.nn.functional.pad(
+                output.reshape(-1, 1), (1, 0)
+            )
         elif count > request.outputs and request.link == "softmax" and classes is not None:
             if not classes.is_floating_point() and classes.min() >= 0 and classes.max() < count:
                 # The data lacks some classes, and each label is the place of its output.
@@ -186,11 +203,19 @@ class Fitting:
 
     def _fit_places(self, label: tuple[int, ...]) -> None:
         shape, y = self.shape, self.sample[self._labels[0]]
-        axes = [axis for axis in {0, len(shape) - 1} if shape and shape[:axis] + shape[axis + 1 :] == label and shape[axis] > 1]
+        axes = [
+            axis
+            for axis in {0, len(shape) - 1}
+            if shape and shape[:axis] + shape[axis + 1 :] == label and shape[axis] > 1
+        ]
         if self._choices.is_language_model:
             axes = [axis for axis in axes if axis == 1]
         if len(axes) != 1:
-            why = "either of two axes could be the classes" if axes else "none of its axes is one of classes"
+            why = (
+                "either of two axes could be the classes"
+                if axes
+                else "none of its axes is one of classes"
+            )
             raise ProgramError(
                 f"the labels are {y.dtype} of shape {list(label)} and the module gives {list(shape)}, so {why}\n"
                 "  hint: say what is to be learned, with loss="

@@ -33,7 +33,9 @@ class _Substitution(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self._stand_ins = stand_ins
 
-    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, _: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         arguments, options = map_tensors(
             lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
         )
@@ -105,6 +107,15 @@ class ModuleFunction:
             name: first_value(x, name in self.trainable or name in self._buffers)
             for name, x in self.own.items()
         }
+        names = {id(x): name for name, x in self.own.items()}
+        # A tied weight has several places, and one name.
+        self._places = [
+            (layer, table, key, names[id(x)])
+            for layer in module.modules()
+            for table in ("_parameters", "_buffers")
+            for key, x in getattr(layer, table).items()
+            if id(x) in names
+        ]
 
     @contextmanager
     def prepared(self, phase: Phase) -> Iterator[None]:
@@ -122,25 +133,23 @@ class ModuleFunction:
                 vars(layer).update(attributes)
                 layer.training = is_training
 
-    def apply(self, tensors: Tensors, batch: Tensors, phase: Phase) -> tuple[dict[str, Any], Tensors]:
+    def apply(
+        self, tensors: Tensors, batch: Tensors, phase: Phase
+    ) -> tuple[dict[str, Any], Tensors]:
         """Gives the objective's results, and the tensors as the module has left them."""
-        names = {id(x): name for name, x in self.own.items()}
-        places = [
-            (table, key, x)
-            for layer in self.module.modules()
-            for table in (layer._parameters, layer._buffers)
-            for key, x in table.items()
-            if id(x) in names
-        ]
+        places = [(getattr(layer, table), key, name) for layer, table, key, name in self._places]
+        earlier = [table[key] for table, key, _ in places]
         try:
-            for table, key, x in places:
-                table[key] = tensors[names[id(x)]]
+            for table, key, name in places:
+                table[key] = tensors[name]
             with _Substitution({id(x): tensors[name] for name, x in self.own.items()}):
-                results = self.objective(self.module, {n: x.clone() for n, x in batch.items()}, phase)
-            left = [(names[id(x)], table[key]) for table, key, x in places]
+                results = self.objective(
+                    self.module, {n: x.clone() for n, x in batch.items()}, phase
+                )
+            left = [(name, table[key]) for table, key, name in places]
             return results, {**tensors, **{name: x for name, x in left if x is not tensors[name]}}
         finally:
-            for table, key, x in places:
+            for (table, key, _), x in zip(places, earlier, strict=True):
                 table[key] = x
 
     def run(
@@ -157,10 +166,14 @@ class ModuleFunction:
 
         `cotangent` is given the first result, and asks for the trainable weights' gradients.
         """
-        given = {name: x.clone() if name in self._buffers else x.detach() for name, x in tensors.items()}
+        given = {
+            name: x.clone() if name in self._buffers else x.detach() for name, x in tensors.items()
+        }
         for name in self.trainable if cotangent else ():
             given[name].requires_grad_()
-        mode = EagerMode([x for name, x in given.items() if name not in self._buffers], seed is None)
+        mode = EagerMode(
+            [x for name, x in given.items() if name not in self._buffers], seed is None
+        )
         with ExitStack() as stack:
             if not is_prepared:
                 stack.enter_context(self.prepared(phase))
@@ -168,7 +181,9 @@ class ModuleFunction:
                 stack.enter_context(context)
             generators = _python_generators()
             results, left = self.apply(given, batch, phase)
-            outcome = Outcome({name: x.detach() for name, x in results.items()}, {}, log=list(mode.log))
+            outcome = Outcome(
+                {name: x.detach() for name, x in results.items()}, {}, log=list(mode.log)
+            )
             outcome.draws_in_python = generators != _python_generators()
             for name, x in left.items():
                 is_shared = x.data_ptr() == tensors[name].data_ptr()
@@ -180,7 +195,9 @@ class ModuleFunction:
 
     def _differentiate(self, result: Any, cotangent: Any, given: Tensors, outcome: Outcome) -> None:
         nodes, own = _backward_nodes(result), {id(x) for x in given.values()}
-        outcome.custom_gradients = {node._forward_cls for node in nodes if hasattr(node, "_forward_cls")}
+        outcome.custom_gradients = {
+            node._forward_cls for node in nodes if hasattr(node, "_forward_cls")
+        }
         leaves = [node.variable for node in nodes if hasattr(node, "variable")]
         others = [x for x in leaves if id(x) not in own and isinstance(x, torch.nn.Parameter)]
         outcome.has_other_weights = bool(others)

@@ -13,10 +13,18 @@ from hansa._pytorch.capture import COTANGENT, CUSTOM, STOP
 from hansa._pytorch.constants import Constants
 from hansa._pytorch.eager import HALVES
 from hansa._pytorch.layers import describe_layer, layer_of_node, line_of_node
-from hansa._pytorch.values import UnsupportedError, Value, each, frame, op, reshape, shape_of, size_of
+from hansa._pytorch.values import (
+    UnsupportedError,
+    Value,
+    each,
+    frame,
+    op,
+    reshape,
+    shape_of,
+    size_of,
+)
 from hansa._trace import active
 from hansa._values import LENT_FROM_BYTES
-from hansa.errors import HansaError
 
 # The values of nodes. A PyTorch tensor is a constant.
 Known: TypeAlias = dict[Node, Any]
@@ -44,14 +52,18 @@ def _settled(found: Any, stand_in: Any) -> Any:
     if (shape := shape_of(stand_in)) != found.shape and len(shape) != found.ndim:
         raise UnsupportedError(f"a result has the shape {list(found.shape)}, not {list(shape)}")
     sizes = [shape[axis] for axis in found.axes]
-    is_vague = any(isinstance(a, int) and a != b for a, b in zip(sizes, found.data.shape, strict=True))
+    is_vague = any(
+        isinstance(a, int) and a != b for a, b in zip(sizes, found.data.shape, strict=True)
+    )
     if shape == found.shape and not is_vague:
         return found
     return Value(reshape(found.data, sizes) if is_vague else found.data, shape, found.axes)
 
 
 class Graph:
-    def __init__(self, program: Any, tensors: Sequence[str], columns: Sequence[str], results: Sequence[str]) -> None:
+    def __init__(
+        self, program: Any, tensors: Sequence[str], columns: Sequence[str], results: Sequence[str]
+    ) -> None:
         signature, self.nodes = program.graph_signature, list(program.graph.nodes)
         by_name = {node.name: node for node in self.nodes}
         inputs = [by_name[name] for name in signature.user_inputs]
@@ -63,7 +75,9 @@ class Graph:
         self.results = dict(zip(results, outputs, strict=False))
         left = zip(tensors, outputs[len(results) :], strict=True)
         # The new value of each tensor that the module changes.
-        self.changed = {name: node for name, node in left if _source(node) is not self.tensors[name]}
+        self.changed = {
+            name: node for name, node in left if _source(node) is not self.tensors[name]
+        }
         self._constants: Known = {
             by_name[name]: program.constants[target]
             for name, target in signature.inputs_to_lifted_tensor_constants.items()
@@ -71,7 +85,9 @@ class Graph:
         # These are traced only on the way back, where their cotangents are known.
         self.backward: set[Node] = set()
         for node in self.nodes:
-            follows = node.target is not CUSTOM and not self.backward.isdisjoint(self.operands(node))
+            follows = node.target is not CUSTOM and not self.backward.isdisjoint(
+                self.operands(node)
+            )
             if node.target is COTANGENT or follows:
                 self.backward.add(node)
 
@@ -96,7 +112,8 @@ class Graph:
 
     def draws(self) -> bool:
         return any(
-            torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()) for node in self.nodes
+            torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
+            for node in self.nodes
         )
 
     def check_supported(self, targets: Iterable[Node], variables: Iterable[Node]) -> None:
@@ -106,13 +123,16 @@ class Graph:
             node
             for node in self.needed(targets)
             if node.op == "call_function" and node in varying and not _is_number(node)
-            if node.target not in (operator.getitem, STOP, COTANGENT, CUSTOM) and not rules.find_rule(node.target)
+            if node.target not in (operator.getitem, STOP, COTANGENT, CUSTOM)
+            and not rules.find_rule(node.target)
         ]
         if lacking:
             names = ", ".join(dict.fromkeys(str(node.target) for node in lacking))
             raise UnsupportedError(f"Hansa has no kernel for {names}", layer_of_node(lacking[0]))
 
-    def trace(self, targets: Sequence[Node], known: Known, constants: Constants, module: Any) -> list[Value]:
+    def trace(
+        self, targets: Sequence[Node], known: Known, constants: Constants, module: Any
+    ) -> list[Value]:
         """`known` has a Value or a constant for each input that is needed, and gains the rest."""
         return _Tracer(self, {**self._constants, **known}, constants, module).values(targets)
 
@@ -131,8 +151,12 @@ class _Tracer:
             active.trace.place = describe_layer(self._module, layer), line_of_node(node)
             try:
                 self._known[node] = _settled(self._evaluate(node), node.meta.get("val"))
-            except (UnsupportedError, HansaError, TypeError) as error:
-                cause = error.args[0] if isinstance(error, UnsupportedError) else f"Hansa cannot take {node.target} as it is called"
+            except Exception as error:
+                cause = (
+                    error.args[0]
+                    if isinstance(error, UnsupportedError)
+                    else f"Hansa cannot take {node.target} as it is called"
+                )
                 raise UnsupportedError(cause, layer) from error
         active.trace.place = None
         return [self._value(self._known[node]) for node in targets]
@@ -166,10 +190,15 @@ class _Tracer:
         arguments, options = map_arg((node.args, node.kwargs), self._known.__getitem__)
         if node.target is operator.getitem:
             return arguments[0][arguments[1]]
-        if _source(node) is not node or (node.target is STOP and not isinstance(arguments[0], Value)):
+        if _source(node) is not node or (
+            node.target is STOP and not isinstance(arguments[0], Value)
+        ):
             return arguments[0]
         if self._is_foldable(node):
-            options = {name: torch.float32 if name == "dtype" and x in HALVES else x for name, x in options.items()}
+            options = {
+                name: torch.float32 if name == "dtype" and x in HALVES else x
+                for name, x in options.items()
+            }
             return self._constants.folded(node, lambda: node.target(*arguments, **options))
         arguments, options = map_aggregate((arguments, options), self._value)
         if node.target is STOP:
@@ -179,7 +208,11 @@ class _Tracer:
         frame.get().result = node.meta["val"]
         options = {name: x for name, x in options.items() if name not in _OPTIONS_OF_RESULTS}
         result = found(*arguments, **options)
-        return tuple(map(self._made_now(node), enumerate(result))) if isinstance(result, tuple) else result
+        return (
+            tuple(map(self._made_now(node), enumerate(result)))
+            if isinstance(result, tuple)
+            else result
+        )
 
     @staticmethod
     def _made_now(node: Node) -> Any:
@@ -192,13 +225,22 @@ class _Tracer:
 
         def backward(*cotangents: Any) -> tuple[Any, ...]:
             # What is made on the way back must not be remembered outside it.
-            known = map_aggregate(dict(self._known), lambda x: x.holding(x.data) if isinstance(x, Value) else x)
-            given = {node: x.holding(data) for node, x, data in zip(lists[2], values, cotangents[0], strict=True)}
-            gradients = _Tracer(self._graph, {**known, **given}, self._constants, self._module).values(lists[3], True)
+            known = map_aggregate(
+                dict(self._known), lambda x: x.holding(x.data) if isinstance(x, Value) else x
+            )
+            given = {
+                node: x.holding(data)
+                for node, x, data in zip(lists[2], values, cotangents[0], strict=True)
+            }
+            gradients = _Tracer(
+                self._graph, {**known, **given}, self._constants, self._module
+            ).values(lists[3], True)
             pairs = zip(gradients, inputs, strict=True)
             return tuple(op.reshape_like(gradient.laid(x.axes), x.data) for gradient, x in pairs)
 
-        data = op.custom_gradient(tuple(x.data for x in values), tuple(x.data for x in inputs), lambda c: backward(c))
+        data = op.custom_gradient(
+            tuple(x.data for x in values), tuple(x.data for x in inputs), lambda c: backward(c)
+        )
         return tuple(x.holding(own) for x, own in zip(values, data, strict=True))
 
 

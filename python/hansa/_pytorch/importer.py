@@ -15,6 +15,7 @@ from hansa._pytorch.objective import OUTPUT, Phase
 from hansa._pytorch.values import UnsupportedError
 from hansa.errors import ProgramError
 
+_MOST_TEST_ROWS, _MOST_DOUBTED_ROWS = 256, 4096
 _BATCH_COUNT = "num_batches_tracked"
 # A branch that the sample did not take may yet change these.
 _OF_BATCH_NORMS = ("running_mean", "running_var", _BATCH_COUNT)
@@ -23,7 +24,9 @@ _OF_BATCH_NORMS = ("running_mean", "running_var", _BATCH_COUNT)
 def _is_unread_count(module: torch.nn.Module, name: str) -> bool:
     """A batch norm reads its count only if it has no momentum."""
     layer, _, own = name.rpartition(".")
-    return own == _BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
+    return (
+        own == _BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
+    )
 
 
 def _cause(module: torch.nn.Module, error: Exception) -> str:
@@ -40,8 +43,10 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
 
 
 class Importer:
-    def __init__(self, function: ModuleFunction, sample: Tensors) -> None:
+    def __init__(self, function: ModuleFunction, sample: Tensors, batch_size: int) -> None:
         self._function, self._sample = function, sample
+        self._most_rows = min(max(batch_size, _MOST_TEST_ROWS), _MOST_DOUBTED_ROWS)
+        self._doubts: dict[Phase, list[tuple[Tensors, Outcome]]] = {phase: [] for phase in Phase}
         self._constants = Constants(function.first)
         self._tensors = tensors_to_try(function)
         self._graphs: dict[Phase, Graph] = {}
@@ -60,13 +65,19 @@ class Importer:
         self._capture(Phase.TESTING)
         self.testing = self._engine(Phase.TESTING)
 
+    def _run(self, batch: Tensors, phase: Phase) -> Outcome:
+        cotangent = cotangent_for if phase is Phase.TRAINING else None
+        return self._function.run(self._tensors, batch, phase, cotangent=cotangent)
+
     def _try(self, phase: Phase) -> list[tuple[Tensors, Outcome]]:
         """What PyTorch gives for the sample, and for its first row if it can take that."""
-        function, cotangent = self._function, cotangent_for if phase is Phase.TRAINING else None
-        cases = [(self._sample, function.run(self._tensors, self._sample, phase, cotangent=cotangent))]
-        loss_shape, row = function.objective.loss_shape, {name: x[:1] for name, x in self._sample.items()}
+        function, cases = self._function, [(self._sample, self._run(self._sample, phase))]
+        loss_shape, row = (
+            function.objective.loss_shape,
+            {name: x[:1] for name, x in self._sample.items()},
+        )
         try:
-            cases.append((row, function.run(self._tensors, row, phase, cotangent=cotangent)))
+            cases.append((row, self._run(row, phase)))
         except (RuntimeError, ValueError, IndexError, AssertionError) as error:
             if phase is Phase.TRAINING and "more than 1 value" in str(error):
                 self.least_rows = 2
@@ -93,7 +104,10 @@ class Importer:
                 "  hint: look for requires_grad=False, no_grad, detach, argmax or .item()"
             )
         with function.prepared(Phase.TRAINING):
-            first, second = (function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True).results for _ in range(2))
+            first, second = (
+                function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True).results
+                for _ in range(2)
+            )
         if differing(first, second):
             raise ProgramError(
                 "the module gives another result when it is called again, so it keeps some state "
@@ -104,13 +118,25 @@ class Importer:
     def _capture(self, phase: Phase) -> None:
         function, tried = self._function, self._cases[phase][0][1]
         trained = self._graphs.get(Phase.TRAINING)
-        if trained and trained.results.keys() == tried.results.keys() == {OUTPUT} and tried.log == self._training_log():
+        if (
+            trained
+            and trained.results.keys() == tried.results.keys() == {OUTPUT}
+            and tried.log == self._training_log()
+        ):
             self._graphs[phase] = trained
+            self._doubts[phase] = [
+                (batch, self._run(batch, phase)) for batch, _ in self._doubts[Phase.TRAINING]
+            ]
             return
         try:
             if tried.draws_in_python:
                 raise UnsupportedError("it draws random numbers from Python or NumPy")
-            program, results = capture(function, self._sample, phase, tried.custom_gradients)
+            program, results, counts = capture(
+                function, self._sample, phase, tried.custom_gradients, self._most_rows
+            )
+            for count in counts:
+                batch = {name: x[torch.arange(count) % len(x)] for name, x in self._sample.items()}
+                self._doubts[phase].append((batch, self._run(batch, phase)))
             self._graphs[phase] = Graph(program, list(function.first), list(self._sample), results)
         except Exception as error:
             self.causes[phase] = _cause(function.module, error)
@@ -123,10 +149,17 @@ class Importer:
         """A weight with no gradient is frozen, as in PyTorch, unless a branch may yet give it one."""
         function, inputs = self._function, self._function.objective.inputs
         is_native = Phase.TRAINING not in self.causes
-        changed = {*self.tried.changed, *(self._graphs[Phase.TRAINING].changed if is_native else ())}
+        changed = {
+            *self.tried.changed,
+            *(self._graphs[Phase.TRAINING].changed if is_native else ()),
+        }
         if not is_native:
-            changed |= {name for name in function.first if name.rpartition(".")[2] in _OF_BATCH_NORMS}
-        weights = [name for name in function.trainable if name in self.tried.gradients or not is_native]
+            changed |= {
+                name for name in function.first if name.rpartition(".")[2] in _OF_BATCH_NORMS
+            }
+        weights = [
+            name for name in function.trainable if name in self.tried.gradients or not is_native
+        ]
         statistics = [
             name
             for name in function.first
@@ -147,7 +180,7 @@ class Importer:
                 native = Native(function, self.signature, self._graphs[phase], self._constants)
                 native.check_supported()
                 check = Check(function, self.signature, native, phase)
-                for batch, theirs in cases:
+                for batch, theirs in [*cases, *self._doubts[phase]]:
                     check.require_agreement(batch, theirs)
             except UnsupportedError as error:
                 self.causes[phase] = _cause(function.module, error)

@@ -13,13 +13,17 @@ _OWN_FOLDERS = tuple(str(Path(file).parent) for file in (torch.__file__, Path(__
 def layer_of_node(node: Any) -> str:
     """Its name within the user's module. Outside any layer it is empty."""
     paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
-    return next((path[len("module.") :] for path in reversed(paths) if path.startswith("module.")), "")
+    return next(
+        (path[len("module.") :] for path in reversed(paths) if path.startswith("module.")), ""
+    )
 
 
 def line_of_node(node: Any) -> str:
     """The innermost line of code that is not PyTorch's own."""
     found = re.findall(r'File "(.*)", line \d+, in .*\n +(.*)', node.meta.get("stack_trace") or "")
-    return next((str(line) for file, line in reversed(found) if not file.startswith(_OWN_FOLDERS)), "")
+    return next(
+        (str(line) for file, line in reversed(found) if not file.startswith(_OWN_FOLDERS)), ""
+    )
 
 
 def describe_layer(module: Any, name: str) -> str:
@@ -36,6 +40,9 @@ def locate_failure(module: Any, error: BaseException) -> tuple[str, str]:
     layer, line = "", ""
     for frame, number in traceback.walk_tb(error.__traceback__):
         layer = names.get(id(frame.f_locals.get("self")), layer)
-        if not (file := frame.f_code.co_filename).startswith(_OWN_FOLDERS) and "contextlib" not in file:
+        if (
+            not (file := frame.f_code.co_filename).startswith(_OWN_FOLDERS)
+            and "contextlib" not in file
+        ):
             line = f", at {Path(file).name}:{number}"
     return layer, line

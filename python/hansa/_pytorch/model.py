@@ -53,11 +53,22 @@ class TorchModel:
     def _import(self, request: Any) -> None:
         choices = self._choices
         rows = {name: _array_of(x) for name, x in request.rows().items()}
-        read = Request(rows, list(request.inputs), request.outputs, request.rank, request.link, request.classes, request.mean, request.scale)
+        read = Request(
+            rows,
+            list(request.inputs),
+            request.outputs,
+            request.rank,
+            request.link,
+            request.classes,
+            request.mean,
+            request.scale,
+        )
         self._fitting = Fitting(read, choices)
         with _outside_trace():
             self.function = self._fitting.fit(self._module)
-            self.importer = importer = Importer(self.function, self._fitting.sample)
+            self.importer = importer = Importer(
+                self.function, self._fitting.sample, choices.batch_size
+            )
         for cause in dict.fromkeys(importer.causes.values()):
             what = "trains" if importer.causes.get(Phase.TRAINING) == cause else "is tested"
             warn(
@@ -66,20 +77,30 @@ class TorchModel:
             )
         if importer.tried.has_other_weights:
             warn("the loss uses a torch.nn.Parameter that is not the model's, which is not trained")
-        if missed := [name for name in self.function.trainable if name not in importer.signature.weights]:
+        if missed := [
+            name for name in self.function.trainable if name not in importer.signature.weights
+        ]:
             warn(f"these parameters were not trained, having no gradient: {', '.join(missed)}")
 
     def _labels(self, y: Any) -> tuple[Any, ...]:
         assert self.importer is not None
-        return tuple(y[name] if isinstance(y, Mapping) else y for name in self.importer.signature.labels)
+        return tuple(
+            y[name] if isinstance(y, Mapping) else y for name in self.importer.signature.labels
+        )
 
     def _measure(self, outputs: Any, y: Any) -> Mapping[str, Any]:
         assert self.importer is not None
-        measured: Mapping[str, Any] = self.importer.testing.measure(outputs.output, outputs.held, self._labels(y))
+        measured: Mapping[str, Any] = self.importer.testing.measure(
+            outputs.output, outputs.held, self._labels(y)
+        )
         return measured
 
     def _metrics(self, outputs: Any, y: Any) -> dict[str, Any]:
-        return {name.removeprefix(METRIC): x for name, x in self._measure(outputs, y).items() if name != LOSS}
+        return {
+            name.removeprefix(METRIC): x
+            for name, x in self._measure(outputs, y).items()
+            if name != LOSS
+        }
 
     def _inspect(self, request: Any) -> dict[str, Any]:
         if self.importer is None:
@@ -93,7 +114,9 @@ class TorchModel:
             "output": lambda outputs: outputs.output if isinstance(outputs, Mapping) else outputs,
             "label": fitting.label,
             # In training, the model gives the loss itself.
-            "loss": lambda outputs, y: self._measure(outputs, y)[LOSS] if isinstance(outputs, Mapping) else outputs,
+            "loss": lambda outputs, y: (
+                self._measure(outputs, y)[LOSS] if isinstance(outputs, Mapping) else outputs
+            ),
             **({"metrics": self._metrics} if objective.metrics else {}),
         }
 
@@ -105,15 +128,27 @@ class TorchModel:
         importer, signature = self.importer, self.importer.signature
 
         def apply(weights: Any, statistics: Any, batch: Any, key: Any, training: bool) -> Any:
-            tensors = _values(weights), _values(statistics), tuple(batch[name] for name in signature.inputs)
+            tensors = (
+                _values(weights),
+                _values(statistics),
+                tuple(batch[name] for name in signature.inputs),
+            )
             if not training:
                 output, held = importer.testing.predict(*tensors, key)
-                return {"output": {"output": output, "held": held} if self._holds_more() else output, "statistics": statistics}
+                return {
+                    "output": {"output": output, "held": held} if self._holds_more() else output,
+                    "statistics": statistics,
+                }
             output, measured = importer.training.train(*tensors, self._labels(batch), key)
-            return {"output": output, "statistics": dict(zip(signature.statistics, measured, strict=True))}
+            return {
+                "output": output,
+                "statistics": dict(zip(signature.statistics, measured, strict=True)),
+            }
 
         def init(key: Any) -> Any:
-            statistics = {name: op.cast(x.float(), np.float32) for name, x in signature.statistics.items()}
+            statistics = {
+                name: op.cast(x.float(), np.float32) for name, x in signature.statistics.items()
+            }
             return {"weights": dict(signature.weights), "statistics": statistics}
 
         least = {"least_rows": importer.least_rows} if importer.least_rows > 1 else {}
@@ -125,8 +160,13 @@ class TorchModel:
 
 
 def load_weights(module: Any, weights: Mapping[str, Any]) -> None:
-    tensors = dict(module.named_parameters(remove_duplicate=False)) | dict(module.named_buffers(remove_duplicate=False))
+    tensors = dict(module.named_parameters(remove_duplicate=False)) | dict(
+        module.named_buffers(remove_duplicate=False)
+    )
     with torch.no_grad():
         for name, array in weights.items():
-            tensor, found = tensors[name if name in tensors else name.removeprefix(STATISTICS)], torch.tensor(array)
+            tensor, found = (
+                tensors[name if name in tensors else name.removeprefix(STATISTICS)],
+                torch.tensor(array),
+            )
             tensor.copy_(found if tensor.is_floating_point() else found.round())

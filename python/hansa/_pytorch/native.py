@@ -54,11 +54,20 @@ class Engine(Protocol):
 
 
 class Native:
-    def __init__(self, function: ModuleFunction, signature: Signature, graph: Graph, constants: Constants) -> None:
-        self._function, self._signature, self.graph, self._constants = function, signature, graph, constants
+    def __init__(
+        self, function: ModuleFunction, signature: Signature, graph: Graph, constants: Constants
+    ) -> None:
+        self._function, self._signature, self.graph, self._constants = (
+            function,
+            signature,
+            graph,
+            constants,
+        )
         self._traced: dict[str, Computation] = {}
         self._measured = {
-            name: node for name, node in graph.results.items() if name != OUTPUT and label_of(name) is None
+            name: node
+            for name, node in graph.results.items()
+            if name != OUTPUT and label_of(name) is None
         }
         self._of_labels = graph.following(graph.columns[name] for name in signature.labels)
 
@@ -67,7 +76,9 @@ class Native:
         return [*(self.graph.tensors[name] for name in names), *self.graph.columns.values()]
 
     def check_supported(self) -> None:
-        self.graph.check_supported([*self.graph.results.values(), *self.graph.changed.values()], self._variables())
+        self.graph.check_supported(
+            [*self.graph.results.values(), *self.graph.changed.values()], self._variables()
+        )
         if self.graph.results.get(OUTPUT) in self._of_labels:
             raise ProgramError(
                 f"the module's output depends on {', '.join(self._signature.labels)}, which a "
@@ -80,11 +91,17 @@ class Native:
             x if own.is_floating_point() else op.cast(op.round(x), dtype_of(own.dtype))
             for x, own in zip(statistics, signature.statistics.values(), strict=True)
         ]
-        tensors = zip([*signature.weights, *signature.statistics], [*weights, *counted], strict=True)
+        tensors = zip(
+            [*signature.weights, *signature.statistics], [*weights, *counted], strict=True
+        )
         columns = zip([*signature.inputs, *signature.labels], [*inputs, *labels], strict=False)
-        return known_values(graph.tensors, dict(tensors)) | known_values(graph.columns, dict(columns))
+        return known_values(graph.tensors, dict(tensors)) | known_values(
+            graph.columns, dict(columns)
+        )
 
-    def _trace(self, targets: Sequence[Node], known: Known, rows: Any, key: Any, prints: Sequence[str] = ()) -> list[Any]:
+    def _trace(
+        self, targets: Sequence[Node], known: Known, rows: Any, key: Any, prints: Sequence[str] = ()
+    ) -> list[Any]:
         frozen = {node: self._function.first[name] for name, node in self.graph.tensors.items()}
         token = frame.set(Frame(rows, key))
         try:
@@ -119,7 +136,9 @@ class Native:
             known = self._known(weights, statistics, inputs, labels)
             settings = (None, []) if is_compared else (key, self._prints())
             found = self._trace([*targets, *updates], known, inputs[0], *settings)
-            return tuple(found[: len(targets)]), tuple(op.cast(x, np.float32) for x in found[len(targets) :])
+            return tuple(found[: len(targets)]), tuple(
+                op.cast(x, np.float32) for x in found[len(targets) :]
+            )
 
         types = self._signature.types("weights", "statistics", "inputs", "labels")
         return self._once(f"{name} {is_compared}", apply, [*types, KEY])
@@ -135,10 +154,19 @@ class Native:
     def _held(self) -> list[Node]:
         """What the loss and the metrics need of the part of the graph that has no labels."""
         varying = self.graph.following(self._variables()) - self._of_labels
-        targets = [*self._measured.values(), *(self.graph.results[name] for name in self._prints(True))]
+        targets = [
+            *self._measured.values(),
+            *(self.graph.results[name] for name in self._prints(True)),
+        ]
         given = {node for node in varying if node not in self.graph.backward}
-        needed = {each for node in self.graph.needed(targets, given) for each in self.graph.operands(node)}
-        return [node for node in self.graph.nodes if node in given and (node in needed or node in targets)]
+        needed = {
+            each for node in self.graph.needed(targets, given) for each in self.graph.operands(node)
+        }
+        return [
+            node
+            for node in self.graph.nodes
+            if node in given and (node in needed or node in targets)
+        ]
 
     def predict(self, weights: Any, statistics: Any, inputs: Any, key: Any) -> Any:
         def apply(weights: Any, statistics: Any, inputs: Any, key: Any) -> Any:
@@ -153,6 +181,10 @@ class Native:
     def measure(self, output: Any, held: Any, labels: Any) -> Any:
         nodes = zip(self._held(), held, strict=True)
         known = {node: Value(x, shape_of(node.meta["val"])) for node, x in nodes}
-        known |= known_values(self.graph.columns, dict(zip(self._signature.labels, labels, strict=True)))
-        found = self._trace(list(self._measured.values()), known, output, op.random_key(1), self._prints(True))
+        known |= known_values(
+            self.graph.columns, dict(zip(self._signature.labels, labels, strict=True))
+        )
+        found = self._trace(
+            list(self._measured.values()), known, output, op.random_key(1), self._prints(True)
+        )
         return dict(zip(self._measured, found, strict=True))

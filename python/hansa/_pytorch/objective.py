@@ -19,7 +19,18 @@ OUTPUT, LOSS, METRIC = "output", "loss", "metric "
 # Columns with these names are labels, even if the module's `forward` takes them too.
 LABEL_NAMES = ("y", "label", "labels", "target", "targets")
 _SQUASHES = {"sigmoid": "sigmoid", "special_expit": "sigmoid", "softmax": "softmax"}
-_RESHAPES = {"squeeze", "unsqueeze", "view", "reshape", "flatten", "contiguous", "clone", "float", "to", "__getitem__"}
+_RESHAPES = {
+    "squeeze",
+    "unsqueeze",
+    "view",
+    "reshape",
+    "flatten",
+    "contiguous",
+    "clone",
+    "float",
+    "to",
+    "__getitem__",
+}
 
 
 class Phase(enum.Enum):
@@ -64,16 +75,24 @@ class _LastSquash(TorchFunctionMode):  # type: ignore[misc]
             return axis == self._class_axis
         return axis > 0 and statically_known_true(x.shape[0] * x.shape[axis] == x.numel())
 
-    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, _: Any, arguments: Any = (), options: Any = None
+    ) -> Any:
         name, options = getattr(function, "__name__", ""), options or {}
         result = function(*arguments, **options)
         known = self.logits.get(id(arguments[0])) if arguments else None
         if known is not None and name.endswith("_") and not name.endswith("__"):
             self.logits.clear()
         elif _SQUASHES.get(name) in self._kinds and arguments:
-            if name != "softmax" or self._is_over_classes(result, options.get("dim", (*arguments, None)[1])):
+            if name != "softmax" or self._is_over_classes(
+                result, options.get("dim", (*arguments, None)[1])
+            ):
                 self.logits[id(result)] = result, arguments[0]
-        elif known is not None and name in _RESHAPES and statically_known_true(result.numel() == known[0].numel()):
+        elif (
+            known is not None
+            and name in _RESHAPES
+            and statically_known_true(result.numel() == known[0].numel())
+        ):
             self.logits[id(result)] = result, function(known[1], *arguments[1:], **options)
         return result
 
@@ -89,7 +108,9 @@ def main_output(outputs: Any) -> Any:
 def _for_each_row(what: str, values: Any, rows: Any) -> Any:
     """One number for a whole batch counts for each of its rows, so its gradient is PyTorch's."""
     if not isinstance(values, torch.Tensor):
-        if not isinstance(values, int | float | torch.SymInt | torch.SymFloat) and not hasattr(values, "dtype"):
+        if not isinstance(values, int | float | torch.SymInt | torch.SymFloat) and not hasattr(
+            values, "dtype"
+        ):
             raise ProgramError(f"{what} must give a tensor, not {type(values).__name__}")
         values = torch.as_tensor(values)
     values = values.float()
@@ -151,7 +172,9 @@ class Objective:
     def __call__(self, module: Any, columns: Mapping[str, Any], phase: Phase) -> dict[str, Any]:
         """In training, the first result is the one that has a gradient."""
         rows = columns[self.inputs[0]].shape[0]
-        batch = Batch({name: self.decoders.get(name, lambda x: x)(x) for name, x in columns.items()})
+        batch = Batch(
+            {name: self.decoders.get(name, lambda x: x)(x) for name, x in columns.items()}
+        )
         results = {}
         with collecting_prints() as prints:
             with _LastSquash(self.squashes, self.class_axis) as last:

@@ -154,6 +154,13 @@ def reshape(data: Any, shape: Sequence[Size]) -> Any:
     return op.reshape(data, sizes) if is_settled else op.reshape_like(data, like(shape))
 
 
+def literal(array: Any) -> Any:
+    """The language would take one bool for a choice that is made when compiling."""
+    if array.dtype == bool and array.ndim == 0:
+        return op.reshape(array[None], [])
+    return op.cast(array, array.dtype)
+
+
 def _match_axes(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
     """The runs of axes that a reshape turns into one another. Those of size 1 are in none."""
     left = [axis for axis, size in enumerate(old) if size != 1]
@@ -186,7 +193,7 @@ class Value:
             return thing.to(dtype)
         if isinstance(thing, sympy.Basic):
             return cls(op.cast(_scalar(thing), dtype))
-        return cls(op.tensor(np.dtype(dtype).type(thing).item(), dtype))
+        return cls(literal(np.asarray(thing).astype(dtype)))
 
     @property
     def dtype(self) -> np.dtype[Any]:

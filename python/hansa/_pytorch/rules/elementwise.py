@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import sympy
+import torch
 
 from hansa._pytorch.rules.table import RULES, result_dtype, rule
 from hansa._pytorch.values import Value, each, where
@@ -120,7 +121,9 @@ def _logical(name: str, x: Value, y: Value) -> Value:
     return each(name, x.to(np.dtype(bool)), y.to(np.dtype(bool)))
 
 
-RULES.update({name: partial(_logical, name) for name in ("logical_and", "logical_or", "logical_xor")})
+RULES.update(
+    {name: partial(_logical, name) for name in ("logical_and", "logical_or", "logical_xor")}
+)
 
 
 def _compare(name: str, is_swapped: bool, x: Value, y: Any) -> Value:
@@ -157,17 +160,32 @@ def power(x: Any, y: Any, dtype: Any = None) -> Value:
 
 
 @rule("where.self")
-def _where(condition: Value, x: Any, y: Any) -> Value:
+def _where(condition: Any, x: Any, y: Any) -> Value:
     dtype = result_dtype()
-    return where(condition.to(np.dtype(bool)), Value.of(x, dtype), Value.of(y, dtype))
+    return where(Value.of(condition, np.dtype(bool)), Value.of(x, dtype), Value.of(y, dtype))
+
+
+@cache
+def _slope_at_bound(is_tensor: bool) -> float:
+    """Releases of PyTorch differ in this."""
+    x = torch.ones((), requires_grad=True)
+    with torch.enable_grad():
+        return float(torch.autograd.grad(x.clamp(min=x.detach() if is_tensor else 1), x)[0])
 
 
 @rule("clamp")
 def _clamp(x: Value, min: Any = None, max: Any = None) -> Value:
     x = x.to(result_dtype())
-    if min is not None:
-        x = where(x < Value.of(min, x.dtype), Value.of(min, x.dtype), x)
-    return x if max is None else where(x > Value.of(max, x.dtype), Value.of(max, x.dtype), x)
+    for bound, shared in (min, "maximum"), (max, "minimum"):
+        if bound is None:
+            continue
+        slope, bound = _slope_at_bound(isinstance(bound, Value)), Value.of(bound, x.dtype)
+        if slope == 0.5 or x.dtype.kind != "f":
+            x = each(shared, x, bound)
+        else:
+            pair = (x, bound) if shared == "maximum" else (bound, x)
+            x = where(each("less" if slope else "less_equal", *pair), bound, x)
+    return x
 
 
 # ---- Activations ----
@@ -214,6 +232,7 @@ def _gelu(x: Value, approximate: str = "none") -> Value:
     return x * each("sigmoid", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
 
 
+RULES["celu"] = lambda x, alpha=1: _elu(x, alpha, 1, 1 / alpha)
 RULES["hardswish"] = lambda x: x * _hardsigmoid(x)
 RULES["silu"] = lambda x: x * each("sigmoid", x)
 RULES["mish"] = lambda x: x * each("tanh", _softplus(x))

@@ -33,7 +33,9 @@ def _embedding(
     return where(is_padding, each("stop_gradient", found), found)
 
 
-RULES["index_select"] = lambda x, axis, places: take(x, axis, places.view([places.count([0] * places.ndim)]))
+RULES["index_select"] = lambda x, axis, places: take(
+    x, axis, places.view([places.count([0] * places.ndim)])
+)
 
 
 def take_along(x: Value, axis: int, places: Value, **_: Any) -> Value:
@@ -66,14 +68,22 @@ def _scatter_reduce(
     x: Value, axis: int, places: Value, source: Value, reduce: str, include_self: bool = True
 ) -> Value:
     if not include_self:
-        limits = (-np.inf, np.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        limits = (
+            (-np.inf, np.inf)
+            if x.dtype.kind == "f"
+            else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        )
         neutral = {"prod": 1, "amax": limits[0], "amin": limits[1]}.get(reduce, 0)
         x = _put_along(x, axis, places, neutral, "set")
     if reduce != "mean":
         return _put_along(x, axis, places, source, _REDUCTIONS[reduce])
-    counts = _put_along(Value.of(int(include_self), x.dtype).expand(x.shape), axis, places, 1, "add")
+    counts = _put_along(
+        Value.of(int(include_self), x.dtype).expand(x.shape), axis, places, 1, "add"
+    )
     total = _put_along(x, axis, places, source, "add")
-    return each("divide" if x.dtype.kind == "f" else "floor_divide", total, each("maximum", counts, 1))
+    return each(
+        "divide" if x.dtype.kind == "f" else "floor_divide", total, each("maximum", counts, 1)
+    )
 
 
 class _Index:
@@ -110,5 +120,7 @@ def _index_put(x: Value, index: Sequence[Any], values: Value, accumulate: bool =
             return where(mask, x + values if accumulate else values, x)
     at = _Index(x, index)
     data = values.padded(len(at.axes)).laid(at.axes)
-    data = library.indexing.put_at(x.laid(at.order), at.places, data, "add" if accumulate else "set")
+    data = library.indexing.put_at(
+        x.laid(at.order), at.places, data, "add" if accumulate else "set"
+    )
     return Value(data, x.shape, at.order)

@@ -75,8 +75,13 @@ def _batch_norm(
     if training:
         centred, mean, variance = _moments(x, axes)
     else:
-        centred, variance = x - _by_channel(running_mean, x.ndim), _by_channel(running_variance, x.ndim)
-    found = centred * ((1 if scale is None else _by_channel(scale, x.ndim)) / sqrt(variance + epsilon))
+        centred, variance = (
+            x - _by_channel(running_mean, x.ndim),
+            _by_channel(running_variance, x.ndim),
+        )
+    found = centred * (
+        (1 if scale is None else _by_channel(scale, x.ndim)) / sqrt(variance + epsilon)
+    )
     found = found if shift is None else found + _by_channel(shift, x.ndim)
     if training and running_mean is not None:
         count = Value.of(x.count(axes), x.dtype)
@@ -177,21 +182,9 @@ def _attention(
 # ---- Cross-entropy ----
 
 
-def is_plain_cross_entropy(logits: Any, labels: Any, weight: Any = None, *settings: Any) -> bool:
-    """Any other is decomposed. The settings end with the smoothing."""
-    is_smoothed = len(settings) > 2 and settings[2] != 0
-    return logits.ndim > 1 and not labels.is_floating_point() and weight is None and not is_smoothed
-
-
-@rule("cross_entropy_loss")
-def _cross_entropy(
-    logits: Value, labels: Value, _: None = None, reduction: int = 1, ignored: int = -100, *__: Any
-) -> Value:
-    logits, counts = logits.with_last(1), each("not_equal", labels.to(np.dtype(np.int64)), ignored)
+@rule("cross_entropy")
+def _cross_entropy(logits: Value, classes: Value) -> Value:
+    logits = logits.with_last(1)
     axes = [axis - (axis > 1) for axis in logits.axes[:-1]]
-    classes = where(counts, labels, 0).to(np.dtype(np.int32)).laid(axes)
-    losses = where(counts, Value(op.softmax_cross_entropy(logits.data, classes), labels.shape, axes), 0)
-    if reduction == 0:
-        return losses
-    total = losses.reduce("reduce_sum", axes, False)
-    return total if reduction == 2 else total / counts.to(total.dtype).reduce("reduce_sum", axes, False)
+    losses = op.softmax_cross_entropy(logits.data, classes.to(np.dtype(np.int32)).laid(axes))
+    return Value(losses, classes.shape, axes)

@@ -42,7 +42,9 @@ def _run(
 
     def step(state: Any, driven: Any) -> Any:
         recalled = op.matmul(state[0], matrix, False, True)
-        hidden, *rest = cell(driven, recalled if hidden_bias is None else recalled + hidden_bias.data, state)
+        hidden, *rest = cell(
+            driven, recalled if hidden_bias is None else recalled + hidden_bias.data, state
+        )
         hidden = hidden if projection is None else op.matmul(hidden, projection, False, True)
         return (hidden, *rest), hidden
 
@@ -77,5 +79,9 @@ def _layers(cell: Cell, x: Value, start: Any, weights: Sequence[Value], *setting
 
 RULES["lstm.input"] = partial(_layers, _lstm)
 RULES["gru.input"] = partial(_layers, _gru)
-RULES["rnn_tanh.input"] = partial(_layers, lambda driven, recalled, _: (op.tanh(driven + recalled),))
-RULES["rnn_relu.input"] = partial(_layers, lambda driven, recalled, _: (op.relu(driven + recalled),))
+RULES["rnn_tanh.input"] = partial(
+    _layers, lambda driven, recalled, _: (op.tanh(driven + recalled),)
+)
+RULES["rnn_relu.input"] = partial(
+    _layers, lambda driven, recalled, _: (op.relu(driven + recalled),)
+)

@@ -152,6 +152,8 @@ RULES["sort.default"] = RULES["sort.stable"] = _sort
 
 
 @rule("topk.default")
-def _top(x: Value, count: int, axis: int = -1, largest: bool = True, *_: Any) -> tuple[Value, Value]:
+def _top(
+    x: Value, count: int, axis: int = -1, largest: bool = True, *_: Any
+) -> tuple[Value, Value]:
     places = narrow(_order(x, axis, largest), axis, 0, count)
     return take_along(x, axis, places), places

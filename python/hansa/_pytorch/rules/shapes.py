@@ -87,6 +87,23 @@ def _select(x: Value, axis: int, index: Size) -> Value:
     return narrow(x, axis, _start(index, x.shape[axis]), 1).view(result_shape())
 
 
+@rule("diagonal.default")
+def _diagonal(x: Value, offset: int = 0, first: int = 0, second: int = 1) -> Value:
+    pair = [first % x.ndim, second % x.ndim]
+    x = x.permute([*(axis for axis in range(x.ndim) if axis not in pair), *pair])
+    width, flat = x.shape[-1], x.view([*x.shape[:-2], x.count([-2, -1])])
+    start = offset if offset >= 0 else -offset * width
+    return take(flat, -1, positions(result_shape()[-1]) * (width + 1) + start)
+
+
+@rule("unfold.default")
+def _unfold(x: Value, axis: int, size: int, step: int) -> Value:
+    axis, count = axis % x.ndim, result_shape()[axis % x.ndim]
+    places = (positions(count).view([count, 1]) * step + positions(size)).view([count * size])
+    windows = take(x, axis, places).view([*x.shape[:axis], count, size, *x.shape[axis + 1 :]])
+    return windows.permute([*(each for each in range(x.ndim + 1) if each != axis + 1), axis + 1])
+
+
 @rule("split_with_sizes")
 def _split(x: Value, sizes: Sequence[Size], axis: int = 0) -> tuple[Any, ...]:
     return tuple(partial(narrow, x, axis, sum(sizes[:i]), size) for i, size in enumerate(sizes))
@@ -116,11 +133,16 @@ def _slice_scatter(
         return x if length == 0 else part
     start = _start(start, size)
     if step == 1:
-        before, after = narrow(x, axis, 0, start), narrow(x, axis, start + length, size - start - length)
+        before, after = (
+            narrow(x, axis, 0, start),
+            narrow(x, axis, start + length, size - start - length),
+        )
         return concatenate([y for y in (before, part, after) if y.shape[axis] != 0], axis)
     offsets = positions(size) - start
     places = each("minimum", each("maximum", each("floor_divide", offsets, step), 0), length - 1)
-    is_inside = each("equal", places * step, offsets).view([size] + [1] * (x.ndim - 1 - axis % x.ndim))
+    is_inside = each("equal", places * step, offsets).view(
+        [size] + [1] * (x.ndim - 1 - axis % x.ndim)
+    )
     return where(is_inside, take(part, axis, places), x)
 
 

@@ -23,7 +23,7 @@ def rule(*names: str) -> Callable[[Function], Function]:
 
 
 def find_rule(operation: Any) -> Function | None:
-    if getattr(operation, "namespace", None) != "aten":
+    if getattr(operation, "namespace", None) not in ("aten", "hansa"):
         return None
     return RULES.get(operation.__name__) or RULES.get(operation.overloadpacket.__name__)
 

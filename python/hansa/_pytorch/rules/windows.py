@@ -92,7 +92,9 @@ def _adaptive_max_pool(count: int, x: Value, sizes: Sequence[int]) -> tuple[Valu
 for _count in 2, 3:
     RULES[f"max_pool{_count}d_with_indices.default"] = partial(_max_pool, _count)
     RULES[f"avg_pool{_count}d.default"] = partial(_average_pool, _count)
-    RULES[f"_adaptive_avg_pool{_count}d.default"] = partial(_adaptive_pool, "adaptive_average_pool", _count)
+    RULES[f"_adaptive_avg_pool{_count}d.default"] = partial(
+        _adaptive_pool, "adaptive_average_pool", _count
+    )
     RULES[f"adaptive_max_pool{_count}d.default"] = partial(_adaptive_max_pool, _count)
 
 
@@ -130,7 +132,11 @@ def _resize(name: str, x: Value, *settings: Any) -> Value:
 
 
 for _name in (
-    *(f"{kind}{count}d" for kind in ("upsample_nearest", "_upsample_nearest_exact") for count in (1, 2, 3)),
+    *(
+        f"{kind}{count}d"
+        for kind in ("upsample_nearest", "_upsample_nearest_exact")
+        for count in (1, 2, 3)
+    ),
     *("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d"),
     *("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa"),
 ):
