@@ -21,7 +21,8 @@ typedef struct {
 
 typedef struct {
   const char *metric;
-  bool is_on_test, samples_rows;
+  bool is_on_test;
+  uint32_t sampled_rows; /* of each client, or 0 for all */
   ClientScore *items; /* evenly spread, if there are too many */
   size_t count;
   double least, most;
@@ -33,7 +34,7 @@ static bool score_clients(const Predictor *predictor, ClientScores *all, Error *
   for (size_t i = 0; i < all->count; i++) {
     size_t client = i * dataset->client_count / all->count;
     RowRange range = rows->ranges[client];
-    if (all->samples_rows && range.count > SAMPLED_ROWS) range.count = SAMPLED_ROWS;
+    if (all->sampled_rows > 0 && range.count > all->sampled_rows) range.count = all->sampled_rows;
     Scores scores;
     if (!scores_measure(predictor, rows, range, &scores, error)) return false;
     HansaMetric score = scores_main(&scores);
@@ -90,14 +91,14 @@ static void add_scores(Text *page, const ClientScores *all, size_t client_count)
   if (all->is_on_test)
     text_add(page, " on each client's own test rows; a score from a few rows can be far off by "
                    "chance.");
-  else if (!all->samples_rows)
+  else if (all->sampled_rows == 0)
     text_add(page, " on each client's training rows, as the clients have no test rows of their "
                    "own, so it flatters the model.");
   else
     text_add(page,
-             " on up to %d of each client's training rows, as the clients have no test rows of "
+             " on up to %u of each client's training rows, as the clients have no test rows of "
              "their own, so it flatters the model.",
-             SAMPLED_ROWS);
+             all->sampled_rows);
   if (all->count < client_count)
     text_add(page, " It is for an even sample of %zu of the %zu clients.", all->count,
              client_count);
@@ -179,7 +180,8 @@ bool report_add_clients(Text *page, const Predictor *predictor, Error *error) {
   const Dataset *dataset = predictor->dataset;
   ClientScores all = {"score", dataset->test.ranges != NULL && dataset->test.count > 0,
                       .least = INFINITY, .most = -INFINITY};
-  all.samples_rows = !all.is_on_test && !dataset->batch.compares_rows;
+  if (!all.is_on_test && !dataset->batch.compares_rows)
+    all.sampled_rows = (uint32_t)batch_columns_test_rows(&dataset->batch, SAMPLED_ROWS);
   size_t most = all.is_on_test ? SCORED_CLIENTS : SAMPLED_CLIENTS;
   all.count = dataset->client_count < most ? dataset->client_count : most;
   bool ok = (all.items = memory_allocate(all.count, sizeof *all.items, error)) != NULL &&

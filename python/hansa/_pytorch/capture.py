@@ -213,7 +213,8 @@ def capture(
         ).requires_grad_(name in function.trainable)
         for name, x in function.first.items()
     ]
-    sizes = [None] * len(stand_ins), [{0: torch.export.Dim.AUTO}] * len(batch)
+    rows = {0: torch.export.Dim.AUTO} if most_rows > 1 else None
+    sizes = [None] * len(stand_ins), [rows] * len(batch)
     with _quiet(), function.prepared(phase), torch.enable_grad():
         arguments = stand_ins, [x.clone() for x in batch.values()]
         program = torch.export.export(
@@ -221,4 +222,5 @@ def capture(
         )
         program = program.run_decompositions(dict(_decompositions()))
     first_column = program.graph.find_nodes(op="placeholder")[-len(batch)]
-    return program, names, _doubtful_rows(first_column.meta["val"].shape[0], most_rows)
+    doubts = _doubtful_rows(first_column.meta["val"].shape[0], most_rows) if rows else []
+    return program, names, doubts

@@ -51,7 +51,7 @@ class Fallback:
                 KEY,
                 *[next(iter(self._results.values()))] * (len(arguments) - 2),
             ]
-            self.externals[name] = External(f"{name} {self._digest}", function, types, result)
+            self.externals[name] = External(f"{name} {self._digest}", function, types, result, pure=True)
         return self.externals[name].computation()(*arguments)
 
     def _run(

@@ -34,6 +34,8 @@ class Choices:
     is_own_layout: bool
     has_integers: bool | None
     is_language_model: bool
+    # Whether it is given a row at a time, in training too.
+    takes_one_row: bool
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Request:
 def _sample(rows: NDArray[Any], count: int) -> Any:
     """Rows that are made up lie between 0 and 1, which suits an index and a label too."""
     if len(rows) > 0:
-        return torch.from_numpy(np.resize(rows, (max(min(count, len(rows)), 2), *rows.shape[1:])))
+        return torch.from_numpy(np.resize(rows, (min(count, max(len(rows), 2)), *rows.shape[1:])))
     made_up = np.random.default_rng(0).random((count, *rows.shape[1:]))
     return torch.from_numpy(
         (made_up if rows.dtype.kind == "f" else made_up > 0.3).astype(rows.dtype)
@@ -76,7 +78,8 @@ class Fitting:
     def __init__(self, request: Request, choices: Choices) -> None:
         self._request, self._choices, self._objective = request, choices, choices.objective
         # Trying the module in PyTorch must not take more memory than training it.
-        count = 2 if choices.is_language_model else min(max(choices.batch_size, 2), _MOST_ROWS)
+        count = min(max(choices.batch_size, 2), 2 if choices.is_language_model else _MOST_ROWS)
+        count = 1 if choices.takes_one_row else count
         self.sample = {name: _sample(x, count) for name, x in request.rows.items()}
         self._labels = [name for name in self.sample if name not in request.inputs]
         self._classes = _numbers(request.classes()) if len(self._labels) == 1 else None

@@ -245,4 +245,5 @@ class _Tracer:
 
 
 def known_values(nodes: Mapping[str, Node], data: Mapping[str, Any]) -> Known:
-    return {nodes[name]: Value(x, shape_of(nodes[name].meta["val"])) for name, x in data.items()}
+    """A graph that was exported for one row knows a size that the data's type does not."""
+    return {nodes[name]: _settled(Value(x), nodes[name].meta["val"]) for name, x in data.items()}

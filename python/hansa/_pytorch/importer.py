@@ -44,8 +44,11 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
 
 class Importer:
     def __init__(self, function: ModuleFunction, sample: Tensors, batch_size: int) -> None:
+        """A sample of one row says that the module is never given more."""
         self._function, self._sample = function, sample
-        self._most_rows = min(max(batch_size, _MOST_TEST_ROWS), _MOST_DOUBTED_ROWS)
+        self._rows = len(next(iter(sample.values())))
+        most = min(max(batch_size, _MOST_TEST_ROWS), _MOST_DOUBTED_ROWS)
+        self._most_rows = most if self._rows > 1 else 1
         self._doubts: dict[Phase, list[tuple[Tensors, Outcome]]] = {phase: [] for phase in Phase}
         self._constants = Constants(function.first)
         self._tensors = tensors_to_try(function)
@@ -54,7 +57,7 @@ class Importer:
         self.causes: dict[Phase, str] = {}
         self.least_rows = 1
         self._cases = {phase: self._try(phase) for phase in (Phase.TRAINING, Phase.TESTING)}
-        self.tried = self._cases[Phase.TRAINING][0][1]
+        self._tried = self._cases[Phase.TRAINING][0][1]
         self._check_trainable()
         self._capture(Phase.TRAINING)
         self.signature = self._find_signature()
@@ -64,6 +67,9 @@ class Importer:
             self.training = self._engine(Phase.TRAINING)
         self._capture(Phase.TESTING)
         self.testing = self._engine(Phase.TESTING)
+        self.has_other_weights = self._tried.has_other_weights
+        # A language model's outputs are large.
+        del self._cases, self._doubts, self._tried
 
     def _run(self, batch: Tensors, phase: Phase) -> Outcome:
         cotangent = cotangent_for if phase is Phase.TRAINING else None
@@ -72,17 +78,16 @@ class Importer:
     def _try(self, phase: Phase) -> list[tuple[Tensors, Outcome]]:
         """What PyTorch gives for the sample, and for its first row if it can take that."""
         function, cases = self._function, [(self._sample, self._run(self._sample, phase))]
-        loss_shape, row = (
-            function.objective.loss_shape,
-            {name: x[:1] for name, x in self._sample.items()},
-        )
+        if (rows := self._rows) == 1:
+            return cases
+        loss_shape = function.objective.loss_shape
+        row = {name: x[:1] for name, x in self._sample.items()}
         try:
             cases.append((row, self._run(row, phase)))
         except (RuntimeError, ValueError, IndexError, AssertionError) as error:
             if phase is Phase.TRAINING and "more than 1 value" in str(error):
                 self.least_rows = 2
             return cases
-        rows = len(next(iter(self._sample.values())))
         if loss_shape[:2] == (rows, rows) and function.objective.loss_shape[:2] in ((1, 1), (1,)):
             raise ProgramError(
                 f"the loss pairs each row with every other, in the shape {list(loss_shape)}\n"
@@ -92,7 +97,7 @@ class Importer:
         return cases
 
     def _check_trainable(self) -> None:
-        function, tried = self._function, self.tried
+        function, tried = self._function, self._tried
         if written := [name for name in function.trainable if name in tried.changed]:
             raise ProgramError(
                 f"the module writes to its weight {written[0]!r} as it runs, which only an optimizer may do\n"
@@ -105,10 +110,12 @@ class Importer:
             )
         with function.prepared(Phase.TRAINING):
             first, second = (
-                function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True).results
+                function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
                 for _ in range(2)
             )
-        if differing(first, second):
+        # Autograd runs operations of its own, which a test would not.
+        self._training_log = first.log
+        if differing(first.results, second.results):
             raise ProgramError(
                 "the module gives another result when it is called again, so it keeps some state "
                 "in Python, which clients cannot share\n"
@@ -121,7 +128,7 @@ class Importer:
         if (
             trained
             and trained.results.keys() == tried.results.keys() == {OUTPUT}
-            and tried.log == self._training_log()
+            and tried.log == self._training_log
         ):
             self._graphs[phase] = trained
             self._doubts[phase] = [
@@ -141,16 +148,12 @@ class Importer:
         except Exception as error:
             self.causes[phase] = _cause(function.module, error)
 
-    def _training_log(self) -> list[str]:
-        """Without a gradient, since autograd runs operations of its own."""
-        return self._function.run(self._tensors, self._sample, Phase.TRAINING).log
-
     def _find_signature(self) -> Signature:
         """A weight with no gradient is frozen, as in PyTorch, unless a branch may yet give it one."""
         function, inputs = self._function, self._function.objective.inputs
         is_native = Phase.TRAINING not in self.causes
         changed = {
-            *self.tried.changed,
+            *self._tried.changed,
             *(self._graphs[Phase.TRAINING].changed if is_native else ()),
         }
         if not is_native:
@@ -158,7 +161,7 @@ class Importer:
                 name for name in function.first if name.rpartition(".")[2] in _OF_BATCH_NORMS
             }
         weights = [
-            name for name in function.trainable if name in self.tried.gradients or not is_native
+            name for name in function.trainable if name in self._tried.gradients or not is_native
         ]
         statistics = [
             name
@@ -186,6 +189,6 @@ class Importer:
                 self.causes[phase] = _cause(function.module, error)
             else:
                 return native
-        if phase is Phase.TRAINING and len(cases) == 1:
+        if phase is Phase.TRAINING and len(cases) == 1 and self._rows > 1:
             self.least_rows = 2
         return Fallback(function, self.signature, cases[0][1])

@@ -75,7 +75,7 @@ class TorchModel:
                 f"the module cannot be imported, so it {what} in PyTorch, as an external function; "
                 f"that is right, but slower, and one client runs at a time. The cause is {cause}"
             )
-        if importer.tried.has_other_weights:
+        if importer.has_other_weights:
             warn("the loss uses a torch.nn.Parameter that is not the model's, which is not trained")
         if missed := [
             name for name in self.function.trainable if name not in importer.signature.weights
@@ -152,7 +152,7 @@ class TorchModel:
             return {"weights": dict(signature.weights), "statistics": statistics}
 
         least = {"least_rows": importer.least_rows} if importer.least_rows > 1 else {}
-        return {"init": init, "apply": apply, **least}
+        return {"init": init, "apply": apply, "takes_one_row": self._choices.takes_one_row, **least}
 
     def externals(self) -> list[Any]:
         engine = self.importer and self.importer.testing

@@ -13,7 +13,7 @@ from hansa._pytorch.function import ModuleFunction, Tensors
 from hansa._pytorch.graph import Graph, Known, known_values
 from hansa._pytorch.objective import OUTPUT
 from hansa._pytorch.printing import label_of
-from hansa._pytorch.values import Frame, Value, dtype_of, frame, op, shape_of
+from hansa._pytorch.values import ROWS, Frame, Value, dtype_of, frame, like, op, shape_of
 from hansa._types import TensorType
 from hansa.errors import ProgramError
 
@@ -109,7 +109,12 @@ class Native:
             values = self.graph.trace(nodes, frozen | known, self._constants, self._function.module)
             for name, value in zip(prints, values[len(targets) :], strict=True):
                 op.print(value.plain, label_of(name))
-            return [value.plain for value in values[: len(targets)]]
+            found = dict(zip(targets, values, strict=False))
+            if (output := found.get(self.graph.results.get(OUTPUT))) and output.shape[0] == 1:
+                # It was exported for one row, and its type must have any number.
+                shape = ROWS, *output.shape[1:]
+                found[self.graph.results[OUTPUT]] = Value(op.reshape_like(output.plain, like(shape)), shape)
+            return [found[node].plain for node in targets]
         finally:
             frame.reset(token)
 

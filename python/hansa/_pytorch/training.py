@@ -26,6 +26,8 @@ from hansa._values import LENT_FROM_BYTES
 from hansa.errors import DataError, UsageError
 
 _USUAL_BATCH_SIZE = 32
+# With so many, one row keeps the matrix products busy, and a step needs only that row's memory.
+_TOKENS_FOR_ONE_ROW = 64
 # Float32 holds every integer below this.
 _EXACT_INTEGERS = 2**24
 # Each adapter has a factor that starts at random, and one that starts at zero.
@@ -106,6 +108,7 @@ class ModuleTraining:
             takes_arrays=True,
         )
         self._has_integers: bool | None = None
+        self._takes_one_row = False
         self._is_language_model = isinstance(self.read, TextReader)
         if self._is_language_model:
             self._check_is_causal()
@@ -171,6 +174,9 @@ class ModuleTraining:
             name for name, x in options.items() if x is not None
         }:
             options.update(client_optimizer="adam", client_lr=1e-3)
+        assert isinstance(self.read, TextReader) and self.read.length is not None
+        is_plain = objective.loss is None and not objective.metrics
+        self._takes_one_row = is_plain and self.read.length >= _TOKENS_FOR_ONE_ROW
         # Padding comes last, so a causal model needs no mask for it.
         inputs = ["input_ids", *["attention_mask"] * bool(objective.loss or objective.metrics)]
         options["task"] = self._task(
@@ -181,7 +187,7 @@ class ModuleTraining:
         self, inputs: Mapping[str, Any], labels: Mapping[str, Any], create: Any
     ) -> dict[str, Any]:
         """Such examples may be large, and a loss may compare them, so tests take no more at once."""
-        rows = self._choices(True).batch_size
+        rows = 1 if self._takes_one_row else self._choices(True).batch_size
         return {
             "inputs": inputs,
             **({"labels": labels} if labels else {}),
@@ -278,6 +284,7 @@ class ModuleTraining:
             has_arrays,
             self._has_integers,
             self._is_language_model,
+            self._takes_one_row,
         )
 
     def attach(self, job: Job, has_arrays: bool) -> None:
