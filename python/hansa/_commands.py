@@ -1,5 +1,6 @@
 """The command line's commands as functions. A flag's name is a keyword, with _ for -."""
 
+import functools
 import importlib
 import os
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from hansa._job import Job
 from hansa._parts import attach_parts, is_torch_module
 from hansa._runs import Folder, Run, read_record
 from hansa._tables import Table, as_frame, table_of_answer
+from hansa._texts import TextReader
 from hansa._trace import warn
 from hansa.errors import DataError, UsageError
 
@@ -24,14 +26,8 @@ _OF_MODULES = ("loss", "metrics", "tokenizer", "freeze_lora_a", "example")
 
 
 def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tuple[Feed, Any]:
-    """Gives the job its data and its options. The second result is for a PyTorch module, or None."""
-    data = (
-        options.pop("data", None)
-        if not arguments
-        else arguments[0]
-        if len(arguments) == 1
-        else tuple(arguments)
-    )
+    """Gives the job its data and options. The second result is for a PyTorch module, or None."""
+    data = arguments[0] if len(arguments) == 1 else tuple(arguments) or options.pop("data", None)
     training = None
     if is_torch_module(options.get("model")):
         training = _pytorch().ModuleTraining(options, data is not None)
@@ -43,7 +39,7 @@ def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tup
     feed.seen.read = training.read if training else ExampleReader()
     data = None if data is None else feed.seen.read(data)
     if training is not None:
-        training.choose_columns(data)
+        training.choose_task(data)
         feed.takes_any_arrays |= options.get("task") is not None
     if data is not None:
         feed.add("data", data)
@@ -77,7 +73,11 @@ def train(*data: Any, progress: bool = True, callbacks: Any = None, **options: A
 
     The data is paths, a frame, a dict of frames by client, the arrays `x, y[, client]`, or a list
     with each client's `(x, y)`. The task, model, algorithm, optimizers and aggregator may be
-    Python objects. A torch.nn.Module is given the trained weights.
+    Python objects.
+
+    A torch.nn.Module is given the trained weights. With one, the data may also be named columns or
+    a Dataset for each client, and docs/pytorch.md describes the further keywords: `loss`,
+    `metrics`, `example`, `tokenizer` and `freeze_lora_a`.
 
     Each of `callbacks` is called after every round with that round's row of `history`, which also
     has the attribute `weights`. One that returns True ends the training.
@@ -128,11 +128,19 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
     return Fit(folder, event, job.tables)
 
 
-def load_run(folder: str | os.PathLike[str]) -> Any:
-    """Opens a folder that `out`, `save` or `--out` made. It gives a `Run`, or for a fit a `Fit`."""
+def load_run(folder: str | os.PathLike[str], model: Any = None, tokenizer: Any = None) -> Any:
+    """Opens a folder that `out`, `save` or `--out` made. It gives a `Run`, or for a fit a `Fit`.
+
+    A language model's folder lacks the base, so to score it, give the `model` and its `tokenizer`.
+    """
     opened = Folder(folder)
-    if (saved_by := read_record(opened).get("command")) is None:
-        return Run(opened, Seen())
+    if (saved_by := (record := read_record(opened)).get("command")) is None:
+        seen = Seen(read=ExampleReader())
+        if model is not None:
+            opened.lend = functools.partial(_pytorch().attach_frozen, module=model)
+        if tokenizer is not None:
+            seen.read = TextReader(tokenizer, record["data"]["batch"][0]["shape"][0], splits=True)
+        return Run(opened, seen)
     if saved_by != "fit":
         raise DataError(f"'{opened.path}' holds no model; its tables are there as CSV files")
     with Job("show") as job:

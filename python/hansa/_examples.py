@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hansa._data import Arrays
-from hansa._frames import is_frame, is_table, own_columns
+from hansa._frames import is_table, own_columns
 from hansa._trace import warn
 from hansa._values import as_numpy
 from hansa.errors import DataError
@@ -21,12 +21,9 @@ def _torch_data() -> Any:
 
 def is_dataset(thing: object) -> bool:
     data = _torch_data()
-    is_hugging_face = type(thing).__module__.startswith("datasets.") and hasattr(
-        thing, "column_names"
-    )
-    return is_hugging_face or (
-        data is not None and isinstance(thing, data.Dataset | data.DataLoader)
-    )
+    if data is not None and isinstance(thing, data.Dataset | data.DataLoader):
+        return True
+    return type(thing).__module__.startswith("datasets.") and hasattr(thing, "features")
 
 
 def join_clients(clients: Mapping[Any, Mapping[str, NDArray[Any]]]) -> Arrays:
@@ -67,11 +64,9 @@ class ExampleReader:
         if self._is_client(data):
             return Arrays(self._columns(data))
         if isinstance(data, Mapping | list | tuple) and len(data) > 0:
-            clients = dict(
-                zip(map(str, data), data.values(), strict=True)
-                if isinstance(data, Mapping)
-                else enumerate(data)
-            )
+            keys = map(str, data) if isinstance(data, Mapping) else range(len(data))
+            items = data.values() if isinstance(data, Mapping) else data
+            clients = dict(zip(keys, items, strict=True))
             if all(map(self._is_client, clients.values())):
                 return join_clients({name: self._columns(x) for name, x in clients.items()})
         if isinstance(data, tuple) and len(data) == 3 and self._is_client(data[:2]):
@@ -110,7 +105,7 @@ class ExampleReader:
             return dict(zip("xy", parts, strict=False))
         if len(parts) - 1 > len(self.parameters):
             raise DataError(
-                f"an example has {len(parts)} parts, and the model takes {max(len(self.parameters), 1)} and a label\n"
+                f"an example has {len(parts)} parts, which is more than the inputs and a label\n"
                 '  hint: give each example as a dict, such as {"x": ..., "y": ..., "weight": ...}'
             )
         return {**dict(zip(self.parameters, parts[:-1], strict=False)), "y": parts[-1]}

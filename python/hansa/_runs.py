@@ -127,6 +127,18 @@ class TrainedModel:
             is_text = label.get("name") in seen.text_columns
             self.classes = np.array(names, object) if is_text else _typed_classes(names)
 
+    def _as_arrays(self, data: Any, first_column: str, is_inputs: bool) -> Any:
+        """Data in any other form is left as it is."""
+        given = data if is_inputs or len(data) > 1 else data[0]
+        if is_path(given):
+            return data
+        read = self._seen.read(given) if self._seen.read else given
+        if is_inputs and not isinstance(read, dict):
+            read = {"x": read}
+        if not isinstance(read, Arrays) and not is_inputs:
+            return data
+        return Arrays({first_column if name == "x" else name: x for name, x in read.items()})
+
     def _run(self, command: str, data: Any, options: dict[str, Any]) -> Iterator[Any]:
         """Results are parsed one at a time, since each may name a great many classes."""
         with Job(command) as job:
@@ -139,21 +151,10 @@ class TrainedModel:
             names = [column["name"] for column in self.description.get("batch", ())]
             feed.takes_only_arrays = self.description["format"] != "table"
             feed.several_labels = _several_labels(self.description)
-            given = data if command == "predict" or len(data) != 1 else data[0]
-            if (
-                feed.takes_only_arrays
-                and self._seen.read
-                and not is_path(given)
-                and (command == "predict" or data)
-            ):
-                read = self._seen.read(given)
-                if isinstance(read, Arrays):
-                    data = Arrays(
-                        {names[0] if name == "x" and names else name: x for name, x in read.items()}
-                    )
-            if feed.takes_only_arrays and command == "predict" and not is_path(data):
-                first = names[0] if names else "x"
-                feed.add_arrays("data", data if isinstance(data, dict) else {first: data})
+            if feed.takes_only_arrays and (command == "predict" or data):
+                data = self._as_arrays(data, names[0] if names else "x", command == "predict")
+            if isinstance(data, Arrays):
+                feed.add_arrays("data", data)
             elif command == "predict" or len(data) > 0:
                 feed.add("data", as_rows(data))
             for keyword, value in options.items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,11 @@ def _is_chat(thing: Any) -> bool:
     )
 
 
+def _shared_length(first: Sequence[int], second: Sequence[int]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))
+
+
 @dataclass
 class TextReader:
     tokenizer: Any
@@ -47,16 +51,14 @@ class TextReader:
         lengths = [len(ids) for own in texts.values() for ids, _ in own]
         self.length = self.length or max(min(max(lengths, default=0), _LONGEST_CHOSEN), 2)
         if not self.splits and max(lengths, default=0) > self.length:
-            warn(
-                f"texts of more than {self.length} tokens lose their ends; raise sequence_length to keep them"
-            )
+            warn(f"texts of over {self.length} tokens lose their ends; raise sequence_length")
         rows = [
             (name, row) for name, own in texts.items() for text in own for row in self._rows(text)
         ]
         if not rows:
             raise DataError(
-                "no text has a token to predict\n  hint: a string needs two tokens, and a chat needs "
-                "a message of the assistant's within sequence_length"
+                "no text has a token to predict\n  hint: a string needs two tokens, and a chat "
+                "needs a message of the assistant's within sequence_length"
             )
         shape, padding = (len(rows), self.length), self.tokenizer.pad_token_id or 0
         ids, labels, mask = (np.full(shape, x, np.int32) for x in (padding, IGNORED, 0))
@@ -99,7 +101,7 @@ class TextReader:
         if _is_chat(prompt):
             return self._chat([*prompt, *completion], len(prompt))
         ids = self._encode(prompt + completion, True)
-        start = len(commonprefix([self._encode(prompt, True), ids]))  # type: ignore[list-item]
+        start = _shared_length(self._encode(prompt, True), ids)
         return ids, [IGNORED] * start + ids[start:]
 
     def _chat(self, messages: Sequence[Any], first: int = 0) -> Tokens:
@@ -125,11 +127,10 @@ class TextReader:
             if not whole.startswith(turns := written(at + 1)):
                 raise DataError(
                     "the chat template rewrites earlier turns, so the assistant's cannot be found\n"
-                    '  hint: give each turn as {"prompt": earlier_messages, "completion": [message]}'
+                    '  hint: give each turn as {"prompt": earlier, "completion": [message]}'
                 )
-            start, stop = (
-                len(commonprefix([self._encode(x, False), ids])) for x in (written(at, True), turns)
-            )  # type: ignore[list-item]
+            start = _shared_length(self._encode(written(at, True), False), ids)
+            stop = _shared_length(self._encode(turns, False), ids)
             labels[start:stop] = ids[start:stop]
         return ids, labels
 

@@ -108,10 +108,25 @@ static bool same_member(const json_object *first, const json_object *second, con
   return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
 }
 
+/* A host's parts are known only by the program that they compile to. That has changed for a PyTorch
+ * module and for a batch norm, so a run without this mark is held only to its checkpoint's shapes.
+ */
+#define REVISED "is_revised"
+
+static bool is_revised(const Inputs *inputs) {
+  const Type *model = inputs->program->model;
+  return parts_are_attached(inputs->request->program.parts.attachments) &&
+         (inputs->program->is_imported ||
+          (model->count > 1 && model->fields[1].type->leaf_count > 0));
+}
+
 /* A run whose digests lack `has_parameters` had its frozen weights inside its program. */
 static bool check_same_programs(const Inputs *inputs, const json_object *now,
                                 const json_object *before, Error *error) {
   if (same_member(now, before, "programs")) return true;
+  if (json_object_object_get_ex(now, REVISED, NULL) &&
+      !json_object_object_get_ex(before, REVISED, NULL))
+    return true;
   const char *folder = inputs->request->saving.folder;
   const Node *next = training_lambda(inputs->program, TRAINING_NEXT);
   if (!node_has_parameters(next))
@@ -208,6 +223,7 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
     ok = json_attach_text(digests, "rows", spell_unordered_rows(inputs->dataset).text, error);
   if (ok && node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT)))
     ok = json_attach_flag(digests, "has_parameters", true, error);
+  if (ok && is_revised(inputs)) ok = json_attach_flag(digests, REVISED, true, error);
   if (ok && (request->program.first_weights != NULL ||
              file_has_suffix(request->program.parts.names[PART_MODEL], ".onnx")))
     ok = digest_model(inputs, &digest, error) &&

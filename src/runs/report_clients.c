@@ -23,7 +23,7 @@ typedef struct {
   const char *metric;
   bool is_on_test;
   uint32_t sampled_rows; /* of each client, or 0 for all */
-  ClientScore *items; /* evenly spread, if there are too many */
+  ClientScore *items;    /* evenly spread, if there are too many */
   size_t count;
   double least, most;
 } ClientScores;

@@ -119,18 +119,15 @@ def test_frozen_weights_are_saved_once_and_exported(tmp_path):
     assert (tmp_path / "net.onnx").read_bytes().count(saved["5.weight"].tobytes()) == 1
 
 
-def test_frozen_weights_of_other_kinds_are_left_as_they_are(toy):
-    class Decaying(Projection):
-        def forward(self, x):
-            self.matrix.data.mul_(0.5)
-            return x
-
-    net = nn.Sequential(nn.Linear(4, 70), nn.Linear(70, 70).double(), Decaying(), nn.Linear(70, 3))
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float16, torch.bfloat16])
+def test_frozen_weights_of_other_dtypes_are_left_as_they_are(toy, dtype):
+    net = nn.Sequential(nn.Linear(4, 100), nn.Linear(100, 100).to(dtype), nn.Linear(100, 3))
     net[1].requires_grad_(False)
-    before = copy.deepcopy(net)
-    hansa.train(toy.folder, model=net, rounds=1, progress=False)
-    assert net[1].weight.dtype == torch.float64 and torch.equal(net[1].weight, before[1].weight)
-    assert torch.equal(net[2].matrix, before[2].matrix)
+    frozen, wide = net[1].weight.clone(), copy.deepcopy(net).float()
+    for each in net, wide:
+        hansa.train(toy.folder, model=each, rounds=1, progress=False)
+    assert net[1].weight.dtype == dtype and torch.equal(net[1].weight, frozen)
+    torch.testing.assert_close(net[0].weight, wide[0].weight)
 
 
 MEASURE = """
@@ -152,14 +149,12 @@ def test_96_mb_of_frozen_weights_cost_under_150_mb_with_the_modules_own(toy):
 def test_modules_that_do_not_fit_are_told_why(toy):
     with pytest.raises(hansa.ProgramError, match=r"examples of shape \[4\]"):
         hansa.train(toy.folder, model=nn.Linear(5, 3))
-    with pytest.raises(hansa.ProgramError, match="cannot train: Selu"):
-        hansa.train(toy.folder, model=nn.Sequential(nn.Linear(4, 3), nn.SELU()))
     with pytest.raises(hansa.ProgramError, match="one tensor, not tuple"):
         hansa.train(toy.folder, model=nn.RNN(4, 3))
     with pytest.raises(hansa.UsageError, match="pass an instance"):
         hansa.train(toy.folder, model=nn.Linear)
     with pytest.raises(hansa.ProgramError, match="a row of 3 float32"):
-        hansa.train(toy.folder, model=nn.Linear(4, 10))
+        hansa.train(toy.folder, model=nn.Linear(4, 2))
     with pytest.warns(hansa.HansaWarning, match="gives standardised labels"):
         run = hansa.train(toy.x, 9 * toy.x[:, 0], toy.owner, model=(net := nn.Linear(4, 1)))
     label = run.model.description["label"]

@@ -14,7 +14,7 @@ KINKS = [-100, -6, -3, -1, -0.5, 0, 0.5, 1, 3, 6, 20, 100]
 
 
 class Sum(nn.Module):
-    """Each function has its own weight, so a wrong gradient names it. One import serves them all."""
+    """Each function has its own weight, so a wrong gradient names it, and one import serves all."""
 
     def __init__(self, functions, first):
         super().__init__()
@@ -24,11 +24,13 @@ class Sum(nn.Module):
 
     def forward(self, x):
         found = [f(x + self.weights[name]) for name, f in self.functions.items()]
-        return sum(squares(y.float().reshape(x.shape[0], -1), None) for y in found)
+        # Each element counts differently, and its value bears on the gradient.
+        flat = [y.float().reshape(len(x), -1) for y in found]
+        return sum((y * (2 + torch.arange(y.shape[1]).sin()) + y.sin()).mean(1) for y in flat)
 
 
-def compare_all(functions, x, first=None):
-    first = torch.zeros(x.shape[1:]) if first is None else first
+def compare_all(functions, x):
+    first = torch.zeros(x.shape[1:])
     compare_natively(
         Sum(functions, first), {"x": x}, loss=lambda outputs, _: outputs, size=3, share=1e-4
     )
@@ -40,7 +42,8 @@ def seeded():
 
 
 def test_activations_at_their_kinks():
-    names = "ReLU ReLU6 ELU SELU CELU GELU SiLU Mish LeakyReLU PReLU Softplus Softsign Hardtanh Hardswish Hardsigmoid Hardshrink Softshrink Tanhshrink LogSigmoid Sigmoid Tanh"
+    names = """ReLU ReLU6 ELU SELU CELU GELU SiLU Mish LeakyReLU PReLU Softplus Softsign Hardtanh
+        Hardswish Hardsigmoid Hardshrink Softshrink Tanhshrink LogSigmoid Sigmoid Tanh"""
     functions = {name: getattr(nn, name)() for name in names.split()} | {
         "quick gelu": nn.GELU("tanh"),
         "steep softplus": nn.Softplus(2, 5),
@@ -52,20 +55,12 @@ def test_activations_at_their_kinks():
         "deviation of zero": lambda x: x[:, 5:6].expand(-1, 3).std(1) + 1,
         "max of ties": lambda x: x.clamp(max=3).max(1).values,
     }
-    bounded = {
-        name: (lambda x, f=f: f(x) / (1 + x.detach().abs().amax(1, True) / 20))
-        if name in names.split() and name != "PReLU"
-        else f
-        for name, f in functions.items()
-    }
-    net = Sum(bounded, torch.zeros(len(KINKS)))
-    compare_natively(
-        net, {"x": torch.tensor([KINKS] * 3)}, loss=lambda outputs, _: outputs, share=1e-4
-    )
+    compare_all(functions, torch.tensor([KINKS] * 3))
 
 
 def test_arithmetic():
-    names = "exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sin cos tan sinh cosh asin acos atan asinh atanh erf erfc lgamma digamma exp2 neg logit sinc"
+    names = """exp expm1 log log1p log2 log10 sqrt rsqrt reciprocal sin cos tan sinh cosh asin acos
+        atan asinh atanh erf erfc lgamma digamma exp2 neg logit sinc"""
     functions = {name: getattr(torch, name) for name in names.split()} | {
         "acosh": lambda x: (x + 1).acosh(),
         "atan2": lambda x: torch.atan2(x, x.flip(1) - 0.5),
@@ -295,6 +290,7 @@ def random_layer(chance, depth):
             *(random_layer(chance, depth - 1) for _ in range(chance.randint(1, 3)))
         )
 
+    axis = chance.randrange(4)
     simple = [
         lambda: nn.Conv2d(
             4,
@@ -321,8 +317,8 @@ def random_layer(chance, depth):
                 x.transpose(0, 2).flatten(1, 2).cumsum(1).view(6, 4, -1, 6).transpose(0, 2) / 9
             )
         ),
-        lambda: fixed(lambda x, axis=chance.randrange(4): x - x.mean(axis, True)),
-        lambda: fixed(lambda x, axis=chance.randint(1, 3): torch.cat(x.chunk(2, axis)[::-1], axis)),
+        lambda: fixed(lambda x: x - x.mean(axis, True)),
+        lambda: fixed(lambda x: torch.cat(x.chunk(2, axis or 1)[::-1], axis or 1)),
         lambda: fixed(lambda x: F.scaled_dot_product_attention(x, x.mT, x, is_causal=True)),
         lambda: Wired(
             lambda m, x: m.rnn(x.flatten(1, 2))[0].view_as(x), rnn=nn.GRU(6, 6, batch_first=True)

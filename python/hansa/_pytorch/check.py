@@ -87,7 +87,7 @@ class Check:
 
     def _with_gradient(self) -> Computation:
         step = self._native.trained_step(True)
-        types = step.type_signature
+        types: Any = step.type_signature
 
         def apply(arguments: Any, cotangent: Any) -> Any:
             def total(weights: Any) -> Any:
@@ -97,7 +97,8 @@ class Check:
             (_, results, statistics), gradient = value_and_grad(total)(arguments["weights"])
             return results, statistics, gradient
 
-        return local_computation(apply, types.parameter, types.result[0][0])
+        computation: Computation = local_computation(apply, types.parameter, types.result[0][0])
+        return computation
 
     def _arguments(self, batch: Tensors) -> tuple[Any, ...]:
         signature = self._signature

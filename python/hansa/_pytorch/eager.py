@@ -39,7 +39,7 @@ def _fix_draw(function: Any, arguments: Sequence[Any], options: Any, result: Any
 
 
 class EagerMode(TorchDispatchMode):  # type: ignore[misc]
-    """It computes half precision in float32, a tensor at a time, so a base is never copied whole."""
+    """It computes half precision in float32, a tensor at a time, so no base is copied whole."""
 
     def __init__(self, shared: Sequence[Any], fixes_draws: bool) -> None:
         super().__init__()

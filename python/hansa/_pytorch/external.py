@@ -43,35 +43,30 @@ class Fallback:
         self.externals: dict[str, External] = {}
 
     def _call(self, name: str, function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
+        """The arguments are the tensors, the key, and perhaps a cotangent."""
         if name not in self.externals:
-            types = [self._signature.types("weights", "statistics", "inputs", "labels"), KEY]
-            types[0][3] = types[0][3] if arguments[0][3] else ()
-            types = [
-                tuple(types[0]),
-                KEY,
-                *[next(iter(self._results.values()))] * (len(arguments) - 2),
-            ]
-            self.externals[name] = External(f"{name} {self._digest}", function, types, result, pure=True)
+            *parts, labels = self._signature.types("weights", "statistics", "inputs", "labels")
+            tensors = *parts, labels if arguments[0][3] else ()
+            types = [tensors, KEY, next(iter(self._results.values()))][: len(arguments)]
+            payload = f"{name} {self._digest}"
+            self.externals[name] = External(payload, function, types, result, pure=True)
         return self.externals[name].computation()(*arguments)
 
     def _run(
         self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any, cotangent: Any = None
     ) -> Outcome:
         signature = self._signature
-        names = [*signature.weights, *signature.statistics, *signature.inputs, *signature.labels]
-        given = {
-            name: torch.tensor(x)
-            for name, x in zip(names, [x for part in parts[:2] for x in part], strict=False)
-        }
+        arrays = [torch.tensor(x) for part in parts for x in part]
+        names = [*signature.weights, *signature.statistics]
+        given = dict(zip(names, arrays, strict=False))
         for name, first in signature.statistics.items():
-            given[name] = (
-                given[name] if first.is_floating_point() else given[name].round().to(first.dtype)
-            )
-        columns = zip([*signature.inputs, *signature.labels], [*parts[2], *parts[3]], strict=False)
+            if not first.is_floating_point():
+                given[name] = given[name].round().to(first.dtype)
+        columns = zip([*signature.inputs, *signature.labels], arrays[len(names) :], strict=False)
         with _lock:
             outcome = self._function.run(
                 self._function.first | given,
-                {name: torch.tensor(x) for name, x in columns},
+                dict(columns),
                 phase,
                 cotangent=None if cotangent is None else lambda _: torch.tensor(cotangent),
                 seed=int(key[0]) << 31 ^ int(key[1]),
@@ -105,7 +100,10 @@ class Fallback:
         of_weights, of_statistics = signature.types("weights", "statistics")
         parts = op.stop_gradient(weights), statistics, inputs, labels
         result, statistics = self._call("forward", forward, (type, of_statistics), parts, key)
-        back = lambda cotangent: self._call("backward", backward, of_weights, parts, key, cotangent)  # noqa: E731
+
+        def back(cotangent: Any) -> Any:
+            return self._call("backward", backward, of_weights, parts, key, cotangent)
+
         return op.custom_gradient(result, weights, back), statistics
 
     def predict(self, weights: Any, statistics: Any, inputs: Any, key: Any) -> Any:

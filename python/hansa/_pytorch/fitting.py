@@ -1,8 +1,10 @@
 """Fits a module to the data and the task: the form of its input, and what its output means."""
 
+import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ import torch
 from numpy.typing import NDArray
 from torch.utils._pytree import tree_map_only
 
+from hansa._pytorch.choices import Choices
 from hansa._pytorch.function import ModuleFunction
-from hansa._pytorch.objective import OUTPUT, Objective, Phase
+from hansa._pytorch.objective import OUTPUT, Phase
 from hansa._pytorch.values import op
 from hansa.errors import ProgramError
 
@@ -19,23 +22,6 @@ _MOST_ROWS = 6
 Decoder = Callable[[Any], Any]
 # The last functions of a module that a task with each link applies itself.
 _SQUASHES = {"softmax": ("softmax", "sigmoid"), "sigmoid": ("sigmoid",)}
-
-
-@dataclass
-class Choices:
-    """What the user has asked for, or given, besides the module."""
-
-    objective: Objective
-    frozen: Collection[str]
-    batch_size: int
-    # Whether Hansa has chosen the task, and may so replace it.
-    chooses_task: bool
-    # Whether x came from Python, and so is in PyTorch's layout; and whether it held integers.
-    is_own_layout: bool
-    has_integers: bool | None
-    is_language_model: bool
-    # Whether it is given a row at a time, in training too.
-    takes_one_row: bool
 
 
 @dataclass
@@ -74,6 +60,10 @@ def _numbers(names: Sequence[str]) -> Any:
     return None
 
 
+def _as_input(layout: Decoder, dtype: Any, x: Any) -> Any:
+    return layout(x).to(dtype)
+
+
 class Fitting:
     def __init__(self, request: Request, choices: Choices) -> None:
         self._request, self._choices, self._objective = request, choices, choices.objective
@@ -82,7 +72,10 @@ class Fitting:
         count = 1 if choices.takes_one_row else count
         self.sample = {name: _sample(x, count) for name, x in request.rows.items()}
         self._labels = [name for name in self.sample if name not in request.inputs]
-        self._classes = _numbers(request.classes()) if len(self._labels) == 1 else None
+        # Any further label is plain, so the classes and the scale are the first one's.
+        is_first = len(self._labels) == 1 or choices.chooses_task
+        self._classes = _numbers(request.classes()) if is_first else None
+        self._is_scaled = is_first and (request.mean, request.scale) != (0, 1)
         self._objective.inputs = request.inputs
         self._objective.decoders = {
             name: torch.Tensor.long for name, x in self.sample.items() if x.dtype == torch.int32
@@ -102,7 +95,7 @@ class Fitting:
             self.kind = "own"
         elif not has_rows:
             raise ProgramError(
-                f"the module gives the shape {list(output.shape)}, which has no row for each example"
+                f"the module gives the shape {list(output.shape)}, with no row for each example"
             )
         elif self._choices.chooses_task and self.sample[self._labels[0]].ndim > 1:
             self._fit_places(tuple(self.sample[self._labels[0]].shape[1:]))
@@ -112,28 +105,27 @@ class Fitting:
 
     def _input_forms(self) -> Iterator[Decoder]:
         """Those to offer the module, in turn. Files hold images channels last."""
-        x = self.sample[self._objective.inputs[0]]
+        x = self.sample[name := self._objective.inputs[0]]
         if len(self._objective.inputs) > 1 or x.dtype != torch.float32:
-            yield self._objective.decoders.get(self._objective.inputs[0], lambda x: x)
+            yield self._objective.decoders.get(name, lambda x: x)
             return
         layouts: list[Decoder] = [lambda x: x, lambda x: x.flatten(1) if x.ndim > 1 else x[:, None]]
         if x.ndim == 4:
             layouts.insert(int(self._choices.is_own_layout), lambda x: x.movedim(-1, 1))
         dtypes = [torch.float32, torch.int64]
+        is_real = len(self._request.rows[name]) > 0
         if self._choices.has_integers:
             dtypes.reverse()
-        elif self._choices.has_integers is False or (
-            len(self._request.rows[self._objective.inputs[0]]) > 0 and x.frac().any()
-        ):
+        elif self._choices.has_integers is False or (is_real and x.frac().any()):
             dtypes.pop()
-        for dtype in dtypes:
-            for layout in layouts:
-                yield lambda x, dtype=dtype, layout=layout: layout(x).to(dtype)  # type: ignore[misc]
+        for dtype, layout in itertools.product(dtypes, layouts):
+            yield partial(_as_input, layout, dtype)
 
     def find_input(self, module: Any) -> tuple[ModuleFunction, Any]:
+        """Gives the module's main output too, for the first form that has a row for each row."""
         objective, name = self._objective, self._objective.inputs[0]
-        failures, found = [], []
         inputs = {name: self.sample[name] for name in objective.inputs}
+        failures, found = [], []
         for form in self._input_forms():
             objective.decoders[name] = form
             try:
@@ -144,17 +136,15 @@ class Fitting:
             except (RuntimeError, ValueError, IndexError, AssertionError) as error:
                 failures.append(error)
                 continue
-            if output.shape[:1] == self.sample[name].shape[:1]:
+            if output.shape[:1] == inputs[name].shape[:1]:
                 return function, output
             found.append((form, function, output))
         if found:
             objective.decoders[name], function, output = found[0]
             return function, output
-        shapes = ", ".join(
-            f"{n} of shape {list(self.sample[n].shape[1:])}" for n in objective.inputs
-        )
+        shapes = {name: list(x.shape[1:]) for name, x in inputs.items()}
         raise ProgramError(
-            f"the module cannot take examples {shapes.removeprefix('x ') if len(objective.inputs) == 1 and name == 'x' else f'with {shapes}'}: {failures[0]}\n"
+            f"the module cannot take examples of shape {shapes.get('x', shapes)}: {failures[0]}\n"
             '  hint: hansa.command("data", ...) shows how a table\'s columns become features'
         ) from failures[0]
 
@@ -169,58 +159,48 @@ class Fitting:
 
     def _decode_label(self) -> None:
         """A loss gets its label as the data has it. A class that is a word stays its place."""
-        request, classes = self._request, self._classes
-        if classes is not None:
+        if (classes := self._classes) is not None:
             self._objective.decoders[self._labels[0]] = lambda y: classes[y.long()]
-        elif len(self._labels) == 1 and (request.mean, request.scale) != (0, 1):
+        elif self._is_scaled:
             self._objective.decoders[self._labels[0]] = self._in_own_units
 
     def _in_own_units(self, x: Any) -> Any:
-        scale, mean = (
-            torch.tensor(each, dtype=torch.float32)
-            for each in (self._request.scale, self._request.mean)
-        )
-        return x * scale + mean
+        request = self._request
+        return x * torch.tensor(request.scale).float() + torch.tensor(request.mean).float()
+
+    def _are_places_among(self, count: int) -> bool:
+        if (classes := self._classes) is None or classes.is_floating_point():
+            return False
+        return bool(classes.min() >= 0 and classes.max() < count)
 
     def _fit_task(self) -> None:
-        request, objective, classes = self._request, self._objective, self._classes
-        count = math.prod(self.shape)
+        request, objective, count = self._request, self._objective, math.prod(self.shape)
         objective.squashes = _SQUASHES.get(request.link, ())
-        if len(self._labels) == 1 and (request.mean, request.scale) != (0, 1):
+        if self._is_scaled:
             self._decode_label()
-            objective.unscale = lambda outputs: tree_map_only(
-                torch.Tensor, self._in_own_units, outputs
-            )
+            objective.unscale = partial(tree_map_only, torch.Tensor, self._in_own_units)
         if request.rank > 2:
             return
         objective.encoder, self.shape = lambda output: output.reshape(-1, count), (count,)
-        if request.link == "softmax" and request.outputs == 2 and count == 1:
-            objective.encoder = lambda output: torch.nn.functional.pad(
-                output.reshape(-1, 1), (1, 0)
-            )
-        elif count > request.outputs and request.link == "softmax" and classes is not None:
-            if not classes.is_floating_point() and classes.min() >= 0 and classes.max() < count:
-                # The data lacks some classes, and each label is the place of its output.
-                self.kind = "classes"
-                self._decode_label()
+        if request.link != "softmax":
+            return
+        if request.outputs == 2 and count == 1:
+            # One logit is that of the second class.
+            objective.encoder = lambda y: torch.nn.functional.pad(y.reshape(-1, 1), (1, 0))
+        elif count > request.outputs and self._are_places_among(count):
+            # The data lacks some classes, and each label is the place of its output.
+            self.kind = "classes"
+            self._decode_label()
 
     def _fit_places(self, label: tuple[int, ...]) -> None:
-        shape, y = self.shape, self.sample[self._labels[0]]
-        axes = [
-            axis
-            for axis in {0, len(shape) - 1}
-            if shape and shape[:axis] + shape[axis + 1 :] == label and shape[axis] > 1
-        ]
-        if self._choices.is_language_model:
-            axes = [axis for axis in axes if axis == 1]
+        """The classes come first, as in an image, or last, as in a text."""
+        shape = self.shape
+        ends = {len(shape) - 1} if self._choices.is_language_model else {0, len(shape) - 1}
+        axes = [a for a in ends if shape and shape[:a] + shape[a + 1 :] == label and shape[a] > 1]
         if len(axes) != 1:
-            why = (
-                "either of two axes could be the classes"
-                if axes
-                else "none of its axes is one of classes"
-            )
             raise ProgramError(
-                f"the labels are {y.dtype} of shape {list(label)} and the module gives {list(shape)}, so {why}\n"
+                f"a label has the shape {list(label)} and the module gives {list(shape)}, so "
+                f"{'either end' if axes else 'no axis'} could be that of the classes\n"
                 "  hint: say what is to be learned, with loss="
             )
         self.kind, self.shape = "classes", (*label, shape[axes[0]])

@@ -38,7 +38,8 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
     elif isinstance(error, GuardOnDataDependentSymNode):
         why = "what it does depends on the values in a batch"
     else:
-        why = f"torch.export cannot capture it ({next(iter(str(error).strip().splitlines()), type(error).__name__)[:200]})"
+        first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        why = f"torch.export cannot capture it ({first_line[:200]})"
     return f"{describe_layer(module, layer)}{line}: {why}"
 
 
@@ -100,8 +101,9 @@ class Importer:
         function, tried = self._function, self._tried
         if written := [name for name in function.trainable if name in tried.changed]:
             raise ProgramError(
-                f"the module writes to its weight {written[0]!r} as it runs, which only an optimizer may do\n"
-                "  hint: constrain it with torch.nn.utils.parametrize, or freeze it"
+                f"the module writes to its weight {written[0]!r} as it runs, which only an "
+                "optimizer may do\n  hint: constrain it with torch.nn.utils.parametrize, "
+                "or freeze it"
             )
         if not tried.gradients:
             raise ProgramError(
@@ -149,7 +151,7 @@ class Importer:
             self.causes[phase] = _cause(function.module, error)
 
     def _find_signature(self) -> Signature:
-        """A weight with no gradient is frozen, as in PyTorch, unless a branch may yet give it one."""
+        """A weight with no gradient is frozen, as in PyTorch, unless a branch may give it one."""
         function, inputs = self._function, self._function.objective.inputs
         is_native = Phase.TRAINING not in self.causes
         changed = {

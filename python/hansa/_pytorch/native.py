@@ -57,12 +57,8 @@ class Native:
     def __init__(
         self, function: ModuleFunction, signature: Signature, graph: Graph, constants: Constants
     ) -> None:
-        self._function, self._signature, self.graph, self._constants = (
-            function,
-            signature,
-            graph,
-            constants,
-        )
+        self._function, self._signature = function, signature
+        self.graph, self._constants = graph, constants
         self._traced: dict[str, Computation] = {}
         self._measured = {
             name: node
@@ -109,14 +105,15 @@ class Native:
             values = self.graph.trace(nodes, frozen | known, self._constants, self._function.module)
             for name, value in zip(prints, values[len(targets) :], strict=True):
                 op.print(value.plain, label_of(name))
-            found = dict(zip(targets, values, strict=False))
-            if (output := found.get(self.graph.results.get(OUTPUT))) and output.shape[0] == 1:
-                # It was exported for one row, and its type must have any number.
-                shape = ROWS, *output.shape[1:]
-                found[self.graph.results[OUTPUT]] = Value(op.reshape_like(output.plain, like(shape)), shape)
-            return [found[node].plain for node in targets]
+            return [self._with_any_rows(*pair) for pair in zip(targets, values, strict=False)]
         finally:
             frame.reset(token)
+
+    def _with_any_rows(self, node: Node, value: Value) -> Any:
+        """The type of the outputs has any number of rows, even in a graph that takes one."""
+        if node is not self.graph.results.get(OUTPUT) or value.shape[0] != 1:
+            return value.plain
+        return op.reshape_like(value.plain, like([ROWS, *value.shape[1:]]))
 
     def _prints(self, of_labels: bool | None = None) -> list[str]:
         return [

@@ -19,18 +19,8 @@ OUTPUT, LOSS, METRIC = "output", "loss", "metric "
 # Columns with these names are labels, even if the module's `forward` takes them too.
 LABEL_NAMES = ("y", "label", "labels", "target", "targets")
 _SQUASHES = {"sigmoid": "sigmoid", "special_expit": "sigmoid", "softmax": "softmax"}
-_RESHAPES = {
-    "squeeze",
-    "unsqueeze",
-    "view",
-    "reshape",
-    "flatten",
-    "contiguous",
-    "clone",
-    "float",
-    "to",
-    "__getitem__",
-}
+_RESHAPES = {"squeeze", "unsqueeze", "view", "reshape", "flatten", "__getitem__"}
+_RESHAPES |= {"contiguous", "clone", "float", "to"}
 
 
 class Phase(enum.Enum):
@@ -51,11 +41,15 @@ class Batch(dict[str, Any]):
         raise KeyError(f"the batch has no column {name!r}; it has {', '.join(self)}")
 
 
+def base_of(module: Any) -> Any:
+    """A PEFT model passes on whatever it is given."""
+    return module.get_base_model() if hasattr(module, "get_base_model") else module
+
+
 def parameters_of(module: Any) -> dict[str, inspect.Parameter]:
-    """Those of its `forward`. A PEFT model passes on whatever it is given."""
-    inner = module.get_base_model() if hasattr(module, "get_base_model") else module
+    """Those of its `forward`."""
     try:
-        found = inspect.signature(inner.forward).parameters
+        found = inspect.signature(base_of(module).forward).parameters
     except ValueError:
         return {}
     return {n: x for n, x in found.items() if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
@@ -70,10 +64,10 @@ class _LastSquash(TorchFunctionMode):  # type: ignore[misc]
         self.logits: dict[int, tuple[Any, Any]] = {}
 
     def _is_over_classes(self, x: Any, axis: int | None) -> bool:
-        axis = (1 if axis is None else axis) % x.ndim
+        place: int = (1 if axis is None else axis) % x.ndim
         if self._class_axis is not None:
-            return axis == self._class_axis
-        return axis > 0 and statically_known_true(x.shape[0] * x.shape[axis] == x.numel())
+            return place == self._class_axis
+        return place > 0 and bool(statically_known_true(x.shape[0] * x.shape[place] == x.numel()))
 
     def __torch_function__(
         self, function: Any, _: Any, arguments: Any = (), options: Any = None
@@ -121,11 +115,12 @@ def _for_each_row(what: str, values: Any, rows: Any) -> Any:
 
 @dataclass
 class Objective:
-    inputs: Sequence[str]
     loss: Callable[[Any, Batch], Any] | None
     metrics: Mapping[str, Callable[[Any, Batch], Any]]
     # Further arguments of the module's `forward`.
     options: Mapping[str, Any] = field(default_factory=dict)
+    # The names of the columns that a prediction needs.
+    inputs: Sequence[str] = ()
     # Each turns a column, as Hansa holds it, into what the user's code expects.
     decoders: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
     # Turns the module's main output into the task's outputs.

@@ -12,7 +12,8 @@ _collected: ContextVar[dict[str, Any] | None] = ContextVar("hansa_prints", defau
 @contextmanager
 def collecting_prints() -> Iterator[dict[str, Any]]:
     """Each becomes a result of the module, so that no export drops it."""
-    token = _collected.set(prints := {})
+    prints: dict[str, Any] = {}
+    token = _collected.set(prints)
     try:
         yield prints
     finally:

@@ -42,7 +42,10 @@ def _embedding_bag(ids: Any, table: Any, **options: Any) -> Any:
     return total / counts.sum(1).clamp(min=1) if options["mode"] == "mean" else total
 
 
-REWRITES = {functional.cross_entropy: _cross_entropy, functional.embedding_bag: _embedding_bag}
+REWRITES: dict[Any, Any] = {
+    functional.cross_entropy: _cross_entropy,
+    functional.embedding_bag: _embedding_bag,
+}
 
 
 def cumulative_batch_norm(layer: Any, x: Any) -> Any:

@@ -277,7 +277,8 @@ class Value:
         return kept if keep else kept.view([n for a, n in enumerate(self.shape) if a not in axes])
 
     def mean(self, axes: Sequence[int], keep: bool = True) -> "Value":
-        return self.reduce("reduce_sum", axes, keep) / self.count(axes if self.shape else ())
+        total = self.reduce("reduce_sum", axes, keep)
+        return each("divide", total, self.count(axes if self.shape else ()))
 
     def __add__(self, other: Any) -> "Value":
         return each("add", self, other)

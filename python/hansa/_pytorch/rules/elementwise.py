@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -66,7 +66,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
     "round.default": _whole(partial(each, "round")),
     "trunc": _whole(_truncated),
     "logical_not": partial(each, "logical_not"),
-    "bitwise_not": lambda x: each("logical_not", x) if x.dtype == bool else -1 - x,
+    "bitwise_not": lambda x: each("logical_not", x) if x.dtype.kind == "b" else -1 - x,
 }
 RULES.update({name: _unary(function) for name, function in _UNARY.items()})
 
@@ -78,7 +78,7 @@ def _in_result_dtype(function: Callable[..., Value]) -> Callable[..., Value]:
 
     def apply(x: Any, y: Any, **options: Any) -> Value:
         dtype = result_dtype()
-        working = np.dtype(np.int32) if dtype == bool else dtype
+        working = np.dtype(np.int32) if dtype.kind == "b" else dtype
         return function(Value.of(x, working), Value.of(y, working), **options).to(dtype)
 
     return apply
@@ -135,7 +135,7 @@ def _compare(name: str, is_swapped: bool, x: Value, y: Any) -> Value:
     else:
         is_whole = isinstance(y, int) or (isinstance(y, sympy.Basic) and y.is_integer)
         dtype = np.dtype(np.int64 if is_whole else np.float32)
-    dtype = np.dtype(np.int32) if dtype == bool else dtype
+    dtype = np.dtype(np.int32) if dtype.kind == "b" else dtype
     operands = [Value.of(x, dtype), Value.of(y, dtype)]
     return each(name, *(reversed(operands) if is_swapped else operands))
 
@@ -148,10 +148,10 @@ RULES["isinf"] = lambda x: each("equal", each("abs", x.to(np.float64)), math.inf
 
 
 @rule("pow")
-def power(x: Any, y: Any, dtype: Any = None) -> Value:
-    x = Value.of(x, dtype or result_dtype())
+def power(x: Any, y: Any) -> Value:
+    x = Value.of(x, result_dtype())
     if isinstance(y, int | float) and y in (1, 2, 3):
-        return x if y == 1 else x * x if y == 2 else x * x * x
+        return reduce(partial(each, "multiply"), [x] * int(y))
     if isinstance(y, float) and abs(y) == 0.5:
         return sqrt(x) if y > 0 else 1 / sqrt(x)
     if x.dtype.kind == "f":

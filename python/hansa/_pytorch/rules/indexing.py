@@ -1,6 +1,7 @@
 """Operations that read or write at the places that other tensors name."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _scatter(x: Value, axis: int, places: Value, source: Any, reduce: str = "set
     return _put_along(x, axis, places, source, reduce)
 
 
-RULES["scatter_add.default"] = lambda *arguments: _put_along(*arguments, reduce="add")
+RULES["scatter_add.default"] = partial(_put_along, reduce="add")
 
 
 @rule("scatter_reduce.two")

@@ -10,7 +10,7 @@ from hansa._pytorch.rules.elementwise import sqrt
 from hansa._pytorch.rules.random import dropout
 from hansa._pytorch.rules.shapes import positions
 from hansa._pytorch.rules.table import RULES, result_shape, rule
-from hansa._pytorch.values import Value, each, op, where
+from hansa._pytorch.values import Value, op, where
 
 
 def _matrices(x: Value) -> tuple[Any, bool]:
@@ -94,8 +94,8 @@ def _batch_norm(
 RULES["_native_batch_norm_legit.no_stats"] = lambda x, scale, shift, *settings: _batch_norm(
     x, scale, shift, None, None, *settings
 )
-RULES["_native_batch_norm_legit_no_training"] = lambda *arguments: _batch_norm(
-    *arguments[:5], False, *arguments[5:]
+RULES["_native_batch_norm_legit_no_training"] = lambda x, scale, shift, mean, variance, *settings: (
+    _batch_norm(x, scale, shift, mean, variance, False, *settings)
 )
 
 

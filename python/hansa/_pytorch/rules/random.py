@@ -3,7 +3,7 @@
 from typing import Any
 
 from hansa._pytorch.rules.table import RULES, result_dtype, result_shape, rule
-from hansa._pytorch.values import Value, frame, like, op, where
+from hansa._pytorch.values import Value, each, frame, like, op, where
 
 # What each draw gives while Hansa is compared with PyTorch. A coin then always shows 1.
 FIXED_UNIFORM, FIXED_NORMAL = 0.625, 0.25
@@ -47,7 +47,7 @@ def _uniform(_: Any, least: float = 0, most: float = 1) -> Value:
 
 @rule("normal_functional")
 def _normal(_: Any, mean: Any = 0, deviation: Any = 1) -> Value:
-    return _draw("random_normal_like", FIXED_NORMAL) * deviation + mean
+    return each("add", _draw("random_normal_like", FIXED_NORMAL) * deviation, mean)
 
 
 RULES["rand.default"] = RULES["rand_like.default"] = _uniform

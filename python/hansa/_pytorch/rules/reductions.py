@@ -22,7 +22,7 @@ def _axes(x: Value, axes: Axes) -> list[int]:
 
 def _reduce(name: str, x: Value, axes: Axes = None, keepdim: bool = False) -> Value:
     dtype = result_dtype()
-    working = x.to(dtype).to(np.dtype(np.int32) if dtype == bool else dtype)
+    working = x.to(dtype).to(np.dtype(np.int32) if dtype.kind == "b" else dtype)
     return working.reduce(name, _axes(x, axes), keepdim).to(dtype)
 
 
@@ -41,7 +41,7 @@ def _variance(x: Value, axes: Axes = None, correction: Any = None, keepdim: bool
     axes = _axes(x, axes)
     centred = x - x.mean(axes)
     count = x.count(axes) - (1 if correction is None else correction)
-    return (centred * centred).reduce("reduce_sum", axes, keepdim) / count
+    return each("divide", (centred * centred).reduce("reduce_sum", axes, keepdim), count)
 
 
 def _root(total: Value, order: float) -> Value:

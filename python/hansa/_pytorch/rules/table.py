@@ -1,21 +1,22 @@
 """The table of rules, and what they know of their result."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hansa._computation import Function
 from hansa._pytorch.values import Size, dtype_of, frame, shape_of
 
+_Rule = TypeVar("_Rule", bound=Function)
 # By an operation's name, such as "add", or by one overload's, such as "max.dim".
 RULES: dict[str, Function] = {}
 
 
-def rule(*names: str) -> Callable[[Function], Function]:
+def rule(*names: str) -> Callable[[_Rule], _Rule]:
     """An operation that has a rule is not decomposed into others."""
 
-    def register(function: Function) -> Function:
+    def register(function: _Rule) -> _Rule:
         RULES.update(dict.fromkeys(names, function))
         return function
 
