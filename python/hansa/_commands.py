@@ -42,7 +42,8 @@ def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tup
         training.choose_task(data)
         feed.takes_any_arrays |= options.get("task") is not None
     if data is not None:
-        feed.add("data", data)
+        # A list of one client would otherwise be taken for the arguments' own.
+        feed.add("data", (data,) if len(arguments) == 1 else data)
     if (test := options.pop("test", None)) is not None:
         feed.add("test", feed.seen.read(test))
     if training is not None:

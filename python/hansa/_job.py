@@ -142,7 +142,8 @@ class Job:
 
         def in_a_list(found: re.Match[str]) -> str:
             keyword = rewrite(found)
-            return keyword + "," * (keyword != found[0] and message.startswith(" --", found.end()))
+            is_last = keyword.endswith((" and", " or")) or keyword == found[0]
+            return keyword + "," * (not is_last and message.startswith(" --", found.end()))
 
         return _QUOTED_OR_FLAG.sub(in_a_list, message)
 

@@ -43,7 +43,7 @@ def test_a_loss_takes_any_outputs_and_columns_and_the_modules_weights(tmp_path):
     loss_of(theirs)(theirs(columns["x"]), columns).mean().backward()
     torch.optim.SGD(theirs.parameters(), 0.1).step()
     metrics = {"error": lambda outputs, batch: (outputs["mean"] - batch["y"]).abs()}
-    options = ONE_CLIENT | {"test": columns, "out": tmp_path / "run"}
+    options = ONE_CLIENT | {"test_fraction": None, "test": columns, "out": tmp_path / "run"}
     run = hansa.train({"only": columns}, model=net, loss=loss_of(net), metrics=metrics, **options)
     torch.testing.assert_close(net.a.weight, theirs.a.weight)
 
@@ -92,6 +92,7 @@ def test_a_loss_and_a_metric_get_a_tables_label_as_it_is(label):
     options = ONE_CLIENT | {
         "label": "stay",
         "test": frame,
+        "test_fraction": None,
         "partition": "iid:1",
         "metrics": metrics,
     }

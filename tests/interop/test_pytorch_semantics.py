@@ -142,7 +142,7 @@ LEFT_TO_PYTORCH = {
         Changeable()
     ),
     "layer 'a' (Linear): once imported, the gradient": lambda: two(hooked),
-    "for a batch of 2": lambda: through(Wired(lambda _, x: x * 2 if len(x) > 3 else x)),
+    "for a batch of 3": lambda: through(Wired(lambda _, x: x * 2 if len(x) == 3 else x)),
     "number of rows as a Python integer": lambda: through(
         Wired(lambda _, x: torch.stack([x[i] * i for i in range(len(x))]))
     ),
