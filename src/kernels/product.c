@@ -18,6 +18,16 @@ static bool suits_blas(const Product *product) {
   return shortest > 0 && larger(larger(product->rows, product->columns), product->depth) <= INT_MAX;
 }
 
+/* Streaming copies both operands too, but hides the wait for a right one that is not cached. */
+static bool suits_stream(const Product *product) {
+  enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128 };
+  if (product->narrow_right != DTYPE_INVALID) return product->depth > 0;
+  return product->dtype == DTYPE_FLOAT32 && !product->transpose_left &&
+         product->rows >= FEWEST_ROWS &&
+         smaller(product->columns, product->depth) >= SHORTEST_SIDE &&
+         kernels_instruction_set() != INSTRUCTIONS_PORTABLE;
+}
+
 /* A matrix times its own transpose is symmetric, which halves the work. */
 static bool is_own_square(const Product *product, const void *left, const void *right) {
   return product->dtype == DTYPE_FLOAT64 && left == right &&
@@ -63,6 +73,9 @@ static void blas_product(const Product *product, void *out, const void *left, co
 }
 
 size_t product_scratch_bytes(const Product *product) {
+  if (suits_stream(product))
+    return (STREAM_WIDEST_PANEL + smaller(round_up(product->rows, 2 * TILE_ROWS), STREAM_ROWS)) *
+           STREAM_DEPTH * sizeof(float);
   size_t depth = smaller(product->depth, PACKED_ELEMENTS);
   size_t packed = smaller(depth * round_up(product->columns, WIDEST_PANEL), PACKED_ELEMENTS);
   return packed * dtype_size(product->dtype);
@@ -71,8 +84,9 @@ size_t product_scratch_bytes(const Product *product) {
 size_t product_strip_rows(const Product *product) {
   /* Every strip reads the whole right operand, and a deep product dwarfs the work on its result. */
   enum { DEEPEST = 64, MOST_RIGHT_ELEMENTS = 256 * 1024, STRIP_ELEMENTS = 2048 };
-  if (suits_blas(product) || product->transpose_right || product->columns == 0 ||
-      product->depth > DEEPEST || product->depth * product->columns > MOST_RIGHT_ELEMENTS)
+  if (suits_stream(product) || suits_blas(product) || product->transpose_right ||
+      product->columns == 0 || product->depth > DEEPEST ||
+      product->depth * product->columns > MOST_RIGHT_ELEMENTS)
     return 0;
   size_t most = larger(STRIP_ELEMENTS / product->columns / TILE_ROWS, 1) * TILE_ROWS;
   return product->rows <= most ? product->rows
@@ -83,7 +97,10 @@ void product_run(const Product *product, void *out, const void *left, const void
                  Scales scales, const void *addend, void *scratch) {
   if (product->rows == 0 || product->columns == 0) return;
   /* With a scale of 0, OpenBLAS would not read the operands, and so would hide a NaN. */
-  if (product->whole_rows == 0 && suits_blas(product) && scales.product != 0 && scales.addend != 0)
+  bool has_zero_scale = scales.product == 0 || scales.addend == 0;
+  if (suits_stream(product))
+    variant_for(product->dtype)->stream(product, out, left, right, scales, addend, scratch);
+  else if (product->whole_rows == 0 && suits_blas(product) && !has_zero_scale)
     blas_product(product, out, left, right, scales, addend);
   else
     variant_for(product->dtype)->product(product, out, left, right, scales, addend, scratch);

@@ -13,6 +13,8 @@
 enum { WIDEST_PANEL = 64, PACKED_ELEMENTS = 32 * 1024 };
 /* Of a product, on every variant. */
 enum { TILE_ROWS = 6 };
+/* The most that a streamed product packs. The rows are a multiple of every variant's tile. */
+enum { STREAM_ROWS = 264, STREAM_DEPTH = 288, STREAM_WIDEST_PANEL = 32 };
 
 /* For functions whose constant arguments must reach their loops, to keep arrays in registers. */
 #define INLINE static inline __attribute__((always_inline))
@@ -44,8 +46,8 @@ typedef struct {
 } ConvolutionMethod;
 
 typedef struct {
-  ElementLoop *const *loops; /* by function; NULL where the scalar loop serves */
-  ProductKernel *product;
+  ElementLoop *const *loops;       /* by function; NULL where the scalar loop serves */
+  ProductKernel *product, *stream; /* the second is only for float32 */
   GramKernel *gram;
   ReduceKernel *reduce;
   BinKernel *find_bins;

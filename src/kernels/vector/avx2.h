@@ -68,4 +68,13 @@ INLINE Quad lane_sums(Vector a, Vector b, Vector c, Vector d) {
   return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
 }
 
+INLINE Bits load_halves(const uint16_t *source) {
+  return (Bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)source));
+}
+INLINE Vector load_quads(const char *source, size_t stride) {
+  return (Vector)_mm256_loadu2_m128i((const void *)(source + stride), (const void *)source);
+}
+INLINE Vector interleave_low(Vector a, Vector b) { return _mm256_unpacklo_ps(a, b); }
+INLINE Vector interleave_high(Vector a, Vector b) { return _mm256_unpackhi_ps(a, b); }
+
 #endif

@@ -69,4 +69,20 @@ INLINE Quad lane_sums(Vector a, Vector b, Vector c, Vector d) {
   return sums;
 }
 
+#ifndef VARIANT_FLOAT64
+INLINE Bits load_halves(const uint16_t *source) {
+  uint16_t halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+  memcpy(&halves, source, sizeof halves);
+  return __builtin_convertvector(halves, Bits);
+}
+INLINE Vector load_quads(const char *source, size_t stride) {
+  (void)stride;
+  Vector quad;
+  memcpy(&quad, source, sizeof quad);
+  return quad;
+}
+INLINE Vector interleave_low(Vector a, Vector b) { return (Vector){a[0], b[0], a[1], b[1]}; }
+INLINE Vector interleave_high(Vector a, Vector b) { return (Vector){a[2], b[2], a[3], b[3]}; }
+#endif
+
 #endif

@@ -3,6 +3,9 @@
 const Variant VARIANT(variant) = {
     .loops = VARIANT(loops),
     .product = VARIANT(product),
+#ifndef VARIANT_FLOAT64
+    .stream = VARIANT(stream),
+#endif
     .gram = VARIANT(gram),
     .reduce = VARIANT(reduce),
     .find_bins = VARIANT(find_bins),

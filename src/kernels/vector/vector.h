@@ -66,7 +66,11 @@ INLINE Vector splat(Real value) { return value - (Vector){0}; }
  * - count_at_most(a, b), the number of lanes in which a <= b.
  * - greater_of(a, b) and lesser_of(a, b), which give b if either is NaN.
  * - across_lanes, which combines the lanes and gives the result in each.
- * - lane_sums, of four vectors at once. */
+ * - lane_sums, of four vectors at once.
+ * For float32 they also define:
+ * - load_halves, a lane for each 16-bit integer.
+ * - load_quads, whose Quads lie `stride` bytes apart.
+ * - interleave_low and interleave_high, of one half of each Quad of two vectors. */
 #if defined VARIANT_AVX512
 #include "kernels/vector/avx512.h"
 #elif defined VARIANT_AVX2
@@ -87,7 +91,7 @@ static inline Vector minimum(Vector a, Vector b) { return choose(is_nan(a), a, l
 
 /* What each file gives to the variant's table. */
 extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
-ProductKernel VARIANT(product);
+ProductKernel VARIANT(product), VARIANT(stream);
 GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
 BinKernel VARIANT(find_bins);

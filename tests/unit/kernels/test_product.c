@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "kernels/dispatch.h"
+#include "kernels/half.h"
 #include "kernels/product.h"
 #include "trial.h"
 
@@ -12,12 +13,34 @@ typedef struct {
   bool in_place;
 } Subject;
 
+static uint16_t to_half(DType dtype, double value) {
+  return dtype == DTYPE_FLOAT16 ? float16_from_double(value) : bfloat16_from_double(value);
+}
+
+static float from_half(DType dtype, uint16_t bits) {
+  return dtype == DTYPE_FLOAT16 ? float16_to_float(bits) : bfloat16_to_float(bits);
+}
+
+/* Over the end of the floats, which is where a trial's guard page is. */
+static const void *narrow_in_place(DType dtype, void *floats, size_t count) {
+  char *halves = (char *)floats + count * sizeof(uint16_t);
+  for (size_t i = count; i-- > 0;) {
+    uint16_t bits = to_half(dtype, ((const float *)floats)[i]);
+    memcpy(halves + i * sizeof bits, &bits, sizeof bits);
+  }
+  return halves;
+}
+
 static void run(const Trial *trial, DType dtype, void *out, const void *const *operands) {
   Subject subject = *(const Subject *)trial->subject;
   subject.product.dtype = dtype;
   const void *addend = operands[2];
   if (subject.in_place) addend = memcpy(out, addend, trial->out_count * dtype_size(dtype));
-  product_run(&subject.product, out, operands[0], operands[1], subject.scales, addend,
+  const void *right = operands[1];
+  if (dtype != DTYPE_FLOAT32) subject.product.narrow_right = DTYPE_INVALID;
+  if (subject.product.narrow_right != DTYPE_INVALID)
+    right = narrow_in_place(subject.product.narrow_right, (void *)right, trial->counts[1]);
+  product_run(&subject.product, out, operands[0], right, subject.scales, addend,
               trial_scratch(product_scratch_bytes(&subject.product)));
 }
 
@@ -45,6 +68,9 @@ static void check(Subject subject, double odd_one) {
            columns, depth, product->transpose_left, product->transpose_right, product->addend);
   trial_start(&trial);
   for (int i = 0; i < 2 && odd_one != 0; i++) trial.operands[i][pick(trial.counts[i])] = odd_one;
+  DType narrow = product->narrow_right;
+  for (size_t at = 0; narrow != DTYPE_INVALID && at < trial.counts[1]; at++)
+    trial.operands[1][at] = from_half(narrow, to_half(narrow, trial.operands[1][at]));
   for (size_t at = 0; at < rows * columns; at++) {
     trial.expected[at] =
         subject.scales.product * plain_dot(product, &trial, at / columns, at % columns);
@@ -54,12 +80,17 @@ static void check(Subject subject, double odd_one) {
   trial_check(&trial);
 }
 
-static void check_forms(size_t rows, size_t columns, size_t depth, double odd_one) {
+static void check_stored_as(DType narrow, size_t rows, size_t columns, size_t depth,
+                            double odd_one) {
   for (int form = 0; form < 4; form++) {
-    Product product = {DTYPE_FLOAT32, rows, columns, depth, form & 1, form & 2, pick(3), 0};
+    Product product = {DTYPE_FLOAT32, rows, columns, depth, form & 1, form & 2, pick(3), 0, narrow};
     bool in_place = product.addend == ADDEND_FULL && pick(2);
     check((Subject){product, {pick(2) ? 1 : -0.375, pick(2) ? 1 : 0.75}, in_place}, odd_one);
   }
+}
+
+static void check_forms(size_t rows, size_t columns, size_t depth, double odd_one) {
+  check_stored_as(DTYPE_INVALID, rows, columns, depth, odd_one);
 }
 
 Test(kernels, products_of_every_small_size) {
@@ -81,7 +112,47 @@ Test(kernels, products_that_span_several_blocks) {
 Test(kernels, products_spread_nan_and_infinity_only_where_they_belong) {
   for (int i = 0; i < 60; i++)
     check_forms(1 + pick(20), 1 + pick(70), 1 + pick(70), i % 2 ? NAN : INFINITY);
-  check((Subject){{DTYPE_FLOAT32, 5, 7, 9, false, false, ADDEND_FULL, 0}, {0, 1}, true}, NAN);
+  check((Subject){{DTYPE_FLOAT32, 5, 7, 9, false, false, .addend = ADDEND_FULL}, {0, 1}, true},
+        NAN);
+}
+
+Test(kernels, products_stream_a_right_operand_of_any_width) {
+  static const size_t sizes[][3] = {
+      {24, 128, 128}, {25, 131, 293}, {271, 130, 129}, {31, 129, 900}};
+  static const DType stored[] = {DTYPE_INVALID, DTYPE_BFLOAT16, DTYPE_FLOAT16};
+  for (size_t i = 0; i < COUNT_OF(sizes) * COUNT_OF(stored); i++)
+    check_stored_as(stored[i % 3], sizes[i / 3][0], sizes[i / 3][1], sizes[i / 3][2],
+                    i % 2 ? INFINITY : 0);
+  for (size_t rows = 0; rows <= 40; rows++)
+    for (int i = 1; i < 3; i++) {
+      check_stored_as(stored[i], rows, pick(70), pick(40), 0);
+      check_stored_as(stored[i], 1 + rows, 1 + pick(70), 1 + pick(40), rows % 2 ? NAN : INFINITY);
+    }
+}
+
+/* Each number is alone in its column of the right operand, so the product by a row of ones gives
+ * it. */
+Test(kernels, products_widen_every_16_bit_number_exactly) {
+  enum { COUNT = 1 << 16, RUN = 8 };
+  static uint16_t right[COUNT * RUN];
+  static float out[COUNT];
+  static const float ones[RUN] = {1, 1, 1, 1, 1, 1, 1, 1};
+  for (InstructionSet set = 0; set <= INSTRUCTIONS_AVX512 && kernels_use(set); set++)
+    for (int form = 0; form < 4; form++) {
+      DType narrow = form & 1 ? DTYPE_FLOAT16 : DTYPE_BFLOAT16;
+      Product product = {DTYPE_FLOAT32, 1, COUNT, RUN, false, form & 2, .narrow_right = narrow};
+      memset(right, 0, sizeof right);
+      for (size_t i = 0; i < COUNT; i++)
+        right[form & 2 ? i * RUN + i % RUN : i % RUN * COUNT + i] = (uint16_t)i;
+      product_run(&product, out, ones, right, (Scales){1, 1}, NULL,
+                  trial_scratch(product_scratch_bytes(&product)));
+      size_t wrong = 0;
+      for (size_t i = 0; i < COUNT; i++) {
+        float expected = from_half(narrow, (uint16_t)i);
+        wrong += isnan(expected) ? !isnan(out[i]) : out[i] != expected;
+      }
+      cr_assert_eq(wrong, 0, "%s, form %d", instruction_set_name(set), form);
+    }
 }
 
 enum { SIDE = 96, ELEMENTS = SIDE * SIDE };
@@ -94,7 +165,7 @@ typedef struct {
 
 static void square(double *out, const double *operand) {
   static _Thread_local _Alignas(MEMORY_ALIGNMENT) double scratch[2 * ELEMENTS];
-  Product product = {DTYPE_FLOAT64, SIDE, SIDE, SIDE, false, true, ADDEND_NONE, 0};
+  Product product = {DTYPE_FLOAT64, SIDE, SIDE, SIDE, false, true, .addend = ADDEND_NONE};
   if (product_scratch_bytes(&product) <= sizeof scratch)
     product_run(&product, out, operand, operand, (Scales){1, 1}, NULL, scratch);
 }
@@ -141,8 +212,7 @@ Test(product, a_matrix_times_its_own_transpose) {
                          depth,
                          form % 2,
                          !(form % 2),
-                         set % 2 ? ADDEND_FULL : ADDEND_NONE,
-                         0};
+                         .addend = set % 2 ? ADDEND_FULL : ADDEND_NONE};
       product_run(&product, out, matrix, matrix, (Scales){-2, 1}, matrix, NULL);
       size_t wrong = 0;
       for (size_t at = 0; at < count * count; at++) {

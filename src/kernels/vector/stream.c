@@ -1,0 +1,193 @@
+/* Products with a large right operand, such as a layer's weights, which may be stored in 16 bits.
+ * It is read once for each block of rows, a panel at a time. A panel is widened into the first
+ * cache, and the next one is fetched from memory while the rows pass over it. */
+#include "kernels/vector/panel.h"
+
+#ifndef VARIANT_FLOAT64
+
+/* Tiles have two heights, which between them cover any number of rows with little to spare. The
+ * left operand is packed in runs of RUN steps of depth, row after row of a tile. */
+enum { TALL = LANES == 16 ? 12 : 6, SHORT = TALL * 2 / 3, RUN = 8 };
+enum { PANEL_DEPTH = LANES == 16 ? STREAM_DEPTH / 2 : STREAM_DEPTH };
+enum { MOST_LINES = (PANEL_DEPTH + STREAM_PANEL) * (STREAM_PANEL * sizeof(Real) / CACHE_LINE + 1) };
+
+/* One block of the left operand, and the panel that it is meeting. */
+typedef struct {
+  size_t rows, tall_rows, depth, columns;
+  const Real *left, *panel, *addend; /* the addend is NULL for none */
+  Real *out;
+  size_t out_stride, addend_stride;
+  Real scale, addend_scale;
+  uintptr_t next_panel;
+  size_t line_count, lines_per_tile, lines[MOST_LINES]; /* of a panel, from its first byte */
+} Pass;
+
+typedef Real Run __attribute__((vector_size(RUN * sizeof(Real)), aligned(sizeof(Real))));
+typedef Vector Sums[TALL][2];
+#define EACH_ROW _Pragma("GCC unroll 12")
+
+INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+INLINE void accumulate(int height, const Pass *pass, const Real *left, size_t line, Sums sums) {
+  size_t end = smaller(line + pass->lines_per_tile, pass->line_count);
+  EACH_ROW for (int r = 0; r < height; r++) sums[r][0] = sums[r][1] = splat(0);
+  for (; line + pass->depth / RUN < end; line++) fetch(pass->next_panel + pass->lines[line]);
+  const Real *panel = pass->panel, *last = panel + pass->depth * STREAM_PANEL;
+  do {
+    if (line < end) fetch(pass->next_panel + pass->lines[line++]);
+    /* Unrolled, it would leave a compiler short of registers. */
+    _Pragma("GCC unroll 1") for (int k = 0; k < RUN; k++, panel += STREAM_PANEL) {
+      Vector low = load(panel), high = load(panel + LANES);
+      EACH_ROW for (int r = 0; r < height; r++) {
+        Vector factor = splat(left[r * RUN + k]);
+        sums[r][0] = multiply_add(factor, low, sums[r][0]);
+        sums[r][1] = multiply_add(factor, high, sums[r][1]);
+      }
+    }
+    left += height * RUN;
+  } while (panel < last);
+}
+
+static void finish_edge(const Pass *pass, size_t row, size_t height, Sums sums) {
+  for (size_t r = 0; r < height && row < pass->rows; r++, row++)
+    for (size_t at = 0; at < pass->columns; at += LANES) {
+      Part part = first_lanes(smaller(LANES, pass->columns - at));
+      Vector base = splat(0);
+      if (pass->addend != NULL)
+        base = pass->addend_scale * load_part(pass->addend + row * pass->addend_stride + at, part);
+      store_part(pass->out + row * pass->out_stride + at, part,
+                 multiply_add(sums[r][at / LANES], splat(pass->scale), base));
+    }
+}
+
+INLINE void finish(int height, const Pass *pass, size_t row, Sums sums) {
+  Vector scale = splat(pass->scale), addend_scale = splat(pass->addend_scale);
+  size_t out_stride = pass->out_stride, addend_stride = pass->addend_stride;
+  Real *out = pass->out + row * out_stride;
+  const Real *addend = pass->addend;
+  EACH_ROW for (int r = 0; r < height; r++, out += out_stride) {
+    UNROLLED for (int v = 0; v < 2; v++) {
+      Vector base = splat(0);
+      if (addend != NULL)
+        base = addend_scale * load(addend + (row + r) * addend_stride + v * LANES);
+      store(out + v * LANES, multiply_add(sums[r][v], scale, base));
+    }
+  }
+}
+
+INLINE void run_tile(int height, const Pass *pass, size_t row, size_t line) {
+  Sums sums, copy;
+  EACH_ROW for (int r = 0; r < height; r++) {
+    uintptr_t out = (uintptr_t)pass->out + (row + r) * pass->out_stride * sizeof(Real);
+    UNROLLED for (size_t at = 0; at < 2 * VECTOR_BYTES; at += CACHE_LINE) fetch(out + at);
+  }
+  accumulate(height, pass, pass->left + row * pass->depth, line, sums);
+  if (row + height <= pass->rows && pass->columns == STREAM_PANEL) {
+    finish(height, pass, row, sums);
+    return;
+  }
+  /* Passing the sums themselves would keep them out of the registers. */
+  EACH_ROW for (int r = 0; r < height; r++) copy[r][0] = sums[r][0], copy[r][1] = sums[r][1];
+  finish_edge(pass, row, height, copy);
+}
+
+static __attribute__((noinline)) void run_tiles(const Pass *pass) {
+  size_t row = 0, line = 0;
+  for (; row < pass->tall_rows; row += TALL, line += pass->lines_per_tile)
+    run_tile(TALL, pass, row, line);
+  for (; row < pass->rows; row += SHORT, line += pass->lines_per_tile)
+    run_tile(SHORT, pass, row, line);
+}
+
+/* How many of the rows go in tall tiles. */
+static size_t count_tall_rows(size_t rows) {
+  size_t tiles = divide_up(rows, TALL), spare = (tiles * TALL - rows) / (TALL - SHORT);
+  return (tiles - smaller(spare, tiles)) * TALL;
+}
+
+/* Element k is row[k * stride]. Zeros fill the last run. */
+INLINE void pack_row(Real *packed, size_t height, const Real *row, size_t stride, size_t count,
+                     size_t depth) {
+  size_t k = 0;
+  for (; stride == 1 && k + RUN <= count; k += RUN)
+    *(Run *)(packed + k * height) = *(const Run *)(row + k);
+  for (; k < depth; k++) packed[k / RUN * RUN * height + k % RUN] = k < count ? row[k * stride] : 0;
+}
+
+/* Element (i, k) is left[i * row_stride + k * stride]. Rows of zeros fill the last tile. */
+static void pack_left(const Pass *pass, Real *packed, const Real *left, size_t row_stride,
+                      size_t stride, size_t count) {
+  size_t rows = pass->rows, depth = pass->depth;
+  for (size_t row = 0, height; row < rows; row += height, packed += height * depth) {
+    height = row < pass->tall_rows ? TALL : SHORT;
+    for (size_t r = 0; r < height; r++)
+      if (row + r < rows)
+        pack_row(packed + r * RUN, height, left + (row + r) * row_stride, stride, count, depth);
+      else
+        pack_row(packed + r * RUN, height, left, stride, 0, depth);
+  }
+}
+
+static void list_lines(Pass *pass, const Panel *panel) {
+  size_t count = panel->transposed ? STREAM_PANEL : panel->depth;
+  size_t byte_count = (panel->transposed ? panel->depth : STREAM_PANEL) * dtype_size(panel->dtype);
+  pass->line_count = 0;
+  for (size_t i = 0; i < count; i++)
+    for (size_t at = 0; at < byte_count + (panel->transposed ? CACHE_LINE : 0); at += CACHE_LINE)
+      pass->lines[pass->line_count++] =
+          i * panel->stride + smaller(at + CACHE_LINE, byte_count) - 1;
+  pass->lines_per_tile = divide_up(pass->line_count, divide_up(pass->rows, TALL));
+}
+
+/* `after` is the first panel of the next block. */
+static void run_panels(Pass *pass, Panel panel, size_t columns, uintptr_t after, Real *packed) {
+  size_t step = STREAM_PANEL * (panel.transposed ? panel.stride : dtype_size(panel.dtype));
+  list_lines(pass, &panel);
+  pass->panel = packed;
+  for (;; columns -= STREAM_PANEL) {
+    pass->columns = panel.columns = smaller(columns, STREAM_PANEL);
+    pass->next_panel = columns > STREAM_PANEL ? (uintptr_t)panel.source + step : after;
+    pack_panel(&panel, packed, pass->depth);
+    run_tiles(pass);
+    if (columns <= STREAM_PANEL) return;
+    panel.source += step;
+    pass->out += STREAM_PANEL;
+    if (pass->addend != NULL) pass->addend += STREAM_PANEL;
+  }
+}
+
+void VARIANT(stream)(const Product *product, void *out, const void *left, const void *right,
+                     Scales scales, const void *addend, void *scratch) {
+  size_t columns = product->columns, depth = product->depth;
+  size_t row_stride = product->transpose_left ? 1 : depth;
+  size_t stride = product->transpose_left ? product->rows : 1;
+  size_t size = dtype_size(product_right_dtype(product));
+  Panel panel = {.dtype = product_right_dtype(product),
+                 .transposed = product->transpose_right,
+                 .stride = (product->transpose_right ? depth : columns) * size};
+  size_t step = panel.transposed ? size : panel.stride;
+  Real *packed = (Real *)scratch + STREAM_DEPTH * STREAM_WIDEST_PANEL;
+  Pass pass = {.left = packed, .out_stride = columns, .scale = (Real)scales.product};
+  for (size_t row = 0; row < product->rows; row += pass.rows) {
+    pass.rows = even_piece(product->rows - row, STREAM_ROWS);
+    pass.tall_rows = count_tall_rows(pass.rows);
+    for (size_t k = 0; k < depth; k += pass.depth) {
+      pass.depth = round_up(even_piece(depth - k, PANEL_DEPTH), RUN);
+      panel.depth = smaller(pass.depth, depth - k);
+      panel.source = (const char *)right + k * step;
+      pass.out = (Real *)out + row * columns;
+      pass.addend_stride = k == 0 && product->addend == ADDEND_ROW ? 0 : columns;
+      pass.addend_scale = k == 0 ? (Real)scales.addend : 1;
+      pass.addend = k > 0 ? pass.out : NULL;
+      if (k == 0 && product->addend != ADDEND_NONE)
+        pass.addend = (const Real *)addend + row * pass.addend_stride;
+      pack_left(&pass, packed, (const Real *)left + row * row_stride + k * stride, row_stride,
+                stride, panel.depth);
+      run_panels(&pass, panel, columns, (uintptr_t)panel.source + panel.depth * step, scratch);
+    }
+  }
+}
+
+#endif
