@@ -13,6 +13,7 @@ struct HansaRuntime {
 struct HansaContext {
   Context context;
   Activity activity;
+  Engine *engine;
   Sizes *sizes;
   HansaContextOptions options;
 };

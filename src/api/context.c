@@ -31,6 +31,7 @@ static bool find_stack(const char *name, StackKind *kind, Error *error) {
 
 static bool set_up(HansaContext *context, Engine *engine, Error *error) {
   HansaContextOptions *options = &context->options;
+  context->engine = engine;
   Stack stack = {.max_fanout = options->max_fanout,
                  .subrounds = options->subrounds,
                  .clients_per_thread = options->clients_per_thread,
@@ -71,6 +72,7 @@ HansaStatus hansa_context_create(HansaRuntime *runtime, const HansaContextOption
 void hansa_context_destroy(HansaContext *context) {
   if (context == NULL) return;
   factory_release(context->context.factory);
+  if (context->engine != NULL) engine_shed_memory(context->engine);
   sizes_destroy(context->sizes);
   memory_free(context);
 }

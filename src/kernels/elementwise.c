@@ -14,6 +14,10 @@ ElementLoop *element_loop(ElementFunction function, DType dtype) {
   return loop != NULL ? loop : scalar_loop(function, dtype);
 }
 
+bool element_is_vectorised(ElementFunction function) {
+  return variant_portable.loops[function] != NULL;
+}
+
 /* Bit i says that operand i is stretched along the axis that lies `back` from the last. */
 static unsigned stretched_operands(const Shape *const *operands, int operand_count, int back) {
   unsigned stretched = 0;

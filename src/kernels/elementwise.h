@@ -67,6 +67,8 @@ typedef void ElementLoop(size_t count, void *out, const void *const *operands, u
 
 /* NULL if the function is not defined for operands of that dtype. */
 ElementLoop *element_loop(ElementFunction function, DType dtype);
+/* Whether it works on whole vectors of floats, and so costs about as much as moving them. */
+bool element_is_vectorised(ElementFunction function);
 /* Between any two of NUMBER and BOOL. Floats become integers by truncation and saturate, NaN giving
  * 0. Integers wrap. Complex numbers lose their imaginary part. Anything but 0 is true. */
 ElementLoop *cast_loop(DType from, DType to);

@@ -15,7 +15,8 @@ void softmax_run(const Logits *shape, void *out, const void *logits);
 
 /* Either result may be NULL, and only the gradient needs the cotangent:
  *   losses[r]   = -log softmax(logits[r])[labels[r]]
- *   gradient[r] = (softmax(logits[r]) - one_hot(labels[r])) * cotangent[r] */
+ *   gradient[r] = (softmax(logits[r]) - one_hot(labels[r])) * cotangent[r]
+ * The gradient may be exactly the logits. */
 typedef struct {
   void *losses, *gradient;
   const void *logits, *cotangent;

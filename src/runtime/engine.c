@@ -17,6 +17,7 @@ typedef struct {
 struct Engine {
   Types *types;
   Pool *pool;
+  Spares *spares;
   pthread_mutex_t lock;
   Entry idle[MAX_CACHED_PROGRAMS]; /* the last was used last */
   size_t idle_count;
@@ -27,7 +28,9 @@ Engine *engine_create(Types *types, size_t thread_count, Error *error) {
   if (engine == NULL) return NULL;
   pthread_mutex_init(&engine->lock, NULL);
   engine->types = types;
-  if ((engine->pool = pool_create(thread_count, error)) != NULL) return engine;
+  engine->spares = spares_create(error);
+  if (engine->spares != NULL && (engine->pool = pool_create(thread_count, error)) != NULL)
+    return engine;
   engine_destroy(engine);
   return NULL;
 }
@@ -36,7 +39,7 @@ void engine_destroy(Engine *engine) {
   if (engine == NULL) return;
   for (size_t i = 0; i < engine->idle_count; i++) program_destroy(engine->idle[i].program);
   pool_destroy(engine->pool);
-
+  spares_destroy(engine->spares);
   pthread_mutex_destroy(&engine->lock);
   memory_free(engine);
 }
@@ -81,7 +84,10 @@ void engine_forget(Engine *engine, bool (*test)(const Value *computation)) {
       forgotten[count++] = remove_entry(engine, i);
   pthread_mutex_unlock(&engine->lock);
   while (count > 0) program_destroy(forgotten[--count]);
+  engine_shed_memory(engine);
 }
+
+void engine_shed_memory(Engine *engine) { spares_clear(engine->spares); }
 
 /* Running out of memory counts as a yes. */
 static bool has_parameter_in(const void *computation, const char *bytes, size_t length) {
@@ -99,7 +105,7 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
   mappings_guard();
   if ((entry.program = take(engine, entry)) == NULL) {
     HansaSpan span = trace_open("ExecutionContext", "Compile");
-    ProgramOptions options = {engine->pool, reference, entry.observed};
+    ProgramOptions options = {engine->pool, reference, entry.observed, engine->spares};
     entry.program = program_from(engine->types, computation, &options, error);
     if (!trace_close(&span, entry.program != NULL)) return NULL;
   }

@@ -21,7 +21,9 @@ Pool *engine_pool(const Engine *engine);
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,
                    ProgramCall call, Error *error);
 /* Drops the compiled programs that are not running and whose computations pass the test, or with no
- * test all of those. Each keeps its working memory until then. */
+ * test all of those. Each keeps its small plans' working memory until then. */
 void engine_forget(Engine *engine, bool (*test)(const Value *computation));
+/* Frees the working memory of large plans that are not running, as engine_forget does too. */
+void engine_shed_memory(Engine *engine);
 
 #endif

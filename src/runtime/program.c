@@ -37,7 +37,8 @@ static bool prepare_stages(Program *program, Builder *builder) {
   program->partials = builder_allocate(builder, stages->stages.count, sizeof(Node *));
   program->registers = builder_allocate(builder, count, sizeof(Value *));
   program->gathered = builder_allocate(builder, count + stages->outputs.count, sizeof(Value *));
-  return !builder_failed(builder) && team_create(&program->team, options->pool, builder->error);
+  return !builder_failed(builder) &&
+         team_create(&program->team, options->pool, options->spares, builder->error);
 }
 
 static Program *create(Types *types, const Node *lambda, Value *owner,

@@ -9,12 +9,17 @@ struct Machine {
   Arena arena;
   Map routines; /* by lambda */
   const atomic_bool *cancelled;
+  Spares *spares;
   Scratch memory; /* lent to each routine that is called from outside */
 };
 
-Machine *machine_create(Error *error) {
-  return kernels_start(error) ? memory_allocate(1, sizeof(Machine), error) : NULL;
+Machine *machine_create(Spares *spares, Error *error) {
+  Machine *machine = kernels_start(error) ? memory_allocate(1, sizeof *machine, error) : NULL;
+  if (machine != NULL) machine->spares = spares;
+  return machine;
 }
+
+Spares *machine_spares(const Machine *machine) { return machine->spares; }
 
 void machine_destroy(Machine *machine) {
   if (machine == NULL) return;

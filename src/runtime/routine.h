@@ -4,6 +4,7 @@
 
 #include "base/activity.h"
 #include "ir/node.h"
+#include "runtime/spares.h"
 #include "values/sequence.h"
 
 /* One thread's plans and working memory. Never used by two threads at once. */
@@ -11,7 +12,8 @@ typedef struct Machine Machine;
 /* A local function on one machine, with a bounded cache of plans. */
 typedef struct Routine Routine;
 
-Machine *machine_create(Error *error);
+/* The spares outlive it. With NULL, even its large plans keep their memory. */
+Machine *machine_create(Spares *spares, Error *error);
 void machine_destroy(Machine *machine);
 /* Loops fail with HANSA_CANCELLED while the flag, which may be NULL, is set. */
 void machine_watch(Machine *machine, const atomic_bool *cancelled);

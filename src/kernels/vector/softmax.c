@@ -129,6 +129,8 @@ INLINE Vector less_one_at(Vector chances, size_t lane) {
 /* Rows are taken in groups, and each pass goes over a whole group, since a row's own steps wait on
  * one another. They also share their logarithms, with a lane each. */
 enum { GROUP = 16 };
+/* Longer rows go one at a time, to stay in the cache from one pass to the next. */
+enum { LONGEST_GROUPED = 4096 };
 
 typedef struct {
   Row row;
@@ -147,8 +149,8 @@ INLINE void weigh_group(Group group, Vector *lasts, Real *totals, Real *shortfal
   for (size_t i = 0; i < group.count; i++) {
     const Real *source = group.logits + i * group.classes;
     Real *target = group.gradient != NULL ? group.gradient + i * group.classes : NULL;
-    Weights weights = weigh(group.row, flushed_exponential, target, source, lasts[i]);
     shortfalls[i] = lasts[i][0] - source[group.labels[i]];
+    Weights weights = weigh(group.row, flushed_exponential, target, source, lasts[i]);
     sums[i] = weights.total;
     lasts[i] = weights.last;
   }
@@ -195,8 +197,9 @@ void VARIANT(cross_entropy)(const Logits *shape, const CrossEntropy *buffers) {
     return;
   }
   Row row = row_of(shape->classes);
-  for (size_t first = 0; first < shape->rows; first += GROUP) {
-    size_t count = smaller(GROUP, shape->rows - first);
+  size_t group = shape->classes > LONGEST_GROUPED ? 1 : GROUP;
+  for (size_t first = 0; first < shape->rows; first += group) {
+    size_t count = smaller(group, shape->rows - first);
     if (row.body == 0) /* as a constant, which removes the inner loops */
       run_group((Row){0, row.part}, shape->classes, *buffers, first, count);
     else

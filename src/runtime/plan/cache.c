@@ -85,21 +85,29 @@ static Plan *find_plan(Routine *routine, Error *error) {
   return plan != NULL ? plan : add_plan(routine, error);
 }
 
-static bool select_plan(Routine *routine, Error *error) {
-  Plan *plan = routine->plan = find_plan(routine, error);
+/* Gives the memory that the plan is to run in. */
+static char *reserve_memory(Routine *routine, const Plan *plan, Error *error) {
+  Spares *spares = machine_spares(routine->machine);
   size_t byte_count = 0;
-  if (plan == NULL) return false;
   if (__builtin_add_overflow(plan->arena_bytes, plan->scratch_bytes, &byte_count))
     byte_count = SIZE_MAX;
-  if (!scratch_reserve(&routine->memory, byte_count, error)) {
-    routine->plan = NULL;
-    return false;
-  }
-  if (plan->linked == routine->memory.bytes) return true;
-  plan->linked = routine->memory.bytes;
+  if (spares == NULL || byte_count < LEAST_SPARE_BYTES)
+    return scratch_reserve(&routine->memory, byte_count, error) ? routine->memory.bytes : NULL;
+  return spares_borrow(spares, byte_count, plan->nests, &routine->borrowed, error)
+             ? routine->borrowed.bytes
+             : NULL;
+}
+
+static bool select_plan(Routine *routine, Error *error) {
+  Plan *plan = find_plan(routine, error);
+  char *memory = plan != NULL ? reserve_memory(routine, plan, error) : NULL;
+  routine->plan = memory != NULL ? plan : NULL;
+  if (memory == NULL) return false;
+  if (plan->linked == memory) return true;
+  plan->linked = memory;
   for (size_t i = 0; i < plan->slots.count; i++)
     if (plan->slots.items[i].kind == SLOT_ARENA)
-      plan->views[i].data = routine->memory.bytes + plan->slots.items[i].offset;
+      plan->views[i].data = memory + plan->slots.items[i].offset;
   return true;
 }
 
@@ -108,7 +116,7 @@ bool routine_run(Routine *routine, Error *error) {
     return false;
   Plan *plan = routine->plan;
   memcpy(plan->views + FIRST_INPUT, routine->inputs, routine->input_count * sizeof(View));
-  if (plan_run(plan, routine->memory.bytes + plan->arena_bytes, error)) return true;
+  if (plan_run(plan, plan->linked + plan->arena_bytes, error)) return true;
   routine_finish(routine);
   return false;
 }
@@ -120,6 +128,9 @@ void routine_finish(Routine *routine) {
     value_release(view->value);
     view->value = NULL;
   }
+  if (routine->borrowed.bytes == NULL) return;
+  spares_return(machine_spares(routine->machine), routine->borrowed);
+  routine->borrowed = (Scratch){0};
 }
 
 /* The outputs that leave as values: the carried ones that are not fixed, and then the rest. */

@@ -1,27 +1,22 @@
 /* Gives each slot its memory. A carried result is written straight over the old one when nothing
  * later reads that, and the other results reuse the memory of slots that have died. */
-#include <stdint.h>
-
+#include "runtime/plan/blocks.h"
 #include "runtime/plan/plan.h"
-
-/* The free blocks of one size. */
-typedef struct {
-  size_t key;
-  LIST(size_t) offsets;
-} Bin;
 
 typedef struct {
   size_t last_read; /* a moment, or 0 */
   size_t home;      /* the carried input whose memory it takes, or NO_SLOT */
-  Bin *bin;         /* while it holds a block */
+  bool holds_block;
 } Life;
 
 typedef struct {
   Plan *plan;
   const Routine *routine;
   Life *lives;
-  Map bins_by_key;
-  LIST(Bin *) bins;
+  Blocks blocks;
+  /* Slots that died in the present step or chain. It is still working through them, so until it
+   * ends only a result that lies exactly over one may take its block. */
+  LIST(size_t) dying;
   Error *error;
 } Layout;
 
@@ -144,16 +139,17 @@ static void tile_chain(const Layout *layout, size_t first) {
   }
 }
 
-static Bin *bin_for(Layout *layout, const Slot *slot) {
-  /* Tiles are kept apart, since a chain comes back to them after their last reader. */
-  size_t key = memory_round_up(slot->byte_count) + slot->tiled;
-  Bin *bin = map_get_bytes(&layout->bins_by_key, &key, sizeof key);
-  if (bin != NULL) return bin;
-  bin = arena_allocate(&layout->plan->arena, 1, sizeof *bin, layout->error);
-  if (bin == NULL || !list_push(&layout->bins, bin, layout->error)) return NULL;
-  bin->key = key;
-  return map_put_bytes(&layout->bins_by_key, &bin->key, sizeof key, bin, layout->error) ? bin
-                                                                                        : NULL;
+/* Tiles are kept apart, since a chain comes back to them after their last reader. */
+static bool inherit_block(Layout *layout, Slot *slot) {
+  size_t *dying = layout->dying.items;
+  for (size_t i = layout->dying.count; i-- > 0;) {
+    const Slot *old = &layout->plan->slots.items[dying[i]];
+    if (old->byte_count != slot->byte_count || old->tiled != slot->tiled) continue;
+    slot->offset = old->offset;
+    dying[i] = dying[--layout->dying.count];
+    return true;
+  }
+  return false;
 }
 
 static bool take_block(Layout *layout, size_t index) {
@@ -161,27 +157,29 @@ static bool take_block(Layout *layout, size_t index) {
   Slot *slot = &plan->slots.items[index];
   if (slot->kind == SLOT_BOX) return list_push(&plan->boxes, index, layout->error);
   if (slot->kind != SLOT_ARENA) return true;
-  Bin *bin = layout->lives[index].bin = bin_for(layout, slot);
-  if (bin == NULL) return false;
-  if (bin->offsets.count > 0) {
-    slot->offset = bin->offsets.items[--bin->offsets.count];
-    return true;
-  }
-  slot->offset = plan->arena_bytes;
-  /* A sum that overflows becomes a size that the allocator refuses. */
-  if (__builtin_add_overflow(slot->offset, memory_round_up(slot->byte_count), &plan->arena_bytes))
-    plan->arena_bytes = SIZE_MAX;
+  layout->lives[index].holds_block = true;
+  if (!inherit_block(layout, slot))
+    slot->offset = blocks_take(&layout->blocks, memory_round_up(slot->byte_count));
   return true;
 }
 
-/* Frees the slot's block, if nothing reads it after that moment. */
+/* Lets go of the slot's block, if nothing reads it after that moment. */
 static bool free_block(Layout *layout, size_t index, size_t moment) {
-  const Slot *slot = &layout->plan->slots.items[index];
   Life *life = &layout->lives[index];
-  Bin *bin = life->bin;
-  if (bin == NULL || slot->escapes || life->last_read > moment) return true;
-  life->bin = NULL;
-  return list_push(&bin->offsets, slot->offset, layout->error);
+  if (!life->holds_block || layout->plan->slots.items[index].escapes || life->last_read > moment)
+    return true;
+  life->holds_block = false;
+  return list_push(&layout->dying, index, layout->error);
+}
+
+static bool free_dying(Layout *layout) {
+  for (size_t i = 0; i < layout->dying.count; i++) {
+    const Slot *slot = &layout->plan->slots.items[layout->dying.items[i]];
+    Extent block = {slot->offset, memory_round_up(slot->byte_count)};
+    if (!blocks_free(&layout->blocks, block, layout->error)) return false;
+  }
+  layout->dying.count = 0;
+  return true;
 }
 
 static bool free_operands(Layout *layout, const Step *step, size_t moment) {
@@ -197,8 +195,13 @@ static bool lay_out_step(Layout *layout, const Step *step) {
   for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
     if (may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);
-  for (size_t i = 0; ok && i < step->result_count; i++)
-    ok = take_block(layout, step->results[i].slot);
+  for (size_t i = 0; ok && i < step->result_count; i++) {
+    /* A loss's second result is its gradient, which may lie over the logits. */
+    size_t logits = step->kind == STEP_LOSS && i == 1 ? step->operands[0].slot : NO_SLOT;
+    if (logits != NO_SLOT && logits != step->operands[2].slot)
+      ok = free_block(layout, logits, moment);
+    ok = ok && take_block(layout, step->results[i].slot);
+  }
   ok = ok && free_operands(layout, step, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = free_block(layout, step->results[i].slot, moment);
@@ -216,7 +219,9 @@ static bool lay_out_steps(Layout *layout) {
     tile_chain(layout, first);
     for (size_t i = first; ok && i < end; i++) ok = lay_out_step(layout, steps[i]);
     for (size_t i = first; ok && i < end; i++) ok = free_operands(layout, steps[i], after(end - 1));
+    ok = ok && free_dying(layout);
   }
+  layout->plan->arena_bytes = layout->blocks.byte_count;
   return ok;
 }
 
@@ -241,9 +246,8 @@ bool plan_lay_out(Plan *plan, const Routine *routine, Error *error) {
   note_reads(&layout);
   bool ok = place_carries(&layout) && lay_out_steps(&layout);
   if (ok) list_done_boxes(&layout);
-  for (size_t i = 0; i < layout.bins.count; i++) memory_free(layout.bins.items[i]->offsets.items);
-  memory_free((void *)layout.bins.items);
-  map_destroy(&layout.bins_by_key);
+  memory_free(layout.blocks.holes.items);
+  memory_free(layout.dying.items);
   memory_free(layout.lives);
   return ok;
 }

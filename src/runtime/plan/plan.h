@@ -99,9 +99,10 @@ typedef struct {
   LIST(Step *) steps;
   Operand *outputs;
   size_t arena_bytes, scratch_bytes;
+  bool nests;  /* it runs other routines */
   View *views; /* by slot */
   LIST(size_t) boxes;
-  const char *linked; /* the memory that `views` point into */
+  char *linked;       /* the memory that `views` point into */
   const int64_t *key; /* the ranks and sizes of the open inputs */
 } Plan;
 
@@ -124,14 +125,18 @@ struct Routine {
   size_t cached_bytes;
   LIST(int64_t) key;
   Scratch memory;   /* its plans never run at once, so they share it */
+  Scratch borrowed; /* in place of that, while a large plan runs */
   Routine *sibling; /* the same lambda, carrying another count */
 };
 
 bool machine_check_cancelled(const Machine *machine, Error *error);
+Spares *machine_spares(const Machine *machine);
 
 /* The passes, in order. */
 bool plan_trace(Plan *plan, Routine *routine, Error *error);
 bool plan_rewrite(Plan *plan, const Routine *routine, Error *error);
+/* The last part of plan_rewrite. It may leave steps that nothing reads. */
+bool plan_remake(Plan *plan, const Routine *routine, Error *error);
 bool plan_form_chains(Plan *plan, Error *error);
 bool plan_lay_out(Plan *plan, const Routine *routine, Error *error);
 

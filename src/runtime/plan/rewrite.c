@@ -20,6 +20,7 @@ static void remove_dead(Plan *plan) {
 }
 
 static void count_reads(Plan *plan, size_t output_count) {
+  for (size_t i = 0; i < plan->slots.count; i++) plan->slots.items[i].reads = 0;
   for (size_t i = 0; i < output_count; i++) slot_of(plan, &plan->outputs[i])->escapes = true;
   for (size_t i = plan->steps.count; i-- > 0;) {
     Step *step = plan->steps.items[i];
@@ -208,6 +209,9 @@ bool plan_rewrite(Plan *plan, const Routine *routine, Error *error) {
         !fold_gradient(plan, loss, step, error))
       return false;
   }
+  remove_dead(plan);
+  if (!plan_remake(plan, routine, error)) return false;
+  count_reads(plan, routine->output_count);
   remove_dead(plan);
   return true;
 }

@@ -147,6 +147,7 @@ static Operand *trace_control(Tracer *tracer, const Node *call, StepKind kind) {
   }
   Step *step = add_typed_step(tracer, kind, call, total, SLOT_ARENA);
   if (step == NULL) return NULL;
+  tracer->plan->nests = true;
   Operand *next = step->operands;
   for (size_t i = 0; i < count; i++) {
     const Node *operand = call_operand(call, i);
@@ -209,12 +210,13 @@ static Operand *fold_constant(Tracer *tracer, const Tensor *tensor) {
   return operand != NULL && add_constant(tracer, value, operand) ? operand : NULL;
 }
 
-static Operand *alias(Tracer *tracer, const Tensor *tensor) {
+static Operand *alias(Tracer *tracer, const Tensor *tensor, size_t index) {
   Operand *operand = allocate_operands(tracer->plan, 1, tracer->error);
   if (operand == NULL) return NULL;
-  *operand = tensor->operands[0];
+  *operand = tensor->operands[index];
   operand->dtype = tensor->result.dtype;
-  operand->reshaped = operand->reshaped || !shape_equal(&tensor->result, &tensor->call.shapes[0]);
+  operand->reshaped =
+      operand->reshaped || !shape_equal(&tensor->result, &tensor->call.shapes[index]);
   return set_dims(tracer, operand, tensor->result.rank, tensor->result.dims) ? operand : NULL;
 }
 
@@ -236,8 +238,23 @@ static bool choose_loop(const Tensor *tensor, Step *step) {
   return true;
 }
 
-static bool choose_product(const Tensor *tensor, Step *step) {
+/* A right operand that was cast from 16 bits is read as it was, which may leave the cast unused. */
+static void read_narrow(const Plan *plan, Step *step) {
+  Operand *right = &step->operands[PRODUCT_RIGHT];
+  const Step *cast = plan->slots.items[right->slot].producer;
+  if (cast == NULL || cast->kind != STEP_ELEMENTS || node_called_op(cast->call) != &op_cast ||
+      cast->repeated != 0 || right->dtype != DTYPE_FLOAT32)
+    return;
+  DType dtype = cast->operands->dtype;
+  if (dtype != DTYPE_BFLOAT16 && dtype != DTYPE_FLOAT16) return;
+  right->slot = cast->operands->slot;
+  right->dtype = step->product.narrow_right = dtype;
+  right->reshaped = true;
+}
+
+static bool choose_product(const Plan *plan, const Tensor *tensor, Step *step) {
   if (tensor->call.op != &op_matmul || !matmul_product(&tensor->call, &step->product)) return false;
+  read_narrow(plan, step);
   step->kind = STEP_PRODUCT;
   step->sign = 1;
   step->operand_count = PRODUCT_OPERANDS;
@@ -257,34 +274,26 @@ static Operand *trace_kernel(Tracer *tracer, const Tensor *tensor, const Kernel 
   if (!set_dims(tracer, step->results, tensor->result.rank, tensor->result.dims) ||
       !plan_add_result(plan, step, 0, SLOT_ARENA, tracer->error))
     return NULL;
-  if (choose_loop(tensor, step) || choose_product(tensor, step)) return step->results;
+  if (choose_loop(tensor, step) || choose_product(plan, tensor, step)) return step->results;
   step->scratch_bytes = kernel->scratch_bytes;
   step->kernel = arena_copy(&plan->arena, kernel, 1, sizeof *kernel, tracer->error);
   return step->kernel != NULL ? step->results : NULL;
 }
 
-static Operand *trace_tensor(Tracer *tracer, const Node *node);
-
-/* Frozen filters in another layout are transposed again for each convolution that reads them.
- * Otherwise every thread would keep a copy of them all, from the forward pass to the backward. */
-static bool transpose_filters_again(Tracer *tracer, Tensor *tensor) {
-  const Op *op = tensor->call.op;
-  if (op != &op_conv2d && op != &op_conv2d_image_gradient && op != &op_convolve &&
-      op != &op_convolve_image_gradient)
-    return true;
-  Operand *filters = &tensor->operands[1];
-  const Step *step = tracer->plan->slots.items[filters->slot].producer;
-  if (step == NULL || step->kind != STEP_KERNEL || node_called_op(step->call) != &op_transpose ||
-      call_operand(step->call, 0)->kind != NODE_PARAMETER)
-    return true;
-  const Operand *again = trace_tensor(tracer, step->call);
-  if (again != NULL) filters->slot = again->slot;
-  return again != NULL;
+/* The operand that a select gives whole, since its condition is one constant; otherwise 0. */
+static size_t selected_operand(const Tensor *tensor) {
+  const uint8_t *condition = tensor->constants[0];
+  if (tensor->call.op != &op_select || condition == NULL ||
+      operand_elements(&tensor->operands[0]) != 1)
+    return 0;
+  size_t chosen = *condition != 0 ? 1 : 2;
+  return operand_elements(&tensor->operands[chosen]) == shape_elements(&tensor->result) ? chosen
+                                                                                        : 0;
 }
 
 static Operand *trace_tensor(Tracer *tracer, const Node *node) {
   Tensor tensor;
-  if (!describe(tracer, node, &tensor) || !transpose_filters_again(tracer, &tensor)) return NULL;
+  if (!describe(tracer, node, &tensor)) return NULL;
   if (!tensor.known) {
     Step *step = add_typed_step(tracer, STEP_TENSOR, node, tensor.count, SLOT_BOX);
     if (step == NULL) return NULL;
@@ -297,7 +306,8 @@ static Operand *trace_tensor(Tracer *tracer, const Node *node) {
   }
   Kernel kernel = {0};
   tensor.call.op->prepare(&tensor.call, &tensor.result, &kernel);
-  if (kernel.run == NULL) return alias(tracer, &tensor);
+  size_t same = selected_operand(&tensor);
+  if (kernel.run == NULL || same > 0) return alias(tracer, &tensor, same);
   if (tensor.constant && shape_bytes(&tensor.result) <= MAX_FOLDED_BYTES)
     return fold_constant(tracer, &tensor);
   return trace_kernel(tracer, &tensor, &kernel);

@@ -30,12 +30,13 @@ typedef struct {
 /* A machine for each thread of a pool, made when that thread first works. */
 typedef struct {
   Pool *pool;
+  Spares *spares;
   const atomic_bool *cancelled;
   Machine **machines;
   size_t count;
 } Team;
 
-bool team_create(Team *team, Pool *pool, Error *error);
+bool team_create(Team *team, Pool *pool, Spares *spares, Error *error);
 void team_destroy(Team *team);
 Routine *team_routine(Team *team, size_t thread, const Node *lambda, size_t carried, Error *error);
 
