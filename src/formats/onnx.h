@@ -4,7 +4,7 @@
 
 #include "lang/lang.h"
 
-/* Gives a struct that stands for a model's module. Its operators are in library/models/onnx.hansa.
+/* Gives a struct that stands for a model's module. Its operators are in library/onnx.
  * With `makes_parameters`, its large tensors are parameters, and not literals. */
 const Term *onnx_import(Workspace *workspace, Builder *builder, const char *path,
                         bool makes_parameters);

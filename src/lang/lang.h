@@ -181,6 +181,8 @@ const Term *term_field(Workspace *workspace, const Term *term, const char *name)
 /* term[index] */
 const Term *term_at(Workspace *workspace, const Term *term, const Term *index);
 bool term_has_field(const Term *term, const char *name);
+/* The name of a function's parameter. NULL past the last, and for any other term. */
+const char *term_parameter_name(const Term *function, size_t index);
 /* As a message shows it, so a long one is cut short. */
 void term_print(const Term *term, Text *text);
 /* `names` may be NULL; an argument whose name is NULL goes by position. */

@@ -193,6 +193,12 @@ const Term *term_call(Workspace *workspace, const Term *function, const Term *co
   return result;
 }
 
+const char *term_parameter_name(const Term *function, size_t index) {
+  if (function == NULL || function->kind != TERM_FUNCTION) return NULL;
+  const Function *own = function->function;
+  return index < own->parameter_count ? own->signature[index].name : NULL;
+}
+
 static const Term *run_host(Workspace *workspace, const Function *function, Arguments arguments) {
   const HostFunction *host = function->state;
   return host->emit(host->state, workspace, arguments.items);

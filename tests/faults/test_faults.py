@@ -3,10 +3,12 @@
 import os
 import subprocess
 
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import BUILD, ROOT, run, write_table
 from frozen import Frozen
+from wire import onnx_model
 
 SPREAD = f"program={ROOT}/examples/spread.hansa"
 TABLE = "data=table.csv client-column=site threads=1"
@@ -50,6 +52,7 @@ JOBS = [
     f"{TRAIN} model=trees features=age,arm set=depth=1 set=bins=4 set=increasing=age out=out",
     "export run=trees output=out.json",
     "export run=trees output=out.onnx",
+    pytest.param(f"{TRAIN} features=age model=net.onnx", marks=pytest.mark.long),
 ]
 
 
@@ -78,6 +81,10 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
         run("train", table, *flags)
     if "fitted" in job:
         run("fit", "glm", table, "--formula=outcome~age", "--family=binomial", "--out=fitted")
+    if "net.onnx" in job:
+        steps = ("MatMul", [(1, 4)], {}), ("Reshape", [np.array([2, 2])], {})
+        steps += ("ReduceSum", [np.array([0])], {}), ("Sigmoid", [], {}), ("Flatten", [], {})
+        (table.parent / "net.onnx").write_bytes(onnx_model([1], *steps))
     if "frozen" in job:
         model = Frozen(table.parent / "frozen", inputs=1, width=3, outputs=2).model
         flags = ["--client-column=site", "--label=outcome", "--features=age", "--rounds=1"]

@@ -132,13 +132,170 @@ def test_one_step_is_pytorchs(tmp_path, name, exporter):
     )
 
 
+class Tokens(nn.Module):
+    """Embeds integers, and classifies the mean of what `body` makes of them."""
+
+    def __init__(self, body, width=8):
+        super().__init__()
+        self.words, self.body, self.head = nn.Embedding(11, 8), body, nn.Linear(width, 3)
+
+    def forward(self, x):
+        found = self.body(self.words(x))
+        return self.head((found[0] if isinstance(found, tuple) else found).mean(1))
+
+
+class Causal(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(8, 24)
+
+    def forward(self, x):
+        rows, places, _ = x.shape
+        x = x + torch.sin(torch.arange(places)[:, None] * torch.arange(8.0))
+        parts = [z.view(rows, places, 2, 4).transpose(1, 2) for z in self.mix(x).chunk(3, -1)]
+        heads = nn.functional.scaled_dot_product_attention(*parts, is_causal=True)
+        return torch.einsum("bhpw,bqe->bpe", heads, x.tanh()) / 20
+
+
+class Patches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cut, self.head = nn.Conv2d(3, 8, 4, 4), nn.Linear(8, 3)
+        self.token = nn.Parameter(torch.zeros(1, 1, 8))
+        self.attend = nn.MultiheadAttention(8, 2, batch_first=True)
+
+    def forward(self, x):
+        x = torch.cat(
+            [self.token.expand(x.shape[0], -1, -1), self.cut(x).flatten(2).transpose(1, 2)], 1
+        )
+        return self.head(self.attend(x, x, x)[0][:, 0])
+
+
+class Hourglass(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Conv2d(3, 6, 3, 2, 2, dilation=2, groups=3, padding_mode="reflect")
+        self.up, self.head = nn.ConvTranspose2d(6, 4, 3, 2, 1, 1, groups=2), nn.Linear(19, 3)
+
+    def forward(self, x):
+        low = nn.functional.hardswish(self.down(x))
+        smooth = nn.functional.interpolate(low, x.shape[2:], mode="bilinear")
+        blocks = nn.functional.interpolate(low, scale_factor=2)
+        return self.head(torch.cat([x, self.up(low), smooth, blocks], 1).square().mean((2, 3)))
+
+
+def pooled(*layers):
+    return nn.Sequential(*layers, nn.Flatten(), nn.LazyLinear(3))
+
+
+FAMILIES = {
+    "1d": ((3, 10), lambda: pooled(nn.Conv1d(3, 4, 3), nn.ELU(), nn.MaxPool1d(3, ceil_mode=True))),
+    "3d": ((2, 4, 5, 6), lambda: pooled(nn.Conv3d(2, 3, 2), nn.PReLU(3), nn.AvgPool3d(2))),
+    "hourglass": ((3, 8, 8), Hourglass),
+    "patches": ((3, 8, 8), Patches),
+    "lstm": ((5,), lambda: Tokens(nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True))),
+    "gru": ((5,), lambda: Tokens(nn.GRU(8, 8, batch_first=True))),
+    "encoder": ((5,), lambda: Tokens(nn.TransformerEncoderLayer(8, 2, 12, 0, batch_first=True))),
+    "causal": ((5,), lambda: Tokens(Causal())),
+}
+WAYS = {
+    "one row": (1, EXPORTERS["training"]),
+    "two rows": (2, EXPORTERS["training"]),
+    "any rows": (2, EXPORTERS["any rows"]),
+    "dynamo, one row": (1, {}),
+    "dynamo, two rows": (2, EXPORTERS["dynamo"]),
+    "dynamo, any rows": (2, {"dynamic_shapes": ({0: torch.export.Dim.DYNAMIC},)}),
+}
+ONE_STEP = ["--partition", "iid:1", "--rounds", 1, "--test-fraction", 0, "--client-lr", 0.5]
+
+
+def step(net, x, y):
+    nn.functional.cross_entropy(net(*x), y).backward()
+    torch.optim.SGD(net.parameters(), 0.5).step()
+    return net(*x).softmax(1).detach()
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_step_changes_the_predictions_as_in_pytorch(tmp_path, name, way):
+    """The exporters rename and merge weights, so this compares what the weights do."""
+    torch.manual_seed(0)
+    (sizes, make), (rows, options) = FAMILIES[name], WAYS[way]
+    x = torch.randn(7, *sizes) if len(sizes) > 1 else torch.randint(11, (7, *sizes))
+    net, y = make(), torch.arange(7) % 3
+    net(x)
+    for weight in net.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    torch.onnx.export(net, (x[:rows],), tmp_path / "net.onnx", **options)
+    data = save_arrays(tmp_path / "data", x=x.movedim(1, -1).float().numpy(), y=y.numpy())
+    run("train", data, "--model", tmp_path / "net.onnx", *ONE_STEP, "--out", tmp_path / "run")
+    expected = step(net.train(), (x,), y)
+    np.testing.assert_allclose(probabilities(tmp_path / "run", data), expected, atol=1e-4)
+
+
+KINKS = {
+    "softplus": nn.Softplus(),
+    "elu": nn.ELU(0.5),
+    "selu": nn.SELU(),
+    "celu": nn.CELU(2.0),
+    "leaky": nn.LeakyReLU(0.2),
+    "relu6": nn.ReLU6(),
+    "hardtanh": nn.Hardtanh(-3, 3),
+    "hardswish": nn.Hardswish(),
+    "hardsigmoid": nn.Hardsigmoid(),
+    "mish": nn.Mish(),
+    "gelu": nn.GELU(),
+}
+
+
+@pytest.mark.parametrize("name", KINKS)
+def test_gradients_at_kinks_are_pytorchs(tmp_path, name):
+    net = nn.Sequential(nn.Linear(1, 4), KINKS[name], nn.Linear(4, 2))
+    net[0].bias.data, x, y = torch.tensor([-3.0, 0, 3, 6]), torch.zeros(3, 1), torch.arange(3) % 2
+    torch.onnx.export(net, (x,), tmp_path / "net.onnx", dynamo=False)
+    data = save_arrays(tmp_path / "data", x=x.numpy(), y=y.numpy())
+    run("train", data, "--model", tmp_path / "net.onnx", *ONE_STEP, "--out", tmp_path / "run")
+    step(net, (x,), y)
+    found = load_file(tmp_path / "run/model.safetensors")["0.bias"]
+    np.testing.assert_allclose(found, net[0].bias.data, atol=1e-6)
+
+
+def test_a_reused_and_a_frozen_batch_norm(tmp_path):
+    class Normed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.twice, self.frozen = nn.BatchNorm1d(3), nn.BatchNorm1d(3).eval()
+
+        def forward(self, x):
+            return self.frozen(self.twice(self.twice(x).exp()))
+
+    torch.manual_seed(0)
+    net, x, y = Normed(), torch.randn(7, 3), torch.arange(7) % 3
+    net.frozen.running_mean += 0.5
+    options = {**EXPORTERS["training"], "training": torch.onnx.TrainingMode.PRESERVE}
+    torch.onnx.export(net, (x[:2],), tmp_path / "net.onnx", **options)
+    for tensor in onnx.load(tmp_path / "net.onnx").graph.initializer:
+        net.state_dict()[tensor.name].copy_(torch.tensor(onnx.numpy_helper.to_array(tensor)))
+    data = save_arrays(tmp_path / "data", x=x.numpy(), y=y.numpy())
+    run("train", data, "--model", tmp_path / "net.onnx", *ONE_STEP, "--out", tmp_path / "run")
+    net.train().frozen.eval()
+    nn.functional.cross_entropy(net(x), y).backward()
+    torch.optim.SGD(net.parameters(), 0.5).step()
+    found = load_file(tmp_path / "run/model.safetensors")
+    assert len(found) == 8
+    for name, value in found.items():
+        expected = net.state_dict()[name.removeprefix("statistics.")]
+        np.testing.assert_allclose(value, expected, atol=1e-5, err_msg=name)
+
+
 def test_unsupported_operators_are_listed_together(tmp_path):
     class Odd(nn.Module):
         def forward(self, x):
-            return torch.cumsum(torch.atan(x), 1)
+            return torch.det(x.view(-1, 2, 2)) + torch.bernoulli(x).nonzero().sum()
 
     torch.onnx.export(Odd(), (torch.zeros(1, 60),), tmp_path / "odd.onnx", dynamo=False)
-    assert "Atan, CumSum" in refused("train", "synthetic", "--model", tmp_path / "odd.onnx")
+    said = refused("train", "synthetic", "--model", tmp_path / "odd.onnx")
+    assert "Det, " in said and "NonZero" in said
 
 
 @pytest.mark.parametrize(

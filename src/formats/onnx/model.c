@@ -76,6 +76,17 @@ static Wire__OnnxModel *unpack_thinned(const char *path, Thinning *thinning, Err
   return message;
 }
 
+bool onnx_is_standard_domain(const char *domain) {
+  return domain[0] == '\0' || strcmp(domain, "ai.onnx") == 0;
+}
+
+static int64_t opset_of(const Wire__OnnxModel *message) {
+  for (size_t i = 0; i < message->n_opset_import; i++)
+    if (onnx_is_standard_domain(message->opset_import[i]->domain))
+      return message->opset_import[i]->version;
+  return ONNX_LATEST_OPSET;
+}
+
 bool onnx_read_model(const char *path, Arena *arena, OnnxModel *model, Error *error) {
   Thinning thinning = {.error = error};
   Wire__OnnxModel *message = unpack_thinned(path, &thinning, error);
@@ -85,6 +96,6 @@ bool onnx_read_model(const char *path, Arena *arena, OnnxModel *model, Error *er
   if (message->graph == NULL || message->graph->n_output == 0)
     return wire_refuse(error, "the model has no graph with an output"), false;
   *model = (OnnxModel){arena_copy_text(arena, path, strlen(path), error), message->graph,
-                       thinning.extents.items};
+                       thinning.extents.items, opset_of(message)};
   return model->path != NULL;
 }

@@ -9,7 +9,12 @@ typedef struct {
   const char *path;
   const Wire__OnnxGraph *graph; /* it has an output */
   const OnnxExtent *extents;    /* for each initializer, what was left in the file */
+  int64_t opset;                /* of the standard operators */
 } OnnxModel;
+
+enum { ONNX_LATEST_OPSET = 29 };
+
+bool onnx_is_standard_domain(const char *domain);
 
 /* The results live in the arena. */
 bool onnx_read_model(const char *path, Arena *arena, OnnxModel *model, Error *error);
