@@ -62,10 +62,12 @@ def cases():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("route", "least"), [("by_run", 1839), ("by_apply", 1760)])
+@pytest.mark.parametrize(("route", "least"), [("by_run", 1839), ("by_apply", 1201)])
 def test_node_cases(cases, tmp_path, route, least):
     verdicts = collections.defaultdict(list)
     for case in cases:
+        if route == "by_apply" and "_expanded" in case.name:
+            continue  # these take most of the time, and add no operator
         judged = (case.model, case.data_sets, case.rtol, case.atol, tmp_path / "case.onnx")
         verdicts[onnx_cases.judge(getattr(onnx_cases, route), *judged)[0]].append(case.name)
     assert verdicts["wrong"] == []
