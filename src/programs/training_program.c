@@ -347,7 +347,7 @@ static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySetting
              *joiner = module_from_library(workspace, "training_program");
   if (!workspace_check_overrides(workspace)) return false;
   program->task_source = module_source(term_field(workspace, chosen, "task"));
-  program->is_imported = term_has_field(term_field(workspace, chosen, "model"), "inspect");
+  program->is_imported = term_has_field(term_field(workspace, chosen, "model"), "fit_to_data");
   tracer->data = task_describe_data(&program->compilation, tracer->dataset);
   tracer->functions =
       term_call(workspace, term_field(workspace, joiner, entry),

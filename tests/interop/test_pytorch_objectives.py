@@ -87,7 +87,7 @@ def test_one_of_pytorchs_losses_takes_the_label():
 )
 @pytest.mark.filterwarnings("ignore:the trained module takes standardised")
 def test_a_loss_and_a_metric_get_a_tables_label_as_it_is(label):
-    frame = pd.DataFrame({"age": np.arange(12.0), "stay": label})
+    frame = pd.DataFrame({"age": np.sin(np.arange(12)), "stay": label})
     metrics = {"stay": lambda _, batch: batch.y}
     options = ONE_CLIENT | {
         "label": "stay",

@@ -63,7 +63,7 @@ class TorchModel:
         self._is_imported = False
 
     def members(self) -> dict[str, Any]:
-        return {"inspect": self._inspect, "create": self._create}
+        return {"fit_to_data": self._fit_to_data, "create": self._create}
 
     def _import(self, given: Any) -> None:
         rows = {name: _array_of(x) for name, x in given.rows().items()}
@@ -95,7 +95,7 @@ class TorchModel:
         measured = self._measure(outputs, y)
         return {name.removeprefix(METRIC): x for name, x in measured.items() if name != LOSS}
 
-    def _inspect(self, request: Any) -> dict[str, Any]:
+    def _fit_to_data(self, request: Any) -> dict[str, Any]:
         if not self._is_imported:
             self._import(request)
         kind, shape = self.fitting.kind, self.fitting.shape
