@@ -26,6 +26,10 @@ typedef Real Run __attribute__((vector_size(RUN * sizeof(Real)), aligned(sizeof(
 typedef Vector Sums[TALL][2];
 #define EACH_ROW _Pragma("GCC unroll 12")
 
+/* Into the first cache, and the second. The address may lie past the end of an operand. */
+INLINE void fetch_near(uintptr_t address) {
+  __builtin_prefetch((const void *)address); /* NOLINT(performance-no-int-to-ptr) */
+}
 INLINE void fetch(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
@@ -37,8 +41,10 @@ INLINE void accumulate(int height, const Pass *pass, const Real *left, size_t li
   const Real *panel = pass->panel, *last = panel + pass->depth * STREAM_PANEL;
   do {
     if (line < end) fetch(pass->next_panel + pass->lines[line++]);
-    /* Unrolled, it would leave a compiler short of registers. */
-    _Pragma("GCC unroll 1") for (int k = 0; k < RUN; k++, panel += STREAM_PANEL) {
+    UNROLLED for (size_t at = 0; at < height * sizeof(Run); at += CACHE_LINE)
+        fetch_near((uintptr_t)left + 2 * TALL * sizeof(Run) + at);
+    /* Unrolled further, it would leave a compiler short of registers. */
+    _Pragma("GCC unroll 2") for (int k = 0; k < RUN; k++, panel += STREAM_PANEL) {
       Vector low = load(panel), high = load(panel + LANES);
       EACH_ROW for (int r = 0; r < height; r++) {
         Vector factor = splat(left[r * RUN + k]);
@@ -81,7 +87,7 @@ INLINE void run_tile(int height, const Pass *pass, size_t row, size_t line) {
   Sums sums, copy;
   EACH_ROW for (int r = 0; r < height; r++) {
     uintptr_t out = (uintptr_t)pass->out + (row + r) * pass->out_stride * sizeof(Real);
-    UNROLLED for (size_t at = 0; at < 2 * VECTOR_BYTES; at += CACHE_LINE) fetch(out + at);
+    UNROLLED for (size_t at = 0; at < 2 * VECTOR_BYTES; at += CACHE_LINE) fetch_near(out + at);
   }
   accumulate(height, pass, pass->left + row * pass->depth, line, sums);
   if (row + height <= pass->rows && pass->columns == STREAM_PANEL) {
@@ -138,7 +144,7 @@ static void list_lines(Pass *pass, const Panel *panel) {
     for (size_t at = 0; at < byte_count + (panel->transposed ? CACHE_LINE : 0); at += CACHE_LINE)
       pass->lines[pass->line_count++] =
           i * panel->stride + smaller(at + CACHE_LINE, byte_count) - 1;
-  pass->lines_per_tile = divide_up(pass->line_count, divide_up(pass->rows, TALL));
+  pass->lines_per_tile = divide_up(pass->line_count, (pass->rows - 1) / TALL + 1);
 }
 
 /* `after` is the first panel of the next block. */
