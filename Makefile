@@ -79,7 +79,7 @@ test-samples: all $(TESTERS)/installed
 
 test-interop: all $(TFF)/installed
 	@$(stage_package)
-	@if $(TORCH_PYTHON) -c 'import torch, onnxruntime, pytest, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); \
+	@if $(TORCH_PYTHON) -c 'import torchvision, peft, onnxruntime, pytest, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); \
 	else $(MAKE) $(INTEROP)/installed; python=$(INTEROP)/python; fi; \
 	HANSA_BUILD=$(BUILD) $$python -m pytest tests/interop
 	@tools/setup.sh isolate
@@ -161,8 +161,10 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	if test -f $(TFF)/installed && tools/isolate.sh true; then peers="$$peers tff"; fi; \
 	$(COMPARE) --peers $$peers && $(COMPARE) untuned --peers $$peers
 	@python=$(BENCHERS)/python; \
-	if $(TORCH_PYTHON) -c 'import torch, onnx, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); fi; \
+	if $(TORCH_PYTHON) -c 'import torch, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); fi; \
 	PYTHONPATH=$(BUILD)/python $$python bench/from_python.py
+	@if $(TORCH_PYTHON) -c 'import peft, cffi' 2>/dev/null; then PYTHONPATH=$(BUILD)/python $(TORCH_PYTHON) bench/lora.py; \
+	else echo "To include LoRA, set TORCH_PYTHON to a Python that has PEFT and cffi." >&2; fi
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
