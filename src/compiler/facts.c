@@ -43,8 +43,13 @@ Taint fact_total(const Fact *fact) {
   return total;
 }
 
+static bool bounds_cover(Bounds bounds, Bounds other) {
+  return !bounds.are_known ||
+         (other.are_known && bounds.least <= other.least && bounds.most >= other.most);
+}
+
 bool fact_covers(const Fact *fact, const Fact *other) {
-  if ((fact->is_data && !other->is_data) || (fact->is_label && !other->is_label) ||
+  if ((fact->is_data && !other->is_data) || !bounds_cover(fact->bounds, other->bounds) ||
       (fact->shape != NULL && fact->shape != other->shape) ||
       (fact->sample != NULL && fact->sample != other->sample) ||
       (fact->length != 0 && fact->length != other->length))

@@ -28,6 +28,12 @@ typedef struct {
   bool used;
 } Sample;
 
+/* What every element of an int32 or int64 tensor lies between. Either may be infinite. */
+typedef struct {
+  bool are_known;
+  double least, most;
+} Bounds;
+
 /* With no parts, the taint holds for all that is in the value. */
 typedef struct Fact {
   Taint taint;               /* with parts, only of a sequence's length */
@@ -36,8 +42,8 @@ typedef struct Fact {
   int64_t length;     /* of a sequence, if it is fixed; else 0 */
   bool is_data;       /* the client's batches as they came, with each example once */
   const Shape *shape; /* of a tensor, if its type leaves sizes open that are the same on any data */
-  bool is_label;      /* a batch's labels, as they came */
-  Sample *sample;     /* each element depends on one of its examples, and on nothing else private */
+  Bounds bounds;
+  Sample *sample; /* each element depends on one of its examples, and on nothing else private */
 } Fact;
 
 static inline Taint taint_join(Taint a, Taint b) { return b.exposure > a.exposure ? b : a; }

@@ -1,34 +1,39 @@
 #include "compiler/failures.h"
 
+#include "compiler/bounds.h"
+#include "compiler/indices.h"
 #include "ops/core.h"
 #include "ops/tensor.h"
 
-const Fact *failures_example(Builder *builder, const Type *batch) {
+const Fact *failures_example(Builder *builder, const Type *batch, int64_t class_count) {
   Fact fact = {.count = batch->count};
   if (batch->kind == TYPE_TENSOR) {
     Shape *shape = builder_allocate(builder, 1, sizeof *shape);
     if (shape != NULL) (*shape = batch->shape, shape->dims[0] = 1);
-    fact = (Fact){
-        {.exposure = EXPOSES_OWN}, .shape = shape, .is_label = batch->shape.dtype == DTYPE_INT32};
+    bool is_label = batch->shape.dtype == DTYPE_INT32 && class_count > 0 && class_count < INT32_MAX;
+    fact = (Fact){{.exposure = EXPOSES_OWN},
+                  .shape = shape,
+                  .bounds = {is_label, 0, (double)class_count - 1}};
   } else {
     fact.parts = builder_allocate(builder, batch->count + 1, sizeof *fact.parts);
     for (size_t i = 0; fact.parts != NULL && i < batch->count; i++)
-      fact.parts[i] = failures_example(builder, batch->fields[i].type);
+      fact.parts[i] = failures_example(builder, batch->fields[i].type, class_count);
   }
   return fact_create(builder, fact);
 }
 
-/* Only these operations' kernels look at a value before they accept it. */
-static bool accepts_any_values(const TensorCall *call, const Fact *const *operands,
-                               int64_t class_count) {
-  static const Op *const indexing[] = {&op_gather, &op_scatter_add, &op_scatter_multiply,
-                                       &op_scatter_min, &op_scatter_max};
-  for (size_t i = 0; i < COUNT_OF(indexing); i++)
-    if (call->op == indexing[i]) return false;
-  if (call->op != &op_softmax_cross_entropy && call->op != &op_softmax_cross_entropy_gradient)
-    return true;
-  const Shape *logits = &call->shapes[0];
-  return operands[1]->is_label && logits->dims[logits->rank - 1] >= class_count;
+/* Only the kernels that take indices look at a value before they accept it. */
+static bool accepts_any_values(const TensorCall *call, const Node *const *nodes,
+                               const Fact *const *operands, bool runs_by_data) {
+  IndexedAxis along;
+  if (!indices_find_axis(call->op, nodes, &along)) return true;
+  const Fact *indices = operands[INDICES_OPERAND];
+  /* Public indices fail on all data or on none, unless the data decides whether they are used. */
+  if (!runs_by_data && fact_total(indices).exposure == EXPOSES_NOTHING) return true;
+  const Shape *shape = &call->shapes[along.operand];
+  int64_t size = shape->dims[along.axis < 0 ? along.axis + shape->rank : along.axis];
+  return indices->bounds.are_known && indices->bounds.least >= 0 &&
+         indices->bounds.most < (double)size;
 }
 
 /* walk_trees takes the rounds that its trees all have, so it fails on any number of them only if it
@@ -44,12 +49,13 @@ static bool settle_rounds(const Op *op, size_t operand, const Type *type, Shape 
 }
 
 bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
-                       int64_t class_count, const Shape **shape) {
+                       bool runs_by_data, Fact *fact) {
   const Op *op = node_called_op(call);
   if (op->kind != OP_TENSOR) return false;
   TensorCall described = {.op = op};
+  const Node *nodes[MAX_PARAMETERS];
   for (size_t i = 0; i < op_parameter_count(op); i++) {
-    const Node *operand = call_operand(call, i);
+    const Node *operand = nodes[i] = call_operand(call, i);
     const Shape *known = operand->type->known ? &operand->type->shape : operands[i]->shape;
     if (known != NULL)
       described.shapes[i] = *known;
@@ -60,7 +66,8 @@ bool failures_excluded(Builder *builder, const Node *call, const Fact *const *op
       described.integers[i] = operand->literal.value->data;
   }
   Shape *result = builder_allocate(builder, 1, sizeof *result);
-  *shape = result;
-  return result != NULL && op_result_shape(&described, result, &(Error){0}) &&
-         accepts_any_values(&described, operands, class_count);
+  if (result == NULL || !op_result_shape(&described, result, &(Error){0})) return false;
+  fact->shape = result;
+  fact->bounds = bounds_of_call(&described, nodes, operands, result->dtype);
+  return accepts_any_values(&described, nodes, operands, runs_by_data);
 }

@@ -6,12 +6,14 @@
 #include "compiler/facts.h"
 #include "ir/op.h"
 
-/* The fact of one example of a sample of such batches. */
-const Fact *failures_example(Builder *builder, const Type *batch);
+/* The fact of one example of a sample of such batches. Every int32 in them is a label below the
+ * count. */
+const Fact *failures_example(Builder *builder, const Type *batch, int64_t class_count);
 
 /* For a call of an operation that has no function to visit, given each operand's fact. Gives
- * whether it works on any data, and then sets the shape of a tensor that it makes. */
+ * whether it works on any data, and then sets the shape and the bounds of a tensor that it makes.
+ */
 bool failures_excluded(Builder *builder, const Node *call, const Fact *const *operands,
-                       int64_t class_count, const Shape **shape);
+                       bool runs_by_data, Fact *fact);
 
 #endif

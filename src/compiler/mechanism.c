@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "compiler/bounds.h"
 #include "compiler/expand.h"
 #include "compiler/facts.h"
 #include "compiler/failures.h"
@@ -71,8 +72,8 @@ static void refuse_failure(Checker *checker, const Node *call) {
   builder_fail(checker->builder, "privacy",
                "%s could fail on some rows and not on others, which would show them",
                op != NULL ? op->name : "a call");
-  builder_hint(checker->builder, "read the data only through parts.gradient, with a model that "
-                                 "does not index by it; one_hot and matmul can replace a gather");
+  builder_hint(checker->builder, "read the data only through parts.gradient, and keep each index "
+                                 "in range, as minimum(maximum(i, 0), count - 1) does");
 }
 
 static const Fact *operand_fact(Checker *checker, const Node *call, size_t index) {
@@ -171,7 +172,8 @@ static const Fact *visit_private(Checker *checker, const Node *call) {
     Sample *sample = given->is_data ? builder_allocate(checker->builder, 1, sizeof *sample) : NULL;
     if (sample == NULL) return NULL;
     *sample = (Sample){fmin(number, 1), checker->run, false};
-    const Fact *example = failures_example(checker->builder, call->type->member);
+    const Fact *example =
+        failures_example(checker->builder, call->type->member, checker->demands.class_count);
     return fact_of_parts(checker->builder,
                          (Fact){through(checker, given->taint, call), .sample = sample}, &example,
                          checker->demands.is_strict);
@@ -203,8 +205,8 @@ static const Fact *visit_other(Checker *checker, const Node *call) {
   Fact fact = {.taint =
                    op == NULL || op->kind == OP_TENSOR ? taint : through(checker, taint, call)};
   if (checker->demands.is_strict && !builder_failed(checker->builder) &&
-      (op == NULL || !failures_excluded(checker->builder, call, operands,
-                                        checker->demands.class_count, &fact.shape)) &&
+      (op == NULL ||
+       !failures_excluded(checker->builder, call, operands, checker->runs_by_data, &fact)) &&
       (checker->runs_by_data || taint.exposure != EXPOSES_NOTHING))
     refuse_failure(checker, call);
   return fact_create(checker->builder, fact);
@@ -253,8 +255,10 @@ static const Fact *visit(Checker *checker, const Node *node) {
     visit_locals(checker, node->block.locals, node->block.count);
     return visit(checker, node->block.result);
   case NODE_EXTERNAL: return plain(checker, (Taint){.exposure = EXPOSES_OTHERS});
-  case NODE_INTRINSIC:
   case NODE_LITERAL:
+    if (!checker->demands.is_strict) break;
+    return fact_create(checker->builder, (Fact){.bounds = bounds_of_constant(node->literal.value)});
+  case NODE_INTRINSIC:
   case NODE_PARAMETER:
   case NODE_PLACEMENT: break;
   }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "compiler/indices.h"
 #include "formats/bundle_folder.h"
 #include "ops/core.h"
 #include "ops/operator.h"
@@ -27,6 +28,7 @@ typedef struct {
   const Term *functions, *task, *data;
   const Type *key, *batches;
   Quorum quorum;
+  bool confines_indices;
 } Tracer;
 
 static const Term *describe_privacy(Workspace *workspace, const PrivacySettings *privacy) {
@@ -264,6 +266,7 @@ static bool trace_round(Tracer *tracer) {
   if (has_cache) clients = trace_cache(tracer, state, clients);
   const Node *round =
       trace(tracer, "round", parameter("state", state), parameter("clients", clients));
+  if (round != NULL && tracer->confines_indices) round = indices_confine(tracer->builder, round);
   if (round != NULL && tracer->quorum.needed > 0)
     round = shared_noise_distribute(tracer->builder, round, tracer->dataset->client_count,
                                     tracer->quorum);
@@ -348,6 +351,9 @@ static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySetting
   if (!workspace_check_overrides(workspace)) return false;
   program->task_source = module_source(term_field(workspace, chosen, "task"));
   program->is_imported = term_has_field(term_field(workspace, chosen, "model"), "fit_to_data");
+  /* An index that is out of range would fail with no noise, and no one can edit such a model. */
+  tracer->confines_indices = program->is_imported && tracer->dataset->is_remote &&
+                             privacy != NULL && privacy->unit == UNIT_EXAMPLE;
   tracer->data = task_describe_data(&program->compilation, tracer->dataset);
   tracer->functions =
       term_call(workspace, term_field(workspace, joiner, entry),

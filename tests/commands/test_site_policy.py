@@ -384,6 +384,8 @@ def test_a_ledger_survives_a_renamed_file(network, clinics, schema, tmp_path):
 
 SAMPLE = "private_sample(client.rows, 1, client.key)"
 OLD = "cast(reduce_max(one.x) > 1.5, int32)"
+ANY = "cast(reduce_max(one.x), int32)"
+STEP = f"(i = s.i + {OLD}, t = gather(zeros([1]), s.i))"
 
 
 def summed(term):
@@ -394,6 +396,32 @@ def summed(term):
 AROUND_THE_BUDGET = {
     summed("reduce_sum(one.x)"): None,
     summed(f"gather(zeros([1]), {OLD})"): "gather",
+    summed(f"gather(zeros([2]), {OLD})"): None,
+    summed("reduce_sum(gather(zeros([2]), one.y))"): None,
+    summed("reduce_sum(gather(zeros([2]), one.y + 1))"): "gather",
+    summed("reduce_sum(gather(zeros([2]), one.y - one.y))"): "gather",
+    summed(f"gather(zeros([3]), minimum(maximum({ANY}, 0), 2))"): None,
+    summed(f"gather(zeros([3]), minimum(maximum({ANY}, 0), 3))"): "gather",
+    summed(f"gather(zeros([3]), minimum({ANY}, 2))"): "gather",
+    summed(f"gather(zeros([3]), {ANY} % 3)"): None,
+    summed(f"gather(zeros([3]), {ANY} % -3)"): "gather",
+    summed(f"gather(zeros([3]), select({ANY} > 0, 2, 3))"): "gather",
+    summed("gather(zeros([3]), cast(minimum(maximum(reduce_max(one.x), 0), 9), int32))"): "gather",
+    # These wrap, in the sum, the product and the cast.
+    summed(f"gather(zeros([3]), minimum(maximum({ANY}, 0) + 1, 2))"): "gather",
+    summed(f"gather(zeros([3]), minimum({OLD} * 65536 * 32768, 2))"): "gather",
+    summed(
+        f"gather(zeros([3]), minimum(cast(maximum(cast({ANY}, int64), 0), int32), 2))"
+    ): "gather",
+    # A loop's index starts in range, and leaves it.
+    summed(f"(for _ in unstack(iota(3)) with s = (i = 0, t = 0.0) {{ {STEP} }}).t"): "gather",
+    summed(f"reduce_sum(scatter_add(reduce_max(one.x), {ANY}, zeros([3])))"): "scatter_add",
+    summed(f"reduce_sum(scatter_max(zeros([2, 1]), {OLD}, zeros([2]), 1))"): "scatter_max",
+    summed(f"reduce_sum(scatter_max(zeros([1, 2]), {OLD}, zeros([1]), -1))"): None,
+    # A public index would fail only if the sample has a row.
+    summed("reduce_sum(gather(one.x, 99, 1))"): "gather",
+    summed("reduce_sum(gather(one.x, iota(1), 1))"): None,
+    f"gather(zeros([2]) + {summed('reduce_sum(one.x)')}, cast(client.key[0], int32) * 0)": None,
     summed("reduce_sum(softmax_cross_entropy(one.x, one.y))"): "softmax_cross_entropy",
     summed("reduce_sum(reshape(one.x, [7]))"): "reshape",
     summed("while t < reduce_max(one.x) with t = 0.0 { t + 1 }"): "while",
