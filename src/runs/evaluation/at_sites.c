@@ -57,7 +57,7 @@ static bool choose_flags(Scoring *scoring, const Flags *given, Error *error) {
     if (!flags_copy(&scoring->flags, given, reading_options.options[i].info.name, error))
       return false;
   return lend(scoring, "where", error) && lend(scoring, "missing", error) &&
-         (!was_at_sites(run) || lend(scoring, "map", error)) &&
+         lend(scoring, "tokens", error) && (!was_at_sites(run) || lend(scoring, "map", error)) &&
          (has_own_code(run) || (lend(scoring, "model", error) && lend(scoring, "set", error) &&
                                 flags_set(&scoring->flags, "task", run->described->task, error)));
 }
@@ -194,8 +194,9 @@ static void say_which_rows(const Scoring *scoring) {
 
 static bool score_all(Scoring *scoring, json_object *root, Error *error) {
   if ((scoring->grid = ask(scoring, SCORING_LOCATE, error)) == NULL) return false;
-  scoring->request->n_code = 0;
   if (!score(scoring, NULL, root, error)) return false;
+  /* Only now have the sites surely had the code, since finding a grid may need none of them. */
+  scoring->request->n_code = 0;
   say_which_rows(scoring);
   return evaluation_attach_event(scoring->model.dataset, scoring->flips, root, error) &&
          score_each(scoring, root, error) &&
