@@ -60,6 +60,7 @@ from hansa._learning import (
 )
 from hansa._printing import print
 from hansa._runs import Run, TrainedModel
+from hansa._serve import serve
 from hansa._tensors import (
     abs,
     add,
@@ -284,6 +285,7 @@ __all__ = [
     "sequence_reduce",
     "sequence_scan",
     "sequence_sum",
+    "serve",
     "set_default_context",
     "sigmoid",
     "sign",

@@ -86,6 +86,8 @@ class Job:
         self._command = command
         # Only a fit takes such columns whole. Any other command would have to spell them itself.
         self.lends_numbers = command == "fit"
+        # Its results, such as its address, are shown as they come, and its log to the last line.
+        self.is_server = False
         self.options = _options_of(command)
         self.traces: list[Trace] = []
         self.lent: Lent = weakref.WeakValueDictionary()
@@ -190,6 +192,8 @@ class Job:
             lib.hansa_job_interrupt(self._pointer)
             self._answers.put(None)  # the job may be waiting for one, or about to
             running.ended.wait()
+            if self.is_server:
+                running.show()
             raise
         finally:
             if running.progress is not None:
@@ -231,14 +235,14 @@ class _Running:
             try:
                 errand = self._job._errands.get(timeout=_WAIT_SECONDS)
             except Empty:
-                self._show()
+                self.show()
                 continue
-            self._show()
+            self.show()
             if errand is None:
                 return
             self._job._answers.put(errand())
 
-    def _show(self) -> None:
+    def show(self) -> None:
         events = [self._events.popleft() for _ in range(len(self._events))]
         latest = next((x for x in reversed(events) if x.kind == lib.HANSA_EVENT_ROUND), None)
         for event in events:
@@ -246,6 +250,8 @@ class _Running:
                 self._warn(event.text)
             elif event.kind == lib.HANSA_EVENT_PRINT:
                 (show_line if self.progress is None else self.progress.note)(event.text)
+            elif event.kind == lib.HANSA_EVENT_RESULT and self._job.is_server:
+                print(event.text, flush=True)
             elif event.kind in (lib.HANSA_EVENT_ROUND, lib.HANSA_EVENT_RESULT):
                 self.kept.append(event)
             elif event.kind == lib.HANSA_EVENT_TABLE:

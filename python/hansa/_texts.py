@@ -1,5 +1,7 @@
 """Strings and chats as rows of tokens, by the model's own tokenizer."""
 
+import hashlib
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +17,8 @@ IGNORED = -100
 # A length that follows from the texts would tell of them, and sites must all have the same one.
 PUBLIC_LENGTH = 128
 _LONGEST_CHOSEN = 512
+# Tokenizers with one vocabulary may still split, fold or mark a text in different ways.
+_PROBE = " The QUICK brown fox's 12,345 jumps\tover  naïve Ｄogs.\n\n    x = f(y) # 你好 🙂 "  # noqa: RUF001
 
 Tokens = tuple[list[int], list[int]]
 
@@ -69,6 +73,14 @@ class TextReader:
         if isinstance(data, Mapping):
             arrays["client"] = np.array([str(name) for name, _ in rows])
         return arrays
+
+    def description(self) -> str:
+        """What a coordinator and its sites must agree on. It tells nothing of any text."""
+        vocabulary = self.tokenizer.get_vocab() if hasattr(self.tokenizer, "get_vocab") else {}
+        template = getattr(self.tokenizer, "chat_template", None)
+        whole = json.dumps([vocabulary, template, self._encode(_PROBE, True)], sort_keys=True)
+        digest = hashlib.sha256(whole.encode()).hexdigest()[:16]
+        return f"a sequence length of {self.length} and the tokenizer {digest}"
 
     def _rows(self, text: Tokens) -> Iterator[Tokens]:
         """Nothing predicts a row's first token, so each row starts with the last one before it."""

@@ -158,7 +158,7 @@ static bool listen_for_calls(Job *job, const Flags *flags, Error *error) {
       address_check(listener.address, folder != NULL || request->execution.is_insecure, error)
           ? module_remote(error)
           : NULL;
-  bool ok = module != NULL && site_check_options(&request->site, error) &&
+  bool ok = module != NULL && site_check_options(&request->site, job->attachments, error) &&
             choose_admission(&serving, error) &&
             (folder == NULL || credentials_read(&credentials, folder, true, error)) &&
             site_start(&serving.site, job, &request->site,
@@ -199,7 +199,7 @@ static bool dial_out(Job *job, const Flags *given, const char *state, Error *err
   bool ok =
       check_dialling_flags(given, error) && saved_flags_recall(job, state, given, &flags, error);
   if (ok) flags_parse(&flags, &serving.request);
-  ok = ok && site_check_options(&request->site, error) &&
+  ok = ok && site_check_options(&request->site, job->attachments, error) &&
        membership_open(&membership, state, request->invitation, error) &&
        check_name(request->site.name, &membership, error) &&
        site_start(&serving.site, job, &request->site, NULL, &peers, error) &&

@@ -115,6 +115,10 @@ static bool agree_by_computing(Agreement *agreement, Error *error) {
   if (draft->batch.count == 0 && any_says(agreement, "is_quantity", "true") &&
       !make_quantity(draft, error))
     return false;
+  /* Arrays that are read as they are take nothing from the rows, so they need no schema. */
+  agreement->is_public = strcmp(draft->format, "table") != 0 && draft->batch.count > 0 &&
+                         batch_columns_label_encoding(&draft->batch) == ENCODING_NONE;
+  if (agreement->is_public) return true;
   if (privacy_needs_public_data(&agreement->request->privacy, agreement->data->privacy))
     return schema_draft_ask(agreement->request->saving.folder, draft, error);
   if (!name_columns(agreement) ||

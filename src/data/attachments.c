@@ -44,3 +44,13 @@ bool attachment_is_parameter(const Attachment *attachment) {
   static const char prefix[] = "parameters/";
   return attachment->tensor != NULL && strncmp(attachment->name, prefix, strlen(prefix)) == 0;
 }
+
+bool attachments_hold(const Attachments *attachments, const char *path) {
+  size_t length = strlen(path);
+  for (size_t i = 0; attachments != NULL && i < attachments->count; i++) {
+    const char *name = attachments->items[i].name;
+    if (strncmp(name, path, length) == 0 && (name[length] == '\0' || name[length] == '/'))
+      return true;
+  }
+  return false;
+}

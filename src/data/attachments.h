@@ -23,6 +23,9 @@ void attachments_destroy(Attachments *attachments);
 /* Whether it is a tensor that stands in for a frozen weight. */
 bool attachment_is_parameter(const Attachment *attachment);
 
+/* Whether the path, or anything in it, is attached. The attachments may be NULL. */
+bool attachments_hold(const Attachments *attachments, const char *path);
+
 /* Each accepts NULL for the attachments, and gives NULL if there is no such thing. */
 const Value *attached_tensor(const Attachments *attachments, const char *name);
 const Attachment *attached_module(const Attachments *attachments, const char *name);

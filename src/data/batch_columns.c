@@ -138,6 +138,49 @@ void batch_columns_widen(BatchColumns *batch) {
   }
 }
 
+BatchColumns batch_columns_of_arrays(const Attachments *attachments, const char *folder) {
+  BatchColumns arrays = {0};
+  size_t start = strlen(folder) + 1;
+  for (size_t i = 0; attachments != NULL && i < attachments->count; i++) {
+    const Attachment *each = &attachments->items[i];
+    const char *dot = strrchr(each->name, '.');
+    if (each->tensor == NULL || each->tensor->dtype == DTYPE_STRING || dot == NULL ||
+        strcmp(dot, ".npy") != 0 || strncmp(each->name, folder, start - 1) != 0 ||
+        each->name[start - 1] != '/')
+      continue;
+    DType dtype = each->tensor->dtype;
+    BatchColumn column = {.encoding = ENCODING_PLAIN,
+                          .dtype =
+                              dtype_in(dtype, DTYPES_INTEGER | DTYPES_BOOL) ? dtype : DTYPE_FLOAT32,
+                          .is_input = true,
+                          .least = -INFINITY,
+                          .most = INFINITY};
+    snprintf(column.name, sizeof column.name, "%.*s", (int)(dot - each->name - start),
+             each->name + start);
+    if (strcmp(column.name, "client") != 0 && strncmp(column.name, "test_", 5) != 0 &&
+        arrays.count < MAX_BATCH_COLUMNS)
+      arrays.items[arrays.count++] = column;
+  }
+  return arrays;
+}
+
+static bool holds_all_of(const BatchColumn *column, DType own) {
+  if (column->encoding != ENCODING_PLAIN) return column->encoding == ENCODING_FEATURES;
+  return !isfinite(column->least) && !isfinite(column->most) &&
+         (column->dtype == own || column->dtype == DTYPE_FLOAT32 ||
+          (column->dtype == DTYPE_INT64 && own != DTYPE_FLOAT32 && own != DTYPE_UINT64));
+}
+
+const BatchColumn *batch_columns_find_unsafe(const BatchColumns *batch,
+                                             const BatchColumns *arrays) {
+  for (const BatchColumn *column = batch->items; column < batch->items + batch->count; column++) {
+    const BatchColumn *own = arrays->items, *end = own + arrays->count;
+    while (own < end && strcmp(own->name, column->name) != 0) own++;
+    if (own == end || !holds_all_of(column, own->dtype)) return column;
+  }
+  return NULL;
+}
+
 static bool refuse_label_count(const BatchColumns *batch, Names labels, Error *error) {
   const char *names[MAX_BATCH_COLUMNS];
   size_t count = 0;

@@ -89,6 +89,12 @@ bool batch_columns_are_usual(const BatchColumns *batch);
 /* Lets each column of numbers hold any. */
 void batch_columns_widen(BatchColumns *batch);
 
+/* The arrays of numbers that are attached in that folder, as plain inputs. It leaves out the test
+ * set and the clients. */
+BatchColumns batch_columns_of_arrays(const Attachments *attachments, const char *folder);
+/* The first column that could fail to be read from those arrays, by their values, or NULL. */
+const BatchColumn *batch_columns_find_unsafe(const BatchColumns *batch, const BatchColumns *arrays);
+
 /* Shares the labels among the label columns, in order. With none, each column comes from the
  * table's column of its own name, as every plain input does, but a lone label `y` is left with no
  * source. */

@@ -114,6 +114,7 @@ typedef struct {
   uint64_t seed;
   DataPrivacy privacy;
   const SiteLimits *site;
+  const char *tokens;             /* only compared, between a site and its coordinator */
   const Attachments *attachments; /* may be NULL. Attached features are used in place */
   /* Told what the user should know, a sentence at a time, on the calling thread. May be NULL. */
   void (*warn)(void *context, const char *message);

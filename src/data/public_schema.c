@@ -64,7 +64,10 @@ static bool read_columns(json_object *root, Arena *arena, PublicSchema *schema, 
   return schema->columns != NULL;
 }
 
+const char public_schema_empty[] = "a schema with no columns";
+
 bool public_schema_read(const char *path, Arena *arena, PublicSchema *schema, Error *error) {
+  if (path == public_schema_empty) return *schema = (PublicSchema){0}, true;
   size_t length = 0;
   char *text = file_read(path, MAX_JSON_BYTES, &length, error);
   if (text == NULL) return false;

@@ -16,6 +16,8 @@ typedef struct {
 } PublicSchema;
 
 bool public_schema_read(const char *path, Arena *arena, PublicSchema *schema, Error *error);
+/* In place of a path, this very pointer stands for a schema with no columns. */
+extern const char public_schema_empty[];
 /* NULL if it has none of that name, or the name is NULL. */
 const PublicColumn *public_schema_find(const PublicSchema *schema, const char *name);
 /* Gives an empty data set its label and columns, from options->schema. */

@@ -39,6 +39,8 @@ static const Option reading_options_list[] = {
      HELP("Data", "a usual marker, such as NA, that is a real value here")},
     {TEXTS("map", "COLUMN:FROM=TO"), FIELD(DataOptions, maps), .reach = REACH_ROWS,
      HELP("Data", "read one spelling as another: 'ill:Y=yes'")},
+    {TEXT("tokens", "TEXT", NULL), FIELD(DataOptions, tokens), .reach = REACH_REPEAT,
+     HELP("Data", "names the tokenizer that made the arrays, which sites must have too")},
     {INTEGER("seed", "0", 0, 0x1p53 - 1), FIELD(DataOptions, seed), .reach = REACH_FREE,
      HELP("Data", "fixes every random choice")},
 };

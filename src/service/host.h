@@ -34,6 +34,9 @@ typedef struct Host {
   /* The memory and its type are NULL if the run is to be forgotten. */
   bool (*keep)(struct Host *host, const Wire__Keep *request, Value *memory, const Type *type,
                Error *error);
+  /* Gives a parameter that the host has itself, which callers then need not send, or NULL. It lasts
+   * as long as the host. */
+  Value *(*find_parameter)(struct Host *host, const Digest *digest);
   /* Records it. If this fails, it does not leave. */
   bool (*record)(struct Host *host, const Release *release, Error *error);
   /* Rewrites an error that came from touching the data, before the caller sees it. */

@@ -149,21 +149,28 @@ static bool digest_value(Turn *turn, const Wire__Value *message) {
   return !packer_failed(&turn->packer);
 }
 
+static Value *find_hosted(Host *host, const Digest *digest) {
+  return host->find_parameter != NULL ? host->find_parameter(host, digest) : NULL;
+}
+
 typedef struct {
-  ParameterStore *parameters;
+  Service *service;
   const Wire__Id *lease;
 } Sent;
 
 static Value *find_sent(void *state, const char *name, const Digest *digest, Error *error) {
   const Sent *sent = state;
-  return parameter_store_find(sent->parameters, sent->lease, name, digest, error);
+  Value *hosted = find_hosted(sent->service->host, digest);
+  return hosted != NULL
+             ? value_retain(hosted)
+             : parameter_store_find(sent->service->parameters, sent->lease, name, digest, error);
 }
 
 static bool create_value(Turn *turn, const void *message, void *response) {
   const Wire__CreateValue *request = message;
   Service *service = turn->service;
   Executor *executor = find_executor(turn, request->executor);
-  ParameterProvider sent = {find_sent, &(Sent){service->parameters, request->executor}};
+  ParameterProvider sent = {find_sent, &(Sent){service, request->executor}};
   Taken taken = executor != NULL ? intake_read(&service->intake, request->value, &sent, turn->error)
                                  : (Taken){0};
   if (taken.value == NULL ||
@@ -217,6 +224,9 @@ static bool check_may_leave(const Host *host, const Stored *stored, bool masked,
     return fail_hint(error,
                      "aggregate it; a median, Krum and `federated_collect` need each client's own");
   }
+  /* It would carry the bytes of its parameters, which may be the site's own. */
+  if (host->name != NULL && type_contains(stored->type, TYPE_FUNCTION))
+    return fail_code(error, CODE_DENIED, "a site never gives out a program");
   if (masked || (!host->requires_masking && noise_terms_of(stored->permit).quorum.needed <= 1))
     return true;
   error_set_code(error, CODE_DENIED, "this site gives out %s what secure aggregation has masked",
@@ -253,6 +263,18 @@ static bool dispose_executor(Turn *turn, const void *message, void *response) {
   return true;
 }
 
+static bool take_piece(Turn *turn, const Wire__Id *lease, const Wire__ParameterPiece *piece,
+                       uint64_t *held_bytes) {
+  Digest digest;
+  if (find_executor(turn, lease) == NULL || !wire_read_digest(piece->digest, &digest, turn->error))
+    return false;
+  const Value *hosted = find_hosted(turn->service->host, &digest);
+  if (hosted == NULL)
+    return parameter_store_add(turn->service->parameters, lease, piece, held_bytes, turn->error);
+  *held_bytes = hosted->count * dtype_size(hosted->dtype);
+  return true;
+}
+
 static bool provide(Turn *turn, const void *message, void *response) {
   const Wire__Provide *request = message;
   Wire__Provided *provided = response;
@@ -260,8 +282,7 @@ static bool provide(Turn *turn, const void *message, void *response) {
   provided->byte_counts = packer_allocate(&turn->packer, request->n_pieces, sizeof(uint64_t));
   bool ok = provided->byte_counts != NULL;
   for (size_t i = 0; ok && i < request->n_pieces; i++)
-    ok = parameter_store_add(turn->service->parameters, request->executor, request->pieces[i],
-                             &provided->byte_counts[i], turn->error);
+    ok = take_piece(turn, request->executor, request->pieces[i], &provided->byte_counts[i]);
   return ok;
 }
 

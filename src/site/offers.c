@@ -106,10 +106,11 @@ static bool inspect_data(Offering *offering, SiteJob *job, Error *error) {
   DataOptions request = job->merged.train.data;
   task_choose_columns(&job->task, &request);
   request.site = &site;
-  BatchColumns features = batch_columns_usual(ENCODING_NONE);
-  if (!note_if_unlabelled(offers, &request, error)) return false;
-  site.only_checks = offers->lacks_label;
-  if (offers->lacks_label) request.batch = &features, request.task = usual_task(ENCODING_NONE);
+  BatchColumns features = site_named_arrays(own, policy->serve->attachments);
+  if (features.count == 0 && !note_if_unlabelled(offers, &request, error)) return false;
+  if (offers->lacks_label) features = batch_columns_usual(ENCODING_NONE);
+  site.only_checks = features.count > 0;
+  if (site.only_checks) request.batch = &features, request.task = usual_task(ENCODING_NONE);
   if (site.offered.items == NULL || (job->dataset = dataset_load(&request, error)) == NULL)
     return false;
   offers->row_count = job->dataset->row_count;

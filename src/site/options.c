@@ -1,8 +1,10 @@
 #include "site/options.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/digest.h"
+#include "base/file.h"
 
 static const Option approval_options_list[] = {
     {TEXTS("allow", "DIGEST"), FIELD(SiteOptions, allowed),
@@ -42,7 +44,38 @@ static bool needs_data(const Option *option) {
          group_holds(&schema_options, option) || group_holds(&delta_options, option);
 }
 
-bool site_check_options(const SiteOptions *options, Error *error) {
+bool site_data_is_in_memory(const SiteOptions *options, const Attachments *attachments) {
+  Names paths = options->data.paths;
+  return paths.count > 0 && attachments_hold(attachments, paths.items[0]) &&
+         access(paths.items[0], F_OK) != 0;
+}
+
+BatchColumns site_named_arrays(const SiteOptions *options, const Attachments *attachments) {
+  if (options->data.paths.count != 1 || options->data.task != NULL) return (BatchColumns){0};
+  const char *folder = options->data.paths.items[0];
+  BatchColumns arrays = batch_columns_of_arrays(attachments, folder);
+  const Value *y = attached_tensor(attachments, file_path(folder, "y.npy").text);
+  bool is_usual = y != NULL &&
+                  attached_tensor(attachments, file_path(folder, "x.npy").text) != NULL &&
+                  arrays.count == (y->dtype == DTYPE_STRING ? 1 : 2) &&
+                  (int64_t)y->count == value_shape(y).dims[0];
+  return is_usual && (!options->has_budget || options->data.schema != NULL) ? (BatchColumns){0}
+                                                                            : arrays;
+}
+
+/* A file is recognised under a new name, and rows in memory cannot be. */
+static bool check_budget(const SiteOptions *options, const Attachments *attachments, Error *error) {
+  if (options->has_budget && options->state == NULL &&
+      site_data_is_in_memory(options, attachments)) {
+    error_set(error, HANSA_USAGE_ERROR, "a budget for data in memory needs --state");
+    return fail_hint(error, "give the same folder whenever you serve these rows, since its ledger "
+                            "has what they have spent");
+  }
+  return site_named_arrays(options, attachments).count > 0 ||
+         flags_check_needs(options->flags, "max-epsilon", "schema", error);
+}
+
+bool site_check_options(const SiteOptions *options, const Attachments *attachments, Error *error) {
   static const char *const apart[][2] = {{"max-epsilon", "test"},
                                          {"max-epsilon", "test-fraction"},
                                          {"max-epsilon", "test-every"},
@@ -66,6 +99,6 @@ bool site_check_options(const SiteOptions *options, Error *error) {
                   "--allow takes one digest of 64 hexadecimal digits, not '%s'", allowed.items[i]);
   for (size_t i = 0; i < COUNT_OF(apart); i++)
     if (!flags_check_apart(flags, apart[i][0], apart[i][1], error)) return false;
-  return flags_check_needs(flags, "max-epsilon", "schema", error) &&
+  return check_budget(options, attachments, error) &&
          flags_check_needs(flags, "delta", "max-epsilon", error);
 }

@@ -3,6 +3,7 @@
 #ifndef HANSA_SITE_OPTIONS_H
 #define HANSA_SITE_OPTIONS_H
 
+#include "data/batch_columns.h"
 #include "jobs/data_options.h"
 #include "jobs/flags.h"
 #include "jobs/privacy_options.h"
@@ -22,6 +23,12 @@ typedef struct {
 extern const OptionGroup approval_options, site_options;
 
 /* Refuses flags that do not go together. */
-bool site_check_options(const SiteOptions *options, Error *error);
+bool site_check_options(const SiteOptions *options, const Attachments *attachments, Error *error);
+
+/* Whether the site's rows are a host's, and in no file. */
+bool site_data_is_in_memory(const SiteOptions *options, const Attachments *attachments);
+/* The site's arrays in memory, if no task and no schema says how to read them, and they are not the
+ * usual x and y. Otherwise the count is 0. */
+BatchColumns site_named_arrays(const SiteOptions *options, const Attachments *attachments);
 
 #endif

@@ -130,9 +130,31 @@ bool policy_judge_request(const Policy *policy, const SiteJob *job,
   return cure == NULL || policy_unless_approved(policy, job, cure, error);
 }
 
+/* The site has read every array once, so no column that it accepts can fail by a row's value. */
+static bool judge_arrays(const BatchColumns *arrays, const BatchColumns *batch, Error *error) {
+  BatchColumns usual = batch_columns_usual(ENCODING_CLASS);
+  const BatchColumn *unsafe = batch_columns_find_unsafe(batch->count > 0 ? batch : &usual, arrays);
+  if (unsafe == NULL && !batch->compares_rows) return true;
+  Text held = {0};
+  for (size_t i = 0; i < arrays->count; i++)
+    text_add(&held, "%s%s as %s", i > 0 ? ", " : "", arrays->items[i].name,
+             dtype_name(arrays->items[i].dtype));
+  error_set_code(error, CODE_DENIED,
+                 "this site has a budget, so it gives its arrays only as they are, and not '%s' as "
+                 "the job asks; it has %.500s",
+                 (unsafe != NULL ? unsafe : batch->items)->name,
+                 held.items != NULL ? held.items : "");
+  memory_free(held.items);
+  return fail_hint(error,
+                   "in Python, give loss= and an example= with those columns; for classes in "
+                   "x and y, the site may have a schema instead");
+}
+
 bool policy_judge_columns(const Policy *policy, const SiteJob *job,
                           const Wire__ClientRequest *request, bool are_of_task, BatchColumns *batch,
                           Error *error) {
+  BatchColumns arrays = site_named_arrays(policy->own, policy->serve->attachments);
+  if (arrays.count > 0 && policy_has_budget(policy)) return judge_arrays(&arrays, batch, error);
   bool is_usual = batch->count == 0 ? !site_job_has_model(job) : batch_columns_are_usual(batch);
   if (is_usual || policy->own->data.task != NULL) return true;
   if (policy_has_budget(policy)) {

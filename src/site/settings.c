@@ -5,6 +5,7 @@
 
 #include "clients/client_request.h"
 #include "data/cells/unicode.h"
+#include "data/public_schema.h"
 #include "programs/preferences.h"
 
 static const RequestPart job_request_parts[] = {TRAIN_REQUEST_PARTS,
@@ -97,6 +98,17 @@ static bool check_setting(const Policy *policy, const Option *option, Error *err
   return fail_hint(error, "leave it out here, or start the site with the same");
 }
 
+/* Tokens are only numbers, so rows from another tokenizer would train without a fault. */
+static bool check_tokens(const Policy *policy, const Flags *asked, Error *error) {
+  const char *own = policy->own->data.tokens;
+  Names given = flags_values(asked, "tokens");
+  if (given.count == 0 || (own != NULL && strcmp(own, given.items[0]) == 0)) return true;
+  error_set_code(error, CODE_DENIED, "the job is for %.100s, and this site has %.100s",
+                 given.items[0], own != NULL ? own : "rows that name no tokenizer");
+  return fail_hint(error,
+                   "give the coordinator and every site the same tokenizer and sequence length");
+}
+
 static bool take_own(const Flags *own, Flags *flags, Error *error) {
   for (size_t i = 0; i < own->given.count; i++) {
     const Flag *flag = &own->given.items[i];
@@ -133,7 +145,8 @@ static bool take_asked(const Policy *policy, SiteJob *job, Error *error) {
 
 /* With a budget, each row comes once and moves no other, as the accounting assumes. */
 static bool merge(const Policy *policy, SiteJob *job, Error *error) {
-  return take_own(policy->own->flags, &job->flags, error) && take_asked(policy, job, error) &&
+  return check_tokens(policy, &job->asked_flags, error) &&
+         take_own(policy->own->flags, &job->flags, error) && take_asked(policy, job, error) &&
          (!policy_has_budget(policy) || (flags_set(&job->flags, "privacy-unit", "example", error) &&
                                          flags_set(&job->flags, "test-fraction", "0", error)));
 }
@@ -163,6 +176,9 @@ bool settings_merge(const Policy *policy, const Wire__ClientRequest *request, Si
   job->digests.whole = client_request_job_digest(request, &job->asked_flags, NULL, "");
   train_request_parse(&job->asked_flags, policy->serve, &job->asked.train);
   train_request_parse(&job->flags, policy->serve, &job->merged.train);
+  /* With any schema, the site reads its rows by no description of the caller's. */
+  if (is_site && policy_has_budget(policy) && policy->own->data.schema == NULL)
+    job->merged.train.data.schema = public_schema_empty;
   return task_read(&job->task, policy->serve->types, &job->merged.train.program.parts, error) &&
          find_typed_digest(policy, request, job, error);
 }

@@ -97,6 +97,17 @@ static bool inspect(Host *host, Value *computation, const Digest *digest, Error 
   return ok;
 }
 
+/* To say that a digest is here tells something, so a site waits until it has accepted such a job.
+ */
+static Value *find_parameter(Host *host, const Digest *digest) {
+  Site *site = (Site *)host;
+  if (site->policy.min_rows > 0 && !site->has_taken_own_code) return NULL;
+  for (size_t i = 0; i < site->lent.count; i++)
+    if (strcmp(site->lent.items[i].digest.text, digest->text) == 0)
+      return site->lent.items[i].tensor;
+  return NULL;
+}
+
 static Roster *find_roster(Host *host, Error *error) {
   Site *site = (Site *)host;
   return site->peers != NULL ? peers_find(site->peers, site->roster, error) : site->roster;
@@ -129,10 +140,16 @@ static bool admit(Host *host, Value *computation, const Digest *digest, const Va
 
 /* ---- Data ---- */
 
+static bool has_model(const Wire__ClientRequest *request) {
+  return client_request_use(request) == USE_TRAINING || client_request_use(request) == USE_SCORING;
+}
+
 /* Gives whether the job is accepted, and in the log. */
 static bool conclude(Site *site, const Wire__ClientRequest *request, bool ok, Error *error) {
   if (site->host.name == NULL) return ok;
   if (!ok) conceal(&site->host, error);
+  if (ok && request->has_own_code && request->n_stages > 0 && has_model(request))
+    site->has_taken_own_code = true;
   return recorder_note_verdict(&site->recorder, request, ok, error);
 }
 
@@ -244,6 +261,9 @@ static const char *find_name(Site *site, Error *error) {
   size_t length = 0;
   if (name == NULL && options->data.paths.count > 1)
     return error_set(error, HANSA_USAGE_ERROR, "a site with several files needs a --name"), NULL;
+  if (name == NULL && site_data_is_in_memory(options, site->policy.serve->attachments))
+    return error_set(error, HANSA_USAGE_ERROR, "a site whose data is in memory needs a --name"),
+           NULL;
   if (name == NULL) {
     const char *stem = file_stem(options->data.paths.items[0], &length);
     name = arena_copy_text(&site->arena, stem, length, error);
@@ -297,10 +317,25 @@ static bool try_data(Site *site, Error *error) {
   return true;
 }
 
+static bool list_lent(Site *site, const Attachments *attachments, Error *error) {
+  for (size_t i = 0; attachments != NULL && i < attachments->count; i++) {
+    const Attachment *each = &attachments->items[i];
+    if (attachment_is_parameter(each) && parameter_can_hold(each->tensor->dtype) &&
+        !list_push(&site->lent,
+                   ((FrozenTensor){each->name, parameter_digest(each->tensor), each->tensor}),
+                   error))
+      return false;
+  }
+  return true;
+}
+
 bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
                 Error *error) {
-  *site =
-      (Site){.host.inspect = inspect, .policy.serve = serve, .policy.own = options, .peers = peers};
+  *site = (Site){.host = {.inspect = inspect, .find_parameter = find_parameter},
+                 .policy.serve = serve,
+                 .policy.own = options,
+                 .peers = peers};
+  if (!list_lent(site, serve->attachments, error)) return false;
   if (options->data.paths.count == 0) return true;
   Policy *policy = &site->policy;
   if ((policy->name = find_name(site, error)) == NULL) return false;
@@ -315,6 +350,7 @@ bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *rost
                       .keep = keep,
                       .conceal = conceal,
                       .find_roster = find_roster,
+                      .find_parameter = find_parameter,
                       .record = record};
   site->jobs = (JobCache){policy, .lock = PTHREAD_MUTEX_INITIALIZER};
   if (!set_demands(site, roster, error) || !try_data(site, error)) return false;
@@ -344,5 +380,6 @@ void site_destroy(Site *site) {
   recorder_destroy(&site->recorder);
   job_cache_destroy(&site->jobs);
   site_budget_destroy(&site->budget);
+  memory_free(site->lent.items);
   arena_destroy(&site->arena);
 }

@@ -2,6 +2,7 @@
 #ifndef HANSA_SITE_SITE_H
 #define HANSA_SITE_SITE_H
 
+#include "ir/parameter.h"
 #include "jobs/job.h"
 #include "service/service.h"
 #include "site/joining/peers.h"
@@ -17,6 +18,8 @@ typedef struct {
   JobCache jobs;
   SiteBudget budget;
   Recorder recorder;
+  LIST(FrozenTensor) lent;        /* the frozen weights that are attached to its job */
+  atomic_bool has_taken_own_code; /* it has accepted a job that could have frozen weights */
   int running;  /* a file that shows that, if it is above 0. See site_status_begin */
   Peers *peers; /* at a site of a hub, where `roster` holds only its demands; else NULL */
 } Site;

@@ -17,6 +17,7 @@ from hansa._pytorch.objective import LOSS, METRIC, Phase
 from hansa._pytorch.values import op
 from hansa._trace import active, warn
 from hansa._values import from_value, own
+from hansa.errors import ProgramError
 
 _STATISTICS = "statistics."
 
@@ -58,8 +59,8 @@ class TorchModel:
     fitting: Fitting
     importer: Importer
 
-    def __init__(self, module: Any, choices: Choices) -> None:
-        self._module, self._choices = module, choices
+    def __init__(self, module: Any, choices: Choices, is_remote: bool = False) -> None:
+        self._module, self._choices, self._is_remote = module, choices, is_remote
         self._is_imported = False
 
     def members(self) -> dict[str, Any]:
@@ -72,6 +73,12 @@ class TorchModel:
         with _outside_trace():
             function = self.fitting.fit(self._module)
             self.importer = Importer(function, self.fitting.sample, self._choices.batch_size)
+        if self._is_remote and self.importer.causes:
+            raise ProgramError(
+                "the module cannot be imported, and sites, workers and ranks run no Python. The "
+                f"cause is in {next(iter(self.importer.causes.values()))}\n"
+                "  hint: replace that layer, or train on data that is here, in one process"
+            )
         self._is_imported = True
         _warn_of(self.importer, function.trainable)
 

@@ -30,15 +30,30 @@ def attach_frozen(job: Job, module: Any) -> None:
             job.attach_value(f"parameters/{name}", lent_value(first_value(tensor, False)))
 
 
+def unwrapped(model: Any) -> Any:
+    """torch.compile wraps the module."""
+    return getattr(model, "_orig_mod", model)
+
+
+def reader_of_examples(module: Any, client_column: str | None) -> ExampleReader:
+    parameters = parameters_of(module)
+    required = max(sum(x.default is x.empty for x in parameters.values()), 1)
+    return ExampleReader(list(parameters), required, client_column, True)
+
+
 def _reader(module: Any, options: dict[str, Any], has_data: bool) -> TextReader | ExampleReader:
     is_private = any(options.get(x) is not None for x in ("epsilon", "noise_multiplier", "clip"))
     splits = options.get("privacy_unit") != "example"
     if texts := reader_of_texts(options, is_private or not has_data, splits):
         language.set_defaults(options)
+        if not has_data:
+            options["tokens"] = texts.description()
         return texts
-    parameters = parameters_of(module)
-    required = max(sum(x.default is x.empty for x in parameters.values()), 1)
-    return ExampleReader(list(parameters), required, options.get("client_column"), True)
+    return reader_of_examples(module, options.get("client_column"))
+
+
+def _is_remote(options: Mapping[str, Any]) -> bool:
+    return bool(options.get("mpi")) or any(options.get(x) is not None for x in ("hub", "workers"))
 
 
 def _is_resumed(options: Mapping[str, Any]) -> bool:
@@ -50,14 +65,13 @@ class ModuleTraining:
 
     def __init__(self, options: dict[str, Any], has_data: bool) -> None:
         self._options = options
-        # torch.compile wraps the module.
-        self.module = module = getattr(options["model"], "_orig_mod", options["model"])
+        self.module = module = unwrapped(options["model"])
         self.read = _reader(module, options, has_data)
         self._choices = take_choices(module, options)
         if options.pop("freeze_lora_a", False):
             self._choices.frozen = language.random_factors(module)
         self._example = options.pop("example", None)
-        self._model = TorchModel(module, self._choices)
+        self._model = TorchModel(module, self._choices, _is_remote(options))
 
     @property
     def has_own_loss(self) -> bool:
