@@ -1,5 +1,6 @@
 """Watches and steers the operations that PyTorch itself runs for Hansa."""
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +12,32 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from hansa._pytorch.rules.random import FIXED_NORMAL, FIXED_UNIFORM
 
 HALVES = (torch.float16, torch.bfloat16)
+_MOST_WIDENED_BYTES = 2**22
 
 
 def _widened(x: Any) -> Any:
     return x.float() if x.dtype in HALVES else x
+
+
+def _is_large_product(function: Any, arguments: Sequence[Any]) -> bool:
+    if function is not torch.ops.aten.mm.default or arguments[1].dtype not in HALVES:
+        return False
+    return bool(arguments[1].nbytes > _MOST_WIDENED_BYTES)
+
+
+def _product_in_parts(left: Any, right: Any) -> Any:
+    """A language model's last layer would take more memory in float32 than all its activations."""
+    result = torch.empty(len(left), right.shape[1])
+    step = max(_MOST_WIDENED_BYTES // (4 * len(right)), 16)
+    for at in range(0, right.shape[1], step):
+        result[:, at : at + step] = left.float() @ right[:, at : at + step].float()
+    return result
+
+
+def release_memory() -> None:
+    """The C library keeps what PyTorch has freed, in pieces that a training cannot use."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _address(x: Any) -> int:
@@ -77,13 +100,14 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
         if function._schema.is_mutable:
             self._save([arguments[:1], options.get("out")])
         is_lookup = function is torch.ops.aten.embedding.default
-        if not function.is_view and not is_lookup:
+        is_large = _is_large_product(function, arguments)
+        if not (function.is_view or is_lookup or is_large):
             kept = int(function._schema.is_mutable)
             arguments = (
                 *arguments[:kept],
                 *tree_map_only(torch.Tensor, _widened, arguments[kept:]),
             )
-        result = function(*arguments, **options)
+        result = (_product_in_parts if is_large else function)(*arguments, **options)
         if self._fixes_draws:
             self.log.append(
                 f"{function} {tree_map_only(torch.Tensor, torch.Tensor.size, (arguments, options))}"

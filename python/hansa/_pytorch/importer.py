@@ -1,11 +1,14 @@
 """Imports a module if that gives what PyTorch gives, and otherwise leaves it to PyTorch."""
 
+import gc
+
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from hansa._pytorch.capture import capture
 from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
 from hansa._pytorch.constants import Constants
+from hansa._pytorch.eager import release_memory
 from hansa._pytorch.external import Fallback
 from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
 from hansa._pytorch.graph import Graph
@@ -57,24 +60,30 @@ class Importer:
         # Why each phase that is left to PyTorch is so.
         self.causes: dict[Phase, str] = {}
         self.least_rows = 1
-        self._cases = {phase: self._try(phase) for phase in (Phase.TRAINING, Phase.TESTING)}
+        self._cases = {Phase.TRAINING: self._try(Phase.TRAINING)}
         self._tried = self._cases[Phase.TRAINING][0][1]
         self._check_trainable()
+        release_memory()
         self._capture(Phase.TRAINING)
         self.signature = self._find_signature()
         self.training = self._engine(Phase.TRAINING)
         if Phase.TRAINING in self.causes:
             self.signature = self._find_signature()
             self.training = self._engine(Phase.TRAINING)
+        self.has_other_weights = self._tried.has_other_weights
+        # A language model's outputs are large, so only one phase's are kept at a time.
+        del self._cases[Phase.TRAINING], self._tried
+        self._cases[Phase.TESTING] = self._try(Phase.TESTING)
         self._capture(Phase.TESTING)
         self.testing = self._engine(Phase.TESTING)
-        self.has_other_weights = self._tried.has_other_weights
-        # A language model's outputs are large.
-        del self._cases, self._doubts, self._tried
+        del self._cases, self._doubts
+        release_memory()
 
     def _run(self, batch: Tensors, phase: Phase) -> Outcome:
         cotangent = cotangent_for if phase is Phase.TRAINING else None
-        return self._function.run(self._tensors, batch, phase, cotangent=cotangent)
+        outcome = self._function.run(self._tensors, batch, phase, cotangent=cotangent)
+        release_memory()
+        return outcome
 
     def _try(self, phase: Phase) -> list[tuple[Tensors, Outcome]]:
         """What PyTorch gives for the sample, and for its first row if it can take that."""
@@ -149,6 +158,9 @@ class Importer:
             self._graphs[phase] = Graph(program, list(function.first), list(self._sample), results)
         except Exception as error:
             self.causes[phase] = _cause(function.module, error)
+        # The exporter leaves its earlier graphs in cycles.
+        gc.collect()
+        release_memory()
 
     def _find_signature(self) -> Signature:
         """A weight with no gradient is frozen, as in PyTorch, unless a branch may give it one."""
