@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from hansa._data import Arrays, Feed, Seen, is_path
 from hansa._job import Job
+from hansa._texts import TextReader
 from hansa._trace import Lent
 from hansa.errors import DataError, UsageError
 
@@ -157,6 +158,8 @@ class TrainedModel:
                 feed.add_arrays("data", data)
             elif command == "predict" or len(data) > 0:
                 feed.add("data", as_rows(data))
+            elif isinstance(self._seen.read, TextReader):
+                options.setdefault("tokens", self._seen.read.description())
             for keyword, value in options.items():
                 job.set(keyword, value)
             return (event.parsed() for event in job.run(progress=False))

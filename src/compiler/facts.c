@@ -20,11 +20,16 @@ const Fact *fact_part(Builder *builder, const Fact *fact, size_t index) {
                              : fact_create(builder, (Fact){.taint = fact->taint});
 }
 
+static bool have_same_shape(const Fact *a, const Fact *b) {
+  return a->shape != NULL && b->shape != NULL && shape_equal(a->shape, b->shape);
+}
+
 const Fact *fact_join(Builder *builder, const Fact *a, const Fact *b) {
   if (a == b) return a;
   Fact joined = {taint_join(a->taint, b->taint), .count = a->count > b->count ? a->count : b->count,
                  .length = a->length == b->length ? a->length : 0,
-                 .is_data = a->is_data && b->is_data};
+                 .is_data = a->is_data && b->is_data,
+                 .shape = have_same_shape(a, b) ? a->shape : NULL};
   joined.parts = builder_allocate(builder, joined.count + 1, sizeof *joined.parts);
   for (size_t i = 0; joined.parts != NULL && i < joined.count; i++)
     joined.parts[i] = fact_join(builder, fact_part(builder, a, i), fact_part(builder, b, i));
@@ -50,7 +55,7 @@ static bool bounds_cover(Bounds bounds, Bounds other) {
 
 bool fact_covers(const Fact *fact, const Fact *other) {
   if ((fact->is_data && !other->is_data) || !bounds_cover(fact->bounds, other->bounds) ||
-      (fact->shape != NULL && fact->shape != other->shape) ||
+      (fact->shape != NULL && !have_same_shape(fact, other)) ||
       (fact->sample != NULL && fact->sample != other->sample) ||
       (fact->length != 0 && fact->length != other->length))
     return false;

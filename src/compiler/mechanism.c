@@ -7,6 +7,7 @@
 #include "compiler/expand.h"
 #include "compiler/facts.h"
 #include "compiler/failures.h"
+#include "compiler/sequences.h"
 #include "compiler/stages.h"
 #include "ir/walk.h"
 #include "ops/core.h"
@@ -151,10 +152,20 @@ static const Fact *visit_fold(Checker *checker, const Node *call, bool scan) {
       2);
 }
 
+/* Only the strict check needs sizes. */
+static const Fact *follow_sequence(Checker *checker, const Node *call,
+                                   const Fact *const *operands) {
+  return checker->demands.is_strict && !builder_failed(checker->builder)
+             ? sequences_follow(checker->builder, call, operands)
+             : NULL;
+}
+
 static const Fact *visit_unstack(Checker *checker, const Node *call) {
   const Shape *shape = &type_leaf(call->call.argument->type, 0)->shape;
-  const Fact *rows = plain(checker, fact_total(operand_fact(checker, call, 0)));
-  if (checker->demands.is_strict && !call->call.argument->type->known &&
+  const Fact *given = operand_fact(checker, call, 0), *rows = plain(checker, fact_total(given)),
+             *followed = follow_sequence(checker, call, &given);
+  if (followed != NULL) return followed;
+  if (checker->demands.is_strict &&
       (checker->runs_by_data || rows->taint.exposure != EXPOSES_NOTHING))
     refuse_failure(checker, call);
   if (shape->rank < 1 || shape->dims[0] == UNKNOWN) return rows;
@@ -202,6 +213,8 @@ static const Fact *visit_other(Checker *checker, const Node *call) {
     if (op->parameters[i].kind != PARAMETER_SHAPE || !call_operand(call, i)->type->known)
       taint = taint_join(taint, fact_total(operands[i]));
   }
+  const Fact *followed = op != NULL ? follow_sequence(checker, call, operands) : NULL;
+  if (followed != NULL) return followed;
   Fact fact = {.taint =
                    op == NULL || op->kind == OP_TENSOR ? taint : through(checker, taint, call)};
   if (checker->demands.is_strict && !builder_failed(checker->builder) &&

@@ -384,6 +384,7 @@ def test_a_ledger_survives_a_renamed_file(network, clinics, schema, tmp_path):
 
 SAMPLE = "private_sample(client.rows, 1, client.key)"
 OLD = "cast(reduce_max(one.x) > 1.5, int32)"
+ROWS, LONGER = "unstack(one.x)", "concatenate(all, one.x)"
 ANY = "cast(reduce_max(one.x), int32)"
 STEP = f"(i = s.i + {OLD}, t = gather(zeros([1]), s.i))"
 
@@ -418,6 +419,12 @@ AROUND_THE_BUDGET = {
     summed(f"reduce_sum(scatter_add(reduce_max(one.x), {ANY}, zeros([3])))"): "scatter_add",
     summed(f"reduce_sum(scatter_max(zeros([2, 1]), {OLD}, zeros([2]), 1))"): "scatter_max",
     summed(f"reduce_sum(scatter_max(zeros([1, 2]), {OLD}, zeros([1]), -1))"): None,
+    # Loops over an example's own axes have a fixed length.
+    summed(f"reduce_sum(stack(sequence_reverse({ROWS})))"): None,
+    summed(f"reduce_sum(stack(sequence_zip({ROWS}, {ROWS}))[0])"): None,
+    summed(f"reduce_sum(stack(sequence_zip({ROWS}, unstack(iota(2))))[0])"): "sequence_zip",
+    summed("reduce_sum(stack(unstack((one.x, zeros([2]))))[0])"): "unstack",
+    summed(f"reduce_sum(for x in unstack(iota(2)) with all = one.x {{ {LONGER} }})"): "concatenate",
     # A public index would fail only if the sample has a row.
     summed("reduce_sum(gather(one.x, 99, 1))"): "gather",
     summed("reduce_sum(gather(one.x, iota(1), 1))"): None,

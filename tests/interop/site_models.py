@@ -37,15 +37,17 @@ def adapted():
 
 
 class Recommender(nn.Module):
-    """It indexes by a column, by what it works out, and by fixed places."""
+    """It indexes by a column, by what it works out, and by fixed places, and it loops."""
 
     def __init__(self):
         super().__init__()
         torch.manual_seed(0)
         self.items, self.mix = nn.Embedding(9, 4), nn.Linear(3, 4)
+        self.order = nn.GRU(2, 1, batch_first=True, bidirectional=True)
 
     def forward(self, item, context):
         both = self.items(item) * self.mix(context)
+        both = self.order(both.view(-1, 2, 2))[0].flatten(1)
         wide = nn.functional.interpolate(both[:, None], size=7)[:, 0]
         return wide[:, :3] + wide.gather(1, item[:, None] % 7)
 

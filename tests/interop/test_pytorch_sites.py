@@ -145,6 +145,8 @@ def test_another_tokenizer_or_length_is_refused(sites):
         tune(**sites.at("east"), **PLAIN, sequence_length=8)
     with pytest.raises(HansaError, match="name no tokenizer"):
         tune(**sites.at("north"), **PLAIN)
+    with pytest.raises(HansaError, match="same tokenizer"):
+        tune({"here": texts(1)}, **PLAIN).model.evaluate(workers=sites.addresses["other"])
 
 
 def test_a_job_has_the_same_digest_in_another_process(sites):
