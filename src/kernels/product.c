@@ -19,13 +19,16 @@ static bool suits_blas(const Product *product) {
 }
 
 /* Streaming copies both operands too, but hides the wait for a right one that is not cached. */
-static bool suits_stream(const Product *product) {
+static bool may_stream(const Product *product) {
   enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128 };
   if (product->narrow_right != DTYPE_INVALID) return product->depth > 0;
-  return product->dtype == DTYPE_FLOAT32 && !product->transpose_left &&
-         product->rows >= FEWEST_ROWS &&
-         smaller(product->columns, product->depth) >= SHORTEST_SIDE &&
-         kernels_instruction_set() != INSTRUCTIONS_PORTABLE;
+  return product->rows >= FEWEST_ROWS && product->dtype == DTYPE_FLOAT32 &&
+         !product->transpose_left && smaller(product->columns, product->depth) >= SHORTEST_SIDE;
+}
+
+static bool suits_stream(const Product *product) {
+  return may_stream(product) && (product->narrow_right != DTYPE_INVALID ||
+                                 kernels_instruction_set() != INSTRUCTIONS_PORTABLE);
 }
 
 /* A matrix times its own transpose is symmetric, which halves the work. */
@@ -73,11 +76,10 @@ static void blas_product(const Product *product, void *out, const void *left, co
 }
 
 size_t product_scratch_bytes(const Product *product) {
-  if (suits_stream(product))
-    return (STREAM_WIDEST_PANEL + smaller(round_up(product->rows, 2 * TILE_ROWS), STREAM_ROWS)) *
-           STREAM_DEPTH * sizeof(float);
   size_t depth = smaller(product->depth, PACKED_ELEMENTS);
   size_t packed = smaller(depth * round_up(product->columns, WIDEST_PANEL), PACKED_ELEMENTS);
+  size_t rows = smaller(round_up(product->rows, 2 * TILE_ROWS), STREAM_ROWS);
+  if (may_stream(product)) packed = larger(packed, (STREAM_WIDEST_PANEL + rows) * STREAM_DEPTH);
   return packed * dtype_size(product->dtype);
 }
 

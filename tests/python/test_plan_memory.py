@@ -41,7 +41,9 @@ def test_steps_of_deep_networks_that_write_far_more_than_a_cache_holds(seed):
         narrow = hansa.parameter(frozen, "frozen").astype(np.float32)
         for index, layer in enumerate(layers):
             x = layer(x, narrow if index % 3 else trained)
-        return softmax_cross_entropy(x, labels).mean()
+        losses = softmax_cross_entropy(x, labels)
+        # A plan takes the gradient together with the loss only if it knows the weights by then.
+        return (losses * losses if seed % 2 else losses).mean()
 
     def step(carry, x):
         value, slope = hansa.value_and_grad(loss)(carry[0], x * carry[2])
@@ -128,3 +130,36 @@ print(megabytes("VmRSS") - before)
     assert 160 < first < 220
     assert both < first + 20
     assert left < 20
+
+
+@measures
+@pytest.mark.parametrize("total", ["losses.sum()", "(losses * losses).sum()"])
+def test_the_gradient_of_a_cross_entropy_takes_the_place_of_its_logits(total):
+    """The logits are 100 MB."""
+    [extra] = megabytes(f"""
+x, w = np.ones((500, 4), np.float32), np.ones((4, 50000), np.float32)
+def loss(x):
+    losses = hansa.softmax_cross_entropy(x @ w, np.zeros(500, np.int32))
+    return {total}
+slope = hansa.local_computation((np.float32, x.shape))(lambda x: hansa.value_and_grad(loss)(x))
+before = megabytes("VmRSS")
+slope(x)
+print(megabytes("VmHWM") - before)
+""")
+    assert extra < 130
+
+
+@measures
+def test_a_select_on_a_constant_makes_nothing():
+    """The product is 100 MB, and is read again after the select."""
+    [extra] = megabytes("""
+@hansa.local_computation((np.float32, (None, 4)))
+def total(x):
+    product = x @ x.T
+    chosen = np.where(hansa.operation("size")(x, 0) >= 2, product, 0)
+    return (chosen @ x + product @ (2 * x)).sum()
+before = megabytes("VmRSS")
+total(np.ones((5000, 4), np.float32))
+print(megabytes("VmHWM") - before)
+""")
+    assert extra < 130

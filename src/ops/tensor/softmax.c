@@ -43,6 +43,7 @@ static const char *run_cross_entropy(const Kernel *kernel, void *out, const void
   return cross_entropy_run(kernel_state(kernel), &buffers) ? NULL : bad_label;
 }
 
+/* A plan may give it the logits as `out`. */
 static const char *run_cross_entropy_gradient(const Kernel *kernel, void *out,
                                               const void *const *operands, void *scratch) {
   (void)scratch;

@@ -1,5 +1,6 @@
 /* Gives each slot its memory. A carried result is written straight over the old one when nothing
  * later reads that, and the other results reuse the memory of slots that have died. */
+#include "ops/tensor.h"
 #include "runtime/plan/blocks.h"
 #include "runtime/plan/plan.h"
 
@@ -188,6 +189,14 @@ static bool free_operands(Layout *layout, const Step *step, size_t moment) {
   return true;
 }
 
+/* A cross-entropy's gradient may lie over its logits. For any other result this gives NO_SLOT. */
+static size_t logits_under(const Step *step, size_t result) {
+  bool is_gradient = (step->kind == STEP_LOSS && result == 1) ||
+                     step_is_kernel_of(step, &op_softmax_cross_entropy_gradient);
+  return is_gradient && step->operands[0].slot != step->operands[2].slot ? step->operands[0].slot
+                                                                         : NO_SLOT;
+}
+
 static bool lay_out_step(Layout *layout, const Step *step) {
   size_t moment = during(step->index);
   bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_ELEMENTS ||
@@ -195,13 +204,9 @@ static bool lay_out_step(Layout *layout, const Step *step) {
   for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
     if (may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);
-  for (size_t i = 0; ok && i < step->result_count; i++) {
-    /* A loss's second result is its gradient, which may lie over the logits. */
-    size_t logits = step->kind == STEP_LOSS && i == 1 ? step->operands[0].slot : NO_SLOT;
-    if (logits != NO_SLOT && logits != step->operands[2].slot)
-      ok = free_block(layout, logits, moment);
-    ok = ok && take_block(layout, step->results[i].slot);
-  }
+  for (size_t i = 0; ok && i < step->result_count; i++)
+    ok = free_block(layout, logits_under(step, i), moment) &&
+         take_block(layout, step->results[i].slot);
   ok = ok && free_operands(layout, step, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = free_block(layout, step->results[i].slot, moment);

@@ -150,6 +150,10 @@ size_t operand_elements(const Operand *operand);
 /* Whether a tile of the step needs only the same tile of that operand. */
 bool step_reads_in_place(const Step *step, size_t operand);
 
+static inline bool step_is_kernel_of(const Step *step, const Op *op) {
+  return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
+}
+
 static inline bool step_adds_onto(const Step *step) {
   return step->kind == STEP_KERNEL && step->kernel->run == step->kernel->run_onto;
 }

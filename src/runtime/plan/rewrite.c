@@ -133,10 +133,6 @@ static bool fold(Plan *plan, Step *step) {
   }
 }
 
-static bool is_kernel_of(const Step *step, const Op *op) {
-  return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
-}
-
 /* A running total then costs only the rows that are added to it, however large it is. */
 static bool fold_scatter(Plan *plan, Step *step, Error *error) {
   Step *scatter = step->element == ELEMENT_ADD ? sole_producer(plan, step, 1) : NULL;
@@ -187,7 +183,7 @@ static bool fold_gradient(Plan *plan, Step *loss, Step *gradient, Error *error) 
 }
 
 static void find_long_sum(Step *step) {
-  if (!is_kernel_of(step, &op_reduce_sum) || step->count != 1 ||
+  if (!step_is_kernel_of(step, &op_reduce_sum) || step->count != 1 ||
       !dtype_in(step->results->dtype, DTYPES_FLOAT) || operand_elements(step->operands) <= TILE)
     return;
   step->kind = STEP_SUM;
@@ -204,8 +200,8 @@ bool plan_rewrite(Plan *plan, const Routine *routine, Error *error) {
     fold(plan, step);
     find_long_sum(step);
     if (!fold_scatter(plan, step, error)) return false;
-    if (is_kernel_of(step, &op_softmax_cross_entropy)) loss = step;
-    if (is_kernel_of(step, &op_softmax_cross_entropy_gradient) && loss != NULL &&
+    if (step_is_kernel_of(step, &op_softmax_cross_entropy)) loss = step;
+    if (step_is_kernel_of(step, &op_softmax_cross_entropy_gradient) && loss != NULL &&
         !fold_gradient(plan, loss, step, error))
       return false;
   }
