@@ -62,7 +62,7 @@ def test_a_u_net_learns_a_class_for_each_pixel():
     expected = net.eval()(x).argmax(1)
     assert (run.model.predict(x) == expected.numpy()).mean() > 0.999
     assert run.model.evaluate(x, masks)["accuracy"] == pytest.approx(
-        (expected == masks).float().mean(), abs=1e-3
+        (expected == masks).numpy().mean(), abs=1e-3
     )
 
 
