@@ -192,3 +192,15 @@ hansa.local_computation(lambda x: x)(kept)
 """
     done = run_python("-W", "ignore::DeprecationWarning", "-c", script)
     assert (done.stdout, done.stderr) == ("[60000.0, 80000.0] (10,)\n", "")
+
+
+def test_a_program_grows_in_proportion_to_a_struct_that_it_takes_apart():
+    def saved(count):
+        types = tuple((hansa.TensorType(np.float32, [2]),) * count for _ in range(2))
+        product = hansa.local_computation(lambda a, b: sum(map(np.multiply, a, b)), *types)
+        return product.serialize()
+
+    assert len(saved(400)) < 4.5 * len(saved(100))
+    a, b = np.random.default_rng(0).normal(size=(2, 100, 2)).astype(np.float32)
+    found = hansa.deserialize(saved(100))(tuple(a), tuple(b))
+    np.testing.assert_allclose(found, (a * b).sum(0), rtol=1e-4)

@@ -10,7 +10,7 @@
 typedef struct {
   Builder *builder;
   const Resolver *resolver;
-  bool in_local_function;
+  bool in_local_function, may_lack_types;
   NameScope names;
   Variable *untyped; /* a parameter whose type only its first use will show */
 } Reader;
@@ -48,6 +48,8 @@ static const Node *read_reference(Reader *reader, const Wire__Computation *messa
   const char *name = message->reference->name;
   const Variable *variable = names_find(&reader->names, name);
   if (variable == NULL) return builder_fail(reader->builder, "name", "nothing binds '%s'", name);
+  if (reader->may_lack_types && message->type == NULL)
+    return node_reference(reader->builder, variable);
   if (variable == reader->untyped) {
     if ((reader->untyped->type = declared_type(reader, message)) == NULL) return NULL;
     reader->untyped = NULL;
@@ -172,12 +174,16 @@ static const Node *read_local_function(Reader *outer, ProtobufCBinaryData payloa
   Wire__LocalFunction *message =
       wire_unpack(&wire__local_function__descriptor, payload.data, payload.len, error);
   if (message == NULL) return NULL;
-  if (message->version != LOCAL_FUNCTION_VERSION) {
+  if (message->version < FIRST_LOCAL_FUNCTION_VERSION ||
+      message->version > LOCAL_FUNCTION_VERSION) {
     error_set(error, HANSA_DATA_ERROR, "a local function has version %u, and this Hansa reads %d",
               message->version, LOCAL_FUNCTION_VERSION);
     error_set_hint(error, "run it with the Hansa that wrote it, or compile it again");
   }
-  Reader reader = {.builder = builder, .resolver = outer->resolver, .in_local_function = true};
+  Reader reader = {.builder = builder,
+                   .resolver = outer->resolver,
+                   .in_local_function = true,
+                   .may_lack_types = message->version > FIRST_LOCAL_FUNCTION_VERSION};
   const Node *function = builder_failed(builder) ? NULL : read_local_body(&reader, message, type);
   names_destroy(&reader.names);
   wire_free(message);

@@ -14,7 +14,8 @@
 #define WIRE_LOCAL_FUNCTION "hansa/LocalFunction"
 #define WIRE_PARAMETER "hansa/Parameter"
 #define WIRE_CLIENT_REQUEST "hansa/Recipe"
-enum { LOCAL_FUNCTION_VERSION = 1 };
+/* In the second, a reference may lack its type. It is written only where one does. */
+enum { FIRST_LOCAL_FUNCTION_VERSION = 1, LOCAL_FUNCTION_VERSION = 2 };
 
 /* ---- Reading ---- */
 

@@ -10,6 +10,8 @@
 /* What a node's tree holds. */
 enum { PLACED = 1, OWN_OP = 2 };
 
+enum { MOST_REPEATED_LEAVES = 64 };
+
 /* What the writers of one computation share. */
 typedef struct {
   Packer packer;
@@ -24,6 +26,7 @@ typedef struct {
   bool local;    /* writes the inside of a local function */
   bool numbered; /* ignores the variables' own names */
   bool clashed;  /* one of those names hid another variable from a use */
+  bool lacks_types;
   size_t next_number;
   Map names; /* of variables, and of captures */
   NameScope scope;
@@ -226,6 +229,11 @@ static Wire__Computation *write_selection(Writer *writer, const Node *node) {
   Wire__Computation *message = computation(writer, node->type, SELECTION);
   if (message == NULL || (message->selection = part(writer, selection)) == NULL) return NULL;
   message->selection->source = write_node(writer, node->selection.source);
+  /* Each of a large struct's selections would repeat its type, so the size would be quadratic. */
+  const Node *source = node->selection.source;
+  if (writer->local && source->type->leaf_count > MOST_REPEATED_LEAVES &&
+      path_root(source) != NULL && message->selection->source != NULL)
+    message->selection->source->type = NULL, writer->lacks_types = true;
   message->selection->index = (int32_t)node->selection.index;
   return message;
 }
@@ -298,7 +306,7 @@ static Wire__Computation *write_packed(Writer *writer, Writer *inner, const Node
                                        Wire__Computation *body) {
   Packer *packer = &writer->output->packer;
   Wire__LocalFunction function = WIRE__LOCAL_FUNCTION__INIT;
-  function.version = LOCAL_FUNCTION_VERSION;
+  function.version = inner->lacks_types ? LOCAL_FUNCTION_VERSION : FIRST_LOCAL_FUNCTION_VERSION;
   function.n_parameters = inner->parameters.count;
   function.parameters = inner->parameters.items;
   function.body = body;

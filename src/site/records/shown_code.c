@@ -48,13 +48,11 @@ static bool attach_stages(Types *types, const Wire__ClientRequest *asked, json_o
                           Error *error) {
   json_object *stages = json_attach(request, "stages", json_object_new_array(), error);
   if (asked->n_code != asked->n_stages) return refuse("was not all sent", request, error);
-  for (size_t i = 0, shown = 0; i < asked->n_code; i++) {
+  for (size_t i = 0; i < asked->n_code; i++) {
     String bytes = bytes_of(asked->code[i]->content);
     if (strcmp(digest_bytes(bytes.bytes, bytes.length).text, asked->stages[i]) != 0)
       return refuse("is not the code that it lists", request, error);
     if (!attach_stage(types, bytes, stages, error)) return false;
-    shown += (size_t)json_object_get_string_len(json_item(stages, i));
-    if (shown > MAX_SHOWN_BYTES) return refuse("is too large to show", request, error);
   }
   return stages != NULL;
 }
@@ -67,12 +65,10 @@ bool shown_code_attach(Types *types, const Wire__ClientRequest *asked, json_obje
     byte_count += asked->code[i]->content.len + strlen(asked->code[i]->name);
     has_source |= asked->code[i]->kind == WIRE__CODE__KIND__SOURCE;
   }
+  if (byte_count > MAX_SHOWN_BYTES) return refuse("is too large to show", request, error);
   /* Nothing would check the source of a scoring. */
-  bool shows_source = has_source && !asked->only_scores;
-  if (byte_count > (shows_source ? MAX_SHOWN_BYTES : MAX_STAGE_BYTES))
-    return refuse("is too large to show", request, error);
-  return shows_source ? attach_sources(asked, request, error)
-                      : attach_stages(types, asked, request, error);
+  return has_source && !asked->only_scores ? attach_sources(asked, request, error)
+                                           : attach_stages(types, asked, request, error);
 }
 
 /* Each such flag fills one of the parts' names, but for the task's, which is the data's. */

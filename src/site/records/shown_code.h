@@ -8,8 +8,7 @@
 #include "programs/parts.h"
 #include "service/methods.h"
 
-/* Of the text that a request keeps, and of the compiled stages, which repeat every type. */
-enum { MAX_SHOWN_BYTES = 16 << 20, MAX_STAGE_BYTES = 64 << 20 };
+enum { MAX_SHOWN_BYTES = 16 << 20 };
 
 /* Gives the request "sources" and "parts", or else "stages". Refuses code that it cannot show. */
 bool shown_code_attach(Types *types, const Wire__ClientRequest *asked, json_object *request,
