@@ -2,6 +2,9 @@
 
 import copy
 import math
+import os
+import signal
+import time
 
 import numpy as np
 import onnxruntime
@@ -218,3 +221,17 @@ def test_mistakes_are_told():
         hansa.train([(x, F.one_hot(y).float())], model=nn.Linear(4, 2))
     with pytest.raises(hansa.DataError, match="pad or crop"):
         hansa.train([Dicts([torch.zeros(1), torch.zeros(2)], y[:2], y[:2])], model=Pairs())
+
+
+def test_ctrl_c_stops_an_import():
+    def loss(outputs, batch):
+        if torch.compiler.is_exporting():
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(60)
+        return outputs.sum(1)
+
+    net, usual = nn.Linear(4, 1), len
+    with pytest.raises(KeyboardInterrupt) as caught:
+        hansa.train([(torch.randn(8, 4), torch.zeros(8))], model=net, loss=loss, **QUIET)
+    assert "loss" in [entry.name for entry in caught.traceback]
+    assert len is usual and type(net.weight) is nn.Parameter

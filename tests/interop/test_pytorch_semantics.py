@@ -1,4 +1,4 @@
-"""A module trains as it would in PyTorch: imported, or else as an external function, or not at all."""
+"""A module trains as it would in PyTorch: imported, as an external function, or not at all."""
 
 import copy
 import importlib.util

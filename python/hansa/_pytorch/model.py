@@ -1,13 +1,14 @@
 """A torch.nn.Module as a training's model. library/tasks/imported.hansa is its other half."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from hansa._job import Job
 from hansa._native import lib
 from hansa._pytorch.choices import Choices
 from hansa._pytorch.external import Fallback
@@ -15,20 +16,11 @@ from hansa._pytorch.fitting import Fitting, Request
 from hansa._pytorch.importer import Importer
 from hansa._pytorch.objective import LOSS, METRIC, Phase
 from hansa._pytorch.values import op
-from hansa._trace import active, warn
+from hansa._trace import warn
 from hansa._values import from_value, own
 from hansa.errors import ProgramError
 
 _STATISTICS = "statistics."
-
-
-@contextmanager
-def _outside_trace() -> Iterator[None]:
-    earlier, active.trace = active.trace, None
-    try:
-        yield
-    finally:
-        active.trace = earlier
 
 
 def _array_of(constant: Any) -> Any:
@@ -63,14 +55,11 @@ class TorchModel:
         self._module, self._choices, self._is_remote = module, choices, is_remote
         self._is_imported = False
 
-    def members(self) -> dict[str, Any]:
-        return {"fit_to_data": self._fit_to_data, "create": self._create}
+    def members(self, job: Job) -> dict[str, Any]:
+        return {"fit_to_data": partial(self._fit_to_data, job), "create": self._create}
 
-    def _import(self, given: Any) -> None:
-        rows = {name: _array_of(x) for name, x in given.rows().items()}
-        request = Request(**{**given, "rows": rows, "inputs": list(given.inputs)})
-        self.fitting = Fitting(request, self._choices)
-        with _outside_trace():
+    def _import(self) -> None:
+        with torch.inference_mode(False):
             function = self.fitting.fit(self._module)
             self.importer = Importer(function, self.fitting.sample, self._choices.batch_size)
         if self._is_remote and self.importer.causes:
@@ -102,9 +91,15 @@ class TorchModel:
         measured = self._measure(outputs, y)
         return {name.removeprefix(METRIC): x for name, x in measured.items() if name != LOSS}
 
-    def _fit_to_data(self, request: Any) -> dict[str, Any]:
+    def _fit_to_data(self, job: Job, request: Any) -> dict[str, Any]:
         if not self._is_imported:
-            self._import(request)
+            rows = {name: _array_of(x) for name, x in request.rows().items()}
+            given = Request(**{**request, "rows": rows, "inputs": list(request.inputs)})
+            self.fitting = Fitting(given, self._choices)
+            # An import may take a minute, and only the caller's thread hears Ctrl-C.
+            job.ask_caller(self._import)
+        if not self._is_imported:
+            raise ProgramError("the module was not imported")
         kind, shape = self.fitting.kind, self.fitting.shape
         return {
             "kind": kind,

@@ -102,7 +102,7 @@ class ModuleTraining:
 
     def attach(self, job: Job, has_arrays: bool) -> None:
         self._choices.is_own_layout = has_arrays or self._example is not None
-        self._options["model"] = self._model.members()
+        self._options["model"] = self._model.members(job)
         if self._choices.is_language_model:
             # The base stays where it was loaded from, so the run does not save it.
             attach_frozen(job, self.module)
