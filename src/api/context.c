@@ -52,7 +52,7 @@ static bool set_up(HansaContext *context, Engine *engine, Error *error) {
                                  .provider_count = options->provider_count,
                                  .warn = options->warn,
                                  .warn_state = options->state,
-                                 .printer = {options->print, options->state}};
+                                 .printer = {.show = options->print, .state = options->state}};
   return context->context.factory != NULL;
 }
 

@@ -153,6 +153,12 @@ def test_a_program_runs(program):
     assert last("run", program, "--arg=[2, [[1, 2], [3, 4]]]")["result"] == [12, 10]
 
 
+def test_a_function_of_version_2_runs():
+    """It weighs each of its 70 arguments by its place."""
+    found = last("run", SAVED / "4/wide.pb", f"--arg={list(range(70))}")["result"]
+    assert found == sum(x * x for x in range(70))
+
+
 def test_a_folder_with_no_run_names_no_data():
     assert "DATA or --workers" in run("train", "--out=new", "--resume", status=2).stderr
 

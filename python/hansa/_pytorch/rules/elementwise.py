@@ -151,7 +151,8 @@ RULES["isinf"] = lambda x: each("equal", each("abs", x.to(np.float64)), math.inf
 def power(x: Any, y: Any) -> Value:
     x = Value.of(x, result_dtype())
     if isinstance(y, int | float) and y in (1, 2, 3):
-        return reduce(partial(each, "multiply"), [x] * int(y))
+        factors: list[Value] = [x] * int(y)
+        return reduce(partial(each, "multiply"), factors)
     if isinstance(y, float) and abs(y) == 0.5:
         return sqrt(x) if y > 0 else 1 / sqrt(x)
     if x.dtype.kind == "f":
