@@ -1,8 +1,8 @@
 """Calls the user's functions between the rounds of a training."""
 
-import importlib
 import math
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,8 @@ from hansa.errors import UsageError
 
 Weights = dict[str, NDArray[Any]]
 Callback = Callable[[Any], object]
+# It is given each round's weights, and surrounds that round's callbacks.
+Watcher = Callable[[Weights], AbstractContextManager[None]]
 
 
 def _copy(tensor: Pointer) -> NDArray[Any]:
@@ -60,30 +62,13 @@ def _listed(callbacks: Callback | Iterable[Callback] | None) -> list[Callback]:
     return listed
 
 
-class _Loader:
-    """Gives a PyTorch module the weights of each round."""
-
-    def __init__(self, module: Any) -> None:
-        self._module, self._shares_first_weights = module, True
-
-    def __call__(self, weights: Weights) -> None:
-        # The job reads the first weights in place, and the baselines start from them again.
-        if self._shares_first_weights:
-            for name, tensor in self._module.state_dict(keep_vars=True).items():
-                if name in weights or f"statistics.{name}" in weights:
-                    tensor.data = tensor.data.clone()
-        self._shares_first_weights = False
-        importlib.import_module("hansa._pytorch.model").load_weights(self._module, weights)
-
-
-def _call_all(callbacks: list[Callback], load: _Loader | None, ended: Pointer) -> bool:
+def _call_all(callbacks: list[Callback], watch: Watcher | None, ended: Pointer) -> bool:
     """Gives whether any of them ends the training."""
     row = Round(ended)
     try:
-        if load is not None:
-            load(row.weights)
+        with nullcontext() if watch is None else watch(row.weights):
             row._weights = None  # a row that is kept should not hold a model that nobody read
-        answers = [callback(row) for callback in callbacks]
+            answers = [callback(row) for callback in callbacks]
     finally:
         row._ended = None
     # What a lambda happens to give, such as the count that a file's `write` does, ends nothing.
@@ -91,16 +76,15 @@ def _call_all(callbacks: list[Callback], load: _Loader | None, ended: Pointer) -
 
 
 def _supervise(state: Pointer, ended: Pointer) -> bool:
-    job, callbacks, load = ffi.from_handle(state)
-    return bool(job.ask_caller(partial(_call_all, callbacks, load, ended)))
+    job, callbacks, watch = ffi.from_handle(state)
+    return bool(job.ask_caller(partial(_call_all, callbacks, watch, ended)))
 
 
 _supervisor = _native.callback("HansaSupervisor", _supervise)
 
 
 def attach_callbacks(
-    job: Job, callbacks: Callback | Iterable[Callback] | None, module: Any
+    job: Job, callbacks: Callback | Iterable[Callback] | None, watch: Watcher | None
 ) -> None:
-    """A PyTorch module, unless it is None, is given each round's weights before they are called."""
     if listed := _listed(callbacks):
-        job.supervise(_supervisor, (job, listed, None if module is None else _Loader(module)))
+        job.supervise(_supervisor, (job, listed, watch))

@@ -92,7 +92,7 @@ def train(*data: Any, progress: bool = True, callbacks: Any = None, **options: A
         options = {"checkpoint_every": 0, **options, "out": folder.path}
     with Job("train") as job:
         feed, training = _prepare(job, data, options)
-        attach_callbacks(job, callbacks, training and training.module)
+        attach_callbacks(job, callbacks, training and training.watcher())
         job.run(progress, hidden=str(folder.path) if folder.is_temporary else None)
     folder.lent = job.lent
     run = Run(folder, feed.seen)
@@ -132,7 +132,8 @@ def fit(model: str, *data: Any, progress: bool = True, **options: Any) -> Fit:
 def load_run(folder: str | os.PathLike[str], model: Any = None, tokenizer: Any = None) -> Any:
     """Opens a folder that `out`, `save` or `--out` made. It gives a `Run`, or for a fit a `Fit`.
 
-    A language model's folder lacks the base, so to score it, give the `model` and its `tokenizer`.
+    A torch.nn.Module as `model` is given the run's weights. A language model's folder lacks the
+    base, so to score it, give the `model` and its `tokenizer`.
     """
     opened = Folder(folder)
     if (saved_by := (record := read_record(opened)).get("command")) is None:
@@ -141,7 +142,10 @@ def load_run(folder: str | os.PathLike[str], model: Any = None, tokenizer: Any =
             opened.lend = functools.partial(_pytorch().attach_frozen, module=model)
         if tokenizer is not None:
             seen.read = TextReader(tokenizer, record["data"]["batch"][0]["shape"][0], splits=True)
-        return Run(opened, seen)
+        run = Run(opened, seen)
+        if model is not None:
+            _pytorch().load_into(model, opened.path, run.model.weights)
+        return run
     if saved_by != "fit":
         raise DataError(f"'{opened.path}' holds no model; its tables are there as CSV files")
     with Job("show") as job:

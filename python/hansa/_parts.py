@@ -69,6 +69,11 @@ def attach_parts(job: Job, options: dict[str, Any]) -> None:
             continue
         names = list(chosen) if isinstance(chosen, list | tuple) else [chosen]
         for index, part in enumerate(names):
+            if getattr(part, "__module__", "").startswith("torch.optim"):
+                raise UsageError(
+                    f"{keyword} cannot be one of PyTorch's; name one of Hansa's, such as "
+                    f'{keyword}="adam", which `hansa show` lists with their settings'
+                )
             if isinstance(part, type):
                 raise UsageError(f"{keyword} is the class {part.__name__}; pass an instance of it")
             if not is_path(part):

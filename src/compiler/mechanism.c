@@ -356,7 +356,8 @@ static void refuse(Checker *checker, const Type *result, size_t leaf, const Port
   builder_hint(checker->builder, "%s",
                checker->demands.unit == UNIT_CLIENT
                    ? "send all that the server keeps through the aggregator, and end that with the "
-                     "mean; running statistics and medians cannot be covered"
+                     "mean; medians cannot be covered, and nor can running statistics, so replace "
+                     "each batch norm with a group norm"
                    : "read the data only through parts.gradient, and use a model with no running "
                      "statistics");
   memory_free(text.items);

@@ -43,12 +43,19 @@ static const char *const sentences[OFFERS_TEST] = {
                       "cannot be found by subtraction.",
     [WITHHELD_TEST] = "had fewer than # test rows, and gave no score."};
 
+static const char *sentence_for(const Query *query, size_t kind) {
+  if (kind != WITHHELD_LABEL_VALUES || flags_values(query->flags, "tokens").count == 0)
+    return sentences[kind];
+  return "did not train on the tokens at places where fewer than # texts differ from the rest, "
+         "such as the ends of the longest texts.";
+}
+
 static bool add_sentences(Query *query, const Value *counts, Error *error) {
   for (size_t kind = 0; counts != NULL && kind < COUNT_OF(sentences); kind++) {
-    const char *mark = strchr(sentences[kind], '#');
+    const char *sentence = sentence_for(query, kind), *mark = strchr(sentence, '#');
     if (value_integer(counts, kind) > 0 &&
         !withheld_add(query, error, "%d of the sites %.*s%zu%s", (int)value_integer(counts, kind),
-                      (int)(mark - sentences[kind]), sentences[kind], query->min_rows, mark + 1))
+                      (int)(mark - sentence), sentence, query->min_rows, mark + 1))
       return false;
   }
   return counts != NULL;

@@ -203,7 +203,12 @@ void site_request_draw(const json_object *request, bool is_whole, Document *docu
   if (has(request, "asks")) {
     add_sentence(document, "Who", "%s", json_member_text(request, "who"));
     add_sentence(document, "Asks", "%s", json_member_text(request, "asks"));
-    add_list_row(document, "Columns", request, "columns");
+    /* Arrays and texts have no columns to name. */
+    if (json_count(json_object_object_get(request, "columns")) == 0 &&
+        json_member_flag(request, "takes_new_columns"))
+      add_sentence(document, "Columns", "all the data that the site offers");
+    else
+      add_list_row(document, "Columns", request, "columns");
     add_sentence(document, "Rows", "%s", json_member_text(request, "rows"));
     add_sentence(document, "Would leave", "%s", json_member_text(request, "leaves"));
     if (has(request, "reason"))

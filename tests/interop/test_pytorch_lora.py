@@ -3,6 +3,7 @@
 import copy
 import csv
 import string
+import warnings
 
 import numpy as np
 import peft
@@ -129,6 +130,34 @@ def test_a_base_in_bfloat16_with_dropout_and_a_metric_learns(tokenizer):
     ).history
     assert history[-1]["test_loss"] < history[0]["test_loss"] - 0.3
     assert history[-1]["test_length"] == pytest.approx(np.mean([len(text) for text in TEXTS]))
+
+
+def test_a_base_that_was_just_loaded_trains_with_its_dropout(tokenizer):
+    def first_loss(prepare):
+        model = base()
+        model.model.layers[0].self_attn.attention_dropout = 0.9
+        model = peft.get_peft_model(prepare(model), peft.LoraConfig(task_type="CAUSAL_LM"))
+        run = hansa.train({"a": TEXTS}, model=model, tokenizer=tokenizer, **ONE_CLIENT)
+        return run.history[0]["train_loss"]
+
+    without = base()(**tokenized(tokenizer, TEXTS)).loss.item()
+    loaded = first_loss(torch.nn.Module.eval)
+    assert loaded == first_loss(torch.nn.Module.train) != pytest.approx(without, abs=1e-3)
+
+
+def test_checkpointing_is_imported_and_a_frozen_factor_is_loaded(tokenizer, tmp_path):
+    plain, model = adapted(), adapted()
+    model.gradient_checkpointing_enable()
+    options = ONE_CLIENT | {"tokenizer": tokenizer, "freeze_lora_a": True, "sequence_length": 64}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*external function")
+        hansa.train({"a": TEXTS}, model=model, out=tmp_path, callbacks=[len], **options)
+    hansa.train({"a": TEXTS}, model=plain, **options)
+    torch.testing.assert_close(adapters(model), adapters(plain))
+    for weight in plain.parameters():
+        weight.data += weight.requires_grad
+    hansa.load_run(tmp_path, plain)
+    torch.testing.assert_close(adapters(plain), adapters(model), rtol=0, atol=0)
 
 
 def test_a_model_that_would_see_its_answer_is_refused(tokenizer):

@@ -212,6 +212,11 @@ def test_mistakes_are_told():
         "no column 'label'; it has x, y": {"loss": lambda outputs, batch: batch["label"]},
         "cannot be called 'loss'": {"metrics": {"loss": min}},
         "is for a model that is a torch.nn.Module": {"loss": min, "model": "linear"},
+        "cannot be one of PyTorch's": {"client_optimizer": torch.optim.AdamW},
+        "depends on the other rows": {
+            "loss": lambda outputs, batch: outputs.log_softmax(0),
+            **{"privacy_unit": "example", "epsilon": 1},
+        },
         "needs LoRA adapters": {"freeze_lora_a": True},
     }
     for message, options in mistakes.items():
@@ -221,6 +226,22 @@ def test_mistakes_are_told():
         hansa.train([(x, F.one_hot(y).float())], model=nn.Linear(4, 2))
     with pytest.raises(hansa.DataError, match="pad or crop"):
         hansa.train([Dicts([torch.zeros(1), torch.zeros(2)], y[:2], y[:2])], model=Pairs())
+
+
+@pytest.mark.parametrize("loss", [nn.MSELoss(), nn.BCEWithLogitsLoss()])
+def test_a_loss_object_is_given_labels_in_the_shape_of_one_output(loss):
+    columns = {"x": torch.randn(8, 4), "y": torch.arange(8) % 2}
+
+    def reference(outputs, batch):
+        return loss(outputs[:, 0], batch["y"].float())
+
+    compare_natively(nn.Linear(4, 1), columns, loss=loss, reference=reference)
+
+
+def test_numbers_that_float32_cannot_hold_are_named():
+    columns = {"x": torch.randn(8, 4), "time": np.arange(8) + 1.7e9}
+    with pytest.warns(hansa.HansaWarning, match="time has numbers over 16,777,216"):
+        hansa.train([columns], model=nn.Linear(4, 1), loss=lambda y, _: y.square(), **QUIET)
 
 
 def test_ctrl_c_stops_an_import():

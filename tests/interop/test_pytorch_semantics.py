@@ -9,7 +9,16 @@ import pytest
 import torch
 from conftest import ROOT
 from torch import nn
-from torch_steps import ONE_CLIENT, Wired, assert_same_step, compare, compare_natively
+from torch.utils.checkpoint import checkpoint
+from torch_steps import (
+    ONE_CLIENT,
+    Wired,
+    assert_same_step,
+    compare,
+    compare_natively,
+    squares,
+    take_steps,
+)
 from torch_steps import cross_entropy as mean_cross_entropy
 
 import hansa
@@ -92,8 +101,11 @@ def tied():
     return net
 
 
-def checkpointed(m, x):
-    return m.b(torch.utils.checkpoint.checkpoint(m.a, x, use_reentrant=False))
+def checkpointed(is_reentrant, last=torch.tanh):
+    def wiring(m, x):
+        return m.b(last(checkpoint(m.c, m.a(x), use_reentrant=is_reentrant)))
+
+    return two(wiring, c=nn.Sequential(nn.Linear(6, 6), nn.Tanh(), nn.Linear(6, 6)))
 
 
 IMPORTED = {
@@ -105,7 +117,9 @@ IMPORTED = {
     "in place": lambda: nn.Sequential(nn.ReLU(inplace=True), nn.Linear(6, 3)),
     "spectral norm": lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(6, 3)),
     "weight norm": lambda: nn.utils.parametrizations.weight_norm(nn.Linear(6, 3)),
-    "checkpoint": lambda: two(checkpointed),
+    "checkpoint": lambda: checkpointed(False),
+    "reentrant checkpoint": lambda: checkpointed(True),
+    "log of running sums": lambda: two(lambda m, x: m.b(m.a(x * 90).logcumsumexp(0) / 90)),
     "squeezed": lambda: two(lambda m, x: m.b(m.a(x)[:, None].squeeze()).view(len(x), 3)),
 }
 
@@ -141,7 +155,9 @@ LEFT_TO_PYTORCH = {
     "layer 'odd' (Changeable): once imported, it gives another output": lambda: through(
         Changeable()
     ),
-    "layer 'a' (Linear): once imported, the gradient": lambda: two(hooked),
+    "the loss): it has a hook on a gradient": lambda: two(hooked),
+    "no kernel for aten.cummin": lambda: checkpointed(False, lambda x: x.cummin(1).values),
+    "no kernel for aten.cummax": lambda: checkpointed(True, lambda x: x.cummax(1).values),
     "for a batch of 3": lambda: through(Wired(lambda _, x: x * 2 if len(x) == 3 else x)),
     "number of rows as a Python integer": lambda: through(
         Wired(lambda _, x: torch.stack([x[i] * i for i in range(len(x))]))
@@ -156,6 +172,69 @@ def test_three_steps_of_what_is_left_to_pytorch(cause):
     assert cause in found, found
     expected = net.eval()(columns["x"]).softmax(1).detach()
     np.testing.assert_allclose(run.model.predict_proba(columns["x"]), expected, atol=1e-5)
+
+
+def halve_gradient(weight):
+    weight.grad /= 2
+
+
+@pytest.mark.parametrize(
+    "add_hook",
+    [
+        lambda layer: layer.weight.register_hook(lambda slope: slope.clamp(-0.01, 0.01)),
+        lambda layer: layer.weight.register_post_accumulate_grad_hook(halve_gradient),
+        # The rows that an import is checked on do not reach this limit.
+        lambda layer: layer.register_full_backward_pre_hook(lambda _, x: (x[0].clamp(-50, 50),)),
+    ],
+)
+def test_a_hook_on_a_gradient_is_called(add_hook):
+    net, columns = two(lambda m, x: m.b(m.a(x))), rows(11)
+    columns["x"][-1] *= 1000
+    start, theirs = copy.deepcopy(net.state_dict()), copy.deepcopy(net)
+    add_hook(net.a), add_hook(theirs.a)
+    take_steps(theirs, columns, squares, 11, ("x",))
+    with pytest.warns(hansa.HansaWarning, match=r"'a' \(Linear\): it has a hook on a gradient"):
+        hansa.train({"only": columns}, model=net, loss=squares, **ONE_CLIENT)
+    assert_same_step(net, theirs, start, 1e-5)
+    torch.testing.assert_close(net.a.weight, theirs.a.weight, rtol=1e-4, atol=1e-5)
+
+
+def test_a_counter_in_python_is_refused_before_it_takes_effect():
+    def wiring(m, x):
+        m.step += 1
+        return m.b(m.a(x) if m.step < 30 else x)
+
+    with pytest.raises(hansa.ProgramError, match="changes its 'step'"):
+        hansa.train({"only": rows()}, model=two(wiring, step=0), **ONE_CLIENT)
+
+
+CHANGES = {
+    "attribute": lambda net, _: setattr(net, "scale", 0.5),
+    "buffer": lambda net, _: net.shift.fill_(2),
+    "closure": lambda _, held: held.update(weight=2),
+    "weight": lambda net, _: net.a.weight.data.clamp_(-0.1, 0.1),
+    "freezing": lambda net, _: net.a.requires_grad_(False),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_callback_may_use_the_module_but_not_change_it(change):
+    net = two(lambda m, x: m.b(m.n(m.a(x)) * m.scale + m.shift), n=nn.BatchNorm1d(6), scale=1.0)
+    net.register_buffer("shift", torch.zeros(6))
+    held, seen = {"weight": 1}, []
+
+    def callback(row):
+        seen.append((net.train()(rows()["x"]), net.eval()(rows()["x"])))
+        if row["round"] == 3:
+            CHANGES[change](net, held)
+
+    def loss(outputs, batch):
+        return held["weight"] * mean_cross_entropy(outputs, batch)
+
+    options = ONE_CLIENT | {"rounds": 5, "loss": loss, "callbacks": callback}
+    with pytest.raises(hansa.UsageError, match="a callback has changed"):
+        hansa.train({"only": rows()}, model=net, **options)
+    assert len(seen) == 3
 
 
 def test_a_run_that_is_left_to_pytorch_has_its_own_loss_and_resumes(tmp_path):
@@ -173,15 +252,26 @@ def test_a_run_that_is_left_to_pytorch_has_its_own_loss_and_resumes(tmp_path):
     assert run.model.evaluate(data).keys() >= {"loss", "top"}
 
 
-def test_a_layer_that_was_put_in_evaluation_mode_stays_so():
+@pytest.mark.parametrize("is_root_training", [True, False])
+def test_a_layer_that_was_put_in_evaluation_mode_stays_so(is_root_training):
     net, columns = two(lambda m, x: m.b(m.n(m.a(x))), n=nn.BatchNorm1d(6)), rows()
-    net.n.eval()
+    net.train(is_root_training).n.eval()
+    net.b.train()
     start, theirs = copy.deepcopy(net.state_dict()), copy.deepcopy(net)
     mean_cross_entropy(theirs(columns["x"]), columns).backward()
     torch.optim.SGD(theirs.parameters(), 0.1).step()
     hansa.train({"only": columns}, model=net, **ONE_CLIENT)
     assert_same_step(net, theirs, start, 1e-3)
-    assert net.training and not net.n.training
+    assert net.training == is_root_training and not net.n.training
+
+
+def test_a_saved_run_goes_back_into_a_module(tmp_path):
+    net, fresh = (two(lambda m, x: m.b(m.n(m.a(x))), n=nn.BatchNorm1d(6)) for _ in range(2))
+    hansa.train({"only": rows()}, model=net, out=tmp_path, **ONE_CLIENT)
+    hansa.load_run(tmp_path, model=fresh)
+    torch.testing.assert_close(fresh.state_dict(), net.state_dict(), rtol=0, atol=0)
+    with pytest.raises(hansa.UsageError, match="no such tensor"):
+        hansa.load_run(tmp_path, model=nn.Linear(6, 3))
 
 
 def test_a_last_row_that_a_batch_norm_cannot_take_is_left_out():

@@ -28,8 +28,9 @@ start("north", ratings(1))
 columns = map(torch.from_numpy, ratings(2).values())
 start("south", torch.utils.data.TensorDataset(*columns), model=Recommender())
 start("careful", ratings(1) | {"item": np.arange(40) * 1000 - 7}, max_epsilon=50)
+start("uneven", [*texts(1), "a" * LENGTH], **words)
 """
-NAMES = "east", "shy", "west", "thrifty", "other", "north", "south", "careful"
+NAMES = "east", "shy", "west", "thrifty", "other", "north", "south", "careful", "uneven"
 PLAIN = {"algorithm": "fedavg", "client_lr": 0.1, "test_fraction": 0, "rounds": 2}
 PRIVATE = PLAIN | {"noise_multiplier": 2, "clip": 1}
 BY_EXAMPLE = PRIVATE | {"privacy_unit": "example", "steps": 2, "sampling_rate": 0.2}
@@ -119,6 +120,19 @@ def test_a_budget_is_charged_and_no_index_can_fail(sites, name, train):
     assert status["epsilon_spent"] == pytest.approx(run.history[-1]["epsilon"], rel=1e-3)
     with pytest.raises(HansaError, match="has a budget"):
         train(**sites.at(name), **PLAIN)
+
+
+def test_the_owner_is_told_of_the_texts_and_the_analyst_of_lost_tokens(sites):
+    def job():
+        return tune(**sites.at("uneven"), **PLAIN)
+
+    with pytest.raises(HansaError, match="approve"):
+        job()
+    shown = run("site", "requests", "--state", sites.folder / "uneven").stdout
+    assert "all the data that the site offers" in shown
+    trained = sites.approved(["uneven"], job)
+    assert "the ends of the longest texts" in trained.withheld[0]
+    assert trained.history[0]["examples"] == sum(len(text) - 1 for text in texts(1)) + 11
 
 
 def test_a_site_that_has_the_base_is_not_sent_it(sites, network):

@@ -17,6 +17,7 @@ import sympy
 import torch
 from torch._decomp import get_decompositions
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import CheckpointFunction
 
 from hansa._pytorch.function import ModuleFunction, Tensors, map_tensors
 from hansa._pytorch.objective import Phase
@@ -109,6 +110,10 @@ def _both_halves(kind: Any, forward: Callable[..., Any], *arguments: Any) -> Any
     return tuple(outputs) if isinstance(given, tuple) else outputs[0]
 
 
+def _without_checkpoint(function: Callable[..., Any], _: bool, *arguments: Any) -> Any:
+    return function(*arguments)
+
+
 def _length(thing: Any, usual: Callable[[Any], int] = len) -> Any:
     """Python's own would turn the number of rows into a constant."""
     return thing.shape[0] if isinstance(thing, torch.Tensor) and thing.ndim > 0 else usual(thing)
@@ -117,7 +122,9 @@ def _length(thing: Any, usual: Callable[[Any], int] = len) -> Any:
 @contextmanager
 def _patched(module: Any, custom_gradients: Collection[type]) -> Iterator[None]:
     with ExitStack() as stack:
-        for kind in custom_gradients:
+        # A checkpoint only saves memory, and a plan chooses for itself what to keep.
+        stack.enter_context(mock.patch.object(CheckpointFunction, "apply", _without_checkpoint))
+        for kind in set(custom_gradients) - {CheckpointFunction}:
             halves = staticmethod(partial(_both_halves, kind, kind.forward))  # type: ignore[attr-defined]
             stack.enter_context(mock.patch.object(kind, "forward", halves))
         for layer in module.modules():
@@ -202,7 +209,11 @@ def capture(
     def forward(tensors: list[Any], columns: list[Any]) -> list[Any]:
         with _patched(function.module, custom_gradients), _Stops():
             given = {name: x.clone() for name, x in zip(function.first, tensors, strict=True)}
-            results, left = function.apply(given, dict(zip(batch, columns, strict=True)), phase)
+            with function.holding(given) as held:
+                results, left = (
+                    function.apply(dict(zip(batch, columns, strict=True)), phase),
+                    held(),
+                )
         names[:] = results
         return [*results.values(), *left.values()]
 

@@ -28,15 +28,22 @@ class Choices:
     is_language_model: bool = False
     # Whether the module is given a row at a time, in training too.
     takes_one_row: bool = False
+    # Whether the user's loss will see each row on its own, as privacy for examples requires.
+    needs_rows_apart: bool = False
 
 
 def _of_batch(function: Any) -> Any:
     """One of PyTorch's own losses takes the label, and not the batch."""
     if not isinstance(function, torch.nn.modules.loss._Loss):
         return function
-    return lambda outputs, batch: function(
-        outputs, batch[next((name for name in LABEL_NAMES if name in batch), "y")]
-    )
+
+    def apply(outputs: Any, batch: Any) -> Any:
+        y = batch[next((name for name in LABEL_NAMES if name in batch), "y")]
+        if getattr(outputs, "ndim", 0) == y.ndim + 1 and outputs.shape[-1] == 1:
+            y = y.unsqueeze(-1).to(outputs.dtype)
+        return function(outputs, y)
+
+    return apply
 
 
 def _check_functions(loss: Any, metrics: Any) -> None:
@@ -63,4 +70,6 @@ def take_choices(module: Any, options: dict[str, Any]) -> Choices:
     )
     size = str(options.get("batch_size"))
     batch_size = int(size) if size.isdecimal() and int(size) > 0 else _USUAL_BATCH_SIZE
-    return Choices(objective, batch_size, chooses_task=options.get("task") is None)
+    choices = Choices(objective, batch_size, chooses_task=options.get("task") is None)
+    choices.needs_rows_apart = loss is not None and options.get("privacy_unit") == "example"
+    return choices

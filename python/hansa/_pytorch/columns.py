@@ -10,6 +10,7 @@ from hansa import library
 from hansa._pytorch.choices import Choices
 from hansa._pytorch.fitting import Fitting, Request
 from hansa._pytorch.objective import LABEL_NAMES, parameters_of
+from hansa._trace import warn
 from hansa.errors import DataError, UsageError
 
 # Float32 holds every integer below this.
@@ -46,6 +47,15 @@ def _suits_features(x: NDArray[Any]) -> bool:
     if x.dtype.kind not in "iu" or x.size == 0:
         return True
     return max(int(x.max()), -int(x.min())) < _EXACT_INTEGERS
+
+
+def _warn_of_lost_digits(arrays: Mapping[str, NDArray[Any]]) -> None:
+    for name, x in arrays.items():
+        if x.dtype == np.float64 and x.size > 0 and max(x.max(), -x.min()) > _EXACT_INTEGERS:
+            warn(
+                f"{name} has numbers over {_EXACT_INTEGERS:,}, which float32 rounds by 1 or more; "
+                "subtract an origin first, or give them as integers"
+            )
 
 
 def _sort_columns(
@@ -96,6 +106,7 @@ def task_for_arrays(
     objective = choices.objective
     arrays = {n: x for n, x in given.items() if n != "client" and not n.startswith("test_")}
     inputs, labels, others = _sort_columns(arrays, list(parameters_of(module)), named)
+    _warn_of_lost_digits({name: arrays[name] for name in inputs + labels + others})
     choices.has_integers = arrays[inputs[0]].dtype.kind in "iu"
     encodings = {name: _encoding(arrays[name]) for name in inputs}
     if len(inputs) == 1 and _suits_features(arrays[inputs[0]]):

@@ -11,7 +11,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from hansa._pytorch.eager import HALVES, EagerMode
-from hansa._pytorch.objective import Objective, Phase
+from hansa._pytorch.objective import Objective, Phase, base_of
 from hansa._values import LENT_FROM_BYTES
 
 Tensors: TypeAlias = Mapping[str, Any]
@@ -32,10 +32,12 @@ class _Substitution(TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, stand_ins: Mapping[int, Any]) -> None:
         super().__init__()
         self._stand_ins = stand_ins
+        self.has_seen_hook = False
 
     def __torch_function__(
         self, function: Any, _: Any, arguments: Any = (), options: Any = None
     ) -> Any:
+        self.has_seen_hook |= function is torch.Tensor.register_hook
         arguments, options = map_tensors(
             lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
         )
@@ -65,6 +67,20 @@ def _seeded(seed: int) -> Iterator[None]:
 
 def _python_generators() -> object:
     return random.getstate(), np.random.get_state()[1].tobytes(), np.random.get_state()[2]  # type: ignore[index]
+
+
+def _training_modes(module: Any) -> list[bool]:
+    """Whether each layer may train. A mix of modes is a choice, unless a loader has made it."""
+    modes, base = [layer.training for layer in module.modules()], base_of(module)
+    is_as_loaded = hasattr(base, "from_pretrained") and not base.training
+    return [True] * len(modes) if is_as_loaded or not any(modes) else modes
+
+
+def _copy_hooks(own: Any, stand_in: Any) -> None:
+    for hook in (own._backward_hooks or {}).values():
+        stand_in.register_hook(hook)
+    for hook in (own._post_accumulate_grad_hooks or {}).values():
+        stand_in.register_post_accumulate_grad_hook(hook)
 
 
 @dataclass
@@ -116,16 +132,27 @@ class ModuleFunction:
             for key, x in getattr(layer, table).items()
             if id(x) in names
         ]
+        self._modes = list(zip(module.modules(), _training_modes(module), strict=True))
+        # Whether it has ever put a hook on the gradient of a tensor that it makes.
+        self._has_seen_hook = False
+
+    def hooked_layer(self) -> str | None:
+        """The name of a layer whose gradient passes through a hook, which an export leaves out."""
+        for name in self.trainable:
+            if self.own[name]._backward_hooks or self.own[name]._post_accumulate_grad_hooks:
+                return str(name.rpartition(".")[0])
+        layers = self.module.named_modules()
+        found = (str(name) for name, x in layers if x._backward_hooks or x._backward_pre_hooks)
+        return next(found, "" if self._has_seen_hook else None)
 
     @contextmanager
     def prepared(self, phase: Phase) -> Iterator[None]:
-        """In a module that is in training, a layer that was put in evaluation mode stays so."""
+        """Sets the layers' modes, and afterwards puts back all their attributes."""
         saved = [(layer, dict(vars(layer)), layer.training) for layer in self.module.modules()]
         try:
-            keeps_modes = self.module.training
             self.module.train(phase is Phase.TRAINING)
-            for layer, _, is_training in saved if keeps_modes else ():
-                layer.training &= is_training
+            for layer, may_train in self._modes:
+                layer.training &= may_train
             yield
         finally:
             for layer, attributes, is_training in saved:
@@ -133,24 +160,29 @@ class ModuleFunction:
                 vars(layer).update(attributes)
                 layer.training = is_training
 
-    def apply(
-        self, tensors: Tensors, batch: Tensors, phase: Phase
-    ) -> tuple[dict[str, Any], Tensors]:
-        """Gives the objective's results, and the tensors as the module has left them."""
+    @contextmanager
+    def holding(self, tensors: Tensors) -> Iterator[Callable[[], Tensors]]:
+        """Puts them in the module. The function gives them as the module has since left them."""
         places = [(getattr(layer, table), key, name) for layer, table, key, name in self._places]
         earlier = [table[key] for table, key, _ in places]
+        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()})
+
+        def left() -> Tensors:
+            held = [(name, table[key]) for table, key, name in places]
+            return {**tensors, **{name: x for name, x in held if x is not tensors[name]}}
+
         try:
             for table, key, name in places:
                 table[key] = tensors[name]
-            with _Substitution({id(x): tensors[name] for name, x in self.own.items()}):
-                results = self.objective(
-                    self.module, {n: x.clone() for n, x in batch.items()}, phase
-                )
-            left = [(name, table[key]) for table, key, name in places]
-            return results, {**tensors, **{name: x for name, x in left if x is not tensors[name]}}
+            with substitution:
+                yield left
         finally:
+            self._has_seen_hook |= substitution.has_seen_hook
             for (table, key, _), x in zip(places, earlier, strict=True):
                 table[key] = x
+
+    def apply(self, batch: Tensors, phase: Phase) -> dict[str, Any]:
+        return self.objective(self.module, {name: x.clone() for name, x in batch.items()}, phase)
 
     def run(
         self,
@@ -170,7 +202,7 @@ class ModuleFunction:
             name: x.clone() if name in self._buffers else x.detach() for name, x in tensors.items()
         }
         for name in self.trainable if cotangent else ():
-            given[name].requires_grad_()
+            _copy_hooks(self.own[name], given[name].requires_grad_())
         mode = EagerMode(
             [x for name, x in given.items() if name not in self._buffers], seed is None
         )
@@ -180,17 +212,19 @@ class ModuleFunction:
             for context in _seeded(seed or 0), torch.enable_grad(), mode.undoing_writes(), mode:
                 stack.enter_context(context)
             generators = _python_generators()
-            results, left = self.apply(given, batch, phase)
+            # A checkpointed layer runs again on the way back, so they stay in until then.
+            left = stack.enter_context(self.holding(given))
+            results = self.apply(batch, phase)
             outcome = Outcome(
                 {name: x.detach() for name, x in results.items()}, {}, log=list(mode.log)
             )
             outcome.draws_in_python = generators != _python_generators()
-            for name, x in left.items():
+            if cotangent is not None and (first := next(iter(results.values()))).requires_grad:
+                self._differentiate(first, cotangent(first), given, outcome)
+            for name, x in left().items():
                 is_shared = x.data_ptr() == tensors[name].data_ptr()
                 if mode.has_written(x) or not (is_shared or torch.equal(x, tensors[name])):
                     outcome.changed[name] = x.detach().clone()
-            if cotangent is not None and (first := next(iter(results.values()))).requires_grad:
-                self._differentiate(first, cotangent(first), given, outcome)
         return outcome
 
     def _differentiate(self, result: Any, cotangent: Any, given: Tensors, outcome: Outcome) -> None:

@@ -1,6 +1,7 @@
 """Imports a module if that gives what PyTorch gives, and otherwise leaves it to PyTorch."""
 
 import gc
+from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -12,9 +13,9 @@ from hansa._pytorch.eager import release_memory
 from hansa._pytorch.external import Fallback
 from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
 from hansa._pytorch.graph import Graph
-from hansa._pytorch.layers import describe_layer, locate_failure
+from hansa._pytorch.layers import describe_layer, locate_failure, plain_attributes
 from hansa._pytorch.native import Engine, Native, Signature
-from hansa._pytorch.objective import OUTPUT, Phase
+from hansa._pytorch.objective import LOSS, OUTPUT, Phase
 from hansa._pytorch.values import UnsupportedError
 from hansa.errors import ProgramError
 
@@ -39,7 +40,10 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
     if isinstance(error, UnsupportedError):
         line, why = "", error.args[0]
     elif isinstance(error, GuardOnDataDependentSymNode):
-        why = "what it does depends on the values in a batch"
+        why = (
+            "it branches on a tensor's values, or has a shape that depends on them; "
+            "torch.where, or a product with a mask, would be imported"
+        )
     else:
         first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
         why = f"torch.export cannot capture it ({first_line[:200]})"
@@ -106,13 +110,23 @@ class Importer:
             )
         return cases
 
+    def compares_rows(self) -> bool:
+        """Whether the rows of the sample have another mean loss together than each on its own."""
+
+        def loss(rows: slice) -> Any:
+            batch = {name: x[rows] for name, x in self._sample.items()}
+            return self._function.run(self._tensors, batch, Phase.TESTING).results[LOSS]
+
+        alone = torch.cat([loss(slice(at, at + 1)) for at in range(self._rows)])
+        return bool(differing({LOSS: alone.mean()}, {LOSS: loss(slice(None)).mean()}))
+
     def _check_trainable(self) -> None:
         function, tried = self._function, self._tried
         if written := [name for name in function.trainable if name in tried.changed]:
             raise ProgramError(
                 f"the module writes to its weight {written[0]!r} as it runs, which only an "
                 "optimizer may do\n  hint: constrain it with torch.nn.utils.parametrize, "
-                "or freeze it"
+                "or freeze it; an embedding's max_norm does this too"
             )
         if not tried.gradients:
             raise ProgramError(
@@ -120,15 +134,16 @@ class Importer:
                 "  hint: look for requires_grad=False, no_grad, detach, argmax or .item()"
             )
         with function.prepared(Phase.TRAINING):
-            first, second = (
-                function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
-                for _ in range(2)
-            )
+            first = function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
+            numbers = plain_attributes(function.module)
+            second = function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
+            counters = dict(plain_attributes(function.module).items() - numbers.items())
         # Autograd runs operations of its own, which a test would not.
         self._training_log = first.log
-        if differing(first.results, second.results):
+        if counters or differing(first.results, second.results):
+            sign = f"changes its {min(counters)!r}" if counters else "gives another result"
             raise ProgramError(
-                "the module gives another result when it is called again, so it keeps some state "
+                f"the module {sign} when it is called again, so it keeps some state "
                 "in Python, which clients cannot share\n"
                 "  hint: keep that state in a tensor, with register_buffer"
             )
@@ -147,6 +162,8 @@ class Importer:
             ]
             return
         try:
+            if phase is Phase.TRAINING and (hooked := function.hooked_layer()) is not None:
+                raise UnsupportedError("it has a hook on a gradient", hooked)
             if tried.draws_in_python:
                 raise UnsupportedError("it draws random numbers from Python or NumPy")
             program, results, counts = capture(

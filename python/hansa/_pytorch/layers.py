@@ -34,6 +34,16 @@ def describe_layer(module: Any, name: str) -> str:
     return f"layer {name!r} ({kind})" if name else f"layer {kind} (the module itself, or the loss)"
 
 
+def plain_attributes(module: Any) -> dict[str, str]:
+    """The numbers that the layers keep in Python. They are spelled, so that a NaN equals itself."""
+    return {
+        f"{prefix}.{name}".lstrip("."): repr(x)
+        for prefix, layer in module.named_modules()
+        for name, x in vars(layer).items()
+        if isinstance(x, int | float) and name != "training"
+    }
+
+
 def locate_failure(module: Any, error: BaseException) -> tuple[str, str]:
     """The innermost layer that was running, and the user's line there if there is one."""
     names = {id(layer): name for name, layer in module.named_modules()}
@@ -43,6 +53,7 @@ def locate_failure(module: Any, error: BaseException) -> tuple[str, str]:
         if (
             not (file := frame.f_code.co_filename).startswith(_OWN_FOLDERS)
             and "contextlib" not in file
+            and not file.startswith("<")
         ):
             line = f", at {Path(file).name}:{number}"
     return layer, line

@@ -13,12 +13,13 @@ from hansa._native import lib
 from hansa._pytorch.choices import Choices
 from hansa._pytorch.external import Fallback
 from hansa._pytorch.fitting import Fitting, Request
+from hansa._pytorch.function import ModuleFunction
 from hansa._pytorch.importer import Importer
 from hansa._pytorch.objective import LOSS, METRIC, Phase
 from hansa._pytorch.values import op
 from hansa._trace import warn
 from hansa._values import from_value, own
-from hansa.errors import ProgramError
+from hansa.errors import ProgramError, UsageError
 
 _STATISTICS = "statistics."
 
@@ -46,9 +47,10 @@ def _warn_of(importer: Importer, trainable: Sequence[str]) -> None:
 
 
 class TorchModel:
-    """It is imported once the data has been read, which sets `fitting` and `importer`."""
+    """It is imported once the data has been read, which sets these three."""
 
     fitting: Fitting
+    function: ModuleFunction
     importer: Importer
 
     def __init__(self, module: Any, choices: Choices, is_remote: bool = False) -> None:
@@ -60,7 +62,7 @@ class TorchModel:
 
     def _import(self) -> None:
         with torch.inference_mode(False):
-            function = self.fitting.fit(self._module)
+            self.function = function = self.fitting.fit(self._module)
             self.importer = Importer(function, self.fitting.sample, self._choices.batch_size)
         if self._is_remote and self.importer.causes:
             raise ProgramError(
@@ -68,8 +70,19 @@ class TorchModel:
                 f"cause is in {next(iter(self.importer.causes.values()))}\n"
                 "  hint: replace that layer, or train on data that is here, in one process"
             )
+        if self._choices.needs_rows_apart and self.importer.compares_rows():
+            raise ProgramError(
+                "privacy for examples takes one row at a time, and this loss depends on the other "
+                'rows of a batch\n  hint: give each example its own loss, as reduction="none" '
+                'does, or use privacy_unit="client"'
+            )
         self._is_imported = True
         _warn_of(self.importer, function.trainable)
+
+    @property
+    def takes_one_row(self) -> bool:
+        """A hook expects the gradient of a whole batch."""
+        return self._choices.takes_one_row and self.function.hooked_layer() is None
 
     @property
     def _holds_more(self) -> bool:
@@ -133,7 +146,7 @@ class TorchModel:
     def _create(self, example: Any, outputs: Any) -> dict[str, Any]:
         model = {"init": self._init, "apply": self._apply}
         least = {"least_rows": self.importer.least_rows} if self.importer.least_rows > 1 else {}
-        return {**model, "takes_one_row": self._choices.takes_one_row, **least}
+        return {**model, "takes_one_row": self.takes_one_row, **least}
 
     def externals(self) -> list[Any]:
         engine = self.importer.testing
@@ -143,7 +156,14 @@ class TorchModel:
 def load_weights(module: Any, weights: Mapping[str, Any]) -> None:
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tensors |= dict(module.named_buffers(remove_duplicate=False))
+    names = {name: name if name in tensors else name.removeprefix(_STATISTICS) for name in weights}
+    for name, array in weights.items():
+        if getattr(tensors.get(names[name]), "shape", None) != array.shape:
+            raise UsageError(
+                f"the run's {names[name]!r} has the shape {list(array.shape)}, and the module has "
+                "no such tensor\n  hint: give a module like the one that was trained"
+            )
     with torch.no_grad():
         for name, array in weights.items():
-            tensor = tensors[name if name in tensors else name.removeprefix(_STATISTICS)]
+            tensor = tensors[names[name]]
             tensor.copy_(torch.tensor(array if tensor.is_floating_point() else array.round()))

@@ -18,6 +18,7 @@ from hansa._pytorch.constants import lent_value
 from hansa._pytorch.function import first_value
 from hansa._pytorch.model import TorchModel, load_weights
 from hansa._pytorch.objective import parameters_of
+from hansa._pytorch.rounds import RoundWatcher
 from hansa._texts import TextReader, reader_of_texts
 from hansa._values import LENT_FROM_BYTES
 
@@ -33,6 +34,13 @@ def attach_frozen(job: Job, module: Any) -> None:
 def unwrapped(model: Any) -> Any:
     """torch.compile wraps the module."""
     return getattr(model, "_orig_mod", model)
+
+
+def load_into(model: Any, folder: Path, weights: Mapping[str, Any]) -> None:
+    """PEFT's own file also has any factor that was frozen."""
+    load_weights(module := unwrapped(model), weights)
+    if hasattr(module, "peft_config") and (folder / "adapter_config.json").exists():
+        module.load_adapter(folder, module.active_adapter, is_trainable=True)
 
 
 def reader_of_examples(module: Any, client_column: str | None) -> ExampleReader:
@@ -106,6 +114,9 @@ class ModuleTraining:
         if self._choices.is_language_model:
             # The base stays where it was loaded from, so the run does not save it.
             attach_frozen(job, self.module)
+
+    def watcher(self) -> RoundWatcher:
+        return RoundWatcher(self.module, self._model)
 
     def lender(self) -> Callable[[Job], None]:
         """Lends later jobs the frozen weights in the module's memory, and external functions."""

@@ -97,6 +97,15 @@ def _cumulative_sum(x: Value, axis: int) -> Value:
     return x.holding(op.cumulative_sum(x.to(result_dtype()).data, x.place(axis)))
 
 
+@rule("logcumsumexp.default")
+def _log_cumulative_sum(x: Value, axis: int) -> Value:
+    """Float64 keeps the terms that are far below the greatest."""
+    wide, place = op.cast(x.data, np.float64), x.place(axis)
+    top = op.stop_gradient(wide.max(place, keepdims=True))
+    sums = op.cumulative_sum(op.exp(wide - top), place)
+    return x.holding(op.cast(op.log(sums) + top, x.dtype))
+
+
 @rule("_softmax")
 def _softmax(x: Value, axis: int, _: bool) -> Value:
     x = x.with_last(axis)
