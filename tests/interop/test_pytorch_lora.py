@@ -191,8 +191,9 @@ def test_a_pretrained_model_starts_at_pefts_loss_and_learns_the_plays():
             wide(**tokenized(tokenizer, x)).loss.item() for x in (everything, held_out)
         )
     options = {"rounds": 4, "eval_every": 1, "test": held_out, "progress": False}
+    # PEFT sees each text whole, so none may go on in a second row.
+    options["sequence_length"] = max(map(len, tokenizer(everything + held_out).input_ids))
     history = hansa.train(clients, model=model, tokenizer=tokenizer, **options).history
     assert history[0]["train_loss"] == pytest.approx(first, abs=1e-3)
     losses = [before, *(row["test_loss"] for row in history)]
-    print(first, history[0]["train_loss"], losses)
     assert losses == sorted(losses, reverse=True)
