@@ -59,10 +59,16 @@ static void add_list(Text *words, const json_object *list, const char *empty) {
   }
 }
 
+/* Arrays and texts have no columns to name, and a job reads them whole. */
+static const char *for_no_columns(const json_object *object) {
+  return json_member_flag(object, "takes_new_columns") ? "all the data that the site offers"
+                                                       : "none";
+}
+
 static void add_list_row(Document *document, const char *label, const json_object *object,
                          const char *key) {
   Text words = {0};
-  add_list(&words, json_object_object_get(object, key), "none");
+  add_list(&words, json_object_object_get(object, key), for_no_columns(object));
   add_row(document, label, &words);
 }
 
@@ -203,12 +209,7 @@ void site_request_draw(const json_object *request, bool is_whole, Document *docu
   if (has(request, "asks")) {
     add_sentence(document, "Who", "%s", json_member_text(request, "who"));
     add_sentence(document, "Asks", "%s", json_member_text(request, "asks"));
-    /* Arrays and texts have no columns to name. */
-    if (json_count(json_object_object_get(request, "columns")) == 0 &&
-        json_member_flag(request, "takes_new_columns"))
-      add_sentence(document, "Columns", "all the data that the site offers");
-    else
-      add_list_row(document, "Columns", request, "columns");
+    add_list_row(document, "Columns", request, "columns");
     add_sentence(document, "Rows", "%s", json_member_text(request, "rows"));
     add_sentence(document, "Would leave", "%s", json_member_text(request, "leaves"));
     if (has(request, "reason"))
@@ -268,7 +269,7 @@ static void add_request(Text *words, const json_object *entry) {
   if (has(entry, "asks")) {
     text_add(words, ": %s, on %s. Columns: ", json_member_text(entry, "asks"),
              json_member_text(entry, "rows"));
-    add_list(words, json_object_object_get(entry, "columns"), "none");
+    add_list(words, json_object_object_get(entry, "columns"), for_no_columns(entry));
   } else if (has(entry, "flags")) {
     text_add(words, ": %s %s", json_member_text(entry, "command"),
              json_member_text(entry, "flags"));
