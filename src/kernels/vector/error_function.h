@@ -1,4 +1,4 @@
-/* erf and erfc of each lane: libm's for float64, and polynomials good to a few ulp for float32.
+/* erf of each lane: libm's for float64, and polynomials good to a few ulp for float32.
  * Their coefficients are least-squares fits of the relative error, at Chebyshev's nodes. */
 #ifndef HANSA_KERNELS_VECTOR_ERROR_FUNCTION_H
 #define HANSA_KERNELS_VECTOR_ERROR_FUNCTION_H
@@ -8,7 +8,6 @@
 #ifdef VARIANT_FLOAT64
 
 INLINE Vector error_function(Vector x) { return (Vector){erf(x[0]), erf(x[1])}; }
-INLINE Vector error_complement(Vector x) { return (Vector){erfc(x[0]), erfc(x[1])}; }
 
 #else
 
@@ -37,16 +36,6 @@ INLINE Vector error_function(Vector x) {
   Vector near = size * polynomial(square, fit, sizeof fit / sizeof *fit);
   Vector far = multiply_add(-moderate_exponential(-square), scaled_complement(size), splat(1));
   return with_sign_of(choose(size < 1, near, far), x);
-}
-
-INLINE Vector error_complement(Vector x) {
-  Vector size = lesser_of(splat(11), absolute(x)), square = size * size;
-  /* exp magnifies what the square lost to rounding. The square of half the bits is exact. */
-  Vector high = (Vector)((Bits)size & ~0xFFF);
-  Vector lost = multiply_add(size - high, size + high, high * high - square);
-  Vector scaled = scaled_complement(size);
-  Vector tail = exponential(-square) * multiply_add(-lost, scaled, scaled);
-  return choose(x < 0, 2 - tail, tail);
 }
 
 #endif

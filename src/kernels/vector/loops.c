@@ -98,7 +98,6 @@ INLINE void run_loop(Formula *formula, int arity, Form form, size_t count, void 
   X(TANH, 1, FLOATS, hyperbolic_tangent(a))                                                        \
   X(SIGMOID, 1, FLOATS, sigmoid(a))                                                                \
   X(ERF, 1, FLOATS, error_function(a))                                                             \
-  X(ERFC, 1, FLOATS, error_complement(a))                                                          \
   X(FLOOR, 1, FLOATS, whole_below(a))                                                              \
   X(ROUND, 1, FLOATS, nearest_whole(a))                                                            \
   X(IS_FINITE, 1, GIVES_BOOL, absolute(a) < (Real)INFINITY)                                        \

@@ -95,7 +95,7 @@ static void check(Subject subject, size_t count) {
                  .run = run,
                  .out_count = count,
                  .absolute = 2 * fused,
-                 .relative = function == ELEMENT_ERFC ? 5 : 3 * rounds};
+                 .relative = 3 * rounds};
   for (int i = 0; i < arity(function); i++) trial.counts[i] = subject.repeated >> i & 1 ? 1 : count;
   snprintf(trial.label, sizeof trial.label, "function %d, count %zu, repeated %u", function, count,
            subject.repeated);

@@ -229,7 +229,7 @@ def _softplus(x: Value, beta: float = 1, threshold: float = 20) -> Value:
 @rule("gelu")
 def _gelu(x: Value, approximate: str = "none") -> Value:
     if approximate == "none":
-        return x * (each("erfc", x * -math.sqrt(0.5)) * 0.5)
+        return x * (each("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
     return x * each("sigmoid", x * (x * x * 0.044715 + 1) * math.sqrt(8 / math.pi))
 
 
