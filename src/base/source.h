@@ -10,8 +10,8 @@ typedef struct {
   const char *name;
   const char *text;
   size_t length;
-  const char
-      *gradient_of; /* in a copy for the way back through an operation, its name; else NULL */
+  /* In a copy for the way back through an operation, that operation's name. Otherwise NULL. */
+  const char *gradient_of;
 } Source;
 
 /* Bytes of a source. {0} is nowhere, for programs that have no text. */

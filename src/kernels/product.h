@@ -18,8 +18,8 @@ typedef struct {
   bool transpose_left, transpose_right;
   AddendKind addend;
   size_t whole_rows; /* 0, or the rows of a product that this is a strip of */
-  DType
-      narrow_right; /* 0, or the 16-bit float that a float32 product's right operand is stored as */
+  /* 0, or the 16-bit float that a float32 product's right operand is stored as. */
+  DType narrow_right;
 } Product;
 
 static inline DType product_right_dtype(const Product *product) {

@@ -70,7 +70,7 @@ static const Term *read_override(Workspace *workspace, const char *text, const T
   Error error = {0};
   Reader reader = {workspace,
                    {.arena = workspace->builder->arena, .error = &error},
-                   .source = {"", text, length}};
+                   .source = {.name = "", .text = text, .length = length}};
   reader.token = token_read(&reader.lexing, &reader.source, 0);
   const Term *value = initial->kind == TERM_LIST
                           ? read_list(&reader, initial)
