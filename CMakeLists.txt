@@ -65,6 +65,10 @@ file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(hansa ${cli_sources})
 target_include_directories(hansa PRIVATE src)
 target_link_libraries(hansa PRIVATE hansa_static)
+if(HANSA_SANITIZE)
+  # The sanitizers' tables hold half a million pointers, which each start would have to relocate.
+  target_link_options(hansa PRIVATE -no-pie)
+endif()
 
 include(cmake/install.cmake)
 include(cmake/modules.cmake)

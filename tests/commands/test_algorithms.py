@@ -79,6 +79,7 @@ FEDAVG = {
 
 
 @pytest.mark.parametrize("flags", FEDAVG)
+@pytest.mark.long
 def test_fedavg_matches_numpy(toy, flags):
     expected = fedavg(START, toy.clients, ROUNDS, **FEDAVG[flags])
     np.testing.assert_allclose(train(toy, flags)[0], expected, atol=2e-5)

@@ -185,6 +185,7 @@ def test_real_text_has_its_readmes_figures():
     assert (found["rows"], found["clients"]) == (15641, 189)
 
 
+@pytest.mark.long
 def test_a_population_is_made_on_demand():
     found = last("data", "synthetic:1000")
     assert (found["clients"], found["rows"]) == (1000, 1000 * 20 + 10000)

@@ -54,6 +54,7 @@ def is_unspent(site):
 
 
 @pytest.mark.parametrize("where", ["files", "sites", "masked sites"])
+@pytest.mark.long
 def test_answers_are_near_the_truth(network, study, where):
     budget = [*study.schema, "--max-epsilon=1000", "--offer=age,arm,ill,ward"]
     data = study.files if where == "files" else workers(*network.sites(study.files, *budget))

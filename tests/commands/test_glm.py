@@ -81,6 +81,7 @@ REAL = [
 ]  # fmt: skip
 
 
+@pytest.mark.long
 def test_real_tables_agree_with_r(tmp_path):
     calls = [
         f"{{d <- {table}; write.csv(d, '{tmp_path}/{i}.csv', row.names = FALSE); summarise("
@@ -170,6 +171,7 @@ def test_the_likelihood_ratio_test_uses_the_same_rows(tmp_path):
         assert "against:1:" in refused("fit", "glm", *words, "--family=binomial", status=2)
 
 
+@pytest.mark.long
 def test_no_partition_changes_the_answer(tmp_path):
     study = make_study(6).assign(person=np.arange(800), many=np.arange(800) ** 2 // 9000)
     path, shuffled = saved(study, tmp_path), study.sample(frac=1, random_state=0)

@@ -166,6 +166,7 @@ def test_a_cox_model_at_hundreds_of_sites_of_which_some_have_no_rows(tmp_path: P
         assert_agrees(site, {"age": expected.params[0]}, {"age": expected.bse[0]})
 
 
+@pytest.mark.long
 def test_default_sites_give_the_simulation_s_estimates(network: Any, tmp_path: Path) -> None:
     study = make_study(5)
     study = study[(study.site != "s0") | (study.arm != "high")]

@@ -108,6 +108,7 @@ ACCOUNTS = {
 
 
 @pytest.mark.parametrize("flags", ACCOUNTS)
+@pytest.mark.long
 def test_epsilon_is_that_of_what_ran(flags):
     words = ["train", "synthetic", "--rounds", 12, *flags.split()]
     expected = last("privacy", "--noise-multiplier", 2, *ACCOUNTS[flags].split())["epsilon"]

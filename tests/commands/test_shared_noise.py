@@ -134,6 +134,7 @@ def assert_deviation(noise, expected):
         (["--central-noise"], False, 1),
     ],
 )
+@pytest.mark.long
 def test_a_trainings_noise_has_the_stated_variance(
     network, sites, tmp_path, flags, drops, variance
 ):

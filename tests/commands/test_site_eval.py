@@ -165,6 +165,7 @@ def test_the_auc_at_default_sites_is_close_to_the_pooled_one(network, files):
         shutil.rmtree("run")
 
 
+@pytest.mark.long
 def test_masks_give_the_same_scores_but_none_of_a_site(network, files):
     plain = last("eval", train(*LINEAR), *workers(*network.sites(files)))
     sites = workers(*network.sites(files, "--require-secure-aggregation"))
@@ -387,6 +388,7 @@ def test_frozen_weights_go_with_the_model(network, frozen, toy):
 @pytest.mark.parametrize(
     "folder", ["1/run", "1/private-run", "1/tasks/regression", "1/tasks/python", "2/tasks/own-task"]
 )
+@pytest.mark.long
 def test_a_run_that_a_release_saved_is_scored(network, folder):
     path = ROOT / "tests/fixtures/saved" / folder
     table = path.parent / "table.csv"

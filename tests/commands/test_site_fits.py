@@ -64,6 +64,7 @@ def test_a_few_missing_values_cannot_be_subtracted_unless_the_owner_approves(net
     assert "withheld" not in exact
 
 
+@pytest.mark.long
 def test_terms_that_work_as_filters_need_an_offer_or_approval(network, tmp_path):
     study = make_study(3, rows=200, sites=1).assign(grade=np.arange(200) % 5)
     site = serve(network, tmp_path, study, "--offer-where=age>=65")

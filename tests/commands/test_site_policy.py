@@ -437,6 +437,7 @@ AROUND_THE_BUDGET = {
 
 
 @pytest.mark.parametrize("edit", AROUND_THE_BUDGET, ids=range(len(AROUND_THE_BUDGET)))
+@pytest.mark.long
 def test_no_program_goes_around_a_budget(network, clinics, schema, tmp_path, edit):
     change, own = "model.weights - trained.model.weights", tmp_path / "my.hansa"
     own.write_text(run("show", "fedavg").stdout.replace(change, f"{change} + ({edit})"))

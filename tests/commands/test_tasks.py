@@ -384,6 +384,7 @@ def site_tables():
 
 
 @pytest.mark.parametrize("task", NEW_TASKS)
+@pytest.mark.long
 def test_default_sites_and_workers_give_the_simulations_model(task, network):
     files, label = site_tables(), TASKS[task][len(DATA) :]
     train = ["train", "--task", task, "--features=u,v,w", *label, "--rounds=3"]

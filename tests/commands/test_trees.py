@@ -44,6 +44,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.long
 def test_new_rows_get_the_predictions_of_pooled_xgboost(tmp_path, case):
     y, flags, settings = CASES[case]
     found = predict(grow(tmp_path, X.assign(y=y), *flags, *SHALLOW[0]), NEW)
