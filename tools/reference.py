@@ -36,7 +36,7 @@ These are the public names of the `hansa` package. [Python](python.md) shows how
 
 # The sections of the top-level names, each with the modules that define them.
 SECTIONS = {
-    "Training and analysis": ["_commands", "_runs", "_fits"],
+    "Training and analysis": ["_commands", "_runs", "_fits", "_serve"],
     "Computations": ["_computation", "_externals", "_traced", "_printing"],
     "Contexts and clients": ["_contexts", "_clients"],
     "Types": ["_types"],

@@ -1,7 +1,6 @@
 """The command line's commands as functions. A flag's name is a keyword, with _ for -."""
 
 import functools
-import importlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from hansa._examples import ExampleReader
 from hansa._fits import Fit
 from hansa._frames import is_table, ordered_levels
 from hansa._job import Job
-from hansa._parts import attach_parts, is_torch_module
+from hansa._parts import attach_parts, is_torch_module, pytorch_bridge
 from hansa._runs import Folder, Run, read_record
 from hansa._tables import Table, as_frame, table_of_answer
 from hansa._texts import TextReader
@@ -30,7 +29,7 @@ def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tup
     data = arguments[0] if len(arguments) == 1 else tuple(arguments) or options.pop("data", None)
     training = None
     if is_torch_module(options.get("model")):
-        training = _pytorch().ModuleTraining(options, data is not None)
+        training = pytorch_bridge().ModuleTraining(options, data is not None)
     elif given := [name for name in _OF_MODULES if options.pop(name, None)]:
         raise UsageError(
             f"{given[0]} is for a model that is a torch.nn.Module; for another, write a task"
@@ -52,10 +51,6 @@ def _prepare(job: Job, arguments: Sequence[Any], options: dict[str, Any]) -> tup
     for keyword, value in options.items():
         job.set(keyword, value)
     return feed, training
-
-
-def _pytorch() -> Any:
-    return importlib.import_module("hansa._pytorch.training")
 
 
 def _warn_of_scaling(description: dict[str, Any], has_own_loss: bool) -> None:
@@ -139,12 +134,12 @@ def load_run(folder: str | os.PathLike[str], model: Any = None, tokenizer: Any =
     if (saved_by := (record := read_record(opened)).get("command")) is None:
         seen = Seen(read=ExampleReader())
         if model is not None:
-            opened.lend = functools.partial(_pytorch().attach_frozen, module=model)
+            opened.lend = functools.partial(pytorch_bridge().attach_frozen, module=model)
         if tokenizer is not None:
             seen.read = TextReader(tokenizer, record["data"]["batch"][0]["shape"][0], splits=True)
         run = Run(opened, seen)
         if model is not None:
-            _pytorch().load_into(model, opened.path, run.model.weights)
+            pytorch_bridge().load_into(model, opened.path, run.model.weights)
         return run
     if saved_by != "fit":
         raise DataError(f"'{opened.path}' holds no model; its tables are there as CSV files")

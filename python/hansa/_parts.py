@@ -1,6 +1,7 @@
 """Tasks, models, algorithms, optimizers and aggregators written in Python, as a job's modules."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,6 +18,11 @@ from hansa.errors import UsageError
 
 def is_torch_module(thing: object) -> bool:
     return "torch" in sys.modules and isinstance(thing, sys.modules["torch"].nn.Module)
+
+
+def pytorch_bridge() -> Any:
+    """It is loaded only on demand, since it imports PyTorch."""
+    return importlib.import_module("hansa._pytorch.training")
 
 
 def _has(part: Any, *members: str) -> bool:

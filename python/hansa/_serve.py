@@ -1,13 +1,12 @@
 """A site or a worker in this process. docs/sites.md has the rules that a site keeps to."""
 
 import contextlib
-import importlib
 from typing import Any
 
 from hansa._data import Arrays, Feed
 from hansa._examples import ExampleReader
 from hansa._job import Job
-from hansa._parts import attach_parts, is_torch_module
+from hansa._parts import attach_parts, is_torch_module, pytorch_bridge
 from hansa._texts import reader_of_texts
 from hansa.errors import UsageError
 
@@ -21,7 +20,7 @@ def _lend_frozen(job: Job, model: Any) -> ExampleReader:
             "a site's model is a torch.nn.Module, whose frozen weights then need not be sent\n"
             "  hint: leave it out, since the coordinator chooses what to train"
         )
-    training = importlib.import_module("hansa._pytorch.training")
+    training = pytorch_bridge()
     module = training.unwrapped(model)
     training.attach_frozen(job, module)
     reader: ExampleReader = training.reader_of_examples(module, None)

@@ -31,8 +31,7 @@ Bounds bounds_of_constant(const Value *value) {
     return (Bounds){0};
   double least = INFINITY, most = -INFINITY;
   for (size_t i = 0; i < value->count; i++) {
-    double x = value->dtype == DTYPE_INT32 ? ((const int32_t *)value->data)[i]
-                                           : (double)((const int64_t *)value->data)[i];
+    double x = (double)value_integer(value, i);
     least = fmin(least, x), most = fmax(most, x);
   }
   return unless_wrapped(least, most);

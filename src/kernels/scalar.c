@@ -51,7 +51,7 @@ static bool same_text(String a, String b) {
   EACH_FLOAT(X, COS, UNARY, cos(a))                                                                \
   EACH_FLOAT(X, LOG1P, UNARY, log1p(a))                                                            \
   EACH_FLOAT(X, EXPM1, UNARY, expm1(a))                                                            \
-  EACH_FLOAT(X, ERFC, UNARY, erfc(a)) \
+  EACH_FLOAT(X, ERFC, UNARY, erfc(a))                                                              \
   EACH_FLOAT(X, LOG_GAMMA, UNARY, log_gamma(a))                                                    \
   EACH_FLOAT(X, DIGAMMA, UNARY, digamma(a))                                                        \
   EACH_FLOAT(X, TRIGAMMA, UNARY, polygamma(1, a))                                                  \

@@ -102,10 +102,7 @@ static bool inspect(Host *host, Value *computation, const Digest *digest, Error 
 static Value *find_parameter(Host *host, const Digest *digest) {
   Site *site = (Site *)host;
   if (site->policy.min_rows > 0 && !site->has_taken_own_code) return NULL;
-  for (size_t i = 0; i < site->lent.count; i++)
-    if (strcmp(site->lent.items[i].digest.text, digest->text) == 0)
-      return site->lent.items[i].tensor;
-  return NULL;
+  return attached_parameters_find(&site->lent, digest);
 }
 
 static Roster *find_roster(Host *host, Error *error) {
@@ -140,15 +137,12 @@ static bool admit(Host *host, Value *computation, const Digest *digest, const Va
 
 /* ---- Data ---- */
 
-static bool has_model(const Wire__ClientRequest *request) {
-  return client_request_use(request) == USE_TRAINING || client_request_use(request) == USE_SCORING;
-}
-
 /* Gives whether the job is accepted, and in the log. */
 static bool conclude(Site *site, const Wire__ClientRequest *request, bool ok, Error *error) {
   if (site->host.name == NULL) return ok;
   if (!ok) conceal(&site->host, error);
-  if (ok && request->has_own_code && request->n_stages > 0 && has_model(request))
+  if (ok && request->has_own_code && request->n_stages > 0 &&
+      use_has_model(client_request_use(request)))
     site->has_taken_own_code = true;
   return recorder_note_verdict(&site->recorder, request, ok, error);
 }
@@ -317,25 +311,13 @@ static bool try_data(Site *site, Error *error) {
   return true;
 }
 
-static bool list_lent(Site *site, const Attachments *attachments, Error *error) {
-  for (size_t i = 0; attachments != NULL && i < attachments->count; i++) {
-    const Attachment *each = &attachments->items[i];
-    if (attachment_is_parameter(each) && parameter_can_hold(each->tensor->dtype) &&
-        !list_push(&site->lent,
-                   ((FrozenTensor){each->name, parameter_digest(each->tensor), each->tensor}),
-                   error))
-      return false;
-  }
-  return true;
-}
-
 bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
                 Error *error) {
   *site = (Site){.host = {.inspect = inspect, .find_parameter = find_parameter},
                  .policy.serve = serve,
                  .policy.own = options,
                  .peers = peers};
-  if (!list_lent(site, serve->attachments, error)) return false;
+  if (!attached_parameters_list(serve->attachments, &site->arena, &site->lent, error)) return false;
   if (options->data.paths.count == 0) return true;
   Policy *policy = &site->policy;
   if ((policy->name = find_name(site, error)) == NULL) return false;
@@ -380,6 +362,5 @@ void site_destroy(Site *site) {
   recorder_destroy(&site->recorder);
   job_cache_destroy(&site->jobs);
   site_budget_destroy(&site->budget);
-  memory_free(site->lent.items);
   arena_destroy(&site->arena);
 }

@@ -2,8 +2,8 @@
 #ifndef HANSA_SITE_SITE_H
 #define HANSA_SITE_SITE_H
 
-#include "ir/parameter.h"
 #include "jobs/job.h"
+#include "programs/attached_parameters.h"
 #include "service/service.h"
 #include "site/joining/peers.h"
 #include "site/records/recorder.h"
@@ -18,7 +18,7 @@ typedef struct {
   JobCache jobs;
   SiteBudget budget;
   Recorder recorder;
-  LIST(FrozenTensor) lent;        /* the frozen weights that are attached to its job */
+  AttachedParameters lent;        /* the frozen weights that are attached to its job */
   atomic_bool has_taken_own_code; /* it has accepted a job that could have frozen weights */
   int running;  /* a file that shows that, if it is above 0. See site_status_begin */
   Peers *peers; /* at a site of a hub, where `roster` holds only its demands; else NULL */

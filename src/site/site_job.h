@@ -74,8 +74,7 @@ typedef struct {
   int64_t remarks[REMARK_COUNT]; /* in a scoring */
 } SiteJob;
 
-static inline bool site_job_has_model(const SiteJob *job) {
-  return job->use == USE_TRAINING || job->use == USE_SCORING;
-}
+static inline bool use_has_model(Use use) { return use == USE_TRAINING || use == USE_SCORING; }
+static inline bool site_job_has_model(const SiteJob *job) { return use_has_model(job->use); }
 
 #endif

@@ -210,10 +210,8 @@ def capture(
         with _patched(function.module, custom_gradients), _Stops():
             given = {name: x.clone() for name, x in zip(function.first, tensors, strict=True)}
             with function.holding(given) as held:
-                results, left = (
-                    function.apply(dict(zip(batch, columns, strict=True)), phase),
-                    held(),
-                )
+                results = function.apply(dict(zip(batch, columns, strict=True)), phase)
+                left = held()
         names[:] = results
         return [*results.values(), *left.values()]
 

@@ -27,10 +27,10 @@ def _is_large_product(function: Any, arguments: Sequence[Any]) -> bool:
 
 def _product_in_parts(left: Any, right: Any) -> Any:
     """A language model's last layer would take more memory in float32 than all its activations."""
-    result = torch.empty(len(left), right.shape[1])
+    left, result = left.float(), torch.empty(len(left), right.shape[1])
     step = max(_MOST_WIDENED_BYTES // (4 * len(right)), 16)
     for at in range(0, right.shape[1], step):
-        result[:, at : at + step] = left.float() @ right[:, at : at + step].float()
+        result[:, at : at + step] = left @ right[:, at : at + step].float()
     return result
 
 

@@ -21,7 +21,7 @@ from hansa._trace import warn
 from hansa._values import from_value, own
 from hansa.errors import ProgramError, UsageError
 
-_STATISTICS = "statistics."
+STATISTICS = "statistics."
 
 
 def _array_of(constant: Any) -> Any:
@@ -156,7 +156,7 @@ class TorchModel:
 def load_weights(module: Any, weights: Mapping[str, Any]) -> None:
     tensors = dict(module.named_parameters(remove_duplicate=False))
     tensors |= dict(module.named_buffers(remove_duplicate=False))
-    names = {name: name if name in tensors else name.removeprefix(_STATISTICS) for name in weights}
+    names = {name: name if name in tensors else name.removeprefix(STATISTICS) for name in weights}
     for name, array in weights.items():
         if getattr(tensors.get(names[name]), "shape", None) != array.shape:
             raise UsageError(

@@ -7,7 +7,7 @@ from typing import Any
 from hansa._pytorch.check import cotangent_for, differing, tensors_to_try
 from hansa._pytorch.function import Outcome
 from hansa._pytorch.layers import plain_attributes
-from hansa._pytorch.model import TorchModel, load_weights
+from hansa._pytorch.model import STATISTICS, TorchModel, load_weights
 from hansa._pytorch.objective import Phase
 from hansa.errors import UsageError
 
@@ -24,18 +24,18 @@ class RoundWatcher:
         # The job reads the first weights in place, and the baselines start from them again.
         if self._shares_first_weights:
             for name, tensor in self._module.state_dict(keep_vars=True).items():
-                if name in weights or f"statistics.{name}" in weights:
+                if name in weights or STATISTICS + name in weights:
                     tensor.data = tensor.data.clone()
         self._shares_first_weights = False
         load_weights(self._module, weights)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self, with_attributes: bool) -> dict[str, Any]:
         """A callback that calls the module in training mode moves its statistics harmlessly."""
         trained = self._model.importer.signature.weights
         return {
             name: (x.requires_grad, name in trained and hash(x.detach().float().numpy().tobytes()))
             for name, x in self._module.named_parameters()
-        }
+        } | (plain_attributes(self._module) if with_attributes else {})
 
     def _try(self) -> Outcome:
         """With the first weights, so that only an attribute, a constant or a closure moves it."""
@@ -61,13 +61,9 @@ class RoundWatcher:
         is_slow = self._model.takes_one_row
         if is_imported and not is_slow and self._first is None:
             self._first = self._try()
-
-        def state() -> dict[str, Any]:
-            return self._state() | (plain_attributes(self._module) if is_slow else {})
-
-        before = state()
+        before = self._state(is_slow)
         yield
-        changed = [name for name, x in state().items() if before.get(name, x) != x]
+        changed = [name for name, x in self._state(is_slow).items() if before.get(name, x) != x]
         if changed or (self._first is not None and self._has_moved(self._first)):
             what = repr(changed[0]) if changed else "what the module or its loss computes"
             raise UsageError(
