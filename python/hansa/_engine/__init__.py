@@ -1,0 +1,1 @@
+"""The PyTorch engine, which runs a stage's clients with PyTorch's operations on any device."""
