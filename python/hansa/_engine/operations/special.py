@@ -14,6 +14,8 @@ LARGE = 12
 # No kernel may stop when its values have settled, so the continued fraction has a fixed depth. Its
 # levels are made several at a time, which trades memory for calls.
 LEVEL_COUNT, LEVELS_AT_ONCE = 512, 64
+# If both parameters are beyond this, that depth is too little near the mean, and the result is NaN.
+LARGEST_PARAMETER = 1e6
 
 
 def _in_float64(call: Call, kernel: Kernel) -> Kernel:
@@ -82,6 +84,7 @@ def _lower_beta(levels: Any, a: Any, b: Any, x: Any, y: Any) -> Any:
         denominators = n + part + (a + n) / (middle + 2) * (gap + 1 + n * (1 + y))
         for numerator, denominator in zip(numerators.unbind(), denominators.unbind(), strict=True):
             tail = numerator / (denominator + tail)
+    tail = torch.where(torch.minimum(a, b) > LARGEST_PARAMETER, torch.nan, tail)
     return torch.where(front == 0, 0, (front / (a / (a + 1) * (gap + 1) + tail)).clamp(max=1))
 
 
