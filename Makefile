@@ -54,11 +54,13 @@ package:
 	@$(call build,$(BUILD)/package,-DCMAKE_BUILD_TYPE=Release -DCMAKE_INSTALL_PREFIX=/usr)
 	tools/package.sh $(BUILD)/package dist
 
+# MPI must be the machine's own, to match its mpirun, so the wheel does not hold a copy.
 wheel: $(PACKERS)/installed
 	@tools/setup.sh build modules
 	rm -rf $(BUILD)/wheel
 	$(PACKERS)/pip wheel --quiet --no-deps --wheel-dir $(BUILD)/wheel .
-	PATH="$(abspath $(PACKERS)):$$PATH" auditwheel repair --wheel-dir dist $(BUILD)/wheel/*.whl
+	PATH="$(abspath $(PACKERS)):$$PATH" auditwheel repair --exclude 'libmpi.so*' \
+	  --wheel-dir dist $(BUILD)/wheel/*.whl
 
 demo: all
 	-@test -d "$(FASHION_MNIST)" || tools/setup.sh demo

@@ -59,7 +59,7 @@ from hansa._learning import (
     stop_gradient,
 )
 from hansa._printing import print
-from hansa._runs import Run, TrainedModel
+from hansa._runs import Engine, Run, TrainedModel
 from hansa._serve import serve
 from hansa._tensors import (
     abs,
@@ -168,6 +168,7 @@ __all__ = [
     "Context",
     "DataError",
     "FederatedType",
+    "Engine",
     "Fit",
     "FunctionType",
     "HansaError",

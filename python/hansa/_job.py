@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hansa import _native
+from hansa._engine.lent import LentEngine
 from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime
 from hansa._progress import Progress, can_show, show_line
 from hansa._terms import to_term
@@ -84,6 +85,8 @@ class Job:
     def __init__(self, command: str) -> None:
         self._pointer = ffi.gc(create(lib.hansa_job_create, encode(command)), lib.hansa_job_destroy)
         self._command = command
+        self.engine = LentEngine()
+        self.engine.lend_to(self._pointer)
         # Only a fit takes such columns whole. Any other command would have to spell them itself.
         self.lends_numbers = command == "fit"
         # Its results, such as its address, are shown as they come, and its log to the last line.
@@ -209,6 +212,7 @@ class Job:
     def __exit__(self, *_: object) -> None:
         # These refer to the job, which would then hold its arrays until a collection.
         self.traces, self._states = [], []
+        self.engine.close()
 
 
 class _Running:

@@ -17,14 +17,20 @@ _FOLDER = Path(__file__).parent / "native"
 _NOT_DECLARATIONS = re.compile(r"#ifdef __cplusplus.*?#endif|^#[^\n]*|HANSA_API ", re.M | re.S)
 
 ffi: Any = cffi.FFI()
-ffi.cdef(_NOT_DECLARATIONS.sub("", (_FOLDER / "hansa.h").read_text("utf-8")))
+for _header in ("hansa.h", "hansa_engine.h"):
+    ffi.cdef(_NOT_DECLARATIONS.sub("", (_FOLDER / _header).read_text("utf-8")))
 # Given a path, cffi would unload the library at exit, while its threads still run.
 ffi.cdef("void *dlopen(const char *, int); char *dlerror(void);")
 _loader = ffi.dlopen(None)
-_library = _loader.dlopen(bytes(_FOLDER / "libhansa.so"), ffi.RTLD_NOW | ffi.RTLD_LOCAL)
-if not _library:
-    raise ImportError(ffi.string(_loader.dlerror()).decode())
-lib: Any = ffi.dlopen(_library)
+
+
+def load(name: str, scope: int = ffi.RTLD_LOCAL) -> Any:
+    if not (library := _loader.dlopen(bytes(_FOLDER / name), ffi.RTLD_NOW | scope)):
+        raise ImportError(ffi.string(_loader.dlerror()).decode())
+    return ffi.dlopen(library)
+
+
+lib: Any = load("libhansa.so")
 NULL: Pointer = ffi.NULL
 
 _ERRORS: dict[int, type[Exception]] = {
@@ -99,17 +105,27 @@ def take_text(pointer: Pointer) -> str:
     return text
 
 
+def status_of(error: errors.HansaError) -> int:
+    kinds = (status for status, kind in _ERRORS.items() if isinstance(error, kind))
+    return next(kinds, int(lib.HANSA_RUN_ERROR))
+
+
+def send_back(exception: BaseException, error: Pointer) -> int:
+    """Gives a callback's status. `check` then raises this very exception."""
+    number = next(_numbers)
+    _in_flight[number] = exception
+    _in_flight.pop(number - _MOST_IN_FLIGHT, None)
+    error.message = f"Python exception {number}".encode()
+    passing = isinstance(exception, errors.UnavailableError)
+    return int(lib.HANSA_UNAVAILABLE if passing else lib.HANSA_RUN_ERROR)
+
+
 def guard(action: Callable[[], object], error: Pointer) -> int:
     """Runs a callback's work, and gives its status. `check` raises what it raised."""
     try:
         action()
     except BaseException as exception:
-        number = next(_numbers)
-        _in_flight[number] = exception
-        _in_flight.pop(number - _MOST_IN_FLIGHT, None)
-        error.message = f"Python exception {number}".encode()
-        passing = isinstance(exception, errors.UnavailableError)
-        return int(lib.HANSA_UNAVAILABLE if passing else lib.HANSA_RUN_ERROR)
+        return send_back(exception, error)
     return int(lib.HANSA_OK)
 
 
@@ -132,7 +148,7 @@ def _end_loan(state: Pointer, lent: dict[int, Any] = _lent, cast: Any = ffi.cast
     del lent[int(cast("uintptr_t", state))]
 
 
-def callback(kind: str, function: Callable[..., Any]) -> Pointer:
+def callback(kind: Any, function: Callable[..., Any]) -> Pointer:
     """A C function that is never freed, since a value may call it as the interpreter exits."""
     pointer = ffi.callback(kind, function)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))

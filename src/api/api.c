@@ -19,14 +19,6 @@ HansaStatus result_export(const void *result, void *out, const Error *error, Han
   return status_export(result != NULL, error, message);
 }
 
-bool status_import(HansaStatus status, const HansaError *message, Error *error) {
-  static const char opening[] = "error: ";
-  const char *text = message->message;
-  if (strncmp(text, opening, strlen(opening)) == 0) text += strlen(opening);
-  return status == HANSA_OK ||
-         fail(error, status, "%.1000s", *text != '\0' ? text : "a callback failed");
-}
-
 Value *value_import(HansaStatus status, HansaValue *value, const HansaError *message,
                     Error *error) {
   if (!status_import(status, message, error)) return NULL;

@@ -27,8 +27,7 @@ struct HansaContext {
 HansaStatus status_export(bool ok, const Error *error, HansaError *out);
 /* The same for one that gives an object: `out` is the address of a pointer, and may be NULL. */
 HansaStatus result_export(const void *result, void *out, const Error *error, HansaError *message);
-/* What a callback returned. */
-bool status_import(HansaStatus status, const HansaError *message, Error *error);
+/* What a callback returned, as for status_import. */
 Value *value_import(HansaStatus status, HansaValue *value, const HansaError *message, Error *error);
 
 bool refuse_null(const char *function, Error *error);

@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "base/process.h"
 #include "commands/command.h"
+#include "hansa_engine.h"
 #include "kernels/dispatch.h"
 
 struct HansaJob {
@@ -14,6 +15,7 @@ struct HansaJob {
   atomic_bool interrupted;
   HansaSupervisor *supervisor; /* or NULL */
   void *supervisor_state;
+  const HansaEngine *engine; /* or NULL */
 };
 
 const HansaCommand *hansa_command_at(size_t index) {
@@ -101,6 +103,8 @@ void hansa_job_supervise(HansaJob *job, HansaSupervisor *supervisor, void *state
   job->supervisor_state = state;
 }
 
+void hansa_job_lend_engine(HansaJob *job, const HansaEngine *engine) { job->engine = engine; }
+
 static bool run(HansaJob *handle, HansaListener *listener, void *context, Error *error) {
   if (handle == NULL) return fail(error, HANSA_USAGE_ERROR, "hansa_job_run needs a job, not NULL");
   process_fill_standard_streams();
@@ -110,6 +114,7 @@ static bool run(HansaJob *handle, HansaListener *listener, void *context, Error 
              .context = context,
              .supervisor = handle->supervisor,
              .supervisor_state = handle->supervisor_state,
+             .lent_engine = handle->engine,
              .speaking = PTHREAD_MUTEX_INITIALIZER};
   job.listener_locale = uselocale(handle->locale);
   job.types = handle->runtime != NULL ? handle->runtime->types : types_create(error);

@@ -56,3 +56,11 @@ void error_render(const Error *error, char *buffer, size_t capacity) {
            error->hint, error->notes);
   if (capacity > 0) text_hide_controls(buffer);
 }
+
+bool status_import(HansaStatus status, const HansaError *message, Error *error) {
+  static const char opening[] = "error: ";
+  const char *text = message->message;
+  if (strncmp(text, opening, strlen(opening)) == 0) text += strlen(opening);
+  return status == HANSA_OK ||
+         fail(error, status, "%.1000s", *text != '\0' ? text : "a callback failed");
+}

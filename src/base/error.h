@@ -33,6 +33,8 @@ void error_add_note(Error *error, const char *format, ...) PRINTF_LIKE(2, 3);
 void error_locate(Error *error, Span span);
 bool error_is_named(const Error *error, const char *name);
 void error_render(const Error *error, char *buffer, size_t capacity);
+/* Whether a host's callback has succeeded. If not, its message becomes the error. */
+bool status_import(HansaStatus status, const HansaError *message, Error *error);
 
 /* The same as expressions that are false, for `return fail(...)`. Macros let analysis see that. */
 #define fail(error, ...) (error_set(error, __VA_ARGS__), failed())

@@ -21,6 +21,8 @@ void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions
   /* Each private step samples from all the rows, which must come once each. */
   if (options->samples_rows)
     clients->training = (Batching){&dataset->layout, &dataset->train, TEST_BATCH_ROWS, .epochs = 1};
+  clients->training.table = dataset->serial;
+  clients->testing.table = -dataset->serial;
 }
 
 void clients_prepare_for_cache(Clients *clients, size_t min_rows) {

@@ -35,6 +35,7 @@ static const RequestPart request_parts[] = {
     {&program_options, offsetof(CallRequest, program)},
     {&call_options, 0},
     {&process_options, offsetof(CallRequest, execution)},
+    {&engine_options, offsetof(CallRequest, execution)},
     {&coordinator_options, offsetof(CallRequest, execution)},
     {0}};
 

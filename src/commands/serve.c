@@ -5,7 +5,7 @@
 #include "base/activity.h"
 #include "base/clock.h"
 #include "commands/command.h"
-#include "jobs/execution_options.h"
+#include "jobs/engine_choice.h"
 #include "service/credentials.h"
 #include "service/methods.h"
 #include "service/modules.h"
@@ -50,6 +50,7 @@ static const RequestPart request_parts[] = {{&server_options, 0},
                                             {&delta_options, offsetof(ServeRequest, site.privacy)},
                                             {&schema_options, offsetof(ServeRequest, site.data)},
                                             {&process_options, offsetof(ServeRequest, execution)},
+                                            {&engine_options, offsetof(ServeRequest, execution)},
                                             {0}};
 
 enum { MEBIBYTE = 1 << 20 };
@@ -67,10 +68,15 @@ typedef struct {
 
 static bool start(Serving *serving, StoreLimits limits, Error *error) {
   Job *job = serving->job;
-  return (serving->engine = engine_create(job->types, serving->request.execution.threads, error)) !=
-             NULL &&
-         (serving->service = service_create(serving->engine, &serving->site.host, limits, error)) !=
-             NULL;
+  const ExecutionOptions *options = &serving->request.execution;
+  const char *device = NULL;
+  if ((serving->engine = engine_create(job->types, options->threads, error)) == NULL ||
+      !engine_choose(serving->engine, job, options, &device, error))
+    return false;
+  if (device != NULL && job->mpi == NULL)
+    job_say(job, HANSA_EVENT_NOTE, "Clients run with %s.", engine_label(options, device).text);
+  return (serving->service = service_create(serving->engine, &serving->site.host, limits, error)) !=
+         NULL;
 }
 
 static void stop(Serving *serving) {
@@ -233,7 +239,7 @@ static bool run_serve(Job *job, const Flags *flags, Error *error) {
 static void work(void *state) { service_run_deferred(((Serving *)state)->service); }
 
 bool serve_as_rank(Job *job, const Flags *flags, Error *error) {
-  static const RequestPart process_parts[] = {{&process_options, 0}, {0}};
+  static const RequestPart process_parts[] = {{&process_options, 0}, {&engine_options, 0}, {0}};
   Serving serving = {.job = job};
   flags_parse(&(Flags){process_parts, flags->given}, &serving.request.execution);
   site_start_rank(&serving.site, job);

@@ -130,6 +130,8 @@ static bool load(const DataOptions *options, Purpose purpose, Dataset *dataset, 
 Dataset *dataset_create(const DataOptions *options, Error *error) {
   Dataset *dataset = memory_allocate(1, sizeof *dataset, error);
   if (dataset == NULL) return NULL;
+  static _Atomic int64_t made;
+  dataset->serial = ++made;
   dataset->labels_per_row = 1;
   dataset->keeps_cells = options != NULL && options->keeps_cells;
   if (options != NULL && options->batch != NULL)

@@ -70,6 +70,7 @@ enum { STORED_FEATURES, STORED_LABELS, STORED_PLAIN };
 
 /* Read-only once loaded, and safe to share between threads. */
 typedef struct Dataset {
+  int64_t serial;   /* from 1, in the order that this process has made them; a copy keeps it */
   const char *task; /* its name */
   BatchColumns batch;
   BatchLayout layout; /* where the Rows hold each of those columns */

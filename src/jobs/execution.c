@@ -7,7 +7,7 @@
 enum { SITE_ATTEMPTS = 3, HUB_START_SECONDS = 3 };
 
 bool execution_open(Execution *execution, Job *job, const ExecutionOptions *options, Error *error) {
-  *execution = (Execution){*options, .outer = *activity()};
+  *execution = (Execution){.options = *options, .outer = *activity()};
   *activity() = (Activity){.cancelled = job->interrupted, .warn = job_warn, .warn_state = job};
   if (options->trace != NULL) {
     if (!trace_file_open(options->trace, &execution->trace, error)) return false;
@@ -15,6 +15,7 @@ bool execution_open(Execution *execution, Job *job, const ExecutionOptions *opti
     activity()->provider_count = 1;
   }
   return (execution->engine = engine_create(job->types, options->threads, error)) != NULL &&
+         engine_choose(execution->engine, job, options, &execution->device, error) &&
          (!options->measures_sizes || (execution->sizes = sizes_create(error)) != NULL);
 }
 

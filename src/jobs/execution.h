@@ -4,8 +4,7 @@
 
 #include "formats/trace_file.h"
 #include "hub/client.h"
-#include "jobs/execution_options.h"
-#include "jobs/job.h"
+#include "jobs/engine_choice.h"
 #include "runtime/context.h"
 #include "service/credentials.h"
 #include "service/sites.h"
@@ -14,6 +13,7 @@
 typedef struct {
   ExecutionOptions options;
   Engine *engine;
+  const char *device; /* of the PyTorch engine, or NULL if the native one runs the clients */
   Context context;
   Sizes *sizes; /* or NULL */
   TraceFile trace;

@@ -5,7 +5,8 @@
 static const Option process_options_list[] = {
     {INTEGER("threads", "0", 0, MAX_THREADS), FIELD(ExecutionOptions, threads),
      .recording = RECORD_NOTHING,
-     HELP("Execution", "threads to use, or 0 for one a core; results do not change")},
+     HELP("Execution",
+          "threads to use, or 0 for one a core; on the native engine, results do not change")},
     {TEXT("tls", "DIR", NULL), FIELD(ExecutionOptions, tls), READS(A_KEY_FOLDER),
      .recording = RECORD_NOTHING,
      HELP("Execution", "use mutual TLS, with this folder from `hansa certs`")},
@@ -13,6 +14,18 @@ static const Option process_options_list[] = {
      HELP("Execution", "do without --tls at a site, or at an address other than loopback")},
 };
 const OptionGroup process_options = {process_options_list, COUNT_OF(process_options_list)};
+
+static const Option engine_options_list[] = {
+    {TEXT("engine", "auto|native|torch", "auto"), FIELD(ExecutionOptions, engine),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "what runs the clients; `auto` is PyTorch only where Hansa's own cannot")},
+    {TEXT("device", "NAME", NULL), FIELD(ExecutionOptions, device), .recording = RECORD_NOTHING,
+     HELP("Execution", "run the clients on this device of PyTorch's, such as cuda or cuda:1")},
+    {TEXT("precision", "float32|bfloat16", "float32"), FIELD(ExecutionOptions, precision),
+     .recording = RECORD_NOTHING,
+     HELP("Execution", "of the products and convolutions; bfloat16 needs the PyTorch engine")},
+};
+const OptionGroup engine_options = {engine_options_list, COUNT_OF(engine_options_list)};
 
 static const Option coordinator_options_list[] = {
     {TEXTS("workers", "HOST:PORT,..."), FIELD(ExecutionOptions, workers),

@@ -5,7 +5,13 @@
 #include "jobs/flags.h"
 #include "runtime/factory.h"
 
+typedef enum { ENGINE_AUTO, ENGINE_NATIVE, ENGINE_TORCH } EngineChoice;
+typedef enum { PRECISION_FLOAT32, PRECISION_BFLOAT16 } Precision;
+
 typedef struct {
+  EngineChoice engine;
+  Precision precision;
+  const char *device;
   size_t threads, max_fanout, subrounds, min_sites;
   StackKind executor;
   Names workers, sites;
@@ -14,9 +20,9 @@ typedef struct {
   double deadline_seconds;
 } ExecutionOptions;
 
-/* A server takes the first group too. */
-extern const OptionGroup process_options, coordinator_options;
-/* The first few of the second, for a command whose only workers are sites. */
+/* A server takes the first two groups too. */
+extern const OptionGroup process_options, engine_options, coordinator_options;
+/* The first few of the last, for a command whose only workers are sites. */
 extern const OptionGroup sites_options;
 
 static inline bool execution_is_remote(const Flags *flags) {

@@ -22,6 +22,7 @@ typedef struct {
   void *context;
   HansaSupervisor *supervisor; /* may be NULL */
   void *supervisor_state;
+  const struct HansaEngine *lent_engine; /* may be NULL */
   locale_t listener_locale;
   pthread_mutex_t speaking; /* any thread may emit */
   atomic_bool cancelled;    /* the listener has asked to stop */

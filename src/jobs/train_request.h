@@ -52,7 +52,8 @@ extern const OptionGroup training_options, saving_options;
       {&schema_options, offsetof(TrainRequest, data)},                                             \
       {&noise_options, offsetof(TrainRequest, privacy)},                                           \
       {&sharing_options, offsetof(TrainRequest, privacy)},                                         \
-      {&process_options, offsetof(TrainRequest, execution)}, {                                     \
+      {&process_options, offsetof(TrainRequest, execution)},                                       \
+      {&engine_options, offsetof(TrainRequest, execution)}, {                                      \
     &coordinator_options, offsetof(TrainRequest, execution)                                        \
   }
 

@@ -40,5 +40,9 @@ extern const Op op_noise_share, op_federated_shared_sum;
 
 /* A deviation or a rate that is written in the program, or else NaN. */
 double private_literal(const Node *operand);
+/* What private_sum and private_sample draw under a key, for an engine that does the rest of their
+ * work itself. The second writes 1 for each row that is taken, and else 0. */
+void private_add_noise(const uint32_t *key, double deviation, double *numbers, size_t count);
+void private_draw_sample(const uint32_t *key, double rate, double *taken, size_t count);
 
 #endif

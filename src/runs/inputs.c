@@ -9,6 +9,7 @@
 #include "data/cells/number.h"
 #include "data/description.h"
 #include "data/levels.h"
+#include "ir/walk.h"
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"
@@ -120,10 +121,33 @@ static bool is_revised(const Inputs *inputs) {
           (model->count > 1 && model->fields[1].type->leaf_count > 0));
 }
 
+/* A PyTorch module is imported for the native engine and called for the other, so a run that moves
+ * between them has another round. Its test is the same, and covers the module and its loss. */
+#define CALLS_OUT "calls_external"
+#define TEST_PROGRAM "test_program"
+
+static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
+
+static bool attach_for_other_engine(const Inputs *inputs, json_object *digests, Error *error) {
+  const TrainingProgram *program = inputs->program;
+  Digest parts[] = {workspace_digest_files(program->compilation.workspace), {{0}}};
+  return digest_node(program->compilation.builder.types, training_lambda(program, TRAINING_TEST),
+                     &parts[1], error) &&
+         json_attach_text(digests, TEST_PROGRAM, digest_bytes(parts, sizeof parts).text, error) &&
+         json_attach_flag(digests, CALLS_OUT,
+                          node_search(training_lambda(program, TRAINING_NEXT), is_external) != NULL,
+                          error);
+}
+
+static bool has_only_moved(const json_object *now, const json_object *before) {
+  return json_member_flag(now, CALLS_OUT) != json_member_flag(before, CALLS_OUT) &&
+         *json_member_text(now, TEST_PROGRAM) != '\0' && same_member(now, before, TEST_PROGRAM);
+}
+
 /* A run whose digests lack `has_parameters` had its frozen weights inside its program. */
 static bool check_same_programs(const Inputs *inputs, const json_object *now,
                                 const json_object *before, Error *error) {
-  if (same_member(now, before, "programs")) return true;
+  if (same_member(now, before, "programs") || has_only_moved(now, before)) return true;
   if (json_object_object_get_ex(now, REVISED, NULL) &&
       !json_object_object_get_ex(before, REVISED, NULL))
     return true;
@@ -223,6 +247,7 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
     ok = json_attach_text(digests, "rows", spell_unordered_rows(inputs->dataset).text, error);
   if (ok && node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT)))
     ok = json_attach_flag(digests, "has_parameters", true, error);
+  if (ok && inputs->program->is_imported) ok = attach_for_other_engine(inputs, digests, error);
   if (ok && is_revised(inputs)) ok = json_attach_flag(digests, REVISED, true, error);
   if (ok && (request->program.first_weights != NULL ||
              file_has_suffix(request->program.parts.names[PART_MODEL], ".onnx")))

@@ -235,6 +235,8 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
   return settle_request(run, error) && load_data(run, flags, error) &&
          count_classes_at_sites(run, error) && remote_bound_rows(run, error) &&
          choose_cohorts(run, error) && compile(run, error) &&
+         engine_choose(run->execution.engine, run->job, &run->execution.options,
+                       &run->execution.device, error) &&
          metrics_declare(&run->metrics, run->program->metrics, "", error) &&
          traffic_declare(&run->traffic, run->program, &run->metrics, error) &&
          defaults_choose_rounds(run, error) && remote_describe_job(run, error) &&

@@ -228,14 +228,22 @@ static bool stop(Run *run, Error *error) {
                    run->folder->path);
 }
 
+/* After a round that has changed nothing. A device or a module may fail for a reason that can be
+ * mended, so the rounds before are not lost. Always false. */
+static bool end_early(Run *run, Error *error) {
+  if (error->status == HANSA_CANCELLED) return stop(run, error);
+  if (run->execution.device != NULL && run->folder != NULL && run->training.round > 0)
+    save(run, &(Error){0});
+  return false;
+}
+
 static bool run_remaining(Run *run, Error *error) {
   /* A run that was killed just after its last checkpoint may still lack its model. */
   if (run->training.round == run->round_count) return save(run, error);
   while (run->training.round < run->round_count) {
     if (run->job->cancelled || *run->job->interrupted) return stop(run, error);
     size_t done = run->training.round;
-    if (!run_round(run, error))
-      return error->status == HANSA_CANCELLED && run->training.round == done && stop(run, error);
+    if (!run_round(run, error)) return run->training.round == done && end_early(run, error);
     /* A resumed run must not unmask a round again. */
     bool saves = run->execution.sites.masks || is_due(run, run->request.saving.checkpoint_every);
     if (saves && !save(run, error)) return false;

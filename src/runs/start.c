@@ -30,6 +30,8 @@ static bool start_folder(Run *run, Error *error) {
   if (record != NULL && saved_task_record(&run->program->task, record, error) &&
       record_attach_working_folder(record, run->folder->path, error) &&
       run_attach_outcome(run, record, error) &&
+      (execution_is_remote(&run->flags) ||
+       engine_record(&run->execution.options, run->execution.device, record, error)) &&
       (!run->is_private || privacy_record(&run->protection, record, error)) &&
       (!run->dataset->is_remote || record_sites(run, record, error)) &&
       inputs_record(&inputs, record, run->folder->previous, error))
@@ -129,11 +131,14 @@ static void announce(Run *run) {
              dataset->test.count);
   const char *const *names = run->request.program.parts.names;
   bool is_one = run->model.trains_itself;
-  job_say(run->job, HANSA_EVENT_NOTE, "Training %s%s%s: %zu of %zu %s a round%s.",
+  const Execution *execution = &run->execution;
+  bool runs_here = !execution_is_remote(&run->flags);
+  job_say(run->job, HANSA_EVENT_NOTE, "Training %s%s%s: %zu of %zu %s a round%s%s%s.",
           names[is_one ? PART_ALGORITHM : PART_MODEL], is_one ? "" : " with ",
           is_one ? "" : names[PART_ALGORITHM], run_cohort_size(run), dataset->client_count,
           dataset->is_remote ? "sites" : "clients",
-          run->execution.sites.masks ? ", with every sum masked" : rows);
+          run->execution.sites.masks ? ", with every sum masked" : rows, runs_here ? ", with " : "",
+          runs_here ? engine_label(&execution->options, execution->device).text : "");
   const Traffic *traffic = &run->traffic;
   if (traffic->metric_count > 0)
     job_say(run->job, HANSA_EVENT_NOTE,

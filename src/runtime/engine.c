@@ -18,6 +18,7 @@ struct Engine {
   Types *types;
   Pool *pool;
   Spares *spares;
+  const struct HansaEngine *lent; /* or NULL */
   pthread_mutex_t lock;
   Entry idle[MAX_CACHED_PROGRAMS]; /* the last was used last */
   size_t idle_count;
@@ -87,6 +88,11 @@ void engine_forget(Engine *engine, bool (*test)(const Value *computation)) {
   engine_shed_memory(engine);
 }
 
+void engine_offload(Engine *engine, const struct HansaEngine *lent) {
+  engine_forget(engine, NULL);
+  engine->lent = lent;
+}
+
 void engine_shed_memory(Engine *engine) { spares_clear(engine->spares); }
 
 /* Running out of memory counts as a yes. */
@@ -105,7 +111,8 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
   mappings_guard();
   if ((entry.program = take(engine, entry)) == NULL) {
     HansaSpan span = trace_open("ExecutionContext", "Compile");
-    ProgramOptions options = {engine->pool, reference, entry.observed, engine->spares};
+    ProgramOptions options = {engine->pool, reference, entry.observed, engine->spares,
+                              engine->lent};
     entry.program = program_from(engine->types, computation, &options, error);
     if (!trace_close(&span, entry.program != NULL)) return NULL;
   }

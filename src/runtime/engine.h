@@ -16,6 +16,8 @@ Engine *engine_create(Types *types, size_t thread_count, Error *error);
 void engine_destroy(Engine *engine);
 Types *engine_types(const Engine *engine);
 Pool *engine_pool(const Engine *engine);
+/* From now on, the host's engine runs the clients of every stage. No call may be in progress. */
+void engine_offload(Engine *engine, const struct HansaEngine *lent);
 
 /* Compiles the computation unless a program for it is idle in the cache, and calls that. */
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,

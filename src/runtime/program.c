@@ -1,6 +1,7 @@
 #include "runtime/program.h"
 
 #include "compiler/expand.h"
+#include "runtime/offload/offload.h"
 #include "runtime/reference.h"
 #include "runtime/stage/lower.h"
 #include "runtime/stage/schedule.h"
@@ -13,7 +14,8 @@ struct Program {
   const Node *lambda;
   const Schedule *schedule; /* NULL if the IR is walked */
   Team team;
-  PassRunner **runners; /* by stage, made when first needed */
+  PassRunner **runners;  /* by stage, made when first needed */
+  HansaStage **offloads; /* in their place, with a lent engine */
 
   const Node **partials; /* likewise */
   Map functions;         /* from lambdas to computations, which `kept` owns */
@@ -34,6 +36,7 @@ static bool prepare_stages(Program *program, Builder *builder) {
   if (program->schedule == NULL) return false;
   size_t count = program->schedule->register_count;
   program->runners = builder_allocate(builder, stages->stages.count, sizeof(PassRunner *));
+  program->offloads = builder_allocate(builder, stages->stages.count, sizeof(HansaStage *));
   program->partials = builder_allocate(builder, stages->stages.count, sizeof(Node *));
   program->registers = builder_allocate(builder, count, sizeof(Value *));
   program->gathered = builder_allocate(builder, count + stages->outputs.count, sizeof(Value *));
@@ -70,8 +73,11 @@ Program *program_from(Types *types, Value *computation, const ProgramOptions *op
 
 void program_destroy(Program *program) {
   if (program == NULL) return;
-  for (size_t i = 0; program->runners != NULL && i < program->schedule->stages->stages.count; i++)
+  for (size_t i = 0; program->offloads != NULL && i < program->schedule->stages->stages.count;
+       i++) {
     pass_runner_destroy(program->runners[i]);
+    offload_destroy(program->offloads[i]);
+  }
   team_destroy(&program->team);
   map_destroy(&program->functions);
   arena_destroy(&program->kept);
@@ -193,9 +199,14 @@ static bool run_selection(Program *program, const Selection *selection, Error *e
 }
 
 static bool run_pass_here(Program *program, size_t stage, PassCall *call, Error *error) {
+  const Pass *pass = &program->schedule->phases[stage].pass;
+  if (program->options.lent != NULL) {
+    HansaStage **offload = &program->offloads[stage];
+    if (*offload == NULL) *offload = offload_create(program->options.lent, pass, error);
+    return *offload != NULL && offload_run(*offload, call, error);
+  }
   PassRunner **runner = &program->runners[stage];
-  if (*runner == NULL)
-    *runner = pass_runner_create(&program->schedule->phases[stage].pass, &program->team, error);
+  if (*runner == NULL) *runner = pass_runner_create(pass, &program->team, error);
   return *runner != NULL && pass_run(*runner, call, error);
 }
 

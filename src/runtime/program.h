@@ -8,12 +8,14 @@
 #include "runtime/stage/pass.h"
 
 typedef struct Program Program;
+struct HansaEngine;
 
 typedef struct {
   Pool *pool;     /* outlives the program; NULL runs on the calling thread alone */
   bool reference; /* walk the IR as it is written, with no stages, plans or threads */
   bool observed;  /* calls report to the activity's observer */
   Spares *spares; /* optional; they outlive the program */
+  const struct HansaEngine *lent; /* optional: runs the passes; see offload/offload.h */
 } ProgramOptions;
 
 /* Has others do a program's work. A program that is walked ignores it. */

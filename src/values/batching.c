@@ -72,13 +72,17 @@ static bool start_reading(const Batches *batches, Cursor *cursor, Error *error) 
   return true;
 }
 
+static void shuffle_epoch(const Batches *batches, size_t epoch, uint32_t *rows) {
+  if (!batches->batching->shuffle) return;
+  RandomStream stream = {.key = random_fold(batches->key, epoch)};
+  random_shuffle(&stream, rows, batches->range.count);
+}
+
 static void order_epoch(const Batches *batches, Reader *reader) {
   RowRange range = batches->range;
   for (uint32_t i = 0; i < range.count; i++)
     reader->order[i] = (uint32_t)rows_at(batches->batching->rows, (size_t)range.first + i);
-  if (!batches->batching->shuffle) return;
-  RandomStream stream = {.key = random_fold(batches->key, reader->epoch)};
-  random_shuffle(&stream, reader->order, range.count);
+  shuffle_epoch(batches, reader->epoch, reader->order);
 }
 
 static inline void gather(char *out, const char *stored, size_t row_bytes, const uint32_t *rows,
@@ -198,11 +202,56 @@ void batches_precede(Value *sequence, RowRange following) {
   ((Batches *)sequence->state)->following = following;
 }
 
-bool batches_repeat(const Value *sequence) {
-  if (sequence->backing == NULL || sequence->backing->read != read_batch) return false;
+const Batching *batches_batching(const Value *sequence) {
+  bool is_batches = sequence->backing != NULL && sequence->backing->read == read_batch;
+  return is_batches ? ((const Batches *)sequence->state)->batching : NULL;
+}
+
+static size_t batches_in_epoch(const Batches *batches) {
+  return (batches->range.count + batches->batching->batch_size - 1) / batches->batching->batch_size;
+}
+
+size_t batches_row_count(const Value *sequence) {
   const Batches *batches = sequence->state;
-  size_t batch_size = batches->batching->batch_size;
-  return sequence->count > (batches->range.count + batch_size - 1) / batch_size;
+  size_t each = batches_in_epoch(batches);
+  return sequence->count == 0 ? 0
+                              : sequence->count / each * batches->range.count +
+                                    sequence->count % each * batches->batching->batch_size;
+}
+
+bool batches_list_positions(const Value *sequence, int64_t *sizes, uint32_t *positions,
+                            Error *error) {
+  const Batches *batches = sequence->state;
+  size_t row_count = batches->range.count, batch_size = batches->batching->batch_size;
+  uint32_t *order = memory_resize(NULL, row_count + 1, sizeof *order, error);
+  if (order == NULL) return false;
+  for (size_t i = 0, each = batches_in_epoch(batches); i < sequence->count; i++) {
+    size_t offset = i % each * batch_size, count = smaller(batch_size, row_count - offset);
+    for (uint32_t at = 0; offset == 0 && at < row_count; at++)
+      order[at] = batches->range.first + at;
+    if (offset == 0) shuffle_epoch(batches, i / each, order);
+    memcpy(positions, order + offset, count * sizeof *order);
+    positions += count;
+    sizes[i] = (int64_t)count;
+  }
+  memory_free(order);
+  return true;
+}
+
+void batching_copy_rows(const Batching *batching, size_t field, const uint32_t *positions,
+                        size_t count, void *out) {
+  const BatchField *own = &batching->layout->fields[field];
+  uint32_t stored[1024];
+  for (size_t first = 0; first < count; first += COUNT_OF(stored)) {
+    size_t together = smaller(count - first, COUNT_OF(stored));
+    for (size_t i = 0; i < together; i++)
+      stored[i] = (uint32_t)rows_at(batching->rows, positions[first + i]);
+    gather_column(batching->rows, own, stored, together, (char *)out + first * own->row_bytes);
+  }
+}
+
+bool batches_repeat(const Value *sequence) {
+  return batches_batching(sequence) != NULL && sequence->count > batches_in_epoch(sequence->state);
 }
 
 Epochs batches_to_epochs(const Value *sequence, Error *error) {

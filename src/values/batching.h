@@ -65,8 +65,9 @@ typedef struct {
   const Rows *rows;
   size_t batch_size; /* the last batch of an epoch may be shorter */
   size_t epochs;
-  size_t steps; /* if not 0, this many batches, over as many epochs as that takes */
-  bool shuffle; /* anew for each epoch */
+  size_t steps;  /* if not 0, this many batches, over as many epochs as that takes */
+  bool shuffle;  /* anew for each epoch */
+  int64_t table; /* if not 0, a number that no other rows or layout of this process ever have */
 } Batching;
 
 /* The number of batches from that many rows. */
@@ -80,6 +81,18 @@ static inline size_t batching_count(const Batching *batching, size_t rows) {
 Value *batches_create(const Batching *batching, RowRange range, RandomKey key, Error *error);
 /* Says which rows the same thread will probably read next, so that they can be fetched in time. */
 void batches_precede(Value *sequence, RowRange following);
+
+/* NULL unless batches_create or batches_from_epochs has made the sequence. */
+const Batching *batches_batching(const Value *sequence);
+/* In all its batches together. */
+size_t batches_row_count(const Value *sequence);
+/* Writes each batch's count of rows, and then the positions of all those rows, without reading any.
+ */
+bool batches_list_positions(const Value *sequence, int64_t *sizes, uint32_t *positions,
+                            Error *error);
+/* Copies one field of the rows at those positions. */
+void batching_copy_rows(const Batching *batching, size_t field, const uint32_t *positions,
+                        size_t count, void *out);
 
 /* Batches that pass over their rows more than once, in a size that does not grow with them. */
 typedef struct {

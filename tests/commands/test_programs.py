@@ -114,10 +114,13 @@ def test_the_exported_names_are_the_listed_ones():
     exported = output(
         "nm", "-D", "--defined-only", "--format=just-symbols", BUILD / "libhansa.so"
     ).split()
-    declared = re.findall(r"HANSA_API [^;(]*?(hansa_\w+)\(", (ROOT / "include/hansa.h").read_text())
+    declared, private = (
+        re.findall(r"HANSA_API [^;(]*?(hansa_\w+)\(", (ROOT / "include" / name).read_text())
+        for name in ("hansa.h", "hansa_engine.h")
+    )
     # The others are the linker's, and gcov's.
     assert (
-        sorted(n for n in exported if not n.startswith(("_", "mangle_path")))
+        sorted(n for n in exported if not n.startswith(("_", "mangle_path")) and n not in private)
         == sorted(declared)
         == listed
     )

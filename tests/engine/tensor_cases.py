@@ -9,7 +9,7 @@ import torch
 from conftest import ROOT
 
 import hansa
-from hansa._engine.operations.table import Call, Shape, holder_of
+from hansa._engine.table import Call, Shape, holder_of
 
 
 def parameters_by_operation():

@@ -12,7 +12,7 @@ from hansa._contexts import SyncContext
 from hansa._intrinsics import value_and_grad
 from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
 from hansa._pytorch.layers import layer_of_node
-from hansa._pytorch.native import Native, Signature
+from hansa._pytorch.native import Imported, Signature
 from hansa._pytorch.objective import LOSS, OUTPUT, Phase
 from hansa._pytorch.printing import label_of
 from hansa._pytorch.values import UnsupportedError, op
@@ -24,14 +24,14 @@ _SHARE, _SHARE_OF_LARGEST = 2e-3, 2e-5
 _NUDGE, _NUDGES_TO_DIFFER = 1e-6, 10
 
 
-def _noise(like: Any, seed: int) -> Any:
+def noise_like(like: Any, seed: int) -> Any:
     return torch.from_numpy(np.random.default_rng(seed).standard_normal(like.shape, np.float32))
 
 
 def cotangent_for(result: Any) -> Any:
     """A loss is summed. Outputs are weighed at random, and alike in every row."""
     return (
-        torch.ones(result.shape) if result.ndim == 1 else _noise(result[:1], 0).expand(result.shape)
+        torch.ones(result.shape) if result.ndim == 1 else noise_like(result[:1], 0).expand(result.shape)
     )
 
 
@@ -39,7 +39,7 @@ def tensors_to_try(function: ModuleFunction) -> Tensors:
     """A weight of zeros, such as one factor of an adapter, would hide the gradients behind it."""
     zeros = [name for name in function.trainable if not function.first[name].any()]
     return function.first | {
-        name: 0.02 * _noise(function.first[name], at) for at, name in enumerate(zeros)
+        name: 0.02 * noise_like(function.first[name], at) for at, name in enumerate(zeros)
     }
 
 
@@ -68,7 +68,7 @@ def differing(ours: Tensors, theirs: Tensors, nudged: Tensors | None = None) -> 
 
 class Check:
     def __init__(
-        self, function: ModuleFunction, signature: Signature, native: Native, phase: Phase
+        self, function: ModuleFunction, signature: Signature, native: Imported, phase: Phase
     ) -> None:
         self._function, self._signature, self._native, self._phase = (
             function,
@@ -147,7 +147,7 @@ class Check:
             floats = [name for name in names if tensors[name].is_floating_point()]
             return {
                 **tensors,
-                **{n: tensors[n] * (1 + _NUDGE * _noise(tensors[n], 1)) for n in floats},
+                **{n: tensors[n] * (1 + _NUDGE * noise_like(tensors[n], 1)) for n in floats},
             }
 
         cotangent = cotangent_for if self._phase is Phase.TRAINING else None

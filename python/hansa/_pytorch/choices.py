@@ -30,6 +30,9 @@ class Choices:
     takes_one_row: bool = False
     # Whether the user's loss will see each row on its own, as privacy for examples requires.
     needs_rows_apart: bool = False
+    # Whether the clients run at sites or workers.
+    is_remote: bool = False
+    engine: str | None = None
 
 
 def _of_batch(function: Any) -> Any:
@@ -72,4 +75,6 @@ def take_choices(module: Any, options: dict[str, Any]) -> Choices:
     batch_size = int(size) if size.isdecimal() and int(size) > 0 else _USUAL_BATCH_SIZE
     choices = Choices(objective, batch_size, chooses_task=options.get("task") is None)
     choices.needs_rows_apart = loss is not None and options.get("privacy_unit") == "example"
+    choices.is_remote = any(options.get(x) is not None for x in ("hub", "workers"))
+    choices.engine = options.get("engine")
     return choices

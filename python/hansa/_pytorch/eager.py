@@ -27,7 +27,8 @@ def _is_large_product(function: Any, arguments: Sequence[Any]) -> bool:
 
 def _product_in_parts(left: Any, right: Any) -> Any:
     """A language model's last layer would take more memory in float32 than all its activations."""
-    left, result = left.float(), torch.empty(len(left), right.shape[1])
+    left = left.float()
+    result = left.new_empty(len(left), right.shape[1])
     step = max(_MOST_WIDENED_BYTES // (4 * len(right)), 16)
     for at in range(0, right.shape[1], step):
         result[:, at : at + step] = left @ right[:, at : at + step].float()
@@ -72,6 +73,7 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
         self._saved: dict[int, list[Any]] = {}
         self._fixes_draws = fixes_draws
         self.log: list[str] = []
+        self.byte_count = 0
 
     def has_written(self, tensor: Any) -> bool:
         return _address(tensor) in self._saved
@@ -109,6 +111,8 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
             )
         result = (_product_in_parts if is_large else function)(*arguments, **options)
         if self._fixes_draws:
+            made = () if function.is_view or function._schema.is_mutable else tree_leaves(result)
+            self.byte_count += sum(4 * x.numel() for x in made if isinstance(x, torch.Tensor))
             self.log.append(
                 f"{function} {tree_map_only(torch.Tensor, torch.Tensor.size, (arguments, options))}"
             )

@@ -1,24 +1,31 @@
-"""A module that cannot be imported, as external functions that call PyTorch."""
+"""A module that is called as it is, as external functions of a program.
+
+The PyTorch engine runs them through groups.py. The native engine, which scores and predicts with a
+saved run, calls them with one client's arrays.
+"""
 
 import hashlib
-import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
+from hansa._engine.device import Device
+from hansa._engine.scope import Scope
 from hansa._externals import External
-from hansa._pytorch.function import ModuleFunction, Outcome
+from hansa._pytorch.calling import Called, Caller
+from hansa._pytorch.function import ModuleFunction, Outcome, seed_of
+from hansa._pytorch.groups import GroupCaller
 from hansa._pytorch.native import KEY, Signature
 from hansa._pytorch.objective import OUTPUT, Phase
-from hansa._pytorch.printing import label_of
+from hansa._pytorch.printing import label_of, show_prints
 from hansa._pytorch.values import dtype_of, op
 from hansa._types import TensorType
-from hansa.errors import RunError
 
-# PyTorch's random numbers and the module's tensors are swapped in place, for one call at a time.
-_lock = threading.RLock()
+_NO_KEY = np.zeros(2, np.uint32)
 
 
 def _digest(function: ModuleFunction, signature: Signature) -> str:
@@ -30,99 +37,108 @@ def _digest(function: ModuleFunction, signature: Signature) -> str:
     return digest.hexdigest()
 
 
-class Fallback:
-    def __init__(self, function: ModuleFunction, signature: Signature, example: Outcome) -> None:
-        self._function, self._signature = function, signature
+@dataclass
+class _OnDevice:
+    """See DeviceFunction, in _engine/operations/host.py."""
+
+    run: Callable[[Scope, list[Any]], list[Any]]
+    byte_count: int
+    close: Callable[[], None]
+
+
+class Uncompiled:
+    def __init__(
+        self,
+        function: ModuleFunction,
+        signature: Signature,
+        example: Outcome,
+        batch_size: int,
+        may_draw: bool = True,
+    ) -> None:
+        self._function, self._signature, self._may_draw = function, signature, may_draw
         self._results = {
             name: TensorType(dtype_of(x.dtype), (None, *x.shape[1:]))
             for name, x in example.results.items()
             if label_of(name) is None
         }
+        self._trained = next(iter(self._results))
+        self._measured = [name for name in self._results if name != OUTPUT]
+        self._groups = GroupCaller(function, signature, example, batch_size)
         self._digest = _digest(function, signature)
         # Those that have been used, which a run's saved functions may call.
         self.externals: dict[str, External] = {}
 
-    def _call(self, name: str, function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
+    def on_device(self, is_for_training: bool) -> dict[bytes, Any]:
+        groups = self._groups
+        runs: dict[str, Callable[[Scope, list[Any]], list[Any]]] = {
+            "forward": lambda at, x: groups.results(at, Phase.TRAINING, x, [self._trained]),
+            "backward": lambda at, x: groups.gradients(at, x[:-1], x[-1]),
+        } if is_for_training else {
+            "predict": lambda at, x: groups.results(at, Phase.PREDICTING, x, [OUTPUT]),
+            "measure": lambda at, x: groups.results(at, Phase.TESTING, x, self._measured),
+        }
+        return {
+            self._payload(name).encode(): _OnDevice(run, groups.byte_count, groups.close)
+            for name, run in runs.items()
+        }
+
+    def _payload(self, name: str) -> str:
+        return f"{name} {self._digest}"
+
+    def _external(self, function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
         """The arguments are the tensors, the key, and perhaps a cotangent."""
-        if name not in self.externals:
+        if (name := function.__name__) not in self.externals:
             *parts, labels = self._signature.types("weights", "statistics", "inputs", "labels")
             tensors = *parts, labels if arguments[0][3] else ()
-            types = [tensors, KEY, next(iter(self._results.values()))][: len(arguments)]
-            payload = f"{name} {self._digest}"
-            self.externals[name] = External(payload, function, types, result, pure=True)
+            types = [tensors, KEY, self._results[self._trained]][: len(arguments)]
+            self.externals[name] = External(self._payload(name), function, types, result, pure=True)
         return self.externals[name].computation()(*arguments)
 
-    def _run(
-        self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any, cotangent: Any = None
-    ) -> Outcome:
-        signature = self._signature
-        arrays = [torch.tensor(x) for part in parts for x in part]
-        names = [*signature.weights, *signature.statistics]
-        given = dict(zip(names, arrays, strict=False))
-        for name, first in signature.statistics.items():
-            if not first.is_floating_point():
-                given[name] = given[name].round().to(first.dtype)
-        columns = zip([*signature.inputs, *signature.labels], arrays[len(names) :], strict=False)
-        with _lock:
-            outcome = self._function.run(
-                self._function.first | given,
-                dict(columns),
-                phase,
-                cotangent=None if cotangent is None else lambda _: torch.tensor(cotangent),
-                seed=int(key[0]) << 31 ^ int(key[1]),
-            )
-        if phase is Phase.TRAINING and (
-            lost := outcome.changed.keys() - signature.statistics.keys()
-        ):
-            raise RunError(
-                f"the module has changed {min(lost)!r}, which it left alone when it was tried"
-            )
-        for name, x in outcome.results.items() if cotangent is None else ():
-            if (label := label_of(name)) is not None:
-                print(f"{label} = {x}" if label else x)
-        return outcome
+    @cached_property
+    def _on_host(self) -> Caller:
+        return Caller(self._function, self._signature, Device("cpu"))
+
+    def _call(self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any) -> Called:
+        tensors = [torch.tensor(x) for part in parts for x in part]
+        return self._on_host.call(phase, tensors, seed_of(key))
+
+    def _shown(self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any) -> Called:
+        show_prints((called := self._call(phase, parts, key)).results)
+        return called
 
     def train(self, weights: Any, statistics: Any, inputs: Any, labels: Any, key: Any) -> Any:
-        """The way back runs the module again, with the same draws."""
-        signature, (name, type) = self._signature, next(iter(self._results.items()))
-
         def forward(parts: Any, key: Any) -> Any:
-            outcome = self._run(Phase.TRAINING, parts, key)
-            old = zip(signature.statistics, parts[1], strict=True)
-            return outcome.results[name], tuple(outcome.changed.get(name, x) for name, x in old)
+            called = self._shown(Phase.TRAINING, parts, key)
+            return called.results[self._trained], tuple(called.statistics)
 
         def backward(parts: Any, key: Any, cotangent: Any) -> Any:
-            found = self._run(Phase.TRAINING, parts, key, cotangent).gradients
-            return tuple(
-                found.get(name, torch.zeros_like(x)) for name, x in signature.weights.items()
-            )
+            return tuple(self._call(Phase.TRAINING, parts, key).back(torch.tensor(cotangent)))
 
-        of_weights, of_statistics = signature.types("weights", "statistics")
-        parts = op.stop_gradient(weights), statistics, inputs, labels
-        result, statistics = self._call("forward", forward, (type, of_statistics), parts, key)
+        of_weights, of_statistics = self._signature.types("weights", "statistics")
+        given = (op.stop_gradient(weights), statistics, inputs, labels)
+        key = key if self._may_draw else _NO_KEY
+        types = self._results[self._trained], of_statistics
+        result, statistics = self._external(forward, types, given, key)
 
         def back(cotangent: Any) -> Any:
-            return self._call("backward", backward, of_weights, parts, key, cotangent)
+            return self._external(backward, of_weights, given, key, cotangent)
 
         return op.custom_gradient(result, weights, back), statistics
 
     def predict(self, weights: Any, statistics: Any, inputs: Any, key: Any) -> Any:
         def predict(parts: Any, key: Any) -> Any:
-            return self._run(Phase.PREDICTING, parts, key).results[OUTPUT]
+            return self._shown(Phase.PREDICTING, parts, key).results[OUTPUT]
 
-        output = self._call(
-            "predict", predict, self._results[OUTPUT], (weights, statistics, inputs, ()), key
+        output = self._external(
+            predict, self._results[OUTPUT], (weights, statistics, inputs, ()), key
         )
         return output, (weights, statistics, inputs) if len(self._results) > 1 else ()
 
     def measure(self, output: Any, held: Any, labels: Any) -> Mapping[str, Any]:
-        types = {name: type for name, type in self._results.items() if name != OUTPUT}
-
         def measure(parts: Any, key: Any) -> Any:
-            results = self._run(Phase.TESTING, parts, key).results
-            return tuple(results[name] for name in types)
+            results = self._shown(Phase.TESTING, parts, key).results
+            return tuple(results[name] for name in self._measured)
 
-        found = self._call(
-            "measure", measure, tuple(types.values()), (*held, labels), np.zeros(2, np.uint32)
-        )
-        return dict(zip(types, found, strict=True))
+        types = tuple(self._results[name] for name in self._measured)
+        found = self._external(measure, types, (*held, labels), _NO_KEY)
+        return dict(zip(self._measured, found, strict=True))

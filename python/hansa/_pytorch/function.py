@@ -1,7 +1,7 @@
 """A module and its objective as a pure function of named tensors. The module is left as it was."""
 
 import random
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from hansa._engine.device import HOST
 from hansa._pytorch.eager import HALVES, EagerMode
 from hansa._pytorch.objective import Objective, Phase, base_of
 from hansa._values import LENT_FROM_BYTES
@@ -29,9 +30,9 @@ def map_tensors(function: Callable[[Any], Any], thing: Any) -> Any:
 class _Substitution(TorchFunctionMode):  # type: ignore[misc]
     """A loss or a plain list may hold a parameter itself, which no swap in the module reaches."""
 
-    def __init__(self, stand_ins: Mapping[int, Any]) -> None:
+    def __init__(self, stand_ins: Mapping[int, Any], device: Any) -> None:
         super().__init__()
-        self._stand_ins = stand_ins
+        self._stand_ins, self._device = stand_ins, device
         self.has_seen_hook = False
 
     def __torch_function__(
@@ -41,7 +42,16 @@ class _Substitution(TorchFunctionMode):  # type: ignore[misc]
         arguments, options = map_tensors(
             lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
         )
-        return function(*arguments, **options)
+        try:
+            return function(*arguments, **options)
+        except RuntimeError as error:
+            name = getattr(function, "__name__", "")
+            if "device" not in str(error) or "out" in options:
+                raise
+        # A tensor that the module does not own, such as a loss's weights, may be on another device.
+        kept = int(name.endswith("_") and (name == "__setitem__" or not name.endswith("__")))
+        moved, options = map_tensors(lambda x: x.to(self._device), (arguments[kept:], options))
+        return function(*arguments[:kept], *moved, **options)
 
 
 def first_value(tensor: Any, is_trained: bool) -> Any:
@@ -51,9 +61,17 @@ def first_value(tensor: Any, is_trained: bool) -> Any:
     return tensor.float() if tensor.is_floating_point() and not stays_narrow else tensor
 
 
+def seed_of(key: Any) -> int:
+    return int(key[0]) << 31 ^ int(key[1])
+
+
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int, device: Any = HOST) -> Iterator[None]:
     states = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    backend: Any = getattr(torch, device.type, None)
+    if has_generator := hasattr(backend, "manual_seed"):
+        of_device = backend.get_rng_state(device)
+        backend.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
@@ -63,6 +81,8 @@ def _seeded(seed: int) -> Iterator[None]:
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
+        if has_generator:
+            backend.set_rng_state(of_device, device)
 
 
 def _python_generators() -> object:
@@ -76,7 +96,7 @@ def _training_modes(module: Any) -> list[bool]:
     return [True] * len(modes) if is_as_loaded or not any(modes) else modes
 
 
-def _copy_hooks(own: Any, stand_in: Any) -> None:
+def copy_hooks(own: Any, stand_in: Any) -> None:
     for hook in (own._backward_hooks or {}).values():
         stand_in.register_hook(hook)
     for hook in (own._post_accumulate_grad_hooks or {}).values():
@@ -97,6 +117,8 @@ class Outcome:
     # The subclasses of torch.autograd.Function that the gradient has passed through.
     custom_gradients: set[type] = field(default_factory=set)
     has_other_weights: bool = False
+    # Of all the tensors that it has made on the way forward.
+    byte_count: int = 0
 
 
 def _backward_nodes(result: Any) -> set[Any]:
@@ -108,19 +130,34 @@ def _backward_nodes(result: Any) -> set[Any]:
     return seen
 
 
+def backward(result: Any, cotangent: Any, weights: Iterable[Any]) -> bool:
+    """Sets their `grad`. Gives whether any other parameter has a part, which is left as it was."""
+    own = set(map(id, weights))
+    leaves = [node.variable for node in _backward_nodes(result) if hasattr(node, "variable")]
+    others = [x for x in leaves if id(x) not in own and isinstance(x, torch.nn.Parameter)]
+    kept = [x.grad for x in others]
+    for x in others:
+        x.grad = None
+    # A reentrant checkpoint allows no torch.autograd.grad.
+    result.backward(cotangent)
+    for x, gradient in zip(others, kept, strict=True):
+        x.grad = gradient
+    return bool(others)
+
+
 class ModuleFunction:
     def __init__(self, module: Any, objective: Objective, frozen: Collection[str]) -> None:
         self.module, self.objective = module, objective
         named = dict(module.named_parameters()) | dict(module.named_buffers())
         self.own = {name: x for name, x in named.items() if x.layout == torch.strided}
-        self._buffers = self.own.keys() & dict(module.named_buffers()).keys()
+        self.buffers = self.own.keys() & dict(module.named_buffers()).keys()
         self.trainable = [
             name
             for name, x in self.own.items()
-            if x.requires_grad and name not in frozen and name not in self._buffers
+            if x.requires_grad and name not in frozen and name not in self.buffers
         ]
         self.first = {
-            name: first_value(x, name in self.trainable or name in self._buffers)
+            name: first_value(x, name in self.trainable or name in self.buffers)
             for name, x in self.own.items()
         }
         names = {id(x): name for name, x in self.own.items()}
@@ -161,11 +198,11 @@ class ModuleFunction:
                 layer.training = is_training
 
     @contextmanager
-    def holding(self, tensors: Tensors) -> Iterator[Callable[[], Tensors]]:
+    def holding(self, tensors: Tensors, device: Any = HOST) -> Iterator[Callable[[], Tensors]]:
         """Puts them in the module. The function gives them as the module has since left them."""
         places = [(getattr(layer, table), key, name) for layer, table, key, name in self._places]
         earlier = [table[key] for table, key, _ in places]
-        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()})
+        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()}, device)
 
         def left() -> Tensors:
             held = [(name, table[key]) for table, key, name in places]
@@ -199,17 +236,17 @@ class ModuleFunction:
         `cotangent` is given the first result, and asks for the trainable weights' gradients.
         """
         given = {
-            name: x.clone() if name in self._buffers else x.detach() for name, x in tensors.items()
+            name: x.clone() if name in self.buffers else x.detach() for name, x in tensors.items()
         }
         for name in self.trainable if cotangent else ():
-            _copy_hooks(self.own[name], given[name].requires_grad_())
+            copy_hooks(self.own[name], given[name].requires_grad_())
         mode = EagerMode(
-            [x for name, x in given.items() if name not in self._buffers], seed is None
+            [x for name, x in given.items() if name not in self.buffers], seed is None
         )
         with ExitStack() as stack:
             if not is_prepared:
                 stack.enter_context(self.prepared(phase))
-            for context in _seeded(seed or 0), torch.enable_grad(), mode.undoing_writes(), mode:
+            for context in seeded(seed or 0), torch.enable_grad(), mode.undoing_writes(), mode:
                 stack.enter_context(context)
             generators = _python_generators()
             # A checkpointed layer runs again on the way back, so they stay in until then.
@@ -218,6 +255,7 @@ class ModuleFunction:
             outcome = Outcome(
                 {name: x.detach() for name, x in results.items()}, {}, log=list(mode.log)
             )
+            outcome.byte_count = mode.byte_count
             outcome.draws_in_python = generators != _python_generators()
             if cotangent is not None and (first := next(iter(results.values()))).requires_grad:
                 self._differentiate(first, cotangent(first), given, outcome)
@@ -228,19 +266,9 @@ class ModuleFunction:
         return outcome
 
     def _differentiate(self, result: Any, cotangent: Any, given: Tensors, outcome: Outcome) -> None:
-        nodes, own = _backward_nodes(result), {id(x) for x in given.values()}
         outcome.custom_gradients = {
-            node._forward_cls for node in nodes if hasattr(node, "_forward_cls")
+            node._forward_cls for node in _backward_nodes(result) if hasattr(node, "_forward_cls")
         }
-        leaves = [node.variable for node in nodes if hasattr(node, "variable")]
-        others = [x for x in leaves if id(x) not in own and isinstance(x, torch.nn.Parameter)]
-        outcome.has_other_weights = bool(others)
-        kept = [x.grad for x in others]
-        for x in others:
-            x.grad = None
-        # A reentrant checkpoint allows no torch.autograd.grad.
-        result.backward(cotangent)
-        for x, gradient in zip(others, kept, strict=True):
-            x.grad = gradient
+        outcome.has_other_weights = backward(result, cotangent, given.values())
         found = {name: given[name].grad for name in self.trainable}
         outcome.gradients = {name: x.to_dense() for name, x in found.items() if x is not None}

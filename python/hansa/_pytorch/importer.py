@@ -10,26 +10,25 @@ from hansa._pytorch.capture import capture
 from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
 from hansa._pytorch.constants import Constants
 from hansa._pytorch.eager import release_memory
-from hansa._pytorch.external import Fallback
+from hansa._pytorch.external import Uncompiled
 from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
 from hansa._pytorch.graph import Graph
-from hansa._pytorch.layers import describe_layer, locate_failure, plain_attributes
-from hansa._pytorch.native import Engine, Native, Signature
+from hansa._pytorch.layers import BATCH_COUNT, describe_layer, locate_failure, plain_attributes
+from hansa._pytorch.native import Functions, Imported, Signature
 from hansa._pytorch.objective import LOSS, OUTPUT, Phase
 from hansa._pytorch.values import UnsupportedError
 from hansa.errors import ProgramError
 
 _MOST_TEST_ROWS, _MOST_DOUBTED_ROWS = 256, 4096
-_BATCH_COUNT = "num_batches_tracked"
 # A branch that the sample did not take may yet change these.
-_OF_BATCH_NORMS = ("running_mean", "running_var", _BATCH_COUNT)
+_OF_BATCH_NORMS = ("running_mean", "running_var", BATCH_COUNT)
 
 
 def _is_unread_count(module: torch.nn.Module, name: str) -> bool:
     """A batch norm reads its count only if it has no momentum."""
     layer, _, own = name.rpartition(".")
     return (
-        own == _BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
+        own == BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
     )
 
 
@@ -51,9 +50,15 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
 
 
 class Importer:
-    def __init__(self, function: ModuleFunction, sample: Tensors, batch_size: int) -> None:
-        """A sample of one row says that the module is never given more."""
-        self._function, self._sample = function, sample
+    def __init__(
+        self, function: ModuleFunction, sample: Tensors, batch_size: int, calls_module: bool
+    ) -> None:
+        """A sample of one row says that an import is never given more.
+
+        With `calls_module`, a training calls even a module that can be imported. It then has the
+        same signature and the same test, so that the run can move to the native engine.
+        """
+        self._function, self._sample, self._batch_size = function, sample, batch_size
         self._rows = len(next(iter(sample.values())))
         most = min(max(batch_size, _MOST_TEST_ROWS), _MOST_DOUBTED_ROWS)
         self._most_rows = most if self._rows > 1 else 1
@@ -70,16 +75,19 @@ class Importer:
         release_memory()
         self._capture(Phase.TRAINING)
         self.signature = self._find_signature()
-        self.training = self._engine(Phase.TRAINING)
+        self.training = self._functions(Phase.TRAINING)
         if Phase.TRAINING in self.causes:
             self.signature = self._find_signature()
-            self.training = self._engine(Phase.TRAINING)
+            self.training = self._functions(Phase.TRAINING)
+        elif calls_module:
+            may_draw = self._graphs[Phase.TRAINING].draws()
+            self.training = Uncompiled(function, self.signature, self._tried, batch_size, may_draw)
         self.has_other_weights = self._tried.has_other_weights
         # A language model's outputs are large, so only one phase's are kept at a time.
         del self._cases[Phase.TRAINING], self._tried
         self._cases[Phase.TESTING] = self._try(Phase.TESTING)
         self._capture(Phase.TESTING)
-        self.testing = self._engine(Phase.TESTING)
+        self.testing = self._functions(Phase.TESTING)
         del self._cases, self._doubts
         release_memory()
 
@@ -207,11 +215,11 @@ class Importer:
             {name: x for name, x in self._sample.items() if name not in inputs},
         )
 
-    def _engine(self, phase: Phase) -> Engine:
+    def _functions(self, phase: Phase) -> Functions:
         function, cases = self._function, self._cases[phase]
         if phase not in self.causes:
             try:
-                native = Native(function, self.signature, self._graphs[phase], self._constants)
+                native = Imported(function, self.signature, self._graphs[phase], self._constants)
                 native.check_supported()
                 check = Check(function, self.signature, native, phase)
                 for batch, theirs in [*cases, *self._doubts[phase]]:
@@ -222,4 +230,4 @@ class Importer:
                 return native
         if phase is Phase.TRAINING and len(cases) == 1 and self._rows > 1:
             self.least_rows = 2
-        return Fallback(function, self.signature, cases[0][1])
+        return Uncompiled(function, self.signature, cases[0][1], self._batch_size)

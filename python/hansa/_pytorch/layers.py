@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+BATCH_COUNT = "num_batches_tracked"
 _OWN_FOLDERS = tuple(str(Path(file).parent) for file in (torch.__file__, Path(__file__).parent))
 
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from hansa._engine.lent import LentEngine
 from hansa._job import Job
 from hansa._native import lib
 from hansa._pytorch.choices import Choices
-from hansa._pytorch.external import Fallback
+from hansa._pytorch.external import Uncompiled
 from hansa._pytorch.fitting import Fitting, Request
 from hansa._pytorch.function import ModuleFunction
 from hansa._pytorch.importer import Importer
@@ -34,12 +35,6 @@ def _values(struct: Any) -> tuple[Any, ...]:
 
 
 def _warn_of(importer: Importer, trainable: Sequence[str]) -> None:
-    for cause in dict.fromkeys(importer.causes.values()):
-        what = "trains" if importer.causes.get(Phase.TRAINING) == cause else "is tested"
-        warn(
-            f"the module cannot be imported, so it {what} in PyTorch, as an external function. "
-            f"That is right, but slower, and one client runs at a time. The cause is in {cause}"
-        )
     if importer.has_other_weights:
         warn("the loss uses a torch.nn.Parameter that is not the model's, which is not trained")
     if missed := [name for name in trainable if name not in importer.signature.weights]:
@@ -53,23 +48,44 @@ class TorchModel:
     function: ModuleFunction
     importer: Importer
 
-    def __init__(self, module: Any, choices: Choices, is_remote: bool = False) -> None:
-        self._module, self._choices, self._is_remote = module, choices, is_remote
+    def __init__(self, module: Any, choices: Choices) -> None:
+        self._module, self._choices = module, choices
         self._is_imported = False
 
     def members(self, job: Job) -> dict[str, Any]:
         return {"fit_to_data": partial(self._fit_to_data, job), "create": self._create}
 
-    def _import(self) -> None:
+    def _choose_pytorch(self, engine: LentEngine, cause: str) -> None:
+        if self._choices.is_remote:
+            raise ProgramError(
+                "the module cannot be imported, and its Python is never sent to sites or workers. "
+                f"The cause is in {cause}\n"
+                "  hint: replace that layer, or train on data that is here"
+            )
+        if self._choices.engine == "native":
+            raise ProgramError(
+                f"the module cannot be imported for the native engine. The cause is in {cause}\n"
+                '  hint: replace that layer, or leave out engine="native"'
+            )
+        if engine.device is None:
+            engine.is_needed = True
+            warn(
+                "the module cannot be imported, so it runs on the PyTorch engine. That is right, "
+                f"but slower on a CPU than the native one. The cause is in {cause}"
+            )
+
+    def _import(self, engine: LentEngine) -> None:
+        choices = self._choices
         with torch.inference_mode(False):
             self.function = function = self.fitting.fit(self._module)
-            self.importer = Importer(function, self.fitting.sample, self._choices.batch_size)
-        if self._is_remote and self.importer.causes:
-            raise ProgramError(
-                "the module cannot be imported, and sites, workers and ranks run no Python. The "
-                f"cause is in {next(iter(self.importer.causes.values()))}\n"
-                "  hint: replace that layer, or train on data that is here, in one process"
+            self.importer = Importer(
+                function, self.fitting.sample, choices.batch_size, engine.device is not None
             )
+        for cause in dict.fromkeys(self.importer.causes.values()):
+            self._choose_pytorch(engine, cause)
+        for phase in self.importer.training, self.importer.testing:
+            if isinstance(phase, Uncompiled):
+                engine.functions.update(phase.on_device(phase is self.importer.training))
         if self._choices.needs_rows_apart and self.importer.compares_rows():
             raise ProgramError(
                 "privacy for examples takes one row at a time, and this loss depends on the other "
@@ -81,8 +97,13 @@ class TorchModel:
 
     @property
     def takes_one_row(self) -> bool:
-        """A hook expects the gradient of a whole batch."""
-        return self._choices.takes_one_row and self.function.hooked_layer() is None
+        """A module that is called takes whole batches, as its hooks and a GPU would have it."""
+        return self._choices.takes_one_row and not isinstance(self.importer.training, Uncompiled)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether one step may take seconds."""
+        return self._choices.takes_one_row
 
     @property
     def _holds_more(self) -> bool:
@@ -110,7 +131,7 @@ class TorchModel:
             given = Request(**{**request, "rows": rows, "inputs": list(request.inputs)})
             self.fitting = Fitting(given, self._choices)
             # An import may take a minute, and only the caller's thread hears Ctrl-C.
-            job.ask_caller(self._import)
+            job.ask_caller(partial(self._import, job.engine))
         if not self._is_imported:
             raise ProgramError("the module was not imported")
         kind, shape = self.fitting.kind, self.fitting.shape
@@ -149,8 +170,8 @@ class TorchModel:
         return {**model, "takes_one_row": self.takes_one_row, **least}
 
     def externals(self) -> list[Any]:
-        engine = self.importer.testing
-        return list(engine.externals.values()) if isinstance(engine, Fallback) else []
+        testing = self.importer.testing
+        return list(testing.externals.values()) if isinstance(testing, Uncompiled) else []
 
 
 def load_weights(module: Any, weights: Mapping[str, Any]) -> None:

@@ -40,8 +40,8 @@ class Signature:
         return [tuple(type_of(part, x) for x in getattr(self, part).values()) for part in parts]
 
 
-class Engine(Protocol):
-    """Each argument is a tuple of traced tensors, in the order of the signature."""
+class Functions(Protocol):
+    """A module in a program. Each argument is a tuple of traced tensors, in the order of the signature."""
 
     def train(self, weights: Any, statistics: Any, inputs: Any, labels: Any, key: Any) -> Any:
         """Gives the loss or else the outputs, and the new statistics."""
@@ -53,7 +53,7 @@ class Engine(Protocol):
         """Gives the loss, if it is the user's, and the metrics, by name."""
 
 
-class Native:
+class Imported:
     def __init__(
         self, function: ModuleFunction, signature: Signature, graph: Graph, constants: Constants
     ) -> None:

@@ -1,6 +1,6 @@
 """`hansa.print` for a PyTorch tensor, which in an imported module prints inside each client."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -31,3 +31,9 @@ def print_tensor(tensor: Any, label: str) -> Any:
 def label_of(result: str) -> str | None:
     """The label, if a result of that name is to be printed."""
     return result.split(" ", 2)[2] if result.startswith(_PRINT) else None
+
+
+def show_prints(results: Mapping[str, Any]) -> None:
+    for name, x in results.items():
+        if (label := label_of(name)) is not None:
+            print_tensor(x, label)

@@ -33,7 +33,7 @@ class RoundWatcher:
         """A callback that calls the module in training mode moves its statistics harmlessly."""
         trained = self._model.importer.signature.weights
         return {
-            name: (x.requires_grad, name in trained and hash(x.detach().float().numpy().tobytes()))
+            name: (x.requires_grad, name in trained and hash(x.detach().float().cpu().numpy().tobytes()))
             for name, x in self._module.named_parameters()
         } | (plain_attributes(self._module) if with_attributes else {})
 
@@ -58,7 +58,7 @@ class RoundWatcher:
         # PyTorch itself reads the attributes of a module that is left to it.
         is_imported = Phase.TRAINING not in self._model.importer.causes
         # A step of a language model takes seconds, so only its attributes are compared.
-        is_slow = self._model.takes_one_row
+        is_slow = self._model.is_slow
         if is_imported and not is_slow and self._first is None:
             self._first = self._try()
         before = self._state(is_slow)

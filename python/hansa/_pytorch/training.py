@@ -60,8 +60,9 @@ def _reader(module: Any, options: dict[str, Any], has_data: bool) -> TextReader 
     return reader_of_examples(module, options.get("client_column"))
 
 
-def _is_remote(options: Mapping[str, Any]) -> bool:
-    return bool(options.get("mpi")) or any(options.get(x) is not None for x in ("hub", "workers"))
+def _device_of(module: Any) -> str | None:
+    """Where its weights are, unless that is the CPU."""
+    return next((str(x.device) for x in module.parameters() if x.device.type != "cpu"), None)
 
 
 def _is_resumed(options: Mapping[str, Any]) -> bool:
@@ -79,7 +80,9 @@ class ModuleTraining:
         if options.pop("freeze_lora_a", False):
             self._choices.frozen = language.random_factors(module)
         self._example = options.pop("example", None)
-        self._model = TorchModel(module, self._choices, _is_remote(options))
+        self._model = TorchModel(module, self._choices)
+        if not (self._choices.is_remote or options.get("device") or options.get("engine") == "native"):
+            options["device"] = _device_of(module)
 
     @property
     def has_own_loss(self) -> bool:

@@ -74,10 +74,24 @@ double private_literal(const Node *operand) {
   return operand->kind == NODE_LITERAL ? number_of(operand->literal.value) : NAN;
 }
 
-static uint64_t label_of(const Value *key) {
+static void open_for_key(Secret *secret, char purpose, const uint32_t *key) {
   uint64_t label;
-  memcpy(&label, key->data, sizeof label);
-  return label;
+  memcpy(&label, key, sizeof label);
+  noise_open(secret, purpose, label);
+}
+
+void private_add_noise(const uint32_t *key, double deviation, double *numbers, size_t count) {
+  Secret secret;
+  open_for_key(&secret, 'e', key);
+  secret_add_normal(&secret, deviation, numbers, count);
+  secret_close(&secret);
+}
+
+void private_draw_sample(const uint32_t *key, double rate, double *taken, size_t count) {
+  Secret secret;
+  open_for_key(&secret, 'p', key);
+  for (size_t i = 0; i < count; i++) taken[i] = secret_chance(&secret, rate);
+  secret_close(&secret);
 }
 
 /* ---- Shares of noise ---- */
@@ -167,14 +181,10 @@ static Value *evaluate_sum(Evaluator *evaluator, const Op *op, const Type *type,
   double *total = memory_allocate(count, 2 * sizeof *total, evaluator->error);
   Value *value = NULL;
   if (total != NULL && add_terms(evaluator, op, type, argument, total, count)) {
-    if (op == &op_private_sum) {
-      Secret secret;
-      noise_open(&secret, 'e', label_of(argument->items[2]));
-      secret_add_normal(&secret, number_of(argument->items[1]), total, count);
-      secret_close(&secret);
-    } else if (op == &op_federated_private_sum || op == &op_private_noise) {
+    if (op == &op_private_sum)
+      private_add_noise(argument->items[2]->data, number_of(argument->items[1]), total, count);
+    else if (op == &op_federated_private_sum || op == &op_private_noise)
       add_server_noise(total, count, number_of(argument->items[1]));
-    }
     /* The last bits of a float64 could tell the noise from the sum. */
     for (size_t i = 0; op != &op_private_clip && i < count; i++) total[i] = (float)total[i];
     value = write_numbers(result, &(const double *){total}, evaluator->error);
@@ -241,7 +251,7 @@ static Value *evaluate_sample(Evaluator *evaluator, const Op *op, const Type *ty
   Value **leaves = memory_allocate(batch->leaf_count, sizeof *leaves, error);
   Drawn drawn = {0};
   Secret secret;
-  noise_open(&secret, 'p', label_of(argument->items[2]));
+  open_for_key(&secret, 'p', argument->items[2]->data);
   bool ok = cursor.leaves != NULL && leaves != NULL;
   while (ok && cursor.index < argument->items[0]->count)
     ok = sequence_read(argument->items[0], batch, &cursor, error) &&

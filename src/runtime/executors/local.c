@@ -51,14 +51,6 @@ static Value *run_function(Delegate *delegate, Program *program, const Node *lam
   return result;
 }
 
-static Value *load_columns(const Pass *pass, const PassCall *call, size_t client, Error *error) {
-  size_t count = pass_column_count(pass);
-  Value *columns = value_container(VALUE_STRUCT, count, error);
-  for (size_t i = 0; columns != NULL && i < count; i++)
-    columns = value_fill(columns, i, value_member(call->columns[i], client, error));
-  return columns;
-}
-
 static bool fold_on_leaf(Delegate *delegate, Program *program, const Pass *pass, PassCall *call,
                          Error *error) {
   Value *state = run_function(
@@ -68,7 +60,7 @@ static bool fold_on_leaf(Delegate *delegate, Program *program, const Pass *pass,
     activity_enter_client(client);
     Value *next = run_function(delegate, program, pass->work,
                                value_tuple(error, state, value_retain(call->shared),
-                                           load_columns(pass, call, client, error)),
+                                           pass_load_client(pass, call, client, error)),
                                error);
     activity_leave_client();
     if (next == NULL) return fail_note(error, "at client %zu", client);

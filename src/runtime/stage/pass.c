@@ -299,6 +299,14 @@ static Value *make_zero(const PassRunner *runner, Value *shared, Error *error) {
   return routine != NULL ? routine_call_closed(routine, NULL, shared->items, error) : NULL;
 }
 
+Value *pass_load_client(const Pass *pass, const PassCall *call, size_t client, Error *error) {
+  size_t count = pass_column_count(pass);
+  Value *columns = value_container(VALUE_STRUCT, count, error);
+  for (size_t i = 0; columns != NULL && i < count; i++)
+    columns = value_fill(columns, i, value_member(call->columns[i], client, error));
+  return columns;
+}
+
 bool pass_drop_kept(PassCall *call, size_t count) {
   for (size_t i = 0; i < count; i++) value_release(call->kept[i]);
   return false;

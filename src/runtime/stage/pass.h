@@ -54,6 +54,8 @@ static inline size_t pass_column_count(const Pass *pass) {
 static inline size_t pass_kept_count(const Pass *pass) {
   return pass->work->type->result->fields[1].type->count;
 }
+/* That client's C. */
+Value *pass_load_client(const Pass *pass, const PassCall *call, size_t client, Error *error);
 /* Fills call->kept with values whose members are still to be set. */
 bool pass_make_kept(const Pass *pass, PassCall *call, Error *error);
 /* Releases the first few of them. Always false. */

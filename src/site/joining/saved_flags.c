@@ -65,7 +65,8 @@ static bool attach_value(json_object *values, const Option *option, const char *
 }
 
 bool saved_flags_write(const char *state, const Flags *flags, Error *error) {
-  static const char *const of_one_start[] = {"join", "state", "data", "forget-flags"};
+  static const char *const of_one_start[] = {"join",   "state",  "data",     "forget-flags",
+                                             "engine", "device", "precision"};
   json_object *saved = json_new_versioned(FORMAT_VERSION, error),
               *all = json_attach(saved, "flags", json_object_new_object(), error);
   bool ok = all != NULL;

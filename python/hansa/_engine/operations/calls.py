@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hansa._engine.operations.table import Call, Kernel, holder_of
+from hansa._engine.table import Call, Kernel, holder_of
 
 
 def integer_of(call: Call, parameter: int, default: int = 0) -> int:

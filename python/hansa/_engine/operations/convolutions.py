@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import filled, narrowing
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 from hansa._engine.operations.windows import (
     channels_first,
     channels_last,

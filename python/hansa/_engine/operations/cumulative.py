@@ -6,7 +6,7 @@ import torch
 
 from hansa._engine.operations.calls import all_below, axis_of, integer_of
 from hansa._engine.operations.dtypes import wrapping
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 
 def _directed(call: Call, axis: int, forward: Kernel) -> Kernel:

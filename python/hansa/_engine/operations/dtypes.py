@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 SIGN_BIT = -(2**63)
 # Of the dtypes whose holder is wider than they are.

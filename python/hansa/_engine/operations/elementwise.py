@@ -15,7 +15,7 @@ from hansa._engine.operations.dtypes import (
     unsigned_remainder,
     wrapping,
 )
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 
 def _power(x: Any, y: Any) -> Any:

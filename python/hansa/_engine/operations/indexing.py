@@ -7,7 +7,7 @@ import torch
 
 from hansa._engine.operations.calls import all_below, axis_of, clamped, filled
 from hansa._engine.operations.dtypes import choosing, wrapping
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 
 def _table_of(call: Call) -> tuple[tuple[int, ...], int]:

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import axis_of
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 
 def _sorting(call: Call) -> Kernel:

@@ -7,7 +7,7 @@ import torch
 from torch.nn import functional
 
 from hansa._engine.operations.calls import filled
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 from hansa._engine.operations.windows import (
     channels_first,
     channels_last,

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import filled, integer_of, is_short_on_cpu, narrowing
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 
 @tensor_operation("matmul")

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 WORD = 2**32 - 1
 ROUND_COUNT = 10

@@ -8,7 +8,7 @@ import torch
 from hansa._engine.operations.calls import axes_of, axis_of, filled
 from hansa._engine.operations.dtypes import choosing, comparing, is_integer, limits_of, wrapping
 from hansa._engine.operations.shapes import reshaping
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 
 def _reducing(call: Call, axes: Sequence[int], reduce: Kernel, neutral: float) -> Kernel:

@@ -12,7 +12,7 @@ from hansa._engine.operations.dtypes import (
     unsigned_at_most,
     unsigned_remainder,
 )
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 MAX_BITWIDTH = 62
 

@@ -6,7 +6,7 @@ import torch
 
 from hansa._engine.operations.calls import axes_of, axis_of, filled, integer_of
 from hansa._engine.operations.dtypes import unchanged
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 tensor_operation("zeros", "zeros_like")(filled)
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import all_below, clamped, is_short_on_cpu
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 
 def _class_count(call: Call) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from hansa._engine.operations.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
 
 HIGHEST_ORDER = 169
 # Stirling's series in odd powers of 1 / x, which is good to the last bit from LARGE up.

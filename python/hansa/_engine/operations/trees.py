@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import all_below, clamped, filled
-from hansa._engine.operations.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 # A walk needs memory for each row in each tree that it is in.
 ROUNDS_AT_ONCE = 16

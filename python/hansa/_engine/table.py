@@ -59,6 +59,14 @@ class TensorEntry:
 OPERATIONS: dict[str, TensorEntry | Callable[..., Any]] = {}
 
 
+def operation(*names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def add(run: Callable[..., Any]) -> Callable[..., Any]:
+        OPERATIONS.update(dict.fromkeys(names, run))
+        return run
+
+    return add
+
+
 def tensor_operation(*names: str, check: Prepare | None = None) -> Callable[[Prepare], Prepare]:
     def add(prepare: Prepare) -> Prepare:
         OPERATIONS.update(dict.fromkeys(names, TensorEntry(prepare, check)))

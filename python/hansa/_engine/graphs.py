@@ -1,0 +1,66 @@
+"""CUDA graphs, which launch a plan's kernels as one where each is too small to hide its launch.
+
+A replay runs the same kernels, so no result depends on when a graph is made. That is not so of
+torch.compile, which also takes many seconds for each shape.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import torch
+
+Function: TypeAlias = Callable[..., Sequence[Any]]
+
+_FEWEST_KERNELS, _CALLS_BEFORE_CAPTURE = 8, 3
+# Each graph keeps its working memory. Past these sizes, the kernels take longer than their launch.
+_MOST_GRAPHS, _MOST_INPUT_BYTES = 4, 16 * 2**20
+
+
+def can_capture(device: Any) -> bool:
+    return bool(device.type == "cuda")
+
+
+def capture(function: Function, inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:
+    """Gives what runs it again on those same tensors, and the tensors that this fills."""
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        outputs = function(*inputs)
+    return graph.replay, outputs
+
+
+class Replayed:
+    """A function of tensors that changes none of them, and whose course only their shapes decide."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._calls: Counter[Any] = Counter()
+        self._graphs: dict[Any, tuple[Sequence[Any], Callable[[], None], Sequence[Any]]] = {}
+
+    @staticmethod
+    def if_worthwhile(function: Function, device: Any, kernel_count: int) -> Function:
+        is_worthwhile = can_capture(device) and kernel_count >= _FEWEST_KERNELS
+        return Replayed(function) if is_worthwhile else function
+
+    def _try_capture(self, key: Any, tensors: Sequence[Any]) -> None:
+        if len(self._graphs) == _MOST_GRAPHS or sum(x.nbytes for x in tensors) > _MOST_INPUT_BYTES:
+            return
+        inputs = [x.clone() for x in tensors]
+        # A kernel that cannot be captured, such as a solver's, goes on being launched as usual.
+        try:
+            self._graphs[key] = inputs, *capture(self._function, inputs)
+        except RuntimeError:
+            return
+
+    def __call__(self, *tensors: Any) -> Sequence[Any]:
+        key = tuple(x.shape for x in tensors)
+        self._calls[key] += 1
+        if self._calls[key] == 1 + _CALLS_BEFORE_CAPTURE:
+            self._try_capture(key, tensors)
+        if key not in self._graphs:
+            return self._function(*tensors)
+        inputs, replay, outputs = self._graphs[key]
+        for kept, given in zip(inputs, tensors, strict=True):
+            kept.copy_(given)
+        replay()
+        return [x.clone() for x in outputs]

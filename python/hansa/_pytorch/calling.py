@@ -1,0 +1,133 @@
+"""Calls a module as it is, on any device, for one client or for several at once."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from hansa._engine.device import Device
+from hansa._pytorch.eager import HALVES, EagerMode
+from hansa._pytorch.function import ModuleFunction, Tensors, backward, copy_hooks, seeded
+from hansa._pytorch.layers import BATCH_COUNT
+from hansa._pytorch.native import Signature
+from hansa._pytorch.objective import Phase
+from hansa.errors import RunError
+
+# PyTorch's random numbers and the module's tensors are swapped in place, for one call at a time.
+_lock = threading.RLock()
+
+
+@dataclass
+class Called:
+    results: dict[str, Any]
+    statistics: Sequence[Any]
+    # Gives each weight's gradient from the first result's cotangent. It serves once.
+    back: Callable[[Any], Sequence[Any]]
+
+
+class Caller:
+    """Its tensors come in the order of the signature, and it changes none of them."""
+
+    def __init__(
+        self, function: ModuleFunction, signature: Signature, device: Device, is_trial: bool = False
+    ) -> None:
+        self._function, self._signature, self.device = function, signature, device
+        self._is_trial = is_trial
+        self._has_halves = any(x.dtype in HALVES for x in function.own.values())
+        # A buffer is copied, since the module may write to it.
+        self._constants = {
+            name: device.constant(x.clone() if name in function.buffers else x, twin)
+            for name, x in function.first.items()
+            if name not in signature.weights and name not in signature.statistics
+            for twin in [None if name in function.buffers else function.own[name].detach()]
+        }
+        self._frozen = {name: x.tensor for name, x in self._constants.items()}
+
+    def _arithmetic(self) -> Iterator[AbstractContextManager[Any]]:
+        if self.device.is_narrow:
+            yield torch.autocast(self.device.target.type, torch.bfloat16, cache_enabled=False)
+        elif self._has_halves or self._is_trial:
+            yield EagerMode([], fixes_draws=self._is_trial)
+
+    @contextmanager
+    def _ready(self, phase: Phase, seed: int) -> Iterator[None]:
+        with ExitStack() as stack:
+            modes = torch.inference_mode(False), torch.set_grad_enabled(phase is Phase.TRAINING)
+            prepared, draws = self._function.prepared(phase), seeded(seed, self.device.target)
+            for context in _lock, *modes, prepared, draws, *self._arithmetic():
+                stack.enter_context(context)
+            yield
+
+    def _named(self, tensors: Sequence[Any]) -> Tensors:
+        """All that the module holds."""
+        signature, given = self._signature, iter(tensors)
+        named = self._frozen | dict(zip(signature.weights, given, strict=False))
+        for (name, first), x in zip(signature.statistics.items(), given, strict=False):
+            named[name] = x.clone() if first.is_floating_point() else x.round().to(first.dtype)
+        return named
+
+    def _apply(self, phase: Phase, *tensors: Any) -> tuple[dict[str, Any], list[Any]]:
+        signature, named = self._signature, self._named(tensors)
+        columns = tensors[len(signature.weights) + len(signature.statistics) :]
+        batch = dict(zip([*signature.inputs, *signature.labels], columns, strict=False))
+        versions = {name: x._version for name, x in self._frozen.items()}
+        with self._function.holding(named, self.device.target) as left:
+            results, after = self._function.apply(batch, phase), left()
+        for name, x in self._frozen.items() if phase is Phase.TRAINING else ():
+            is_same = after[name] is x and x._version == versions[name]
+            if not (is_same or name.endswith(BATCH_COUNT) or self._may_be_rewritten(name, after)):
+                raise RunError(
+                    f"the module has changed {name!r}, which it left alone when it was tried"
+                )
+        return results, [after[name].detach().float() for name in signature.statistics]
+
+    def _may_be_rewritten(self, name: str, after: Tensors) -> bool:
+        """A module may store in a buffer what was there already."""
+        first = self._function.first[name]
+        return name in self._function.buffers and bool(torch.equal(after[name].cpu(), first))
+
+    def call(self, phase: Phase, tensors: Sequence[Any], seed: int) -> Called:
+        """For one client."""
+        function, names = self._function, self._signature.weights
+        weights = [x.detach().requires_grad_() for x in tensors[: len(names)]]
+        tensors = [*weights, *tensors[len(names) :]]
+        for name, x in zip(names, weights, strict=True):
+            copy_hooks(function.own[name], x)
+        with self._ready(phase, seed):
+            results, statistics = self._apply(phase, *tensors)
+        first = next(iter(results.values()))
+
+        def back(cotangent: Any) -> list[Any]:
+            # A checkpointed layer runs again on the way back.
+            with self._ready(phase, seed), function.holding(self._named(tensors)):
+                if first.requires_grad:
+                    backward(first, cotangent, weights)
+            return _dense(weights, [x.grad for x in weights])
+
+        return Called({name: x.detach() for name, x in results.items()}, statistics, back)
+
+    def call_mapped(self, phase: Phase, tensors: Sequence[Any], seed: int) -> Called:
+        """For several clients, along the first axis of every tensor."""
+        count = len(self._signature.weights)
+        weights = [x.detach().requires_grad_() for x in tensors[:count]]
+        mapped = torch.vmap(lambda *own: self._apply(phase, *own), randomness="different")
+        # Fused attention has no rule for vmap.
+        with self._ready(phase, seed), sdpa_kernel(SDPBackend.MATH):
+            results, statistics = mapped(*weights, *tensors[count:])
+        first = next(iter(results.values()))
+
+        def back(cotangent: Any) -> list[Any]:
+            return _dense(weights, torch.autograd.grad(first, weights, cotangent, allow_unused=True))
+
+        return Called({name: x.detach() for name, x in results.items()}, statistics, back)
+
+
+def _dense(weights: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+    return [
+        x.new_zeros(()).expand(x.shape) if found is None else found.to_dense()
+        for x, found in zip(weights, gradients, strict=True)
+    ]
