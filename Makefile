@@ -17,6 +17,7 @@ INTEROP = $(BUILD)/venv/interop/bin
 TFF = $(BUILD)/venv/tff/bin
 PACKERS = $(BUILD)/venv/wheel/bin
 BENCHERS = $(BUILD)/venv/bench/bin
+GPU_JAX = $(BUILD)/venv/gpu-jax/bin
 ORACLES = $(BUILD)/venv/reproduce/bin
 MAKEFLAGS += --no-print-directory
 
@@ -27,6 +28,11 @@ build = cmake -S . -B $(1) --log-level=WARNING $(2) && \
 # Lays the Python package out in $(BUILD)/python.
 stage_package = cmake --install $(BUILD) --component python --prefix $(BUILD)/python > /dev/null
 
+# Sets $python to an interpreter that has PyTorch and its companions.
+find_torch = python=$(TORCH_PYTHON); \
+  $$python -c 'import torchvision, peft, onnxruntime, pytest, cffi' 2>/dev/null || \
+  { $(MAKE) $(INTEROP)/installed; python=$(INTEROP)/python; }
+
 # Some tests only wait on timers, so there is one more process than there are cores.
 define run_tests
 $(1)/hansa_tests --jobs $(JOBS)
@@ -35,7 +41,7 @@ HANSA_BUILD=$(1) $(TESTERS)/pytest -n $$(($(JOBS) + 1)) tests/commands tests/fuz
 endef
 
 .PHONY: all modules install package wheel demo test test-samples test-interop test-aarch64 conformance \
-        sanitize fuzz races coverage lint lint-quick tidy format bench reproduce clean
+        sanitize fuzz races coverage lint lint-quick tidy format bench bench-gpu reproduce clean
 .NOTPARALLEL:
 
 all:
@@ -81,8 +87,7 @@ test-samples: all $(TESTERS)/installed
 
 test-interop: all $(TFF)/installed
 	@$(stage_package)
-	@if $(TORCH_PYTHON) -c 'import torchvision, peft, onnxruntime, pytest, cffi' 2>/dev/null; then python=$(TORCH_PYTHON); \
-	else $(MAKE) $(INTEROP)/installed; python=$(INTEROP)/python; fi; \
+	@$(find_torch); \
 	HANSA_BUILD=$(BUILD) $$python -m pytest tests/interop
 	@tools/setup.sh isolate
 	HANSA_BUILD=$(BUILD) tools/isolate.sh $(TFF)/pytest -W ignore --show-capture=no tests/tff
@@ -172,6 +177,18 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
 	@HANSA_BUILD=$(BUILD) $(TESTERS)/python bench/consortium.py
 
+# DEVICE=cpu measures the PyTorch engine where there is no GPU.
+DEVICE ?= cuda
+DEVICE_JAX = $(if $(filter cpu,$(DEVICE)),$(BENCHERS),$(GPU_JAX))
+bench-gpu: export PEERS_CACHE = $(BUILD)/bench/cache
+bench-gpu: all $(DEVICE_JAX)/installed
+	@$(stage_package)
+	@tools/setup.sh demo
+	@$(find_torch); \
+	$$python bench/gpu.py --hansa $(BUILD)/hansa --device $(DEVICE) \
+	  --jax-python $(DEVICE_JAX)/python $(BENCH) && \
+	PYTHONPATH=$(BUILD)/python $$python bench/lora.py --device $(DEVICE) --threads $(JOBS)
+
 $(BUILD)/bench/images: $(BENCHERS)/installed
 	@mkdir -p $@
 	@cd $@ && $(abspath $(BENCHERS))/python -c "import numpy as n; \
@@ -189,6 +206,7 @@ format: $(LINTERS)/installed
 
 $(LINTERS)/installed: tools/requirements.txt
 $(BENCHERS)/installed: bench/requirements.txt
+$(GPU_JAX)/installed: bench/gpu-requirements.txt
 $(ORACLES)/installed: bench/reproduce-requirements.txt
 $(TESTERS)/installed: tests/requirements.txt
 $(INTEROP)/installed: tests/interop/requirements.txt
@@ -197,7 +215,8 @@ $(TFF)/installed: tests/tff/requirements.txt
 $(TFF)/installed: PYTHON := $(TFF_PYTHON)
 # It pins a jaxlib that has been withdrawn, so its other needs are listed for it.
 $(TFF)/installed: AFTERWARDS = --no-deps tensorflow-federated==0.87.0
-$(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(ORACLES) $(PACKERS) $(TFF)):
+$(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(GPU_JAX) $(ORACLES) $(PACKERS) \
+  $(TFF)):
 	@tools/setup.sh python
 	$(PYTHON) -m venv $(dir $(@D))
 	$(@D)/pip install --quiet --disable-pip-version-check --requirement $^

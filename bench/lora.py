@@ -37,18 +37,20 @@ def texts() -> dict[str, list[str]]:
     return {str(at): ["".join(row) for row in rows] for at, rows in enumerate(drawn)}
 
 
-def ours(model: Any, tokenizer: Any, threads: int, rounds: int) -> list[tuple[float, float]]:
+def ours(model: Any, tokenizer: Any, asked: argparse.Namespace) -> list[tuple[float, float]]:
     """The seconds and the loss of each round."""
-    options = {"rounds": rounds, "threads": threads, "test_fraction": 0, "progress": False}
+    options = {"rounds": asked.rounds, "threads": asked.threads[0], "test_fraction": 0}
+    options |= {"progress": False, "device": asked.device, "engine": asked.device and "torch"}
     run = importlib.import_module("hansa").train(
         texts(), model=model, tokenizer=tokenizer, sequence_length=TOKENS, **options
     )
     return [(row["seconds"], row["train_loss"]) for row in run.history]
 
 
-def theirs(model: Any, tokenizer: Any, threads: int, rounds: int) -> list[tuple[float, float]]:
+def theirs(model: Any, tokenizer: Any, asked: argparse.Namespace) -> list[tuple[float, float]]:
     """A round is the same batches, with none of a federation's work."""
     batches = [tokenizer(own, return_tensors="pt").input_ids for own in texts().values()]
+    model, batches = model.to(asked.device), [ids.to(asked.device) for ids in batches]
     assert all(ids.shape == (ROWS, TOKENS) for ids in batches)
     optimizer = torch.optim.Adam([x for x in model.parameters() if x.requires_grad], RATE)
 
@@ -58,21 +60,24 @@ def theirs(model: Any, tokenizer: Any, threads: int, rounds: int) -> list[tuple[
     with torch.no_grad():
         first = float(np.mean([float(loss_of(ids)) for ids in batches]))
     found = []
-    for _ in range(rounds):
+    for _ in range(asked.rounds):
         start = time.perf_counter()
         for ids in batches:
             optimizer.zero_grad()
             loss_of(ids).backward()
             optimizer.step()
+        # Reading a number waits for the device.
+        optimizer.param_groups[0]["params"][-1].flatten()[0].item()
         found.append((time.perf_counter() - start, first))
     return found
 
 
-def run_rival(rival: str, threads: int, rounds: int) -> None:
-    torch.set_num_threads(threads)
-    model, tokenizer = load(RIVALS[rival])
+def run_rival(asked: argparse.Namespace) -> None:
+    torch.set_num_threads(asked.threads[0])
+    # The PyTorch engine calls the very module that the peer does.
+    model, tokenizer = load("float32" if asked.device else RIVALS[asked.rival])
     start = time.perf_counter()
-    found = (ours if rival == "Hansa" else theirs)(model.train(), tokenizer, threads, rounds)
+    found = (ours if asked.rival == "Hansa" else theirs)(model.train(), tokenizer, asked)
     seconds = [each for each, _ in found]
     result = {
         "speed": CLIENTS * ROWS * TOKENS / float(np.median(seconds[1:])),
@@ -83,16 +88,16 @@ def run_rival(rival: str, threads: int, rounds: int) -> None:
     print(json.dumps(result))
 
 
-def measure(rival: str, threads: int, rounds: int) -> dict[str, float]:
-    flags = [f"--rival={rival}", f"--threads={threads}", f"--rounds={rounds}"]
+def measure(rival: str, threads: int) -> dict[str, float]:
+    flags = [*sys.argv[1:], f"--rival={rival}", f"--threads={threads}"]
     done = subprocess.run([sys.executable, __file__, *flags], capture_output=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{rival} failed:\n{done.stderr.decode()}")
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
-def compare(threads: int, rounds: int, turns: int) -> None:
-    found = [[measure(rival, threads, rounds) for rival in RIVALS] for _ in range(turns)]
+def compare(threads: int, turns: int) -> None:
+    found = [[measure(rival, threads) for rival in RIVALS] for _ in range(turns)]
     own, peer = (max(each, key=lambda x: x["speed"]) for each in zip(*found, strict=True))
     if abs(own["loss"] - peer["loss"]) > 1e-3:
         sys.exit(f"Hansa's first loss is {own['loss']}, and PEFT's is {peer['loss']}")
@@ -110,13 +115,14 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--turns", type=int, default=2)
+    parser.add_argument("--device", help="runs both there, with Hansa's PyTorch engine")
     parser.add_argument("--rival", choices=RIVALS, help="runs this one alone, and prints JSON")
     asked = parser.parse_args()
     if asked.rival is not None:
-        run_rival(asked.rival, asked.threads[0], asked.rounds)
+        run_rival(asked)
         return
     for threads in asked.threads:
-        compare(threads, asked.rounds, asked.turns)
+        compare(threads, asked.turns)
 
 
 if __name__ == "__main__":

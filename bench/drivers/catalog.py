@@ -42,6 +42,8 @@ NETWORKS = {
     ]
 }
 UNTUNED = [*(workload.name for workload in DENSE), *NETWORKS]
+# It is torchvision's, with group norms, and gives its first weights to the others.
+NETWORKS["resnet18"] = Workload("resnet18", (), 600, 100, 10, 20, 0.01)
 workloads.WORKLOADS.update({workload.name: workload for workload in DENSE} | NETWORKS)
 
 

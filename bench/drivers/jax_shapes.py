@@ -1,5 +1,6 @@
 """The tuned JAX peer's round, on any workload of the catalog."""
 
+import itertools
 from functools import partial
 from typing import Any
 
@@ -41,10 +42,10 @@ class Networks:
     def _dense(self, name: str, x: Any) -> Any:
         return x @ self._weights[f"{name}.kernel"].T + self._weights[f"{name}.bias"]
 
-    def _norm(self, name: str, x: Any) -> Any:
+    def _norm(self, name: str, x: Any, scale: str = "scale", shift: str = "shift") -> Any:
         grouped = x.reshape(len(x), -1, 2, x.shape[-1] // 2)
         even = jax.nn.standardize(grouped, (1, 3), epsilon=1e-5).reshape(x.shape)
-        return even * self._weights[f"{name}.scale"] + self._weights[f"{name}.shift"]
+        return even * self._weights[f"{name}.{scale}"] + self._weights[f"{name}.{shift}"]
 
     def lenet(self, x: Any) -> Any:
         x = x.reshape(-1, 28, 28, 1)
@@ -64,6 +65,25 @@ class Networks:
             y = self._norm(f"{name}.body.3", self._conv(f"{name}.body.2", jax.nn.relu(y), 1, 1))
             x = jax.nn.relu(y + (x if stride == 1 else self._conv(f"{name}.shortcut", x, stride)))
         return self._dense("6", x.mean((1, 2)))
+
+    def resnet18(self, x: Any) -> Any:
+        """This one has torchvision's names."""
+
+        def normed(conv: str, norm: str, x: Any, stride: int) -> Any:
+            kernel = self._weights[f"1.{conv}.weight"].transpose(2, 3, 1, 0)
+            x = self._convolve(x, kernel, stride, len(kernel) // 2)
+            return self._norm(f"1.{norm}", x, "weight", "bias")
+
+        x = jax.nn.relu(normed("conv1", "bn1", x.reshape(-1, 28, 28, 1), 2))
+        pads = (0, 0), (1, 1), (1, 1), (0, 0)
+        x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 3, 3, 1), (1, 2, 2, 1), pads)
+        for layer, block in itertools.product((1, 2, 3, 4), (0, 1)):
+            name, stride = f"layer{layer}.{block}", 2 if layer > 1 and block == 0 else 1
+            y = jax.nn.relu(normed(f"{name}.conv1", f"{name}.bn1", x, stride))
+            if stride == 2:
+                x = normed(f"{name}.downsample.0", f"{name}.downsample.1", x, stride)
+            x = jax.nn.relu(x + normed(f"{name}.conv2", f"{name}.bn2", y, 1))
+        return x.mean((1, 2)) @ self._weights["1.fc.weight"].T + self._weights["1.fc.bias"]
 
     def lstm(self, x: Any) -> Any:
         weights = self._weights
@@ -92,6 +112,14 @@ def use_network(name: str, convolve: Any) -> Any:
     return catalog.first_weights(name)
 
 
+def first_weights(workload: workloads.Workload, seed: int, convolve: Any = natively) -> Any:
+    """It also has the peer train that workload's network."""
+    if workload.name in catalog.NETWORKS:
+        return use_network(workload.name, convolve)
+    *hidden, (kernel, bias) = workloads.initial_params(workload, seed)
+    return [*hidden, (kernel.T.copy(), bias)]
+
+
 def main() -> None:
     parser = workloads.parser(__doc__)
     parser.add_argument("--devices", type=int, default=2)
@@ -101,11 +129,7 @@ def main() -> None:
     args = parser.parse_args()
     workload = workloads.WORKLOADS[args.workload]
     jax.config.update("jax_num_cpu_devices", args.devices)
-    if workload.name in catalog.NETWORKS:
-        weights = use_network(workload.name, natively if args.native_convolution else by_windows)
-    else:
-        *hidden, (kernel, bias) = workloads.initial_params(workload, args.seed)
-        weights = [*hidden, (kernel.T.copy(), bias)]
+    weights = first_weights(workload, args.seed, natively if args.native_convolution else by_windows)
     data, mesh = catalog.load(workload), Mesh(jax.devices(), ("clients",))
     weights, x, y = jax.device_put((weights, data.x, data.y), NamedSharding(mesh, PartitionSpec()))
     one_round = jax_fedavg.build_round(workload, mesh, args.chunk, args.unroll)

@@ -1,5 +1,6 @@
 """The peers' workloads through pfl's FederatedAveraging, on PyTorch."""
 
+import os
 from importlib.metadata import version
 from typing import Any
 
@@ -14,21 +15,25 @@ from pfl.hyperparam import NNEvalHyperParams, NNTrainHyperParams
 from pfl.metrics import Metrics
 from pfl.model.pytorch import PyTorchModel
 
-import torch_fedavg
+import torch_networks
 import workloads
 
 
 def main() -> None:
-    args = workloads.parser(__doc__).parse_args()
+    parser = workloads.parser(__doc__)
+    parser.add_argument("--device", default="cpu")
+    args = parser.parse_args()
+    os.environ["PFL_PYTORCH_DEVICE"] = args.device
     workload = workloads.WORKLOADS[args.workload]
-    data, network = workloads.load(workload), torch_fedavg.build_model(workload, args.seed)
-    network.to(memory_format=torch.channels_last)
+    data, network = workloads.load(workload), torch_networks.build(workload, args.seed)
+    columns = torch.from_numpy(data.x).to(args.device), torch.from_numpy(data.y).long().to(args.device)
+    network.to(args.device, memory_format=torch.channels_last)
     network.loss = lambda x, y: torch.nn.functional.cross_entropy(network(x), y)
     network.metrics = lambda x, y: {}
 
     def client(index: int) -> Any:
         rows = slice(data.starts[index], data.starts[index] + data.sizes[index])
-        return Dataset((torch.from_numpy(data.x[rows]), torch.from_numpy(data.y[rows]).long()))
+        return Dataset(tuple(column[rows] for column in columns))
 
     cohorts = (workloads.cohort(workload, args.seed, r + 1) for r in range(args.rounds + 1))
     clients = FederatedDataset(client, (index for cohort in cohorts for index in cohort).__next__)
@@ -36,7 +41,7 @@ def main() -> None:
 
     class Record(TrainingProcessCallback):  # type: ignore[misc]
         def after_central_iteration(self, *_: object, **__: object) -> tuple[bool, Any]:
-            recorder.end_round(lambda x: network(torch.from_numpy(x)).detach())
+            recorder.end_round(lambda x: network(torch.from_numpy(x).to(args.device)).detach().cpu())
             return False, Metrics()
 
     FederatedAveraging().run(

@@ -1,12 +1,15 @@
 """Any workload of the catalog as a torch.nn.Module, with the same first weights as Hansa."""
 
+import importlib
 from typing import Any
 
 import torch
+from safetensors.numpy import save_file
 from torch import nn
 
 import catalog
 import torch_fedavg
+import workloads
 from workloads import Workload
 
 
@@ -82,7 +85,24 @@ class Networks:
         )
 
 
+def _resnet18(seed: int) -> Any:
+    torch.manual_seed(seed)
+    network = importlib.import_module("torchvision.models").resnet18(
+        num_classes=10, norm_layer=lambda width: nn.GroupNorm(2, width)
+    )
+    network.conv1 = nn.Conv2d(1, 64, 7, 2, 3, bias=False)
+    return nn.Sequential(nn.Unflatten(1, (1, 28, 28)), network)
+
+
+def save_first_weights(workload: Workload) -> None:
+    weights = {name: x.numpy() for name, x in build(workload, 0).state_dict().items()}
+    workloads.CACHE.mkdir(parents=True, exist_ok=True)
+    save_file(weights, workloads.CACHE / f"{workload.name}-init.safetensors")
+
+
 def build(workload: Workload, seed: int) -> Any:
+    if workload.name == "resnet18":
+        return _resnet18(seed)
     if workload.name in catalog.NETWORKS:
         return getattr(Networks(catalog.first_weights(workload.name)), workload.name)()
     return torch_fedavg.build_model(workload, seed)
