@@ -85,7 +85,7 @@ class Job:
     def __init__(self, command: str) -> None:
         self._pointer = ffi.gc(create(lib.hansa_job_create, encode(command)), lib.hansa_job_destroy)
         self._command = command
-        self.engine = LentEngine()
+        self.engine = LentEngine(self.ask_caller)
         self.engine.lend_to(self._pointer)
         # Only a fit takes such columns whole. Any other command would have to spell them itself.
         self.lends_numbers = command == "fit"
@@ -99,6 +99,7 @@ class Job:
         # Work that the job's thread hands to the caller's, which None ends; and its results.
         self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._answers: SimpleQueue[object] = SimpleQueue()
+        self._is_stopping = False
         # Once it has run: the columns of each table that it gave.
         self.tables: dict[str, list[dict[str, Any]]] = {}
 
@@ -183,6 +184,8 @@ class Job:
 
     def ask_caller(self, errand: Callable[[], object]) -> object:
         """Waits while the thread that called `run` does it. If that raises, the job stops."""
+        if self._is_stopping:
+            return None
         self._errands.put(errand)
         return self._answers.get()
 
@@ -193,6 +196,7 @@ class Job:
             running.wait()
         except BaseException:
             lib.hansa_job_interrupt(self._pointer)
+            self._is_stopping = True
             self._answers.put(None)  # the job may be waiting for one, or about to
             running.ended.wait()
             if self.is_server:

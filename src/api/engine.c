@@ -27,17 +27,25 @@ HansaStatus hansa_stage_shape(HansaStage *stage, size_t step, const HansaShape *
   return status_export(ok, &cause, error);
 }
 
+/* Gives this thread's own activity, to put back. */
+static Activity enter(const HansaStage *stage) {
+  Activity own = *activity();
+  *activity() = stage->activity;
+  return own;
+}
+
 HansaStatus hansa_stage_check(const HansaStage *stage, HansaError *error) {
-  (void)stage;
   Error cause = {0};
-  return status_export(check_cancelled(activity()->cancelled, &cause), &cause, error);
+  return status_export(check_cancelled(stage->activity.cancelled, &cause), &cause, error);
 }
 
 HansaStatus hansa_stage_read(HansaStage *stage, size_t first, size_t *count, size_t most_bytes,
                              HansaValue **out, HansaError *error) {
   Error cause = {0};
-  return result_export(offload_read(stage, first, count, most_bytes, &cause), (void *)out, &cause,
-                       error);
+  Activity own = enter(stage);
+  Value *packed = offload_read(stage, first, count, most_bytes, &cause);
+  *activity() = own;
+  return result_export(packed, (void *)out, &cause, error);
 }
 
 void hansa_stage_copy_rows(const HansaStage *stage, int64_t table, size_t column,
@@ -48,17 +56,21 @@ void hansa_stage_copy_rows(const HansaStage *stage, int64_t table, size_t column
 HansaStatus hansa_stage_call(HansaStage *stage, size_t step, const int64_t *clients, size_t count,
                              HansaValue *const *operands, HansaValue **out, HansaError *error) {
   Error cause = {0};
+  Activity own = enter(stage);
   Value *results = offload_call(stage, step, clients, count, (Value *const *)operands, &cause);
+  *activity() = own;
   return result_export(results, (void *)out, &cause, error);
 }
 
 void hansa_stage_draw(const HansaStage *stage, size_t step, const uint32_t *key, double parameter,
                       double *out, size_t count) {
   memset(out, 0, count * sizeof *out);
+  Activity own = enter(stage);
   if (node_called_op(stage->listing.steps.items[step]) == &op_private_sum)
     private_add_noise(key, parameter, out, count);
   else
     private_draw_sample(key, parameter, out, count);
+  *activity() = own;
 }
 
 HansaStatus hansa_stage_keep(HansaStage *stage, size_t first, size_t count, HansaValue *const *kept,

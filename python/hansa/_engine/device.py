@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from hansa.errors import SystemRefusedError, UsageError
 
 HOST = torch.device("cpu")
 # A CPU gains nothing from a group that outgrows its caches. A fixed size also fixes the bits.
-_HOST_BUDGET = 32 * 2**20
+_HOST_BUDGET = 16 * 2**20
 _BUDGET_IF_UNKNOWN = 2**30
 # A group's memory is an estimate, so it aims at this share of what is free. So do stored rows.
 _SHARE_OF_FREE = 1 / 3
@@ -33,6 +33,18 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
         words in said for words in ("out of memory", "can't allocate memory", "ALLOC_FAILED")
     )
+
+
+@contextmanager
+def default_modes() -> Iterator[None]:
+    """Sets aside whatever the user has switched on around the call."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device() != HOST:
+            stack.enter_context(HOST)
+        yield
 
 
 def _find(name: str) -> Any:
@@ -60,6 +72,9 @@ class Device:
         self.columns: dict[tuple[int, int], Any] = {}
         self.keeps_columns = not self.is_host
         self._check_present()
+        # glibc gives the system back any block larger than the largest that it has yet freed, up
+        # to 32 MB. Each step's tensors would then be faulted in anew, which takes half the time.
+        torch.empty(31 * 2**20, dtype=torch.uint8)
 
     def _check_present(self) -> None:
         try:
@@ -85,14 +100,15 @@ class Device:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Surrounds the engine's work, on whichever thread does it."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self._thread_count or threads)
-        try:
-            with torch.cuda.device(self.target if self.target.type == "cuda" else -1):
-                self.budget = int(min(self.spare_bytes(), self._limit))
-                yield
-        finally:
-            torch.set_num_threads(threads)
+        with ExitStack() as stack:
+            stack.enter_context(default_modes())
+            if self._thread_count not in (0, threads := torch.get_num_threads()):
+                stack.callback(torch.set_num_threads, threads)
+                torch.set_num_threads(self._thread_count)
+            if self.target.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.target))
+            self.budget = int(min(self.spare_bytes(), self._limit))
+            yield
 
     def lower_budget(self, byte_count: int) -> None:
         self.budget = self._limit = byte_count

@@ -3,6 +3,7 @@
 import importlib
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hansa import _native
@@ -11,7 +12,12 @@ from hansa.errors import HansaError, SystemRefusedError
 
 
 class LentEngine:
-    def __init__(self) -> None:
+    def __init__(self, ask_caller: Callable[[Any], Any] = lambda errand: errand()) -> None:
+        """`ask_caller` does the work on the user's own thread, or gives None after Ctrl-C.
+
+        A second thread would get a second team of OpenMP's, and both would then wake slowly.
+        """
+        self._ask_caller = ask_caller
         # Set once a module turns out to be one that only this engine can run.
         self.is_needed = False
         # External functions that work on the device, by payload: see operations/host.py.
@@ -31,7 +37,7 @@ class LentEngine:
         """Frees the device's memory, which its handle would keep until a collection."""
         for function in self.functions.values():
             function.close()
-        self.device, self.functions = None, {}
+        self.device, self.functions, self._ask_caller = None, {}, lambda _: None
 
     def _open(self, name: Pointer, is_narrow: bool, thread_count: int, out: Pointer) -> None:
         try:
@@ -46,41 +52,42 @@ class LentEngine:
         out[0] = self._name = ffi.new("char[]", str(self.device.target).encode())
 
     def _run(self, stage: Pointer, compiled: Pointer, shared: Pointer, client_count: int) -> None:
-        with self._lock, self.device.running():
+        with self.device.running():
             if not compiled[0]:
                 runner = importlib.import_module("hansa._engine.runner").Runner
                 compiled[0] = _native.lend(runner(stage, self.device, self.functions))
             _native.lent(compiled[0]).run(shared, client_count)
 
 
-def _guard(action: Callable[[], object], error: Pointer) -> int:
-    """The engine's own errors stay text, since a command line or a coordinator may be the reader."""
-    try:
-        action()
-    except HansaError as failure:
-        error.message = str(failure).encode("utf-8", "replace")[: len(error.message) - 1]
-        return _native.status_of(failure)
-    except BaseException as exception:
-        return _native.send_back(exception, error)
-    return int(lib.HANSA_OK)
-
-
 def _is_needed(state: Pointer) -> bool:
     return bool(ffi.from_handle(state).is_needed)
 
 
-def _open(state: Pointer, *arguments: Any) -> int:
-    return _guard(lambda: ffi.from_handle(state)._open(*arguments[:-1]), arguments[-1])
+def _serve(work: Callable[..., None], state: Pointer, *arguments: Any) -> int:
+    engine, (*given, error) = ffi.from_handle(state), arguments
 
+    def errand() -> int:
+        try:
+            work(engine, *given)
+        except HansaError as failure:
+            # It stays text, since a command line or a coordinator may be the reader.
+            error.message = str(failure).encode("utf-8", "replace")[: len(error.message) - 1]
+            return _native.status_of(failure)
+        except Exception as exception:
+            return _native.send_back(exception, error)
+        return int(lib.HANSA_OK)
 
-def _run(state: Pointer, *arguments: Any) -> int:
-    return _guard(lambda: ffi.from_handle(state)._run(*arguments[:-1]), arguments[-1])
+    with engine._lock:
+        status: int | None = engine._ask_caller(errand)
+    if status is None:
+        error.message = b"the computation was cancelled"
+    return int(lib.HANSA_CANCELLED) if status is None else status
 
 
 _TYPES = {name: field.type for name, field in ffi.typeof("HansaEngine").fields}
 _CALLBACKS = (
     _native.callback(_TYPES["is_needed"], _is_needed),
-    _native.callback(_TYPES["open"], _open),
-    _native.callback(_TYPES["run"], _run),
+    _native.callback(_TYPES["open"], partial(_serve, LentEngine._open)),
+    _native.callback(_TYPES["run"], partial(_serve, LentEngine._run)),
     _native.end_loan,
 )

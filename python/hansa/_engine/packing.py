@@ -11,7 +11,7 @@ from hansa._engine.device import Device
 from hansa._engine.listing import SequenceSlot, Slot, TensorSlot
 from hansa._engine.table import holder_of
 from hansa._engine.columns import Column
-from hansa._engine.values import Even, Places, Sequences, Stored, even_parts, merge, partition
+from hansa._engine.values import Even, Members, Places, Sequences, Stored, even_parts, merge, partition
 from hansa._native import Pointer, create, ffi, lib
 from hansa._types import TensorType
 from hansa._values import Unpacker, own, tensor_value
@@ -50,6 +50,10 @@ def _by_kind(
     kinds: Places, lengths: Places, make: Callable[[Places, Places], Even]
 ) -> Any:
     """Members lie end to end. `make` is given some of one kind, and the places of their contents."""
+    if (kinds == kinds[0]).all():
+        places = np.arange(len(kinds))
+        whole = make(places, np.arange(lengths.sum()).reshape(len(kinds), lengths[0]))
+        return whole if len(kinds) > 1 else whole.take(Members(places))
     starts = np.cumsum(lengths) - lengths
     pieces = [
         (places, make(places, starts[places, None] + np.arange(lengths[places[0]])))

@@ -11,6 +11,7 @@ from hansa._engine.device import HOST
 from hansa._engine.graphs import Replayed
 from hansa._engine.listing import Step, TensorSlot
 from hansa._engine.table import OPERATIONS, Call, Kernel, Shape, TensorEntry, holder_of
+from hansa._engine.mapping import map_members
 from hansa._engine.packing import MOST_HOST_ELEMENTS
 from hansa._engine.rewrites import Instruction, prune, rewrite
 from hansa._engine.stage import Stage
@@ -41,11 +42,13 @@ class _Part:
         self.inputs = [slot for slot in reads if known[slot].constant is None]
         self._constants = {s: known[s].constant.to(to) for s in reads.keys() - set(self.inputs)}
         self._checks = any(x.check for x in self.instructions)
-        self._call: Callable[..., Any] = self._run
-        if any(known[slot].is_stacked for slot in self.inputs):
-            ins, outs = ([0 if known[s].is_stacked else None for s in x] for x in (self.inputs, outputs))
-            self._call = torch.vmap(self._run, tuple(ins), (*outs, *[0] * self._checks))
-        self._call = Replayed.if_worthwhile(self._call, to, len(self.instructions))
+        self._are_stacked = [known[slot].is_stacked for slot in self.inputs]
+        self._gives_stacked = [known[slot].is_stacked for slot in outputs] + [True] * self._checks
+        call = self._run_mapped if any(self._are_stacked) else self._run
+        self._call = Replayed.if_worthwhile(call, to, len(self.instructions))
+
+    def _run_mapped(self, *tensors: Any) -> Sequence[Any]:
+        return map_members(self._run, tensors, self._are_stacked, self._gives_stacked)
 
     def _run(self, *tensors: Any, on_fault: Callable[..., None] | None = None) -> tuple[Any, ...]:
         held = self._constants | dict(zip(self.inputs, tensors, strict=True))
@@ -87,7 +90,8 @@ def _fail_natively(
         elif operand.kind == "like":
             tensor = torch.zeros(shape.sizes, dtype=holder_of(dtype))
         else:
-            tensor = next(given)
+            # The first of two steps lacks the later operands, which have no part in a fault.
+            tensor = next(given, torch.zeros(shape.sizes, dtype=holder_of(dtype)))
         values.append(Even(tensor, False))
         slots.append(TensorSlot(dtype, None))
     stage.call_natively(instruction.step, clients, values, slots)
@@ -126,7 +130,8 @@ def _peak_bytes(instructions: Sequence[Instruction], known: Mapping[int, _Known]
     held: dict[int, int] = {}
     total = peak = 0
     for each in instructions:
-        held[each.result] = known[each.result].byte_count * known[each.result].is_stacked
+        made = known.get(each.result) or known[each.reads[0]]
+        held[each.result] = made.byte_count * made.is_stacked
         total += held[each.result]
         peak = max(peak, total)
         total -= sum(held.get(slot, 0) for slot in each.last_reads)

@@ -1,14 +1,15 @@
 """A plan's instructions, and general rewrites that spare them passes over memory."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import torch
 
 from hansa._engine.listing import Step
-from hansa._engine.table import Call, Kernel
+from hansa._engine.table import Call, Kernel, TwoSteps
 
 _SIGNS = {"add": 1, "subtract": -1}
 
@@ -35,7 +36,7 @@ def prune(instructions: Sequence[Instruction], outputs: Collection[int]) -> list
     return kept[::-1]
 
 
-def rewrite(instructions: Sequence[Instruction], outputs: Collection[int]) -> list[Instruction]:
+def _fuse_products(instructions: Sequence[Instruction], outputs: Collection[int]) -> list[Instruction]:
     """x + a * b and x - a * b each become one operation, as in an optimizer's step."""
     readers = Counter([*outputs, *(slot for each in instructions for slot in each.reads)])
     products = {
@@ -51,4 +52,23 @@ def rewrite(instructions: Sequence[Instruction], outputs: Collection[int]) -> li
         kernel = partial(torch.addcmul, value=_SIGNS[each.step.operation])
         return replace(each, kernel=kernel, reads=[each.reads[0], *product.reads])
 
-    return prune(list(map(fused, instructions)), outputs)
+    return list(map(fused, instructions))
+
+
+def _share_work(instructions: Sequence[Instruction]) -> Iterator[Instruction]:
+    """An operation and its gradient each start from the same work, which is then done once."""
+    # Its slot is below 0, since the listing has none for it.
+    done: dict[tuple[Any, ...], int] = {}
+    for each in instructions:
+        if not isinstance(shared := each.kernel, TwoSteps):
+            yield each
+            continue
+        reads = each.reads[: shared.read_count]
+        if (key := (shared.name, *reads)) not in done:
+            done[key] = -1 - each.result
+            yield replace(each, kernel=shared.start, reads=reads, result=done[key])
+        yield replace(each, kernel=shared.finish, check=None, reads=[done[key], *each.reads])
+
+
+def rewrite(instructions: Sequence[Instruction], outputs: Collection[int]) -> list[Instruction]:
+    return prune(list(_share_work(_fuse_products(instructions, outputs))), outputs)

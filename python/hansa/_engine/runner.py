@@ -12,7 +12,7 @@ from hansa._engine.listing import Function, TensorSlot
 from hansa._engine.table import holder_of
 from hansa._engine.scope import Closure, Scope
 from hansa._engine.stage import FaultError, Stage
-from hansa._engine.values import Members, take_all
+from hansa._engine.values import Even, Members, take_all
 from hansa._native import Pointer
 from hansa.errors import HansaError, LimitError, RunError
 
@@ -34,6 +34,19 @@ def _byte_count(slot: Any) -> int:
     return int(math.prod(slot.sizes_when_empty()) * holder_of(slot.dtype).itemsize)
 
 
+def _only_adds(merge: Function, slots: Sequence[Any]) -> bool:
+    """Whether each leaf of the result is the sum of the two in its place."""
+    count, steps = len(merge.results), {step.results[0]: step for step in merge.steps if step.results}
+    return all(
+        (step := steps.get(result)) is not None
+        and (step.operation, step.reads) == ("add", [left, right])
+        and slots[result].dtype in ("float32", "float64", "int32", "int64")
+        and slots[result].sizes is not None
+        and -1 not in slots[result].sizes
+        for result, left, right in zip(merge.results, merge.parameters, merge.parameters[count:], strict=False)
+    ) and len(steps) == len(merge.steps) == count
+
+
 class Runner:
     """`work` takes the accumulator, what is shared and a client's own values. It gives the
     accumulator and what the client keeps."""
@@ -49,6 +62,7 @@ class Runner:
         self._state, self._shared = stage.slots[: self._width], stage.slots[self._width : sent]
         self._own = [None if x is None else stage.slots[x] for x in work.parameters[sent:]]
         self._kept = [stage.slots[slot] for slot in work.results[self._width :]]
+        self._only_adds = _only_adds(stage.listing.merge, stage.slots)
         leaves = self._state, self._shared, self._own, self._kept
         called = (functions[x].byte_count for x in _payloads(work) if x in functions)
         self._client_bytes = max(
@@ -68,6 +82,9 @@ class Runner:
         """In pairs of neighbours, since a merge need not commute."""
         if scope.count == 1:
             return states
+        if self._only_adds:
+            tensors = (x.stacked(scope.count) for x in states)
+            return [Even(x.sum(0, dtype=x.dtype), False) for x in tensors]
         even = scope.count // 2 * 2
         left, right = (Members(np.arange(first, even, 2)) for first in (0, 1))
         pairs = scope.take(left)

@@ -1,6 +1,6 @@
 """The table of operations: what each of Hansa's means in PyTorch's terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -45,6 +45,22 @@ class Call:
 # under torch.vmap, change no operand, and read no tensor's values in Python.
 Kernel: TypeAlias = Callable[..., Any]
 Prepare: TypeAlias = Callable[[Call], Kernel]
+
+
+@dataclass(frozen=True)
+class TwoSteps:
+    """A kernel whose first step is also another operation's, so that a plan takes it once."""
+
+    # Of that step, with any settings that it depends on.
+    name: Hashable
+    # It takes this many of the tensors, and so does the operation's check.
+    read_count: int
+    start: Kernel
+    # It takes what `start` has given, and then all the tensors.
+    finish: Kernel
+
+    def __call__(self, *tensors: Any) -> Any:
+        return self.finish(self.start(*tensors[: self.read_count]), *tensors)
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,9 @@ class Members:
     @cached_property
     def stride(self) -> int | None:
         """The distance from each place to the next, if it is always the same and not negative."""
-        gaps = np.diff(self.places)
-        if len(gaps) == 0:
+        if len(self.places) < 2:
             return 0
+        gaps = self.places[1:] - self.places[:-1]
         return int(gaps[0]) if gaps[0] >= 0 and (gaps == gaps[0]).all() else None
 
     def index(self, device: Any) -> Any:
@@ -190,6 +190,8 @@ def merge(pieces: Sequence[tuple[Places, Any]], count: int) -> Any:
     """The reverse of taking each piece's places, which together are all of the `count`."""
     if count == 0:
         return pieces[0][1]
+    if count == len(pieces) == 1 and isinstance(pieces[0][1], Even):
+        return pieces[0][1].take(Members(pieces[0][0]))
     if isinstance(pieces[0][1], Sequences):
         return _merge_sequences(pieces, count)
     by_sizes: dict[tuple[int, ...], list[tuple[Places, Even]]] = {}
@@ -205,6 +207,8 @@ def merge(pieces: Sequence[tuple[Places, Any]], count: int) -> Any:
 
 
 def merge_all(pieces: Sequence[tuple[Places, Sequence[Any]]], count: int) -> list[Any]:
+    if len(pieces) == 1 and count > 1 and Members(pieces[0][0]).stride == 1:
+        return list(pieces[0][1])
     return [
         merge([(places, values[at]) for places, values in pieces], count)
         for at in range(len(pieces[0][1]))

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from hansa._engine.device import Device
+from hansa._engine.mapping import map_members
+from hansa._pytorch import shortcuts
 from hansa._pytorch.eager import HALVES, EagerMode
 from hansa._pytorch.function import ModuleFunction, Tensors, backward, copy_hooks, seeded
 from hansa._pytorch.layers import BATCH_COUNT
@@ -19,6 +20,15 @@ from hansa.errors import RunError
 
 # PyTorch's random numbers and the module's tensors are swapped in place, for one call at a time.
 _lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a module may do. Only an import, which sees all its course, can narrow that."""
+
+    has_one_course: bool = False
+    draws: bool = True
+    writes_batch: bool = True
 
 
 @dataclass
@@ -33,10 +43,10 @@ class Caller:
     """Its tensors come in the order of the signature, and it changes none of them."""
 
     def __init__(
-        self, function: ModuleFunction, signature: Signature, device: Device, is_trial: bool = False
+        self, function: ModuleFunction, signature: Signature, habits: Habits, device: Device, is_trial: bool = False
     ) -> None:
         self._function, self._signature, self.device = function, signature, device
-        self._is_trial = is_trial
+        self._habits, self._is_trial = habits, is_trial
         self._has_halves = any(x.dtype in HALVES for x in function.own.values())
         # A buffer is copied, since the module may write to it.
         self._constants = {
@@ -56,10 +66,11 @@ class Caller:
     @contextmanager
     def _ready(self, phase: Phase, seed: int) -> Iterator[None]:
         with ExitStack() as stack:
-            modes = torch.inference_mode(False), torch.set_grad_enabled(phase is Phase.TRAINING)
-            prepared, draws = self._function.prepared(phase), seeded(seed, self.device.target)
-            for context in _lock, *modes, prepared, draws, *self._arithmetic():
+            gradients = torch.enable_grad() if phase is Phase.TRAINING else torch.no_grad()
+            for context in _lock, gradients, self._function.prepared(phase), *self._arithmetic():
                 stack.enter_context(context)
+            if self._habits.draws:
+                stack.enter_context(seeded(seed, self.device.target))
             yield
 
     def _named(self, tensors: Sequence[Any]) -> Tensors:
@@ -70,13 +81,13 @@ class Caller:
             named[name] = x.clone() if first.is_floating_point() else x.round().to(first.dtype)
         return named
 
-    def _apply(self, phase: Phase, *tensors: Any) -> tuple[dict[str, Any], list[Any]]:
+    def _apply(self, phase: Phase, *tensors: Any, replaced: Any = None) -> tuple[dict[str, Any], list[Any]]:
         signature, named = self._signature, self._named(tensors)
         columns = tensors[len(signature.weights) + len(signature.statistics) :]
         batch = dict(zip([*signature.inputs, *signature.labels], columns, strict=False))
         versions = {name: x._version for name, x in self._frozen.items()}
-        with self._function.holding(named, self.device.target) as left:
-            results, after = self._function.apply(batch, phase), left()
+        with self._function.holding(named, self.device.target, replaced) as left:
+            results, after = self._function.apply(batch, phase, self._habits.writes_batch), left()
         for name, x in self._frozen.items() if phase is Phase.TRAINING else ():
             is_same = after[name] is x and x._version == versions[name]
             if not (is_same or name.endswith(BATCH_COUNT) or self._may_be_rewritten(name, after)):
@@ -110,14 +121,22 @@ class Caller:
 
         return Called({name: x.detach() for name, x in results.items()}, statistics, back)
 
-    def call_mapped(self, phase: Phase, tensors: Sequence[Any], seed: int) -> Called:
-        """For several clients, along the first axis of every tensor."""
+    def call_quickly(self, phase: Phase, tensors: Sequence[Any], seed: int, is_mapped: bool) -> Called:
+        """Not every module allows these shortcuts. If it is mapped, each tensor's first axis is the clients'."""
         count = len(self._signature.weights)
         weights = [x.detach().requires_grad_() for x in tensors[:count]]
-        mapped = torch.vmap(lambda *own: self._apply(phase, *own), randomness="different")
-        # Fused attention has no rule for vmap.
-        with self._ready(phase, seed), sdpa_kernel(SDPBackend.MATH):
-            results, statistics = mapped(*weights, *tensors[count:])
+        tensors, names = [*weights, *tensors[count:]], list[str]()
+        prefers_last = self.device.is_host or self.device.is_narrow
+        replaced = shortcuts.WHEN_MAPPED if is_mapped else shortcuts.WHEN_ALONE if prefers_last else None
+
+        def apply(*own: Any) -> list[Any]:
+            results, statistics = self._apply(phase, *own, replaced=replaced)
+            names.extend(results)
+            return [*results.values(), *statistics]
+
+        with self._ready(phase, seed):
+            found = map_members(apply, tensors, [True] * len(tensors)) if is_mapped else apply(*tensors)
+        results, statistics = dict(zip(names, found, strict=False)), found[len(names) :]
         first = next(iter(results.values()))
 
         def back(cotangent: Any) -> list[Any]:

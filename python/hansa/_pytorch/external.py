@@ -16,7 +16,7 @@ import torch
 from hansa._engine.device import Device
 from hansa._engine.scope import Scope
 from hansa._externals import External
-from hansa._pytorch.calling import Called, Caller
+from hansa._pytorch.calling import Called, Caller, Habits
 from hansa._pytorch.function import ModuleFunction, Outcome, seed_of
 from hansa._pytorch.groups import GroupCaller
 from hansa._pytorch.native import KEY, Signature
@@ -53,9 +53,9 @@ class Uncompiled:
         signature: Signature,
         example: Outcome,
         batch_size: int,
-        may_draw: bool = True,
+        habits: Habits,
     ) -> None:
-        self._function, self._signature, self._may_draw = function, signature, may_draw
+        self._function, self._signature, self._habits = function, signature, habits
         self._results = {
             name: TensorType(dtype_of(x.dtype), (None, *x.shape[1:]))
             for name, x in example.results.items()
@@ -63,7 +63,7 @@ class Uncompiled:
         }
         self._trained = next(iter(self._results))
         self._measured = [name for name in self._results if name != OUTPUT]
-        self._groups = GroupCaller(function, signature, example, batch_size)
+        self._groups = GroupCaller(function, signature, habits, example, batch_size)
         self._digest = _digest(function, signature)
         # Those that have been used, which a run's saved functions may call.
         self.externals: dict[str, External] = {}
@@ -96,7 +96,7 @@ class Uncompiled:
 
     @cached_property
     def _on_host(self) -> Caller:
-        return Caller(self._function, self._signature, Device("cpu"))
+        return Caller(self._function, self._signature, self._habits, Device("cpu"))
 
     def _call(self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any) -> Called:
         tensors = [torch.tensor(x) for part in parts for x in part]
@@ -116,7 +116,7 @@ class Uncompiled:
 
         of_weights, of_statistics = self._signature.types("weights", "statistics")
         given = (op.stop_gradient(weights), statistics, inputs, labels)
-        key = key if self._may_draw else _NO_KEY
+        key = key if self._habits.draws else _NO_KEY
         types = self._results[self._trained], of_statistics
         result, statistics = self._external(forward, types, given, key)
 

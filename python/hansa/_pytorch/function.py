@@ -30,9 +30,9 @@ def map_tensors(function: Callable[[Any], Any], thing: Any) -> Any:
 class _Substitution(TorchFunctionMode):  # type: ignore[misc]
     """A loss or a plain list may hold a parameter itself, which no swap in the module reaches."""
 
-    def __init__(self, stand_ins: Mapping[int, Any], device: Any) -> None:
+    def __init__(self, stand_ins: Mapping[int, Any], device: Any, replaced: Mapping[Any, Any]) -> None:
         super().__init__()
-        self._stand_ins, self._device = stand_ins, device
+        self._stand_ins, self._device, self._replaced = stand_ins, device, replaced
         self.has_seen_hook = False
 
     def __torch_function__(
@@ -43,7 +43,7 @@ class _Substitution(TorchFunctionMode):  # type: ignore[misc]
             lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
         )
         try:
-            return function(*arguments, **options)
+            return self._replaced.get(function, function)(*arguments, **options)
         except RuntimeError as error:
             name = getattr(function, "__name__", "")
             if "device" not in str(error) or "out" in options:
@@ -117,6 +117,7 @@ class Outcome:
     # The subclasses of torch.autograd.Function that the gradient has passed through.
     custom_gradients: set[type] = field(default_factory=set)
     has_other_weights: bool = False
+    writes_batch: bool = False
     # Of all the tensors that it has made on the way forward.
     byte_count: int = 0
 
@@ -198,11 +199,14 @@ class ModuleFunction:
                 layer.training = is_training
 
     @contextmanager
-    def holding(self, tensors: Tensors, device: Any = HOST) -> Iterator[Callable[[], Tensors]]:
-        """Puts them in the module. The function gives them as the module has since left them."""
+    def holding(self, tensors: Tensors, device: Any = HOST, replaced: Mapping[Any, Any] | None = None) -> Iterator[Callable[[], Tensors]]:
+        """Puts them in the module. The function gives them as the module has since left them.
+
+        `replaced` has what to call in place of some of PyTorch's functions.
+        """
         places = [(getattr(layer, table), key, name) for layer, table, key, name in self._places]
         earlier = [table[key] for table, key, _ in places]
-        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()}, device)
+        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()}, device, replaced or {})
 
         def left() -> Tensors:
             held = [(name, table[key]) for table, key, name in places]
@@ -218,8 +222,9 @@ class ModuleFunction:
             for (table, key, _), x in zip(places, earlier, strict=True):
                 table[key] = x
 
-    def apply(self, batch: Tensors, phase: Phase) -> dict[str, Any]:
-        return self.objective(self.module, {name: x.clone() for name, x in batch.items()}, phase)
+    def apply(self, batch: Tensors, phase: Phase, copies: bool = True) -> dict[str, Any]:
+        batch = {name: x.clone() for name, x in batch.items()} if copies else batch
+        return self.objective(self.module, batch, phase)
 
     def run(
         self,
@@ -243,6 +248,8 @@ class ModuleFunction:
         mode = EagerMode(
             [x for name, x in given.items() if name not in self.buffers], seed is None
         )
+        batch = {name: x.clone() for name, x in batch.items()}
+        mode.watch(batch.values())
         with ExitStack() as stack:
             if not is_prepared:
                 stack.enter_context(self.prepared(phase))
@@ -251,11 +258,12 @@ class ModuleFunction:
             generators = _python_generators()
             # A checkpointed layer runs again on the way back, so they stay in until then.
             left = stack.enter_context(self.holding(given))
-            results = self.apply(batch, phase)
+            results = self.apply(batch, phase, copies=False)
             outcome = Outcome(
                 {name: x.detach() for name, x in results.items()}, {}, log=list(mode.log)
             )
             outcome.byte_count = mode.byte_count
+            outcome.writes_batch = any(map(mode.has_written, batch.values()))
             outcome.draws_in_python = generators != _python_generators()
             if cotangent is not None and (first := next(iter(results.values()))).requires_grad:
                 self._differentiate(first, cotangent(first), given, outcome)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from hansa._engine.device import Device, is_out_of_memory
 from hansa._engine.scope import Scope
 from hansa._engine.values import Even, Members, Places, merge_all, take_all
-from hansa._pytorch.calling import Called, Caller
+from hansa._pytorch.calling import Called, Caller, Habits
 from hansa._pytorch.check import cotangent_for, differing, noise_like, tensors_to_try
 from hansa._pytorch.function import ModuleFunction, Outcome, seed_of
 from hansa._pytorch.native import Signature
@@ -35,34 +36,49 @@ def _two_clients(function: ModuleFunction, signature: Signature, phase: Phase) -
     return [*weights, *statistics, *columns]
 
 
-def _maps_rightly(function: ModuleFunction, signature: Signature, phase: Phase) -> bool:
-    """Whether vmap takes the module, and gives what two calls give."""
-    caller = Caller(function, signature, Device("cpu"), is_trial=True)
-    tensors = _two_clients(function, signature, phase)
+def _allows_shortcuts(
+    function: ModuleFunction, signature: Signature, phase: Phase, is_mapped: bool
+) -> bool:
+    """Whether a quick call works, and gives what plain ones give."""
+    caller = Caller(function, signature, Habits(), Device("cpu"), is_trial=True)
+    both = _two_clients(function, signature, phase)
+    each = [[x[at] for x in both] for at in range(1 + is_mapped)]
 
-    def outcome(called: Called, cotangent: Callable[[Any], Any]) -> list[list[Any]]:
+    def parts(called: Called, cotangent: Callable[[Any], Any] = cotangent_for) -> list[Any]:
         results = list(called.results.values())
         slopes = called.back(cotangent(results[0])) if phase is Phase.TRAINING else []
-        return [results, list(called.statistics), list(slopes)]
+        return [results, called.statistics, slopes]
 
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("error", ".*batching rule")
-            together = outcome(
-                caller.call_mapped(phase, tensors, 0), lambda x: cotangent_for(x[0]).expand(x.shape)
-            )
-        first, second = (
-            outcome(caller.call(phase, [x[at] for x in tensors], 0), cotangent_for) for at in (0, 1)
-        )
+            quick = caller.call_quickly(phase, both if is_mapped else each[0], 0, is_mapped)
+            ours = parts(quick, lambda x: cotangent_for(x[0] if is_mapped else x).expand(x.shape))
+        theirs = [parts(caller.call(phase, tensors, 0)) for tensors in each]
     except Exception:
         return False
     return not any(
         differing(
-            {str(at): x for at, x in enumerate(ours)},
-            {str(at): torch.stack(pair) for at, pair in enumerate(zip(*theirs, strict=True))},
+            {str(at): x.flatten() for at, x in enumerate(found)},
+            {str(at): torch.stack(x).flatten() for at, x in enumerate(zip(*plain, strict=True))},
         )
-        for ours, *theirs in zip(together, first, second, strict=True)
+        for found, *plain in zip(ours, *theirs, strict=True)
     )
+
+
+def _tensors(scope: Scope, values: Sequence[Even], members: Members) -> list[Any]:
+    """On the device. They are stacked if there are several members."""
+    count, put = len(members.places), scope.stage.device.put
+    own = values if 1 < count == scope.count else take_all(values, members)
+    return [put(x.tensor) if count == 1 or x.is_stacked else put(x.tensor).expand(count, *x.sizes) for x in own]
+
+
+def _are_same(scope: Scope, first: Sequence[Even], second: Sequence[Even]) -> bool:
+    """A key may be a constant, which each call has a copy of."""
+    if list(map(id, first[:-1])) != list(map(id, second[:-1])):
+        return False
+    keys = first[-1], second[-1]
+    return keys[0] is keys[1] or np.array_equal(*(scope.stage.on_host(x, scope.count) for x in keys))
 
 
 @dataclass
@@ -80,23 +96,28 @@ class GroupCaller:
     """Each function takes the signature's tensors and then a key."""
 
     def __init__(
-        self, function: ModuleFunction, signature: Signature, example: Outcome, batch_size: int
+        self, function: ModuleFunction, signature: Signature, habits: Habits, example: Outcome, batch_size: int
     ) -> None:
-        self._function, self._signature = function, signature
+        self._function, self._signature, self._habits = function, signature, habits
         self._first_column = len(signature.weights) + len(signature.statistics)
         self._row_bytes = example.byte_count // len(next(iter(signature.inputs.values()))) + 1
         self._weight_bytes = sum(x.nbytes for x in signature.weights.values())
         # About what a call needs for each client.
         self.byte_count = self._row_bytes * batch_size
-        self._may_map = (
-            self.byte_count + self._weight_bytes <= _MOST_MAPPED_BYTES
-            and not example.draws_in_python
+        is_plain = (
+            not example.draws_in_python
             and function.hooked_layer() is None
             and all(label_of(name) is None for name in example.results)
         )
-        self._maps: dict[Phase, bool] = {}
-        # The numbers of rows for which vmap has failed after all.
-        self._unmapped_rows: set[int] = set()
+        has_images = any(isinstance(x, torch.nn.Conv2d) for x in function.module.modules())
+        # Whether a quick call is worth a trial, by whether it is mapped.
+        self._may_hurry = {
+            True: is_plain and self.byte_count + self._weight_bytes <= _MOST_MAPPED_BYTES,
+            False: is_plain and has_images and habits.has_one_course,
+        }
+        self._trials: dict[tuple[Phase, bool], bool] = {}
+        # The numbers of rows for which a quick call has failed after all.
+        self._refused: set[tuple[int, bool]] = set()
         self._caller: Caller | None = None
         # The last call's operands, and what autograd has kept of it for the way back.
         self._pending: tuple[Sequence[Even], list[_Part]] = (), []
@@ -110,32 +131,31 @@ class GroupCaller:
     def _fitting(self, scope: Scope, operands: Sequence[Even]) -> int:
         return max(scope.stage.device.budget // (self._row_bytes * self._rows(operands) or 1), 1)
 
-    def _can_map(self, phase: Phase, rows: int) -> bool:
-        if self._may_map and phase not in self._maps:
-            self._maps[phase] = _maps_rightly(self._function, self._signature, phase)
-        return self._maps.get(phase, False) and rows not in self._unmapped_rows
+    def _can_hurry(self, phase: Phase, rows: int, is_mapped: bool) -> bool:
+        if self._may_hurry[is_mapped] and (phase, is_mapped) not in self._trials:
+            found = _allows_shortcuts(self._function, self._signature, phase, is_mapped)
+            self._trials[phase, is_mapped] = found
+        return self._trials.get((phase, is_mapped), False) and (rows, is_mapped) not in self._refused
 
     def _parts(self, scope: Scope, phase: Phase, operands: Sequence[Even]) -> Iterator[_Part]:
         stage, (*tensors, key) = scope.stage, operands
         if self._caller is None:
-            self._caller = Caller(self._function, self._signature, stage.device)
+            self._caller = Caller(self._function, self._signature, self._habits, stage.device)
         keys, rows, first = stage.on_host(key, scope.count), self._rows(operands), 0
         while first < scope.count:
             count = min(scope.count - first, self._fitting(scope, operands))
-            count = count if count > 1 and self._can_map(phase, rows) else 1
+            count = count if count > 1 and self._can_hurry(phase, rows, True) else 1
             members = Members(first + np.arange(count))
-            given = [
-                stage.device.put(x.stacked(count) if count > 1 else x.tensor)
-                for x in take_all(tensors, members)
-            ]
-            call = self._caller.call_mapped if count > 1 else self._caller.call
+            given = _tensors(scope, tensors, members)
+            is_quick = self._can_hurry(phase, rows, count > 1)
+            call = partial(self._caller.call_quickly, is_mapped=count > 1) if is_quick else self._caller.call
             try:
                 with stage.users_code(scope.clients[first]):
                     called = call(phase, given, seed_of(keys[first]))
             except Exception as error:
-                if count == 1 or is_out_of_memory(error):
+                if not is_quick or is_out_of_memory(error):
                     raise
-                self._unmapped_rows.add(rows)
+                self._refused.add((rows, count > 1))
                 continue
             yield _Part(members.places, called)
             first += count
@@ -156,11 +176,10 @@ class GroupCaller:
     def gradients(self, scope: Scope, operands: list[Even], cotangent: Even) -> list[Any]:
         """If the way forward was not kept, it is made again, with the same draws."""
         (earlier, kept), self._pending = self._pending, ((), [])
-        is_kept = list(map(id, earlier)) == list(map(id, operands))
+        is_kept = _are_same(scope, earlier, operands)
         pieces = []
         for part in kept if is_kept else self._parts(scope, Phase.TRAINING, operands):
-            own, count = cotangent.take(Members(part.places)), len(part.places)
-            given = scope.stage.device.put(own.stacked(count) if count > 1 else own.tensor)
+            (given,) = _tensors(scope, [cotangent], Members(part.places))
             with scope.stage.users_code(scope.clients[part.places[0]]):
                 pieces.append(part.values(part.called.back(given)))
         return merge_all(pieces, scope.count)

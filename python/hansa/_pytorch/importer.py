@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from hansa._pytorch.calling import Habits
 from hansa._pytorch.capture import capture
 from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
 from hansa._pytorch.constants import Constants
@@ -80,8 +81,9 @@ class Importer:
             self.signature = self._find_signature()
             self.training = self._functions(Phase.TRAINING)
         elif calls_module:
-            may_draw = self._graphs[Phase.TRAINING].draws()
-            self.training = Uncompiled(function, self.signature, self._tried, batch_size, may_draw)
+            tried = [x for _, x in self._cases[Phase.TRAINING] + self._doubts[Phase.TRAINING]]
+            habits = Habits(True, self._graphs[Phase.TRAINING].draws(), any(x.writes_batch for x in tried))
+            self.training = Uncompiled(function, self.signature, self._tried, batch_size, habits)
         self.has_other_weights = self._tried.has_other_weights
         # A language model's outputs are large, so only one phase's are kept at a time.
         del self._cases[Phase.TRAINING], self._tried
@@ -230,4 +232,4 @@ class Importer:
                 return native
         if phase is Phase.TRAINING and len(cases) == 1 and self._rows > 1:
             self.least_rows = 2
-        return Uncompiled(function, self.signature, cases[0][1], self._batch_size)
+        return Uncompiled(function, self.signature, cases[0][1], self._batch_size, Habits())

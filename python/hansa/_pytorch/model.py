@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from hansa._engine.device import default_modes
 from hansa._engine.lent import LentEngine
 from hansa._job import Job
 from hansa._native import lib
@@ -76,7 +77,7 @@ class TorchModel:
 
     def _import(self, engine: LentEngine) -> None:
         choices = self._choices
-        with torch.inference_mode(False):
+        with default_modes():
             self.function = function = self.fitting.fit(self._module)
             self.importer = Importer(
                 function, self.fitting.sample, choices.batch_size, engine.device is not None

@@ -135,9 +135,12 @@ class Objective:
     row_shape: tuple[int, ...] | None = None
     # The shape of what the loss last gave.
     loss_shape: tuple[int, ...] = ()
+    _parameters: Sequence[str] | None = None
 
     def call(self, module: Any, batch: Mapping[str, Any]) -> Any:
-        parameters = parameters_of(module)
+        if self._parameters is None:
+            self._parameters = list(parameters_of(module))
+        parameters = self._parameters
         # A module that is given its labels works out a loss, which only the user's can need.
         offered = batch if self.loss is not None else self.inputs
         if all(name in parameters for name in self.inputs):

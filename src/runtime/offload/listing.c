@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "ir/walk.h"
+#include "ops/tensor.h"
 
 typedef LIST(size_t) Slots;
 
@@ -145,7 +146,7 @@ static bool write_step(Writer *writer, const Local *local) {
   return true;
 }
 
-/* An identity only widens a type, so its result has its operand's slots. */
+/* An operation that only widens a type or marks a value gives its operand's own slots. */
 static bool alias(Writer *writer, const Local *local) {
   Slots slots = {0};
   bool ok = list_reserve(&slots, 1, writer->error) &&
@@ -163,7 +164,8 @@ static bool write_function(Writer *writer, const Node *lambda) {
   Body body = lambda_body(lambda);
   text_add(&writer->text, "{\"steps\":[");
   for (size_t i = 0, written = 0; i < body.count; i++) {
-    bool is_alias = node_called_op(body.locals[i].value) == &op_identity;
+    const Op *op = node_called_op(body.locals[i].value);
+    bool is_alias = op == &op_identity || op == &op_stop_gradient;
     text_add(&writer->text, "%s", !is_alias && written++ > 0 ? "," : "");
     if (!(is_alias ? alias : write_step)(writer, &body.locals[i])) return false;
   }

@@ -33,6 +33,7 @@ bool offload_run(HansaStage *stage, PassCall *call, Error *error) {
   const HansaEngine *engine = stage->engine;
   HansaError message = {{0}};
   stage->call = call;
+  stage->activity = *activity();
   stage->tables.count = 0;
   Value *shared =
       pack_values(part_of(stage, PART_SHARED)->type, &call->shared, 1, NULL, NULL, error);

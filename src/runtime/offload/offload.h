@@ -3,6 +3,7 @@
 #ifndef HANSA_RUNTIME_OFFLOAD_OFFLOAD_H
 #define HANSA_RUNTIME_OFFLOAD_OFFLOAD_H
 
+#include "base/activity.h"
 #include "hansa_engine.h"
 #include "runtime/offload/listing.h"
 #include "runtime/offload/packing.h"
@@ -17,6 +18,7 @@ struct HansaStage {
 
   /* The call in progress. */
   PassCall *call;
+  Activity activity; /* its thread's, for whichever thread the engine works on */
   Tables tables;
 };
 

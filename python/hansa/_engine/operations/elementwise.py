@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from hansa._engine.mapping import holds_for_all
 from hansa._engine.operations.dtypes import (
     choosing,
     comparing,
@@ -56,7 +57,6 @@ FOR_ANY_DTYPE: dict[str, Kernel] = {
     "logical_and": torch.bitwise_and,
     "logical_or": torch.bitwise_or,
     "logical_xor": torch.bitwise_xor,
-    "select": torch.where,
 }
 
 # Each with what adapts it to the dtype of its operands.
@@ -81,6 +81,15 @@ def _prepare(name: str, call: Call) -> Kernel:
 
 for _name in [*FOR_ANY_DTYPE, *ADAPTED]:
     tensor_operation(_name)(partial(_prepare, _name))
+
+
+@tensor_operation("select")
+def _select(call: Call) -> Kernel:
+    condition, chosen, _ = call.operands
+    # A guard, such as that of an update that is not finite. A CPU's torch.where is not vectorised.
+    if torch.device(call.device).type == "cpu" and not condition.sizes and chosen == call.result:
+        return lambda holds, x, y: x if holds_for_all(holds) else torch.where(holds, x, y)
+    return torch.where  # type: ignore[no-any-return]
 
 
 @tensor_operation("abs")

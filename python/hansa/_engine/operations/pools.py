@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from hansa._engine.mapping import holds_for_all
 from hansa._engine.operations.calls import filled
-from hansa._engine.table import Call, Kernel, holder_of, tensor_operation
+from hansa._engine.table import Call, Kernel, TwoSteps, holder_of, tensor_operation
 from hansa._engine.operations.windows import (
     channels_first,
     channels_last,
@@ -28,9 +29,14 @@ class Pool:
         self.strides = spread(strides, self.window)
         self.margins = margins_of(padding_of(padding, 2))
 
-    def maxima(self, images: Any) -> Any:
-        images = padded(images, self.margins, -math.inf)
-        return channels_last(torch.max_pool2d(images, self.window, self.strides))
+    def from_search(self, finish: Kernel) -> Kernel:
+        """`finish` is first given the padded images, the maxima and their positions."""
+
+        def search(images: Any) -> Any:
+            images = padded(images, self.margins, -math.inf)
+            return images, *functional.max_pool2d_with_indices(images, self.window, self.strides)
+
+        return TwoSteps(("maxima", str([self.window, self.strides, self.margins])), 1, search, finish)
 
     def _places(self, images: Any) -> tuple[Any, Any]:
         """The padded images, and the position in them of each window's maximum."""
@@ -38,8 +44,10 @@ class Pool:
         images = padded(images.nan_to_num(math.inf), self.margins, -math.inf)
         return images, functional.max_pool2d_with_indices(images, self.window, self.strides)[1]
 
-    def scatter(self, images: Any, values: Any) -> Any:
-        images, places = self._places(images)
+    def scatter(self, found: Any, given: Any, values: Any) -> Any:
+        images, maxima, places = found
+        if maxima.device.type != "cpu" or not holds_for_all(maxima.sum().isfinite()):
+            images, places = self._places(given)
         gradient = torch.ops.aten.max_pool2d_with_indices_backward.default(
             channels_first(values), images, self.window, self.strides, [0, 0], [1, 1], False, places
         )
@@ -70,12 +78,12 @@ def _is_empty(call: Call) -> bool:
 
 @tensor_operation("max_pool2d")
 def _max_pool2d(call: Call) -> Kernel:
-    return filled(call) if _is_empty(call) else Pool(call).maxima
+    return filled(call) if _is_empty(call) else Pool(call).from_search(lambda found, _: channels_last(found[1]))
 
 
 @tensor_operation("max_pool2d_scatter")
 def _max_pool2d_scatter(call: Call) -> Kernel:
-    return filled(call) if _is_empty(call) else Pool(call).scatter
+    return filled(call) if _is_empty(call) else (pool := Pool(call)).from_search(pool.scatter)
 
 
 @tensor_operation("max_pool2d_gather")

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 
+from hansa._engine.mapping import on_all_rows
 from hansa._engine.operations.calls import all_below, clamped, is_short_on_cpu
-from hansa._engine.table import Call, Kernel, tensor_operation
+from hansa._engine.table import Call, Kernel, TwoSteps, tensor_operation
 
 
 def _class_count(call: Call) -> int:
@@ -19,41 +20,37 @@ def _check_labels(call: Call) -> Kernel:
     return lambda _logits, labels, *_: all_below(labels, count)
 
 
-def _softmax_in_steps(logits: Any) -> Any:
-    weights = (logits - logits.amax(-1, True)).exp()
-    return weights / weights.sum(-1, True)
-
-
-def _log_softmax_in_steps(logits: Any) -> Any:
-    shifted = logits - logits.amax(-1, True)
-    return shifted - shifted.exp().sum(-1, True).log()
+def _over_classes(call: Call, function: Any) -> Kernel:
+    """With few classes, PyTorch fills its vectors only if they are the first axis."""
+    if 0 in call.operands[0].sizes or not is_short_on_cpu(call, _class_count(call)):
+        return partial(function, dim=-1)
+    return partial(on_all_rows, lambda rows: function(rows.T, 0).T)
 
 
 @tensor_operation("softmax")
 def _softmax(call: Call) -> Kernel:
-    is_short = is_short_on_cpu(call, _class_count(call))
-    return _softmax_in_steps if is_short else partial(torch.softmax, dim=-1)
+    return _over_classes(call, torch.softmax)
+
+
+def _from_logarithms(call: Call, finish: Kernel) -> Kernel:
+    count, log_softmax = _class_count(call), _over_classes(call, torch.log_softmax)
+
+    def start(logits: Any, labels: Any) -> Any:
+        return log_softmax(logits), clamped(labels, count).unsqueeze(-1)
+
+    return TwoSteps("log_softmax", 2, start, finish)
 
 
 @tensor_operation("softmax_cross_entropy", check=_check_labels)
 def _cross_entropy(call: Call) -> Kernel:
-    count = _class_count(call)
-    is_short = is_short_on_cpu(call, count)
-    log_softmax = _log_softmax_in_steps if is_short else partial(torch.log_softmax, dim=-1)
-
-    def losses(logits: Any, labels: Any) -> Any:
-        return -log_softmax(logits).gather(-1, clamped(labels, count).unsqueeze(-1)).squeeze(-1)
-
-    return losses
+    return _from_logarithms(call, lambda found, *_: -found[0].gather(-1, found[1]).squeeze(-1))
 
 
 @tensor_operation("softmax_cross_entropy_gradient", check=_check_labels)
 def _cross_entropy_gradient(call: Call) -> Kernel:
-    classes = torch.arange(_class_count(call), dtype=torch.int32, device=call.device)
-    softmax = _softmax(call)
+    classes = torch.arange(_class_count(call), device=call.device)
 
-    def gradient(logits: Any, labels: Any, cotangent: Any) -> Any:
-        is_label = labels.unsqueeze(-1) == classes
-        return (softmax(logits) - is_label.to(logits.dtype)) * cotangent.unsqueeze(-1)
+    def gradient(found: Any, logits: Any, _: Any, cotangent: Any) -> Any:
+        return (found[0].exp() - (found[1] == classes).to(logits.dtype)) * cotangent.unsqueeze(-1)
 
-    return gradient
+    return _from_logarithms(call, gradient)

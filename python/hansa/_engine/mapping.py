@@ -1,0 +1,51 @@
+"""torch.vmap for a flat list of tensors.
+
+torch.vmap walks its arguments and results as trees, which takes longer than a small group's kernels.
+These are the calls that it then makes.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._C import _functorch
+
+# The first call loads the rules for operations that are made of others.
+torch.vmap(torch.neg)(torch.zeros(1))
+
+
+def map_members(
+    function: Callable[..., Sequence[Any]],
+    tensors: Sequence[Any],
+    are_stacked: Sequence[bool],
+    gives_stacked: Sequence[bool] | None = None,
+) -> list[Any]:
+    """Some tensor is stacked. By default every result is, and each member draws its own numbers."""
+    count = len(tensors[are_stacked.index(True)])
+    level = _functorch._vmap_increment_nesting(count, "different")
+    try:
+        pairs = zip(tensors, are_stacked, strict=True)
+        results = function(*(_functorch._add_batch_dim(x, 0, level) if is_stacked else x for x, is_stacked in pairs))
+        return [
+            _functorch._remove_batch_dim(x, level, count, 0)
+            if gives_stacked is None or gives_stacked[at]
+            else x
+            for at, x in enumerate(results)
+        ]
+    finally:
+        _functorch._vmap_decrement_nesting()
+
+
+def on_all_rows(function: Callable[[Any], Any], x: Any) -> Any:
+    """Gives a function of the last axis the rows of all the members at once, as a matrix."""
+    if not _functorch.is_batchedtensor(x):
+        return function(x.reshape(-1, x.shape[-1])).reshape(x.shape)
+    level = _functorch.maybe_get_level(x)
+    whole = _functorch.get_unwrapped(x).movedim(_functorch.maybe_get_bdim(x), 0)
+    return _functorch._add_batch_dim(on_all_rows(function, whole), 0, level)
+
+
+def holds_for_all(condition: Any) -> bool:
+    """Whether it is true throughout, for every member. On any device but a CPU, this would wait."""
+    is_mapped = _functorch.is_batchedtensor(condition)
+    return bool((_functorch.get_unwrapped(condition) if is_mapped else condition).all())
