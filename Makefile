@@ -13,6 +13,7 @@ FASHION_MNIST ?= /usr/share/datasets/fashion-mnist
 C_FILES = $(shell find $(wildcard include src tests bench examples) -name '*.[ch]')
 LINTERS = $(BUILD)/venv/lint/bin
 TESTERS = $(BUILD)/venv/test/bin
+ENGINE = $(BUILD)/venv/engine/bin
 INTEROP = $(BUILD)/venv/interop/bin
 TFF = $(BUILD)/venv/tff/bin
 PACKERS = $(BUILD)/venv/wheel/bin
@@ -40,8 +41,8 @@ $(1)/hansa_conformance "$(VECTORS)"
 HANSA_BUILD=$(1) $(TESTERS)/pytest -n $$(($(JOBS) + 1)) tests/commands tests/fuzz $(2)
 endef
 
-.PHONY: all modules install package wheel demo test test-samples test-interop test-aarch64 conformance \
-        sanitize fuzz races coverage lint lint-quick tidy format bench bench-gpu reproduce clean
+.PHONY: all modules install package wheel demo test test-engine test-samples test-interop \
+        test-aarch64 conformance sanitize fuzz races coverage lint lint-quick tidy format bench bench-gpu reproduce clean
 .NOTPARALLEL:
 
 all:
@@ -80,6 +81,15 @@ test: $(TESTERS)/installed
 	@$(call build,$(BUILD),-DHANSA_TESTS=ON)
 	@$(stage_package)
 	$(call run_tests,$(BUILD),tests/python)
+
+# The PyTorch engine's tests. With HANSA_TEST_CUDA=1, they use TORCH_PYTHON's GPU too.
+test-engine:
+	@tools/setup.sh build modules test
+	@$(call build,$(BUILD),-DHANSA_TESTS=ON,hansa hansa_shared hansa_modules hansa_random_programs)
+	@$(stage_package)
+	@python=$(TORCH_PYTHON); $$python -c 'import torch, cffi, numpy, xdist' 2>/dev/null || \
+	{ $(MAKE) $(ENGINE)/installed; python=$(ENGINE)/python; }; \
+	HANSA_BUILD=$(BUILD) OMP_NUM_THREADS=1 $$python -m pytest -n $(JOBS) tests/engine
 
 test-samples: all $(TESTERS)/installed
 	tools/fetch_samples.sh $(TESTERS)/pip $(BUILD)/samples
@@ -221,6 +231,17 @@ $(addsuffix /installed,$(LINTERS) $(TESTERS) $(INTEROP) $(BENCHERS) $(GPU_JAX) $
 	$(PYTHON) -m venv $(dir $(@D))
 	$(@D)/pip install --quiet --disable-pip-version-check --requirement $^
 	$(if $(AFTERWARDS),$(@D)/pip install --quiet --disable-pip-version-check $(AFTERWARDS))
+	@touch $@
+
+# conda-forge's PyTorch for CPUs is a tenth of the size of PyPI's, which brings CUDA.
+$(ENGINE)/installed: PACKAGES = cffi numpy pytest pytest-xdist
+$(ENGINE)/installed:
+	@tools/setup.sh python
+	if command -v micromamba > /dev/null; then \
+	  micromamba create --quiet --yes --prefix $(abspath $(dir $(@D))) --override-channels \
+	    --channel conda-forge python=3.11 pytorch-cpu $(PACKAGES); \
+	else $(PYTHON) -m venv $(dir $(@D)) && \
+	  $(@D)/pip install --quiet --disable-pip-version-check torch $(PACKAGES); fi
 	@touch $@
 
 clean:

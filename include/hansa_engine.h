@@ -47,7 +47,8 @@ HANSA_API HansaValue *hansa_stage_constant(const HansaStage *stage, size_t slot)
 HANSA_API HansaStatus hansa_stage_shape(HansaStage *stage, size_t step, const HansaShape *operands,
                                         HansaShape *out, HansaError *error);
 
-/* The rest are for `run` alone, which may leave them to another thread while it waits. Packed values come back as a struct. */
+/* The rest are for `run` alone, which may leave them to another thread while it waits. Packed
+ * values come back as a struct. */
 
 /* Fails with HANSA_CANCELLED once the call is to stop. */
 HANSA_API HansaStatus hansa_stage_check(const HansaStage *stage, HansaError *error);

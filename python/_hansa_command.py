@@ -5,7 +5,6 @@ import signal
 import sys
 from pathlib import Path
 
-
 _OF_ENGINES = ("--engine", "--device", "--precision")
 
 

@@ -10,6 +10,10 @@ add_executable(hansa_conformance ${conformance_sources} tests/unit/support/compa
 target_include_directories(hansa_conformance PRIVATE tests/unit)
 target_link_libraries(hansa_conformance PRIVATE hansa_core)
 
+add_executable(hansa_random_programs tests/engine/random_programs.c tests/unit/api/random_program.c)
+target_include_directories(hansa_random_programs PRIVATE tests/unit)
+target_link_libraries(hansa_random_programs PRIVATE hansa_core)
+
 file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.c)
 add_executable(hansa_fuzz ${fuzz_sources})
 target_link_libraries(hansa_fuzz PRIVATE hansa_core hansa_converter)

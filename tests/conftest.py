@@ -15,6 +15,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("HANSA_BUILD", ROOT / "build")).resolve()
 HANSA = BUILD / "hansa"
 SANITIZED = "sanitize" in str(BUILD)
+MPIRUN = (
+    "mpirun --allow-run-as-root --oversubscribe --bind-to none "
+    "--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
+)
 # The package, as `make test` installs it.
 sys.path.insert(0, str(BUILD / "python"))
 # A shell's background jobs ignore Ctrl-C, and so would the children that the tests interrupt.
@@ -205,6 +209,22 @@ def clinics(tmp_path):
         files.append(tmp_path / f"{name}.csv")
         files[-1].write_text("\n".join(rows) + "\n")
     return files
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    from fake_device import install_fake
+
+    return install_fake(monkeypatch)
+
+
+@pytest.fixture(params=["cpu", "meta", *["cuda"] * bool(os.environ.get("HANSA_TEST_CUDA"))])
+def device(request, monkeypatch):
+    """Each device that the PyTorch engine is tested on."""
+    if request.param == "meta":
+        request.getfixturevalue("fake")
+    monkeypatch.setattr("torch.backends.cudnn.allow_tf32", False)
+    return request.param
 
 
 @pytest.fixture

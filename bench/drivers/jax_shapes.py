@@ -129,7 +129,9 @@ def main() -> None:
     args = parser.parse_args()
     workload = workloads.WORKLOADS[args.workload]
     jax.config.update("jax_num_cpu_devices", args.devices)
-    weights = first_weights(workload, args.seed, natively if args.native_convolution else by_windows)
+    weights = first_weights(
+        workload, args.seed, natively if args.native_convolution else by_windows
+    )
     data, mesh = catalog.load(workload), Mesh(jax.devices(), ("clients",))
     weights, x, y = jax.device_put((weights, data.x, data.y), NamedSharding(mesh, PartitionSpec()))
     one_round = jax_fedavg.build_round(workload, mesh, args.chunk, args.unroll)

@@ -53,13 +53,17 @@ def on_hansa(args: argparse.Namespace, workload: Workload, data: Data, model: An
     client = np.repeat(np.arange(workload.clients), data.sizes)
     cohorts = workloads.CACHE / f"{workload.name}-cohorts-on-device.npy"
     np.save(cohorts, [workloads.cohort(workload, 0, r + 1) for r in range(args.rounds)])
-    history = importlib.import_module("hansa").train(
-        *(data.x[: len(client)], data.y[: len(client)], client),
-        test=(data.test_x, data.test_y),
-        **{"model": model, "engine": "torch", "device": args.device, "cohorts": cohorts},
-        **{"rounds": args.rounds, "batch_size": workload.batch, "client_lr": workload.lr},
-        **{"algorithm": "fedavg", "no_shuffle": True, "eval_every": 0, "progress": False},
-    ).history
+    history = (
+        importlib.import_module("hansa")
+        .train(
+            *(data.x[: len(client)], data.y[: len(client)], client),
+            test=(data.test_x, data.test_y),
+            **{"model": model, "engine": "torch", "device": args.device, "cohorts": cohorts},
+            **{"rounds": args.rounds, "batch_size": workload.batch, "client_lr": workload.lr},
+            **{"algorithm": "fedavg", "no_shuffle": True, "eval_every": 0, "progress": False},
+        )
+        .history
+    )
     seconds = statistics.median(row["seconds"] for row in history[1:])
     loss = {args.rounds: history[-1]["test_loss"]}
     print(json.dumps({"median_round_s": seconds, "test_loss": loss}))

@@ -26,7 +26,10 @@ def main() -> None:
     os.environ["PFL_PYTORCH_DEVICE"] = args.device
     workload = workloads.WORKLOADS[args.workload]
     data, network = workloads.load(workload), torch_networks.build(workload, args.seed)
-    columns = torch.from_numpy(data.x).to(args.device), torch.from_numpy(data.y).long().to(args.device)
+    columns = (
+        torch.from_numpy(data.x).to(args.device),
+        torch.from_numpy(data.y).long().to(args.device),
+    )
     network.to(args.device, memory_format=torch.channels_last)
     network.loss = lambda x, y: torch.nn.functional.cross_entropy(network(x), y)
     network.metrics = lambda x, y: {}
@@ -41,7 +44,9 @@ def main() -> None:
 
     class Record(TrainingProcessCallback):  # type: ignore[misc]
         def after_central_iteration(self, *_: object, **__: object) -> tuple[bool, Any]:
-            recorder.end_round(lambda x: network(torch.from_numpy(x).to(args.device)).detach().cpu())
+            recorder.end_round(
+                lambda x: network(torch.from_numpy(x).to(args.device)).detach().cpu()
+            )
             return False, Metrics()
 
     FederatedAveraging().run(

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -64,6 +64,19 @@ def _warn_of_scaling(description: dict[str, Any], has_own_loss: bool) -> None:
         )
 
 
+def _serve_as_rank(data: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Rank 0 sends its program, but a module's Python cannot be sent. A dry run finds it here."""
+    later = {name: options.pop(name, None) for name in ("mpi", "out", "resume")}
+    with Job("train") as job:
+        if _prepare(job, data, options)[1] is not None:
+            job.set("dry_run", True)
+            job.run(progress=False)
+        for keyword, value in later.items():
+            job.set(keyword, value)
+        job.run(progress=False)
+    return None
+
+
 def train(*data: Any, progress: bool = True, callbacks: Any = None, **options: Any) -> Run:
     """Trains a model across clients. `hansa train --help` lists the options.
 
@@ -77,11 +90,15 @@ def train(*data: Any, progress: bool = True, callbacks: Any = None, **options: A
 
     Each of `callbacks` is called after every round with that round's row of `history`, which also
     has the attribute `weights`. One that returns True ends the training.
+
+    With `mpi=True`, rank 0 gives the run, and every other rank gives None.
     """
     if options.get("dry_run"):
         raise UsageError('a dry run trains no model; use hansa.command("train", dry_run=True, ...)')
     if options.get("resume") and options.get("out") is None:
         raise UsageError("resume needs out, the folder of the run")
+    if options.get("mpi") and os.environ.get("PMIX_RANK", "0") != "0":
+        return cast(Run, _serve_as_rank(data, options))
     folder = Folder(options.get("out"))
     if folder.is_temporary:
         options = {"checkpoint_every": 0, **options, "out": folder.path}

@@ -100,7 +100,10 @@ static const Fact *visit_if(Checker *checker, const Node *call) {
       condition);
 }
 
-static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
+/* Its host vouches that a pure one keeps nothing from one call for the next. */
+static bool may_remember(const Node *node) {
+  return node->kind == NODE_EXTERNAL && !node->external->pure;
+}
 
 /* Whether, with its example taken as public, the function reads nothing that is not. */
 static bool reads_only_its_example(Checker *checker, const Node *function) {
@@ -108,7 +111,7 @@ static bool reads_only_its_example(Checker *checker, const Node *function) {
   checker->demands.is_strict = false;
   Taint taint = fact_total(visit_function(checker, function, plain(checker, (Taint){0}), 0));
   checker->demands.is_strict = is_strict;
-  return node_search(function, is_external) == NULL && taint.exposure == EXPOSES_NOTHING;
+  return node_search(function, may_remember) == NULL && taint.exposure == EXPOSES_NOTHING;
 }
 
 static const Fact *visit_map(Checker *checker, const Node *call) {

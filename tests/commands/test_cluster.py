@@ -6,14 +6,9 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BUILD, HANSA, last, run
+from conftest import BUILD, HANSA, MPIRUN, last, run
 from frozen import WHOLE_BATCHES
 from servers import distance
-
-MPIRUN = (
-    "mpirun --allow-run-as-root --oversubscribe --bind-to none "
-    "--mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo"
-)
 
 pytestmark = pytest.mark.skipif(
     not (BUILD / "libhansa-mpi.so").exists() or not shutil.which("mpirun"),

@@ -5,14 +5,12 @@ from collections import defaultdict
 from functools import cache
 
 import pytest
+import torch
 from conftest import ROOT
+from tensor_cases import fixture_cases, native_cases
 
-torch = pytest.importorskip("torch")
-
-from tensor_cases import fixture_cases, native_cases  # noqa: E402
-
-from hansa._engine.operations import OPERATIONS  # noqa: E402
-from hansa._engine.table import Call, Shape, holder_of  # noqa: E402
+from hansa._engine.operations import OPERATIONS
+from hansa._engine.table import Call, Shape, holder_of
 
 LISTED = re.findall(r"&op_(\w+)", (ROOT / "src/ops/tensor/list.c").read_text())
 NAMES = sorted({*LISTED, "secure_input"} - {"grad"})

@@ -150,7 +150,7 @@ def test_checkpointing_is_imported_and_a_frozen_factor_is_loaded(tokenizer, tmp_
     model.gradient_checkpointing_enable()
     options = ONE_CLIENT | {"tokenizer": tokenizer, "freeze_lora_a": True, "sequence_length": 64}
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*external function")
+        warnings.filterwarnings("error", ".*cannot be imported")
         hansa.train({"a": TEXTS}, model=model, out=tmp_path, callbacks=[len], **options)
     hansa.train({"a": TEXTS}, model=plain, **options)
     torch.testing.assert_close(adapters(model), adapters(plain))

@@ -25,7 +25,7 @@ class Column:
         assert slot.sizes is not None
         self._stage, self.device, self._key = stage, device, key
         self._dtype, self.row_sizes = slot.dtype, slot.sizes[1:]
-        if device.keeps_columns and key not in device.columns:
+        if device.has_room and key not in device.columns:
             self._keep(row_count)
 
     def _from_host(self, positions: NDArray[np.uint32]) -> Any:

@@ -18,4 +18,6 @@ def run(words: Sequence[str]) -> int:
     _native.load("libhansa.so", ffi.RTLD_GLOBAL)
     kept = [ffi.new("char[]", os.fsencode(word)) for word in words]
     equip = ffi.callback("void(HansaJob *)", LentEngine().lend_to)
-    return int(_native.load("libhansa-cli.so").command_line_run(len(kept), [*kept, ffi.NULL], equip))
+    return int(
+        _native.load("libhansa-cli.so").command_line_run(len(kept), [*kept, ffi.NULL], equip)
+    )

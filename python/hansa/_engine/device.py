@@ -70,7 +70,10 @@ class Device:
         self._constants: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
         # Columns of stored rows, by table and column: see columns.py.
         self.columns: dict[tuple[int, int], Any] = {}
-        self.keeps_columns = not self.is_host
+        # Whatever else keeps memory only for speed's sake. Each has `clear`.
+        self.caches: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Whether such things may be kept.
+        self.has_room = not self.is_host
         self._check_present()
         # glibc gives the system back any block larger than the largest that it has yet freed, up
         # to 32 MB. Each step's tensors would then be faulted in anew, which takes half the time.
@@ -84,7 +87,7 @@ class Device:
             cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
             raise SystemRefusedError(
                 f"PyTorch {torch.__version__} cannot use the device {str(self.target)!r}: "
-                f"{cause[:300]}\n  hint: check the driver and PyTorch's build, or use the device cpu"
+                f"{cause[:300]}\n  hint: check the driver and PyTorch's build, or use the CPU"
             ) from error
 
     def spare_bytes(self) -> int:
@@ -112,11 +115,14 @@ class Device:
 
     def lower_budget(self, byte_count: int) -> None:
         self.budget = self._limit = byte_count
+        for cache in self.caches:
+            cache.clear()
 
-    def drop_columns(self) -> bool:
-        """Gives whether that has freed anything. Rows then come from the host as they are used."""
-        had_some, self.columns, self.keeps_columns = bool(self.columns), {}, False
-        return had_some
+    def keep_nothing(self) -> bool:
+        """Gives whether that is news. Rows then come from the host as they are used."""
+        had_room, self.columns, self.has_room = self.has_room, {}, False
+        self.lower_budget(0)
+        return had_room
 
     def put(self, tensor: Any) -> Any:
         return tensor if self.is_host else tensor.to(self.target, non_blocking=True)

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 import torch
 
+from hansa._engine.device import Device
+
 Function: TypeAlias = Callable[..., Sequence[Any]]
 
 _FEWEST_KERNELS, _CALLS_BEFORE_CAPTURE = 8, 3
@@ -30,17 +32,22 @@ def capture(function: Function, inputs: Sequence[Any]) -> tuple[Callable[[], Non
 
 
 class Replayed:
-    """A function of tensors that changes none of them, and whose course only their shapes decide."""
+    """A function of tensors that changes none of them, and whose course their shapes decide."""
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, function: Function, device: Device) -> None:
+        self._function, self._device = function, device
         self._calls: Counter[Any] = Counter()
         self._graphs: dict[Any, tuple[Sequence[Any], Callable[[], None], Sequence[Any]]] = {}
+        device.caches.add(self)
 
     @staticmethod
-    def if_worthwhile(function: Function, device: Any, kernel_count: int) -> Function:
-        is_worthwhile = can_capture(device) and kernel_count >= _FEWEST_KERNELS
-        return Replayed(function) if is_worthwhile else function
+    def if_worthwhile(function: Function, device: Device, kernel_count: int) -> Function:
+        is_worthwhile = can_capture(device.target) and kernel_count >= _FEWEST_KERNELS
+        return Replayed(function, device) if is_worthwhile else function
+
+    def clear(self) -> None:
+        self._calls.clear()
+        self._graphs.clear()
 
     def _try_capture(self, key: Any, tensors: Sequence[Any]) -> None:
         if len(self._graphs) == _MOST_GRAPHS or sum(x.nbytes for x in tensors) > _MOST_INPUT_BYTES:
@@ -55,7 +62,7 @@ class Replayed:
     def __call__(self, *tensors: Any) -> Sequence[Any]:
         key = tuple(x.shape for x in tensors)
         self._calls[key] += 1
-        if self._calls[key] == 1 + _CALLS_BEFORE_CAPTURE:
+        if self._calls[key] == 1 + _CALLS_BEFORE_CAPTURE and self._device.has_room:
             self._try_capture(key, tensors)
         if key not in self._graphs:
             return self._function(*tensors)

@@ -1,5 +1,6 @@
 """The engine as a job is lent it. PyTorch is imported only if the job opens it."""
 
+import gc
 import importlib
 import threading
 from collections.abc import Callable
@@ -34,10 +35,14 @@ class LentEngine:
         lib.hansa_job_lend_engine(job, self._pointer)
 
     def close(self) -> None:
-        """Frees the device's memory, which its handle would keep until a collection."""
+        """Frees the device's memory."""
         for function in self.functions.values():
             function.close()
+        is_scarce = self.device is not None and not self.device.is_host
         self.device, self.functions, self._ask_caller = None, {}, lambda _: None
+        if is_scarce:
+            # Plans refer to themselves, and a GPU that is short of memory starts no collection.
+            gc.collect()
 
     def _open(self, name: Pointer, is_narrow: bool, thread_count: int, out: Pointer) -> None:
         try:

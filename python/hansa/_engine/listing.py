@@ -93,4 +93,6 @@ class Listing:
     def __init__(self, text: str) -> None:
         entries = json.loads(text)
         self.slots: list[Any] = list(map(_slot, entries["slots"]))
-        self.zero, self.work, self.merge = (_function(entries[x]) for x in ("zero", "work", "merge"))
+        self.zero, self.work, self.merge = (
+            _function(entries[x]) for x in ("zero", "work", "merge")
+        )

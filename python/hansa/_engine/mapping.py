@@ -1,7 +1,7 @@
 """torch.vmap for a flat list of tensors.
 
-torch.vmap walks its arguments and results as trees, which takes longer than a small group's kernels.
-These are the calls that it then makes.
+torch.vmap walks its arguments and results as trees, which takes longer than a small group's
+kernels. These are the calls that it then makes.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,7 +25,12 @@ def map_members(
     level = _functorch._vmap_increment_nesting(count, "different")
     try:
         pairs = zip(tensors, are_stacked, strict=True)
-        results = function(*(_functorch._add_batch_dim(x, 0, level) if is_stacked else x for x, is_stacked in pairs))
+        results = function(
+            *(
+                _functorch._add_batch_dim(x, 0, level) if is_stacked else x
+                for x, is_stacked in pairs
+            )
+        )
         return [
             _functorch._remove_batch_dim(x, level, count, 0)
             if gives_stacked is None or gives_stacked[at]

@@ -7,11 +7,20 @@ from typing import Any
 import numpy as np
 import torch
 
+from hansa._engine.columns import Column
 from hansa._engine.device import Device
 from hansa._engine.listing import SequenceSlot, Slot, TensorSlot
 from hansa._engine.table import holder_of
-from hansa._engine.columns import Column
-from hansa._engine.values import Even, Members, Places, Sequences, Stored, even_parts, merge, partition
+from hansa._engine.values import (
+    Even,
+    Members,
+    Places,
+    Sequences,
+    Stored,
+    even_parts,
+    merge,
+    partition,
+)
 from hansa._native import Pointer, create, ffi, lib
 from hansa._types import TensorType
 from hansa._values import Unpacker, own, tensor_value
@@ -46,10 +55,8 @@ def _integers(value: Pointer) -> Any:
     return _view(value, "int64").numpy().reshape(sizes_of(value))
 
 
-def _by_kind(
-    kinds: Places, lengths: Places, make: Callable[[Places, Places], Even]
-) -> Any:
-    """Members lie end to end. `make` is given some of one kind, and the places of their contents."""
+def _by_kind(kinds: Places, lengths: Places, make: Callable[[Places, Places], Even]) -> Any:
+    """Members lie end to end. `make` is given some of one kind, and where their contents are."""
     if (kinds == kinds[0]).all():
         places = np.arange(len(kinds))
         whole = make(places, np.arange(lengths.sum()).reshape(len(kinds), lengths[0]))
@@ -71,7 +78,9 @@ class Packing:
         """A tensor's elements on the host, as the table of operations holds them."""
         if dtype == "str":
             texts, numbers = np.ravel(np.array(_as_bytes(value, _STRINGS), object)), self._numbers
-            return torch.tensor([numbers.setdefault(x, len(numbers)) for x in texts], dtype=torch.int64)
+            return torch.tensor(
+                [numbers.setdefault(x, len(numbers)) for x in texts], dtype=torch.int64
+            )
         tensor = _view(value, dtype)
         return tensor.view(torch.int64) if dtype == "uint64" else tensor.to(holder_of(dtype))
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from hansa._engine.device import HOST
+from hansa._engine.device import HOST, Device
 from hansa._engine.graphs import Replayed
 from hansa._engine.listing import Step, TensorSlot
-from hansa._engine.table import OPERATIONS, Call, Kernel, Shape, TensorEntry, holder_of
 from hansa._engine.mapping import map_members
 from hansa._engine.packing import MOST_HOST_ELEMENTS
 from hansa._engine.rewrites import Instruction, prune, rewrite
 from hansa._engine.stage import Stage
+from hansa._engine.table import OPERATIONS, Call, Kernel, Shape, TensorEntry, holder_of
 from hansa._engine.values import Even, Places
 
 
@@ -34,7 +34,12 @@ class _Part:
     """The instructions that run in one place, as a function of tensors."""
 
     def __init__(
-        self, all: Sequence[Instruction], outputs: Sequence[int], known: Mapping[int, _Known], to: Any
+        self,
+        all: Sequence[Instruction],
+        outputs: Sequence[int],
+        known: Mapping[int, _Known],
+        to: Any,
+        device: Device,
     ) -> None:
         self.instructions, self.outputs, self._to = rewrite(all, outputs), outputs, to
         made = {x.result for x in self.instructions}
@@ -45,7 +50,9 @@ class _Part:
         self._are_stacked = [known[slot].is_stacked for slot in self.inputs]
         self._gives_stacked = [known[slot].is_stacked for slot in outputs] + [True] * self._checks
         call = self._run_mapped if any(self._are_stacked) else self._run
-        self._call = Replayed.if_worthwhile(call, to, len(self.instructions))
+        self._call = (
+            call if to == HOST else Replayed.if_worthwhile(call, device, len(self.instructions))
+        )
 
     def _run_mapped(self, *tensors: Any) -> Sequence[Any]:
         return map_members(self._run, tensors, self._are_stacked, self._gives_stacked)
@@ -116,7 +123,9 @@ class _Tracer:
         given = [known[slot] for slot in reads]
         is_small = math.prod(result.sizes) <= MOST_HOST_ELEMENTS
         is_on_host = is_small and all(x.is_on_host for x in given)
-        call = Call(tuple(operands), result, HOST if is_on_host else device.target, device.is_narrow)
+        call = Call(
+            tuple(operands), result, HOST if is_on_host else device.target, device.is_narrow
+        )
         kernel: Kernel = entry.prepare(call)
         made = known[step.results[0]] = _Known(result, any(x.is_stacked for x in given), is_on_host)
         if is_on_host and entry.check is None and all(x.constant is not None for x in given):
@@ -162,7 +171,7 @@ class Plan:
         for place in places:
             if own := [x for x in live if x.call.device == place]:
                 made = [x.result for x in own if x.result in wanted]
-                self._parts.insert(0, _Part(own, made, known, place))
+                self._parts.insert(0, _Part(own, made, known, place, stage.device))
                 wanted += self._parts[0].inputs
         self._inputs = [slot for slot in dict.fromkeys(wanted) if slot in given]
         # What each member needs while the plan runs.

@@ -36,7 +36,9 @@ def prune(instructions: Sequence[Instruction], outputs: Collection[int]) -> list
     return kept[::-1]
 
 
-def _fuse_products(instructions: Sequence[Instruction], outputs: Collection[int]) -> list[Instruction]:
+def _fuse_products(
+    instructions: Sequence[Instruction], outputs: Collection[int]
+) -> list[Instruction]:
     """x + a * b and x - a * b each become one operation, as in an optimizer's step."""
     readers = Counter([*outputs, *(slot for each in instructions for slot in each.reads)])
     products = {

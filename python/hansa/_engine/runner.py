@@ -9,9 +9,9 @@ import numpy as np
 import hansa._engine.operations  # noqa: F401
 from hansa._engine.device import Device, is_out_of_memory
 from hansa._engine.listing import Function, TensorSlot
-from hansa._engine.table import holder_of
 from hansa._engine.scope import Closure, Scope
 from hansa._engine.stage import FaultError, Stage
+from hansa._engine.table import holder_of
 from hansa._engine.values import Even, Members, take_all
 from hansa._native import Pointer
 from hansa.errors import HansaError, LimitError, RunError
@@ -36,15 +36,23 @@ def _byte_count(slot: Any) -> int:
 
 def _only_adds(merge: Function, slots: Sequence[Any]) -> bool:
     """Whether each leaf of the result is the sum of the two in its place."""
-    count, steps = len(merge.results), {step.results[0]: step for step in merge.steps if step.results}
-    return all(
-        (step := steps.get(result)) is not None
-        and (step.operation, step.reads) == ("add", [left, right])
-        and slots[result].dtype in ("float32", "float64", "int32", "int64")
-        and slots[result].sizes is not None
-        and -1 not in slots[result].sizes
-        for result, left, right in zip(merge.results, merge.parameters, merge.parameters[count:], strict=False)
-    ) and len(steps) == len(merge.steps) == count
+    count, steps = (
+        len(merge.results),
+        {step.results[0]: step for step in merge.steps if step.results},
+    )
+    return (
+        all(
+            (step := steps.get(result)) is not None
+            and (step.operation, step.reads) == ("add", [left, right])
+            and slots[result].dtype in ("float32", "float64", "int32", "int64")
+            and slots[result].sizes is not None
+            and -1 not in slots[result].sizes
+            for result, left, right in zip(
+                merge.results, merge.parameters, merge.parameters[count:], strict=False
+            )
+        )
+        and len(steps) == len(merge.steps) == count
+    )
 
 
 class Runner:
@@ -92,19 +100,30 @@ class Runner:
             pairs, self._merge(pairs, take_all(states, left), take_all(states, right))
         )
         last = Members(np.array([scope.count - 1]))
-        return total if even == scope.count else self._merge(scope.take(last), total, take_all(states, last))
+        return (
+            total
+            if even == scope.count
+            else self._merge(scope.take(last), total, take_all(states, last))
+        )
 
     def _run_group(self, total: list[Any], first: int, most: int) -> tuple[int, list[Any]]:
         """Gives how many clients it has run, and the new total."""
         stage = self._stage
         stage.forget_checks()
         count, own = stage.read_clients(first, most, self._own)
-        scope, everyone = self._scope.with_clients(first + np.arange(count)), Members(np.zeros(count, np.int64))
+        scope, everyone = (
+            self._scope.with_clients(first + np.arange(count)),
+            Members(np.zeros(count, np.int64)),
+        )
         given = take_all([*(total if count == 1 else self._zero), *self._values], everyone)
         results = self._call(scope, stage.listing.work, given, own)
         states, kept = results[: self._width], results[self._width :]
         if count > 1:
-            states = self._merge(scope.take(Members(np.zeros(1, np.int64))), total, self._merge_members(scope, states))
+            states = self._merge(
+                scope.take(Members(np.zeros(1, np.int64))),
+                total,
+                self._merge_members(scope, states),
+            )
         stage.require_no_fault()
         stage.keep(first, count, kept, self._kept)
         return count, states
@@ -123,7 +142,7 @@ class Runner:
         """After a group of that many has run out of memory."""
         device = self._stage.device
         if count == 1 and device.budget == 0:
-            return device.drop_columns()
+            return device.keep_nothing()
         device.lower_budget(count // 2 * self._client_bytes)
         return True
 

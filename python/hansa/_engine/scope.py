@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from hansa._engine.listing import Function, Step
-from hansa._engine.table import OPERATIONS, TensorEntry
 from hansa._engine.plans import Plan
 from hansa._engine.stage import Stage
+from hansa._engine.table import OPERATIONS, TensorEntry
 from hansa._engine.values import Members, Places, kinds_of, merge_all, partition, take_all
 from hansa.errors import RunError
 
@@ -90,10 +90,12 @@ def _cut(function: Function) -> list[_Piece]:
         pieces.append(_Piece(run, reads, results, {*reads, *results} - needed))
         needed.update(reads)
 
-    for are_of_tensors, steps in itertools.groupby(reversed(function.steps), _is_of_tensors):
+    for are_of_tensors, group in itertools.groupby(reversed(function.steps), _is_of_tensors):
+        steps = list(group)
         if are_of_tensors:
-            segment = _Segment(list(steps)[::-1], needed)
+            segment = _Segment(steps[::-1], needed)
             add(segment, segment.reads, segment.results)
+            continue
         for step in steps:
             add(partial(_run_step, step), step.reads, step.results)
     return pieces[::-1]

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from hansa._engine.device import Constant, Device
 from hansa._engine.listing import Listing, Slot, Step
-from hansa._engine.table import Shape
 from hansa._engine.packing import MOST_HOST_ELEMENTS, Packing, sizes_of
+from hansa._engine.table import Shape
 from hansa._engine.values import Even, Places
 from hansa._native import Pointer, check, create, decode, ffi, lib
 from hansa._values import own
@@ -86,7 +85,9 @@ class Stage:
         """Gives how many it has read, and their own values."""
         count = ffi.new("size_t *", most)
         with self.users_code():
-            packed = create(lib.hansa_stage_read, self._pointer, first, count, self.device.budget // 2)
+            packed = create(
+                lib.hansa_stage_read, self._pointer, first, count, self.device.budget // 2
+            )
         return count[0], self.packing.read(own(packed), slots, count[0])
 
     def call_natively(

@@ -71,7 +71,7 @@ class Stored(Even):
         self.device = column.device.target
 
     @cached_property
-    def tensor(self) -> Any:  # type: ignore[override]
+    def tensor(self) -> Any:
         return self.column.read(self.positions)
 
     def take(self, members: Members) -> Even:
@@ -93,7 +93,7 @@ class Stored(Even):
 
 @dataclass(frozen=True)
 class Uneven:
-    """Tensors of several shapes. Each member has a part, which is its shape's, and a place there."""
+    """Tensors of several shapes. Each member has the part with its shape, and a place there."""
 
     labels: Places
     places: Places
@@ -141,7 +141,7 @@ def take_all(values: Iterable[Any], members: Members) -> list[Any]:
 
 
 def kinds_of(values: Iterable[Any]) -> Places | None:
-    """A number for each member, which is the same where all the shapes are. None if they all are."""
+    """A number for each member, the same where all the shapes are. None if that is everywhere."""
     kinds = None
     for value in values:
         if isinstance(value, Uneven):

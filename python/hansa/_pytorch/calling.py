@@ -16,6 +16,7 @@ from hansa._pytorch.function import ModuleFunction, Tensors, backward, copy_hook
 from hansa._pytorch.layers import BATCH_COUNT
 from hansa._pytorch.native import Signature
 from hansa._pytorch.objective import Phase
+from hansa._pytorch.printing import label_of
 from hansa.errors import RunError
 
 # PyTorch's random numbers and the module's tensors are swapped in place, for one call at a time.
@@ -24,11 +25,13 @@ _lock = threading.RLock()
 
 @dataclass(frozen=True)
 class Habits:
-    """What a module may do. Only an import, which sees all its course, can narrow that."""
+    """What a module may do. Only an import, which sees all its course, can rule much out."""
 
     has_one_course: bool = False
     draws: bool = True
     writes_batch: bool = True
+    # Whether it can train on one row. A batch norm cannot.
+    takes_one_row: bool = True
 
 
 @dataclass
@@ -43,7 +46,12 @@ class Caller:
     """Its tensors come in the order of the signature, and it changes none of them."""
 
     def __init__(
-        self, function: ModuleFunction, signature: Signature, habits: Habits, device: Device, is_trial: bool = False
+        self,
+        function: ModuleFunction,
+        signature: Signature,
+        habits: Habits,
+        device: Device,
+        is_trial: bool = False,
     ) -> None:
         self._function, self._signature, self.device = function, signature, device
         self._habits, self._is_trial = habits, is_trial
@@ -81,9 +89,16 @@ class Caller:
             named[name] = x.clone() if first.is_floating_point() else x.round().to(first.dtype)
         return named
 
-    def _apply(self, phase: Phase, *tensors: Any, replaced: Any = None) -> tuple[dict[str, Any], list[Any]]:
+    def _apply(
+        self, phase: Phase, *tensors: Any, replaced: Any = None
+    ) -> tuple[dict[str, Any], list[Any]]:
         signature, named = self._signature, self._named(tensors)
         columns = tensors[len(signature.weights) + len(signature.statistics) :]
+        # The training takes nothing from such a batch, so its row is given twice.
+        is_short = (
+            phase is Phase.TRAINING and len(columns[0]) == 1 and not self._habits.takes_one_row
+        )
+        columns = tuple(torch.cat([x, x]) for x in columns) if is_short else columns
         batch = dict(zip([*signature.inputs, *signature.labels], columns, strict=False))
         versions = {name: x._version for name, x in self._frozen.items()}
         with self._function.holding(named, self.device.target, replaced) as left:
@@ -94,6 +109,8 @@ class Caller:
                 raise RunError(
                     f"the module has changed {name!r}, which it left alone when it was tried"
                 )
+        if is_short:
+            results = {name: x[:1] for name, x in results.items() if label_of(name) is None}
         return results, [after[name].detach().float() for name in signature.statistics]
 
     def _may_be_rewritten(self, name: str, after: Tensors) -> bool:
@@ -121,13 +138,17 @@ class Caller:
 
         return Called({name: x.detach() for name, x in results.items()}, statistics, back)
 
-    def call_quickly(self, phase: Phase, tensors: Sequence[Any], seed: int, is_mapped: bool) -> Called:
-        """Not every module allows these shortcuts. If it is mapped, each tensor's first axis is the clients'."""
+    def call_quickly(
+        self, phase: Phase, tensors: Sequence[Any], seed: int, is_mapped: bool
+    ) -> Called:
+        """Not every module allows this. If it is mapped, each first axis is the clients'."""
         count = len(self._signature.weights)
         weights = [x.detach().requires_grad_() for x in tensors[:count]]
         tensors, names = [*weights, *tensors[count:]], list[str]()
         prefers_last = self.device.is_host or self.device.is_narrow
-        replaced = shortcuts.WHEN_MAPPED if is_mapped else shortcuts.WHEN_ALONE if prefers_last else None
+        replaced = (
+            shortcuts.WHEN_MAPPED if is_mapped else shortcuts.WHEN_ALONE if prefers_last else None
+        )
 
         def apply(*own: Any) -> list[Any]:
             results, statistics = self._apply(phase, *own, replaced=replaced)
@@ -135,12 +156,16 @@ class Caller:
             return [*results.values(), *statistics]
 
         with self._ready(phase, seed):
-            found = map_members(apply, tensors, [True] * len(tensors)) if is_mapped else apply(*tensors)
+            found = (
+                map_members(apply, tensors, [True] * len(tensors)) if is_mapped else apply(*tensors)
+            )
         results, statistics = dict(zip(names, found, strict=False)), found[len(names) :]
         first = next(iter(results.values()))
 
         def back(cotangent: Any) -> list[Any]:
-            return _dense(weights, torch.autograd.grad(first, weights, cotangent, allow_unused=True))
+            return _dense(
+                weights, torch.autograd.grad(first, weights, cotangent, allow_unused=True)
+            )
 
         return Called({name: x.detach() for name, x in results.items()}, statistics, back)
 

@@ -31,7 +31,9 @@ def noise_like(like: Any, seed: int) -> Any:
 def cotangent_for(result: Any) -> Any:
     """A loss is summed. Outputs are weighed at random, and alike in every row."""
     return (
-        torch.ones(result.shape) if result.ndim == 1 else noise_like(result[:1], 0).expand(result.shape)
+        torch.ones(result.shape)
+        if result.ndim == 1
+        else noise_like(result[:1], 0).expand(result.shape)
     )
 
 

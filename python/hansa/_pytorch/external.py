@@ -70,13 +70,17 @@ class Uncompiled:
 
     def on_device(self, is_for_training: bool) -> dict[bytes, Any]:
         groups = self._groups
-        runs: dict[str, Callable[[Scope, list[Any]], list[Any]]] = {
-            "forward": lambda at, x: groups.results(at, Phase.TRAINING, x, [self._trained]),
-            "backward": lambda at, x: groups.gradients(at, x[:-1], x[-1]),
-        } if is_for_training else {
-            "predict": lambda at, x: groups.results(at, Phase.PREDICTING, x, [OUTPUT]),
-            "measure": lambda at, x: groups.results(at, Phase.TESTING, x, self._measured),
-        }
+        runs: dict[str, Callable[[Scope, list[Any]], list[Any]]] = (
+            {
+                "forward": lambda at, x: groups.results(at, Phase.TRAINING, x, [self._trained]),
+                "backward": lambda at, x: groups.gradients(at, x[:-1], x[-1]),
+            }
+            if is_for_training
+            else {
+                "predict": lambda at, x: groups.results(at, Phase.PREDICTING, x, [OUTPUT]),
+                "measure": lambda at, x: groups.results(at, Phase.TESTING, x, self._measured),
+            }
+        )
         return {
             self._payload(name).encode(): _OnDevice(run, groups.byte_count, groups.close)
             for name, run in runs.items()

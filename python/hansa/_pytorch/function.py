@@ -30,7 +30,9 @@ def map_tensors(function: Callable[[Any], Any], thing: Any) -> Any:
 class _Substitution(TorchFunctionMode):  # type: ignore[misc]
     """A loss or a plain list may hold a parameter itself, which no swap in the module reaches."""
 
-    def __init__(self, stand_ins: Mapping[int, Any], device: Any, replaced: Mapping[Any, Any]) -> None:
+    def __init__(
+        self, stand_ins: Mapping[int, Any], device: Any, replaced: Mapping[Any, Any]
+    ) -> None:
         super().__init__()
         self._stand_ins, self._device, self._replaced = stand_ins, device, replaced
         self.has_seen_hook = False
@@ -199,14 +201,18 @@ class ModuleFunction:
                 layer.training = is_training
 
     @contextmanager
-    def holding(self, tensors: Tensors, device: Any = HOST, replaced: Mapping[Any, Any] | None = None) -> Iterator[Callable[[], Tensors]]:
+    def holding(
+        self, tensors: Tensors, device: Any = HOST, replaced: Mapping[Any, Any] | None = None
+    ) -> Iterator[Callable[[], Tensors]]:
         """Puts them in the module. The function gives them as the module has since left them.
 
         `replaced` has what to call in place of some of PyTorch's functions.
         """
         places = [(getattr(layer, table), key, name) for layer, table, key, name in self._places]
         earlier = [table[key] for table, key, _ in places]
-        substitution = _Substitution({id(x): tensors[name] for name, x in self.own.items()}, device, replaced or {})
+        substitution = _Substitution(
+            {id(x): tensors[name] for name, x in self.own.items()}, device, replaced or {}
+        )
 
         def left() -> Tensors:
             held = [(name, table[key]) for table, key, name in places]
@@ -245,9 +251,7 @@ class ModuleFunction:
         }
         for name in self.trainable if cotangent else ():
             copy_hooks(self.own[name], given[name].requires_grad_())
-        mode = EagerMode(
-            [x for name, x in given.items() if name not in self.buffers], seed is None
-        )
+        mode = EagerMode([x for name, x in given.items() if name not in self.buffers], seed is None)
         batch = {name: x.clone() for name, x in batch.items()}
         mode.watch(batch.values())
         with ExitStack() as stack:

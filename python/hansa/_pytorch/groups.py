@@ -70,15 +70,18 @@ def _tensors(scope: Scope, values: Sequence[Even], members: Members) -> list[Any
     """On the device. They are stacked if there are several members."""
     count, put = len(members.places), scope.stage.device.put
     own = values if 1 < count == scope.count else take_all(values, members)
-    return [put(x.tensor) if count == 1 or x.is_stacked else put(x.tensor).expand(count, *x.sizes) for x in own]
+    return [
+        put(x.tensor) if count == 1 or x.is_stacked else put(x.tensor).expand(count, *x.sizes)
+        for x in own
+    ]
 
 
 def _are_same(scope: Scope, first: Sequence[Even], second: Sequence[Even]) -> bool:
     """A key may be a constant, which each call has a copy of."""
     if list(map(id, first[:-1])) != list(map(id, second[:-1])):
         return False
-    keys = first[-1], second[-1]
-    return keys[0] is keys[1] or np.array_equal(*(scope.stage.on_host(x, scope.count) for x in keys))
+    one, other = (scope.stage.on_host(x[-1], scope.count) for x in (first, second))
+    return bool((one == other).all())
 
 
 @dataclass
@@ -96,7 +99,12 @@ class GroupCaller:
     """Each function takes the signature's tensors and then a key."""
 
     def __init__(
-        self, function: ModuleFunction, signature: Signature, habits: Habits, example: Outcome, batch_size: int
+        self,
+        function: ModuleFunction,
+        signature: Signature,
+        habits: Habits,
+        example: Outcome,
+        batch_size: int,
     ) -> None:
         self._function, self._signature, self._habits = function, signature, habits
         self._first_column = len(signature.weights) + len(signature.statistics)
@@ -135,7 +143,9 @@ class GroupCaller:
         if self._may_hurry[is_mapped] and (phase, is_mapped) not in self._trials:
             found = _allows_shortcuts(self._function, self._signature, phase, is_mapped)
             self._trials[phase, is_mapped] = found
-        return self._trials.get((phase, is_mapped), False) and (rows, is_mapped) not in self._refused
+        return (
+            self._trials.get((phase, is_mapped), False) and (rows, is_mapped) not in self._refused
+        )
 
     def _parts(self, scope: Scope, phase: Phase, operands: Sequence[Even]) -> Iterator[_Part]:
         stage, (*tensors, key) = scope.stage, operands
@@ -148,7 +158,11 @@ class GroupCaller:
             members = Members(first + np.arange(count))
             given = _tensors(scope, tensors, members)
             is_quick = self._can_hurry(phase, rows, count > 1)
-            call = partial(self._caller.call_quickly, is_mapped=count > 1) if is_quick else self._caller.call
+            call = (
+                partial(self._caller.call_quickly, is_mapped=count > 1)
+                if is_quick
+                else self._caller.call
+            )
             try:
                 with stage.users_code(scope.clients[first]):
                     called = call(phase, given, seed_of(keys[first]))
@@ -160,7 +174,9 @@ class GroupCaller:
             yield _Part(members.places, called)
             first += count
 
-    def results(self, scope: Scope, phase: Phase, operands: list[Even], names: Sequence[str]) -> Any:
+    def results(
+        self, scope: Scope, phase: Phase, operands: list[Even], names: Sequence[str]
+    ) -> Any:
         """Those that are named, and in training the new statistics."""
         is_training, pieces, kept = phase is Phase.TRAINING, [], []
         self._pending = (), []

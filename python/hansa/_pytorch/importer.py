@@ -1,5 +1,6 @@
 """Imports a module if that gives what PyTorch gives, and otherwise leaves it to PyTorch."""
 
+import contextlib
 import gc
 from typing import Any
 
@@ -28,9 +29,7 @@ _OF_BATCH_NORMS = ("running_mean", "running_var", BATCH_COUNT)
 def _is_unread_count(module: torch.nn.Module, name: str) -> bool:
     """A batch norm reads its count only if it has no momentum."""
     layer, _, own = name.rpartition(".")
-    return (
-        own == BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
-    )
+    return own == BATCH_COUNT and getattr(module.get_submodule(layer), "momentum", None) is not None
 
 
 def _cause(module: torch.nn.Module, error: Exception) -> str:
@@ -82,7 +81,12 @@ class Importer:
             self.training = self._functions(Phase.TRAINING)
         elif calls_module:
             tried = [x for _, x in self._cases[Phase.TRAINING] + self._doubts[Phase.TRAINING]]
-            habits = Habits(True, self._graphs[Phase.TRAINING].draws(), any(x.writes_batch for x in tried))
+            habits = Habits(
+                has_one_course=True,
+                draws=self._graphs[Phase.TRAINING].draws(),
+                writes_batch=any(x.writes_batch for x in tried),
+                takes_one_row=self.least_rows == 1,
+            )
             self.training = Uncompiled(function, self.signature, self._tried, batch_size, habits)
         self.has_other_weights = self._tried.has_other_weights
         # A language model's outputs are large, so only one phase's are kept at a time.
@@ -146,6 +150,15 @@ class Importer:
         with function.prepared(Phase.TRAINING):
             first = function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
             numbers = plain_attributes(function.module)
+            # Other rows come between, in case it remembers them.
+            others = {
+                n: x.flip(0) * 0.5
+                if x.is_floating_point() and n in function.objective.inputs
+                else x.flip(0)
+                for n, x in self._sample.items()
+            }
+            with contextlib.suppress(RuntimeError, ValueError, IndexError, AssertionError):
+                function.run(self._tensors, others, Phase.TRAINING, is_prepared=True)
             second = function.run(self._tensors, self._sample, Phase.TRAINING, is_prepared=True)
             counters = dict(plain_attributes(function.module).items() - numbers.items())
         # Autograd runs operations of its own, which a test would not.
@@ -232,4 +245,5 @@ class Importer:
                 return native
         if phase is Phase.TRAINING and len(cases) == 1 and self._rows > 1:
             self.least_rows = 2
-        return Uncompiled(function, self.signature, cases[0][1], self._batch_size, Habits())
+        habits = Habits(takes_one_row=self.least_rows == 1)
+        return Uncompiled(function, self.signature, cases[0][1], self._batch_size, habits)

@@ -17,7 +17,7 @@ from hansa._pytorch.external import Uncompiled
 from hansa._pytorch.fitting import Fitting, Request
 from hansa._pytorch.function import ModuleFunction
 from hansa._pytorch.importer import Importer
-from hansa._pytorch.objective import LOSS, METRIC, Phase
+from hansa._pytorch.objective import LOSS, METRIC
 from hansa._pytorch.values import op
 from hansa._trace import warn
 from hansa._values import from_value, own

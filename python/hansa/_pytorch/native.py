@@ -41,7 +41,7 @@ class Signature:
 
 
 class Functions(Protocol):
-    """A module in a program. Each argument is a tuple of traced tensors, in the order of the signature."""
+    """A module in a program. Each argument is traced tensors, in the order of the signature."""
 
     def train(self, weights: Any, statistics: Any, inputs: Any, labels: Any, key: Any) -> Any:
         """Gives the loss or else the outputs, and the new statistics."""

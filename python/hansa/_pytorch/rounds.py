@@ -33,7 +33,10 @@ class RoundWatcher:
         """A callback that calls the module in training mode moves its statistics harmlessly."""
         trained = self._model.importer.signature.weights
         return {
-            name: (x.requires_grad, name in trained and hash(x.detach().float().cpu().numpy().tobytes()))
+            name: (
+                x.requires_grad,
+                name in trained and hash(x.detach().float().cpu().numpy().tobytes()),
+            )
             for name, x in self._module.named_parameters()
         } | (plain_attributes(self._module) if with_attributes else {})
 

@@ -81,7 +81,9 @@ class ModuleTraining:
             self._choices.frozen = language.random_factors(module)
         self._example = options.pop("example", None)
         self._model = TorchModel(module, self._choices)
-        if not (self._choices.is_remote or options.get("device") or options.get("engine") == "native"):
+        if not (
+            self._choices.is_remote or options.get("device") or options.get("engine") == "native"
+        ):
             options["device"] = _device_of(module)
 
     @property

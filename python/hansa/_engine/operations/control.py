@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from hansa._engine.listing import Step
-from hansa._engine.table import operation
 from hansa._engine.packing import placeholder
 from hansa._engine.scope import Closure, Scope
+from hansa._engine.table import operation
 from hansa._engine.values import (
     Even,
     Members,

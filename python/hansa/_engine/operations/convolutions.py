@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from hansa._engine.operations.calls import filled, narrowing
-from hansa._engine.table import Call, Kernel, tensor_operation
 from hansa._engine.operations.windows import (
     channels_first,
     channels_last,
@@ -16,6 +15,7 @@ from hansa._engine.operations.windows import (
     padding_of,
     spread,
 )
+from hansa._engine.table import Call, Kernel, tensor_operation
 
 
 class Convolution:

@@ -3,8 +3,8 @@
 from typing import Any, Protocol
 
 from hansa._engine.listing import Step
-from hansa._engine.table import operation
 from hansa._engine.scope import Scope
+from hansa._engine.table import operation
 
 
 class DeviceFunction(Protocol):

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from hansa._engine.mapping import holds_for_all
 from hansa._engine.operations.calls import filled
-from hansa._engine.table import Call, Kernel, TwoSteps, holder_of, tensor_operation
 from hansa._engine.operations.windows import (
     channels_first,
     channels_last,
@@ -18,6 +17,7 @@ from hansa._engine.operations.windows import (
     padding_of,
     spread,
 )
+from hansa._engine.table import Call, Kernel, TwoSteps, holder_of, tensor_operation
 
 
 class Pool:
@@ -36,7 +36,9 @@ class Pool:
             images = padded(images, self.margins, -math.inf)
             return images, *functional.max_pool2d_with_indices(images, self.window, self.strides)
 
-        return TwoSteps(("maxima", str([self.window, self.strides, self.margins])), 1, search, finish)
+        return TwoSteps(
+            ("maxima", str([self.window, self.strides, self.margins])), 1, search, finish
+        )
 
     def _places(self, images: Any) -> tuple[Any, Any]:
         """The padded images, and the position in them of each window's maximum."""
@@ -78,7 +80,11 @@ def _is_empty(call: Call) -> bool:
 
 @tensor_operation("max_pool2d")
 def _max_pool2d(call: Call) -> Kernel:
-    return filled(call) if _is_empty(call) else Pool(call).from_search(lambda found, _: channels_last(found[1]))
+    return (
+        filled(call)
+        if _is_empty(call)
+        else Pool(call).from_search(lambda found, _: channels_last(found[1]))
+    )
 
 
 @tensor_operation("max_pool2d_scatter")

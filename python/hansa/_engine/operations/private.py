@@ -9,8 +9,8 @@ import torch
 
 from hansa._engine.listing import Step
 from hansa._engine.operations.sequences import rows_of, totals_by_owner
-from hansa._engine.table import holder_of, operation
 from hansa._engine.scope import Scope
+from hansa._engine.table import holder_of, operation
 from hansa._engine.values import Even, Members, Places, Sequences, even_parts, merge, take_all
 
 # It covers the rounding of a norm, as in src/ops/core/private.c.

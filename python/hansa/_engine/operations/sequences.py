@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from hansa._engine.listing import Step, TensorSlot
-from hansa._engine.table import holder_of, operation
 from hansa._engine.scope import Scope
+from hansa._engine.table import holder_of, operation
 from hansa._engine.values import (
     Even,
     Members,
@@ -66,7 +66,11 @@ def _join(scope: Scope, step: Step, sequence: list[Sequences]) -> list[Any]:
         if step.operation == "concatenate_all" and (found := rows_of(leaf, given.lengths.sum())):
             found = totals_by_owner(given, found[0]), found[1]
         slot_type = scope.stage.slots[slot]
-        if found is None or slot_type.sizes is None or (joined := _stacked(*found, slot_type)) is None:
+        if (
+            found is None
+            or slot_type.sizes is None
+            or (joined := _stacked(found[0], found[1], slot_type)) is None
+        ):
             return scope.call_natively(step, sequence)
         results.append(joined)
     return results

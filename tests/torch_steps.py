@@ -70,7 +70,7 @@ def compare(
         options = ONE_CLIENT | {"batch_size": size} | options
         run = hansa.train({"only": columns}, model=module.train(), loss=loss, **options)
     assert_same_step(module, theirs, start, share)
-    causes = [str(x.message) for x in caught if "external function" in str(x.message)]
+    causes = [str(x.message) for x in caught if "cannot be imported" in str(x.message)]
     return run, " ".join(causes)
 
 
