@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -197,3 +199,13 @@ def test_each_site_chooses_its_own_engine(tmp_path):
     local = hansa.train(x, y, client // 4, **options)
     assert remote.engine is None and "the torch engine on cpu" in sites.log()
     assert remote.history[-1]["train_loss"] == pytest.approx(local.history[-1]["train_loss"], 1e-5)
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs/gpu.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    for line in re.search(r"```sh\n(.*?)```", page, re.S)[1].splitlines():
+        assert command(*shlex.split(line, comments=True)[1:]).returncode == 0
+    moved = hansa.load_run("runs/moved")
+    assert (moved.engine, len(moved.history)) == ("native", 6)
