@@ -68,6 +68,10 @@ HANSA_API HansaStatus hansa_stage_call(HansaStage *stage, size_t step, const int
  * one of private_sample does at that rate, which is 1 for each row that it takes, and else 0. */
 HANSA_API void hansa_stage_draw(const HansaStage *stage, size_t step, const uint32_t *key,
                                 double parameter, double *out, size_t count);
+/* Shows a tensor as that client's `print` would. With no stage, it is for an external function that
+ * the native engine has called, and the client is not read. */
+HANSA_API HansaStatus hansa_stage_print(const HansaStage *stage, size_t client, const char *label,
+                                        HansaValue *tensor, HansaError *error);
 /* Gives what the clients from `first` on keep. A later call may replace that. */
 HANSA_API HansaStatus hansa_stage_keep(HansaStage *stage, size_t first, size_t count,
                                        HansaValue *const *kept, HansaError *error);

@@ -53,7 +53,11 @@ def objection(layer: str, header: PurePosixPath, quoted: bool) -> str | None:
     """Why a file of that layer may not include the header, if it may not."""
     folder = header.parts[0]
     if folder not in LAYERS or ".." in header.parts:
-        ours = quoted and header.name not in ("hansa.h", "hansa_engine.h") and not header.name.endswith(GENERATED)
+        ours = (
+            quoted
+            and header.name not in ("hansa.h", "hansa_engine.h")
+            and not header.name.endswith(GENERATED)
+        )
         return 'name our own headers as "folder/file.h"' if ours else None
     if layer == "cli" and folder != "cli":
         return "the command line uses only hansa.h and its own headers"

@@ -100,6 +100,8 @@ class Job:
         self._errands: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._answers: SimpleQueue[object] = SimpleQueue()
         self._is_stopping = False
+        # Phrases of the library's messages, each with what to say in its place.
+        self.wordings: dict[str, str] = {}
         # Once it has run: the columns of each table that it gave.
         self.tables: dict[str, list[dict[str, Any]]] = {}
 
@@ -131,6 +133,9 @@ class Job:
 
     def with_keywords(self, message: str) -> str:
         """Writes `--min-rows` as `min_rows=`, and `--errors robust` as `errors="robust"`."""
+
+        for phrase, better in self.wordings.items():
+            message = message.replace(phrase, better)
 
         def rewrite(found: re.Match[str]) -> str:
             if (option := self.options.get(found["name"])) is None:

@@ -224,22 +224,17 @@ class TrainedModel:
 class Engine(str):
     """What ran a training's clients: "native" or "torch"."""
 
-    # As PyTorch names it, such as "cpu" or "cuda:0".
-    device = "cpu"
-    # Of the products and convolutions: "float32" or "bfloat16".
-    precision = "float32"
+    def __new__(cls, name: str, device: str = "cpu", precision: str = "float32") -> "Engine":
+        return super().__new__(cls, name)
+
+    def __init__(self, name: str, device: str = "cpu", precision: str = "float32") -> None:
+        # As PyTorch names it, such as "cpu" or "cuda:0".
+        self.device = device
+        # Of the products and convolutions: "float32" or "bfloat16".
+        self.precision = precision
 
     def __repr__(self) -> str:
         return f"{self} on {self.device}" + f" in {self.precision}" * (self.precision != "float32")
-
-
-def _engine_of(record: dict[str, Any]) -> Engine | None:
-    if "engine" not in record:
-        return None
-    found = record["engine"]
-    engine = Engine(found["name"])
-    engine.device, engine.precision = found["device"], found["precision"]
-    return engine
 
 
 class Run:
@@ -251,7 +246,7 @@ class Run:
         self.model = TrainedModel(folder, seen)
         record = read_record(folder)
         # What ran its latest rounds. It is None at sites, which each choose, and for an older run.
-        self.engine: Engine | None = _engine_of(record)
+        self.engine: Engine | None = Engine(**record["engine"]) if "engine" in record else None
         # What sites held back from the training, in sentences.
         self.withheld: list[str] = record.get("withheld", [])
         # Whether training converged. It is None if that was not judged, as with algorithm="fedavg".

@@ -73,6 +73,16 @@ void hansa_stage_draw(const HansaStage *stage, size_t step, const uint32_t *key,
   *activity() = own;
 }
 
+HansaStatus hansa_stage_print(const HansaStage *stage, size_t client, const char *label,
+                              HansaValue *tensor, HansaError *error) {
+  Error cause = {0};
+  Activity own = stage != NULL ? enter(stage) : *activity();
+  if (stage != NULL) activity_enter_client(client);
+  bool ok = print_value((String){label, strlen(label)}, (Value *)tensor, NULL, &cause);
+  *activity() = own;
+  return status_export(ok, &cause, error);
+}
+
 HansaStatus hansa_stage_keep(HansaStage *stage, size_t first, size_t count, HansaValue *const *kept,
                              HansaError *error) {
   Error cause = {0};

@@ -27,8 +27,6 @@ static const char *name_in_dataset(const void *clients, size_t index) {
 /* Takes the argument. */
 static Value *call(Training *training, TrainingFunction function, Value *argument, Error *error) {
   Value *computation = training->program->functions[function];
-  if (!computation_node(computation)->prints)
-    return execution_call(training->execution, computation, argument, error);
   bool is_test = function == TRAINING_TEST || function == TRAINING_PERSONAL_TEST;
   char occasion[64];
   snprintf(occasion, sizeof occasion, "%sround %zu", is_test ? "test after " : "",

@@ -29,6 +29,8 @@ extern const Op op_if_else, op_while_loop;
 
 extern const Op op_custom_gradient; /* (value, x, backward) */
 extern const Op op_print;
+/* What that operation does. A tensor needs no type. */
+bool print_value(String label, const Value *value, const Type *type, Error *error);
 
 extern const Op op_generic_plus, op_generic_multiply, op_generic_divide;
 

@@ -34,9 +34,8 @@ static void conceal(Host *host, Error *error) {
   } else if (error->status != HANSA_USAGE_ERROR && !error_is_named(error, COLUMN_ERROR)) {
     error_set(error, HANSA_DATA_ERROR,
               "the job does not work on this site's rows, and the cause could show one");
-    error_set_hint(
-        error,
-        "check the job's columns and filters, or ask the site's owner, whose log has the cause");
+    error_set_hint(error, "check the job's columns, filters and batch size, or ask the site's "
+                          "owner, whose log has the cause");
   } else if (error->hint[0] == '\0') {
     error_set_hint(error, "change the job's flags, or ask the site's owner, whose log has more");
   }

@@ -103,7 +103,7 @@ class FakeDevice(TorchDispatchMode):
             return_and_correct_aliasing(function, arguments, options, wrapped) if there else wrapped
         )
 
-    def capture(self, function, inputs):
+    def capture(self, function, inputs, _):
         """As a CUDA graph does, a replay fills the same tensors from the same tensors."""
         self.captures += 1
         crossings = len(self.to_host), len(self.to_device)
@@ -115,7 +115,7 @@ class FakeDevice(TorchDispatchMode):
             for kept, found in zip(outputs, function(*inputs), strict=True):
                 kept.copy_(found)
 
-        return replay, outputs
+        return replay, outputs, sum(x.nbytes for x in outputs)
 
 
 def install_fake(monkeypatch):

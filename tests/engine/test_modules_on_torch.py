@@ -245,3 +245,70 @@ def test_a_module_in_bfloat16():
     hansa.train(even_rows(3), model=narrow, precision="bfloat16", **OPTIONS)
     assert_same_step(narrow, wide, start, 0.05)
     assert not torch.equal(wide.a.weight, narrow.a.weight)
+
+
+@pytest.mark.parametrize("write", [lambda x: x.data.mul_(0), torch.no_grad()(torch.Tensor.zero_)])
+def test_a_write_to_a_weight_is_refused_in_a_branch_that_no_trial_took(write, device):
+    def wiring(m, x):
+        if x.max() > 50:
+            write(m.b.weight)
+        return m.b(m.a(x))
+
+    clients, module = even_rows(6), two(wiring)
+    clients[-1][0][-1], start = 99, copy.deepcopy(module.state_dict())
+    with pytest.raises(hansa.ProgramError, match=r"writes to its weight 'b\.weight'"):
+        hansa.train(clients, model=module, device=device, **OPTIONS)
+    torch.testing.assert_close(module.state_dict(), start, rtol=0, atol=0)
+
+
+def test_a_print_names_its_round_and_client(device, capfd):
+    module = two(lambda m, x: m.b(m.a(x + 0 * hansa.print(x.sum(), "total"))))
+    clients = {
+        name: (torch.full((3, 6), x), torch.arange(3)) for name, x in (("n", 1.0), ("s", 2.0))
+    }
+    hansa.train(clients, model=module, engine="torch", device=device, **OPTIONS)
+    assert [line for line in capfd.readouterr().err.splitlines() if "total" in line] == [
+        "round 1, client 'n': total = float32 18",
+        "round 1, client 's': total = float32 36",
+    ]
+
+
+def test_a_nan_names_its_client_and_layer():
+    module = two(lambda m, x: m.b(m.root(m.a(x), x)), root=Root())
+    clients = dict(zip("abcd", even_rows(4), strict=True))
+    clients["d"][0][-1] = -99
+    with pytest.warns(hansa.HansaWarning, match=r"client 'd'.*came from layer 'root' \(Root\)"):
+        hansa.train(clients, model=module, engine="torch", **OPTIONS)
+
+
+class Root(nn.Module):
+    def forward(self, hidden, x):
+        return hidden * (x + 50).sqrt()
+
+
+def test_a_frozen_base_in_bfloat16_runs_as_a_group():
+    def make():
+        base = nn.Linear(6, 8192).requires_grad_(False), nn.Linear(8192, 6).requires_grad_(False)
+        return two(lambda m, x: m.b(m.base(m.a(x))), base=nn.Sequential(*base).bfloat16())
+
+    native, other, calls = seeded(make), seeded(make), []
+    start, clients = copy.deepcopy(native.state_dict()), [even_rows(1)[0]] * 20
+    other.register_forward_hook(lambda *_: calls.append(None))
+    hansa.train(clients, model=native, **OPTIONS | {"steps": 4})
+    hansa.train(clients, model=other, engine="torch", **OPTIONS | {"steps": 4})
+    assert_same_step(other, native, start, 1e-3)
+    assert len(calls) < 60
+
+
+def test_a_loss_that_autocast_refuses_runs_in_float32():
+    def loss(outputs, batch):
+        found = nn.functional.binary_cross_entropy(
+            outputs[:, 0].sigmoid(), (batch["y"] > 0).float()
+        )
+        assert found.dtype == torch.float32
+        return found
+
+    run = hansa.train(
+        even_rows(3), model=seeded(branching), loss=loss, precision="bfloat16", **OPTIONS
+    )
+    assert 0.3 < run.history[0]["train_loss"] < 1.5

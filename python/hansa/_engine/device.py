@@ -54,9 +54,9 @@ def _find(name: str) -> Any:
         raise UsageError(
             f"PyTorch has no device {name!r}\n  hint: name one as it does, such as cpu or cuda:0"
         ) from None
-    if device.type == "cuda" and device.index is None and (count := torch.cuda.device_count()):
+    if device.type == "cuda" and device.index is None:
         rank = int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
-        return torch.device("cuda", rank % count)
+        return torch.device("cuda", rank % max(torch.cuda.device_count(), 1))
     return HOST if device.type == "cpu" else device
 
 
@@ -70,7 +70,7 @@ class Device:
         self._constants: weakref.WeakValueDictionary[Any, Constant] = weakref.WeakValueDictionary()
         # Columns of stored rows, by table and column: see columns.py.
         self.columns: dict[tuple[int, int], Any] = {}
-        # Whatever else keeps memory only for speed's sake. Each has `clear`.
+        # Whatever else keeps memory only for speed's sake. Each has `clear` and `byte_count`.
         self.caches: weakref.WeakSet[Any] = weakref.WeakSet()
         # Whether such things may be kept.
         self.has_room = not self.is_host
@@ -90,6 +90,9 @@ class Device:
                 f"{cause[:300]}\n  hint: check the driver and PyTorch's build, or use the CPU"
             ) from error
 
+    def cached_bytes(self) -> int:
+        return sum(cache.byte_count for cache in self.caches)
+
     def spare_bytes(self) -> int:
         """What one more use may take."""
         if self.is_host:
@@ -97,7 +100,7 @@ class Device:
         if self.target.type != "cuda":
             return _BUDGET_IF_UNKNOWN
         cuda, target = torch.cuda, self.target
-        cached = cuda.memory_reserved(target) - cuda.memory_allocated(target)
+        cached = cuda.memory_reserved(target) - cuda.memory_allocated(target) - self.cached_bytes()
         return int(_SHARE_OF_FREE * (cuda.mem_get_info(target)[0] + cached))
 
     @contextmanager

@@ -6,6 +6,7 @@ torch.compile, which also takes many seconds for each shape.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
 import torch
@@ -17,18 +18,28 @@ Function: TypeAlias = Callable[..., Sequence[Any]]
 _FEWEST_KERNELS, _CALLS_BEFORE_CAPTURE = 8, 3
 # Each graph keeps its working memory. Past these sizes, the kernels take longer than their launch.
 _MOST_GRAPHS, _MOST_INPUT_BYTES = 4, 16 * 2**20
+_SHARE_OF_BUDGET = 1 / 4
 
 
 def can_capture(device: Any) -> bool:
     return bool(device.type == "cuda")
 
 
-def capture(function: Function, inputs: Sequence[Any]) -> tuple[Callable[[], None], Sequence[Any]]:
-    """Gives what runs it again on those same tensors, and the tensors that this fills."""
+@cache
+def _stream(device: Any) -> Any:
+    """PyTorch's default is one stream, on whichever device has captured first."""
+    return torch.cuda.Stream(device)
+
+
+def capture(
+    function: Function, inputs: Sequence[Any], device: Any
+) -> tuple[Callable[[], None], Sequence[Any], int]:
+    """Gives what runs it again on those tensors, the tensors that this fills, and its memory."""
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with torch.cuda.graph(graph, stream=_stream(device), capture_error_mode="thread_local"):
+        before = torch.cuda.memory_reserved(device)
         outputs = function(*inputs)
-    return graph.replay, outputs
+    return graph.replay, outputs, torch.cuda.memory_reserved(device) - before
 
 
 class Replayed:
@@ -38,6 +49,7 @@ class Replayed:
         self._function, self._device = function, device
         self._calls: Counter[Any] = Counter()
         self._graphs: dict[Any, tuple[Sequence[Any], Callable[[], None], Sequence[Any]]] = {}
+        self.byte_count = 0
         device.caches.add(self)
 
     @staticmethod
@@ -48,16 +60,21 @@ class Replayed:
     def clear(self) -> None:
         self._calls.clear()
         self._graphs.clear()
+        self.byte_count = 0
 
     def _try_capture(self, key: Any, tensors: Sequence[Any]) -> None:
         if len(self._graphs) == _MOST_GRAPHS or sum(x.nbytes for x in tensors) > _MOST_INPUT_BYTES:
             return
+        if self._device.cached_bytes() > _SHARE_OF_BUDGET * self._device.budget:
+            return
         inputs = [x.clone() for x in tensors]
         # A kernel that cannot be captured, such as a solver's, goes on being launched as usual.
         try:
-            self._graphs[key] = inputs, *capture(self._function, inputs)
+            replay, outputs, byte_count = capture(self._function, inputs, self._device.target)
         except RuntimeError:
             return
+        self._graphs[key] = inputs, replay, outputs
+        self.byte_count += byte_count
 
     def __call__(self, *tensors: Any) -> Sequence[Any]:
         key = tuple(x.shape for x in tensors)

@@ -21,7 +21,7 @@ class FaultError(Exception):
 
 class Stage:
     def __init__(self, pointer: Pointer, device: Device, functions: Mapping[bytes, Any]) -> None:
-        self._pointer, self.device, self.functions = pointer, device, functions
+        self.pointer, self.device, self.functions = pointer, device, functions
         self.listing = Listing(decode(lib.hansa_stage_listing(pointer)))
         self.slots, self.packing = self.listing.slots, Packing(pointer, device)
         self._constants: dict[int, tuple[Even, Constant | None]] = {}
@@ -45,7 +45,7 @@ class Stage:
 
     def constant(self, slot: int) -> Even:
         if slot not in self._constants:
-            value = own(lib.hansa_value_retain(lib.hansa_stage_constant(self._pointer, slot)))
+            value = own(lib.hansa_value_retain(lib.hansa_stage_constant(self.pointer, slot)))
             tensor = self.packing.flat(value, self.slots[slot].dtype).reshape(sizes_of(value))
             held = self.device.constant(tensor) if tensor.numel() > MOST_HOST_ELEMENTS else None
             self._constants[slot] = Even(tensor if held is None else held.tensor, False), held
@@ -54,11 +54,11 @@ class Stage:
     def result_shape(self, step: Step, sizes: Sequence[tuple[int, ...]]) -> Shape:
         kept = [ffi.new("int64_t[]", each) for each in sizes]
         operands, out = [(ffi.NULL, len(each), each) for each in kept], ffi.new("HansaShape *")
-        check(lib.hansa_stage_shape, self._pointer, step.number, operands, out)
+        check(lib.hansa_stage_shape, self.pointer, step.number, operands, out)
         return Shape(decode(out.dtype), tuple(ffi.unpack(out.dims, out.rank)))
 
     def check_cancelled(self) -> None:
-        check(lib.hansa_stage_check, self._pointer)
+        check(lib.hansa_stage_check, self.pointer)
 
     def note_checks(self, is_fine: Any) -> None:
         earlier = self._are_fine.get(is_fine.device)
@@ -86,7 +86,7 @@ class Stage:
         count = ffi.new("size_t *", most)
         with self.users_code():
             packed = create(
-                lib.hansa_stage_read, self._pointer, first, count, self.device.budget // 2
+                lib.hansa_stage_read, self.pointer, first, count, self.device.budget // 2
             )
         return count[0], self.packing.read(own(packed), slots, count[0])
 
@@ -97,16 +97,16 @@ class Stage:
         operands = self.packing.write(values, slots, len(clients))
         arguments = step.number, clients.tolist(), len(clients), operands
         with self.users_code():
-            packed = own(create(lib.hansa_stage_call, self._pointer, *arguments))
+            packed = own(create(lib.hansa_stage_call, self.pointer, *arguments))
         return self.packing.read(packed, [self.slots[x] for x in step.results], len(clients))
 
     def draw(self, step: Step, key: NDArray[Any], parameter: float, out: NDArray[Any]) -> None:
         room = ffi.from_buffer("double[]", out)
-        lib.hansa_stage_draw(self._pointer, step.number, key.tolist(), parameter, room, len(out))
+        lib.hansa_stage_draw(self.pointer, step.number, key.tolist(), parameter, room, len(out))
 
     def keep(self, first: int, count: int, values: Sequence[Any], slots: Sequence[Slot]) -> None:
         kept = self.packing.write(values, slots, count)
-        check(lib.hansa_stage_keep, self._pointer, first, count, kept)
+        check(lib.hansa_stage_keep, self.pointer, first, count, kept)
 
     def finish(self, values: Sequence[Any], slots: Sequence[Slot]) -> None:
-        check(lib.hansa_stage_finish, self._pointer, self.packing.write(values, slots, 1))
+        check(lib.hansa_stage_finish, self.pointer, self.packing.write(values, slots, 1))

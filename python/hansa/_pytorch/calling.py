@@ -1,9 +1,9 @@
 """Calls a module as it is, on any device, for one client or for several at once."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,7 +12,14 @@ from hansa._engine.device import Device
 from hansa._engine.mapping import map_members
 from hansa._pytorch import shortcuts
 from hansa._pytorch.eager import HALVES, EagerMode
-from hansa._pytorch.function import ModuleFunction, Tensors, backward, copy_hooks, seeded
+from hansa._pytorch.function import (
+    ModuleFunction,
+    Tensors,
+    backward,
+    copy_hooks,
+    seeded,
+    writes_weight,
+)
 from hansa._pytorch.layers import BATCH_COUNT
 from hansa._pytorch.native import Signature
 from hansa._pytorch.objective import Phase
@@ -40,6 +47,12 @@ class Called:
     statistics: Sequence[Any]
     # Gives each weight's gradient from the first result's cotangent. It serves once.
     back: Callable[[Any], Sequence[Any]]
+    # For each weight that the module might have written to, a tensor that says if it has not.
+    intact: Mapping[str, Any] = field(default_factory=dict)
+
+    def require_intact(self) -> None:
+        for name in (name for name, is_intact in self.intact.items() if not is_intact):
+            raise writes_weight(name)
 
 
 class Caller:
@@ -65,18 +78,19 @@ class Caller:
         }
         self._frozen = {name: x.tensor for name, x in self._constants.items()}
 
-    def _arithmetic(self) -> Iterator[AbstractContextManager[Any]]:
-        if self.device.is_narrow:
-            yield torch.autocast(self.device.target.type, torch.bfloat16, cache_enabled=False)
-        elif self._has_halves or self._is_trial:
-            yield EagerMode([], fixes_draws=self._is_trial)
+    def _widening(self) -> AbstractContextManager[Any]:
+        is_needed = self._is_trial or (self._has_halves and not self.device.is_narrow)
+        return EagerMode([], fixes_draws=self._is_trial) if is_needed else nullcontext()
 
     @contextmanager
     def _ready(self, phase: Phase, seed: int) -> Iterator[None]:
         with ExitStack() as stack:
             gradients = torch.enable_grad() if phase is Phase.TRAINING else torch.no_grad()
-            for context in _lock, gradients, self._function.prepared(phase), *self._arithmetic():
+            for context in _lock, gradients, self._function.prepared(phase), self._widening():
                 stack.enter_context(context)
+            if self.device.is_narrow:
+                kind = self.device.target.type
+                stack.enter_context(torch.autocast(kind, torch.bfloat16, cache_enabled=False))
             if self._habits.draws:
                 stack.enter_context(seeded(seed, self.device.target))
             yield
@@ -100,6 +114,7 @@ class Caller:
         )
         columns = tuple(torch.cat([x, x]) for x in columns) if is_short else columns
         batch = dict(zip([*signature.inputs, *signature.labels], columns, strict=False))
+        replaced = (replaced or {}) | (shortcuts.WHEN_NARROW if self.device.is_narrow else {})
         versions = {name: x._version for name, x in self._frozen.items()}
         with self._function.holding(named, self.device.target, replaced) as left:
             results, after = self._function.apply(batch, phase, self._habits.writes_batch), left()
@@ -107,7 +122,8 @@ class Caller:
             is_same = after[name] is x and x._version == versions[name]
             if not (is_same or name.endswith(BATCH_COUNT) or self._may_be_rewritten(name, after)):
                 raise RunError(
-                    f"the module has changed {name!r}, which it left alone when it was tried"
+                    f"the module has changed {name!r}, which it left alone when it was tried\n"
+                    "  hint: have it write to that buffer in every call, if only the same value"
                 )
         if is_short:
             results = {name: x[:1] for name, x in results.items() if label_of(name) is None}
@@ -121,7 +137,11 @@ class Caller:
     def call(self, phase: Phase, tensors: Sequence[Any], seed: int) -> Called:
         """For one client."""
         function, names = self._function, self._signature.weights
-        weights = [x.detach().requires_grad_() for x in tensors[: len(names)]]
+        # A branch that no trial has taken may write to a weight, which other clients share.
+        given = {} if self._habits.has_one_course else dict(zip(names, tensors, strict=False))
+        weights = [
+            (x.clone() if given else x).detach().requires_grad_() for x in tensors[: len(names)]
+        ]
         tensors = [*weights, *tensors[len(names) :]]
         for name, x in zip(names, weights, strict=True):
             copy_hooks(function.own[name], x)
@@ -136,7 +156,11 @@ class Caller:
                     backward(first, cotangent, weights)
             return _dense(weights, [x.grad for x in weights])
 
-        return Called({name: x.detach() for name, x in results.items()}, statistics, back)
+        intact = {
+            name: (x.view(torch.int32) == now.detach().view(torch.int32)).all()
+            for (name, x), now in zip(given.items(), weights, strict=False)
+        }
+        return Called({name: x.detach() for name, x in results.items()}, statistics, back, intact)
 
     def call_quickly(
         self, phase: Phase, tensors: Sequence[Any], seed: int, is_mapped: bool
@@ -163,9 +187,9 @@ class Caller:
         first = next(iter(results.values()))
 
         def back(cotangent: Any) -> list[Any]:
-            return _dense(
-                weights, torch.autograd.grad(first, weights, cotangent, allow_unused=True)
-            )
+            with self._widening():
+                found = torch.autograd.grad(first, weights, cotangent, allow_unused=True)
+            return _dense(weights, found)
 
         return Called({name: x.detach() for name, x in results.items()}, statistics, back)
 

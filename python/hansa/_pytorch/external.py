@@ -19,10 +19,12 @@ from hansa._externals import External
 from hansa._pytorch.calling import Called, Caller, Habits
 from hansa._pytorch.function import ModuleFunction, Outcome, seed_of
 from hansa._pytorch.groups import GroupCaller
+from hansa._pytorch.layers import describe_layer, watching_for_nan
 from hansa._pytorch.native import KEY, Signature
 from hansa._pytorch.objective import OUTPUT, Phase
 from hansa._pytorch.printing import label_of, show_prints
 from hansa._pytorch.values import dtype_of, op
+from hansa._trace import active
 from hansa._types import TensorType
 
 _NO_KEY = np.zeros(2, np.uint32)
@@ -67,6 +69,9 @@ class Uncompiled:
         self._digest = _digest(function, signature)
         # Those that have been used, which a run's saved functions may call.
         self.externals: dict[str, External] = {}
+        self._place = describe_layer(function.module, "")
+        # Better words for some of the library's.
+        self.wordings: dict[str, str] = {}
 
     def on_device(self, is_for_training: bool) -> dict[bytes, Any]:
         groups = self._groups
@@ -96,7 +101,13 @@ class Uncompiled:
             tensors = *parts, labels if arguments[0][3] else ()
             types = [tensors, KEY, self._results[self._trained]][: len(arguments)]
             self.externals[name] = External(self._payload(name), function, types, result, pure=True)
-        return self.externals[name].computation()(*arguments)
+        external, trace = self.externals[name].computation(), active.trace
+        assert trace is not None
+        trace.place = self._place, ""
+        try:
+            return external(*arguments)
+        finally:
+            trace.place = None
 
     @cached_property
     def _on_host(self) -> Caller:
@@ -107,7 +118,14 @@ class Uncompiled:
         return self._on_host.call(phase, tensors, seed_of(key))
 
     def _shown(self, phase: Phase, parts: Sequence[Sequence[Any]], key: Any) -> Called:
-        show_prints((called := self._call(phase, parts, key)).results)
+        (called := self._call(phase, parts, key)).require_intact()
+        show_prints(called.results)
+        # The search for a NaN ends at such a call, and cannot see into it.
+        if not all(x.isfinite().all() for x in called.results.values()):
+            with watching_for_nan(module := self._function.module) as layers:
+                self._call(phase, parts, key)
+            place = describe_layer(module, next(iter(layers), ""))
+            self.wordings[f"an external function, in {self._place}"] = place
         return called
 
     def train(self, weights: Any, statistics: Any, inputs: Any, labels: Any, key: Any) -> Any:

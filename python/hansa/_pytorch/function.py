@@ -14,6 +14,7 @@ from hansa._engine.device import HOST
 from hansa._pytorch.eager import HALVES, EagerMode
 from hansa._pytorch.objective import Objective, Phase, base_of
 from hansa._values import LENT_FROM_BYTES
+from hansa.errors import ProgramError
 
 Tensors: TypeAlias = Mapping[str, Any]
 
@@ -61,6 +62,14 @@ def first_value(tensor: Any, is_trained: bool) -> Any:
     tensor = tensor.detach().cpu().contiguous()
     stays_narrow = tensor.dtype in HALVES and not is_trained and tensor.nbytes >= LENT_FROM_BYTES
     return tensor.float() if tensor.is_floating_point() and not stays_narrow else tensor
+
+
+def writes_weight(name: str) -> ProgramError:
+    return ProgramError(
+        f"the module writes to its weight {name!r} as it runs, which only an optimizer may do\n"
+        "  hint: constrain it with torch.nn.utils.parametrize, or freeze it; an embedding's "
+        "max_norm does this too"
+    )
 
 
 def seed_of(key: Any) -> int:

@@ -90,6 +90,8 @@ class _Part:
 
     places: Places
     called: Called
+    # What to refuse if it was a quick call, and its way back fails.
+    shortcut: tuple[int, bool] | None
 
     def values(self, tensors: Sequence[Any]) -> tuple[Places, list[Even]]:
         return self.places, [Even(x, len(self.places) > 1) for x in tensors]
@@ -166,12 +168,16 @@ class GroupCaller:
             try:
                 with stage.users_code(scope.clients[first]):
                     called = call(phase, given, seed_of(keys[first]))
+                    if stage.is_careful or stage.device.is_host:
+                        called.require_intact()
             except Exception as error:
                 if not is_quick or is_out_of_memory(error):
                     raise
                 self._refused.add((rows, count > 1))
                 continue
-            yield _Part(members.places, called)
+            if called.intact and not stage.device.is_host:
+                stage.note_checks(torch.stack(list(called.intact.values())).all())
+            yield _Part(members.places, called, (rows, count > 1) if is_quick else None)
             first += count
 
     def results(
@@ -182,7 +188,7 @@ class GroupCaller:
         self._pending = (), []
         keeps = is_training and scope.count <= self._fitting(scope, operands)
         for part in self._parts(scope, phase, operands):
-            show_prints(part.called.results)
+            show_prints(part.called.results, scope.stage.pointer, scope.clients[part.places[0]])
             found = [part.called.results[name] for name in names]
             pieces.append(part.values([*found, *(part.called.statistics if is_training else ())]))
             kept += [part] * keeps
@@ -196,6 +202,12 @@ class GroupCaller:
         pieces = []
         for part in kept if is_kept else self._parts(scope, Phase.TRAINING, operands):
             (given,) = _tensors(scope, [cotangent], Members(part.places))
-            with scope.stage.users_code(scope.clients[part.places[0]]):
-                pieces.append(part.values(part.called.back(given)))
+            try:
+                with scope.stage.users_code(scope.clients[part.places[0]]):
+                    pieces.append(part.values(part.called.back(given)))
+            except Exception as error:
+                if part.shortcut is None or is_out_of_memory(error):
+                    raise
+                self._refused.add(part.shortcut)
+                return self.gradients(scope, operands, cotangent)
         return merge_all(pieces, scope.count)

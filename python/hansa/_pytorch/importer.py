@@ -13,7 +13,7 @@ from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
 from hansa._pytorch.constants import Constants
 from hansa._pytorch.eager import release_memory
 from hansa._pytorch.external import Uncompiled
-from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
+from hansa._pytorch.function import ModuleFunction, Outcome, Tensors, writes_weight
 from hansa._pytorch.graph import Graph
 from hansa._pytorch.layers import BATCH_COUNT, describe_layer, locate_failure, plain_attributes
 from hansa._pytorch.native import Functions, Imported, Signature
@@ -137,11 +137,7 @@ class Importer:
     def _check_trainable(self) -> None:
         function, tried = self._function, self._tried
         if written := [name for name in function.trainable if name in tried.changed]:
-            raise ProgramError(
-                f"the module writes to its weight {written[0]!r} as it runs, which only an "
-                "optimizer may do\n  hint: constrain it with torch.nn.utils.parametrize, "
-                "or freeze it; an embedding's max_norm does this too"
-            )
+            raise writes_weight(written[0])
         if not tried.gradients:
             raise ProgramError(
                 "the loss has no gradient for any of the module's weights\n"

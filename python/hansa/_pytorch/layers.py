@@ -2,6 +2,9 @@
 
 import re
 import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,3 +61,19 @@ def locate_failure(module: Any, error: BaseException) -> tuple[str, str]:
         ):
             line = f", at {Path(file).name}:{number}"
     return layer, line
+
+
+@contextmanager
+def watching_for_nan(module: Any) -> Iterator[list[str]]:
+    """The list gets each layer that gives a NaN or an infinity, in the order that they end."""
+    found: list[str] = []
+
+    def note(name: str, _: Any, __: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor) and not output.isfinite().all():
+            found.append(name)
+
+    with ExitStack() as hooks:
+        for name, layer in module.named_modules():
+            if not isinstance(layer, torch.jit.ScriptModule):
+                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
+        yield found

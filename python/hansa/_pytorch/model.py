@@ -75,8 +75,8 @@ class TorchModel:
                 f"but slower on a CPU than the native one. The cause is in {cause}"
             )
 
-    def _import(self, engine: LentEngine) -> None:
-        choices = self._choices
+    def _import(self, job: Job) -> None:
+        choices, engine = self._choices, job.engine
         with default_modes():
             self.function = function = self.fitting.fit(self._module)
             self.importer = Importer(
@@ -87,6 +87,7 @@ class TorchModel:
         for phase in self.importer.training, self.importer.testing:
             if isinstance(phase, Uncompiled):
                 engine.functions.update(phase.on_device(phase is self.importer.training))
+                phase.wordings = job.wordings
         if self._choices.needs_rows_apart and self.importer.compares_rows():
             raise ProgramError(
                 "privacy for examples takes one row at a time, and this loss depends on the other "
@@ -132,7 +133,7 @@ class TorchModel:
             given = Request(**{**request, "rows": rows, "inputs": list(request.inputs)})
             self.fitting = Fitting(given, self._choices)
             # An import may take a minute, and only the caller's thread hears Ctrl-C.
-            job.ask_caller(partial(self._import, job.engine))
+            job.ask_caller(partial(self._import, job))
         if not self._is_imported:
             raise ProgramError("the module was not imported")
         kind, shape = self.fitting.kind, self.fitting.shape

@@ -5,6 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from hansa._native import NULL, Pointer, check, encode, lib
+from hansa._values import as_numpy, tensor_value
+
 _PRINT = "print "
 _collected: ContextVar[dict[str, Any] | None] = ContextVar("hansa_prints", default=None)
 
@@ -33,7 +36,8 @@ def label_of(result: str) -> str | None:
     return result.split(" ", 2)[2] if result.startswith(_PRINT) else None
 
 
-def show_prints(results: Mapping[str, Any]) -> None:
+def show_prints(results: Mapping[str, Any], stage: Pointer = NULL, client: int = 0) -> None:
     for name, x in results.items():
         if (label := label_of(name)) is not None:
-            print_tensor(x, label)
+            array = as_numpy(x.float() if x.is_floating_point() and x.itemsize < 4 else x)
+            check(lib.hansa_stage_print, stage, client, encode(label), tensor_value(array, False))

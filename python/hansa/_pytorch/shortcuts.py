@@ -1,4 +1,4 @@
-"""Faster forms of PyTorch's functions, with the same values. A module is tried with them first."""
+"""Forms of PyTorch's functions that have the same values, and suit some way of calling a module."""
 
 from collections.abc import Callable
 from functools import partial
@@ -45,6 +45,13 @@ def _view(x: Any, *sizes: Any, **options: Any) -> Any:
     return x.view(*sizes, **options) if is_plain else x.reshape(*sizes)
 
 
+def _binary_cross_entropy(input: Any, target: Any, *arguments: Any, **options: Any) -> Any:
+    """CUDA's autocast refuses it."""
+    with torch.autocast(input.device.type, enabled=False):
+        return functional.binary_cross_entropy(input.float(), target.float(), *arguments, **options)
+
+
+WHEN_NARROW = {functional.binary_cross_entropy: _binary_cross_entropy}
 WHEN_MAPPED = {functional.linear: _linear} | {
     attend: partial(_unfused, attend)
     for attend in (functional.scaled_dot_product_attention, functional.multi_head_attention_forward)

@@ -84,7 +84,7 @@ static void add_tensor(Text *text, const Value *tensor) {
 }
 
 static void add_value(Text *text, const Value *value, const Type *type, size_t *tensors_left) {
-  if (type->kind == TYPE_TENSOR) {
+  if (value->kind == VALUE_TENSOR) {
     add_tensor(text, value);
     --*tensors_left;
     return;
@@ -114,16 +114,17 @@ static void add_place(Text *text, const Printer *printer) {
   if (text->count > 0) text_add(text, ": ");
 }
 
-static bool show(const Printer *printer, const Type *type, const Value *argument, Error *error) {
+bool print_value(String label, const Value *value, const Type *type, Error *error) {
+  const Printer *printer = &activity()->printer;
+  if (printer->show == NULL) return true;
   locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
   if (plain == NULL) return fail(error, HANSA_NO_MEMORY, "out of memory while making a locale");
   locale_t before = uselocale(plain);
   Text text = {0};
-  String label = *(const String *)argument->items[1]->data;
   add_place(&text, printer);
   add_string(&text, label);
   text_add(&text, "%s", label.length > 0 ? " = " : "");
-  add_value(&text, argument->items[0], type, &(size_t){MOST_TENSORS});
+  add_value(&text, value, type, &(size_t){MOST_TENSORS});
   uselocale(before);
   freelocale(plain);
   char *line = text_finish(&text, error);
@@ -136,9 +137,8 @@ static bool show(const Printer *printer, const Type *type, const Value *argument
 
 static Value *print(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
   (void)op;
-  const Printer *printer = &activity()->printer;
-  bool ok = printer->show == NULL ||
-            show(printer, type->parameter->fields[0].type, argument, evaluator->error);
+  bool ok = print_value(*(const String *)argument->items[1]->data, argument->items[0],
+                        type->parameter->fields[0].type, evaluator->error);
   return ok ? value_container(VALUE_STRUCT, 0, evaluator->error) : NULL;
 }
 
