@@ -57,7 +57,8 @@ def tokenized(tokenizer, texts):
 
 
 @pytest.mark.parametrize("length", [None, 64])
-def test_two_steps_are_pefts_and_peft_loads_the_folder(tokenizer, length, tmp_path):
+@pytest.mark.parametrize("engine", ["native", "torch"])
+def test_two_steps_are_pefts_and_peft_loads_the_folder(tokenizer, length, engine, tmp_path):
     model = adapted()
     theirs, losses = copy.deepcopy(model), []
     for texts in TEXTS[:2], TEXTS[2:]:
@@ -66,7 +67,7 @@ def test_two_steps_are_pefts_and_peft_loads_the_folder(tokenizer, length, tmp_pa
         losses += [loss.item()] * sum(len(text) - 1 for text in texts)
         torch.optim.SGD(theirs.parameters(), 0.1).step()
     options = ONE_CLIENT | {"sequence_length": length, "batch_size": 2, "out": tmp_path}
-    run = hansa.train({"hamlet": TEXTS}, model=model, tokenizer=tokenizer, **options)
+    run = hansa.train({"hamlet": TEXTS}, model=model, tokenizer=tokenizer, engine=engine, **options)
     assert run.history[0]["train_loss"] == pytest.approx(np.mean(losses), abs=1e-5)
     torch.testing.assert_close(adapters(model), adapters(theirs))
     torch.testing.assert_close(

@@ -183,7 +183,7 @@ def test_a_module_that_needs_python_is_refused_before_an_owner_is_asked(sites):
 
     module = Recommender()
     module.mix = torch.nn.Sequential(module.mix, Branch())
-    with pytest.raises(ProgramError, match=r"run no Python.*mix\.1"):
+    with pytest.raises(ProgramError, match=r"never sent to sites.*mix\.1"):
         hansa.train(model=module, loss=loss, example=ratings(0, 2), **sites.at("north"))
     assert not [x for x in sites.owner("north", "requests") if "id" in x]
 
