@@ -6,11 +6,13 @@ time is the median round, the first left out, in the best of the turns.
 
 import argparse
 import importlib.util
+import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
-from runs import BENCH, Command, json_lines, prepare, run_hansa
+from runs import BENCH, Command, prepare, run_hansa
 
 # isort: split
 
@@ -20,6 +22,7 @@ import workloads
 
 NAMES = [*catalog.TUNED, "resnet18"]
 ROUNDS = {"linear": 20, "ragged": 20, "mlp": 6, "cnn": 4, "tiny": 4, "resnet18": 3}
+given_up: set[tuple[str, str]] = set()
 LIBRARY, MODULE = "Hansa, library model", "Hansa, module"
 
 
@@ -47,7 +50,17 @@ def take_turn(name: str, args: argparse.Namespace) -> dict[str, tuple[float, flo
         result = run_hansa([sys.executable, "-m", "hansa", *words, *flags])
         found[LIBRARY] = result.seconds, result.loss
     for way, command in ways_of(name, args).items():
-        (report,) = json_lines([*command, name, f"--rounds={rounds}"])
+        if (name, way) in given_up:
+            continue
+        words: Command = ["timeout", str(args.limit), *command, name, f"--rounds={rounds}"]
+        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        if done.returncode != 0:
+            cause = done.stderr.strip().rpartition("\n")[2][:200]
+            cause = f"over {args.limit} s in all" if done.returncode == 124 else f"failed: {cause}"
+            print(f"{name:<10}{way:<29}{cause}", flush=True)
+            given_up.add((name, way))
+            continue
+        report = json.loads(done.stdout.splitlines()[-1])
         found[way] = report["median_round_s"], report["test_loss"][str(rounds)]
     return found
 
@@ -56,7 +69,7 @@ def compare(name: str, args: argparse.Namespace) -> None:
     if name == "resnet18":
         torch_networks.save_first_weights(workloads.WORKLOADS[name])
     turns = [take_turn(name, args) for _ in range(args.repeats)]
-    best = {way: min(turn[way] for turn in turns) for way in turns[0]}
+    best = {way: min(turn[way] for turn in turns if way in turn) for way in turns[0]}
     for way, (seconds, loss) in best.items():
         ratios = (f"{seconds / best[x][0]:.2f}" if x in best else "" for x in (LIBRARY, MODULE))
         columns = "".join(f"{x:>11}" for x in (f"{1000 * seconds:.2f}", *ratios, f"{loss:.5f}"))
@@ -70,6 +83,7 @@ def main() -> None:
     parser.add_argument("--hansa", type=Path, default=Path("build/hansa"))
     parser.add_argument("--jax-python", help="one whose JAX can use that device")
     parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--limit", type=int, default=300, help="seconds for one program's turn")
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(NAMES):
         parser.error(f"there is no workload {', '.join(sorted(unknown))}")

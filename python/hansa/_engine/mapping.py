@@ -5,6 +5,7 @@ kernels. These are the calls that it then makes.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -41,16 +42,28 @@ def map_members(
         _functorch._vmap_decrement_nesting()
 
 
+def are_mapped(*tensors: Any) -> bool:
+    return all(map(_functorch.is_batchedtensor, tensors))
+
+
+def _stack_of(x: Any) -> Any:
+    stack, axis = _functorch.get_unwrapped(x), _functorch.maybe_get_bdim(x)
+    return stack.movedim(axis, 0) if axis else stack
+
+
+def on_stacks(function: Callable[..., Any], *tensors: Any) -> Any:
+    """Calls it once on mapped tensors, each with the members as its first axis."""
+    found = function(*map(_stack_of, tensors))
+    return _functorch._add_batch_dim(found, 0, _functorch.maybe_get_level(tensors[0]))
+
+
 def on_all_rows(function: Callable[[Any], Any], x: Any) -> Any:
     """Gives a function of the last axis the rows of all the members at once, as a matrix."""
-    if not _functorch.is_batchedtensor(x):
-        return function(x.reshape(-1, x.shape[-1])).reshape(x.shape)
-    level = _functorch.maybe_get_level(x)
-    whole = _functorch.get_unwrapped(x).movedim(_functorch.maybe_get_bdim(x), 0)
-    return _functorch._add_batch_dim(on_all_rows(function, whole), 0, level)
+    if are_mapped(x):
+        return on_stacks(partial(on_all_rows, function), x)
+    return function(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
 
 def holds_for_all(condition: Any) -> bool:
     """Whether it is true throughout, for every member. On any device but a CPU, this would wait."""
-    is_mapped = _functorch.is_batchedtensor(condition)
-    return bool((_functorch.get_unwrapped(condition) if is_mapped else condition).all())
+    return bool((_stack_of(condition) if are_mapped(condition) else condition).all())

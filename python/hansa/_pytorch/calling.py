@@ -117,7 +117,7 @@ class Caller:
         replaced = (replaced or {}) | (shortcuts.WHEN_NARROW if self.device.is_narrow else {})
         versions = {name: x._version for name, x in self._frozen.items()}
         with self._function.holding(named, self.device.target, replaced) as left:
-            results, after = self._function.apply(batch, phase, self._habits.writes_batch), left()
+            results, after = self._call_objective(batch, phase), left()
         for name, x in self._frozen.items() if phase is Phase.TRAINING else ():
             is_same = after[name] is x and x._version == versions[name]
             if not (is_same or name.endswith(BATCH_COUNT) or self._may_be_rewritten(name, after)):
@@ -128,6 +128,12 @@ class Caller:
         if is_short:
             results = {name: x[:1] for name, x in results.items() if label_of(name) is None}
         return results, [after[name].detach().float() for name in signature.statistics]
+
+    def _call_objective(self, batch: Tensors, phase: Phase) -> dict[str, Any]:
+        objective, habits = self._function.objective, self._habits
+        batch = {name: x.clone() for name, x in batch.items()} if habits.writes_batch else batch
+        may_squash = objective.has_squashed or not habits.has_one_course
+        return objective(self._function.module, batch, phase, may_squash)
 
     def _may_be_rewritten(self, name: str, after: Tensors) -> bool:
         """A module may store in a buffer what was there already."""

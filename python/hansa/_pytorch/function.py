@@ -38,13 +38,15 @@ class _Substitution(TorchFunctionMode):  # type: ignore[misc]
         self._stand_ins, self._device, self._replaced = stand_ins, device, replaced
         self.has_seen_hook = False
 
+    def _stand_in(self, x: Any) -> Any:
+        return self._stand_ins.get(id(x), x)
+
     def __torch_function__(
         self, function: Any, _: Any, arguments: Any = (), options: Any = None
     ) -> Any:
         self.has_seen_hook |= function is torch.Tensor.register_hook
-        arguments, options = map_tensors(
-            lambda x: self._stand_ins.get(id(x), x), (arguments, options or {})
-        )
+        arguments = map_tensors(self._stand_in, arguments)
+        options = map_tensors(self._stand_in, options) if options else {}
         try:
             return self._replaced.get(function, function)(*arguments, **options)
         except RuntimeError as error:
@@ -182,6 +184,9 @@ class ModuleFunction:
             if id(x) in names
         ]
         self._modes = list(zip(module.modules(), _training_modes(module), strict=True))
+        self._has_own_train = any(
+            type(x).train is not torch.nn.Module.train for x in module.modules()
+        )
         # Whether it has ever put a hook on the gradient of a tensor that it makes.
         self._has_seen_hook = False
 
@@ -197,17 +202,20 @@ class ModuleFunction:
     @contextmanager
     def prepared(self, phase: Phase) -> Iterator[None]:
         """Sets the layers' modes, and afterwards puts back all their attributes."""
-        saved = [(layer, dict(vars(layer)), layer.training) for layer in self.module.modules()]
+        saved = [(layer, dict(vars(layer)), layer.training) for layer, _ in self._modes]
         try:
-            self.module.train(phase is Phase.TRAINING)
-            for layer, may_train in self._modes:
-                layer.training &= may_train
+            wanted = phase is Phase.TRAINING
+            if self._has_own_train or any(x.training != (wanted and may) for x, may in self._modes):
+                self.module.train(wanted)
+                for layer, may_train in self._modes:
+                    layer.training &= may_train
             yield
         finally:
             for layer, attributes, is_training in saved:
                 vars(layer).clear()
                 vars(layer).update(attributes)
-                layer.training = is_training
+                if layer.training != is_training:
+                    layer.training = is_training
 
     @contextmanager
     def holding(
@@ -237,9 +245,8 @@ class ModuleFunction:
             for (table, key, _), x in zip(places, earlier, strict=True):
                 table[key] = x
 
-    def apply(self, batch: Tensors, phase: Phase, copies: bool = True) -> dict[str, Any]:
-        batch = {name: x.clone() for name, x in batch.items()} if copies else batch
-        return self.objective(self.module, batch, phase)
+    def apply(self, batch: Tensors, phase: Phase) -> dict[str, Any]:
+        return self.objective(self.module, {name: x.clone() for name, x in batch.items()}, phase)
 
     def run(
         self,
@@ -271,7 +278,7 @@ class ModuleFunction:
             generators = _python_generators()
             # A checkpointed layer runs again on the way back, so they stay in until then.
             left = stack.enter_context(self.holding(given))
-            results = self.apply(batch, phase, copies=False)
+            results = self.objective(self.module, batch, phase)
             outcome = Outcome(
                 {name: x.detach() for name, x in results.items()}, {}, log=list(mode.log)
             )

@@ -76,12 +76,12 @@ def _tensors(scope: Scope, values: Sequence[Even], members: Members) -> list[Any
     ]
 
 
-def _are_same(scope: Scope, first: Sequence[Even], second: Sequence[Even]) -> bool:
+def _are_same(first: Sequence[Even], second: Sequence[Even]) -> bool:
     """A key may be a constant, which each call has a copy of."""
     if list(map(id, first[:-1])) != list(map(id, second[:-1])):
         return False
-    one, other = (scope.stage.on_host(x[-1], scope.count) for x in (first, second))
-    return bool((one == other).all())
+    one, other = first[-1].tensor, second[-1].tensor
+    return one is other or torch.equal(one, other)
 
 
 @dataclass
@@ -198,7 +198,7 @@ class GroupCaller:
     def gradients(self, scope: Scope, operands: list[Even], cotangent: Even) -> list[Any]:
         """If the way forward was not kept, it is made again, with the same draws."""
         (earlier, kept), self._pending = self._pending, ((), [])
-        is_kept = _are_same(scope, earlier, operands)
+        is_kept = _are_same(earlier, operands)
         pieces = []
         for part in kept if is_kept else self._parts(scope, Phase.TRAINING, operands):
             (given,) = _tensors(scope, [cotangent], Members(part.places))

@@ -4,6 +4,7 @@ import enum
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -135,6 +136,8 @@ class Objective:
     row_shape: tuple[int, ...] | None = None
     # The shape of what the loss last gave.
     loss_shape: tuple[int, ...] = ()
+    # Whether the module has ever used one of `squashes`.
+    has_squashed: bool = False
     _parameters: Sequence[str] | None = None
 
     def call(self, module: Any, batch: Mapping[str, Any]) -> Any:
@@ -167,7 +170,9 @@ class Objective:
             return _for_each_row("the module", output, rows).unsqueeze(1)
         return self.encoder(output.reshape(rows, *self.row_shape).float())
 
-    def __call__(self, module: Any, columns: Mapping[str, Any], phase: Phase) -> dict[str, Any]:
+    def __call__(
+        self, module: Any, columns: Mapping[str, Any], phase: Phase, may_squash: bool = True
+    ) -> dict[str, Any]:
         """In training, the first result is the one that has a gradient."""
         rows = columns[self.inputs[0]].shape[0]
         batch = Batch(
@@ -175,8 +180,10 @@ class Objective:
         )
         results = {}
         with collecting_prints() as prints:
-            with _LastSquash(self.squashes, self.class_axis) as last:
+            last = _LastSquash(self.squashes, self.class_axis)
+            with last if may_squash else nullcontext():
                 outputs = self.call(module, batch)
+            self.has_squashed |= bool(last.logits)
             if phase is not Phase.TRAINING or self.loss is None:
                 results[OUTPUT] = self._output(outputs, rows, last.logits)
             if phase is not Phase.PREDICTING and self.loss is not None:

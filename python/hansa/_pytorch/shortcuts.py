@@ -8,13 +8,22 @@ import torch
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from hansa._engine.mapping import are_mapped, on_stacks
+
+
+def _stacked_linear(rows: Any, weight: Any, bias: Any = None) -> Any:
+    turned = (rows if rows.ndim == 3 else rows.reshape(len(rows), -1, rows.shape[-1])).mT
+    found = weight.bmm(turned) if bias is None else bias.unsqueeze(2).baddbmm(weight, turned)
+    found = found.mT.contiguous()
+    return found if rows.ndim == 3 else found.view(*rows.shape[:-1], -1)
+
 
 def _linear(input: Any, weight: Any, bias: Any = None) -> Any:
     """Otherwise the weight's gradient comes transposed, and is slower to make and to apply."""
-    if weight.ndim != 2 or not 0 < input.numel() <= weight.numel():
-        return functional.linear(input, weight, bias)
-    rows = (weight @ input.reshape(-1, input.shape[-1]).T).T.contiguous()
-    return (rows if bias is None else rows + bias.to(rows.dtype)).view(*input.shape[:-1], -1)
+    given = (input, weight) if bias is None else (input, weight, bias)
+    if weight.ndim == 2 and 0 < input.numel() <= weight.numel() and are_mapped(*given):
+        return on_stacks(_stacked_linear, *given)
+    return functional.linear(*given)
 
 
 def _unfused(attend: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
