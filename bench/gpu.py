@@ -52,8 +52,8 @@ def take_turn(name: str, args: argparse.Namespace) -> dict[str, tuple[float, flo
     for way, command in ways_of(name, args).items():
         if (name, way) in given_up:
             continue
-        words: Command = ["timeout", str(args.limit), *command, name, f"--rounds={rounds}"]
-        done = subprocess.run(words, capture_output=True, text=True, check=False)
+        limited: Command = ["timeout", str(args.limit), *command, name, f"--rounds={rounds}"]
+        done = subprocess.run(limited, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             cause = done.stderr.strip().rpartition("\n")[2][:200]
             cause = f"over {args.limit} s in all" if done.returncode == 124 else f"failed: {cause}"
