@@ -312,3 +312,18 @@ def test_a_loss_that_autocast_refuses_runs_in_float32():
         even_rows(3), model=seeded(branching), loss=loss, precision="bfloat16", **OPTIONS
     )
     assert 0.3 < run.history[0]["train_loss"] < 1.5
+
+
+def test_in_a_private_run_a_clients_dropout_does_not_depend_on_the_others():
+    def change(clients):
+        module = seeded(lambda: two(lambda m, x: m.b(m.d(m.a(x))), d=nn.Dropout(0.5)))
+        start = module.a.weight.detach().clone()
+        private = {"noise_multiplier": 1e-9, "clip": 100, "noise_seed": 1, "sampling_rate": 1}
+        hansa.train(clients, model=module, engine="torch", **OPTIONS | private)
+        return module.a.weight.detach() - start
+
+    # Rows of zeros leave the first layer's weights as they are, whatever their number.
+    x, y = even_rows(1)[0]
+    first, second = (change([(0 * x[:count], y[:count]), (x[:4], y[:4])]) for count in (3, 4))
+    assert first.abs().max() > 1e-3
+    torch.testing.assert_close(first, second, atol=1e-6, rtol=0)

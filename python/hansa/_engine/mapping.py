@@ -20,10 +20,11 @@ def map_members(
     tensors: Sequence[Any],
     are_stacked: Sequence[bool],
     gives_stacked: Sequence[bool] | None = None,
+    may_draw: bool = True,
 ) -> list[Any]:
     """Some tensor is stacked. By default every result is, and each member draws its own numbers."""
     count = len(tensors[are_stacked.index(True)])
-    level = _functorch._vmap_increment_nesting(count, "different")
+    level = _functorch._vmap_increment_nesting(count, "different" if may_draw else "error")
     try:
         pairs = zip(tensors, are_stacked, strict=True)
         results = function(

@@ -39,6 +39,8 @@ class Habits:
     writes_batch: bool = True
     # Whether it can train on one row. A batch norm cannot.
     takes_one_row: bool = True
+    # Under vmap, a member's draws depend on who else is in the group, which no epsilon covers.
+    draws_in_groups: bool = True
 
 
 @dataclass
@@ -186,9 +188,11 @@ class Caller:
             return [*results.values(), *statistics]
 
         with self._ready(phase, seed):
-            found = (
-                map_members(apply, tensors, [True] * len(tensors)) if is_mapped else apply(*tensors)
-            )
+            if is_mapped:
+                may_draw = self._habits.draws_in_groups
+                found = map_members(apply, tensors, [True] * len(tensors), may_draw=may_draw)
+            else:
+                found = apply(*tensors)
         results, statistics = dict(zip(names, found, strict=False)), found[len(names) :]
         first = next(iter(results.values()))
 

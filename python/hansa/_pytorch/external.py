@@ -30,9 +30,9 @@ from hansa._types import TensorType
 _NO_KEY = np.zeros(2, np.uint32)
 
 
-def _digest(function: ModuleFunction, signature: Signature) -> str:
+def _digest(function: ModuleFunction, signature: Signature, habits: Habits) -> str:
     """It stands for the module in the program, so that a run resumes only with the same one."""
-    digest = hashlib.sha256(repr(function.module).encode())
+    digest = hashlib.sha256(repr((function.module, habits.draws_in_groups)).encode())
     for name, x in function.first.items():
         if name not in signature.weights and name not in signature.statistics:
             digest.update(x.reshape(-1).view(torch.uint8).numpy())
@@ -66,7 +66,7 @@ class Uncompiled:
         self._trained = next(iter(self._results))
         self._measured = [name for name in self._results if name != OUTPUT]
         self._groups = GroupCaller(function, signature, habits, example, batch_size)
-        self._digest = _digest(function, signature)
+        self._digest = _digest(function, signature, habits)
         # Those that have been used, which a run's saved functions may call.
         self.externals: dict[str, External] = {}
         self._place = describe_layer(function.module, "")

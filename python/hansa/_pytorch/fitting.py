@@ -71,6 +71,7 @@ class Fitting:
         count = min(max(choices.batch_size, 2), 2 if choices.is_language_model else _MOST_ROWS)
         count = 1 if choices.takes_one_row else count
         self.sample = {name: _sample(x, count) for name, x in request.rows.items()}
+        self.are_rows_secret = not any(map(len, request.rows.values()))
         self._labels = [name for name in self.sample if name not in request.inputs]
         # Any further label is plain, so the classes and the scale are the first one's.
         is_first = len(self._labels) == 1 or choices.chooses_task

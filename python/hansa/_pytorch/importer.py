@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -51,7 +52,12 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
 
 class Importer:
     def __init__(
-        self, function: ModuleFunction, sample: Tensors, batch_size: int, calls_module: bool
+        self,
+        function: ModuleFunction,
+        sample: Tensors,
+        batch_size: int,
+        calls_module: bool,
+        is_private: bool,
     ) -> None:
         """A sample of one row says that an import is never given more.
 
@@ -59,6 +65,7 @@ class Importer:
         same signature and the same test, so that the run can move to the native engine.
         """
         self._function, self._sample, self._batch_size = function, sample, batch_size
+        self._habits = Habits(draws_in_groups=not is_private)
         self._rows = len(next(iter(sample.values())))
         most = min(max(batch_size, _MOST_TEST_ROWS), _MOST_DOUBTED_ROWS)
         self._most_rows = most if self._rows > 1 else 1
@@ -81,7 +88,8 @@ class Importer:
             self.training = self._functions(Phase.TRAINING)
         elif calls_module:
             tried = [x for _, x in self._cases[Phase.TRAINING] + self._doubts[Phase.TRAINING]]
-            habits = Habits(
+            habits = replace(
+                self._habits,
                 has_one_course=True,
                 draws=self._graphs[Phase.TRAINING].draws(),
                 writes_batch=any(x.writes_batch for x in tried),
@@ -241,5 +249,5 @@ class Importer:
                 return native
         if phase is Phase.TRAINING and len(cases) == 1 and self._rows > 1:
             self.least_rows = 2
-        habits = Habits(takes_one_row=self.least_rows == 1)
+        habits = replace(self._habits, takes_one_row=self.least_rows == 1)
         return Uncompiled(function, self.signature, cases[0][1], self._batch_size, habits)

@@ -80,7 +80,11 @@ class TorchModel:
         with default_modes():
             self.function = function = self.fitting.fit(self._module)
             self.importer = Importer(
-                function, self.fitting.sample, choices.batch_size, engine.device is not None
+                function,
+                self.fitting.sample,
+                choices.batch_size,
+                engine.device is not None,
+                self.fitting.are_rows_secret,
             )
         for cause in dict.fromkeys(self.importer.causes.values()):
             self._choose_pytorch(engine, cause)

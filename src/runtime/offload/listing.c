@@ -1,5 +1,6 @@
 #include "runtime/offload/listing.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "base/map.h"
@@ -59,6 +60,7 @@ static bool find_slots(Writer *writer, const Node *atom, Slots *found) {
   if (slots == NULL && constant != NULL &&
       (slots = add_slots(writer, constant, type, constant)) == NULL)
     return false;
+  assert(slots != NULL); /* a pass's functions are closed */
   for (size_t i = 0; i < type->leaf_count; i++)
     if (!list_push(found, slots[first + i], writer->error)) return false;
   return true;
@@ -172,7 +174,7 @@ static bool write_function(Writer *writer, const Node *lambda) {
   text_add(&writer->text, "],\"results\":");
   if (!write_reads(writer, body.result)) return false;
   text_add(&writer->text, ",\"parameters\":");
-  write_slots(writer, parameters, parameter != NULL ? parameter->type->leaf_count : 0, true);
+  write_slots(writer, parameters, parameters != NULL ? parameter->type->leaf_count : 0, true);
   text_add(&writer->text, "}");
   return true;
 }

@@ -49,7 +49,7 @@ bool offload_run(HansaStage *stage, PassCall *call, Error *error) {
 
 bool offload_shape(HansaStage *stage, size_t step, const HansaShape *operands, Error *error) {
   const Node *node = stage->listing.steps.items[step];
-  TensorCall call = {.op = node_called_op(node)};
+  TensorCall call = {.op = node->call.function->op};
   for (size_t i = 0; i < op_parameter_count(call.op); i++) {
     const Node *operand = call_operand(node, i);
     Shape *shape = &call.shapes[i];
