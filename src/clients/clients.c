@@ -10,14 +10,15 @@ void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions
   size_t training_rows = batch_columns_batch_size(&dataset->batch, options->batch_size),
          test_rows = batch_columns_batch_size(
              &dataset->batch, batch_columns_test_rows(&dataset->batch, TEST_BATCH_ROWS));
-  *clients = (Clients){.dataset = dataset,
-                       .training = {&dataset->layout, &dataset->train, training_rows,
-                                    options->epochs, options->steps, !options->keeps_order},
-                       .testing = {&dataset->layout, &dataset->test, test_rows, .epochs = 1},
-                       .key = random_key_for(options->seed, "clients"),
-                       .dropout_rate = options->dropout_rate,
-                       .straggler_rate = options->straggler_rate,
-                       .memory_type = memory_type};
+  *clients =
+      (Clients){.dataset = dataset,
+                .training = {&dataset->layout, &dataset->train, training_rows, options->epochs,
+                             options->steps, .shuffle = !options->keeps_order},
+                .testing = {&dataset->layout, &dataset->test, test_rows, .epochs = 1},
+                .key = random_key_for(options->seed, "clients"),
+                .dropout_rate = options->dropout_rate,
+                .straggler_rate = options->straggler_rate,
+                .memory_type = memory_type};
   /* Each private step samples from all the rows, which must come once each. */
   if (options->samples_rows)
     clients->training = (Batching){&dataset->layout, &dataset->train, TEST_BATCH_ROWS, .epochs = 1};

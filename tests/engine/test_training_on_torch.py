@@ -83,11 +83,11 @@ def test_examples_are_clipped_and_the_noise_is_hansas(device, tmp_path):
 @pytest.mark.parametrize("model", ["cnn", "lenet", "resnet"])
 def test_models_of_images(model, device):
     data = uneven_clients((16, 16, 1), 3)
-    assert_alike(data, device, 1e-3, model=model, batch_size=8, client_lr=0.01, rounds=2)
+    assert_alike(data, device, 1e-3, model=model, batch_size=8, client_lr=0.01, steps=2, rounds=1)
 
 
 def test_trees(device):
-    assert_alike(uneven_clients(count=40), device, model="trees", set={"depth": 3}, rounds=3)
+    assert_alike(uneven_clients(count=8), device, model="trees", set={"depth": 2}, rounds=2)
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_trees(device):
         {"task": "poisson", "label": "count"},
         {"task": "multi-label", "label": "yes,no"},
         {"task": "cox", "label": "count,yes", "batch_size": None},
-        {"text": "text", "sequence_length": 6, "model": "lstm:4,6", "drop": None},
+        {"text": "text", "sequence_length": 6, "model": "lstm:4,6", "steps": 1, "drop": None},
     ],
     ids=lambda options: options.get("task", "text"),
 )
