@@ -126,17 +126,15 @@ static bool is_revised(const Inputs *inputs) {
 #define CALLS_OUT "calls_external"
 #define TEST_PROGRAM "test_program"
 
-static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
-
 static bool attach_for_other_engine(const Inputs *inputs, json_object *digests, Error *error) {
   const TrainingProgram *program = inputs->program;
   Digest parts[] = {workspace_digest_files(program->compilation.workspace), {{0}}};
   return digest_node(program->compilation.builder.types, training_lambda(program, TRAINING_TEST),
                      &parts[1], error) &&
          json_attach_text(digests, TEST_PROGRAM, digest_bytes(parts, sizeof parts).text, error) &&
-         json_attach_flag(digests, CALLS_OUT,
-                          node_search(training_lambda(program, TRAINING_NEXT), is_external) != NULL,
-                          error);
+         json_attach_flag(
+             digests, CALLS_OUT,
+             node_search(training_lambda(program, TRAINING_NEXT), node_is_external) != NULL, error);
 }
 
 static bool has_only_moved(const json_object *now, const json_object *before) {

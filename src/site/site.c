@@ -43,8 +43,6 @@ static void conceal(Host *host, Error *error) {
 
 /* ---- Programs ---- */
 
-static bool is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
-
 /* What stays at the clients never leaves a site, so it is not listed. */
 static bool audit(Site *site, const Node *lambda, const Digest *digest, Builder *builder) {
   Audit audit = {0};
@@ -84,7 +82,7 @@ static bool inspect(Host *host, Value *computation, const Digest *digest, Error 
             audit(site, node, digest,
                   &(Builder){.arena = &arena, .types = site->policy.serve->types, .error = error});
   arena_destroy(&arena);
-  if (host->name != NULL && node_search(node, is_external) != NULL)
+  if (host->name != NULL && node_search(node, node_is_external) != NULL)
     ok = fail_code(error, CODE_DENIED,
                    "a site runs no external function, and resolves no external data");
   if (ok && !is_allowed(&site->policy, digest)) {

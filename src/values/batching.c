@@ -208,7 +208,7 @@ const Batching *batches_batching(const Value *sequence) {
 }
 
 static size_t batches_in_epoch(const Batches *batches) {
-  return (batches->range.count + batches->batching->batch_size - 1) / batches->batching->batch_size;
+  return batching_count_in_epoch(batches->batching, batches->range.count);
 }
 
 size_t batches_row_count(const Value *sequence) {

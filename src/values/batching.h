@@ -70,11 +70,15 @@ typedef struct {
   int64_t table; /* if not 0, a number that no other rows or layout of this process ever have */
 } Batching;
 
+static inline size_t batching_count_in_epoch(const Batching *batching, size_t rows) {
+  return (rows + batching->batch_size - 1) / batching->batch_size;
+}
+
 /* The number of batches from that many rows. */
 static inline size_t batching_count(const Batching *batching, size_t rows) {
   return batching->steps > 0 && rows > 0
              ? batching->steps
-             : batching->epochs * ((rows + batching->batch_size - 1) / batching->batch_size);
+             : batching->epochs * batching_count_in_epoch(batching, rows);
 }
 
 /* The batching outlives the sequence, and the key fixes its shuffles. */

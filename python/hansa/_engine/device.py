@@ -27,6 +27,10 @@ class Constant:
     tensor: Any
 
 
+def first_line(error: BaseException) -> str:
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     """Only some devices raise a class of its own for that."""
     said = str(error) if isinstance(error, RuntimeError) else ""
@@ -84,7 +88,7 @@ class Device:
             with self.running():
                 torch.zeros(1, device=self.target).cpu()
         except Exception as error:
-            cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+            cause = first_line(error)
             raise SystemRefusedError(
                 f"PyTorch {torch.__version__} cannot use the device {str(self.target)!r}: "
                 f"{cause[:300]}\n  hint: check the driver and PyTorch's build, or use the CPU"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import hansa._engine.operations  # noqa: F401
-from hansa._engine.device import Device, is_out_of_memory
+from hansa._engine.device import Device, first_line, is_out_of_memory
 from hansa._engine.listing import Function, TensorSlot
 from hansa._engine.scope import Closure, Scope
 from hansa._engine.stage import FaultError, Stage
@@ -36,22 +36,15 @@ def _byte_count(slot: Any) -> int:
 
 def _only_adds(merge: Function, slots: Sequence[Any]) -> bool:
     """Whether each leaf of the result is the sum of the two in its place."""
-    count, steps = (
-        len(merge.results),
-        {step.results[0]: step for step in merge.steps if step.results},
-    )
-    return (
-        all(
-            (step := steps.get(result)) is not None
-            and (step.operation, step.reads) == ("add", [left, right])
-            and slots[result].dtype in ("float32", "float64", "int32", "int64")
-            and slots[result].sizes is not None
-            and -1 not in slots[result].sizes
-            for result, left, right in zip(
-                merge.results, merge.parameters, merge.parameters[count:], strict=False
-            )
-        )
-        and len(steps) == len(merge.steps) == count
+    count = len(merge.results)
+    sums = {step.results[0]: step.reads for step in merge.steps if step.operation == "add"}
+    pairs = zip(merge.results, merge.parameters, merge.parameters[count:], strict=False)
+    return len(sums) == len(merge.steps) == count and all(
+        sums.get(result) == [left, right]
+        and slots[result].dtype in ("float32", "float64", "int32", "int64")
+        and slots[result].sizes is not None
+        and -1 not in slots[result].sizes
+        for result, left, right in pairs
     )
 
 
@@ -131,11 +124,8 @@ class Runner:
     def _explain_fault(self, total: list[Any], first: int, count: int) -> None:
         """Runs the clients again, one by one, until one fails in the native engine's words."""
         self._stage.is_careful = True
-        try:
-            for client in range(first, first + count):
-                total = self._run_group(total, client, 1)[1]
-        finally:
-            self._stage.is_careful = False
+        for client in range(first, first + count):
+            total = self._run_group(total, client, 1)[1]
         raise RunError("a client has given an operation an index or a value that is out of range")
 
     def _make_room(self, count: int) -> bool:
@@ -184,7 +174,7 @@ class Runner:
 
 
 def _in_words(device: Device, error: Exception) -> HansaError:
-    cause = next(iter(str(error).strip().splitlines()), type(error).__name__)[:300]
+    cause = first_line(error)[:300]
     if is_out_of_memory(error):
         return LimitError(
             f"the model is too large for the device {str(device.target)!r}, even with one client "

@@ -1,7 +1,6 @@
 """Holds an imported module against PyTorch, on its outputs, its gradients and its buffers."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from hansa._computation import Computation, local_computation
 from hansa._contexts import SyncContext
 from hansa._intrinsics import value_and_grad
 from hansa._pytorch.function import ModuleFunction, Outcome, Tensors
-from hansa._pytorch.layers import layer_of_node
+from hansa._pytorch.layers import layer_of_node, watching_layers
 from hansa._pytorch.native import Imported, Signature
 from hansa._pytorch.objective import LOSS, OUTPUT, Phase
 from hansa._pytorch.printing import label_of
@@ -180,17 +179,10 @@ class Check:
     def _first_different_layer(self, batch: Tensors) -> str:
         theirs: dict[str, Any] = {}
 
-        def record(name: str) -> Any:
-            def hook(_: Any, __: Any, output: Any) -> None:
-                if isinstance(output, torch.Tensor) and output.is_floating_point():
-                    theirs.setdefault(name, output.detach().clone())
+        def record(name: str, output: Any) -> None:
+            theirs.setdefault(name, output.detach().clone())
 
-            return hook
-
-        with ExitStack() as hooks:
-            for name, layer in self._function.module.named_modules():
-                if name and not isinstance(layer, torch.jit.ScriptModule):
-                    hooks.enter_context(layer.register_forward_hook(record(name)))
+        with watching_layers(self._function.module, record):
             self._function.run(self._tensors, batch, self._phase)
         ends = {name: node for name, node in self._ends_of_layers() if name in theirs}
         with SyncContext():

@@ -1,7 +1,7 @@
 """Watches and steers the operations that PyTorch itself runs for Hansa."""
 
 import ctypes
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -68,15 +68,12 @@ class EagerMode(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, shared: Sequence[Any], fixes_draws: bool) -> None:
         super().__init__()
         self._shared: dict[int, list[Any]] = {}
-        self.watch(shared)
+        for x in shared:
+            self._shared.setdefault(_address(x), []).append(x.detach())
         self._saved: dict[int, list[Any]] = {}
         self._fixes_draws = fixes_draws
         self.log: list[str] = []
         self.byte_count = 0
-
-    def watch(self, tensors: Iterable[Any]) -> None:
-        for x in tensors:
-            self._shared.setdefault(_address(x), []).append(x.detach())
 
     def has_written(self, tensor: Any) -> bool:
         return _address(tensor) in self._saved

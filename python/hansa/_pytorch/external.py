@@ -19,7 +19,7 @@ from hansa._externals import External
 from hansa._pytorch.calling import Called, Caller, Habits
 from hansa._pytorch.function import ModuleFunction, Outcome, seed_of
 from hansa._pytorch.groups import GroupCaller
-from hansa._pytorch.layers import describe_layer, watching_for_nan
+from hansa._pytorch.layers import describe_layer, watching_layers
 from hansa._pytorch.native import KEY, Signature
 from hansa._pytorch.objective import OUTPUT, Phase
 from hansa._pytorch.printing import label_of, show_prints
@@ -122,9 +122,12 @@ class Uncompiled:
         show_prints(called.results)
         # The search for a NaN ends at such a call, and cannot see into it.
         if not all(x.isfinite().all() for x in called.results.values()):
-            with watching_for_nan(module := self._function.module) as layers:
+            module, bad = self._function.module, list[str]()
+            with watching_layers(
+                module, lambda at, x: None if x.isfinite().all() else bad.append(at)
+            ):
                 self._call(phase, parts, key)
-            place = describe_layer(module, next(iter(layers), ""))
+            place = describe_layer(module, next(iter(bad), ""))
             self.wordings[f"an external function, in {self._place}"] = place
         return called
 

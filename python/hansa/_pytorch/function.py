@@ -255,10 +255,9 @@ class ModuleFunction:
         phase: Phase,
         *,
         cotangent: Callable[[Any], Any] | None = None,
-        seed: int | None = None,
         is_prepared: bool = False,
     ) -> Outcome:
-        """Runs it in PyTorch. With no seed, each of PyTorch's draws is a constant.
+        """Runs it in PyTorch, where each of PyTorch's draws is a constant.
 
         `cotangent` is given the first result, and asks for the trainable weights' gradients.
         """
@@ -267,13 +266,13 @@ class ModuleFunction:
         }
         for name in self.trainable if cotangent else ():
             copy_hooks(self.own[name], given[name].requires_grad_())
-        mode = EagerMode([x for name, x in given.items() if name not in self.buffers], seed is None)
         batch = {name: x.clone() for name, x in batch.items()}
-        mode.watch(batch.values())
+        shared = [x for name, x in given.items() if name not in self.buffers]
+        mode = EagerMode([*shared, *batch.values()], fixes_draws=True)
         with ExitStack() as stack:
             if not is_prepared:
                 stack.enter_context(self.prepared(phase))
-            for context in seeded(seed or 0), torch.enable_grad(), mode.undoing_writes(), mode:
+            for context in seeded(0), torch.enable_grad(), mode.undoing_writes(), mode:
                 stack.enter_context(context)
             generators = _python_generators()
             # A checkpointed layer runs again on the way back, so they stay in until then.

@@ -111,7 +111,7 @@ class GroupCaller:
         self._function, self._signature, self._habits = function, signature, habits
         self._first_column = len(signature.weights) + len(signature.statistics)
         self._row_bytes = example.byte_count // len(next(iter(signature.inputs.values()))) + 1
-        self._weight_bytes = sum(x.nbytes for x in signature.weights.values())
+        weight_bytes = sum(x.nbytes for x in signature.weights.values())
         # About what a call needs for each client.
         self.byte_count = self._row_bytes * batch_size
         is_plain = (
@@ -122,7 +122,7 @@ class GroupCaller:
         has_images = any(isinstance(x, torch.nn.Conv2d) for x in function.module.modules())
         # Whether a quick call is worth a trial, by whether it is mapped.
         self._may_hurry = {
-            True: is_plain and self.byte_count + self._weight_bytes <= _MOST_MAPPED_BYTES,
+            True: is_plain and self.byte_count + weight_bytes <= _MOST_MAPPED_BYTES,
             False: is_plain and has_images and habits.has_one_course,
         }
         self._trials: dict[tuple[Phase, bool], bool] = {}

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
+from hansa._engine.device import first_line
 from hansa._pytorch.calling import Habits
 from hansa._pytorch.capture import capture
 from hansa._pytorch.check import Check, cotangent_for, differing, tensors_to_try
@@ -45,8 +46,7 @@ def _cause(module: torch.nn.Module, error: Exception) -> str:
             "torch.where, or a product with a mask, would be imported"
         )
     else:
-        first_line = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        why = f"torch.export cannot capture it ({first_line[:200]})"
+        why = f"torch.export cannot capture it ({first_line(error)[:200]})"
     return f"{describe_layer(module, layer)}{line}: {why}"
 
 

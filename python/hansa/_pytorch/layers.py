@@ -2,7 +2,7 @@
 
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -64,16 +64,15 @@ def locate_failure(module: Any, error: BaseException) -> tuple[str, str]:
 
 
 @contextmanager
-def watching_for_nan(module: Any) -> Iterator[list[str]]:
-    """The list gets each layer that gives a NaN or an infinity, in the order that they end."""
-    found: list[str] = []
+def watching_layers(module: Any, see: Callable[[str, Any], None]) -> Iterator[None]:
+    """`see` is given each layer's name and output as it ends, if that is a tensor of floats."""
 
-    def note(name: str, _: Any, __: Any, output: Any) -> None:
-        if isinstance(output, torch.Tensor) and not output.isfinite().all():
-            found.append(name)
+    def hook(name: str, _: Any, __: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor) and output.is_floating_point():
+            see(name, output)
 
     with ExitStack() as hooks:
         for name, layer in module.named_modules():
-            if not isinstance(layer, torch.jit.ScriptModule):
-                hooks.enter_context(layer.register_forward_hook(partial(note, name)))
-        yield found
+            if name and not isinstance(layer, torch.jit.ScriptModule):
+                hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
+        yield
