@@ -197,7 +197,8 @@ bench-gpu: all $(DEVICE_JAX)/installed
 	@$(find_torch); \
 	$$python bench/gpu.py --hansa $(BUILD)/hansa --device $(DEVICE) \
 	  --jax-python $(DEVICE_JAX)/python $(BENCH) && \
-	PYTHONPATH=$(BUILD)/python $$python bench/lora.py --device $(DEVICE) --threads $(JOBS)
+	PYTHONPATH=$(BUILD)/python $$python bench/lora.py --device $(DEVICE) --threads $(JOBS) \
+	  --jax-python $(DEVICE_JAX)/python $(LORA)
 
 $(BUILD)/bench/images: $(BENCHERS)/installed
 	@mkdir -p $@

@@ -6,6 +6,7 @@ turn, and memory is the peak of the whole process, with PyTorch's libraries and 
 
 import argparse
 import importlib
+import importlib.util
 import json
 import resource
 import subprocess
@@ -20,6 +21,7 @@ NAME = "HuggingFaceTB/SmolLM2-135M"
 CLIENTS, ROWS, TOKENS, RATE = 2, 4, 128, 1e-3
 # Hansa reads the base in the file's bfloat16, and computes in float32. PEFT needs a copy for that.
 RIVALS = {"Hansa": "bfloat16", "PEFT": "float32"}
+ON_A_DEVICE = {"JAX": "in_jax", "pfl": "in_pfl"}
 
 
 def load(dtype: str) -> tuple[Any, Any]:
@@ -50,6 +52,9 @@ def ours(model: Any, tokenizer: Any, asked: argparse.Namespace) -> list[tuple[fl
 def theirs(model: Any, tokenizer: Any, asked: argparse.Namespace) -> list[tuple[float, float]]:
     """A round is the same batches, with none of a federation's work."""
     batches = [tokenizer(own, return_tensors="pt").input_ids for own in texts().values()]
+    if asked.rival in ON_A_DEVICE:
+        peers = importlib.import_module("drivers.lora_peers")
+        return list(getattr(peers, ON_A_DEVICE[asked.rival])(model, batches, RATE, asked))
     model, batches = model.to(asked.device), [ids.to(asked.device) for ids in batches]
     assert all(ids.shape == (ROWS, TOKENS) for ids in batches)
     optimizer = torch.optim.Adam([x for x in model.parameters() if x.requires_grad], RATE)
@@ -96,11 +101,15 @@ def measure(rival: str, threads: int) -> dict[str, float]:
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
+def require_same_loss(own: dict[str, float], peer: dict[str, float], rival: str) -> None:
+    if abs(own["loss"] - peer["loss"]) > 1e-3:
+        sys.exit(f"Hansa's first loss is {own['loss']}, and {rival}'s is {peer['loss']}")
+
+
 def compare(threads: int, turns: int) -> None:
     found = [[measure(rival, threads) for rival in RIVALS] for _ in range(turns)]
     own, peer = (max(each, key=lambda x: x["speed"]) for each in zip(*found, strict=True))
-    if abs(own["loss"] - peer["loss"]) > 1e-3:
-        sys.exit(f"Hansa's first loss is {own['loss']}, and PEFT's is {peer['loss']}")
+    require_same_loss(own, peer, "PEFT")
     print(
         f"LoRA, {threads} thread(s): {own['speed']:.0f} tokens a second in {own['megabytes']:.0f}"
         f" MB, after {own['overhead']:.0f} s to import and compile; PEFT {peer['speed']:.0f} in"
@@ -110,19 +119,36 @@ def compare(threads: int, turns: int) -> None:
     )
 
 
+def compare_on_device(threads: int, asked: argparse.Namespace) -> None:
+    has = {"JAX": asked.jax_python, "pfl": importlib.util.find_spec("pfl")}
+    rivals = [*RIVALS, *filter(has.get, ON_A_DEVICE)]
+    found = [[measure(rival, threads) for rival in rivals] for _ in range(asked.turns)]
+    own, *peers = (max(each, key=lambda x: x["speed"]) for each in zip(*found, strict=True))
+    print(f"LoRA on {asked.device}: {own['speed']:.0f} tokens a second")
+    for rival, peer in zip(rivals[1:], peers, strict=True):
+        require_same_loss(own, peer, rival)
+        print(f"  {own['speed'] / peer['speed']:.2f} times as fast as {rival}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--turns", type=int, default=2)
-    parser.add_argument("--device", help="runs both there, with Hansa's PyTorch engine")
-    parser.add_argument("--rival", choices=RIVALS, help="runs this one alone, and prints JSON")
+    parser.add_argument("--device", help="runs them there, with Hansa's PyTorch engine")
+    parser.add_argument("--jax-python", help="one whose JAX can use that device")
+    parser.add_argument(
+        "--rival", choices=[*RIVALS, *ON_A_DEVICE], help="runs this one alone, and prints JSON"
+    )
     asked = parser.parse_args()
     if asked.rival is not None:
         run_rival(asked)
         return
     for threads in asked.threads:
-        compare(threads, asked.turns)
+        if asked.device:
+            compare_on_device(threads, asked)
+        else:
+            compare(threads, asked.turns)
 
 
 if __name__ == "__main__":
