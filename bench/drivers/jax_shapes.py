@@ -1,5 +1,6 @@
 """The tuned JAX peer's round, on any workload of the catalog."""
 
+import argparse
 import itertools
 from functools import partial
 from typing import Any
@@ -120,6 +121,19 @@ def first_weights(workload: workloads.Workload, seed: int, convolve: Any = nativ
     return [*hidden, (kernel.T.copy(), bias)]
 
 
+def run_rounds(args: argparse.Namespace, weights: Any, mesh: Mesh, chunk: int, unroll: int) -> None:
+    workload = workloads.WORKLOADS[args.workload]
+    data = catalog.load(workload)
+    weights, x, y = jax.device_put((weights, data.x, data.y), NamedSharding(mesh, PartitionSpec()))
+    one_round = jax_fedavg.build_round(workload, mesh, chunk, unroll)
+    predict, recorder = jax.jit(jax_fedavg.logits), workloads.Recorder(args, data)
+    for number in range(1, args.rounds + 1):
+        clients = workloads.cohort(workload, args.seed, number).reshape(mesh.size, -1)
+        weights = one_round(weights, x, y, data.starts[clients], data.sizes[clients])
+        recorder.end_round(partial(predict, jax.block_until_ready(weights)))
+    recorder.report(peer="jax", version=jax.__version__)
+
+
 def main() -> None:
     parser = workloads.parser(__doc__)
     parser.add_argument("--devices", type=int, default=2)
@@ -132,15 +146,7 @@ def main() -> None:
     weights = first_weights(
         workload, args.seed, natively if args.native_convolution else by_windows
     )
-    data, mesh = catalog.load(workload), Mesh(jax.devices(), ("clients",))
-    weights, x, y = jax.device_put((weights, data.x, data.y), NamedSharding(mesh, PartitionSpec()))
-    one_round = jax_fedavg.build_round(workload, mesh, args.chunk, args.unroll)
-    predict, recorder = jax.jit(jax_fedavg.logits), workloads.Recorder(args, data)
-    for number in range(1, args.rounds + 1):
-        clients = workloads.cohort(workload, args.seed, number).reshape(args.devices, -1)
-        weights = one_round(weights, x, y, data.starts[clients], data.sizes[clients])
-        recorder.end_round(partial(predict, jax.block_until_ready(weights)))
-    recorder.report(peer="jax", version=jax.__version__)
+    run_rounds(args, weights, Mesh(jax.devices(), ("clients",)), args.chunk, args.unroll)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from hansa._engine.values import (
     even_parts,
     merge,
     partition,
+    starts_of,
 )
 from hansa._native import Pointer, create, ffi, lib
 from hansa._types import TensorType
@@ -61,7 +62,7 @@ def _by_kind(kinds: Places, lengths: Places, make: Callable[[Places, Places], Ev
         places = np.arange(len(kinds))
         whole = make(places, np.arange(lengths.sum()).reshape(len(kinds), lengths[0]))
         return whole if len(kinds) > 1 else whole.take(Members(places))
-    starts = np.cumsum(lengths) - lengths
+    starts = starts_of(lengths)
     pieces = [
         (places, make(places, starts[places, None] + np.arange(lengths[places[0]])))
         for places in partition(kinds)

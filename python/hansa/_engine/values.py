@@ -15,6 +15,11 @@ from numpy.typing import NDArray
 Places: TypeAlias = NDArray[np.int64]
 
 
+def starts_of(lengths: Places) -> Places:
+    """Where each stretch starts, if they lie end to end."""
+    return np.cumsum(lengths) - lengths
+
+
 class Members:
     """Some of a group, by their places in it. A place may occur several times."""
 
@@ -116,7 +121,7 @@ class Sequences:
 
     @staticmethod
     def end_to_end(lengths: Places, leaves: Sequence[Any]) -> "Sequences":
-        return Sequences(np.cumsum(lengths) - lengths, lengths, leaves)
+        return Sequences(starts_of(lengths), lengths, leaves)
 
     def take(self, members: Members) -> "Sequences":
         return Sequences(self.starts[members.places], self.lengths[members.places], self.leaves)
@@ -128,12 +133,9 @@ class Sequences:
     def elements(self, is_reversed: bool = False) -> list[Any]:
         """The leaves, with all the elements end to end as their members."""
         owners = self.owners()
-        within = np.arange(len(owners)) - (np.cumsum(self.lengths) - self.lengths)[owners]
+        within = np.arange(len(owners)) - starts_of(self.lengths)[owners]
         within = self.lengths[owners] - 1 - within if is_reversed else within
         return take_all(self.leaves, Members(self.starts[owners] + within))
-
-
-Value: TypeAlias = Even | Uneven | Sequences
 
 
 def take_all(values: Iterable[Any], members: Members) -> list[Any]:
@@ -180,7 +182,7 @@ def _merge_sequences(pieces: Sequence[tuple[Places, Sequences]], count: int) -> 
     starts, lengths = np.empty(count, np.int64), np.empty(count, np.int64)
     total, elements = 0, []
     for places, own in pieces:
-        starts[places], lengths[places] = total + np.cumsum(own.lengths) - own.lengths, own.lengths
+        starts[places], lengths[places] = total + starts_of(own.lengths), own.lengths
         elements.append((total + np.arange(own.lengths.sum()), own.elements()))
         total += int(own.lengths.sum())
     return Sequences(starts, lengths, merge_all(elements, total))

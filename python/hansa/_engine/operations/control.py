@@ -17,6 +17,7 @@ from hansa._engine.values import (
     kinds_of,
     merge,
     merge_all,
+    starts_of,
     take_all,
 )
 
@@ -120,7 +121,7 @@ def _fold(
     scope: Scope, step: Step, sequence: list[Sequences], zero: list[Any], function: Closure
 ) -> list[Any]:
     carry, given, outputs = _Carry(scope, zero, [function]), sequence[0], []
-    firsts = np.cumsum(given.lengths) - given.lengths
+    firsts = starts_of(given.lengths)
     for places, done in _turns(given):
         scope.stage.check_cancelled()
         carry.choose(places)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from hansa._engine.listing import Step
-from hansa._engine.operations.sequences import rows_of, totals_by_owner
+from hansa._engine.operations.sequences import common_rows, totals_by_owner
 from hansa._engine.scope import Scope
 from hansa._engine.table import holder_of, operation
 from hansa._engine.values import Even, Members, Places, Sequences, even_parts, merge, take_all
@@ -72,14 +72,13 @@ def _sample(
     scope: Scope, step: Step, batches: list[Sequences], rate: list[Even], key: list[Even]
 ) -> list[Any]:
     given = batches[0]
-    found = [x for leaf in given.elements() if (x := rows_of(leaf, given.lengths.sum()))]
-    if len(found) < len(given.leaves) or any((x[0] != found[0][0]).any() for x in found):
+    if (found := common_rows(given.elements(), given.lengths.sum())) is None:
         return scope.call_natively(step, batches, rate, key)
-    lengths = totals_by_owner(given, found[0][0])
+    lengths = totals_by_owner(given, found[0])
     is_taken = _draws(scope, step, key[0], rate[0], lengths)
     taken = Members(np.flatnonzero(is_taken))
     leaves = []
-    for _, rows in found:
+    for rows in found[1]:
         parts = even_parts(rows.take(taken), len(taken.places))
         pieces = [(at, x.regrouped(len(at), (len(at), 1), 0) if len(at) else x) for at, x in parts]
         leaves.append(merge(pieces, len(taken.places)))
