@@ -15,7 +15,7 @@
 #include "kernels/softmax.h"
 #include "kernels/window.h"
 
-enum { BUFFER_ELEMENTS = 4 << 20, TURNS = 9 };
+enum { BUFFER_ELEMENTS = 8 << 20, TURNS = 9 };
 #define TURN_SECONDS 1e-3
 
 /* Each starts at its own place in a page, as the buffers of a plan do. */
@@ -58,8 +58,8 @@ static void report(const char *name, double flops, const void *job, Work *ours, 
 
 static void our_product(const void *job) {
   const Product *product = job;
-  product_run(product, out, first, second, (Scales){SMALL_SCALE, 1},
-              out + (product->addend == ADDEND_ROW) * (BUFFER_ELEMENTS / 2), scratch);
+  const float *addend = out + (product->addend == ADDEND_ROW) * (BUFFER_ELEMENTS / 2);
+  product_run(product, &(Factors){out, first, second, addend, {SMALL_SCALE, 1}}, scratch);
 }
 
 /* OpenBLAS is spared the bias. */
@@ -85,12 +85,17 @@ static void time_dense(size_t batch, size_t inputs, size_t outputs) {
   }
 }
 
-static void convolve(const void *job) { convolution_run(job, out, first, second, scratch); }
+static void convolve(const void *job) {
+  convolution_run(&(Convolution){job, CONVOLUTION_OUTPUT, .tensors = {first, second, out}},
+                  scratch);
+}
 static void to_images(const void *job) {
-  convolution_image_gradient(job, out, first, second, scratch);
+  convolution_run(&(Convolution){job, CONVOLUTION_IMAGES, .tensors = {out, second, first}},
+                  scratch);
 }
 static void to_filters(const void *job) {
-  convolution_filter_gradient(job, out, first, second, scratch);
+  convolution_run(&(Convolution){job, CONVOLUTION_FILTERS, .tensors = {first, out, second}},
+                  scratch);
 }
 
 /* One product for each image. OpenBLAS is spared building the matrix of windows. */
@@ -208,6 +213,13 @@ int main(int argument_count, char **arguments) {
   time_convolution(square_window(32, 16, 16, 3, 1, 1));
   time_convolution(square_window(17, 24, 40, 3, 2, 1));
   time_convolution(square_window(8, 128, 128, 3, 1, 1));
+  /* ResNet-18's, on images of 128 and of 32. */
+  time_convolution(square_window(128, 3, 64, 7, 2, 3));
+  for (size_t first_side = 32; first_side >= 8; first_side /= 4)
+    for (size_t side = first_side, width = 64; width <= 512; side /= 2, width *= 2) {
+      time_convolution(square_window(side, width, width, 3, 1, 1));
+      if (width < 512) time_convolution(square_window(side, width, 2 * width, 3, 2, 1));
+    }
   time_pooling(square_window(24, 64, 64, 2, 2, 0));
   time_pooling(square_window(28, 6, 6, 2, 2, 0));
   static const int64_t matrices[][2] = {{10, 10}, {32, 10}, {10, 200}, {11520, 64}, {15680, 6}};

@@ -4,6 +4,7 @@
 
 #include "ir/node.h"
 #include "kernels/elementwise.h"
+#include "kernels/row_split.h"
 
 enum { MAX_PARAMETERS = 6, KERNEL_STATE_BYTES = 512, SUM_ONTO = 2 };
 
@@ -52,6 +53,13 @@ typedef struct Kernel {
   /* Optional, for a sum into zeros: adds onto the operand SUM_ONTO instead, which `out` may be. */
   const char *(*run_onto)(const struct Kernel *kernel, void *out, const void *const *operands,
                           void *scratch);
+  /* Optional: adds a multiple of the result to `out`. It cannot fail. */
+  void (*run_update)(const struct Kernel *kernel, void *out, const void *const *operands,
+                     double scale, void *scratch);
+  /* Optional, with `rows`. It cannot fail, and needs no scratch space. */
+  void (*run_rows)(const struct Kernel *kernel, void *out, const void *const *operands,
+                   RowSpan span);
+  RowSplit rows;
   size_t scratch_bytes;
   _Alignas(8) unsigned char state[KERNEL_STATE_BYTES];
 } Kernel;

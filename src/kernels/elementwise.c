@@ -110,3 +110,47 @@ void broadcast_run(const Broadcast *broadcast, void *out, const void *const *ope
   else
     run_axis(broadcast, broadcast->rank - 1, out, operands);
 }
+
+/* ---- Stretching a few rows at a time ---- */
+
+/* A row is the innermost run, or if that is long, one element of it. */
+static bool has_long_runs(const Broadcast *stretch) {
+  enum { LONGEST_COPIED = 1024 };
+  return stretch->inner_count > (stretch->repeated != 0 ? LONGEST_ROW : LONGEST_COPIED);
+}
+
+RowSplit stretch_rows(const Broadcast *stretch) {
+  size_t runs = 1, length = stretch->inner_count;
+  for (int axis = 0; axis < stretch->rank; axis++) runs *= stretch->counts[axis];
+  bool fills = stretch->repeated != 0;
+  if (stretch->rank == 0 || has_long_runs(stretch))
+    return (RowSplit){runs * length, runs, .repeats = fills};
+  if (stretch->rank > 1 && stretch->counts[0] * length < SHORTEST_GROUP) return (RowSplit){0};
+  return (RowSplit){runs, runs / stretch->counts[0], .operands = fills && stretch->rank == 1,
+                    .repeats = !fills};
+}
+
+static const char *run_start(const Broadcast *stretch, const char *operand, size_t run) {
+  for (int axis = 0; axis < stretch->rank; run /= stretch->counts[axis++])
+    operand += run % stretch->counts[axis] * stretch->strides[0][axis];
+  return operand;
+}
+
+void stretch_run_rows(const Broadcast *stretch, void *out, const void *operand, RowSpan span) {
+  size_t length = stretch->inner_count, size = stretch->out_size;
+  if (stretch->rank == 0 || has_long_runs(stretch)) {
+    operand = run_start(stretch, operand, span.first / length) +
+              (stretch->repeated != 0 ? 0 : span.first % length * size);
+    stretch->loop(span.count, out, &operand, stretch->repeated);
+    return;
+  }
+  if (stretch->rank > 1) operand = run_start(stretch, operand, span.first);
+  if (stretch->repeated != 0 && size == sizeof(float)) {
+    variant_for(DTYPE_FLOAT32)->fill_rows(span.count, length, out, operand);
+    return;
+  }
+  for (size_t row = 0; row < span.count; row++) {
+    stretch->loop(length, (char *)out + row * length * size, &operand, stretch->repeated);
+    operand = (const char *)operand + stretch->strides[0][0];
+  }
+}

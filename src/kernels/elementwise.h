@@ -2,6 +2,7 @@
 #ifndef HANSA_KERNELS_ELEMENTWISE_H
 #define HANSA_KERNELS_ELEMENTWISE_H
 
+#include "kernels/row_split.h"
 #include "types/shape.h"
 
 /* Integers wrap. NaN passes through every float function, minimum, maximum and relu included.
@@ -87,5 +88,9 @@ void broadcast_prepare(Broadcast *broadcast, ElementLoop *loop, const Shape *out
                        const Shape *const *operands, int operand_count);
 /* `out` may be exactly an operand that has as many elements, of the same size. */
 void broadcast_run(const Broadcast *broadcast, void *out, const void *const *operands);
+
+/* For a broadcast that copies one operand. */
+RowSplit stretch_rows(const Broadcast *stretch);
+void stretch_run_rows(const Broadcast *stretch, void *out, const void *operand, RowSpan span);
 
 #endif

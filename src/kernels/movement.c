@@ -2,10 +2,8 @@
 
 #include <string.h>
 
+#include "base/sharing.h"
 #include "kernels/variant.h"
-
-/* Columns are taken in strips, so that the lines read for one row are still cached for the next. */
-enum { STRIP = 32 };
 
 static inline void copy_each(size_t count, size_t size, char *out, size_t out_stride,
                              const char *input, size_t input_stride) {
@@ -16,32 +14,72 @@ void copy_rows(size_t outer, size_t row_bytes, void *out, size_t out_stride, con
                size_t input_stride) {
   switch (row_bytes) { /* a constant size turns memcpy into one move */
   case 0: break;
+  case 1: copy_each(outer, 1, out, out_stride, input, input_stride); break;
+  case 2: copy_each(outer, 2, out, out_stride, input, input_stride); break;
   case 4: copy_each(outer, 4, out, out_stride, input, input_stride); break;
   case 8: copy_each(outer, 8, out, out_stride, input, input_stride); break;
   default: copy_each(outer, row_bytes, out, out_stride, input, input_stride);
   }
 }
 
-/* The result's axes, outermost first, over ranges of bytes that stay together. */
+/* The result's axes, outermost first, over ranges of bytes that stay together. If those are single
+ * numbers, the input runs along `axis`, and the axes after it are `inner`. */
 typedef struct {
-  int rank;
-  size_t run_bytes, counts[MAX_RANK], input_strides[MAX_RANK], out_strides[MAX_RANK];
+  int rank, axis;
+  size_t run_bytes, counts[MAX_RANK], input_strides[MAX_RANK];
+  size_t inner;
+  char *out;
+  const char *input;
 } Permutation;
 
-static void permute(const Permutation *plan, int axis, size_t width, char *out, const char *input) {
-  if (axis == plan->rank - 1) {
-    copy_rows(width, plan->run_bytes, out, plan->run_bytes, input, plan->input_strides[axis]);
-    return;
+/* Of that place among the axes from `first` up to `end`. */
+static size_t input_offset(const Permutation *plan, int first, int end, size_t place) {
+  size_t offset = 0;
+  for (int axis = end - 1; axis > first; place /= plan->counts[axis--])
+    offset += place % plan->counts[axis] * plan->input_strides[axis];
+  return first < end ? offset + place * plan->input_strides[first] : 0;
+}
+
+static void copy_lines(const void *state, size_t first, size_t end, void *scratch) {
+  (void)scratch;
+  const Permutation *plan = state;
+  int last = plan->rank - 1;
+  for (size_t line = first; line < end; line++)
+    copy_rows(plan->counts[last], plan->run_bytes,
+              plan->out + line * plan->counts[last] * plan->run_bytes, plan->run_bytes,
+              plan->input + input_offset(plan, 0, last, line), plan->input_strides[last]);
+}
+
+/* A strip is some neighbours in the result, for every place along the axis. */
+static void turn_strips(const void *state, size_t first, size_t end, void *scratch) {
+  (void)scratch;
+  const Permutation *plan = state;
+  size_t size = plan->run_bytes, length = plan->counts[plan->axis], inner = plan->inner;
+  size_t strips = divide_up(inner, TRANSPOSED_ROWS), offsets[TRANSPOSED_ROWS];
+  int last = plan->rank - 1;
+  for (size_t index = first; index < end; index++) {
+    size_t outer = index / strips, start = index % strips * TRANSPOSED_ROWS;
+    size_t rows = smaller(TRANSPOSED_ROWS, inner - start);
+    for (size_t i = 0, along = start % plan->counts[last]; i < rows; i++, along++) {
+      if (along == plan->counts[last]) along = 0;
+      offsets[i] = i > 0 && along > 0 ? offsets[i - 1] + plan->input_strides[last]
+                                      : input_offset(plan, plan->axis + 1, plan->rank, start + i);
+    }
+    char *out = plan->out + (outer * length * inner + start) * size;
+    const char *input = plan->input + input_offset(plan, 0, plan->axis, outer);
+    if (size == sizeof(float) || size == sizeof(double))
+      variant_for(size == sizeof(float) ? DTYPE_FLOAT32 : DTYPE_FLOAT64)
+          ->transpose(rows, length, out, inner, input, offsets);
+    else
+      for (size_t i = 0; i < rows; i++)
+        copy_rows(length, size, out + i * size, inner * size, input + offsets[i], size);
   }
-  for (size_t i = 0; i < plan->counts[axis]; i++)
-    permute(plan, axis + 1, width, out + i * plan->out_strides[axis],
-            input + i * plan->input_strides[axis]);
 }
 
 void transpose_run(const Shape *input_shape, const int *order, void *out, const void *input) {
-  size_t size = dtype_size(input_shape->dtype), remaining = shape_bytes(input_shape);
-  if (remaining == 0) return;
-  Permutation plan = {.run_bytes = size};
+  size_t size = dtype_size(input_shape->dtype), byte_count = shape_bytes(input_shape);
+  if (byte_count == 0) return;
+  Permutation plan = {.run_bytes = size, .inner = 1, .out = out, .input = input};
   for (int i = 0; i < input_shape->rank; i++) {
     size_t count = (size_t)input_shape->dims[order[i]];
     if (count == 1) continue;
@@ -50,7 +88,6 @@ void transpose_run(const Shape *input_shape, const int *order, void *out, const 
       plan.counts[plan.rank++] = 1;
     plan.counts[plan.rank - 1] *= count;
     plan.input_strides[plan.rank - 1] = stride;
-    plan.out_strides[plan.rank - 1] = remaining /= count;
   }
   if (plan.rank > 0 && plan.input_strides[plan.rank - 1] == size)
     plan.run_bytes *= plan.counts[--plan.rank];
@@ -58,11 +95,16 @@ void transpose_run(const Shape *input_shape, const int *order, void *out, const 
     memcpy(out, input, plan.run_bytes);
     return;
   }
-  int last = plan.rank - 1;
-  for (size_t first = 0; first < plan.counts[last]; first += STRIP)
-    permute(&plan, 0, smaller(STRIP, plan.counts[last] - first),
-            (char *)out + first * plan.run_bytes,
-            (const char *)input + first * plan.input_strides[last]);
+  Work work = {copy_lines, &plan, byte_count / plan.run_bytes / plan.counts[plan.rank - 1],
+               .cost = byte_count / 8};
+  if (plan.run_bytes == size) {
+    for (plan.axis = plan.rank - 1; plan.input_strides[plan.axis] != size; plan.axis--)
+      plan.inner *= plan.counts[plan.axis];
+    work.task = turn_strips;
+    work.part_count = byte_count / size / plan.inner / plan.counts[plan.axis] *
+                      divide_up(plan.inner, TRANSPOSED_ROWS);
+  }
+  share_work(work, NULL);
 }
 
 /* A negative index becomes too large. */

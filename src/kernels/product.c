@@ -4,26 +4,28 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/sharing.h"
 #include "kernels/dispatch.h"
 #include "kernels/variant.h"
 
-/* OpenBLAS first copies both operands, which pays only when every side is long. */
 enum { LONG_SIDE = 256 };
 
+static size_t batch_of(const Product *product) { return larger(product->batch, 1); }
+
+/* Only float32 has kernels for the wider instruction sets. */
 static bool suits_blas(const Product *product) {
   size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
-  if (shortest < LONG_SIDE && product->dtype == DTYPE_FLOAT32 &&
-      kernels_instruction_set() != INSTRUCTIONS_PORTABLE)
+  if (product->dtype == DTYPE_FLOAT32 && kernels_instruction_set() != INSTRUCTIONS_PORTABLE)
     return false;
   return shortest > 0 && larger(larger(product->rows, product->columns), product->depth) <= INT_MAX;
 }
 
-/* Streaming copies both operands too, but hides the wait for a right one that is not cached. */
+/* Streaming copies both operands, but hides the wait for a right one that is not cached. */
 static bool may_stream(const Product *product) {
   enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128 };
   if (product->narrow_right != DTYPE_INVALID) return product->depth > 0;
   return product->rows >= FEWEST_ROWS && product->dtype == DTYPE_FLOAT32 &&
-         !product->transpose_left && smaller(product->columns, product->depth) >= SHORTEST_SIDE;
+         smaller(product->columns, product->depth) >= SHORTEST_SIDE;
 }
 
 static bool suits_stream(const Product *product) {
@@ -31,9 +33,11 @@ static bool suits_stream(const Product *product) {
                                  kernels_instruction_set() != INSTRUCTIONS_PORTABLE);
 }
 
+/* ---- OpenBLAS ---- */
+
 /* A matrix times its own transpose is symmetric, which halves the work. */
-static bool is_own_square(const Product *product, const void *left, const void *right) {
-  return product->dtype == DTYPE_FLOAT64 && left == right &&
+static bool is_own_square(const Product *product, const Factors *factors) {
+  return product->dtype == DTYPE_FLOAT64 && factors->left == factors->right &&
          product->transpose_left != product->transpose_right && product->rows == product->columns;
 }
 
@@ -43,22 +47,26 @@ static void mirror_lower_half(double *matrix, size_t count) {
       matrix[column * count + row] = matrix[row * count + column];
 }
 
-static void blas_product(const Product *product, void *out, const void *left, const void *right,
-                         Scales scales, const void *addend) {
+/* The part has every column. */
+static void blas_product(const ProductPart *part) {
+  const Product *product = part->whole;
+  void *out = part->factors.out;
+  const void *left = part->factors.left, *right = part->factors.right;
   size_t row_bytes = product->columns * dtype_size(product->dtype);
-  if (product->addend == ADDEND_FULL && addend != out)
-    memcpy(out, addend, product->rows * row_bytes);
+  if (product->addend == ADDEND_FULL && part->factors.addend != out)
+    memcpy(out, part->factors.addend, part->rows * row_bytes);
   if (product->addend == ADDEND_ROW)
-    for (size_t row = 0; row < product->rows; row++)
-      memcpy((char *)out + row * row_bytes, addend, row_bytes);
+    for (size_t row = 0; row < part->rows; row++)
+      memcpy((char *)out + row * row_bytes, part->factors.addend, row_bytes);
 
-  int rows = (int)product->rows, columns = (int)product->columns, depth = (int)product->depth;
+  int rows = (int)part->rows, columns = (int)product->columns, depth = (int)product->depth;
   enum CBLAS_TRANSPOSE left_form = product->transpose_left ? CblasTrans : CblasNoTrans;
   enum CBLAS_TRANSPOSE right_form = product->transpose_right ? CblasTrans : CblasNoTrans;
-  int left_stride = product->transpose_left ? rows : depth;
+  int left_stride = product->transpose_left ? (int)product->rows : depth;
   int right_stride = product->transpose_right ? depth : columns;
-  double scale = scales.product, kept = product->addend == ADDEND_NONE ? 0 : scales.addend;
-  bool is_square = is_own_square(product, left, right);
+  double scale = part->factors.scales.product;
+  double kept = product->addend == ADDEND_NONE ? 0 : part->factors.scales.addend;
+  bool is_square = is_own_square(product, &part->factors) && part->rows == product->rows;
   if (is_square && product->transpose_right && product->rows <= LONG_SIDE &&
       (kept == 0 || kept == 1)) {
     if (kept == 0) memset(out, 0, product->rows * row_bytes);
@@ -75,35 +83,140 @@ static void blas_product(const Product *product, void *out, const void *left, co
                 left_stride, right, right_stride, kept, out, columns);
 }
 
+/* ---- Whole products ---- */
+
 size_t product_scratch_bytes(const Product *product) {
   size_t depth = smaller(product->depth, PACKED_ELEMENTS);
   size_t packed = smaller(depth * round_up(product->columns, WIDEST_PANEL), PACKED_ELEMENTS);
   size_t rows = smaller(round_up(product->rows, 2 * TILE_ROWS), STREAM_ROWS);
-  if (may_stream(product)) packed = larger(packed, (STREAM_WIDEST_PANEL + rows) * STREAM_DEPTH);
+  if (may_stream(product)) packed = larger(packed, (STREAM_WIDEST_PANEL + rows + 1) * STREAM_DEPTH);
   return packed * dtype_size(product->dtype);
 }
 
-size_t product_strip_rows(const Product *product) {
-  /* Every strip reads the whole right operand, and a deep product dwarfs the work on its result. */
-  enum { DEEPEST = 64, MOST_RIGHT_ELEMENTS = 256 * 1024, STRIP_ELEMENTS = 2048 };
-  if (suits_stream(product) || suits_blas(product) || product->transpose_right ||
-      product->columns == 0 || product->depth > DEEPEST ||
-      product->depth * product->columns > MOST_RIGHT_ELEMENTS)
-    return 0;
-  size_t most = larger(STRIP_ELEMENTS / product->columns / TILE_ROWS, 1) * TILE_ROWS;
-  return product->rows <= most ? product->rows
-                               : divide_up(product->rows, divide_up(product->rows, most));
+/* The products of a batch are each cut into slices, of rows or of columns. */
+typedef struct {
+  const Product *product;
+  const Factors *factors;
+  ProductKernel *kernel; /* NULL for OpenBLAS */
+  bool by_columns;
+  size_t slice, slice_count;
+} Slicing;
+
+static ProductPart part_at(const Slicing *slicing, size_t index, size_t row, size_t column) {
+  const Product *product = slicing->product;
+  size_t rows = product->rows, columns = product->columns, depth = product->depth;
+  size_t size = dtype_size(product->dtype),
+         place = ((index * rows + row) * columns + column) * size;
+  Factors at = *slicing->factors;
+  at.out = (char *)at.out + place;
+  at.left = (const char *)at.left +
+            (index * rows * depth + row * (product->transpose_left ? 1 : depth)) * size;
+  at.right = (const char *)at.right +
+             (index * depth * columns + column * (product->transpose_right ? depth : 1)) *
+                 dtype_size(product_right_dtype(product));
+  if (product->addend != ADDEND_NONE)
+    at.addend = (const char *)at.addend + (product->addend == ADDEND_FULL ? place : column * size);
+  return (ProductPart){product, rows - row, columns - column, at};
 }
 
-void product_run(const Product *product, void *out, const void *left, const void *right,
-                 Scales scales, const void *addend, void *scratch) {
-  if (product->rows == 0 || product->columns == 0) return;
+/* OpenBLAS's bits depend on the sizes of a call, so it takes one slice at a time. */
+static void run_slices(const void *state, size_t first, size_t end, void *scratch) {
+  const Slicing *slicing = state;
+  for (size_t count; first < end; first += count) {
+    size_t slice = first % slicing->slice_count, start = slice * slicing->slice;
+    count = slicing->kernel == NULL ? 1 : smaller(end - first, slicing->slice_count - slice);
+    ProductPart part = part_at(slicing, first / slicing->slice_count,
+                               slicing->by_columns ? 0 : start, slicing->by_columns ? start : 0);
+    size_t *length = slicing->by_columns ? &part.columns : &part.rows;
+    *length = smaller(*length, count * slicing->slice);
+    if (slicing->kernel == NULL)
+      blas_product(&part);
+    else
+      slicing->kernel(&part, scratch);
+  }
+}
+
+static ProductKernel *kernel_for(const Product *product, Scales scales) {
+  const Variant *variant = variant_for(product->dtype);
+  if (suits_stream(product)) return variant->stream;
   /* With a scale of 0, OpenBLAS would not read the operands, and so would hide a NaN. */
-  bool has_zero_scale = scales.product == 0 || scales.addend == 0;
-  if (suits_stream(product))
-    variant_for(product->dtype)->stream(product, out, left, right, scales, addend, scratch);
-  else if (product->whole_rows == 0 && suits_blas(product) && !has_zero_scale)
-    blas_product(product, out, left, right, scales, addend);
+  return suits_blas(product) && scales.product != 0 && scales.addend != 0 ? NULL : variant->product;
+}
+
+void product_run(const Product *product, const Factors *factors, void *scratch) {
+  if (product->rows == 0 || product->columns == 0) return;
+  Slicing slicing = {product, factors, .kernel = kernel_for(product, factors->scales)};
+  size_t cost = batch_of(product) * product->rows * product->columns * product->depth / 16;
+  if (cost < LEAST_SHARED_COST && product->batch == 0 && slicing.kernel != NULL) {
+    slicing.kernel(&(ProductPart){product, product->rows, product->columns, *factors}, scratch);
+    return;
+  }
+  /* Each slice copies the other operand, so the longer side is the one to cut. */
+  slicing.by_columns = slicing.kernel != NULL && product->columns > product->rows;
+  slicing.slice = slicing.by_columns ? WIDEST_PANEL : 4 * TILE_ROWS;
+  if (slicing.kernel == NULL)
+    slicing.slice = is_own_square(product, factors) ? product->rows : 2 * LONG_SIDE;
+  slicing.slice_count =
+      divide_up(slicing.by_columns ? product->columns : product->rows, slicing.slice);
+  share_work((Work){run_slices, &slicing, batch_of(product) * slicing.slice_count, cost,
+                    product_scratch_bytes(product)},
+             scratch);
+}
+
+/* ---- A few rows at a time ---- */
+
+/* A matrix beyond the second cache, which a product makes from far smaller ones or into them, is
+ * better passed on in strips, even though each strip copies the right operand. */
+static bool has_large_side(const Product *product, size_t large, size_t small) {
+  enum { LEAST_ELEMENTS = 256 * 1024, NARROW = 64, NARROW_IN_A_BATCH = 128 };
+  return batch_of(product) * large >= LEAST_ELEMENTS &&
+         small <= (product->batch > 0 ? NARROW_IN_A_BATCH : NARROW);
+}
+
+RowSplit product_rows(const Product *product) {
+  enum { DEEPEST = 64, MOST_RIGHT_ELEMENTS = 256 * 1024, STRIP_ELEMENTS = 2048, STRIP = 48 };
+  size_t rows = product->rows, columns = product->columns, depth = product->depth;
+  size_t batch = batch_of(product);
+  if (rows * columns * depth == 0 || product->narrow_right != DTYPE_INVALID) return (RowSplit){0};
+  unsigned with_rows = (unsigned)!product->transpose_left << PRODUCT_LEFT |
+                       (unsigned)(product->addend == ADDEND_FULL) << PRODUCT_ADDEND;
+  if (!product->transpose_left && rows >= STRIP &&
+      has_large_side(product, rows * larger(columns, depth), smaller(columns, depth)))
+    return (RowSplit){batch * rows, batch, STRIP, .operands = with_rows};
+  if (product->transpose_left && !product->transpose_right && product->addend == ADDEND_NONE &&
+      product->batch > 0 && depth >= STRIP && has_large_side(product, rows * depth, columns))
+    return (RowSplit){batch * depth, batch, STRIP, 1U << PRODUCT_LEFT | 1U << PRODUCT_RIGHT,
+                      .adds = true};
+  /* A deep product dwarfs the work on its result. */
+  if (product->batch > 0 || suits_stream(product) || suits_blas(product) ||
+      product->transpose_right || depth > DEEPEST || depth * columns > MOST_RIGHT_ELEMENTS)
+    return (RowSplit){0};
+  size_t most = larger(STRIP_ELEMENTS / columns / TILE_ROWS, 1) * TILE_ROWS;
+  return (RowSplit){rows, 1, divide_up(rows, divide_up(rows, most)), .operands = with_rows};
+}
+
+void product_run_rows(const Product *product, const RowSplit *rows, Factors factors, RowSpan span,
+                      void *scratch) {
+  Product one = *product;
+  size_t size = dtype_size(product->dtype);
+  one.batch = 0;
+  if (rows->adds) {
+    one.depth = span.count;
+    one.addend = ADDEND_FULL;
+    factors.addend = factors.out;
+    factors.scales.addend = 1;
+  } else if (product->transpose_left) {
+    factors.left = (const char *)factors.left + span.first * size;
+  } else {
+    one.rows = span.count;
+    if (product->batch > 0)
+      factors.right = (const char *)factors.right +
+                      span.first / product->rows * product->depth * product->columns * size;
+  }
+  ProductKernel *kernel = kernel_for(&one, factors.scales);
+  ProductPart part = {&one, rows->adds ? one.rows : span.count, one.columns, factors};
+  if (kernel != NULL)
+    kernel(&part, scratch);
   else
-    variant_for(product->dtype)->product(product, out, left, right, scales, addend, scratch);
+    blas_product(&part);
 }

@@ -2,12 +2,13 @@
 #ifndef HANSA_KERNELS_PRODUCT_H
 #define HANSA_KERNELS_PRODUCT_H
 
+#include "kernels/row_split.h"
 #include "types/dtype.h"
 
 typedef enum {
   ADDEND_NONE,
   ADDEND_ROW, /* [columns], added to every row */
-  ADDEND_FULL /* [rows, columns]; it may be exactly `out` */
+  ADDEND_FULL /* as large as `out`, which it may exactly be */
 } AddendKind;
 
 /* out[rows, columns] = addend + left[rows, depth] * right[depth, columns], each with its scale. A
@@ -17,9 +18,9 @@ typedef struct {
   size_t rows, columns, depth;
   bool transpose_left, transpose_right;
   AddendKind addend;
-  size_t whole_rows; /* 0, or the rows of a product that this is a strip of */
   /* 0, or the 16-bit float that a float32 product's right operand is stored as. */
   DType narrow_right;
+  size_t batch; /* 0 for one product, or how many lie one after another in each tensor */
 } Product;
 
 static inline DType product_right_dtype(const Product *product) {
@@ -30,11 +31,22 @@ typedef struct {
   double product, addend;
 } Scales;
 
+typedef struct {
+  void *out;
+  const void *left, *right, *addend;
+  Scales scales;
+} Factors;
+
+/* The bits of RowSplit.operands. */
+enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_ADDEND };
+
 size_t product_scratch_bytes(const Product *product);
-/* How many rows to take at a time, for work on the result to find it in the cache. 0 if the product
- * is faster whole. A strip's left operand starts at its first row, and is laid out as the whole. */
-size_t product_strip_rows(const Product *product);
-void product_run(const Product *product, void *out, const void *left, const void *right,
-                 Scales scales, const void *addend, void *scratch);
+void product_run(const Product *product, const Factors *factors, void *scratch);
+
+/* It has no rows if it is faster whole. With a transposed left operand that is far larger than the
+ * result, the rows are the steps of depth. */
+RowSplit product_rows(const Product *product);
+void product_run_rows(const Product *product, const RowSplit *rows, Factors factors, RowSpan span,
+                      void *scratch);
 
 #endif

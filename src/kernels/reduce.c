@@ -106,13 +106,30 @@ void reduction_run(const Reduction *reduction, void *out, const void *input, voi
   cast_loop(DTYPE_FLOAT32, reduction->dtype)(out_count, out, (const void *[]){totals}, 0);
 }
 
-double sum_floats(DType dtype, const void *input, size_t count) {
-  union {
-    float narrow;
-    double wide;
-  } total;
-  variant_for(dtype)->reduce(REDUCE_SUM, (AxisView){1, count, 1}, &total, input);
-  return dtype == DTYPE_FLOAT32 ? total.narrow : total.wide;
+/* Otherwise a row is all that one group of totals is made from. */
+static bool adds_rows(const Reduction *reduction) {
+  AxisView view = reduction->passes[0];
+  return view.outer == 1 ||
+         view.extent * view.inner > (view.inner > 1 ? SHORTEST_GROUP : LONGEST_ROW);
+}
+
+RowSplit reduction_rows(const Reduction *reduction) {
+  AxisView view = reduction->passes[0];
+  if (reduction->pass_count > 1 || !dtype_in(reduction->dtype, DTYPES_FLOAT) || view.extent == 0 ||
+      view.inner > LONGEST_ROW)
+    return (RowSplit){0};
+  if (!adds_rows(reduction)) return (RowSplit){view.outer, 1, .operands = 1};
+  if (reduction->function != REDUCE_SUM) return (RowSplit){0};
+  return (RowSplit){view.outer * view.extent, view.outer, .operands = 1, .adds = true};
+}
+
+void reduction_run_rows(const Reduction *reduction, void *out, const void *input, size_t count) {
+  const Variant *variant = variant_for(reduction->dtype);
+  AxisView view = reduction->passes[0];
+  if (adds_rows(reduction))
+    variant->add_rows(count, view.inner, out, input);
+  else
+    variant->reduce(reduction->function, (AxisView){count, view.extent, view.inner}, out, input);
 }
 
 #define DEFINE_ARGMAX(dtype, ...)                                                                  \

@@ -2,6 +2,7 @@
 #ifndef HANSA_KERNELS_REDUCE_H
 #define HANSA_KERNELS_REDUCE_H
 
+#include "kernels/row_split.h"
 #include "types/shape.h"
 
 /* Sums take NUMBER; the others take INTEGER and FLOAT, and let NaN through. With no elements they
@@ -33,8 +34,8 @@ void reduction_prepare(Reduction *reduction, ReduceFunction function, const Shap
 /* Long float sums are blocked, so that their error grows far more slowly than their length. */
 void reduction_run(const Reduction *reduction, void *out, const void *input, void *scratch);
 
-/* FLOAT. */
-double sum_floats(DType dtype, const void *input, size_t count);
+RowSplit reduction_rows(const Reduction *reduction);
+void reduction_run_rows(const Reduction *reduction, void *out, const void *input, size_t count);
 
 /* INTEGER and FLOAT, with an extent of at least 1. The first largest element wins, NaN first. */
 void argmax_run(DType dtype, AxisView view, int32_t *out, const void *input);

@@ -21,14 +21,22 @@ static inline size_t window_volume(const size_t sizes[WINDOW_AXES]) {
 }
 
 /* Filters are [depth, height, width, channels / groups, out_channels], and padding is zeros. Each
- * group of the outputs reads its own group of the channels. The scratch size serves all three. */
-size_t convolution_scratch_bytes(const Window *window);
-void convolution_run(const Window *window, void *out, const void *images, const void *filters,
-                     void *scratch);
-void convolution_image_gradient(const Window *window, void *out, const void *cotangent,
-                                const void *filters, void *scratch);
-void convolution_filter_gradient(const Window *window, void *out, const void *images,
-                                 const void *cotangent, void *scratch);
+ * group of the outputs reads its own group of the channels. The result is the output, or else the
+ * gradient of that tensor, and a cotangent then stands in the output's place. */
+typedef enum { CONVOLUTION_IMAGES, CONVOLUTION_FILTERS, CONVOLUTION_OUTPUT } ConvolutionResult;
+
+typedef struct {
+  const Window *window;
+  ConvolutionResult result;
+  void *tensors[3]; /* by ConvolutionResult; only the result is written */
+  bool adds;        /* only for the filters' gradient: adds it, times `scale`, to what is there */
+  double scale;
+} Convolution;
+
+size_t convolution_scratch_bytes(const Window *window, ConvolutionResult result);
+void convolution_run(const Convolution *call, void *scratch);
+/* Whether it is only each pixel times one matrix. */
+bool convolution_is_product(const Window *window);
 
 /* Pooling takes flat images with no dilation. It skips padding, and every window holds at least one
  * real pixel. The first of equal maxima in row-major order is the one chosen, and NaN passes

@@ -92,8 +92,11 @@ const Node *build_zeros(Builder *builder, const Type *type);
 /* Maps over structs. */
 const Node *build_cast(Builder *builder, const Node *value, DType dtype);
 
-/* Describes a call of matmul on known shapes as one product, with no addend. False if batched. */
-bool matmul_product(const TensorCall *call, Product *product);
+/* Describes a call of matmul on known shapes as a product with no addend. */
+void matmul_product(const TensorCall *call, Product *product);
+/* The same for the kernel of a convolution or its gradient, if it is only a product. It tells which
+ * operands are the factors. False for any other kernel. */
+bool convolution_product(const Kernel *kernel, Product *product, size_t *left, size_t *right);
 
 /* Of the trees that walk_trees takes. */
 enum { MAX_TREE_DEPTH = 16 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mapping.h"
+#include "base/sharing.h"
 #include "ir/computation.h"
 #include "ir/parameter.h"
 #include "kernels/dispatch.h"
@@ -116,7 +117,9 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
     entry.program = program_from(engine->types, computation, &options, error);
     if (!trace_close(&span, entry.program != NULL)) return NULL;
   }
+  Board *board = board_join(reference ? NULL : pool_board(engine->pool));
   Value *result = program_call(entry.program, argument, call, error);
+  board_join(board);
   put_back(engine, entry);
   if (mappings_check(has_parameter_in, computation, error)) return result;
   value_release(result);

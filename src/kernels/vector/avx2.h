@@ -71,8 +71,9 @@ INLINE Quad lane_sums(Vector a, Vector b, Vector c, Vector d) {
 INLINE Bits load_halves(const uint16_t *source) {
   return (Bits)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)source));
 }
-INLINE Vector load_quads(const char *source, size_t stride) {
-  return (Vector)_mm256_loadu2_m128i((const void *)(source + stride), (const void *)source);
+INLINE Vector load_quads(const char *source, const size_t *offsets) {
+  return (Vector)_mm256_loadu2_m128i((const void *)(source + offsets[4]),
+                                     (const void *)(source + offsets[0]));
 }
 INLINE Vector interleave_low(Vector a, Vector b) { return _mm256_unpacklo_ps(a, b); }
 INLINE Vector interleave_high(Vector a, Vector b) { return _mm256_unpackhi_ps(a, b); }

@@ -53,11 +53,11 @@ INLINE Quad lane_sums(Vector a, Vector b, Vector c, Vector d) {
 INLINE Bits load_halves(const uint16_t *source) {
   return (Bits)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)source));
 }
-INLINE Vector load_quads(const char *source, size_t stride) {
-  __m512i all = _mm512_castsi128_si512(_mm_loadu_si128((const void *)source));
-  all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + stride)), 1);
-  all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + 2 * stride)), 2);
-  return (Vector)_mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + 3 * stride)), 3);
+INLINE Vector load_quads(const char *source, const size_t *offsets) {
+  __m512i all = _mm512_castsi128_si512(_mm_loadu_si128((const void *)(source + offsets[0])));
+  all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + offsets[4])), 1);
+  all = _mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + offsets[8])), 2);
+  return (Vector)_mm512_inserti32x4(all, _mm_loadu_si128((const void *)(source + offsets[12])), 3);
 }
 INLINE Vector interleave_low(Vector a, Vector b) { return _mm512_unpacklo_ps(a, b); }
 INLINE Vector interleave_high(Vector a, Vector b) { return _mm512_unpackhi_ps(a, b); }

@@ -120,10 +120,13 @@ static void run_rows(Dots *dots, size_t first, size_t end) {
   }
 }
 
-void multiply_rows(const Product *product, Real *out, const Real *left, const Real *right,
-                   Scales scales, const Real *addend) {
+void multiply_rows(const ProductPart *part, const Real *addend) {
+  const Product *product = part->whole;
+  const Real *left = part->factors.left, *right = part->factors.right;
+  Real *out = part->factors.out;
+  Scales scales = part->factors.scales;
   Dots dots = {.stride = product->depth,
-               .columns = product->columns,
+               .columns = part->columns,
                .out_stride = product->columns,
                .addend_stride = product->addend == ADDEND_ROW ? 0 : product->columns,
                .addend = addend,
@@ -135,8 +138,8 @@ void multiply_rows(const Product *product, Real *out, const Real *left, const Re
     dots.depth = smaller(product->depth - k, DOT_DEPTH);
     dots.left = left + k;
     dots.right = right + k;
-    for (size_t row = 0, count; row < product->rows; row += count) {
-      count = even_piece(product->rows - row, DOT_ELEMENTS / DOT_DEPTH);
+    for (size_t row = 0, count; row < part->rows; row += count) {
+      count = even_piece(part->rows - row, DOT_ELEMENTS / DOT_DEPTH);
       run_rows(&dots, row, row + count);
     }
     dots.addend = out;

@@ -129,3 +129,16 @@ EACH_LOOP(DEFINE_LOOP)
 
 #define LIST_LOOP(function, ...) [ELEMENT_##function] = loop_##function,
 ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT] = {EACH_LOOP(LIST_LOOP)};
+
+void VARIANT(fill_rows)(size_t rows, size_t width, void *out, const void *input) {
+  size_t body = (width - 1) / LANES * LANES;
+  Part part = first_lanes(width - body);
+  for (size_t row = 0; row < rows; row++) {
+    Whole bits;
+    memcpy(&bits, (const Real *)input + row, sizeof bits);
+    Vector value = (Vector)((Bits){0} + bits);
+    Real *target = (Real *)out + row * width;
+    for (size_t at = 0; at < body; at += LANES) store(target + at, value);
+    store_part(target + body, part, value);
+  }
+}

@@ -1,5 +1,6 @@
 /* Lays out a right operand so that a tile reads it in one aligned, unbroken stream. */
 #include "kernels/vector/tile.h"
+#include "kernels/vector/transpose.h"
 
 static void pack_plain(const Block *block, Real *packed, const Real *source, size_t stride) {
   size_t columns = block->columns, whole = columns / PANEL * PANEL, depth = block->depth;
@@ -15,36 +16,54 @@ static void pack_plain(const Block *block, Real *packed, const Real *source, siz
   }
 }
 
-#ifdef __clang__
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-typedef Whole QuadBits __attribute__((vector_size(sizeof(Quad))));
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (QuadBits){__VA_ARGS__})
-#endif
-
-INLINE void transpose_square(Real *out, size_t out_stride, const Real *source, size_t stride) {
-  Quad rows[4];
-  UNROLLED for (int i = 0; i < 4; i++) memcpy(&rows[i], source + i * stride, sizeof(Quad));
-  Quad low[2], high[2];
-  UNROLLED for (int i = 0; i < 2; i++) {
-    low[i] = SHUFFLE(rows[2 * i], rows[2 * i + 1], 0, 4, 1, 5);
-    high[i] = SHUFFLE(rows[2 * i], rows[2 * i + 1], 2, 6, 3, 7);
+static void transpose_lanes(size_t rows, size_t columns, Real *out, size_t out_stride,
+                            const char *input, const size_t *offsets) {
+#ifndef VARIANT_FLOAT64
+  if (columns >= 4) {
+    size_t own[LANES];
+    for (size_t i = 0; i < LANES; i++) own[i] = offsets[i < rows ? i : 0];
+    Part part = first_lanes(rows);
+    for (size_t next = 0; next < columns; next += 4) {
+      size_t j = smaller(next, columns - 4); /* the last four may overlap those before */
+      Vector turned[4];
+      load_transposed(turned, input + j * sizeof(Real), own);
+      UNROLLED for (int i = 0; i < 4; i++) {
+        if (rows == LANES)
+          store(out + (j + i) * out_stride, turned[i]);
+        else
+          store_part(out + (j + i) * out_stride, part, turned[i]);
+      }
+    }
+    return;
   }
-  Quad columns[4] = {SHUFFLE(low[0], low[1], 0, 1, 4, 5), SHUFFLE(low[0], low[1], 2, 3, 6, 7),
-                     SHUFFLE(high[0], high[1], 0, 1, 4, 5), SHUFFLE(high[0], high[1], 2, 3, 6, 7)};
-  UNROLLED for (int i = 0; i < 4; i++) memcpy(out + i * out_stride, &columns[i], sizeof(Quad));
+#endif
+  for (size_t j = 0; j < columns; j++)
+    for (size_t i = 0; i < rows; i++)
+      memcpy(out + j * out_stride + i, input + offsets[i] + j * sizeof(Real), sizeof(Real));
+}
+
+void VARIANT(transpose)(size_t rows, size_t columns, void *out, size_t out_stride,
+                        const void *input, const size_t *offsets) {
+  /* Few enough that each line of the result is finished while it is in the first cache. */
+  enum { COLUMNS_AT_ONCE = 64 };
+  for (size_t j = 0, count; j < columns; j += count) {
+    count = LANES == 16 ? columns : even_piece(columns - j, COLUMNS_AT_ONCE);
+    for (size_t i = 0; i < rows; i += LANES)
+      transpose_lanes(smaller(LANES, rows - i), count, (Real *)out + j * out_stride + i, out_stride,
+                      (const char *)input + j * sizeof(Real), offsets + i);
+  }
 }
 
 static void pack_transposed(const Block *block, Real *packed, const Real *source, size_t stride) {
-  size_t depth = block->depth, out_stride = block->right_stride;
-  for (size_t j = 0; j < block->columns; j += 4) {
+  size_t offsets[LANES];
+  fill_offsets(offsets, LANES, stride * sizeof(Real));
+  for (size_t j = 0; j < block->columns; j += LANES) {
     Real *out = packed + j / PANEL * block->panel_stride + j % PANEL;
-    const Real *rows = source + j * stride;
-    size_t count = smaller(4, block->columns - j), k = 0;
-    for (; count == 4 && k + 4 <= depth; k += 4)
-      transpose_square(out + k * out_stride, out_stride, rows + k, stride);
-    for (; k < depth; k++)
-      for (size_t i = 0; i < count; i++) out[k * out_stride + i] = rows[i * stride + k];
+    size_t count = smaller(LANES, block->columns - j);
+    for (size_t k = 0; count < LANES && k < block->depth; k++)
+      store(out + k * block->right_stride, splat(0));
+    transpose_lanes(count, block->depth, out, block->right_stride,
+                    (const char *)(source + j * stride), offsets);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "kernels/vector/panel.h"
 
 #include "kernels/half.h"
+#include "kernels/vector/transpose.h"
 
 #ifndef VARIANT_FLOAT64
 
@@ -27,27 +28,17 @@ INLINE void pack_plain(DType dtype, Panel panel, Real *packed) {
   }
 }
 
-/* Vector i gets the ith 32 bits of each of LANES rows. */
-INLINE void load_transposed(Vector *out, const char *source, size_t stride) {
-  Vector rows[4];
-  UNROLLED for (int i = 0; i < 4; i++) rows[i] = load_quads(source + i * stride, 4 * stride);
-  Vector low[] = {interleave_low(rows[0], rows[2]), interleave_low(rows[1], rows[3])};
-  Vector high[] = {interleave_high(rows[0], rows[2]), interleave_high(rows[1], rows[3])};
-  out[0] = interleave_low(low[0], low[1]);
-  out[1] = interleave_high(low[0], low[1]);
-  out[2] = interleave_low(high[0], high[1]);
-  out[3] = interleave_high(high[0], high[1]);
-}
-
 /* 16-bit numbers are transposed in pairs, and parted afterwards. Gives the depth that it did. */
 INLINE size_t pack_transposed(DType dtype, Panel panel, Real *packed) {
   size_t run = dtype == DTYPE_FLOAT32 ? 4 : 8, depth = panel.depth / run * run;
+  size_t offsets[LANES];
+  fill_offsets(offsets, LANES, panel.stride);
   for (size_t at = 0; at < STREAM_PANEL; at += LANES) {
     const char *source = panel.source + at * panel.stride;
     Real *out = packed + at;
     for (size_t k = 0; k < depth; k += run, source += sizeof(Quad), out += run * STREAM_PANEL) {
       Vector columns[4];
-      load_transposed(columns, source, panel.stride);
+      load_transposed(columns, source, offsets);
       UNROLLED for (int i = 0; i < 4; i++) {
         if (dtype == DTYPE_FLOAT32) {
           store(out + i * STREAM_PANEL, columns[i]);

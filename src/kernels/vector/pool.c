@@ -126,8 +126,8 @@ static bool covers_once(const Window *window) {
   return true;
 }
 
-void VARIANT(max_pool)(const Window *window, void *out, const void *images) {
-  each_patch(*window, take_maximum, false, (Buffers){out, images, NULL});
+void VARIANT(max_pool)(const Window *window, void *out, const void *images, const void *values) {
+  each_patch(*window, take_maximum, false, (Buffers){out, images, values});
 }
 
 void VARIANT(max_pool_scatter)(const Window *window, void *out, const void *images,
@@ -143,13 +143,15 @@ void VARIANT(max_pool_gather)(const Window *window, void *out, const void *image
   each_patch(*window, gather_from_maximum, false, (Buffers){out, images, values});
 }
 
-void VARIANT(average_pool)(const Window *window, void *out, const void *images) {
-  each_patch(*window, take_average, false, (Buffers){out, images, NULL});
+void VARIANT(average_pool)(const Window *window, void *out, const void *images,
+                           const void *values) {
+  each_patch(*window, take_average, false, (Buffers){out, images, values});
 }
 
-void VARIANT(average_pool_gradient)(const Window *window, void *out, const void *cotangent) {
+void VARIANT(average_pool_gradient)(const Window *window, void *out, const void *images,
+                                    const void *values) {
   if (covers_once(window))
-    each_patch(*window, put_shares, false, (Buffers){out, NULL, cotangent});
+    each_patch(*window, put_shares, false, (Buffers){out, images, values});
   else
-    each_patch(*window, add_shares, true, (Buffers){out, NULL, cotangent});
+    each_patch(*window, add_shares, true, (Buffers){out, images, values});
 }

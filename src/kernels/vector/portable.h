@@ -75,10 +75,9 @@ INLINE Bits load_halves(const uint16_t *source) {
   memcpy(&halves, source, sizeof halves);
   return __builtin_convertvector(halves, Bits);
 }
-INLINE Vector load_quads(const char *source, size_t stride) {
-  (void)stride;
+INLINE Vector load_quads(const char *source, const size_t *offsets) {
   Vector quad;
-  memcpy(&quad, source, sizeof quad);
+  memcpy(&quad, source + offsets[0], sizeof quad);
   return quad;
 }
 INLINE Vector interleave_low(Vector a, Vector b) { return (Vector){a[0], b[0], a[1], b[1]}; }

@@ -7,7 +7,7 @@ enum { BLOCK_ROWS = 64 * TILE_ROWS, BLOCK_DEPTH = 256, PACKED_ROWS = 4 * TILE_RO
 enum { LANE_SUM_COST = 3, TRANSPOSE_COST = LANES / 2 };
 
 static size_t depth_stride_of(const Product *product) {
-  return product->transpose_left ? larger(product->rows, product->whole_rows) : 1;
+  return product->transpose_left ? product->rows : 1;
 }
 
 static bool suits_dots(const Product *product) {
@@ -22,8 +22,8 @@ static bool suits_dots(const Product *product) {
 }
 
 /* Copying pays once several tiles read the copy. */
-static bool suits_packing(const Product *product) {
-  return product->transpose_right || (product->rows > 2 * TILE_ROWS && product->columns > PANEL);
+static bool suits_packing(const ProductPart *part) {
+  return part->rows > 2 * TILE_ROWS && part->whole->columns > PANEL;
 }
 
 /* A tile reads a transposed left operand a line for each step of depth. If those lines are a large
@@ -50,7 +50,7 @@ static void multiply_packed_rows(Block block, size_t lowest) {
 }
 
 /* Runs every row against a block of the right operand. The pointers are those of row 0. */
-static void multiply_all_rows(const Product *product, Block *block) {
+static void multiply_all_rows(const Product *product, size_t rows, Block *block) {
   size_t row_offsets[BLOCK_ROWS], out_offsets[BLOCK_ROWS];
   size_t row_stride = product->transpose_left ? 1 : product->depth;
   /* What is updated in place was most likely just read from the start, and soon will be again.
@@ -58,9 +58,9 @@ static void multiply_all_rows(const Product *product, Block *block) {
   bool backwards = block->addend == block->out, packs = suits_packing_left(product, block);
   block->row_offsets = row_offsets;
   block->out_offsets = out_offsets;
-  for (size_t done = 0; done < product->rows; done += block->rows) {
-    block->rows = smaller(packs ? PACKED_ROWS : BLOCK_ROWS, product->rows - done);
-    size_t lowest = backwards ? product->rows - done - block->rows : done;
+  for (size_t done = 0; done < rows; done += block->rows) {
+    block->rows = smaller(packs ? PACKED_ROWS : BLOCK_ROWS, rows - done);
+    size_t lowest = backwards ? rows - done - block->rows : done;
     for (size_t i = 0; i < block->rows; i++) {
       size_t row = lowest + (backwards ? block->rows - 1 - i : i);
       row_offsets[i] = row * row_stride;
@@ -74,23 +74,28 @@ static void multiply_all_rows(const Product *product, Block *block) {
   block->row_offsets = block->out_offsets = NULL;
 }
 
-static void fill_with_addend(const Product *product, Real *out, const Real *addend, Real scale) {
-  for (size_t row = 0, at = 0; row < product->rows; row++)
-    for (size_t column = 0; column < product->columns; column++, at++)
-      out[at] = addend == NULL ? 0 : scale * addend[product->addend == ADDEND_ROW ? column : at];
+static void fill_with_addend(const ProductPart *part, const Real *addend) {
+  Real *out = part->factors.out, scale = (Real)part->factors.scales.addend;
+  bool one_row = part->whole->addend == ADDEND_ROW;
+  for (size_t row = 0; row < part->rows; row++)
+    for (size_t column = 0, at = row * part->whole->columns; column < part->columns; column++, at++)
+      out[at] = addend == NULL ? 0 : scale * addend[one_row ? column : at];
 }
 
-static void multiply_blocks(const Product *product, Real *out, const Real *left, const Real *right,
-                            Scales scales, const Real *addend, Real *scratch) {
+static void multiply_blocks(const ProductPart *part, const Real *addend, Real *scratch) {
+  const Product *product = part->whole;
+  const Real *left = part->factors.left, *right = part->factors.right;
+  Real *out = part->factors.out;
+  Scales scales = part->factors.scales;
   size_t depth_offsets[BLOCK_DEPTH], depth_stride = depth_stride_of(product);
-  size_t depth = even_piece(product->depth, BLOCK_DEPTH), width = product->columns;
+  size_t depth = even_piece(product->depth, BLOCK_DEPTH), width = part->columns;
   if (depth * round_up(width, PANEL) > PACKED_ELEMENTS)
     width = PACKED_ELEMENTS / depth / PANEL * PANEL;
   fill_offsets(depth_offsets, depth, depth_stride);
-  for (size_t column = 0; column < product->columns; column += width)
+  for (size_t column = 0; column < part->columns; column += width)
     for (size_t k = 0; k < product->depth; k += depth) {
       const Real *base = k == 0 ? addend : out;
-      Block block = {.columns = smaller(width, product->columns - column),
+      Block block = {.columns = smaller(width, part->columns - column),
                      .depth = smaller(depth, product->depth - k),
                      .left = left + k * depth_stride,
                      .right = right + k * product->columns + column,
@@ -105,19 +110,18 @@ static void multiply_blocks(const Product *product, Real *out, const Real *left,
                      .addend_scale = (Real)scales.addend};
       if (product->transpose_right)
         pack_right(&block, scratch, right + column * product->depth + k, product->depth, true);
-      else if (suits_packing(product))
+      else if (suits_packing(part))
         pack_right(&block, scratch, block.right, product->columns, false);
-      multiply_all_rows(product, &block);
+      multiply_all_rows(product, part->rows, &block);
     }
 }
 
-void VARIANT(product)(const Product *product, void *out, const void *left, const void *right,
-                      Scales scales, const void *addend, void *scratch) {
-  if (product->addend == ADDEND_NONE) addend = NULL;
-  if (product->depth == 0)
-    fill_with_addend(product, out, addend, (Real)scales.addend);
-  else if (suits_dots(product))
-    multiply_rows(product, out, left, right, scales, addend);
+void VARIANT(product)(const ProductPart *part, void *scratch) {
+  const Real *addend = part->whole->addend == ADDEND_NONE ? NULL : part->factors.addend;
+  if (part->whole->depth == 0)
+    fill_with_addend(part, addend);
+  else if (suits_dots(part->whole))
+    multiply_rows(part, addend);
   else
-    multiply_blocks(product, out, left, right, scales, addend, scratch);
+    multiply_blocks(part, addend, scratch);
 }

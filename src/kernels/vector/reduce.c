@@ -105,3 +105,28 @@ void VARIANT(reduce)(ReduceFunction function, AxisView view, void *out, const vo
   case REDUCE_MAX: reduce_maximum(view, out, input); break;
   }
 }
+
+void VARIANT(add_rows)(size_t rows, size_t width, void *out, const void *input) {
+  Real *totals = out;
+  const Real *source = input;
+  if (width == 1) {
+    *totals += reduce_row((Monoid){add, 0, fold_add}, source, rows);
+    return;
+  }
+  size_t at = 0;
+  for (; at + TOTALS * LANES <= width; at += TOTALS * LANES) {
+    Vector own[TOTALS] = {{0}};
+    for (size_t row = 0; row < rows; row++) {
+      UNROLLED for (int t = 0; t < TOTALS; t++) own[t] +=
+          load(source + row * width + at + t * LANES);
+    }
+    UNROLLED for (int t = 0; t < TOTALS; t++) {
+      store(totals + at + t * LANES, load(totals + at + t * LANES) + own[t]);
+    }
+  }
+  for (; at < width; at += LANES) {
+    Part part = first_lanes(smaller(LANES, width - at));
+    Vector sum = fold_strip((Monoid){add, 0, fold_add}, source + at, rows, width, part);
+    store_part(totals + at, part, load_part(totals + at, part) + sum);
+  }
+}

@@ -6,7 +6,8 @@
 #ifndef VARIANT_FLOAT64
 
 /* Tiles have two heights, which between them cover any number of rows with little to spare. The
- * left operand is packed in runs of RUN steps of depth, row after row of a tile. */
+ * left operand is packed in runs of RUN steps of depth, row after row of a tile. If it is
+ * transposed, a run has step after step instead. */
 enum { TALL = LANES == 16 ? 12 : 6, SHORT = TALL * 2 / 3, RUN = 8 };
 enum { PANEL_DEPTH = LANES == 16 ? STREAM_DEPTH / 2 : STREAM_DEPTH };
 enum { MOST_LINES = (PANEL_DEPTH + STREAM_PANEL) * (STREAM_PANEL * sizeof(Real) / CACHE_LINE + 1) };
@@ -14,6 +15,7 @@ enum { MOST_LINES = (PANEL_DEPTH + STREAM_PANEL) * (STREAM_PANEL * sizeof(Real) 
 /* One block of the left operand, and the panel that it is meeting. */
 typedef struct {
   size_t rows, tall_rows, depth, columns;
+  bool transposed;
   const Real *left, *panel, *addend; /* the addend is NULL for none */
   Real *out;
   size_t out_stride, addend_stride;
@@ -34,7 +36,8 @@ INLINE void fetch(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-INLINE void accumulate(int height, const Pass *pass, const Real *left, size_t line, Sums sums) {
+INLINE void accumulate(int height, bool transposed, const Pass *pass, const Real *left, size_t line,
+                       Sums sums) {
   size_t end = smaller(line + pass->lines_per_tile, pass->line_count);
   EACH_ROW for (int r = 0; r < height; r++) sums[r][0] = sums[r][1] = splat(0);
   for (; line + pass->depth / RUN < end; line++) fetch(pass->next_panel + pass->lines[line]);
@@ -47,7 +50,7 @@ INLINE void accumulate(int height, const Pass *pass, const Real *left, size_t li
     _Pragma("GCC unroll 2") for (int k = 0; k < RUN; k++, panel += STREAM_PANEL) {
       Vector low = load(panel), high = load(panel + LANES);
       EACH_ROW for (int r = 0; r < height; r++) {
-        Vector factor = splat(left[r * RUN + k]);
+        Vector factor = splat(left[transposed ? k * height + r : r * RUN + k]);
         sums[r][0] = multiply_add(factor, low, sums[r][0]);
         sums[r][1] = multiply_add(factor, high, sums[r][1]);
       }
@@ -83,13 +86,13 @@ INLINE void finish(int height, const Pass *pass, size_t row, Sums sums) {
   }
 }
 
-INLINE void run_tile(int height, const Pass *pass, size_t row, size_t line) {
+INLINE void run_tile(int height, bool transposed, const Pass *pass, size_t row, size_t line) {
   Sums sums, copy;
   EACH_ROW for (int r = 0; r < height; r++) {
     uintptr_t out = (uintptr_t)pass->out + (row + r) * pass->out_stride * sizeof(Real);
     UNROLLED for (size_t at = 0; at < 2 * VECTOR_BYTES; at += CACHE_LINE) fetch_near(out + at);
   }
-  accumulate(height, pass, pass->left + row * pass->depth, line, sums);
+  accumulate(height, transposed, pass, pass->left + row * pass->depth, line, sums);
   if (row + height <= pass->rows && pass->columns == STREAM_PANEL) {
     finish(height, pass, row, sums);
     return;
@@ -99,13 +102,16 @@ INLINE void run_tile(int height, const Pass *pass, size_t row, size_t line) {
   finish_edge(pass, row, height, copy);
 }
 
-static __attribute__((noinline)) void run_tiles(const Pass *pass) {
+INLINE void run_tiles(bool transposed, const Pass *pass) {
   size_t row = 0, line = 0;
   for (; row < pass->tall_rows; row += TALL, line += pass->lines_per_tile)
-    run_tile(TALL, pass, row, line);
+    run_tile(TALL, transposed, pass, row, line);
   for (; row < pass->rows; row += SHORT, line += pass->lines_per_tile)
-    run_tile(SHORT, pass, row, line);
+    run_tile(SHORT, transposed, pass, row, line);
 }
+
+static __attribute__((noinline)) void run_plain_tiles(const Pass *pass) { run_tiles(false, pass); }
+static __attribute__((noinline)) void run_turned_tiles(const Pass *pass) { run_tiles(true, pass); }
 
 /* How many of the rows go in tall tiles. */
 static size_t count_tall_rows(size_t rows) {
@@ -113,27 +119,46 @@ static size_t count_tall_rows(size_t rows) {
   return (tiles - smaller(spare, tiles)) * TALL;
 }
 
-/* Element k is row[k * stride]. Zeros fill the last run. */
-INLINE void pack_row(Real *packed, size_t height, const Real *row, size_t stride, size_t count,
-                     size_t depth) {
+/* Zeros fill the last run. */
+INLINE void pack_row(Real *packed, size_t height, const Real *row, size_t count, size_t depth) {
   size_t k = 0;
-  for (; stride == 1 && k + RUN <= count; k += RUN)
-    *(Run *)(packed + k * height) = *(const Run *)(row + k);
-  for (; k < depth; k++) packed[k / RUN * RUN * height + k % RUN] = k < count ? row[k * stride] : 0;
+  for (; k + RUN <= count; k += RUN) *(Run *)(packed + k * height) = *(const Run *)(row + k);
+  for (; k < depth; k++) packed[k / RUN * RUN * height + k % RUN] = k < count ? row[k] : 0;
 }
 
-/* Element (i, k) is left[i * row_stride + k * stride]. Rows of zeros fill the last tile. */
-static void pack_left(const Pass *pass, Real *packed, const Real *left, size_t row_stride,
-                      size_t stride, size_t count) {
+/* Element (i, k) is left[i * stride + k], for k below `count`. Rows of zeros fill the last tile. */
+static void pack_left(const Pass *pass, Real *packed, const Real *left, size_t stride,
+                      size_t count) {
   size_t rows = pass->rows, depth = pass->depth;
   for (size_t row = 0, height; row < rows; row += height, packed += height * depth) {
     height = row < pass->tall_rows ? TALL : SHORT;
     for (size_t r = 0; r < height; r++)
       if (row + r < rows)
-        pack_row(packed + r * RUN, height, left + (row + r) * row_stride, stride, count, depth);
+        pack_row(packed + r * RUN, height, left + (row + r) * stride, count, depth);
       else
-        pack_row(packed + r * RUN, height, left, stride, 0, depth);
+        pack_row(packed + r * RUN, height, left, 0, depth);
   }
+}
+
+/* Element (i, k) is left[k * stride + i]. A run is read in the order that it lies. */
+static void pack_turned_left(const Pass *pass, Real *packed, const Real *left, size_t stride,
+                             size_t count) {
+  size_t rows = pass->rows, depth = pass->depth;
+  for (size_t first = 0; first < depth; first += RUN)
+    for (size_t row = 0, height; row < rows; row += height) {
+      height = row < pass->tall_rows ? TALL : SHORT;
+      for (size_t at = 0; at < height; at += LANES) {
+        size_t width = smaller(LANES, height - at);
+        size_t real = row + at < rows ? smaller(width, rows - row - at) : 0;
+        Part kept = first_lanes(width), read = first_lanes(larger(real, 1));
+        for (size_t k = first; k < first + RUN; k++) {
+          if (k + RUN < count && real > 0) __builtin_prefetch(left + (k + RUN) * stride + row + at);
+          store_part(packed + row * depth + k * height + at, kept,
+                     k < count && real > 0 ? load_part(left + k * stride + row + at, read)
+                                           : splat(0));
+        }
+      }
+    }
 }
 
 static void list_lines(Pass *pass, const Panel *panel) {
@@ -156,7 +181,7 @@ static void run_panels(Pass *pass, Panel panel, size_t columns, uintptr_t after,
     pass->columns = panel.columns = smaller(columns, STREAM_PANEL);
     pass->next_panel = columns > STREAM_PANEL ? (uintptr_t)panel.source + step : after;
     pack_panel(&panel, packed, pass->depth);
-    run_tiles(pass);
+    (pass->transposed ? run_turned_tiles : run_plain_tiles)(pass);
     if (columns <= STREAM_PANEL) return;
     panel.source += step;
     pass->out += STREAM_PANEL;
@@ -164,34 +189,39 @@ static void run_panels(Pass *pass, Panel panel, size_t columns, uintptr_t after,
   }
 }
 
-void VARIANT(stream)(const Product *product, void *out, const void *left, const void *right,
-                     Scales scales, const void *addend, void *scratch) {
+void VARIANT(stream)(const ProductPart *part, void *scratch) {
+  const Product *product = part->whole;
+  const Real *left = part->factors.left, *addend = part->factors.addend;
+  Scales scales = part->factors.scales;
   size_t columns = product->columns, depth = product->depth;
-  size_t row_stride = product->transpose_left ? 1 : depth;
-  size_t stride = product->transpose_left ? product->rows : 1;
   size_t size = dtype_size(product_right_dtype(product));
   Panel panel = {.dtype = product_right_dtype(product),
                  .transposed = product->transpose_right,
                  .stride = (product->transpose_right ? depth : columns) * size};
   size_t step = panel.transposed ? size : panel.stride;
   Real *packed = (Real *)scratch + STREAM_DEPTH * STREAM_WIDEST_PANEL;
-  Pass pass = {.left = packed, .out_stride = columns, .scale = (Real)scales.product};
-  for (size_t row = 0; row < product->rows; row += pass.rows) {
-    pass.rows = even_piece(product->rows - row, STREAM_ROWS);
+  Pass pass = {.left = packed,
+               .out_stride = columns,
+               .scale = (Real)scales.product,
+               .transposed = product->transpose_left};
+  for (size_t row = 0; row < part->rows; row += pass.rows) {
+    pass.rows = even_piece(part->rows - row, STREAM_ROWS);
     pass.tall_rows = count_tall_rows(pass.rows);
     for (size_t k = 0; k < depth; k += pass.depth) {
       pass.depth = round_up(even_piece(depth - k, PANEL_DEPTH), RUN);
       panel.depth = smaller(pass.depth, depth - k);
-      panel.source = (const char *)right + k * step;
-      pass.out = (Real *)out + row * columns;
+      panel.source = (const char *)part->factors.right + k * step;
+      pass.out = (Real *)part->factors.out + row * columns;
       pass.addend_stride = k == 0 && product->addend == ADDEND_ROW ? 0 : columns;
       pass.addend_scale = k == 0 ? (Real)scales.addend : 1;
       pass.addend = k > 0 ? pass.out : NULL;
-      if (k == 0 && product->addend != ADDEND_NONE)
-        pass.addend = (const Real *)addend + row * pass.addend_stride;
-      pack_left(&pass, packed, (const Real *)left + row * row_stride + k * stride, row_stride,
-                stride, panel.depth);
-      run_panels(&pass, panel, columns, (uintptr_t)panel.source + panel.depth * step, scratch);
+      if (k == 0 && product->addend != ADDEND_NONE) pass.addend = addend + row * pass.addend_stride;
+      if (pass.transposed)
+        pack_turned_left(&pass, packed, left + k * product->rows + row, product->rows, panel.depth);
+      else
+        pack_left(&pass, packed, left + row * depth + k, depth, panel.depth);
+      run_panels(&pass, panel, part->columns, (uintptr_t)panel.source + panel.depth * step,
+                 scratch);
     }
   }
 }

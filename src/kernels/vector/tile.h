@@ -36,8 +36,7 @@ void multiply_block(const Block *block);
 void pack_right(Block *block, Real *packed, const Real *source, size_t stride, bool transposed);
 
 /* A product with an untransposed left and a transposed right, as dot products of their rows. */
-void multiply_rows(const Product *product, Real *out, const Real *left, const Real *right,
-                   Scales scales, const Real *addend);
+void multiply_rows(const ProductPart *part, const Real *addend);
 
 INLINE void fill_offsets(size_t *offsets, size_t count, size_t stride) {
   for (size_t i = 0; i < count; i++) offsets[i] = i * stride;

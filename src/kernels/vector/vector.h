@@ -69,7 +69,7 @@ INLINE Vector splat(Real value) { return value - (Vector){0}; }
  * - lane_sums, of four vectors at once.
  * For float32 they also define:
  * - load_halves, a lane for each 16-bit integer.
- * - load_quads, whose Quads lie `stride` bytes apart.
+ * - load_quads, whose Quad i lies offsets[4 * i] bytes on.
  * - interleave_low and interleave_high, of one half of each Quad of two vectors. */
 #if defined VARIANT_AVX512
 #include "kernels/vector/avx512.h"
@@ -94,15 +94,16 @@ extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
 ProductKernel VARIANT(product), VARIANT(stream);
 GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
+MatrixKernel VARIANT(add_rows), VARIANT(fill_rows);
 BinKernel VARIANT(find_bins);
 SoftmaxKernel VARIANT(softmax);
 LossKernel VARIANT(cross_entropy);
 ConvolutionKernel VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient);
 ConvolutionKernel VARIANT(depthwise), VARIANT(depthwise_image_gradient),
     VARIANT(depthwise_filter_gradient);
-ConvolutionKernel VARIANT(winograd), VARIANT(winograd_image_gradient),
-    VARIANT(winograd_filter_gradient);
-PoolKernel VARIANT(max_pool), VARIANT(average_pool), VARIANT(average_pool_gradient);
-MaximumKernel VARIANT(max_pool_scatter), VARIANT(max_pool_gather);
+WinogradKernel VARIANT(winograd);
+PoolKernel VARIANT(max_pool), VARIANT(max_pool_scatter), VARIANT(max_pool_gather);
+PoolKernel VARIANT(average_pool), VARIANT(average_pool_gradient);
+TransposeKernel VARIANT(transpose);
 
 #endif

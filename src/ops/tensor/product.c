@@ -49,7 +49,7 @@ static bool matmul_shape(const TensorCall *call, Shape *result, Error *error) {
   return true;
 }
 
-bool matmul_product(const TensorCall *call, Product *product) {
+void matmul_product(const TensorCall *call, Product *product) {
   const Shape *x = &call->shapes[0], *y = &call->shapes[1];
   *product = (Product){.dtype = x->dtype};
   read_flag(call, 2, &product->transpose_left, CHECKED);
@@ -57,32 +57,23 @@ bool matmul_product(const TensorCall *call, Product *product) {
   product->rows = (size_t)matrix_size(x, product->transpose_left, 0);
   product->depth = (size_t)matrix_size(x, product->transpose_left, 1);
   product->columns = (size_t)matrix_size(y, product->transpose_right, 1);
-  return x->rank == 2;
+  size_t count = (size_t)shape_product(x, 0, x->rank - 2);
+  if (count == 0) product->rows = 0;
+  if (count > 1) product->batch = count;
 }
-
-typedef struct {
-  Product product;
-  size_t count;
-} Batch;
 
 static const char *run_matmul(const Kernel *kernel, void *out, const void *const *operands,
                               void *scratch) {
-  const Batch *batch = kernel_state(kernel);
-  const Product *product = &batch->product;
-  size_t size = dtype_size(product->dtype);
-  for (size_t i = 0; i < batch->count; i++)
-    product_run(product, (char *)out + i * product->rows * product->columns * size,
-                (const char *)operands[0] + i * product->rows * product->depth * size,
-                (const char *)operands[1] + i * product->depth * product->columns * size,
-                (Scales){1, 1}, NULL, scratch);
+  product_run(kernel_state(kernel), &(Factors){out, operands[0], operands[1], NULL, {1, 1}},
+              scratch);
   return NULL;
 }
 
 static void matmul_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
-  Batch batch = {0};
-  if (shape_elements(result) > 0) batch.count = (size_t)shape_product(result, 0, result->rank - 2);
-  matmul_product(call, &batch.product);
-  kernel_set(kernel, run_matmul, batch, product_scratch_bytes(&batch.product));
+  (void)result;
+  Product product;
+  matmul_product(call, &product);
+  kernel_set(kernel, run_matmul, product, product_scratch_bytes(&product));
 }
 
 static const Node *build_product(Builder *builder, const Node *x, const Node *y, bool transpose_x,

@@ -16,6 +16,11 @@ static const char *run_reduction(const Kernel *kernel, void *out, const void *co
   return NULL;
 }
 
+static void reduce_rows(const Kernel *kernel, void *out, const void *const *operands,
+                        RowSpan span) {
+  reduction_run_rows(kernel_state(kernel), out, operands[0], span.count);
+}
+
 static void prepare_reduction(const TensorCall *call, const Shape *result, ReduceFunction function,
                               unsigned axes, Kernel *kernel) {
   if (shape_elements(result) == shape_elements(&call->shapes[0])) {
@@ -25,6 +30,8 @@ static void prepare_reduction(const TensorCall *call, const Shape *result, Reduc
   Reduction reduction = {0};
   reduction_prepare(&reduction, function, &call->shapes[0], axes);
   kernel_set(kernel, run_reduction, reduction, reduction.scratch_bytes);
+  kernel->rows = reduction_rows(&reduction);
+  kernel->run_rows = reduce_rows;
 }
 
 /* ---- reduce_sum, reduce_min and reduce_max ---- */
@@ -155,11 +162,19 @@ static bool broadcast_like_shape(const TensorCall *call, Shape *result, Error *e
   return check_stretches(call, 0, 1, error);
 }
 
+static void stretch_some_rows(const Kernel *kernel, void *out, const void *const *operands,
+                              RowSpan span) {
+  stretch_run_rows(kernel_state(kernel), out, operands[0], span);
+}
+
 static void broadcast_like_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
-  if (shape_elements(result) == shape_elements(&call->shapes[0]))
+  if (shape_elements(result) == shape_elements(&call->shapes[0])) {
     prepare_same_bytes(call, result, kernel);
-  else
-    prepare_loop(call, result, element_loop(ELEMENT_COPY, result->dtype), 1, kernel);
+    return;
+  }
+  prepare_loop(call, result, element_loop(ELEMENT_COPY, result->dtype), 1, kernel);
+  kernel->rows = stretch_rows(kernel_state(kernel));
+  kernel->run_rows = stretch_some_rows;
 }
 
 static const Node *broadcast_like_gradient(const Backward *backward, size_t operand) {

@@ -14,30 +14,39 @@ static Band band_of(const Shape *whole, int axis, int64_t start, int64_t length)
                 step * (size_t)length};
 }
 
-static const char *run_cut(const Kernel *kernel, void *out, const void *const *operands,
-                           void *scratch) {
-  (void)scratch;
+typedef void RowKernel(const Kernel *kernel, void *out, const void *const *operands, RowSpan span);
+
+static void cut_rows(const Kernel *kernel, void *out, const void *const *operands, RowSpan span) {
   const Band *band = kernel_state(kernel);
-  copy_rows(band->outer, band->part_bytes, out, band->part_bytes,
+  copy_rows(span.count, band->part_bytes, out, band->part_bytes,
             (const char *)operands[0] + band->offset_bytes, band->whole_bytes);
-  return NULL;
 }
 
-static const char *run_pad(const Kernel *kernel, void *out, const void *const *operands,
-                           void *scratch) {
-  (void)scratch;
+static void pad_rows(const Kernel *kernel, void *out, const void *const *operands, RowSpan span) {
   const Band *band = kernel_state(kernel);
-  memset(out, 0, band->outer * band->whole_bytes);
-  copy_rows(band->outer, band->part_bytes, (char *)out + band->offset_bytes, band->whole_bytes,
+  memset(out, 0, span.count * band->whole_bytes);
+  copy_rows(span.count, band->part_bytes, (char *)out + band->offset_bytes, band->whole_bytes,
             operands[0], band->part_bytes);
+}
+
+static const char *run_band(const Kernel *kernel, void *out, const void *const *operands,
+                            void *scratch) {
+  (void)scratch;
+  kernel->run_rows(kernel, out, operands, (RowSpan){0, kernel->rows.count});
   return NULL;
 }
 
-static void prepare_band(KernelRun *run, Band band, Kernel *kernel) {
+static void set_band(Kernel *kernel, RowKernel *run, Band band, unsigned operands) {
+  kernel_set(kernel, run_band, band, 0);
+  kernel->rows = (RowSplit){band.outer, 1, .operands = operands};
+  kernel->run_rows = run;
+}
+
+static void prepare_band(RowKernel *run, Band band, Kernel *kernel) {
   if (band.part_bytes == band.whole_bytes)
     *kernel = (Kernel){0};
   else
-    kernel_set(kernel, run, band, 0);
+    set_band(kernel, run, band, 1);
 }
 
 /* As in NumPy: a negative position counts from the end, and one outside the axis moves to it. */
@@ -90,7 +99,7 @@ static void slice_prepare(const TensorCall *call, const Shape *result, Kernel *k
   (void)result;
   Range range;
   read_slice(call, &range, CHECKED);
-  prepare_band(run_cut, band_of(&call->shapes[0], range.axis, range.start, range.length), kernel);
+  prepare_band(cut_rows, band_of(&call->shapes[0], range.axis, range.start, range.length), kernel);
 }
 
 static const Node *slice_gradient(const Backward *backward, size_t operand) {
@@ -138,7 +147,7 @@ static void part_prepare(const TensorCall *call, const Shape *result, Kernel *ke
   bool pads = call->op == &op_pad_like;
   Range range;
   read_part(call, &range, CHECKED);
-  prepare_band(pads ? run_pad : run_cut,
+  prepare_band(pads ? pad_rows : cut_rows,
                band_of(pads ? result : &call->shapes[0], range.axis, range.start, range.length),
                kernel);
 }
@@ -188,22 +197,19 @@ static bool concatenate_shape(const TensorCall *call, Shape *result, Error *erro
   return true;
 }
 
-static const char *run_concatenate(const Kernel *kernel, void *out, const void *const *operands,
-                                   void *scratch) {
-  (void)scratch;
+static void join_rows(const Kernel *kernel, void *out, const void *const *operands, RowSpan span) {
   const Band *second = kernel_state(kernel);
-  copy_rows(second->outer, second->offset_bytes, out, second->whole_bytes, operands[0],
+  copy_rows(span.count, second->offset_bytes, out, second->whole_bytes, operands[0],
             second->offset_bytes);
-  copy_rows(second->outer, second->part_bytes, (char *)out + second->offset_bytes,
-            second->whole_bytes, operands[1], second->part_bytes);
-  return NULL;
+  copy_rows(span.count, second->part_bytes, (char *)out + second->offset_bytes, second->whole_bytes,
+            operands[1], second->part_bytes);
 }
 
 static void concatenate_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
   int axis = 0;
   read_axis(call, 2, result->rank, 0, &axis, CHECKED);
   Band second = band_of(result, axis, call->shapes[0].dims[axis], call->shapes[1].dims[axis]);
-  kernel_set(kernel, run_concatenate, second, 0);
+  set_band(kernel, join_rows, second, 3);
 }
 
 static const Node *concatenate_gradient(const Backward *backward, size_t operand) {

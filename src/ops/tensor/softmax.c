@@ -36,6 +36,13 @@ static const char *run_softmax(const Kernel *kernel, void *out, const void *cons
   return NULL;
 }
 
+static void softmax_rows(const Kernel *kernel, void *out, const void *const *operands,
+                         RowSpan span) {
+  Logits logits = *(const Logits *)kernel_state(kernel);
+  logits.rows = span.count;
+  softmax_run(&logits, out, operands[0]);
+}
+
 static const char *run_cross_entropy(const Kernel *kernel, void *out, const void *const *operands,
                                      void *scratch) {
   (void)scratch;
@@ -60,6 +67,9 @@ static void logits_prepare(const TensorCall *call, const Shape *result, Kernel *
                    : call->op == &op_softmax_cross_entropy ? run_cross_entropy
                                                            : run_cross_entropy_gradient;
   kernel_set(kernel, run, logits, 0);
+  if (call->op != &op_softmax) return;
+  kernel->rows = (RowSplit){logits.rows, 1, .operands = 1};
+  kernel->run_rows = softmax_rows;
 }
 
 /* The cotangent of the logits, from that of their softmax. */

@@ -220,17 +220,30 @@ static bool convolution_shape(const TensorCall *call, Shape *result, Error *erro
   return part == OUTPUT || check_operand(call, OUTPUT, &geometry.out, error);
 }
 
+static_assert((int)IMAGES == (int)CONVOLUTION_IMAGES && (int)FILTERS == (int)CONVOLUTION_FILTERS,
+              "the kernel takes its tensors in the order of the operands");
+
+static Convolution convolution_of(const Kernel *kernel, void *out, const void *const *operands) {
+  const Sliding *sliding = kernel_state(kernel);
+  Convolution call = {&sliding->window, .result = (ConvolutionResult)part_given(sliding->op)};
+  for (ConvolutionResult i = 0; i < COUNT_OF(call.tensors); i++)
+    call.tensors[i] = i == call.result ? out : (void *)operands[i];
+  return call;
+}
+
 static const char *run_convolution(const Kernel *kernel, void *out, const void *const *operands,
                                    void *scratch) {
-  const Sliding *sliding = kernel_state(kernel);
-  Part part = part_given(sliding->op);
-  if (part == OUTPUT)
-    convolution_run(&sliding->window, out, operands[IMAGES], operands[FILTERS], scratch);
-  else if (part == IMAGES)
-    convolution_image_gradient(&sliding->window, out, operands[OUTPUT], operands[FILTERS], scratch);
-  else
-    convolution_filter_gradient(&sliding->window, out, operands[IMAGES], operands[OUTPUT], scratch);
+  Convolution call = convolution_of(kernel, out, operands);
+  convolution_run(&call, scratch);
   return NULL;
+}
+
+static void update_filters(const Kernel *kernel, void *out, const void *const *operands,
+                           double scale, void *scratch) {
+  Convolution call = convolution_of(kernel, out, operands);
+  call.adds = true;
+  call.scale = scale;
+  convolution_run(&call, scratch);
 }
 
 static void convolution_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
@@ -238,7 +251,27 @@ static void convolution_prepare(const TensorCall *call, const Shape *result, Ker
   Geometry geometry = {0};
   read_convolution(call, &geometry, CHECKED);
   Sliding sliding = {call->op, window_of(&geometry)};
-  kernel_set(kernel, run_convolution, sliding, convolution_scratch_bytes(&sliding.window));
+  Part part = part_given(call->op);
+  kernel_set(kernel, run_convolution, sliding,
+             convolution_scratch_bytes(&sliding.window, (ConvolutionResult)part));
+  if (part == FILTERS) kernel->run_update = update_filters;
+}
+
+bool convolution_product(const Kernel *kernel, Product *product, size_t *left, size_t *right) {
+  const Sliding *sliding = kernel_state(kernel);
+  if (kernel->run != run_convolution || !convolution_is_product(&sliding->window)) return false;
+  const Window *window = &sliding->window;
+  size_t pixels = window->batch * window_volume(window->out);
+  size_t inputs = window->channels, outputs = window->out_channels;
+  Product products[] = {
+      [IMAGES] = {window->dtype, pixels, inputs, outputs, .transpose_right = true},
+      [FILTERS] = {window->dtype, inputs, outputs, pixels, .transpose_left = true},
+      [OUTPUT] = {window->dtype, pixels, outputs, .depth = inputs}};
+  Part part = part_given(sliding->op);
+  *product = products[part];
+  *left = part == IMAGES ? OUTPUT : IMAGES;
+  *right = part == FILTERS ? OUTPUT : FILTERS;
+  return true;
 }
 
 /* Each gradient is another of the family, with the cotangent in the place of the result. */

@@ -106,7 +106,7 @@ static bool select_plan(Routine *routine, Error *error) {
   if (plan->linked == memory) return true;
   plan->linked = memory;
   for (size_t i = 0; i < plan->slots.count; i++)
-    if (plan->slots.items[i].kind == SLOT_ARENA)
+    if (plan->slots.items[i].kind == SLOT_ARENA && !plan->slots.items[i].tiled)
       plan->views[i].data = memory + plan->slots.items[i].offset;
   return true;
 }

@@ -50,12 +50,18 @@ static bool save_old_carries(Plan *plan, const Routine *routine, Error *error) {
 
 static bool may_overwrite_operand(const Step *step, size_t index) {
   const Operand *operand = &step->operands[index];
-  if (step->kind == STEP_SUM || dtype_size(operand->dtype) != dtype_size(step->results->dtype))
-    return false;
+  if (dtype_size(operand->dtype) != dtype_size(step->results->dtype)) return false;
   if (step_adds_onto(step)) return index == SUM_ONTO;
-  bool broadcasts = step->kind == STEP_KERNEL && step->element != ELEMENT_NONE;
-  return broadcasts ? operand_elements(operand) == step->count : step_reads_in_place(step, index);
+  if (step->kind == STEP_UPDATE) return index == UPDATE_START;
+  if (step->kind == STEP_PRODUCT)
+    return index == PRODUCT_ADDEND && step->product.addend == ADDEND_FULL;
+  if (step->kind == STEP_ELEMENTS) return (step->repeated >> index & 1) == 0;
+  return step->kind == STEP_KERNEL && step->element != ELEMENT_NONE &&
+         operand_elements(operand) == step->count;
 }
+
+/* It writes its result all through its chain, and not row by row. */
+static bool keeps_totals(const Step *step) { return step->rows.adds && step->rows_in_one > 0; }
 
 /* Whether the step's result may lie exactly over that slot, which it may be reading. */
 static bool may_overwrite(const Step *step, size_t slot) {
@@ -73,10 +79,10 @@ static void note_reads(Layout *layout) {
   for (size_t i = 0, chain_end = 0; i < layout->plan->steps.count; i++) {
     Step *step = layout->plan->steps.items[i];
     step->index = i;
-    if (step->chain_count > 0) chain_end = i + step->chain_count;
+    if (step->chain != NULL) chain_end = i + step->chain->step_count;
     for (size_t j = 0; j < step->operand_count; j++) {
       size_t *last = &layout->lives[step->operands[j].slot].last_read;
-      bool outlasts = i < chain_end && !step_reads_in_place(step, j);
+      bool outlasts = i < chain_end && !step_reads_rows(step, j);
       size_t moment = outlasts ? after(chain_end - 1) : during(i);
       if (moment > *last) *last = moment;
     }
@@ -90,7 +96,7 @@ static bool place_carry(Layout *layout, size_t leaf) {
   const Slot *slot = &plan->slots.items[result];
   if (slot->kind == SLOT_ARENA && layout->lives[result].home == NO_SLOT &&
       layout->lives[input].last_read <= during(slot->producer->index) &&
-      may_overwrite(slot->producer, input)) {
+      may_overwrite(slot->producer, input) && !keeps_totals(slot->producer)) {
     layout->lives[result].home = input;
     return true;
   }
@@ -118,34 +124,101 @@ static bool place_carries(Layout *layout) {
   return true;
 }
 
-static void set_stride(const Plan *plan, Operand *operand, bool repeated) {
-  bool stays = repeated || plan->slots.items[operand->slot].tiled;
-  operand->stride = stays ? 0 : dtype_size(operand->dtype);
+/* ---- Tiles, which lie in the scratch space ---- */
+
+static void note_scratch(Plan *plan, size_t byte_count) {
+  if (byte_count > plan->scratch_bytes) plan->scratch_bytes = byte_count;
 }
 
-/* The chain that starts at that position keeps only one tile of what no other step reads. */
-static void tile_chain(const Layout *layout, size_t first) {
-  const Plan *plan = layout->plan;
-  size_t end = first + plan->steps.items[first]->chain_count;
-  for (size_t i = first; i < end; i++) {
-    Step *step = plan->steps.items[i];
-    Slot *slot = &plan->slots.items[step->results->slot];
-    slot->tiled = slot->kind == SLOT_ARENA && !slot->escapes && step->kind != STEP_SUM &&
-                  layout->lives[step->results->slot].last_read < after(end - 1);
-    if (slot->tiled)
-      slot->byte_count = plan->steps.items[first]->tile * dtype_size(step->results->dtype);
-    set_stride(plan, step->results, false);
-    for (size_t j = 0; j < step->operand_count; j++)
-      set_stride(plan, &step->operands[j], !step_reads_in_place(step, j));
+static size_t scratch_of(const Step *step) {
+  return step->kind == STEP_PRODUCT ? product_scratch_bytes(&step->product) : step->scratch_bytes;
+}
+
+static void set_place(const Plan *plan, Operand *operand, size_t rows) {
+  const Slot *slot = &plan->slots.items[operand->slot];
+  operand->is_tile = slot->tiled;
+  operand->tile_offset = slot->offset;
+  operand->stride = rows > 0 ? operand_elements(operand) * dtype_size(operand->dtype) / rows : 0;
+}
+
+static Extent tile_extent(const Slot *slot) {
+  return (Extent){slot->offset, memory_round_up(slot->byte_count)};
+}
+
+/* A tile that repeats is made only now and then, so it shares its memory with no other. */
+static bool free_tiles(Layout *layout, Blocks *tiles, const Step *step, bool in_place) {
+  for (size_t i = 0; i < step->operand_count; i++) {
+    size_t index = step->operands[i].slot;
+    const Slot *slot = &layout->plan->slots.items[index];
+    Life *life = &layout->lives[index];
+    if (!slot->tiled || !life->holds_block || life->last_read > during(step->index) ||
+        in_place != may_overwrite(step, index))
+      continue;
+    life->holds_block = false;
+    Slot *result = &layout->plan->slots.items[step->results->slot];
+    Life *heir = &layout->lives[step->results->slot];
+    if (in_place && result->tiled && !heir->holds_block) {
+      result->offset = slot->offset;
+      heir->holds_block = true;
+    } else if (!list_push(&layout->dying, index, layout->error)) {
+      return false;
+    }
   }
+  for (; !in_place && layout->dying.count > 0; layout->dying.count--) {
+    const Slot *slot = &layout->plan->slots.items[layout->dying.items[layout->dying.count - 1]];
+    if (!blocks_free(tiles, tile_extent(slot), layout->error)) return false;
+  }
+  return true;
 }
 
-/* Tiles are kept apart, since a chain comes back to them after their last reader. */
+static bool place_tile(Layout *layout, Blocks *tiles, const Step *step) {
+  Slot *slot = &layout->plan->slots.items[step->results->slot];
+  Life *life = &layout->lives[step->results->slot];
+  if (!free_tiles(layout, tiles, step, true)) return false;
+  if (slot->tiled && !step->rows.repeats && !life->holds_block) {
+    slot->offset = blocks_take(tiles, tile_extent(slot).byte_count);
+    life->holds_block = true;
+  }
+  return free_tiles(layout, tiles, step, false);
+}
+
+/* A chain keeps only one tile of what no other step reads. */
+static bool lay_out_tiles(Layout *layout, Step *const *steps, Chain *chain) {
+  Plan *plan = layout->plan;
+  Blocks tiles = {0};
+  size_t end = after(steps[chain->step_count - 1]->index), scratch_bytes = 0;
+  for (size_t i = 0; i < chain->step_count; i++) {
+    Slot *slot = &plan->slots.items[steps[i]->results->slot];
+    slot->tiled = slot->kind == SLOT_ARENA && !slot->escapes && !steps[i]->rows.adds &&
+                  layout->lives[steps[i]->results->slot].last_read < end;
+    if (slot->tiled) slot->byte_count = slot->byte_count / chain->rows * chain->tile;
+    if (slot->tiled && steps[i]->rows.repeats)
+      slot->offset = blocks_take(&tiles, tile_extent(slot).byte_count);
+  }
+  bool ok = true;
+  for (size_t i = 0; ok && i < chain->step_count; i++) {
+    Step *step = steps[i];
+    ok = place_tile(layout, &tiles, step);
+    size_t segments = chain->rows / chain->period * chain->segment_count;
+    set_place(plan, step->results, step->rows.adds ? segments : chain->rows);
+    for (size_t j = 0; j < step->operand_count; j++)
+      set_place(plan, &step->operands[j], step_reads_rows(step, j) ? chain->rows : 0);
+    if (scratch_of(step) > scratch_bytes) scratch_bytes = scratch_of(step);
+  }
+  chain->tile_bytes = tiles.byte_count;
+  chain->scratch_bytes = tiles.byte_count + scratch_bytes;
+  note_scratch(plan, chain->scratch_bytes);
+  memory_free(tiles.holes.items);
+  return ok;
+}
+
+/* ---- The arena ---- */
+
 static bool inherit_block(Layout *layout, Slot *slot) {
   size_t *dying = layout->dying.items;
   for (size_t i = layout->dying.count; i-- > 0;) {
     const Slot *old = &layout->plan->slots.items[dying[i]];
-    if (old->byte_count != slot->byte_count || old->tiled != slot->tiled) continue;
+    if (old->byte_count != slot->byte_count) continue;
     slot->offset = old->offset;
     dying[i] = dying[--layout->dying.count];
     return true;
@@ -153,13 +226,13 @@ static bool inherit_block(Layout *layout, Slot *slot) {
   return false;
 }
 
-static bool take_block(Layout *layout, size_t index) {
+static bool take_block(Layout *layout, const Step *step, size_t index) {
   Plan *plan = layout->plan;
   Slot *slot = &plan->slots.items[index];
   if (slot->kind == SLOT_BOX) return list_push(&plan->boxes, index, layout->error);
-  if (slot->kind != SLOT_ARENA) return true;
+  if (slot->kind != SLOT_ARENA || slot->tiled) return true;
   layout->lives[index].holds_block = true;
-  if (!inherit_block(layout, slot))
+  if (keeps_totals(step) || !inherit_block(layout, slot))
     slot->offset = blocks_take(&layout->blocks, memory_round_up(slot->byte_count));
   return true;
 }
@@ -199,20 +272,19 @@ static size_t logits_under(const Step *step, size_t result) {
 
 static bool lay_out_step(Layout *layout, const Step *step) {
   size_t moment = during(step->index);
-  bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_ELEMENTS ||
-                             step->element != ELEMENT_NONE || step_adds_onto(step);
+  bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_UPDATE ||
+                             step->kind == STEP_ELEMENTS || step->element != ELEMENT_NONE ||
+                             step_adds_onto(step);
   for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
     if (may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = free_block(layout, logits_under(step, i), moment) &&
-         take_block(layout, step->results[i].slot);
+         take_block(layout, step, step->results[i].slot);
   ok = ok && free_operands(layout, step, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = free_block(layout, step->results[i].slot, moment);
-  size_t scratch_bytes =
-      step->kind == STEP_PRODUCT ? product_scratch_bytes(&step->product) : step->scratch_bytes;
-  if (scratch_bytes > layout->plan->scratch_bytes) layout->plan->scratch_bytes = scratch_bytes;
+  note_scratch(layout->plan, scratch_of(step));
   return ok;
 }
 
@@ -220,8 +292,9 @@ static bool lay_out_steps(Layout *layout) {
   Step *const *steps = layout->plan->steps.items;
   bool ok = true;
   for (size_t first = 0, end; ok && first < layout->plan->steps.count; first = end) {
-    end = first + (steps[first]->chain_count > 0 ? steps[first]->chain_count : 1);
-    tile_chain(layout, first);
+    Chain *chain = steps[first]->chain;
+    end = first + (chain != NULL ? chain->step_count : 1);
+    ok = chain == NULL || lay_out_tiles(layout, steps + first, chain);
     for (size_t i = first; ok && i < end; i++) ok = lay_out_step(layout, steps[i]);
     for (size_t i = first; ok && i < end; i++) ok = free_operands(layout, steps[i], after(end - 1));
     ok = ok && free_dying(layout);

@@ -14,8 +14,8 @@
 
 /* Slot 0 stands for an operand whose data is not read. The inputs follow it. */
 enum { NO_SLOT = 0, FIRST_INPUT = 1 };
-/* Elements that a fused chain handles at a time: few enough to stay in the first cache. With a
- * product in it, a tile is a strip of the product's rows. */
+/* Elements that a chain handles at a time: few enough to stay in the first cache. A tile
+ * is whole rows, so with long rows or a product it is larger. */
 enum { TILE = 1024 };
 
 typedef enum {
@@ -27,12 +27,12 @@ typedef enum {
 
 typedef struct {
   SlotKind kind;
-  size_t byte_count, offset; /* in the arena */
+  size_t byte_count, offset; /* in the arena, or for a tile in the scratch space */
   Value *constant;
   struct Step *producer;
   size_t reads;
   bool escapes;     /* it is an output */
-  bool tiled;       /* only one fused chain sees it, so it holds one tile */
+  bool tiled;       /* only one chain sees it, so it holds one tile */
   size_t next_done; /* see Step.first_done */
 } Slot;
 
@@ -43,15 +43,18 @@ typedef struct {
   int rank; /* UNKNOWN if only the run can tell, and for strings and sequences */
   const int64_t *dims;
   bool reshaped; /* the slot's value, if it has one, has another shape */
-  size_t stride; /* in a fused chain: bytes to the next element, or 0 to stay */
+  /* In a chain. The stride is the bytes to the next row, or 0 to stay. For a total, it is those to
+   * the next segment's. */
+  bool is_tile;
+  size_t stride, tile_offset;
 } Operand;
 
 typedef enum {
   STEP_KERNEL,
   STEP_ELEMENTS, /* a loop whose operands are each as long as the result, or one element */
   STEP_PRODUCT,
-  STEP_SUM,  /* of a long float tensor, taken a tile at a time */
-  STEP_LOSS, /* cross-entropy and its gradient: logits, labels and cotangent give both */
+  STEP_UPDATE, /* a kernel's run_update, with its operands and then those of UPDATE_START */
+  STEP_LOSS,   /* cross-entropy and its gradient: logits, labels and cotangent give both */
   STEP_COPY,
   STEP_TENSOR, /* a tensor operation whose shapes are unknown */
   STEP_VALUE,  /* any other row, or an external */
@@ -60,28 +63,33 @@ typedef enum {
   STEP_LOOP    /* the sequence, the carry, then the body's captures */
 } StepKind;
 
-enum {
-  PRODUCT_LEFT,
-  PRODUCT_RIGHT,
-  PRODUCT_SCALE,
-  PRODUCT_ADDEND,
-  PRODUCT_ADDEND_SCALE,
-  PRODUCT_OPERANDS
-};
+enum { PRODUCT_SCALE = PRODUCT_ADDEND + 1, PRODUCT_ADDEND_SCALE, PRODUCT_OPERANDS };
+enum { UPDATE_START = 3, UPDATE_SCALE, UPDATE_OPERANDS };
+
+/* Steps that run a tile of rows at a time. The rows fall into periods, which no call may cross. A
+ * period falls into segments, which have totals of their own, and a segment into tiles. All of
+ * these follow from the shapes, so no bit depends on which thread takes which segment. */
+typedef struct {
+  size_t step_count;
+  size_t rows, period, segment, tile; /* in rows */
+  size_t segment_count;               /* in a period */
+  size_t cost;                        /* see Work */
+  size_t tile_bytes, scratch_bytes;   /* the second includes the first */
+} Chain;
 
 typedef struct Step {
   StepKind kind;
   Operand *operands, *results;
   size_t operand_count, result_count;
-  size_t count;       /* elements; for a sum its operand's, and for a copy bytes */
-  size_t chain_count; /* steps that run tile by tile, from this one on; or 0 */
-  size_t tile;        /* of that chain */
+  size_t count; /* elements, or for a copy bytes */
+  Chain *chain; /* the one that it starts, or NULL */
+  RowSplit rows;
+  size_t rows_in_one; /* of its chain's rows, or 0 outside a chain */
   ElementLoop *loop;
   unsigned repeated;
   const Kernel *kernel;
   Product product;
-  double sign;  /* of a product */
-  double total; /* of a sum, so far */
+  double sign; /* of a product or an update */
   Routine *routines[2];
   const Node *call;
   size_t first_done; /* starts a list of the boxes that no later step reads, or is NO_SLOT */
@@ -135,11 +143,15 @@ Spares *machine_spares(const Machine *machine);
 /* The passes, in order. */
 bool plan_trace(Plan *plan, Routine *routine, Error *error);
 bool plan_rewrite(Plan *plan, const Routine *routine, Error *error);
-/* The last part of plan_rewrite. It may leave steps that nothing reads. */
+/* These are parts of plan_rewrite. The last two may leave steps that nothing reads. */
+bool plan_hasten_updates(Plan *plan, const Routine *routine, Error *error);
 bool plan_remake(Plan *plan, const Routine *routine, Error *error);
+bool plan_part_stretches(Plan *plan, Error *error);
 bool plan_form_chains(Plan *plan, Error *error);
 bool plan_lay_out(Plan *plan, const Routine *routine, Error *error);
 
+/* Orders the steps by their anchors, and then by their indices. */
+void plan_sort_steps(Plan *plan);
 /* Appends a step whose operands and results are still to be set. */
 Step *plan_add_step(Plan *plan, StepKind kind, size_t operand_count, size_t result_count,
                     Error *error);
@@ -147,8 +159,11 @@ Step *plan_add_step(Plan *plan, StepKind kind, size_t operand_count, size_t resu
 bool plan_add_result(Plan *plan, Step *step, size_t index, SlotKind kind, Error *error);
 Shape operand_shape(const Operand *operand);
 size_t operand_elements(const Operand *operand);
+
 /* Whether a tile of the step needs only the same tile of that operand. */
-bool step_reads_in_place(const Step *step, size_t operand);
+static inline bool step_reads_rows(const Step *step, size_t operand) {
+  return operand < MAX_PARAMETERS && (step->rows.operands >> operand & 1) != 0;
+}
 
 static inline bool step_is_kernel_of(const Step *step, const Op *op) {
   return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
@@ -164,6 +179,18 @@ static inline View operand_view(const Plan *plan, const Operand *operand) {
   return (View){view->data, operand->dims, operand->rank, operand->reshaped ? NULL : view->value};
 }
 
+static inline double read_scale(const View *views, const Operand *scale) {
+  if (scale->slot == NO_SLOT) return 1;
+  const void *number = views[scale->slot].data;
+  return scale->dtype == DTYPE_FLOAT32 ? *(const float *)number : *(const double *)number;
+}
+
+static inline Scales step_scales(const View *views, const Step *step) {
+  return (Scales){step->sign * read_scale(views, &step->operands[PRODUCT_SCALE]),
+                  read_scale(views, &step->operands[PRODUCT_ADDEND_SCALE])};
+}
+
+void plan_run_chain(const Plan *plan, Step *const *steps, char *scratch);
 bool plan_run(Plan *plan, char *scratch, Error *error);
 bool plan_run_control(Plan *plan, const Step *step, Error *error);
 

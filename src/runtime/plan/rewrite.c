@@ -119,18 +119,46 @@ static bool fold_multiply(Plan *plan, Step *step, size_t operand, ElementFunctio
   return true;
 }
 
-static bool fold(Plan *plan, Step *step) {
+static bool fold_into_product(Plan *plan, Step *step) {
   switch (step->element) {
   case ELEMENT_MULTIPLY: return fold_scale(plan, step, 1) || fold_scale(plan, step, 0);
-  case ELEMENT_ADD:
-    return fold_addend(plan, step, 1, 1) || fold_addend(plan, step, 0, 1) ||
-           fold_multiply(plan, step, 1, ELEMENT_MULTIPLY_ADD) ||
-           fold_multiply(plan, step, 0, ELEMENT_MULTIPLY_ADD);
-  case ELEMENT_SUBTRACT:
-    return fold_addend(plan, step, 1, -1) ||
-           fold_multiply(plan, step, 1, ELEMENT_MULTIPLY_SUBTRACT);
+  case ELEMENT_ADD: return fold_addend(plan, step, 1, 1) || fold_addend(plan, step, 0, 1);
+  case ELEMENT_SUBTRACT: return fold_addend(plan, step, 1, -1);
   default: return false;
   }
+}
+
+static bool fold_into_sum(Plan *plan, Step *step) {
+  if (step->element == ELEMENT_SUBTRACT)
+    return fold_multiply(plan, step, 1, ELEMENT_MULTIPLY_SUBTRACT);
+  return step->element == ELEMENT_ADD && (fold_multiply(plan, step, 1, ELEMENT_MULTIPLY_ADD) ||
+                                          fold_multiply(plan, step, 0, ELEMENT_MULTIPLY_ADD));
+}
+
+/* A gradient that is only added to something, times a number, need never be stored. */
+static void fold_update(Plan *plan, Step *step) {
+  bool adds = step->element == ELEMENT_MULTIPLY_ADD;
+  if ((!adds && step->element != ELEMENT_MULTIPLY_SUBTRACT) ||
+      (step->repeated != 1 && step->repeated != 2))
+    return;
+  size_t scale = step->repeated >> 1;
+  Step *source = sole_producer(plan, step, 1 - scale);
+  if (source == NULL || source->kind != STEP_KERNEL || source->kernel->run_update == NULL) return;
+  source->operands[UPDATE_START] = step->operands[2];
+  source->operands[UPDATE_SCALE] = step->operands[scale];
+  *step = (Step){STEP_UPDATE,
+                 source->operands,
+                 step->results,
+                 UPDATE_OPERANDS,
+                 1,
+                 step->count,
+                 .kernel = source->kernel,
+                 .sign = adds ? 1 : -1,
+                 .call = source->call,
+                 .scratch_bytes = source->scratch_bytes,
+                 .index = step->index,
+                 .anchor = step->anchor};
+  source->dead = true;
 }
 
 /* A running total then costs only the rows that are added to it, however large it is. */
@@ -182,23 +210,17 @@ static bool fold_gradient(Plan *plan, Step *loss, Step *gradient, Error *error) 
   return loss->results != NULL;
 }
 
-static void find_long_sum(Step *step) {
-  if (!step_is_kernel_of(step, &op_reduce_sum) || step->count != 1 ||
-      !dtype_in(step->results->dtype, DTYPES_FLOAT) || operand_elements(step->operands) <= TILE)
-    return;
-  step->kind = STEP_SUM;
-  step->operand_count = 1;
-  step->count = operand_elements(step->operands);
+static void prune(Plan *plan, const Routine *routine) {
+  count_reads(plan, routine->output_count);
+  remove_dead(plan);
 }
 
 bool plan_rewrite(Plan *plan, const Routine *routine, Error *error) {
-  count_reads(plan, routine->output_count);
-  remove_dead(plan);
+  prune(plan, routine);
   Step *loss = NULL;
   for (size_t i = 0; i < plan->steps.count; i++) {
     Step *step = plan->steps.items[i];
-    fold(plan, step);
-    find_long_sum(step);
+    if (!fold_into_product(plan, step) && fold_into_sum(plan, step)) fold_update(plan, step);
     if (!fold_scatter(plan, step, error)) return false;
     if (step_is_kernel_of(step, &op_softmax_cross_entropy)) loss = step;
     if (step_is_kernel_of(step, &op_softmax_cross_entropy_gradient) && loss != NULL &&
@@ -206,8 +228,11 @@ bool plan_rewrite(Plan *plan, const Routine *routine, Error *error) {
       return false;
   }
   remove_dead(plan);
-  if (!plan_remake(plan, routine, error)) return false;
-  count_reads(plan, routine->output_count);
+  if (!plan_hasten_updates(plan, routine, error) || !plan_remake(plan, routine, error) ||
+      !plan_part_stretches(plan, error))
+    return false;
+  prune(plan, routine);
+  for (size_t i = 0; i < plan->steps.count; i++) fold_into_sum(plan, plan->steps.items[i]);
   remove_dead(plan);
   return true;
 }

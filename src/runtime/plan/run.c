@@ -2,76 +2,23 @@
 #include <string.h>
 
 #include "base/lookahead.h"
-#include "kernels/reduce.h"
 #include "kernels/softmax.h"
 #include "runtime/plan/plan.h"
 
-/* Where that element of the operand lies. Outside a chain, strides are 0. */
-static inline char *element_at(const View *views, const Operand *operand, size_t index) {
-  char *data = views[operand->slot].data;
-  return index > 0 && operand->stride > 0 ? data + index * operand->stride : data;
-}
-
 /* A step has room for three operands, however many it uses. */
-static inline void run_elements(const View *views, const Step *step, size_t first, size_t count) {
-  const void *operands[] = {element_at(views, &step->operands[0], first),
-                            element_at(views, &step->operands[1], first),
-                            element_at(views, &step->operands[2], first)};
-  step->loop(count, element_at(views, step->results, first), operands, step->repeated);
+static inline void run_elements(const View *views, const Step *step) {
+  const Operand *given = step->operands;
+  const void *operands[] = {views[given[0].slot].data, views[given[1].slot].data,
+                            views[given[2].slot].data};
+  step->loop(step->count, views[step->results->slot].data, operands, step->repeated);
 }
 
-static double read_scale(const View *views, const Operand *scale) {
-  if (scale->slot == NO_SLOT) return 1;
-  const void *number = views[scale->slot].data;
-  return scale->dtype == DTYPE_FLOAT32 ? *(const float *)number : *(const double *)number;
-}
-
-/* Makes the rows from that element on: the step's whole product, or a strip of it. */
-static inline void run_product(const View *views, const Step *step, const Product *product,
-                               size_t first, char *scratch) {
-  const Operand *operands = step->operands;
-  Scales scales = {step->sign * read_scale(views, &operands[PRODUCT_SCALE]),
-                   read_scale(views, &operands[PRODUCT_ADDEND_SCALE])};
-  const char *left = views[operands[PRODUCT_LEFT].slot].data;
-  if (first > 0)
-    left += first / product->columns * (product->transpose_left ? 1 : product->depth) *
-            dtype_size(product->dtype);
-  product_run(product, element_at(views, step->results, first), left,
-              views[operands[PRODUCT_RIGHT].slot].data, scales,
-              element_at(views, &operands[PRODUCT_ADDEND], first), scratch);
-}
-
-static void run_strip(const View *views, const Step *step, size_t first, size_t count,
-                      char *scratch) {
-  Product strip = step->product;
-  strip.whole_rows = strip.rows;
-  strip.rows = count / strip.columns;
-  run_product(views, step, &strip, first, scratch);
-}
-
-static void run_sum(const View *views, Step *step, size_t first, size_t count) {
-  double part = sum_floats(step->results->dtype, element_at(views, step->operands, first), count);
-  step->total = first > 0 ? step->total + part : part;
-  if (first + count < step->count) return;
-  void *out = views[step->results->slot].data;
-  if (step->results->dtype == DTYPE_FLOAT32)
-    *(float *)out = (float)step->total;
-  else
-    *(double *)out = step->total;
-}
-
-static void run_chain(const View *views, Step *const *steps, char *scratch) {
-  size_t total = steps[0]->count, tile = steps[0]->tile;
-  for (size_t first = 0; first < total; first += tile)
-    for (size_t i = 0; i < steps[0]->chain_count; i++) {
-      size_t count = total - first < tile ? total - first : tile;
-      if (steps[i]->kind == STEP_ELEMENTS)
-        run_elements(views, steps[i], first, count);
-      else if (steps[i]->kind == STEP_PRODUCT)
-        run_strip(views, steps[i], first, count, scratch);
-      else
-        run_sum(views, steps[i], first, count);
-    }
+static inline void run_product(const View *views, const Step *step, char *scratch) {
+  const Operand *given = step->operands;
+  Factors factors = {views[step->results->slot].data, views[given[PRODUCT_LEFT].slot].data,
+                     views[given[PRODUCT_RIGHT].slot].data, views[given[PRODUCT_ADDEND].slot].data,
+                     step_scales(views, step)};
+  product_run(&step->product, &factors, scratch);
 }
 
 static bool run_kernel(const View *views, const Step *step, char *scratch, Error *error) {
@@ -80,6 +27,16 @@ static bool run_kernel(const View *views, const Step *step, char *scratch, Error
   const char *problem =
       step->kernel->run(step->kernel, views[step->results->slot].data, operands, scratch);
   return problem == NULL || kernel_fail(node_called_op(step->call), problem, error);
+}
+
+static void run_update(const View *views, const Step *step, char *scratch) {
+  const void *operands[UPDATE_OPERANDS];
+  for (size_t i = 0; i < UPDATE_OPERANDS; i++) operands[i] = views[step->operands[i].slot].data;
+  void *out = views[step->results->slot].data;
+  if (out != operands[UPDATE_START] && step->count > 0)
+    memcpy(out, operands[UPDATE_START], step->count * dtype_size(step->results->dtype));
+  step->kernel->run_update(step->kernel, out, operands,
+                           step->sign * read_scale(views, &step->operands[UPDATE_SCALE]), scratch);
 }
 
 static bool run_loss(const View *views, const Step *step, Error *error) {
@@ -161,16 +118,17 @@ bool plan_run(Plan *plan, char *scratch, Error *error) {
     const Step *step = plan->steps.items[i];
     bool ok = true;
     lookahead_fetch(ahead, 2);
-    if (step->chain_count > 0) {
-      run_chain(views, plan->steps.items + i, scratch);
-      for (size_t j = 0; j < step->chain_count; j++) release_done(plan, plan->steps.items[i + j]);
-      i += step->chain_count - 1;
+    if (step->chain != NULL) {
+      plan_run_chain(plan, plan->steps.items + i, scratch);
+      for (size_t j = 0; j < step->chain->step_count; j++)
+        release_done(plan, plan->steps.items[i + j]);
+      i += step->chain->step_count - 1;
       continue;
     }
     switch (step->kind) {
-    case STEP_ELEMENTS: run_elements(views, step, 0, step->count); break;
-    case STEP_PRODUCT: run_product(views, step, &step->product, 0, scratch); break;
-    case STEP_SUM: break; /* it always ends a chain */
+    case STEP_ELEMENTS: run_elements(views, step); break;
+    case STEP_PRODUCT: run_product(views, step, scratch); break;
+    case STEP_UPDATE: run_update(views, step, scratch); break;
     case STEP_LOSS: ok = run_loss(views, step, error); break;
     case STEP_COPY:
       if (step->count > 0)

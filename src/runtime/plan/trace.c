@@ -252,13 +252,20 @@ static void read_narrow(const Plan *plan, Step *step) {
   right->reshaped = true;
 }
 
-static bool choose_product(const Plan *plan, const Tensor *tensor, Step *step) {
-  if (tensor->call.op != &op_matmul || !matmul_product(&tensor->call, &step->product)) return false;
+static bool choose_product(const Plan *plan, const Tensor *tensor, const Kernel *kernel,
+                           Step *step) {
+  size_t left = 0, right = 1;
+  if (tensor->call.op == &op_matmul)
+    matmul_product(&tensor->call, &step->product);
+  else if (!convolution_product(kernel, &step->product, &left, &right))
+    return false;
+  step->operands[PRODUCT_LEFT] = tensor->operands[left];
+  step->operands[PRODUCT_RIGHT] = tensor->operands[right];
   read_narrow(plan, step);
   step->kind = STEP_PRODUCT;
   step->sign = 1;
   step->operand_count = PRODUCT_OPERANDS;
-  for (size_t i = PRODUCT_SCALE; i < PRODUCT_OPERANDS; i++) step->operands[i] = (Operand){0};
+  for (size_t i = PRODUCT_ADDEND; i < PRODUCT_OPERANDS; i++) step->operands[i] = (Operand){0};
   return true;
 }
 
@@ -274,7 +281,7 @@ static Operand *trace_kernel(Tracer *tracer, const Tensor *tensor, const Kernel 
   if (!set_dims(tracer, step->results, tensor->result.rank, tensor->result.dims) ||
       !plan_add_result(plan, step, 0, SLOT_ARENA, tracer->error))
     return NULL;
-  if (choose_loop(tensor, step) || choose_product(plan, tensor, step)) return step->results;
+  if (choose_loop(tensor, step) || choose_product(plan, tensor, kernel, step)) return step->results;
   step->scratch_bytes = kernel->scratch_bytes;
   step->kernel = arena_copy(&plan->arena, kernel, 1, sizeof *kernel, tracer->error);
   return step->kernel != NULL ? step->results : NULL;

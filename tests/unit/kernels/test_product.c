@@ -40,7 +40,7 @@ static void run(const Trial *trial, DType dtype, void *out, const void *const *o
   if (dtype != DTYPE_FLOAT32) subject.product.narrow_right = DTYPE_INVALID;
   if (subject.product.narrow_right != DTYPE_INVALID)
     right = narrow_in_place(subject.product.narrow_right, (void *)right, trial->counts[1]);
-  product_run(&subject.product, out, operands[0], right, subject.scales, addend,
+  product_run(&subject.product, &(Factors){out, operands[0], right, addend, subject.scales},
               trial_scratch(product_scratch_bytes(&subject.product)));
 }
 
@@ -83,7 +83,8 @@ static void check(Subject subject, double odd_one) {
 static void check_stored_as(DType narrow, size_t rows, size_t columns, size_t depth,
                             double odd_one) {
   for (int form = 0; form < 4; form++) {
-    Product product = {DTYPE_FLOAT32, rows, columns, depth, form & 1, form & 2, pick(3), 0, narrow};
+    Product product = {DTYPE_FLOAT32, rows,     columns, depth,
+                       form & 1,      form & 2, pick(3), .narrow_right = narrow};
     bool in_place = product.addend == ADDEND_FULL && pick(2);
     check((Subject){product, {pick(2) ? 1 : -0.375, pick(2) ? 1 : 0.75}, in_place}, odd_one);
   }
@@ -144,7 +145,7 @@ Test(kernels, products_widen_every_16_bit_number_exactly) {
       memset(right, 0, sizeof right);
       for (size_t i = 0; i < COUNT; i++)
         right[form & 2 ? i * RUN + i % RUN : i % RUN * COUNT + i] = (uint16_t)i;
-      product_run(&product, out, ones, right, (Scales){1, 1}, NULL,
+      product_run(&product, &(Factors){out, ones, right, NULL, {1, 1}},
                   trial_scratch(product_scratch_bytes(&product)));
       size_t wrong = 0;
       for (size_t i = 0; i < COUNT; i++) {
@@ -167,7 +168,7 @@ static void square(double *out, const double *operand) {
   static _Thread_local _Alignas(MEMORY_ALIGNMENT) double scratch[2 * ELEMENTS];
   Product product = {DTYPE_FLOAT64, SIDE, SIDE, SIDE, false, true, .addend = ADDEND_NONE};
   if (product_scratch_bytes(&product) <= sizeof scratch)
-    product_run(&product, out, operand, operand, (Scales){1, 1}, NULL, scratch);
+    product_run(&product, &(Factors){out, operand, operand, NULL, {1, 1}}, scratch);
 }
 
 static void *repeat_square(void *argument) {
@@ -213,7 +214,7 @@ Test(product, a_matrix_times_its_own_transpose) {
                          form % 2,
                          !(form % 2),
                          .addend = set % 2 ? ADDEND_FULL : ADDEND_NONE};
-      product_run(&product, out, matrix, matrix, (Scales){-2, 1}, matrix, NULL);
+      product_run(&product, &(Factors){out, matrix, matrix, matrix, {-2, 1}}, NULL);
       size_t wrong = 0;
       for (size_t at = 0; at < count * count; at++) {
         double sum = 0;

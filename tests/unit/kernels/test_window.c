@@ -20,7 +20,22 @@ enum { IMAGES, FILTERS, COTANGENT };
 typedef struct {
   Window window;
   Kind kind;
+  bool updates; /* the filters, by a multiple of their gradient */
 } Subject;
+
+#define UPDATE_SCALE (-0.75)
+
+static void convolve(const Subject *subject, void *out, const void *const *operands, size_t count) {
+  static const ConvolutionResult results[] = {CONVOLUTION_OUTPUT, CONVOLUTION_IMAGES,
+                                              CONVOLUTION_FILTERS};
+  const Window *window = &subject->window;
+  Convolution call = {window, results[subject->kind], .adds = subject->updates,
+                      .scale = UPDATE_SCALE};
+  memcpy(call.tensors, operands, sizeof call.tensors);
+  call.tensors[call.result] = out;
+  if (call.adds && count > 0) memcpy(out, operands[FILTERS], count * dtype_size(window->dtype));
+  convolution_run(&call, trial_scratch(convolution_scratch_bytes(window, call.result)));
+}
 
 static void run(const Trial *trial, DType dtype, void *out, const void *const *operands) {
   Subject subject = *(const Subject *)trial->subject;
@@ -28,11 +43,10 @@ static void run(const Trial *trial, DType dtype, void *out, const void *const *o
   window->dtype = dtype;
   const void *images = operands[IMAGES], *filters = operands[FILTERS];
   const void *cotangent = operands[COTANGENT];
-  void *scratch = trial_scratch(convolution_scratch_bytes(window));
   switch (subject.kind) {
-  case CONVOLUTION: convolution_run(window, out, images, filters, scratch); break;
-  case IMAGE_GRADIENT: convolution_image_gradient(window, out, cotangent, filters, scratch); break;
-  case FILTER_GRADIENT: convolution_filter_gradient(window, out, images, cotangent, scratch); break;
+  case CONVOLUTION:
+  case IMAGE_GRADIENT:
+  case FILTER_GRADIENT: convolve(&subject, out, operands, trial->out_count); break;
   case MAX_POOL: max_pool_run(window, out, images); break;
   case MAX_SCATTER: max_pool_scatter(window, out, images, cotangent); break;
   case MAX_GATHER: max_pool_gather(window, out, images, filters); break;
@@ -108,7 +122,7 @@ static void check(Window window, Kind kind) {
   size_t filters = pools ? images : area * inputs * window.out_channels;
   size_t results[] = {outs, images, filters, outs, images, outs, outs, images};
   size_t terms[] = {area * inputs, area * window.out_channels / window.groups, pixels};
-  Subject subject = {window, kind};
+  Subject subject = {window, kind, kind == FILTER_GRADIENT && pick(2)};
   Trial trial = {.subject = &subject,
                  .run = run,
                  .counts = {images, filters, outs},
@@ -127,6 +141,8 @@ static void check(Window window, Kind kind) {
     if (pick(2)) trial.operands[IMAGES][i] = ties[pick(COUNT_OF(ties) - 2 * (pick(4) > 0))];
   for (size_t pixel = 0; pixel < pixels; pixel++)
     (pools ? plain_pool : plain_convolution)(&subject, &trial, pixel);
+  for (size_t i = 0; subject.updates && i < filters; i++)
+    trial.expected[i] = trial.operands[FILTERS][i] + UPDATE_SCALE * trial.expected[i];
   trial_check(&trial);
 }
 
@@ -231,9 +247,24 @@ Test(kernels, wide_convolutions_of_3x3_windows) {
   }
 }
 
+Test(kernels, convolutions_of_many_channels_over_few_pixels) {
+  for (int i = 0; i < 40; i++) {
+    Window window = any_window();
+    window.batch += i % 8 == 0 ? 30 : 1;
+    window.channels = 48 + pick(2) * pick(90);
+    window.out_channels = 48 + pick(2) * pick(90);
+    if (i % 4 == 1) {
+      window.window[DEPTH] = window.dilation[DEPTH] = window.stride[DEPTH] = window.out[DEPTH] = 2;
+      window.image[DEPTH] = 3;
+      window.padding[DEPTH] = 1;
+    }
+    for (Kind kind = CONVOLUTION; kind <= FILTER_GRADIENT; kind++) check(window, kind);
+  }
+}
+
 /* A relu or a maximum after the convolution would turn rounding noise into a gradient. */
 Test(kernels, a_convolution_reads_nothing_outside_its_window) {
-  Subject subject = {square(1, 16, 16, (Side){18, 3, 1, 0, 16}), CONVOLUTION};
+  Subject subject = {square(1, 16, 16, (Side){18, 3, 1, 0, 16}), CONVOLUTION, false};
   Trial trial = {"window of zeros", &subject, run, {5184, 2304, 0}, .out_count = 4096};
   for (size_t pixel = 100; pixel < 140; pixel += 3) {
     trial_start(&trial);
