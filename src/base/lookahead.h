@@ -33,16 +33,24 @@ static inline void lookahead_add(Lookahead *ahead, const void *start, size_t byt
     ahead->later[ahead->count++] = (Stretch){at - at % CACHE_LINE, at + byte_count};
 }
 
-/* Asks for about that many more lines. */
-static inline void lookahead_fetch(Lookahead *ahead, size_t line_count) {
+/* Asks for up to that many more lines, of one stretch, and gives how many. */
+static inline size_t lookahead_fetch(Lookahead *ahead, size_t line_count) {
   if (ahead->now.at >= ahead->now.end) {
-    if (ahead->next == ahead->count) return;
+    if (ahead->next == ahead->count) return 0;
     ahead->now = ahead->later[ahead->next++];
   }
   uintptr_t at = ahead->now.at, end = ahead->now.end;
   for (; line_count > 0 && at < end; line_count--, at += CACHE_LINE)
     __builtin_prefetch((const void *)at, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
+  line_count = (at - ahead->now.at) / CACHE_LINE;
   ahead->now.at = at;
+  return line_count;
+}
+
+/* The same, but it goes on into the next stretches. */
+static inline void lookahead_fetch_across(Lookahead *ahead, size_t line_count) {
+  while (line_count > 0 && (ahead->now.at < ahead->now.end || ahead->next < ahead->count))
+    line_count -= lookahead_fetch(ahead, line_count);
 }
 
 #endif

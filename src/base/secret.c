@@ -67,15 +67,6 @@ bool secret_chance(Secret *secret, double chance) {
   return chance >= 1 || (chance > 0 && secret_bits(secret) < (uint64_t)(chance * 0x1p64));
 }
 
-void secret_add_normal(Secret *secret, double deviation, double *numbers, size_t count) {
-  for (size_t i = 0; i < count; i += 2) {
-    double radius = deviation * sqrt(-2 * log(((double)secret_bits(secret) + 1) * 0x1p-64));
-    double angle = (double)secret_bits(secret) * (2 * M_PI * 0x1p-64);
-    numbers[i] += radius * cos(angle);
-    if (i + 1 < count) numbers[i + 1] += radius * sin(angle);
-  }
-}
-
 /* True with the chance exp(-above / below). */
 static bool exponential_chance(Secret *secret, Wide above, Wide below) {
   for (; above > below; above -= below)

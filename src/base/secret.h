@@ -30,8 +30,6 @@ uint64_t secret_bits(Secret *secret);
 uint64_t secret_below(Secret *secret, uint64_t bound);
 /* True with at most that chance, and at least 2^-64 less. */
 bool secret_chance(Secret *secret, double chance);
-/* Adds that many standard deviations of Gaussian noise to each number. */
-void secret_add_normal(Secret *secret, double deviation, double *numbers, size_t count);
 
 /* An exact draw from the discrete Gaussian (Canonne, Kamath and Steinke, 2020), whose variance is
  * rounded up a little from the square of this, which is from 0 to MAX_DISCRETE_DEVIATION. */

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "kernels/scalar.h"
+#include "kernels/variant.h"
 
 static inline int64_t saturate_signed(double value, size_t size) {
   int64_t highest = INT64_MAX >> (64 - 8 * size), lowest = -highest - 1;
@@ -53,5 +54,5 @@ static ElementLoop *const casts[DTYPE_LIMIT][DTYPE_LIMIT] = {EACH_CAST(LIST_CAST
 
 ElementLoop *cast_loop(DType from, DType to) {
   if (!dtype_in(from, DTYPES_ALL) || !dtype_in(to, DTYPES_ALL)) return NULL;
-  return casts[from][to];
+  return from == DTYPE_FLOAT32 && to == DTYPE_FLOAT64 ? variant_for(from)->widen : casts[from][to];
 }

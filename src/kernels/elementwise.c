@@ -145,12 +145,16 @@ void stretch_run_rows(const Broadcast *stretch, void *out, const void *operand, 
     return;
   }
   if (stretch->rank > 1) operand = run_start(stretch, operand, span.first);
-  if (stretch->repeated != 0 && size == sizeof(float)) {
-    variant_for(DTYPE_FLOAT32)->fill_rows(span.count, length, out, operand);
+  if (stretch->repeated != 0 && (size == sizeof(float) || size == sizeof(double))) {
+    variant_for(size == sizeof(float) ? DTYPE_FLOAT32 : DTYPE_FLOAT64)
+        ->fill_rows(span.count, length, out, operand);
     return;
   }
-  for (size_t row = 0; row < span.count; row++) {
-    stretch->loop(length, (char *)out + row * length * size, &operand, stretch->repeated);
+  for (size_t row = 0; row < span.count; row++, out = (char *)out + length * size) {
+    if (stretch->repeated != 0 && size == 1)
+      memset(out, *(const char *)operand, length);
+    else
+      stretch->loop(length, out, &operand, stretch->repeated);
     operand = (const char *)operand + stretch->strides[0][0];
   }
 }

@@ -174,7 +174,13 @@ static bool has_large_side(const Product *product, size_t large, size_t small) {
 }
 
 RowSplit product_rows(const Product *product) {
-  enum { DEEPEST = 64, MOST_RIGHT_ELEMENTS = 256 * 1024, STRIP_ELEMENTS = 2048, STRIP = 48 };
+  enum {
+    DEEPEST = 64,
+    MOST_RIGHT_ELEMENTS = 256 * 1024,
+    STRIP_ELEMENTS = 2048,
+    STRIP = 48,
+    TOTALS = 32
+  };
   size_t rows = product->rows, columns = product->columns, depth = product->depth;
   size_t batch = batch_of(product);
   if (rows * columns * depth == 0 || product->narrow_right != DTYPE_INVALID) return (RowSplit){0};
@@ -184,7 +190,8 @@ RowSplit product_rows(const Product *product) {
       has_large_side(product, rows * larger(columns, depth), smaller(columns, depth)))
     return (RowSplit){batch * rows, batch, STRIP, .operands = with_rows};
   if (product->transpose_left && !product->transpose_right && product->addend == ADDEND_NONE &&
-      product->batch > 0 && depth >= STRIP && has_large_side(product, rows * depth, columns))
+      depth >= STRIP && depth >= (product->batch > 0 ? 1 : TOTALS) * smaller(rows, columns) &&
+      has_large_side(product, larger(rows, columns) * depth, smaller(rows, columns)))
     return (RowSplit){batch * depth, batch, STRIP, 1U << PRODUCT_LEFT | 1U << PRODUCT_RIGHT,
                       .adds = true};
   /* A deep product dwarfs the work on its result. */

@@ -43,6 +43,9 @@ typedef void MatrixKernel(size_t rows, size_t width, void *out, const void *inpu
 /* For the column of the table at which `bins` and `numbers` point. */
 typedef void BinKernel(BinTable table, size_t edge_count, void *bins, const void *numbers,
                        const void *edges, void *scratch);
+/* Writes that block of a key's numbers: see noise.h. */
+enum { NORMAL_BLOCK = 128 };
+typedef void NormalKernel(double *out, const unsigned char *key, uint64_t block, double deviation);
 typedef void SoftmaxKernel(const Logits *shape, void *out, const void *logits);
 typedef void LossKernel(const Logits *shape, const CrossEntropy *buffers);
 typedef void ConvolutionKernel(const Window *window, void *out, const void *first,
@@ -64,6 +67,9 @@ typedef struct {
   MatrixKernel *add_rows;  /* onto one row */
   MatrixKernel *fill_rows; /* each with the bits of one number */
   BinKernel *find_bins;
+  NormalKernel *normals;
+  ElementLoop *widen;      /* float32 to float64 */
+  ElementLoop *round_sums; /* of two float64, to float32 */
   SoftmaxKernel *softmax;
   LossKernel *cross_entropy;
   TransposeKernel *transpose;

@@ -2,6 +2,7 @@
 #ifndef HANSA_OPS_CORE_H
 #define HANSA_OPS_CORE_H
 
+#include "base/secret.h"
 #include "ir/op.h"
 
 /* Operators that choose an operation by placement. */
@@ -42,6 +43,15 @@ extern const Op op_noise_share, op_federated_shared_sum;
 
 /* A deviation or a rate that is written in the program, or else NaN. */
 double private_literal(const Node *operand);
+/* A norm is taken to be this many times larger, which covers its rounding. */
+#define PRIVATE_NORM_MARGIN (1 + 1e-7)
+/* (sample, like), and (total, deviation, key, first). The like has at most MOST_IN_A_RUN rows. */
+extern const Op op_private_runs, op_private_noised;
+enum { MOST_IN_A_RUN = 10 };
+/* The meaning of private_sample. */
+Value *private_take_sample(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);
+/* Opens the stream that an operation on examples draws from. */
+void private_open(Secret *secret, char purpose, const uint32_t *key);
 /* What private_sum and private_sample draw under a key, for an engine that does the rest of their
  * work itself. The second writes 1 for each row that is taken, and else 0. */
 void private_add_noise(const uint32_t *key, double deviation, double *numbers, size_t count);

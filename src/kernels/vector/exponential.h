@@ -46,12 +46,16 @@ INLINE Vector moderate_exponential(Vector x) {
   return multiply_add(excess, scale, scale);
 }
 
+/* Lanes that underflow to 0 compute exp(0) instead, since underflow is slow on some machines. */
 INLINE Vector exponential(Vector x) {
-  /* Lanes that underflow to 0 compute exp(0) instead, since underflow is slow on some machines. */
   Bits vanishes = x < -104.0F, exponent;
   Vector excess = split_exponential(choose(vanishes, splat(0), lesser_of(splat(89), x)), &exponent);
+#ifdef VARIANT_AVX512
+  Vector result = _mm512_scalef_ps(excess + 1, __builtin_convertvector(exponent, Vector));
+#else
   Bits half = exponent >> 1;
   Vector result = (excess + 1) * power_of_two(half) * power_of_two(exponent - half);
+#endif
   return choose(vanishes, splat(0), result);
 }
 

@@ -1,21 +1,11 @@
 /* A float64 matrix times its own transpose, whatever the variant's own dtype. Regressions spend
  * most of their time here, on a few long rows, which BLAS would first copy twice. */
-#include "kernels/vector/vector.h"
+#include "kernels/vector/doubles.h"
 
-typedef double Doubles __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(double))));
-
-enum { DOUBLES = VECTOR_BYTES / sizeof(double), SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
+enum { SIDE = VECTOR_BYTES == 64 ? 5 : 3 };
 
 /* So much of each row stays in the second cache while all the pairs of rows are taken. */
 enum { STRETCH = 512 };
-
-#if defined VARIANT_AVX512
-#define MULTIPLY_ADD(a, b, c) _mm512_fmadd_pd(a, b, c)
-#elif defined VARIANT_AVX2
-#define MULTIPLY_ADD(a, b, c) _mm256_fmadd_pd(a, b, c)
-#else
-#define MULTIPLY_ADD(a, b, c) ((a) * (b) + (c))
-#endif
 
 /* The products of SIDE rows from `row` on with as many from `column` on. */
 static void add_square(double *out, const double *matrix, double scale, size_t count, size_t stride,

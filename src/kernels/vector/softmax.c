@@ -108,10 +108,9 @@ void VARIANT(softmax)(const Logits *shape, void *out, const void *logits) {
     Real *target = (Real *)out + i * shape->classes;
     const Real *source = (const Real *)logits + i * shape->classes;
     Weights weights = weigh(row, exact_exponential, target, source, peak_of(row, source));
-    weights.total = across_lanes(weights.total, add);
-    for (size_t at = 0; at < row.body; at += LANES)
-      store(target + at, load(target + at) / weights.total);
-    store_part(target + row.body, row.part, weights.last / weights.total);
+    Vector share = 1 / across_lanes(weights.total, add);
+    for (size_t at = 0; at < row.body; at += LANES) store(target + at, load(target + at) * share);
+    store_part(target + row.body, row.part, weights.last * share);
   }
 }
 

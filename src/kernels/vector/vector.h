@@ -96,6 +96,8 @@ GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
 MatrixKernel VARIANT(add_rows), VARIANT(fill_rows);
 BinKernel VARIANT(find_bins);
+NormalKernel VARIANT(normals);
+ElementLoop VARIANT(widen), VARIANT(round_sums);
 SoftmaxKernel VARIANT(softmax);
 LossKernel VARIANT(cross_entropy);
 ConvolutionKernel VARIANT(convolution), VARIANT(image_gradient), VARIANT(filter_gradient);

@@ -5,6 +5,7 @@
 
 #include "base/activity.h"
 #include "base/secret.h"
+#include "kernels/noise.h"
 #include "ops/core.h"
 #include "ops/core/rules.h"
 #include "ops/tensor.h"
@@ -47,8 +48,7 @@ static void add_clipped(double *total, size_t count, const Value *value) {
   read_numbers(value, own);
   for (size_t i = 0; i < count; i++) squares += own[i] * own[i];
   if (!isfinite(squares)) return;
-  /* The margin covers the rounding of the norm. */
-  double scale = 1 / fmax(1, sqrt(squares) * (1 + 1e-7));
+  double scale = 1 / fmax(1, sqrt(squares) * PRIVATE_NORM_MARGIN);
   for (size_t i = 0; i < count; i++) total[i] += scale * own[i];
 }
 
@@ -63,7 +63,7 @@ static void add_server_noise(double *numbers, size_t count, double deviation) {
       noise_open(&secret, 's', draw);
     else
       secret_derive(&secret, source->tree_key, (uint64_t[]){draw, step - back}, 2 * sizeof step);
-    secret_add_normal(&secret, back == 0 ? deviation : -deviation, numbers, count);
+    noise_add((Noise){secret.key, back == 0 ? deviation : -deviation, 0}, numbers, count);
   }
   secret_close(&secret);
 }
@@ -74,7 +74,7 @@ double private_literal(const Node *operand) {
   return operand->kind == NODE_LITERAL ? number_of(operand->literal.value) : NAN;
 }
 
-static void open_for_key(Secret *secret, char purpose, const uint32_t *key) {
+void private_open(Secret *secret, char purpose, const uint32_t *key) {
   uint64_t label;
   memcpy(&label, key, sizeof label);
   noise_open(secret, purpose, label);
@@ -82,14 +82,14 @@ static void open_for_key(Secret *secret, char purpose, const uint32_t *key) {
 
 void private_add_noise(const uint32_t *key, double deviation, double *numbers, size_t count) {
   Secret secret;
-  open_for_key(&secret, 'e', key);
-  secret_add_normal(&secret, deviation, numbers, count);
+  private_open(&secret, 'e', key);
+  noise_add((Noise){secret.key, deviation, 0}, numbers, count);
   secret_close(&secret);
 }
 
 void private_draw_sample(const uint32_t *key, double rate, double *taken, size_t count) {
   Secret secret;
-  open_for_key(&secret, 'p', key);
+  private_open(&secret, 'p', key);
   for (size_t i = 0; i < count; i++) taken[i] = secret_chance(&secret, rate);
   secret_close(&secret);
 }
@@ -218,57 +218,6 @@ static Value *evaluate_discrete_noise(Evaluator *evaluator, const Op *op, const 
     ((uint64_t *)noised->data)[i] += (uint64_t)secret_discrete_normal(&secret, deviation);
   secret_close(&secret);
   return noised;
-}
-
-typedef LIST(Value *) Drawn;
-
-static bool draw_rows(Secret *secret, double rate, const Type *batch, const View *views,
-                      Value **leaves, Drawn *drawn, Error *error) {
-  for (size_t i = 1; i < batch->leaf_count; i++)
-    if (views[i].dims[0] != views[0].dims[0])
-      return fail(error, HANSA_RUN_ERROR,
-                  "private_sample needs as many rows in each tensor of a batch");
-  for (int64_t row = 0; row < views[0].dims[0]; row++) {
-    if (!secret_chance(secret, rate)) continue;
-    for (size_t i = 0; i < batch->leaf_count; i++) {
-      Shape shape = view_shape(&views[i], type_leaf(batch, i)->shape.dtype);
-      shape.dims[0] = 1;
-      leaves[i] = value_tensor_copy(
-          &shape, (const char *)views[i].data + (size_t)row * shape_bytes(&shape), error);
-    }
-    Value *example = value_from_leaves(batch, leaves, error);
-    if (example == NULL || !list_push(drawn, example, error)) return value_release(example), false;
-  }
-  return true;
-}
-
-static Value *evaluate_sample(Evaluator *evaluator, const Op *op, const Type *type,
-                              Value *argument) {
-  (void)op;
-  Error *error = evaluator->error;
-  const Type *batch = type->result->member;
-  Cursor cursor = {.leaves = memory_allocate(batch->leaf_count, sizeof(View), error)};
-  Value **leaves = memory_allocate(batch->leaf_count, sizeof *leaves, error);
-  Drawn drawn = {0};
-  Secret secret;
-  open_for_key(&secret, 'p', argument->items[2]->data);
-  bool ok = cursor.leaves != NULL && leaves != NULL;
-  while (ok && cursor.index < argument->items[0]->count)
-    ok = sequence_read(argument->items[0], batch, &cursor, error) &&
-         draw_rows(&secret, number_of(argument->items[1]), batch, cursor.leaves, leaves, &drawn,
-                   error);
-  secret_close(&secret);
-  Value *sample = ok ? value_container(VALUE_SEQUENCE, drawn.count, error) : NULL;
-  for (size_t i = 0; i < drawn.count; i++)
-    if (sample != NULL)
-      sample->items[i] = drawn.items[i];
-    else
-      value_release(drawn.items[i]);
-  memory_free((void *)drawn.items);
-  memory_free((void *)leaves);
-  memory_free(cursor.leaves);
-  memory_free(cursor.scratch.bytes);
-  return sample;
 }
 
 /* ---- Types ---- */
@@ -431,7 +380,7 @@ const Op op_private_sum = PRIVATE(
     .parameters = {{.name = "examples"}, {.name = "deviation"}, {.name = "key"}});
 const Op op_private_sample =
     PRIVATE("private_sample", "Takes each row with that chance, in secret, as a batch of its own.",
-            evaluate_sample, DRAWN, .kind = OP_LOCAL,
+            private_take_sample, DRAWN, .kind = OP_LOCAL,
             .parameters = {{.name = "batches"}, {.name = "rate"}, {.name = "key"}});
 const Op op_discrete_noise = PRIVATE(
     "discrete_noise", "Adds exact discrete Gaussian noise to each int64.", evaluate_discrete_noise,

@@ -288,6 +288,30 @@ static bool lay_out_step(Layout *layout, const Step *step) {
   return ok;
 }
 
+/* A tensor that fits the second cache is most likely there, and a lone step needs no help. */
+static void note_stream(const Plan *plan, Chain *chain, const Operand *operand) {
+  enum { LEAST_BYTES = 1024 * 1024 };
+  const Slot *slot = &plan->slots.items[operand->slot];
+  if (slot->tiled || operand->stride * chain->rows < LEAST_BYTES || chain->step_count == 1) return;
+  for (size_t i = 0; i < chain->stream_count; i++) {
+    const Slot *other = &plan->slots.items[chain->streams[i]->slot];
+    if (other == slot ||
+        (other->kind == SLOT_ARENA && slot->kind == SLOT_ARENA && other->offset == slot->offset))
+      return;
+  }
+  if (chain->stream_count < MOST_STREAMS) chain->streams[chain->stream_count++] = operand;
+}
+
+static void list_streams(const Plan *plan, Step *const *steps, Chain *chain) {
+  chain->busy_count = 1;
+  for (size_t i = 0; i < chain->step_count; i++) {
+    for (size_t j = 0; j < steps[i]->operand_count; j++)
+      note_stream(plan, chain, &steps[i]->operands[j]);
+    if (!steps[i]->rows.adds) note_stream(plan, chain, steps[i]->results);
+    chain->busy_count += i > 0 && !steps[i]->rows.repeats;
+  }
+}
+
 static bool lay_out_steps(Layout *layout) {
   Step *const *steps = layout->plan->steps.items;
   bool ok = true;
@@ -298,6 +322,7 @@ static bool lay_out_steps(Layout *layout) {
     for (size_t i = first; ok && i < end; i++) ok = lay_out_step(layout, steps[i]);
     for (size_t i = first; ok && i < end; i++) ok = free_operands(layout, steps[i], after(end - 1));
     ok = ok && free_dying(layout);
+    if (chain != NULL) list_streams(layout->plan, steps + first, chain);
   }
   layout->plan->arena_bytes = layout->blocks.byte_count;
   return ok;

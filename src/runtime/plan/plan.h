@@ -66,6 +66,8 @@ typedef enum {
 enum { PRODUCT_SCALE = PRODUCT_ADDEND + 1, PRODUCT_ADDEND_SCALE, PRODUCT_OPERANDS };
 enum { UPDATE_START = 3, UPDATE_SCALE, UPDATE_OPERANDS };
 
+enum { MOST_STREAMS = 8 };
+
 /* Steps that run a tile of rows at a time. The rows fall into periods, which no call may cross. A
  * period falls into segments, which have totals of their own, and a segment into tiles. All of
  * these follow from the shapes, so no bit depends on which thread takes which segment. */
@@ -75,6 +77,9 @@ typedef struct {
   size_t segment_count;               /* in a period */
   size_t cost;                        /* see Work */
   size_t tile_bytes, scratch_bytes;   /* the second includes the first */
+  /* The large tensors that it passes over, and how many of its steps run for every tile. */
+  const Operand *streams[MOST_STREAMS];
+  size_t stream_count, busy_count;
 } Chain;
 
 typedef struct Step {

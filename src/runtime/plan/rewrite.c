@@ -41,10 +41,12 @@ static Step *sole_producer(const Plan *plan, const Step *reader, size_t operand)
   return sole && slot->producer->count == reader->count ? slot->producer : NULL;
 }
 
+/* One that adds up its rows gains more by joining a chain, and its result is small. */
 static Step *bare_product(const Plan *plan, const Step *reader, size_t operand) {
   Step *step = sole_producer(plan, reader, operand);
-  return step != NULL && step->kind == STEP_PRODUCT && step->product.addend == ADDEND_NONE ? step
-                                                                                           : NULL;
+  if (step == NULL || step->kind != STEP_PRODUCT || step->product.addend != ADDEND_NONE)
+    return NULL;
+  return product_rows(&step->product).adds ? NULL : step;
 }
 
 /* The reader takes the product's place, and so runs it later than it was written. */

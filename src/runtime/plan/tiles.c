@@ -1,6 +1,7 @@
 /* Runs a chain. Its rows fall into segments, which threads may share, and those into tiles. */
 #include <string.h>
 
+#include "base/lookahead.h"
 #include "base/sharing.h"
 #include "runtime/plan/plan.h"
 
@@ -31,7 +32,6 @@ static char *start_total(const Tile *tile, const Operand *result) {
 /* A step has room for three operands, however many it uses. */
 static inline void run_step(const Tile *tile, const Step *step, char *scratch) {
   const Operand *given = step->operands;
-  if (step->rows.repeats && step->results->is_tile && !tile->starts_segment) return;
   RowSpan span = {tile->first * step->rows_in_one, tile->count * step->rows_in_one};
   const void *operands[] = {address_of(tile, &given[0]), address_of(tile, &given[1]),
                             address_of(tile, &given[2])};
@@ -47,6 +47,28 @@ static inline void run_step(const Tile *tile, const Step *step, char *scratch) {
   }
 }
 
+/* While a tile's steps work in the cache, the memory would otherwise be idle. */
+static void run_tile(const Tile *tile, Step *const *steps) {
+  enum { MOST_LINES = 64 };
+  const Chain *chain = steps[0]->chain;
+  Lookahead *ahead = lookahead();
+  size_t line_count = 0;
+  if (chain->stream_count > 0) lookahead_clear(ahead);
+  for (size_t i = 0; i < chain->stream_count; i++) {
+    const Operand *stream = chain->streams[i];
+    lookahead_add(ahead, address_of(tile, stream) + tile->count * stream->stride,
+                  chain->tile * stream->stride);
+    line_count += chain->tile * stream->stride / CACHE_LINE;
+  }
+  line_count = line_count / chain->busy_count + 1;
+  for (size_t i = 0; i < chain->step_count; i++) {
+    const Step *step = steps[i];
+    if (step->rows.repeats && step->results->is_tile && !tile->starts_segment) continue;
+    lookahead_fetch_across(ahead, line_count < MOST_LINES ? line_count : MOST_LINES);
+    run_step(tile, step, tile->tiles + chain->tile_bytes);
+  }
+}
+
 static void run_segments(const void *state, size_t first, size_t end, void *scratch) {
   const Running *running = state;
   const Chain *chain = running->steps[0]->chain;
@@ -57,8 +79,7 @@ static void run_segments(const void *state, size_t first, size_t end, void *scra
     tile.first = tile.segment / chain->segment_count * chain->period + place;
     for (tile.starts_segment = true; left > 0; tile.starts_segment = false) {
       tile.count = left < chain->tile ? left : chain->tile;
-      for (size_t i = 0; i < chain->step_count; i++)
-        run_step(&tile, running->steps[i], tile.tiles + chain->tile_bytes);
+      run_tile(&tile, running->steps);
       tile.first += tile.count;
       left -= tile.count;
     }

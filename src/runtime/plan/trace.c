@@ -181,7 +181,7 @@ static bool describe(Tracer *tracer, const Node *node, Tensor *tensor) {
   const Op *op = node_called_op(node);
   *tensor = (Tensor){.node = node, .call.op = op, .count = op_parameter_count(op)};
   tensor->known = node->type->shape.dtype != DTYPE_STRING;
-  tensor->constant = true;
+  tensor->constant = !op->impure;
   for (size_t i = 0; i < tensor->count; i++) {
     Operand *operand = &tensor->operands[i];
     if (!read_atom(tracer, call_operand(node, i), operand)) return false;

@@ -1,5 +1,6 @@
 #include "runtime/stage/lower.h"
 
+#include "compiler/clipping.h"
 #include "compiler/folds.h"
 #include "compiler/turn.h"
 #include "ops/core.h"
@@ -79,8 +80,8 @@ bool lower_pass(Builder *builder, const Stages *stages, size_t index, const Node
   pass->client = build_closed(builder, client, groups, 2);
   pass->accumulate = build_closed(builder, accumulate, groups, 1);
   pass->merge = build_closed(builder, merge, groups, 1);
-  pass->work = compile_turned_loops(
-      builder, build_closed(builder, fuse(builder, client, accumulate), groups, 2));
+  const Node *work = build_closed(builder, fuse(builder, client, accumulate), groups, 2);
+  pass->work = compile_turned_loops(builder, compile_clipped_sums(builder, work));
   return !builder_failed(builder);
 }
 

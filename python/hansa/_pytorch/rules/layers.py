@@ -1,16 +1,19 @@
 """Products, norms, attention and cross-entropy."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from hansa._pytorch.rules.elementwise import sqrt
 from hansa._pytorch.rules.random import dropout
-from hansa._pytorch.rules.shapes import positions
+from hansa._pytorch.rules.shapes import concatenate, narrow, positions
 from hansa._pytorch.rules.table import RULES, result_shape, rule
-from hansa._pytorch.values import Value, op, where
+from hansa._pytorch.values import Value, each, op, where
+
+# Causal attention goes by blocks of queries, each of which skips the keys that come after it.
+_FEWEST_QUERIES, _MOST_BLOCKS = 256, 8
 
 
 def _matrices(x: Value) -> tuple[Any, bool]:
@@ -51,13 +54,26 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
 # ---- Norms ----
 
 
-def _moments(x: Value, axes: Sequence[int]) -> tuple[Value, Value, Value]:
-    centred = x - (mean := x.mean(axes))
-    return centred, mean, (centred * centred).mean(axes)
+def _about_mean(x: Value, mean_of: Callable[[Value], Value]) -> tuple[Value, Value, Value, Value]:
+    """x less a constant, what is left of its mean, the mean itself and the variance.
+
+    The constant is the mean too. Holding it fixed spares the gradient a pass over x.
+    """
+    centred = x - (centre := each("stop_gradient", mean_of(x)))
+    rest = mean_of(centred)
+    return centred, rest, centre + rest, each("abs", mean_of(centred * centred) - rest * rest)
 
 
 def _by_channel(x: Value, rank: int) -> Value:
     return x.view([x.shape[0], *[1] * (rank - 2)])
+
+
+def _by_channels(centred: Value, rest: Any, variance: Value, scale: Any, shift: Any) -> Value:
+    factor = (1 if scale is None else _by_channel(scale, centred.ndim)) / sqrt(variance)
+    shift = None if shift is None else _by_channel(shift, centred.ndim)
+    if rest is not None:
+        shift = (0 if shift is None else shift) - rest * factor
+    return _affine(centred, factor, shift)
 
 
 @rule("_native_batch_norm_legit_functional")
@@ -73,16 +89,11 @@ def _batch_norm(
 ) -> tuple[Any, ...]:
     axes = [0, *range(2, x.ndim)]
     if training:
-        centred, mean, variance = _moments(x, axes)
+        centred, rest, mean, variance = _about_mean(x, lambda y: y.mean(axes))
     else:
-        centred, variance = (
-            x - _by_channel(running_mean, x.ndim),
-            _by_channel(running_variance, x.ndim),
-        )
-    found = centred * (
-        (1 if scale is None else _by_channel(scale, x.ndim)) / sqrt(variance + epsilon)
-    )
-    found = found if shift is None else found + _by_channel(shift, x.ndim)
+        centred, rest = x - _by_channel(running_mean, x.ndim), None
+        variance = _by_channel(running_variance, x.ndim)
+    found = _by_channels(centred, rest, variance + epsilon, scale, shift)
     if training and running_mean is not None:
         count = Value.of(x.count(axes), x.dtype)
         unbiased = variance.view(running_mean.shape) * (count / (count - 1))
@@ -106,7 +117,9 @@ def _affine(x: Value, scale: Value | None, shift: Value | None) -> Value:
 
 @rule("native_layer_norm")
 def _layer_norm(x: Value, sizes: Sequence[int], scale: Any, shift: Any, epsilon: float) -> Any:
-    centred, _, variance = _moments(x, range(-len(sizes), 0))
+    axes = range(-len(sizes), 0)
+    centred = x - x.mean(axes)
+    variance = (centred * centred).mean(axes)
     return (_affine(centred * (1 / sqrt(variance + epsilon)), scale, shift),)
 
 
@@ -120,10 +133,8 @@ def _group_norm(x: Value, scale: Any, shift: Any, *settings: Any) -> Any:
         grouped = y.mean(range(2, x.ndim)).view([rows, groups, channels // groups])
         return grouped.mean([2]).expand(grouped.shape).view([rows, channels, *[1] * len(image)])
 
-    centred = x - group_mean(x)
-    factor = 1 / sqrt(group_mean(centred * centred) + epsilon)
-    factor = factor if scale is None else factor * _by_channel(scale, x.ndim)
-    return (_affine(centred, factor, shift and _by_channel(shift, x.ndim)),)
+    centred, rest, _, variance = _about_mean(x, group_mean)
+    return (_by_channels(centred, rest, variance + epsilon, scale, shift),)
 
 
 # ---- Attention ----
@@ -166,16 +177,27 @@ def _attention(
 ) -> Value:
     query = query * (query.shape[-1] ** -0.5 if scale is None else scale)
     query, key, value = (_for_each_head(x, result_shape()[:-2]) for x in (query, key, value))
-    scores, sees = _product(query, _swap(key)), None
-    if is_causal:
-        rows, columns = scores.shape[-2:]
-        is_seen = positions(columns) <= positions(rows).view([rows, 1])
-        scores = scores + where(is_seen, Value.of(0, scores.dtype), -math.inf)
-    if attn_mask is not None:
-        bias, sees = _bias_of(attn_mask, scores.dtype)
-        scores = scores + bias
-    weights = Value(op.softmax(scores.plain), scores.shape)
-    found: Value = _product(dropout(weights, dropout_p) if dropout_p else weights, value)
+    bias, sees = (None, None) if attn_mask is None else _bias_of(attn_mask, query.dtype)
+
+    def attend(queries: Value, first: int, seen: Any) -> Value:
+        scores = _product(queries, _swap(narrow(key, -2, 0, seen)))
+        if is_causal:
+            # Each head has its own places, so that a plan makes the mask along with the scores.
+            places = (positions(scores.shape[-2]) + first).view([scores.shape[-2], 1])
+            is_seen = positions(seen) <= places.expand([*scores.shape[:-1], 1])
+            scores = where(is_seen, scores, -math.inf)
+        scores = scores if bias is None else scores + bias
+        weights = Value(op.softmax(scores.plain), scores.shape)
+        weights = dropout(weights, dropout_p) if dropout_p else weights
+        return _product(weights, narrow(value, -2, 0, seen))
+
+    length, keys = query.shape[-2], key.shape[-2]
+    if is_causal and bias is None and isinstance(length, int) and length == keys:
+        step = max(_FEWEST_QUERIES, -(-length // _MOST_BLOCKS))
+        ends = [(first, min(first + step, length)) for first in range(0, length, step)]
+        parts = [attend(narrow(query, -2, at, end - at), at, end) for at, end in ends]
+        return concatenate(parts, query.ndim - 2)
+    found = attend(query, 0, keys)
     return found if sees is None else found * sees
 
 
