@@ -4,18 +4,23 @@
 #include <string.h>
 
 #include "hansa_engine.h"
+#include "kernels/dispatch.h"
 
 /* The option that the native engine could not honour, or NULL. */
 static const char *option_for_torch(const ExecutionOptions *options) {
   if (options->device != NULL && strcmp(options->device, "cpu") != 0) return "--device";
-  if (options->precision != PRECISION_FLOAT32) return "--precision bfloat16";
-  return options->engine == ENGINE_TORCH ? "--engine torch" : NULL;
+  if (options->engine == ENGINE_TORCH) return "--engine torch";
+  bool is_here = options->workers.count == 0 && options->hub == NULL;
+  bool can_round = kernels_have_bfloat16() && is_here && options->executor == STACK_COMPILED;
+  return options->precision != PRECISION_FLOAT32 && !can_round ? "--precision bfloat16" : NULL;
 }
 
 static bool check_possible(const Job *job, const ExecutionOptions *options, const char *reason,
                            Error *error) {
   if (options->engine == ENGINE_NATIVE) {
-    error_set(error, HANSA_USAGE_ERROR, "the native engine runs on the CPU, in float32");
+    error_set(error, HANSA_USAGE_ERROR,
+              "the native engine runs on the CPU, and in bfloat16 only if that has AVX-512's "
+              "products for it");
     return fail_hint(error, "leave out --engine, or %s", reason);
   }
   if (options->workers.count > 0 || options->hub != NULL) {
@@ -41,6 +46,7 @@ bool engine_choose(Engine *engine, const Job *job, const ExecutionOptions *optio
   if (reason == NULL && options->executor == STACK_COMPILED && lent != NULL &&
       lent->is_needed(lent->state))
     reason = "this module";
+  if (reason == NULL && options->precision == PRECISION_BFLOAT16) engine_round_products(engine);
   if (reason == NULL || *device != NULL) return true;
   HansaError message = {{0}};
   if (!check_possible(job, options, reason, error) ||

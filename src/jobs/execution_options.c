@@ -23,7 +23,7 @@ static const Option engine_options_list[] = {
      HELP("Execution", "run the clients on this device of PyTorch's, such as cuda or cuda:1")},
     {TEXT("precision", "float32|bfloat16", "float32"), FIELD(ExecutionOptions, precision),
      .recording = RECORD_NOTHING,
-     HELP("Execution", "of the products and convolutions; bfloat16 needs the PyTorch engine")},
+     HELP("Execution", "of the products and convolutions; bfloat16 is faster and less exact")},
 };
 const OptionGroup engine_options = {engine_options_list, COUNT_OF(engine_options_list)};
 

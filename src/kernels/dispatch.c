@@ -75,6 +75,14 @@ InstructionSet kernels_instruction_set(void) {
   return atomic_load_explicit(&current_set, memory_order_relaxed);
 }
 
+bool kernels_have_bfloat16(void) {
+#ifdef __x86_64__
+  return kernels_instruction_set() == INSTRUCTIONS_AVX512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
 const char *instruction_set_name(InstructionSet set) { return set_names[set]; }
 
 bool kernels_use(InstructionSet set) {

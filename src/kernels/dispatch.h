@@ -14,6 +14,8 @@ typedef enum { INSTRUCTIONS_PORTABLE, INSTRUCTIONS_AVX2, INSTRUCTIONS_AVX512 } I
  * the one that HANSA_INSTRUCTIONS names, and checks that OpenBLAS is safe to call from threads. */
 bool kernels_start(Error *error);
 InstructionSet kernels_instruction_set(void);
+/* Whether that set, on this processor, multiplies bfloat16. */
+bool kernels_have_bfloat16(void);
 /* "portable", "avx2" or "avx512". */
 const char *instruction_set_name(InstructionSet set);
 /* Switches sets, while no kernel is running. False if the processor lacks it. */

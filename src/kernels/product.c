@@ -22,10 +22,11 @@ static bool suits_blas(const Product *product) {
 
 /* Streaming copies both operands, but hides the wait for a right one that is not cached. */
 static bool may_stream(const Product *product) {
-  enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128 };
+  enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128, SHORTEST_ROUNDED = 32 };
   if (product->narrow_right != DTYPE_INVALID) return product->depth > 0;
   return product->rows >= FEWEST_ROWS && product->dtype == DTYPE_FLOAT32 &&
-         smaller(product->columns, product->depth) >= SHORTEST_SIDE;
+         smaller(product->columns, product->depth) >=
+             (product->rounds ? SHORTEST_ROUNDED : SHORTEST_SIDE);
 }
 
 static bool suits_stream(const Product *product) {

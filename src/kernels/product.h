@@ -21,6 +21,9 @@ typedef struct {
   /* 0, or the 16-bit float that a float32 product's right operand is stored as. */
   DType narrow_right;
   size_t batch; /* 0 for one product, or how many lie one after another in each tensor */
+  /* Only if kernels_have_bfloat16: where that is faster, the factors of a float32 product are
+   * rounded to bfloat16. Their products are still added in float32. */
+  bool rounds;
 } Product;
 
 static inline DType product_right_dtype(const Product *product) {

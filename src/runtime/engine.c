@@ -20,6 +20,7 @@ struct Engine {
   Pool *pool;
   Spares *spares;
   const struct HansaEngine *lent; /* or NULL */
+  bool rounds;
   pthread_mutex_t lock;
   Entry idle[MAX_CACHED_PROGRAMS]; /* the last was used last */
   size_t idle_count;
@@ -94,6 +95,11 @@ void engine_offload(Engine *engine, const struct HansaEngine *lent) {
   engine->lent = lent;
 }
 
+void engine_round_products(Engine *engine) {
+  if (!engine->rounds) engine_forget(engine, NULL);
+  engine->rounds = true;
+}
+
 void engine_shed_memory(Engine *engine) { spares_clear(engine->spares); }
 
 /* Running out of memory counts as a yes. */
@@ -112,8 +118,8 @@ Value *engine_call(Engine *engine, Value *computation, Value *argument, bool ref
   mappings_guard();
   if ((entry.program = take(engine, entry)) == NULL) {
     HansaSpan span = trace_open("ExecutionContext", "Compile");
-    ProgramOptions options = {engine->pool, reference, entry.observed, engine->spares,
-                              engine->lent};
+    ProgramOptions options = {engine->pool,   reference,    entry.observed,
+                              engine->spares, engine->lent, engine->rounds};
     entry.program = program_from(engine->types, computation, &options, error);
     if (!trace_close(&span, entry.program != NULL)) return NULL;
   }

@@ -18,6 +18,8 @@ Types *engine_types(const Engine *engine);
 Pool *engine_pool(const Engine *engine);
 /* From now on, the host's engine runs the clients of every stage. No call may be in progress. */
 void engine_offload(Engine *engine, const struct HansaEngine *lent);
+/* Likewise, the clients' large products are made in bfloat16. Only if kernels_have_bfloat16. */
+void engine_round_products(Engine *engine);
 
 /* Compiles the computation unless a program for it is idle in the cache, and calls that. */
 Value *engine_call(Engine *engine, Value *computation, Value *argument, bool reference,

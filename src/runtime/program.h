@@ -16,6 +16,7 @@ typedef struct {
   bool observed;  /* calls report to the activity's observer */
   Spares *spares; /* optional; they outlive the program */
   const struct HansaEngine *lent; /* optional: runs the passes; see offload/offload.h */
+  bool rounds;                    /* the clients' large products are made in bfloat16 */
 } ProgramOptions;
 
 /* Has others do a program's work. A program that is walked ignores it. */

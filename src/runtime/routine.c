@@ -102,6 +102,8 @@ Routine *machine_routine(Machine *machine, const Node *lambda, size_t carried, E
   return ok ? routine : NULL;
 }
 
+void routine_round_products(Routine *routine) { routine->rounds = true; }
+
 static void swap_memory(Routine *routine) {
   Scratch own = routine->memory;
   routine->memory = routine->machine->memory;

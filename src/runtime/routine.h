@@ -25,6 +25,10 @@ void machine_watch(Machine *machine, const atomic_bool *cancelled);
  * updated in place: see Carry. */
 Routine *machine_routine(Machine *machine, const Node *lambda, size_t carried, Error *error);
 
+/* Before its first call: its products, and those of the routines that it runs, may be made in
+ * bfloat16. See Product.rounds. */
+void routine_round_products(Routine *routine);
+
 /* For a routine that carries nothing, of a lambda from build_closed with one group. It takes a
  * value for each capture, and NULL if there is no parameter. */
 Value *routine_call_closed(Routine *routine, Value *argument, Value *const *captures, Error *error);

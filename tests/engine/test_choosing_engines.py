@@ -58,7 +58,6 @@ def test_the_program_without_python_says_where_the_engine_is():
     ("options", "message"),
     [
         ({"engine": "native", "device": "cuda"}, "native engine runs on the CPU"),
-        ({"engine": "native", "precision": "bfloat16"}, "native engine runs on the CPU"),
         ({"device": "gpu"}, "PyTorch has no device 'gpu'"),
         ({"engine": "jax"}, "jax"),
         ({"engine": "torch", "executor": "reference"}, "leave out executor="),

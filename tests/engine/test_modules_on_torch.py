@@ -242,7 +242,7 @@ def test_a_module_in_bfloat16():
     wide, narrow = (seeded(MODULES["plain"]) for _ in range(2))
     start = copy.deepcopy(wide.state_dict())
     hansa.train(even_rows(3), model=wide, engine="torch", **OPTIONS)
-    hansa.train(even_rows(3), model=narrow, precision="bfloat16", **OPTIONS)
+    hansa.train(even_rows(3), model=narrow, engine="torch", precision="bfloat16", **OPTIONS)
     assert_same_step(narrow, wide, start, 0.05)
     assert not torch.equal(wide.a.weight, narrow.a.weight)
 
@@ -309,7 +309,12 @@ def test_a_loss_that_autocast_refuses_runs_in_float32():
         return found
 
     run = hansa.train(
-        even_rows(3), model=seeded(branching), loss=loss, precision="bfloat16", **OPTIONS
+        even_rows(3),
+        model=seeded(branching),
+        loss=loss,
+        engine="torch",
+        precision="bfloat16",
+        **OPTIONS,
     )
     assert 0.3 < run.history[0]["train_loss"] < 1.5
 

@@ -1,6 +1,9 @@
 /* Products with a large right operand, such as a layer's weights, which may be stored in 16 bits.
  * It is read once for each block of rows, a panel at a time. A panel is widened into the first
- * cache, and the next one is fetched from memory while the rows pass over it. */
+ * cache, and the next one is fetched from memory while the rows pass over it.
+ *
+ * To multiply in bfloat16, each two runs of the packed operands are then made into one, with a pair
+ * of numbers in each word. */
 #include "kernels/vector/panel.h"
 
 #ifndef VARIANT_FLOAT64
@@ -10,12 +13,14 @@
  * transposed, a run has step after step instead. */
 enum { TALL = LANES == 16 ? 12 : 6, SHORT = TALL * 2 / 3, RUN = 8 };
 enum { PANEL_DEPTH = LANES == 16 ? STREAM_DEPTH / 2 : STREAM_DEPTH };
-enum { MOST_LINES = (PANEL_DEPTH + STREAM_PANEL) * (STREAM_PANEL * sizeof(Real) / CACHE_LINE + 1) };
+enum {
+  MOST_LINES = (STREAM_DEPTH + STREAM_PANEL) * (STREAM_PANEL * sizeof(Real) / CACHE_LINE + 1)
+};
 
 /* One block of the left operand, and the panel that it is meeting. */
 typedef struct {
   size_t rows, tall_rows, depth, columns;
-  bool transposed;
+  bool transposed, paired;
   const Real *left, *panel, *addend; /* the addend is NULL for none */
   Real *out;
   size_t out_stride, addend_stride;
@@ -36,12 +41,43 @@ INLINE void fetch(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-INLINE void accumulate(int height, bool transposed, const Pass *pass, const Real *left, size_t line,
+#ifdef VARIANT_AVX512
+/* These two are written out, so that the rest can be compiled for processors that lack them. */
+INLINE Vector multiply_pairs(Vector a, Vector b, Vector sum) {
+  __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(b), "v"(a));
+  return sum;
+}
+
+INLINE Vector pairs_of(Vector first, Vector second) {
+  static const uint16_t order[] = {0, 16, 1, 17, 2,  18, 3,  19, 4,  20, 5,  21, 6,  22, 7,  23,
+                                   8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+  __m512i both;
+  __asm__("vcvtne2ps2bf16 %2, %1, %0" : "=v"(both) : "v"(second), "v"(first));
+  return (Vector)_mm512_permutexvar_epi16(_mm512_loadu_si512(order), both);
+}
+#else
+#define multiply_pairs multiply_add
+#define pairs_of(first, second) (first) /* never reached */
+#endif
+
+/* Each run is `length` numbers. `out` may be the source, or lie before it. */
+static void pair_runs(Real *out, const Real *source, size_t length, size_t run_count) {
+  for (size_t run = 0; run < run_count; run += 2, source += 2 * length, out += length)
+    for (size_t at = 0; at < length; at += LANES)
+      store(out + at, pairs_of(load(source + at), load(source + length + at)));
+}
+
+typedef struct {
+  bool transposed, paired;
+} Form;
+
+INLINE void accumulate(int height, Form form, const Pass *pass, const Real *left, size_t line,
                        Sums sums) {
   size_t end = smaller(line + pass->lines_per_tile, pass->line_count);
   EACH_ROW for (int r = 0; r < height; r++) sums[r][0] = sums[r][1] = splat(0);
-  for (; line + pass->depth / RUN < end; line++) fetch(pass->next_panel + pass->lines[line]);
-  const Real *panel = pass->panel, *last = panel + pass->depth * STREAM_PANEL;
+  size_t depth = pass->depth >> form.paired;
+  for (; line + depth / RUN < end; line++) fetch(pass->next_panel + pass->lines[line]);
+  const Real *panel = pass->panel, *last = panel + depth * STREAM_PANEL;
   do {
     if (line < end) fetch(pass->next_panel + pass->lines[line++]);
     UNROLLED for (size_t at = 0; at < height * sizeof(Run); at += CACHE_LINE)
@@ -50,9 +86,11 @@ INLINE void accumulate(int height, bool transposed, const Pass *pass, const Real
     _Pragma("GCC unroll 2") for (int k = 0; k < RUN; k++, panel += STREAM_PANEL) {
       Vector low = load(panel), high = load(panel + LANES);
       EACH_ROW for (int r = 0; r < height; r++) {
-        Vector factor = splat(left[transposed ? k * height + r : r * RUN + k]);
-        sums[r][0] = multiply_add(factor, low, sums[r][0]);
-        sums[r][1] = multiply_add(factor, high, sums[r][1]);
+        Vector factor = splat(left[form.transposed ? k * height + r : r * RUN + k]);
+        sums[r][0] = form.paired ? multiply_pairs(factor, low, sums[r][0])
+                                 : multiply_add(factor, low, sums[r][0]);
+        sums[r][1] = form.paired ? multiply_pairs(factor, high, sums[r][1])
+                                 : multiply_add(factor, high, sums[r][1]);
       }
     }
     left += height * RUN;
@@ -86,13 +124,13 @@ INLINE void finish(int height, const Pass *pass, size_t row, Sums sums) {
   }
 }
 
-INLINE void run_tile(int height, bool transposed, const Pass *pass, size_t row, size_t line) {
+INLINE void run_tile(int height, Form form, const Pass *pass, size_t row, size_t line) {
   Sums sums, copy;
   EACH_ROW for (int r = 0; r < height; r++) {
     uintptr_t out = (uintptr_t)pass->out + (row + r) * pass->out_stride * sizeof(Real);
     UNROLLED for (size_t at = 0; at < 2 * VECTOR_BYTES; at += CACHE_LINE) fetch_near(out + at);
   }
-  accumulate(height, transposed, pass, pass->left + row * pass->depth, line, sums);
+  accumulate(height, form, pass, pass->left + row * (pass->depth >> form.paired), line, sums);
   if (row + height <= pass->rows && pass->columns == STREAM_PANEL) {
     finish(height, pass, row, sums);
     return;
@@ -102,16 +140,34 @@ INLINE void run_tile(int height, bool transposed, const Pass *pass, size_t row, 
   finish_edge(pass, row, height, copy);
 }
 
-INLINE void run_tiles(bool transposed, const Pass *pass) {
+INLINE void run_tiles(Form form, const Pass *pass) {
   size_t row = 0, line = 0;
   for (; row < pass->tall_rows; row += TALL, line += pass->lines_per_tile)
-    run_tile(TALL, transposed, pass, row, line);
+    run_tile(TALL, form, pass, row, line);
   for (; row < pass->rows; row += SHORT, line += pass->lines_per_tile)
-    run_tile(SHORT, transposed, pass, row, line);
+    run_tile(SHORT, form, pass, row, line);
 }
 
-static __attribute__((noinline)) void run_plain_tiles(const Pass *pass) { run_tiles(false, pass); }
-static __attribute__((noinline)) void run_turned_tiles(const Pass *pass) { run_tiles(true, pass); }
+#define DEFINE_TILES(name, transposed, paired)                                                     \
+  static __attribute__((noinline)) void name(const Pass *pass) {                                   \
+    run_tiles((Form){transposed, paired}, pass);                                                   \
+  }
+DEFINE_TILES(run_plain_tiles, false, false)
+DEFINE_TILES(run_turned_tiles, true, false)
+#ifdef VARIANT_AVX512
+DEFINE_TILES(run_paired_tiles, false, true)
+DEFINE_TILES(run_turned_paired_tiles, true, true)
+#endif
+
+static void run_some_tiles(const Pass *pass) {
+#ifdef VARIANT_AVX512
+  if (pass->paired) {
+    (pass->transposed ? run_turned_paired_tiles : run_paired_tiles)(pass);
+    return;
+  }
+#endif
+  (pass->transposed ? run_turned_tiles : run_plain_tiles)(pass);
+}
 
 /* How many of the rows go in tall tiles. */
 static size_t count_tall_rows(size_t rows) {
@@ -161,6 +217,14 @@ static void pack_turned_left(const Pass *pass, Real *packed, const Real *left, s
     }
 }
 
+static void pair_left(const Pass *pass, Real *packed) {
+  for (size_t row = 0, height; row < pass->rows; row += height) {
+    height = row < pass->tall_rows ? TALL : SHORT;
+    pair_runs(packed + row * pass->depth / 2, packed + row * pass->depth, height * RUN,
+              pass->depth / RUN);
+  }
+}
+
 static void list_lines(Pass *pass, const Panel *panel) {
   size_t count = panel->transposed ? STREAM_PANEL : panel->depth;
   size_t byte_count = (panel->transposed ? panel->depth : STREAM_PANEL) * dtype_size(panel->dtype);
@@ -181,7 +245,8 @@ static void run_panels(Pass *pass, Panel panel, size_t columns, uintptr_t after,
     pass->columns = panel.columns = smaller(columns, STREAM_PANEL);
     pass->next_panel = columns > STREAM_PANEL ? (uintptr_t)panel.source + step : after;
     pack_panel(&panel, packed, pass->depth);
-    (pass->transposed ? run_turned_tiles : run_plain_tiles)(pass);
+    if (pass->paired) pair_runs(packed, packed, RUN * STREAM_PANEL, pass->depth / RUN);
+    run_some_tiles(pass);
     if (columns <= STREAM_PANEL) return;
     panel.source += step;
     pass->out += STREAM_PANEL;
@@ -203,12 +268,14 @@ void VARIANT(stream)(const ProductPart *part, void *scratch) {
   Pass pass = {.left = packed,
                .out_stride = columns,
                .scale = (Real)scales.product,
-               .transposed = product->transpose_left};
+               .transposed = product->transpose_left,
+               .paired = product->rounds};
   for (size_t row = 0; row < part->rows; row += pass.rows) {
     pass.rows = even_piece(part->rows - row, STREAM_ROWS);
     pass.tall_rows = count_tall_rows(pass.rows);
     for (size_t k = 0; k < depth; k += pass.depth) {
-      pass.depth = round_up(even_piece(depth - k, PANEL_DEPTH), RUN);
+      pass.depth = round_up(even_piece(depth - k, pass.paired ? STREAM_DEPTH : PANEL_DEPTH),
+                            RUN << pass.paired);
       panel.depth = smaller(pass.depth, depth - k);
       panel.source = (const char *)part->factors.right + k * step;
       pass.out = (Real *)part->factors.out + row * columns;
@@ -220,6 +287,7 @@ void VARIANT(stream)(const ProductPart *part, void *scratch) {
         pack_turned_left(&pass, packed, left + k * product->rows + row, product->rows, panel.depth);
       else
         pack_left(&pass, packed, left + row * depth + k, depth, panel.depth);
+      if (pass.paired) pair_left(&pass, packed);
       run_panels(&pass, panel, part->columns, (uintptr_t)panel.source + panel.depth * step,
                  scratch);
     }

@@ -131,6 +131,7 @@ struct Routine {
   Value **outputs; /* see routine_advance */
   LIST(size_t) open_inputs, open_carried;
   Cursor cursor;
+  bool rounds; /* see routine_round_products */
 
   Plan *plan; /* the one that ran last */
   Map plans_by_key;

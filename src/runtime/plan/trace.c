@@ -142,6 +142,7 @@ static Operand *trace_control(Tracer *tracer, const Node *call, StepKind kind) {
     Routine *routine =
         machine_routine(tracer->routine->machine, operand, carried_by(call, i), tracer->error);
     if (routine == NULL) return NULL;
+    routine->rounds = tracer->routine->rounds;
     routines[routine_count++] = routine;
     total += routine->captures.count;
   }
@@ -281,7 +282,11 @@ static Operand *trace_kernel(Tracer *tracer, const Tensor *tensor, const Kernel 
   if (!set_dims(tracer, step->results, tensor->result.rank, tensor->result.dims) ||
       !plan_add_result(plan, step, 0, SLOT_ARENA, tracer->error))
     return NULL;
-  if (choose_loop(tensor, step) || choose_product(plan, tensor, kernel, step)) return step->results;
+  if (choose_loop(tensor, step)) return step->results;
+  if (choose_product(plan, tensor, kernel, step)) {
+    step->product.rounds = tracer->routine->rounds;
+    return step->results;
+  }
   step->scratch_bytes = kernel->scratch_bytes;
   step->kernel = arena_copy(&plan->arena, kernel, 1, sizeof *kernel, tracer->error);
   return step->kernel != NULL ? step->results : NULL;

@@ -110,6 +110,7 @@ static bool prepare_worker(PassRunner *runner, size_t thread, Error *error) {
   if (worker->views == NULL || worker->values == NULL) return false;
   worker->work = team_routine(runner->team, thread, pass->work, carried, error);
   worker->merge = team_routine(runner->team, thread, pass->merge, carried, error);
+  if (worker->work != NULL && runner->team->rounds) routine_round_products(worker->work);
   value_views(runner->call->shared, runner->shared, worker->views + carried);
   return worker->work != NULL && worker->merge != NULL;
 }

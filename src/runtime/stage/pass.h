@@ -34,6 +34,7 @@ typedef struct {
   const atomic_bool *cancelled;
   Machine **machines;
   size_t count;
+  bool rounds; /* the clients' products, to bfloat16 */
 } Team;
 
 bool team_create(Team *team, Pool *pool, Spares *spares, Error *error);
