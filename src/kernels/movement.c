@@ -141,6 +141,7 @@ static inline void gather_each(const Indexing *indexing, size_t row_bytes, char 
   }
 DEFINE_SCATTER(add_floats, float, a + b)
 DEFINE_SCATTER(add_doubles, double, a + b)
+DEFINE_SCATTER(add_integers, uint64_t, a + b) /* so that they wrap */
 DEFINE_SCATTER(keep_largest, int64_t, a > b ? a : b)
 
 typedef void Scatter(const Indexing *indexing, void *table, const void *rows, const void *indices);
@@ -150,6 +151,7 @@ static Scatter *scatter_of_numbers(const Indexing *indexing, ElementFunction fun
   if (indexing->table.inner != 1) return NULL;
   if (function == ELEMENT_ADD && indexing->dtype == DTYPE_FLOAT32) return add_floats;
   if (function == ELEMENT_ADD && indexing->dtype == DTYPE_FLOAT64) return add_doubles;
+  if (function == ELEMENT_ADD && indexing->dtype == DTYPE_INT64) return add_integers;
   return function == ELEMENT_MAXIMUM && indexing->dtype == DTYPE_INT64 ? keep_largest : NULL;
 }
 

@@ -32,9 +32,18 @@ static const Node *with_scalar(Builder *builder, const Op *op, const Node *value
   return build_from_leaves(builder, value->type, leaves);
 }
 
+/* Integers wrap at a power of two. Under such a modulus it is enough to reduce the total, and a
+ * member that adds to a few elements then costs no more than those. */
+static bool wraps_at(const Folding *folding, const Node *bound) {
+  if (folding->total.rule != SECURE_MODULUS || bound->kind != NODE_LITERAL) return false;
+  int64_t modulus = value_integer(bound->literal.value, 0);
+  return modulus > 0 && (modulus & (modulus - 1)) == 0;
+}
+
 static const Node *secured(Builder *builder, const Folding *folding, const Node *value,
-                           const Node *bound) {
+                           const Node *bound, bool is_member) {
   if (builder_failed(builder) || !folding->total.secure) return value;
+  if (is_member && wraps_at(folding, bound)) return value;
   const Type *type = value->type;
   if (type->kind == TYPE_TENSOR)
     return call_op(builder, &op_secure_input, value, bound,
@@ -42,7 +51,8 @@ static const Node *secured(Builder *builder, const Folding *folding, const Node 
   const Node **fields = builder_allocate(builder, type->count, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
     fields[i] = secured(builder, folding, build_select(builder, value, i),
-                        bound->type->kind == TYPE_STRUCT ? build_select(builder, bound, i) : bound);
+                        bound->type->kind == TYPE_STRUCT ? build_select(builder, bound, i) : bound,
+                        is_member);
   return build_struct_like(builder, type, fields);
 }
 
@@ -65,7 +75,7 @@ static const Node *start_of(Builder *builder, const Total *total, const Type *ty
 
 /* What one member adds to the sums. */
 static const Node *term(Builder *builder, const Folding *folding, const Node *member) {
-  if (!folding->total.mean) return secured(builder, folding, member, folding->bound);
+  if (!folding->total.mean) return secured(builder, folding, member, folding->bound, true);
   if (!folding->total.weighted)
     return build_tuple(builder, member, build_scalar(builder, DTYPE_INT64, 1));
   const Node *weight = second(builder, member);
@@ -140,8 +150,9 @@ static const Node *emit_report(void *state, Builder *builder, const Node *accumu
   const Node *sums = folding->sums->known ? accumulator : second(builder, accumulator);
   if (folding->total.mean)
     return with_scalar(builder, &op_divide, first(builder, sums), second(builder, sums));
-  return folding->total.rule == SECURE_MODULUS ? secured(builder, folding, sums, folding->bound)
-                                               : sums;
+  return folding->total.rule == SECURE_MODULUS
+             ? secured(builder, folding, sums, folding->bound, false)
+             : sums;
 }
 
 bool total_fold(Builder *builder, const Op *op, const Type *type, const Node *const *operands,
@@ -157,8 +168,8 @@ bool total_fold(Builder *builder, const Op *op, const Type *type, const Node *co
         pair_of(builder, member, type_scalar(builder->types, DTYPE_INT64, builder->error));
 
   /* Securing the zero checks the bounds themselves, even where there are no clients. */
-  const Node *zero =
-      secured(builder, &folding, start_of(builder, &folding.total, folding.sums), folding.bound);
+  const Node *zero = secured(builder, &folding, start_of(builder, &folding.total, folding.sums),
+                             folding.bound, false);
   if (!member->known) zero = build_tuple(builder, build_bool(builder, false), zero);
   if (zero == NULL) return false;
   Argument accumulate = {.emit = emit_accumulate, .state = &folding};

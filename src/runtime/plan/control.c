@@ -14,7 +14,8 @@ static const Operand *pass_captures(const Plan *plan, const Operand *operands, R
 static bool set_result(Plan *plan, const Operand *result, const View *view, Error *error) {
   if (result->rank != UNKNOWN) {
     size_t byte_count = operand_elements(result) * dtype_size(result->dtype);
-    if (byte_count > 0) memcpy(plan->views[result->slot].data, view->data, byte_count);
+    void *data = plan->views[result->slot].data;
+    if (byte_count > 0 && data != view->data) memcpy(data, view->data, byte_count);
     return true;
   }
   Value *value = view_value(view, result->dtype, error);

@@ -70,6 +70,16 @@ static bool may_overwrite(const Step *step, size_t slot) {
   return true;
 }
 
+/* Whether the step is a loop that reads that slot only as the start of that result. */
+static bool only_starts(const Step *step, size_t slot, size_t result) {
+  if (step->kind != STEP_LOOP) return false;
+  for (size_t i = 0; i < step->operand_count; i++) {
+    bool starts = i > 0 && i <= step->routines[0]->carried && step->results[i - 1].slot == result;
+    if ((step->operands[i].slot == slot) != starts) return false;
+  }
+  return true;
+}
+
 /* The moments at which the step at that position runs, and just after. */
 static size_t during(size_t position) { return 2 * position + 1; }
 static size_t after(size_t position) { return 2 * position + 2; }
@@ -96,7 +106,8 @@ static bool place_carry(Layout *layout, size_t leaf) {
   const Slot *slot = &plan->slots.items[result];
   if (slot->kind == SLOT_ARENA && layout->lives[result].home == NO_SLOT &&
       layout->lives[input].last_read <= during(slot->producer->index) &&
-      may_overwrite(slot->producer, input) && !keeps_totals(slot->producer)) {
+      (may_overwrite(slot->producer, input) || only_starts(slot->producer, input, result)) &&
+      !keeps_totals(slot->producer)) {
     layout->lives[result].home = input;
     return true;
   }

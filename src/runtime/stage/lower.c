@@ -1,6 +1,7 @@
 #include "runtime/stage/lower.h"
 
 #include "compiler/folds.h"
+#include "compiler/running_totals.h"
 #include "compiler/turn.h"
 #include "ops/core.h"
 #include "ops/operator.h"
@@ -51,9 +52,10 @@ static bool sort_captures(Builder *builder, const Stages *stages, const Node *fu
   return ok;
 }
 
+/* An aggregation that is not plain is a secure sum. */
 static bool only_adds_integers(const ExchangeList *aggregations, const Type *state) {
   for (size_t i = 0; i < aggregations->count; i++)
-    if (exchange_folds(&aggregations->items[i]) &&
+    if (exchange_is_plain(&aggregations->items[i]) &&
         node_called_op(aggregations->items[i].call) != &op_federated_sum)
       return false;
   return type_is_tensors(state, DTYPES_INTEGER);
@@ -79,8 +81,8 @@ bool lower_pass(Builder *builder, const Stages *stages, size_t index, const Node
   pass->client = build_closed(builder, client, groups, 2);
   pass->accumulate = build_closed(builder, accumulate, groups, 1);
   pass->merge = build_closed(builder, merge, groups, 1);
-  pass->work = compile_turned_loops(
-      builder, build_closed(builder, fuse(builder, client, accumulate), groups, 2));
+  const Node *work = build_closed(builder, fuse(builder, client, accumulate), groups, 2);
+  pass->work = compile_turned_loops(builder, compile_running_totals(builder, work));
   return !builder_failed(builder);
 }
 
