@@ -206,7 +206,12 @@ static bool run_pass_here(Program *program, size_t stage, PassCall *call, Error 
     return *offload != NULL && offload_run(*offload, call, error);
   }
   PassRunner **runner = &program->runners[stage];
-  if (*runner == NULL) *runner = pass_runner_create(pass, &program->team, error);
+  if (*runner == NULL) {
+    /* The earlier stages may never run again, and each has a plan for every size of client. */
+    for (size_t i = 0; i < program->team.count; i++)
+      if (program->team.machines[i] != NULL) machine_trim(program->team.machines[i]);
+    *runner = pass_runner_create(pass, &program->team, error);
+  }
   return *runner != NULL && pass_run(*runner, call, error);
 }
 

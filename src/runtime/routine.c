@@ -8,6 +8,7 @@
 struct Machine {
   Arena arena;
   Map routines; /* by lambda */
+  LIST(Routine *) all;
   const atomic_bool *cancelled;
   Spares *spares;
   Scratch memory; /* lent to each routine that is called from outside */
@@ -24,9 +25,18 @@ Spares *machine_spares(const Machine *machine) { return machine->spares; }
 void machine_destroy(Machine *machine) {
   if (machine == NULL) return;
   map_destroy(&machine->routines);
+  memory_free((void *)machine->all.items);
   arena_destroy(&machine->arena);
   memory_free(machine->memory.bytes);
   memory_free(machine);
+}
+
+void machine_trim(Machine *machine) {
+  enum { MOST_KEPT_BYTES = 2 * 1024 * 1024 };
+  size_t byte_count = 0;
+  for (size_t i = 0; i < machine->all.count; i++) byte_count += machine->all.items[i]->cached_bytes;
+  for (size_t i = 0; byte_count > MOST_KEPT_BYTES && i < machine->all.count; i++)
+    routine_forget_plans(machine->all.items[i]);
 }
 
 void machine_watch(Machine *machine, const atomic_bool *cancelled) {
@@ -98,7 +108,8 @@ Routine *machine_routine(Machine *machine, const Node *lambda, size_t carried, E
   routine = arena_allocate(&machine->arena, 1, sizeof *routine, error);
   if (routine == NULL) return NULL;
   *routine = (Routine){.machine = machine, .lambda = lambda, .carried = carried, .sibling = first};
-  bool ok = routine_prepare(routine, error) && map_put(&machine->routines, lambda, routine, error);
+  bool ok = routine_prepare(routine, error) && list_push(&machine->all, routine, error) &&
+            map_put(&machine->routines, lambda, routine, error);
   return ok ? routine : NULL;
 }
 

@@ -15,6 +15,8 @@ typedef struct Routine Routine;
 /* The spares outlive it. With NULL, even its large plans keep their memory. */
 Machine *machine_create(Spares *spares, Error *error);
 void machine_destroy(Machine *machine);
+/* Drops its plans, unless they are small. None may be running. */
+void machine_trim(Machine *machine);
 /* Loops fail with HANSA_CANCELLED while the flag, which may be NULL, is set. */
 void machine_watch(Machine *machine, const atomic_bool *cancelled);
 
