@@ -1,11 +1,12 @@
 #include "clients/query.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "clients/client_request.h"
 
-enum { FIRST_CAPACITY = 256, ONLY_CAPACITY = 2048 };
+enum { FIRST_CAPACITY = 256, ONLY_CAPACITY = 2048, LAST_CAPACITY = 1 << 20 };
 
 bool query_open(Query *query, Job *job, Execution *execution, const Flags *flags, Error *error) {
   *query = (Query){job, execution, flags, .packer.error = error};
@@ -270,27 +271,39 @@ static bool read_keys(Query *query, const QueryClients *clients, const Value *fo
   return true;
 }
 
+/* Sites see the capacity, so in a private query it goes by steps that say little of the keys. */
+static size_t next_capacity(const Query *query, const Value *found) {
+  if (query->is_private && query->request != NULL) return 8 * query->capacity;
+  double wanted = fmax((double)value_integer(found->items[3], 0), 1.5 * (double)query->capacity);
+  return (size_t)fmin(wanted, LAST_CAPACITY);
+}
+
 /* A table that is too small is thrown away unseen, and a larger one is tried. Whether a key decodes
  * depends on all the others, so a private query takes only a table that decodes in full. Where
  * sites add the noise, the table shows nothing more, but a second one would be charged again. */
 bool query_keys(Query *query, bool with_key, bool noised, KeyCounts *counts, Error *error) {
   const Observations *all = &query->observations;
-  QueryClients clients = {query->dataset, all, all->group_by.count > 0, with_key,
-                          .limb_count = count_limbs(query, with_key, error)};
+  QueryClients clients = {query->dataset,
+                          all,
+                          all->group_by.count > 0,
+                          with_key,
+                          .limb_count = count_limbs(query, with_key, error),
+                          .in_any_order = query->most == 0};
   if (clients.limb_count == 0) return false;
   bool is_given = query->options.capacity > 0, is_noised = query->quorum.needed > 0,
        grows = !is_noised && (!is_given || query->is_private);
-  for (query->capacity = is_given    ? query->options.capacity
-                         : is_noised ? ONLY_CAPACITY
-                                     : FIRST_CAPACITY;
-       ; query->capacity *= 8) {
+  query->capacity = is_given ? query->options.capacity : is_noised ? ONLY_CAPACITY : FIRST_CAPACITY;
+  for (;;) {
     query->question = query_keys_question(query, with_key, noised);
     const Value *found = call(query, &query->question,
                               key_clients_type(query->job->types, clients.limb_count, error),
                               clients_with_keys(query, &clients, error), error);
     if (found == NULL) return false;
     int64_t undecoded = value_integer(found->items[2], 0);
-    if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) continue;
+    if (undecoded != 0 && grows && query->capacity < MAX_CAPACITY) {
+      query->capacity = next_capacity(query, found);
+      continue;
+    }
     if (undecoded != 0 && query->is_private && !is_noised) {
       error_set(error, HANSA_LIMIT_ERROR, "a private query has room for %d different keys",
                 MAX_CAPACITY);

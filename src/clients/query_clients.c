@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/sort.h"
 #include "types/notation.h"
 
 /* Equal texts are the same pointer. */
@@ -28,23 +29,30 @@ static int commonest_first(const void *first, const void *second) {
   return a != b ? (a < b) - (a > b) : by_text(first, second);
 }
 
-/* Gives the number of distinct entries. */
-static size_t count_keys(const QueryClients *clients, size_t client, Entry *entries, size_t count) {
-  const Observations *all = clients->observations;
+/* Sorts the client's observations as codes, which is quicker than by their texts. Gives the number
+ * of distinct ones. */
+static size_t sort_codes(const QueryClients *clients, size_t client, size_t *codes, size_t count) {
   for (size_t i = 0; i < count; i++) {
     const Observation *seen = observation_at(clients, client, i);
-    entries[i] = (Entry){clients->with_group ? all->groups.texts.items[seen->group] : "",
-                         clients->with_key ? all->keys.texts.items[seen->key] : "", 1};
+    codes[i] =
+        (size_t)(clients->with_group ? seen->group : 0) << 32 | (clients->with_key ? seen->key : 0);
   }
-  qsort(entries, count, sizeof *entries, by_text);
+  sort_sizes(codes, count);
   size_t distinct = 0;
-  for (size_t i = 0; i < count; i++)
-    if (distinct > 0 && by_text(&entries[distinct - 1], &entries[i]) == 0)
-      entries[distinct - 1].count++;
-    else
-      entries[distinct++] = entries[i];
-  qsort(entries, distinct, sizeof *entries, commonest_first);
+  for (size_t i = 0; i < count; i++) distinct += i == 0 || codes[i] != codes[i - 1];
   return distinct;
+}
+
+static void count_codes(const QueryClients *clients, const size_t *codes, size_t count,
+                        Entry *entries) {
+  const Observations *all = clients->observations;
+  for (size_t i = 0, distinct = 0; i < count; i++) {
+    if (i == 0 || codes[i] != codes[i - 1])
+      entries[distinct++] =
+          (Entry){clients->with_group ? all->groups.texts.items[codes[i] >> 32] : "",
+                  clients->with_key ? all->keys.texts.items[(uint32_t)codes[i]] : "", 0};
+    entries[distinct - 1].count++;
+  }
 }
 
 static void pack_key(const QueryClients *clients, const Entry *entry, int64_t *limbs) {
@@ -106,9 +114,15 @@ void keys_describe(const Levels *keys, size_t longest_bytes, int64_t facts[FACT_
 static Value *load_keys(void *state, size_t client, Error *error) {
   const QueryClients *clients = state;
   size_t count = clients->dataset->train.ranges[client].count;
-  Entry *entries = memory_allocate(count, sizeof *entries, error);
+  size_t *codes = memory_allocate(count, sizeof *codes, error);
+  if (codes == NULL) return NULL;
+  size_t distinct = sort_codes(clients, client, codes, count);
+  Entry *entries = memory_allocate(distinct, sizeof *entries, error);
+  if (entries != NULL) count_codes(clients, codes, count, entries);
+  memory_free(codes);
   if (entries == NULL) return NULL;
-  Value *value = keys_pack(clients, entries, count_keys(clients, client, entries, count), error);
+  if (!clients->in_any_order) qsort(entries, distinct, sizeof *entries, commonest_first);
+  Value *value = keys_pack(clients, entries, distinct, error);
   memory_free(entries);
   return value;
 }

@@ -25,6 +25,7 @@ typedef struct {
   const Dataset *dataset;
   const Observations *observations;
   bool with_group, with_key; /* what a key is made of; both are joined by KEY_SEPARATOR */
+  bool in_any_order;         /* otherwise the commonest keys come first */
   size_t limb_count;         /* of four bytes each */
   const uint32_t *places;    /* for rows: each group's number, or NO_LEVEL to leave it out */
 } QueryClients;
