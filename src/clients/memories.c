@@ -4,22 +4,23 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include "base/file.h"
 #include "base/list.h"
 
-#define SPILL_BYTES (256.0 * 1024 * 1024)
+/* If every client's memory fits in this, the latest of each is held as it was given. */
+#define HELD_BYTES (256.0 * 1024 * 1024)
 
 struct Memories {
   const Type *type;
   const Type **leaves;
   Value *first;
   size_t client_count, record_bytes;
-  char *path; /* for messages */
-  int file;
+  char *path;   /* for messages */
+  int file;     /* -1 if all are held, and none is to be saved */
+  Value **held; /* NULL, or for each client what is newer than its record */
   MemoryEntry *current, *kept[KEPT_CHECKPOINTS]; /* newest first */
   LIST(uint32_t) free_slots;
   uint32_t slot_count;
@@ -33,8 +34,6 @@ static bool open_file(Memories *memories, const char *path, Error *error) {
   if (memories->path == NULL) return false;
   if (path != NULL)
     memories->file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-  else if ((double)memories->record_bytes * (double)memories->client_count <= SPILL_BYTES)
-    memories->file = memfd_create("hansa-memory", MFD_CLOEXEC);
   else if ((memories->file = mkostemp(memories->path, O_CLOEXEC)) >= 0)
     unlink(memories->path);
   return memories->file >= 0 || fail_file("keep the clients' memory in", memories->path, error);
@@ -54,14 +53,29 @@ Memories *memories_create(const Type *type, Value *first, size_t client_count, c
     type_leaves(type, memories->leaves);
     for (size_t i = 0; i < type->leaf_count; i++)
       memories->record_bytes += shape_bytes(&memories->leaves[i]->shape);
-    if (open_file(memories, path, error)) return memories;
+    bool holds = (double)(memories->record_bytes + type->leaf_count * sizeof(Value)) *
+                     (double)client_count <=
+                 HELD_BYTES;
+    if (holds) memories->held = memory_allocate(client_count, sizeof(Value *), error);
+    if (holds == (memories->held != NULL) &&
+        ((holds && path == NULL) || open_file(memories, path, error)))
+      return memories;
   }
   memories_destroy(memories);
   return NULL;
 }
 
+static void drop_held(Memories *memories) {
+  for (size_t i = 0; memories->held != NULL && i < memories->client_count; i++) {
+    value_release(memories->held[i]);
+    memories->held[i] = NULL;
+  }
+}
+
 void memories_destroy(Memories *memories) {
   if (memories == NULL) return;
+  drop_held(memories);
+  memory_free((void *)memories->held);
   if (memories->file >= 0) close(memories->file);
   for (size_t i = 0; i < KEPT_CHECKPOINTS; i++) memory_free(memories->kept[i]);
   memory_free(memories->current);
@@ -114,6 +128,8 @@ static bool checksum(const Memories *memories, uint32_t slot, char *record, uint
 }
 
 Value *memories_load(const Memories *memories, uint32_t client, Error *error) {
+  if (memories->held != NULL && memories->held[client] != NULL)
+    return value_retain(memories->held[client]);
   uint32_t slot = memories->current[client].slot;
   if (slot == 0) return value_retain(memories->first);
   Value **leaves = memory_resize(NULL, memories->type->leaf_count, sizeof(Value *), error);
@@ -140,8 +156,29 @@ static bool is_unsaved(const Memories *memories, size_t client) {
   return slot != 0 && (memories->kept[0] == NULL || memories->kept[0][client].slot != slot);
 }
 
+static void replace_record(Memories *memories, size_t client, MemoryEntry written) {
+  if (is_unsaved(memories, client))
+    memories->free_slots.items[memories->free_slots.count++] = memories->current[client].slot;
+  memories->current[client] = written;
+}
+
+static bool hold(Memories *memories, const uint32_t *cohort, size_t count, const Value *values,
+                 Error *error) {
+  Value **members = memory_allocate(count, sizeof *members, error);
+  bool ok = members != NULL;
+  for (size_t i = 0; ok && i < count; i++)
+    ok = (members[i] = value_member(values, i, error)) != NULL;
+  for (size_t i = 0; members != NULL && i < count; i++) {
+    value_release(ok ? memories->held[cohort[i]] : members[i]);
+    if (ok) memories->held[cohort[i]] = members[i];
+  }
+  memory_free((void *)members);
+  return ok;
+}
+
 bool memories_commit(Memories *memories, const uint32_t *cohort, size_t count, const Value *values,
                      Error *error) {
+  if (memories->held != NULL) return hold(memories, cohort, count, values, error);
   MemoryEntry *written = memory_allocate(count, sizeof *written, error);
   bool ok = written != NULL &&
             list_reserve(&memories->free_slots, memories->free_slots.count + count, error);
@@ -150,13 +187,19 @@ bool memories_commit(Memories *memories, const uint32_t *cohort, size_t count, c
     ok = memory != NULL && store(memories, memory, &written[i], error);
     value_release(memory);
   }
-  for (size_t i = 0; ok && i < count; i++) {
-    if (is_unsaved(memories, cohort[i]))
-      memories->free_slots.items[memories->free_slots.count++] = memories->current[cohort[i]].slot;
-    memories->current[cohort[i]] = written[i];
-  }
+  for (size_t i = 0; ok && i < count; i++) replace_record(memories, cohort[i], written[i]);
   memory_free(written);
   return ok;
+}
+
+static bool store_held(Memories *memories, size_t client, Error *error) {
+  MemoryEntry written = {0};
+  if (memories->held == NULL || memories->held[client] == NULL) return true;
+  if (!list_reserve(&memories->free_slots, memories->free_slots.count + 1, error) ||
+      !store(memories, memories->held[client], &written, error))
+    return false;
+  replace_record(memories, client, written);
+  return true;
 }
 
 /* Most records are replaced before a checkpoint, so only now are they given checksums. */
@@ -165,8 +208,9 @@ const MemoryEntry *memories_flush(Memories *memories, Error *error) {
   bool ok = record != NULL;
   for (size_t i = 0; ok && i < memories->client_count; i++) {
     MemoryEntry *entry = &memories->current[i];
-    ok = !is_unsaved(memories, i) ||
-         checksum(memories, entry->slot, record, &entry->checksum, error);
+    ok = store_held(memories, i, error) &&
+         (!is_unsaved(memories, i) ||
+          checksum(memories, entry->slot, record, &entry->checksum, error));
   }
   memory_free(record);
   ok = ok && (fsync(memories->file) == 0 || fail_file("write", memories->path, error));
@@ -206,6 +250,7 @@ bool memories_keep(Memories *memories, const MemoryEntry *table, Error *error) {
   if (copy == NULL) return false;
   memcpy(copy, table, memories->client_count * sizeof *copy);
   memcpy(memories->current, copy, memories->client_count * sizeof *copy);
+  drop_held(memories);
   memory_free(memories->kept[KEPT_CHECKPOINTS - 1]);
   memmove(memories->kept + 1, memories->kept, (KEPT_CHECKPOINTS - 1) * sizeof *memories->kept);
   memories->kept[0] = copy;

@@ -1,4 +1,5 @@
 /* What clients remember between rounds, as records in a file, so that it may exceed main memory.
+ * If there is little of it, it is written only for a checkpoint.
  *
  * A record is never overwritten while a table names it. A round writes to free slots, and the table
  * that a checkpoint holds stays true for as long as that checkpoint is kept. */
@@ -18,7 +19,7 @@ typedef struct {
 typedef struct Memories Memories;
 
 /* Every client starts with `first`, whose type holds only tensors of known shapes. With no path,
- * the file has no name, and is in main memory unless it could grow large. */
+ * any file has no name, and nothing may be flushed. */
 Memories *memories_create(const Type *type, Value *first, size_t client_count, const char *path,
                           Error *error);
 /* Accepts NULL. */

@@ -137,21 +137,32 @@ static void run_slices(const void *state, size_t first, size_t end, void *scratc
   }
 }
 
+static bool suits_shallow(const Product *product) {
+  return product->transpose_left && !product->transpose_right && product->depth > 0 &&
+         product->depth <= SHALLOW_DEPTH;
+}
+
 static ProductKernel *kernel_for(const Product *product, Scales scales) {
   const Variant *variant = variant_for(product->dtype);
   if (suits_stream(product)) return variant->stream;
   /* With a scale of 0, OpenBLAS would not read the operands, and so would hide a NaN. */
-  return suits_blas(product) && scales.product != 0 && scales.addend != 0 ? NULL : variant->product;
+  if (suits_blas(product) && scales.product != 0 && scales.addend != 0) return NULL;
+  return suits_shallow(product) ? variant->shallow : variant->product;
+}
+
+static size_t cost_of(const Product *product) {
+  return batch_of(product) * product->rows * product->columns * product->depth / 16;
+}
+
+ProductKernel *product_small_kernel(const Product *product) {
+  bool is_small = product->batch == 0 && cost_of(product) < LEAST_SHARED_COST;
+  return is_small && product->rows > 0 && product->columns > 0 ? kernel_for(product, (Scales){1, 1})
+                                                               : NULL;
 }
 
 void product_run(const Product *product, const Factors *factors, void *scratch) {
   if (product->rows == 0 || product->columns == 0) return;
   Slicing slicing = {product, factors, .kernel = kernel_for(product, factors->scales)};
-  size_t cost = batch_of(product) * product->rows * product->columns * product->depth / 16;
-  if (cost < LEAST_SHARED_COST && product->batch == 0 && slicing.kernel != NULL) {
-    slicing.kernel(&(ProductPart){product, product->rows, product->columns, *factors}, scratch);
-    return;
-  }
   /* Each slice copies the other operand, so the longer side is the one to cut. */
   slicing.by_columns = slicing.kernel != NULL && product->columns > product->rows;
   slicing.slice = slicing.by_columns ? WIDEST_PANEL : 4 * TILE_ROWS;
@@ -159,7 +170,7 @@ void product_run(const Product *product, const Factors *factors, void *scratch) 
     slicing.slice = is_own_square(product, factors) ? product->rows : 2 * LONG_SIDE;
   slicing.slice_count =
       divide_up(slicing.by_columns ? product->columns : product->rows, slicing.slice);
-  share_work((Work){run_slices, &slicing, batch_of(product) * slicing.slice_count, cost,
+  share_work((Work){run_slices, &slicing, batch_of(product) * slicing.slice_count, cost_of(product),
                     product_scratch_bytes(product)},
              scratch);
 }
@@ -199,7 +210,8 @@ RowSplit product_rows(const Product *product) {
   if (product->batch > 0 || suits_stream(product) || suits_blas(product) ||
       product->transpose_right || depth > DEEPEST || depth * columns > MOST_RIGHT_ELEMENTS)
     return (RowSplit){0};
-  size_t most = larger(STRIP_ELEMENTS / columns / TILE_ROWS, 1) * TILE_ROWS;
+  size_t height = suits_shallow(product) ? 2 * TILE_ROWS : TILE_ROWS;
+  size_t most = larger(STRIP_ELEMENTS / columns / height, 1) * height;
   return (RowSplit){rows, 1, divide_up(rows, divide_up(rows, most)), .operands = with_rows};
 }
 

@@ -40,11 +40,23 @@ typedef struct {
   Scales scales;
 } Factors;
 
+/* Some rows and columns of one product. The factors point at the first of them, and are laid out as
+ * for the whole. No bit of a result depends on which others are in the part. */
+typedef struct {
+  const Product *whole;
+  size_t rows, columns;
+  Factors factors;
+} ProductPart;
+
+typedef void ProductKernel(const ProductPart *part, void *scratch);
+
 /* The bits of RowSplit.operands. */
 enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_ADDEND };
 
 size_t product_scratch_bytes(const Product *product);
 void product_run(const Product *product, const Factors *factors, void *scratch);
+/* For a product so small that choosing its kernel in each call would show, that kernel. Or NULL. */
+ProductKernel *product_small_kernel(const Product *product);
 
 /* It has no rows if it is faster whole. With a transposed left operand that is far larger than the
  * result, the rows are the steps of depth. */

@@ -106,6 +106,11 @@ void reduction_run(const Reduction *reduction, void *out, const void *input, voi
   cast_loop(DTYPE_FLOAT32, reduction->dtype)(out_count, out, (const void *[]){totals}, 0);
 }
 
+ReduceKernel *reduction_kernel(const Reduction *reduction) {
+  bool is_plain = reduction->pass_count == 1 && dtype_in(reduction->dtype, DTYPES_FLOAT);
+  return is_plain ? variant_for(reduction->dtype)->reduce : NULL;
+}
+
 /* Otherwise a row is all that one group of totals is made from. */
 static bool adds_rows(const Reduction *reduction) {
   AxisView view = reduction->passes[0];

@@ -34,6 +34,10 @@ void reduction_prepare(Reduction *reduction, ReduceFunction function, const Shap
 /* Long float sums are blocked, so that their error grows far more slowly than their length. */
 void reduction_run(const Reduction *reduction, void *out, const void *input, void *scratch);
 
+typedef void ReduceKernel(ReduceFunction function, AxisView view, void *out, const void *input);
+/* If the reduction is one pass over floats, the kernel for it. Otherwise NULL. */
+ReduceKernel *reduction_kernel(const Reduction *reduction);
+
 RowSplit reduction_rows(const Reduction *reduction);
 void reduction_run_rows(const Reduction *reduction, void *out, const void *input, size_t count);
 

@@ -12,7 +12,7 @@
 /* Scratch sizes hold for every variant, so they allow for the widest panel of columns. */
 enum { WIDEST_PANEL = 64, PACKED_ELEMENTS = 32 * 1024 };
 /* Of a product, on every variant. */
-enum { TILE_ROWS = 6 };
+enum { TILE_ROWS = 6, SHALLOW_DEPTH = 20 };
 /* The most that a streamed product packs. The rows are a multiple of every variant's tile. */
 enum { STREAM_ROWS = 264, STREAM_DEPTH = 288, STREAM_WIDEST_PANEL = 32 };
 
@@ -25,19 +25,9 @@ static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static inline size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 static inline size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
-/* Some rows and columns of one product. The factors point at the first of them, and are laid out as
- * for the whole. No bit of a result depends on which others are in the part. */
-typedef struct {
-  const Product *whole;
-  size_t rows, columns;
-  Factors factors;
-} ProductPart;
-
-typedef void ProductKernel(const ProductPart *part, void *scratch);
 /* Adds a multiple of matrix[count, depth] times its transpose. */
 typedef void GramKernel(double *out, const double *matrix, double scale, size_t count,
                         size_t depth);
-typedef void ReduceKernel(ReduceFunction function, AxisView view, void *out, const void *input);
 /* Over a matrix of [rows, width]. */
 typedef void MatrixKernel(size_t rows, size_t width, void *out, const void *input);
 /* For the column of the table at which `bins` and `numbers` point. */
@@ -62,6 +52,7 @@ typedef void TransposeKernel(size_t rows, size_t columns, void *out, size_t out_
 typedef struct {
   ElementLoop *const *loops;       /* by function; NULL where the scalar loop serves */
   ProductKernel *product, *stream; /* the second is only for float32 */
+  ProductKernel *shallow;          /* for a transposed left operand, up to SHALLOW_DEPTH */
   GramKernel *gram;
   ReduceKernel *reduce;
   MatrixKernel *add_rows;  /* onto one row */

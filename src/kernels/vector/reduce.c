@@ -98,11 +98,29 @@ DEFINE_REDUCE(add, 0)
 DEFINE_REDUCE(minimum, INFINITY)
 DEFINE_REDUCE(maximum, -INFINITY)
 
-void VARIANT(reduce)(ReduceFunction function, AxisView view, void *out, const void *input) {
+static __attribute__((noinline)) void reduce_any(ReduceFunction function, AxisView view, void *out,
+                                                 const void *input) {
   switch (function) {
   case REDUCE_SUM: reduce_add(view, out, input); break;
   case REDUCE_MIN: reduce_minimum(view, out, input); break;
   case REDUCE_MAX: reduce_maximum(view, out, input); break;
+  }
+}
+
+/* A short sum would spend longer in reaching the general loops than in them. */
+void VARIANT(reduce)(ReduceFunction function, AxisView view, void *out, const void *input) {
+  enum { LONGEST = 4 * TOTALS - 1 };
+  const Real *source = input;
+  if (function != REDUCE_SUM || view.outer != 1 || view.extent < 2 || view.inner - 1 >= LANES ||
+      view.extent > (view.inner == 1 ? LANES : LONGEST)) {
+    reduce_any(function, view, out, input);
+  } else if (view.inner == 1) {
+    *(Real *)out = across_lanes(splat(0) + load_part(source, first_lanes(view.extent)), add)[0];
+  } else {
+    Part part = first_lanes(view.inner);
+    Vector total = splat(0);
+    for (size_t i = 0; i < view.extent; i++) total += load_part(source + i * view.inner, part);
+    store_part(out, part, total);
   }
 }
 

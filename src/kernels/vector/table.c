@@ -6,6 +6,7 @@ const Variant VARIANT(variant) = {
 #ifndef VARIANT_FLOAT64
     .stream = VARIANT(stream),
 #endif
+    .shallow = VARIANT(shallow),
     .gram = VARIANT(gram),
     .reduce = VARIANT(reduce),
     .add_rows = VARIANT(add_rows),

@@ -10,6 +10,19 @@ static Shape without_axes(const Shape *shape, unsigned axes, bool keep) {
   return result;
 }
 
+typedef struct {
+  Reduction reduction;
+  ReduceKernel *kernel;
+} Reducing;
+
+static const char *run_one_pass(const Kernel *kernel, void *out, const void *const *operands,
+                                void *scratch) {
+  (void)scratch;
+  const Reducing *reducing = kernel_state(kernel);
+  reducing->kernel(reducing->reduction.function, reducing->reduction.passes[0], out, operands[0]);
+  return NULL;
+}
+
 static const char *run_reduction(const Kernel *kernel, void *out, const void *const *operands,
                                  void *scratch) {
   reduction_run(kernel_state(kernel), out, operands[0], scratch);
@@ -29,7 +42,9 @@ static void prepare_reduction(const TensorCall *call, const Shape *result, Reduc
   }
   Reduction reduction = {0};
   reduction_prepare(&reduction, function, &call->shapes[0], axes);
-  kernel_set(kernel, run_reduction, reduction, reduction.scratch_bytes);
+  Reducing reducing = {reduction, reduction_kernel(&reduction)};
+  kernel_set(kernel, reducing.kernel != NULL ? run_one_pass : run_reduction, reducing,
+             reduction.scratch_bytes);
   kernel->rows = reduction_rows(&reduction);
   kernel->run_rows = reduce_rows;
 }

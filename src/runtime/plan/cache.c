@@ -29,6 +29,7 @@ static bool plan_compile(Plan *plan, Routine *routine, Error *error) {
     routine->wanted[i] = routine->wanted[i] || slot->reads > 0 || slot->escapes;
   }
   if (!plan_form_chains(plan, error) || !plan_lay_out(plan, routine, error)) return false;
+  plan_shorten_calls(plan);
   plan->views = arena_allocate(&plan->arena, plan->slots.count, sizeof(View), error);
   if (plan->views == NULL) return false;
   for (size_t i = 0; i < plan->slots.count; i++)

@@ -281,6 +281,20 @@ static size_t logits_under(const Step *step, size_t result) {
                                                                          : NO_SLOT;
 }
 
+/* A loop's carry takes over the block of a start that nothing else needs, which spares a copy. */
+static bool take_start(Layout *layout, const Step *step, size_t result) {
+  if (step->kind != STEP_LOOP || result >= step->routines[0]->carried) return false;
+  size_t start = step->operands[1 + result].slot, own = step->results[result].slot;
+  Slot *slots = layout->plan->slots.items;
+  Life *life = &layout->lives[start];
+  if (!life->holds_block || slots[start].escapes || life->last_read > during(step->index) ||
+      slots[own].kind != SLOT_ARENA || !only_starts(step, start, own))
+    return false;
+  slots[own].offset = slots[start].offset;
+  life->holds_block = false;
+  return layout->lives[own].holds_block = true;
+}
+
 static bool lay_out_step(Layout *layout, const Step *step) {
   size_t moment = during(step->index);
   bool ok = true, in_place = step->kind == STEP_PRODUCT || step->kind == STEP_UPDATE ||
@@ -290,8 +304,8 @@ static bool lay_out_step(Layout *layout, const Step *step) {
     if (may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
-    ok = free_block(layout, logits_under(step, i), moment) &&
-         take_block(layout, step, step->results[i].slot);
+    ok = take_start(layout, step, i) || (free_block(layout, logits_under(step, i), moment) &&
+                                         take_block(layout, step, step->results[i].slot));
   ok = ok && free_operands(layout, step, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = free_block(layout, step->results[i].slot, moment);

@@ -52,6 +52,11 @@ typedef struct {
 typedef enum {
   STEP_KERNEL,
   STEP_ELEMENTS, /* a loop whose operands are each as long as the result, or one element */
+  /* The commonest such loops over one element, which take less than a call would. Only the last
+   * pass makes them. A word is any 32 bits. */
+  STEP_ADD_FLOATS,
+  STEP_ADD_WORDS,
+  STEP_SELECT_WORD,
   STEP_PRODUCT,
   STEP_UPDATE, /* a kernel's run_update, with its operands and then those of UPDATE_START */
   STEP_LOSS,   /* cross-entropy and its gradient: logits, labels and cotangent give both */
@@ -94,6 +99,7 @@ typedef struct Step {
   unsigned repeated;
   const Kernel *kernel;
   Product product;
+  ProductKernel *small_kernel;
   double sign; /* of a product or an update */
   Routine *routines[2];
   const Node *call;
@@ -155,6 +161,7 @@ bool plan_remake(Plan *plan, const Routine *routine, Error *error);
 bool plan_part_stretches(Plan *plan, Error *error);
 bool plan_form_chains(Plan *plan, Error *error);
 bool plan_lay_out(Plan *plan, const Routine *routine, Error *error);
+void plan_shorten_calls(Plan *plan);
 
 /* Orders the steps by their anchors, and then by their indices. */
 void plan_sort_steps(Plan *plan);

@@ -15,13 +15,42 @@ static inline void run_elements(const View *views, const Step *step) {
 
 static inline void run_product(const View *views, const Step *step, char *scratch) {
   const Operand *given = step->operands;
-  Factors factors = {views[step->results->slot].data, views[given[PRODUCT_LEFT].slot].data,
-                     views[given[PRODUCT_RIGHT].slot].data, views[given[PRODUCT_ADDEND].slot].data,
-                     step_scales(views, step)};
-  product_run(&step->product, &factors, scratch);
+  ProductPart part = {&step->product,
+                      step->product.rows,
+                      step->product.columns,
+                      {views[step->results->slot].data, views[given[PRODUCT_LEFT].slot].data,
+                       views[given[PRODUCT_RIGHT].slot].data,
+                       views[given[PRODUCT_ADDEND].slot].data, step_scales(views, step)}};
+  if (step->small_kernel != NULL)
+    step->small_kernel(&part, scratch);
+  else
+    product_run(&step->product, &part.factors, scratch);
 }
 
-static bool run_kernel(const View *views, const Step *step, char *scratch, Error *error) {
+#define NUMBER(Type, operand) (*(Type *)views[(operand).slot].data)
+
+static inline void select_word(const View *views, const Step *step) {
+  const Operand *chosen = &step->operands[NUMBER(uint8_t, step->operands[0]) != 0 ? 1 : 2];
+  memmove(views[step->results->slot].data, views[chosen->slot].data, sizeof(uint32_t));
+}
+
+static StepKind scalar_kind(const Step *step) {
+  DType dtype = step->results->dtype;
+  if (dtype_size(dtype) != sizeof(uint32_t)) return STEP_ELEMENTS;
+  if (step->element == ELEMENT_SELECT) return STEP_SELECT_WORD;
+  if (step->element != ELEMENT_ADD) return STEP_ELEMENTS;
+  return dtype == DTYPE_FLOAT32 ? STEP_ADD_FLOATS : STEP_ADD_WORDS;
+}
+
+void plan_shorten_calls(Plan *plan) {
+  for (size_t i = 0; i < plan->steps.count; i++) {
+    Step *step = plan->steps.items[i];
+    if (step->kind == STEP_ELEMENTS && step->count == 1) step->kind = scalar_kind(step);
+    if (step->kind == STEP_PRODUCT) step->small_kernel = product_small_kernel(&step->product);
+  }
+}
+
+static inline bool run_kernel(const View *views, const Step *step, char *scratch, Error *error) {
   const void *operands[MAX_PARAMETERS];
   for (size_t i = 0; i < step->operand_count; i++) operands[i] = views[step->operands[i].slot].data;
   const char *problem =
@@ -111,13 +140,47 @@ static inline void release_done(Plan *plan, const Step *step) {
   }
 }
 
+/* The steps that are too long for a call to matter. */
+static __attribute__((noinline)) bool run_other(Plan *plan, const Step *step, char *scratch,
+                                                Error *error) {
+  const View *views = plan->views;
+  switch (step->kind) {
+  case STEP_UPDATE: run_update(views, step, scratch); return true;
+  case STEP_COPY:
+    if (step->count > 0)
+      memcpy(views[step->results->slot].data, views[step->operands->slot].data, step->count);
+    return true;
+  case STEP_TENSOR: return run_tensor(plan, step, error);
+  case STEP_VALUE: return run_on_values(plan, step, error);
+  default: return plan_run_control(plan, step, error);
+  }
+}
+
+static inline bool run_step(Plan *plan, const View *views, const Step *step, char *scratch,
+                            Error *error) {
+  const Operand *given = step->operands;
+  switch (step->kind) {
+  case STEP_ELEMENTS: run_elements(views, step); return true;
+  case STEP_ADD_FLOATS:
+    NUMBER(float, *step->results) = NUMBER(float, given[0]) + NUMBER(float, given[1]);
+    return true;
+  case STEP_ADD_WORDS:
+    NUMBER(uint32_t, *step->results) = NUMBER(uint32_t, given[0]) + NUMBER(uint32_t, given[1]);
+    return true;
+  case STEP_SELECT_WORD: select_word(views, step); return true;
+  case STEP_PRODUCT: run_product(views, step, scratch); return true;
+  case STEP_LOSS: return run_loss(views, step, error);
+  case STEP_KERNEL: return run_kernel(views, step, scratch, error);
+  default: return run_other(plan, step, scratch, error);
+  }
+}
+
 bool plan_run(Plan *plan, char *scratch, Error *error) {
   const View *views = plan->views;
   Lookahead *ahead = lookahead();
-  for (size_t i = 0; i < plan->steps.count; i++) {
+  for (size_t i = 0, count = plan->steps.count; i < count; i++) {
     const Step *step = plan->steps.items[i];
-    bool ok = true;
-    lookahead_fetch(ahead, 2);
+    if (step->count > 1) lookahead_fetch(ahead, 4);
     if (step->chain != NULL) {
       plan_run_chain(plan, plan->steps.items + i, scratch);
       for (size_t j = 0; j < step->chain->step_count; j++)
@@ -125,22 +188,7 @@ bool plan_run(Plan *plan, char *scratch, Error *error) {
       i += step->chain->step_count - 1;
       continue;
     }
-    switch (step->kind) {
-    case STEP_ELEMENTS: run_elements(views, step); break;
-    case STEP_PRODUCT: run_product(views, step, scratch); break;
-    case STEP_UPDATE: run_update(views, step, scratch); break;
-    case STEP_LOSS: ok = run_loss(views, step, error); break;
-    case STEP_COPY:
-      if (step->count > 0)
-        memcpy(views[step->results->slot].data, views[step->operands->slot].data, step->count);
-      break;
-    case STEP_KERNEL: ok = run_kernel(views, step, scratch, error); break;
-    case STEP_TENSOR: ok = run_tensor(plan, step, error); break;
-    case STEP_VALUE: ok = run_on_values(plan, step, error); break;
-    case STEP_IF:
-    case STEP_WHILE:
-    case STEP_LOOP: ok = plan_run_control(plan, step, error); break;
-    }
+    bool ok = run_step(plan, views, step, scratch, error);
     release_done(plan, step);
     if (ok) continue;
     error_locate(error, step->call->span);
