@@ -3,7 +3,7 @@
 #include <string.h>
 
 enum { TEST_BLOCK_BATCHES = 4, TEST_BATCH_ROWS = 64 };
-enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA };
+enum { CLIENT_ID, CLIENT_KEY, CLIENT_DATA, CLIENT_MEMORY };
 
 void clients_start(Clients *clients, const Dataset *dataset, const ClientOptions *options,
                    const Type *memory_type) {
@@ -114,7 +114,6 @@ static void prefetch_first_rows(const Dataset *dataset, uint32_t client) {
   enum { PAGE_BYTES = 4096 };
   const Rows *rows = &dataset->train;
   RowRange range = rows->ranges[client];
-  __builtin_prefetch(dataset->client_ids[client]);
   if (rows->maker != NULL) return;
   if (rows->order != NULL) {
     __builtin_prefetch(rows->order + range.first);
@@ -130,27 +129,51 @@ static void prefetch_first_rows(const Dataset *dataset, uint32_t client) {
 
 /* Small clients lie far apart, so finding their pages would take longer than training them. That
  * is done for a group at a time, whose waits then overlap, and each step in time for the next. */
-static void prefetch_later_clients(const Clients *clients, size_t index) {
+static void prefetch_later_clients(const Clients *clients, size_t index, bool with_names) {
   enum { GROUP = 4 };
   if (index % GROUP != 0 || index + 3 * GROUP > clients->cohort.count) return;
   const Dataset *dataset = clients->dataset;
   for (const uint32_t *next = clients->cohort.items + index + GROUP, *end = next + GROUP;
        next < end; next++) {
     __builtin_prefetch(&dataset->train.ranges[next[GROUP]]);
-    __builtin_prefetch((const void *)&dataset->client_ids[next[GROUP]]);
     prefetch_first_rows(dataset, *next);
+    if (!with_names) continue;
+    __builtin_prefetch((const void *)&dataset->client_ids[next[GROUP]]);
+    __builtin_prefetch(dataset->client_ids[*next]);
   }
 }
 
-static Value *load_client(void *state, size_t index, Error *error) {
+/* Finding a small client's name, and making its key from that, would take a tenth of its time. */
+static bool needs_name(const Clients *clients, unsigned unread) {
+  return (~unread & (1U << CLIENT_ID | 1U << CLIENT_KEY)) != 0 || clients->training.shuffle ||
+         clients->straggler_rate > 0 || clients->has_min_rows;
+}
+
+static Value *make_nameless(const Clients *clients, uint32_t client, Error *error) {
+  Value *member = value_container(VALUE_STRUCT, CLIENT_MEMORY + 1, error);
+  if (member != NULL)
+    member = value_fill(member, CLIENT_DATA,
+                        batches_create(&clients->training, clients->dataset->train.ranges[client],
+                                       clients->shuffle_key, error));
+  return member != NULL ? value_fill(member, CLIENT_MEMORY, clients_memory(clients, client, error))
+                        : NULL;
+}
+
+static Value *load_fields(void *state, size_t index, unsigned unread, Error *error) {
   const Clients *clients = state;
-  prefetch_later_clients(clients, index);
+  bool has_name = needs_name(clients, unread);
+  prefetch_later_clients(clients, index, has_name);
   const uint32_t *client = clients->cohort.items + index;
-  Value *member =
-      clients_member(clients, ROLE_ROUND, *client, clients_memory(clients, *client, error), error);
+  Value *member = has_name ? clients_member(clients, ROLE_ROUND, *client,
+                                            clients_memory(clients, *client, error), error)
+                           : make_nameless(clients, *client, error);
   if (member != NULL && index + 1 < clients->cohort.count)
     batches_precede(member->items[CLIENT_DATA], clients->dataset->train.ranges[client[1]]);
   return member;
+}
+
+static Value *load_client(void *state, size_t index, Error *error) {
+  return load_fields(state, index, 0, error);
 }
 
 void clients_set_round(Clients *clients, size_t round) {
@@ -163,7 +186,7 @@ void clients_set_round(Clients *clients, size_t round) {
 
 Value *clients_of_round(Clients *clients, size_t round, const uint32_t *cohort, size_t count,
                         Error *error) {
-  static const Backing backing = {.load = load_client};
+  static const Backing backing = {.load = load_client, .load_fields = load_fields};
   clients_set_round(clients, round);
   if (!list_reserve(&clients->cohort, count + 1, error)) return NULL;
   clients->cohort.count = 0;

@@ -141,6 +141,26 @@ static void expect_rows(const Batching *batching, const uint32_t *order, size_t 
   }
 }
 
+/* A small client's batch is over too soon to fetch the next in, so the whole of the following
+ * client is fetched during this one. */
+static bool is_small(const Batching *batching, RowRange range) {
+  enum { MOST_BYTES = 16 * 1024 };
+  return batching->rows->order == NULL &&
+         range.count * batching->layout->fields->row_bytes <= MOST_BYTES;
+}
+
+static void expect_client(const Batching *batching, RowRange range) {
+  Lookahead *ahead = lookahead();
+  lookahead_clear(ahead);
+  for (size_t i = batching->layout->count; i-- > 0;) {
+    const BatchField *field = &batching->layout->fields[i];
+    lookahead_add(ahead,
+                  (const char *)batching->rows->columns[field->stored] +
+                      range.first * field->row_bytes,
+                  range.count * field->row_bytes);
+  }
+}
+
 /* Which rows a shuffle will take first is not known yet, so several batches' worth are expected. */
 static void expect_next_batch(const Batches *batches, const Reader *reader, bool is_last) {
   const Batching *batching = batches->batching;
@@ -185,8 +205,11 @@ static bool read_batch(void *state, Cursor *cursor, Error *error) {
     reader->offset = 0;
     reader->epoch++;
   }
-  if (is_wanted(cursor, 0) && batching->rows->maker == NULL)
+  if (!is_wanted(cursor, 0) || batching->rows->maker != NULL) return true;
+  if (!is_small(batching, batches->range) || !is_small(batching, batches->following))
     expect_next_batch(batches, reader, cursor->index + 1 == batches->count);
+  else if (cursor->index == 0)
+    expect_client(batching, batches->following);
   return true;
 }
 

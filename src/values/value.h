@@ -27,6 +27,9 @@ typedef struct {
   bool (*read)(void *state, Cursor *cursor, Error *error);
   /* A lazy federated value: makes one member. The same index always gives an equal value. */
   Value *(*load)(void *state, size_t index, Error *error);
+  /* Optional, for members that are structs: field i may be left NULL if bit i of `unread` is set.
+   */
+  Value *(*load_fields)(void *state, size_t index, unsigned unread, Error *error);
   void (*destroy)(void *state);
   /* A federated value whose members another process holds: a request for a range of them, for
    * memory_free. */

@@ -3,8 +3,12 @@
  * accumulator for all its blocks. */
 #include "runtime/stage/pass.h"
 
+#include <limits.h>
 #include <math.h>
 #include <pthread.h>
+#include <string.h>
+
+#include "ir/captures.h"
 
 /* What one thread needs to run clients and to merge. */
 typedef struct {
@@ -20,7 +24,8 @@ struct PassRunner {
   Worker *workers;
   size_t thread_count;
   View *zero;
-  size_t window; /* how far the blocks in progress may run ahead of those merged */
+  unsigned *unread; /* for each column, a bit for each field that `work` never reads */
+  size_t window;    /* how far the blocks in progress may run ahead of those merged */
   Carry *carries;
   bool has_run;
 
@@ -50,6 +55,25 @@ static size_t window_for(const Type *state, size_t thread_count) {
   return thread_count * (each < FEWEST ? FEWEST : each > MOST ? MOST : each);
 }
 
+static bool find_unread(PassRunner *runner, Error *error) {
+  const Node *work = runner->pass->work;
+  size_t first = work->type->parameter->fields[2].first_leaf;
+  CaptureList read = {0};
+  runner->unread = memory_allocate(runner->columns->count, sizeof(unsigned), error);
+  bool ok = runner->unread != NULL && captures_find(work->lambda.body, &read, error);
+  for (size_t i = 0; ok && i < runner->columns->count; i++) {
+    const Field *column = &runner->columns->fields[i];
+    for (size_t j = 0; j < column->type->count && j < CHAR_BIT * sizeof(unsigned); j++) {
+      const Field *field = &column->type->fields[j];
+      size_t start = first + column->first_leaf + field->first_leaf, at = 0;
+      while (at < read.count && read.items[at].leaf - start >= field->type->leaf_count) at++;
+      runner->unread[i] |= (unsigned)(at == read.count) << j;
+    }
+  }
+  memory_free(read.items);
+  return ok;
+}
+
 PassRunner *pass_runner_create(const Pass *pass, Team *team, Error *error) {
   PassRunner *runner = memory_allocate(1, sizeof *runner, error);
   if (runner == NULL) return NULL;
@@ -72,7 +96,7 @@ PassRunner *pass_runner_create(const Pass *pass, Team *team, Error *error) {
   runner->idle = memory_allocate(window + 1, sizeof(Carry *), error);
   runner->finished = memory_allocate(window, sizeof(Carry *), error);
   if (runner->workers != NULL && runner->zero != NULL && runner->carries != NULL &&
-      runner->idle != NULL && runner->finished != NULL)
+      runner->idle != NULL && runner->finished != NULL && find_unread(runner, error))
     return runner;
   pass_runner_destroy(runner);
   return NULL;
@@ -90,6 +114,7 @@ void pass_runner_destroy(PassRunner *runner) {
   pthread_mutex_destroy(&runner->lock);
   memory_free(runner->workers);
   memory_free(runner->zero);
+  memory_free(runner->unread);
   memory_free(runner->carries);
   memory_free((void *)runner->idle);
   memory_free((void *)runner->finished);
@@ -101,13 +126,14 @@ static bool prepare_worker(PassRunner *runner, size_t thread, Error *error) {
   const Pass *pass = runner->pass;
   size_t carried = runner->state->leaf_count;
   /* Aligned, so that no two threads write to one cache line. */
+  size_t view_count = pass->work->type->parameter->leaf_count + 2;
   if (worker->views == NULL)
-    worker->views =
-        memory_allocate_aligned(pass->work->type->parameter->leaf_count + 2, sizeof(View), error);
+    worker->views = memory_allocate_aligned(view_count, sizeof(View), error);
   if (worker->values == NULL)
     worker->values = memory_allocate_aligned(runner->columns->count + runner->kept->leaf_count + 8,
                                              sizeof(Value *), error);
   if (worker->views == NULL || worker->values == NULL) return false;
+  memset(worker->views, 0, view_count * sizeof(View));
   worker->work = team_routine(runner->team, thread, pass->work, carried, error);
   worker->merge = team_routine(runner->team, thread, pass->merge, carried, error);
   if (worker->work != NULL && runner->team->rounds) routine_round_products(worker->work);
@@ -138,6 +164,21 @@ static const Value *listed_batches(const PassRunner *runner, size_t client) {
   return NULL;
 }
 
+static Value *load_member(const PassRunner *runner, size_t index, size_t client, View *views,
+                          Error *error) {
+  const Value *column = runner->call->columns[index];
+  const Type *type = runner->columns->fields[index].type;
+  bool in_part = column->items == NULL && column->backing->load_fields != NULL;
+  Value *member =
+      in_part ? column->backing->load_fields(column->state, client, runner->unread[index], error)
+              : value_member(column, client, error);
+  if (member != NULL && !in_part) value_views(member, type, views);
+  for (size_t i = 0; member != NULL && in_part && i < type->count; i++)
+    if (member->items[i] != NULL)
+      value_views(member->items[i], type->fields[i].type, views + type->fields[i].first_leaf);
+  return member;
+}
+
 static bool run_client(const PassRunner *runner, Worker *worker, Carry *carry, size_t client,
                        Error *error) {
   const Type *columns = runner->columns;
@@ -145,11 +186,8 @@ static bool run_client(const PassRunner *runner, Worker *worker, Carry *carry, s
   Value **members = worker->values, **outputs = members + columns->count;
   size_t loaded = 0;
   for (; loaded < columns->count; loaded++) {
-    const Field *field = &columns->fields[loaded];
-    members[loaded] = value_member(runner->call->columns[loaded], client, error);
-    if (members[loaded] == NULL) break;
-    value_views(members[loaded], field->type,
-                inputs + runner->shared->leaf_count + field->first_leaf);
+    View *views = inputs + runner->shared->leaf_count + columns->fields[loaded].first_leaf;
+    if ((members[loaded] = load_member(runner, loaded, client, views, error)) == NULL) break;
   }
   sequence_expect(listed_batches(runner, client + 1));
   bool prints = runner->pass->work->prints;
