@@ -252,7 +252,8 @@ bool protection_start(Protection *protection, Job *job, const char *path, size_t
   privacy_use_noise(protection->options, &protection->noise);
   if (!limit_rounds(protection, job, rounds_done, round_count, error)) return false;
   protection->round_count = *round_count;
-  return true;
+  return charges_add_all(&protection->planned, &protection->ledger.charges, error) &&
+         add_rounds(protection, 1, *round_count - rounds_done, &protection->planned, error);
 }
 
 /* Puts that many clients, drawn without replacement, at the front. */
@@ -315,10 +316,18 @@ bool protection_begin_round(Protection *protection, size_t round, const uint32_t
   return ok;
 }
 
+bool protection_epsilon(Protection *protection, bool is_final, double *epsilon, Error *error) {
+  const PrivacyOptions *options = protection->options;
+  return meter_read(&protection->meter, options->accountant, &protection->ledger.charges,
+                    is_final ? NULL : &protection->planned, options->delta, epsilon, error);
+}
+
 void protection_destroy(Protection *protection) {
   if (activity()->noise == &protection->noise) activity()->noise = NULL;
   sodium_memzero(&protection->noise, sizeof protection->noise);
   ledger_close(&protection->ledger);
+  memory_free(protection->planned.items);
+  meter_destroy(&protection->meter);
   memory_free(protection->mechanisms.items);
   memory_free(protection->inherited.charges.items);
   memory_free(protection->order);

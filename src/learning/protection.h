@@ -6,6 +6,7 @@
 #include "compiler/mechanism.h"
 #include "jobs/train_request.h"
 #include "privacy/ledger.h"
+#include "privacy/meter.h"
 #include "privacy/spending.h"
 
 /* Start from {0}. It must not move. */
@@ -21,6 +22,8 @@ typedef struct {
   double traced_multiplier;
   size_t round_count;
   Ledger ledger;
+  Charges planned; /* what the ledger will have after the last round */
+  Meter meter;
   NoiseSource noise;
   bool at_sites, has_test;
   bool has_own_round; /* the algorithm's `private_round`, with no steps. The caller sets it too */
@@ -43,6 +46,8 @@ bool protection_start(Protection *protection, Job *job, const char *path, size_t
 /* Charges a round. For clients, it also draws the cohort, in place of the one that it is given. */
 bool protection_begin_round(Protection *protection, size_t round, const uint32_t **cohort,
                             size_t *count, Error *error);
+/* What the ledger has spent. Unless `is_final`, it may be a little higher: see meter_read. */
+bool protection_epsilon(Protection *protection, bool is_final, double *epsilon, Error *error);
 void protection_destroy(Protection *protection);
 
 double protection_client_rate(const Protection *protection);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "privacy/meter.h"
+
 static Charge *find(const Charges *charges, Charge charge) {
   for (size_t i = 0; i < charges->count; i++) {
     Charge *own = &charges->items[i];
@@ -39,19 +41,10 @@ Charge charge_of_tree(double multiplier, size_t steps) {
 
 bool accountant_epsilon(Accountant accountant, const Charges *charges, double delta,
                         double *epsilon, Error *error) {
-  bool by_pld = accountant == ACCOUNTANT_PLD && delta >= 1e-12, noised = delta > 0;
-  for (size_t i = 0; i < charges->count; i++) {
-    noised = noised && charges->items[i].multiplier > 1e-6;
-    by_pld = by_pld && !charges->items[i].fixed_size;
-  }
-  *epsilon = charges->count == 0 ? 0
-             : !noised           ? INFINITY
-                       : rdp_epsilon(charges, delta, accountant == ACCOUNTANT_RDP_INTEGERS);
-  double tighter = *epsilon;
-  if (by_pld && *epsilon > 0 && *epsilon < 1e7 && !pld_epsilon(charges, delta, &tighter, error))
-    return false;
-  *epsilon = fmin(*epsilon, tighter);
-  return true;
+  Meter meter = {0};
+  bool ok = meter_read(&meter, accountant, charges, NULL, delta, epsilon, error);
+  meter_destroy(&meter);
+  return ok;
 }
 
 bool accountant_calibrate(Accountant accountant, ChargeMaker *make, void *state, double epsilon,

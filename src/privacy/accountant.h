@@ -39,8 +39,13 @@ typedef bool ChargeMaker(void *state, double multiplier, Charges *charges, Error
 bool accountant_calibrate(Accountant accountant, ChargeMaker *make, void *state, double epsilon,
                           double delta, double *multiplier, Error *error);
 
+/* The Renyi moments of one run of each mechanism that has been met. Start from {0}, and end with
+ * memory_free(items). */
+typedef LIST(struct RdpMechanism) RdpMoments;
+
 /* The two methods, for charges that have noise, a rate and a count above 0. */
-double rdp_epsilon(const Charges *charges, double delta, bool integers_only);
+bool rdp_epsilon(RdpMoments *known, const Charges *charges, double delta, bool integers_only,
+                 double *epsilon, Error *error);
 bool pld_epsilon(const Charges *charges, double delta, double *epsilon, Error *error);
 
 #endif

@@ -107,9 +107,9 @@ static bool discretise(const Composition *composition, const Charge *charge, Los
 
 static double log_moment(const Losses *losses, double slope) {
   size_t top = slope > 0 ? losses->count - 1 : 0;
-  double total = 0;
+  double total = 0, decay = exp(-fabs(slope));
   for (size_t i = losses->count; i-- > 0;)
-    total = total * exp(-fabs(slope)) + losses->masses[slope > 0 ? top - i : i];
+    total = total * decay + losses->masses[slope > 0 ? top - i : i];
   return log(total) + slope * (double)(losses->first + (long)top);
 }
 
@@ -178,6 +178,16 @@ static void transform(double complex *numbers, size_t count, const double comple
   }
 }
 
+static double complex multiply_by_power(double complex product, double complex base,
+                                        uint64_t power) {
+  for (; power > 0; power /= 2, base *= base) {
+    if (power % 2 == 1) product *= base;
+    /* Numbers that small would only slow the arithmetic down. */
+    if (power > 1 && fabs(creal(base)) + fabs(cimag(base)) <= 1e-40) return 0;
+  }
+  return product;
+}
+
 /* `room` holds three runs of `count`, and the composed masses are left in the first. */
 static void compose(const Composition *composition, double complex *room) {
   size_t count = composition->count;
@@ -190,19 +200,16 @@ static void compose(const Composition *composition, double complex *room) {
     for (size_t i = 0; i < losses->count; i++)
       own[((size_t)losses->first + i) % count] += losses->masses[i];
     transform(own, count, turns, 1, false);
-    for (uint64_t power = (uint64_t)composition->charges->items[j].count; power > 0; power /= 2)
-      for (size_t i = 0; i < count; i++) {
-        if (power % 2 == 1) room[i] *= own[i];
-        /* Numbers that small would only slow the arithmetic down. */
-        own[i] = fabs(creal(own[i])) + fabs(cimag(own[i])) > 1e-40 ? own[i] * own[i] : 0;
-      }
+    uint64_t runs = (uint64_t)composition->charges->items[j].count;
+    for (size_t i = 0; i < count; i++) room[i] = multiply_by_power(room[i], own[i], runs);
   }
   transform(room, count, turns, 1, true);
 }
 
 /* Delta at a point is `above` less `discounted`, which are sums over the points past it. */
 static double read_epsilon(const Composition *composition, const double complex *masses) {
-  double above = negligible(composition), discounted = 0, delta = composition->delta;
+  double above = negligible(composition), discounted = 0, delta = composition->delta,
+         decay = exp(-composition->step);
   for (size_t i = 0; i < composition->charges->count; i++)
     above += composition->charges->items[i].count * composition->losses[i].infinite;
   long point = composition->first + (long)composition->count - 1;
@@ -211,7 +218,7 @@ static double read_epsilon(const Composition *composition, const double complex 
         point >= composition->first ? creal(masses[(size_t)point % composition->count]) : 0;
     if (point < composition->first) return (double)composition->first * composition->step;
     above += mass;
-    discounted = (discounted + mass) * exp(-composition->step);
+    discounted = (discounted + mass) * decay;
   }
   if (above - discounted <= delta) return 0;
   return fmax(0, (double)point * composition->step +

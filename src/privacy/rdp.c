@@ -79,18 +79,38 @@ static double epsilon_at(double order, double divergence, double delta) {
              : fmax(0, divergence + log1p(-1 / order) - log(delta * order) / (order - 1));
 }
 
-double rdp_epsilon(const Charges *charges, double delta, bool integers_only) {
-  double moments[ORDER_COUNT] = {0}, best = INFINITY;
-  int first = integers_only ? FRACTIONS : 0;
-  for (const Charge *charge = charges->items; charge < charges->items + charges->count; charge++) {
-    double central[MAX_CENTRAL_MOMENT / 2 + 1] = {0};
-    for (int i = first; i < ORDER_COUNT; i++)
-      moments[i] +=
-          charge->count * (charge->rate == 1    ? gaussian_moment(order_at(i), charge->multiplier)
-                           : charge->fixed_size ? fixed_size_moment(charge, order_at(i), central)
-                                                : poisson_moment(charge, order_at(i)));
+typedef struct RdpMechanism {
+  Charge charge;
+  double moments[ORDER_COUNT];
+} RdpMechanism;
+
+static const double *find_moments(RdpMoments *known, const Charge *charge, Error *error) {
+  for (size_t i = 0; i < known->count; i++) {
+    const Charge *own = &known->items[i].charge;
+    if (own->multiplier == charge->multiplier && own->rate == charge->rate &&
+        own->fixed_size == charge->fixed_size)
+      return known->items[i].moments;
   }
-  for (int i = first; i < ORDER_COUNT; i++)
-    best = fmin(best, epsilon_at(order_at(i), moments[i] / (order_at(i) - 1), delta));
-  return best;
+  if (!list_push(known, ((RdpMechanism){.charge = *charge}), error)) return NULL;
+  double central[MAX_CENTRAL_MOMENT / 2 + 1] = {0},
+                                          *moments = known->items[known->count - 1].moments;
+  for (int i = 0; i < ORDER_COUNT; i++)
+    moments[i] = charge->rate == 1    ? gaussian_moment(order_at(i), charge->multiplier)
+                 : charge->fixed_size ? fixed_size_moment(charge, order_at(i), central)
+                                      : poisson_moment(charge, order_at(i));
+  return moments;
+}
+
+bool rdp_epsilon(RdpMoments *known, const Charges *charges, double delta, bool integers_only,
+                 double *epsilon, Error *error) {
+  double totals[ORDER_COUNT] = {0};
+  for (const Charge *charge = charges->items; charge < charges->items + charges->count; charge++) {
+    const double *moments = find_moments(known, charge, error);
+    if (moments == NULL) return false;
+    for (int i = 0; i < ORDER_COUNT; i++) totals[i] += charge->count * moments[i];
+  }
+  *epsilon = INFINITY;
+  for (int i = integers_only ? FRACTIONS : 0; i < ORDER_COUNT; i++)
+    *epsilon = fmin(*epsilon, epsilon_at(order_at(i), totals[i] / (order_at(i) - 1), delta));
+  return true;
 }

@@ -24,9 +24,17 @@ static bool measure(Run *run, Value *values) {
 
 static bool measure_epsilon(Run *run, Error *error) {
   double epsilon;
-  return !run->is_private || (privacy_epsilon(&run->request.privacy,
-                                              &run->protection.ledger.charges, &epsilon, error) &&
+  return !run->is_private || (protection_epsilon(&run->protection, false, &epsilon, error) &&
                               measure(run, value_scalar(DTYPE_FLOAT64, &epsilon, error)));
+}
+
+/* A round may turn out to be the last only once it has been measured. */
+static bool tighten_epsilon(Run *run, Error *error) {
+  bool is_last = run->training.round == run->round_count;
+  return !run->is_private || !is_last ||
+         protection_epsilon(&run->protection, true,
+                            &run->metrics.items[metrics_find(&run->metrics, "epsilon")].value,
+                            error);
 }
 
 static bool is_finite(const Value *value) {
@@ -197,7 +205,7 @@ static bool run_round(Run *run, Error *error) {
   metrics_begin(&run->metrics, training->round, clock_seconds() - began);
   return measure(run, values) && measure(run, traffic_metrics(&run->traffic, error)) &&
          measure_epsilon(run, error) && test_and_judge(run, error) && check_round(run, error) &&
-         supervise(run, error) &&
+         supervise(run, error) && tighten_epsilon(run, error) &&
          (run->folder == NULL || run_folder_add_round(run->folder, &run->metrics, error)) &&
          emit_round(run, error);
 }

@@ -26,11 +26,11 @@ static bool open_ledger(SiteBudget *budget, Error *error) {
 }
 
 /* The noise has what the thresholds of queries leave of the site's delta. */
-static bool find_epsilon(const SiteBudget *budget, const Charges *charges, double more_delta,
+static bool find_epsilon(SiteBudget *budget, const Charges *charges, double more_delta,
                          double *epsilon, Error *error) {
   const PrivacyOptions *privacy = &budget->options->privacy;
-  return accountant_epsilon(privacy->accountant, charges,
-                            privacy->delta - budget->ledger.delta - more_delta, epsilon, error);
+  return meter_read(&budget->meter, privacy->accountant, charges, NULL,
+                    privacy->delta - budget->ledger.delta - more_delta, epsilon, error);
 }
 
 bool site_budget_start(SiteBudget *budget, Error *error) {
@@ -47,6 +47,7 @@ bool site_budget_start(SiteBudget *budget, Error *error) {
 
 void site_budget_destroy(SiteBudget *budget) {
   ledger_close(&budget->ledger);
+  meter_destroy(&budget->meter);
   value_release(budget->program);
   memory_free(budget->mechanisms.items);
   memory_free(budget->path);
@@ -84,8 +85,7 @@ static Charge charge_of(const Mechanism *mechanism) {
 }
 
 /* Adds the ledger's own charges to those. */
-static bool check_affordable(const SiteBudget *budget, Charges *charges, double delta,
-                             Error *error) {
+static bool check_affordable(SiteBudget *budget, Charges *charges, double delta, Error *error) {
   double epsilon = INFINITY,
          limit = has_limit(budget) ? budget->options->max_epsilon : LARGEST_EPSILON;
   bool ok = charges_add_all(charges, &budget->ledger.charges, error) &&
@@ -101,7 +101,7 @@ static bool check_affordable(const SiteBudget *budget, Charges *charges, double 
                           "and only the site can raise it");
 }
 
-static bool check_call_affordable(const SiteBudget *budget, Error *error) {
+static bool check_call_affordable(SiteBudget *budget, Error *error) {
   Charges charges = {0};
   bool ok = true;
   for (size_t i = 0; ok && i < budget->mechanisms.count; i++)

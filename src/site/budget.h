@@ -7,6 +7,7 @@
 #include "compiler/mechanism.h"
 #include "jobs/job.h"
 #include "privacy/ledger.h"
+#include "privacy/meter.h"
 #include "privacy/noise_terms.h"
 #include "site/options.h"
 
@@ -19,6 +20,7 @@ typedef struct {
   pthread_mutex_t lock;
   char *path;
   Ledger ledger;
+  Meter meter;
   atomic_size_t charged_calls; /* since the site started */
   /* The last program that was checked. */
   Value *program;

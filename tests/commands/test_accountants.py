@@ -2,7 +2,7 @@ import json
 import math
 
 import pytest
-from conftest import ROOT, last, refused
+from conftest import ROOT, last, lines, refused
 
 CASES = [json.loads(line) for line in (ROOT / "tests/conformance/dp_accounting.jsonl").open()]
 
@@ -42,6 +42,21 @@ def test_reference_case(case):
         assert (0.001 if case["id"] == "dp-036" else 0.97 * reference) <= pld <= 1.02 * reference
     if case["epsilon_exact"] is not None:
         assert pld >= float(case["epsilon_exact"])
+
+
+@pytest.mark.parametrize("accountant", ["rdp", "pld"])
+@pytest.mark.long
+def test_each_round_reports_a_close_upper_bound_and_the_last_is_exact(accountant):
+    (case,) = (case for case in CASES if case["id"] == "dp-008")
+    flags = [*flags_of(case)[1:], "--accountant", accountant]
+    reported = [
+        line["epsilon"] for line in lines("train", "synthetic:100", "--eval-every=0", *flags)
+    ]
+    assert reported == sorted(reported)
+    assert reported[-1] == pytest.approx(case[f"epsilon_{accountant}"], rel=2e-3)
+    for rounds, slack in (63, 1), (65, 1.02), (1025, 1.02), (1899, 1.001), (1900, 1):
+        exact = last(*flags_of({**case, "rounds": rounds}), "--accountant", accountant)["epsilon"]
+        assert exact - 1e-9 <= reported[rounds - 1] <= slack * exact + 1e-9
 
 
 @pytest.mark.parametrize("accountant", ["rdp", "pld"])

@@ -55,6 +55,13 @@ def test_true_gives_the_run_that_had_so_many_rounds(toy, last, options):
     assert (run.folder / "report.html").is_file()
 
 
+def test_a_private_run_that_is_cut_short_has_the_epsilon_of_its_rounds():
+    options = {"noise_multiplier": 1, "sampling_rate": 0.1, "eval_every": 0, "progress": False}
+    cut = hansa.train("synthetic", rounds=99, callbacks=lambda row: row["round"] == 65, **options)
+    whole = hansa.train("synthetic", rounds=65, **options)
+    assert cut.history[-1]["epsilon"] == whole.history[-1]["epsilon"]
+
+
 @pytest.mark.parametrize("fault", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_exception_reaches_the_caller_and_the_run_resumes(toy, tmp_path, fault):
     def fail_in_the_third(row):
