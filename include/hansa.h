@@ -541,6 +541,9 @@ HANSA_API void hansa_job_supervise(HansaJob *job, HansaSupervisor *supervisor, v
  * SIGBUS, and passes on any that is not about its own files. */
 HANSA_API HansaStatus hansa_job_run(HansaJob *job, HansaListener *listener, void *context,
                                     HansaError *error);
+/* Says that the listener reads no event's JSON. The job may then leave it out, and `predict` gives
+ * the text of many rows in each result, which is several times faster. */
+HANSA_API void hansa_job_omit_json(HansaJob *job);
 /* Ends a run in progress with HANSA_CANCELLED, even inside a round, after saving the rounds that
  * are done. Any thread or signal handler may call it. */
 HANSA_API void hansa_job_interrupt(HansaJob *job);

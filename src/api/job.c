@@ -13,6 +13,7 @@ struct HansaJob {
   HansaRuntime *runtime; /* that of the attached modules, or NULL */
   locale_t locale;       /* "C": numbers are read and written the same way everywhere */
   atomic_bool interrupted;
+  bool omits_json;
   HansaSupervisor *supervisor; /* or NULL */
   void *supervisor_state;
   const HansaEngine *engine; /* or NULL */
@@ -105,6 +106,10 @@ void hansa_job_supervise(HansaJob *job, HansaSupervisor *supervisor, void *state
 
 void hansa_job_lend_engine(HansaJob *job, const HansaEngine *engine) { job->engine = engine; }
 
+void hansa_job_omit_json(HansaJob *job) {
+  if (job != NULL) job->omits_json = true;
+}
+
 static bool run(HansaJob *handle, HansaListener *listener, void *context, Error *error) {
   if (handle == NULL) return fail(error, HANSA_USAGE_ERROR, "hansa_job_run needs a job, not NULL");
   process_fill_standard_streams();
@@ -112,6 +117,7 @@ static bool run(HansaJob *handle, HansaListener *listener, void *context, Error 
              .interrupted = &handle->interrupted,
              .listener = listener,
              .context = context,
+             .omits_json = handle->omits_json,
              .supervisor = handle->supervisor,
              .supervisor_state = handle->supervisor_state,
              .lent_engine = handle->engine,

@@ -27,8 +27,12 @@ void text_add_bytes(Text *text, const void *bytes, size_t length) {
 void text_add_list(Text *text, const char *format, va_list arguments) {
   va_list again;
   va_copy(again, arguments);
-  size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
-  if (make_room(text, length)) {
+  /* Most pieces are short, and so are formatted only once. */
+  char piece[128];
+  size_t length = (size_t)vsnprintf(piece, sizeof piece, format, arguments);
+  if (length < sizeof piece) {
+    text_add_bytes(text, piece, length);
+  } else if (make_room(text, length)) {
     vsnprintf(text->items + text->count, length + 1, format, again);
     text->count += length;
   }
@@ -75,6 +79,11 @@ size_t text_utf8_length(const char *bytes, size_t length) {
   static const unsigned least[] = {0, 0x80, 0x800, 0x10000};
   const unsigned char *at = (const unsigned char *)bytes;
   for (size_t i = 0; i < length;) {
+    for (uint64_t words[2]; i + sizeof words < length; i += sizeof words) {
+      memcpy(words, at + i, sizeof words);
+      if (((words[0] | words[1]) & UINT64_C(0x8080808080808080)) != 0) break;
+    }
+    while (i + 1 < length && at[i] < 0x80) i++;
     size_t start = i;
     unsigned lead = at[i++];
     if (lead < 0x80) continue;

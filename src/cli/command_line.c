@@ -111,6 +111,7 @@ static HansaStatus invoke(Invocation *call, bool help, void (*equip)(HansaJob *j
   if (status == HANSA_OK && help) {
     help_command(call->command);
   } else if (status == HANSA_OK && (status = read_arguments(call)) == HANSA_OK) {
+    if (!call->console.json) hansa_job_omit_json(call->job);
     if (equip != NULL) equip(call->job);
     status = hansa_job_run(call->job, console_listen, &call->console, &call->error);
     console_end_line(&call->console);

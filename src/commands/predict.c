@@ -34,8 +34,11 @@ typedef struct {
 static bool add_row(Writer *writer, const Value *batch, size_t index, Error *error) {
   predictions_add_line(&writer->predictions, batch, index, ++writer->row, &writer->lines);
   if (writer->to_file) return true;
-  json_object *object = predictions_to_json(&writer->predictions, batch, index, writer->row, error);
-  bool ok = object != NULL && job_result(writer->job, &writer->lines, object, error);
+  bool has_json = !writer->job->omits_json;
+  json_object *object =
+      has_json ? predictions_to_json(&writer->predictions, batch, index, writer->row, error) : NULL;
+  bool ok =
+      (!has_json || object != NULL) && job_result_row(writer->job, &writer->lines, object, error);
   json_object_put(object);
   return ok && (!writer->job->cancelled ||
                 fail(error, HANSA_CANCELLED, "stopped at row %zu", writer->row));
@@ -61,7 +64,8 @@ static bool predict(Job *job, const Predictor *predictor, const PredictRequest *
   bool ok = predictions_add_header(&writer.predictions, &writer.lines, error) &&
             predictor_visit(predictor, TASK_PREDICT, rows, range_of_all(rows), add_batch, &writer,
                             error) &&
-            (!writer.to_file || job_output(job, output, &writer.lines, error));
+            ((writer.lines.count == 0 && !writer.lines.failed) ||
+             job_output(job, output, &writer.lines, error));
   activity()->printer = outer;
   memory_free(writer.lines.items);
   return ok;

@@ -14,16 +14,23 @@ typedef struct {
   Tally impossible; /* rows whose mean the family cannot have */
 } Writer;
 
-static bool emit_row(Writer *writer, size_t row, const double numbers[PREDICTED_COUNT],
-                     const char *label, Error *error) {
-  json_object *object = json_object_new_object();
+static bool describe_row(const Writer *writer, size_t row, const double numbers[PREDICTED_COUNT],
+                         const char *label, json_object *object, Error *error) {
   bool ok = json_attach(object, "row", json_object_new_uint64(row), error) != NULL;
   for (size_t i = 0; ok && i < PREDICTED_COUNT; i++)
     ok = json_attach_number(object, names[i], numbers[i], error);
   if (ok && writer->labels[1] != NULL)
     ok = label != NULL ? json_attach_text(object, "label", label, error)
                        : json_attach_number(object, "label", NAN, error);
-  ok = ok && job_result(writer->job, &writer->lines, object, error);
+  return ok;
+}
+
+static bool emit_row(Writer *writer, size_t row, const double numbers[PREDICTED_COUNT],
+                     const char *label, Error *error) {
+  bool has_json = !writer->job->omits_json;
+  json_object *object = has_json ? json_object_new_object() : NULL;
+  bool ok = (!has_json || describe_row(writer, row, numbers, label, object, error)) &&
+            job_result_row(writer->job, &writer->lines, object, error);
   json_object_put(object);
   return ok && (!writer->job->cancelled || fail(error, HANSA_CANCELLED, "stopped at row %zu", row));
 }
@@ -75,7 +82,8 @@ bool predict_by_fit(Job *job, SavedFit *fit, const Flags *flags, const char *out
   text_add(&writer.lines, "%s\n", writer.labels[1] != NULL ? ",label" : "");
   warn_of_gaps(job, &fit->rows);
   bool ok = fit_predict(job->types, fit->result, fit->model, &fit->rows, add_row, &writer, error) &&
-            (writer.lines.count == 0 || job_output(job, output, &writer.lines, error));
+            ((writer.lines.count == 0 && !writer.lines.failed) ||
+             job_output(job, output, &writer.lines, error));
   if (ok && writer.impossible.count > 0)
     job_say(
         job, HANSA_EVENT_WARNING,

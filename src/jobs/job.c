@@ -25,6 +25,12 @@ bool job_result(Job *job, Text *text, json_object *object, Error *error) {
   return ok;
 }
 
+bool job_result_row(Job *job, Text *lines, json_object *object, Error *error) {
+  enum { EVENT_BYTES = 32 * 1024 };
+  if (object == NULL && lines->count < EVENT_BYTES) return true;
+  return job_result(job, lines, object, error);
+}
+
 void job_say(Job *job, HansaEventKind kind, const char *format, ...) {
   char text[2048];
   va_list arguments;

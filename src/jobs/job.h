@@ -20,6 +20,7 @@ typedef struct {
   const atomic_bool *interrupted; /* stop at once, even inside a round */
   HansaListener *listener;        /* may be NULL */
   void *context;
+  bool omits_json;             /* the listener reads only text */
   HansaSupervisor *supervisor; /* may be NULL */
   void *supervisor_state;
   const struct HansaEngine *lent_engine; /* may be NULL */
@@ -35,6 +36,9 @@ void job_emit(Job *job, const HansaEvent *event);
 bool job_result(Job *job, Text *text, json_object *object, Error *error);
 /* Writes the text to the file or, if the path is NULL, gives it as a result. Empties it. */
 bool job_output(Job *job, const char *path, Text *text, Error *error);
+/* For a result that is a table of many lines: gives them once there are enough to be worth an event
+ * or, with JSON, at once. The caller gives what is left at the end. */
+bool job_result_row(Job *job, Text *lines, json_object *object, Error *error);
 /* A warning, for whoever takes a callback. */
 void job_warn(void *job, const char *message);
 /* Turns what a program prints into events. */
@@ -42,7 +46,7 @@ Printer job_printer(Job *job);
 /* An event that is only a sentence. */
 void job_say(Job *job, HansaEventKind kind, const char *format, ...) PRINTF_LIKE(3, 4);
 
-/* Lets the readers use the job's attachments, and warn its listener. */
+/* Lets the readers use the job's attachments and threads, and warn its listener. */
 void job_equip_data(Job *job, DataOptions *data);
 
 #endif
