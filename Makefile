@@ -128,7 +128,8 @@ races: $(TESTERS)/installed
 	@$(call build,$(BUILD)/sanitize-threads,-DHANSA_TESTS=ON -DHANSA_SANITIZE=thread)
 	setarch -R $(BUILD)/sanitize-threads/hansa_forking_tests
 	HANSA_BUILD=$(BUILD)/sanitize-threads setarch -R $(TESTERS)/pytest -n $(JOBS) \
-	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py)
+	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py \
+	  long_tables.py)
 
 coverage: $(TESTERS)/installed
 	@tools/setup.sh coverage

@@ -3,10 +3,9 @@ find_package(Threads REQUIRED)
 set(HANSA_PACKAGES openblas libprotobuf-c libsodium json-c zlib sqlite3 libutf8proc)
 pkg_check_modules(PACKAGES IMPORTED_TARGET ${HANSA_PACKAGES})
 pkg_check_modules(CONVERTER_PACKAGES IMPORTED_TARGET libzip expat)
-# These ship no pkg-config file.
-find_library(CSV_LIBRARY csv)
+# It ships no pkg-config file.
 find_library(READSTAT_LIBRARY readstat)
-if(NOT PKG_CONFIG_FOUND OR NOT PACKAGES_FOUND OR NOT CONVERTER_PACKAGES_FOUND OR NOT CSV_LIBRARY
+if(NOT PKG_CONFIG_FOUND OR NOT PACKAGES_FOUND OR NOT CONVERTER_PACKAGES_FOUND
    OR NOT READSTAT_LIBRARY)
   # pip may be building a copy that is about to vanish, so the cure is spelt out.
   file(STRINGS ${PROJECT_SOURCE_DIR}/tools/setup.sh needs REGEX "^build\\|")
@@ -18,8 +17,7 @@ endif()
 
 add_library(hansa_dependencies INTERFACE)
 target_link_libraries(hansa_dependencies
-                      INTERFACE PkgConfig::PACKAGES ${CSV_LIBRARY} Threads::Threads m
-                                ${CMAKE_DL_LIBS})
+                      INTERFACE PkgConfig::PACKAGES Threads::Threads m ${CMAKE_DL_LIBS})
 add_library(hansa_converter_dependencies INTERFACE)
 target_link_libraries(hansa_converter_dependencies
                       INTERFACE PkgConfig::CONVERTER_PACKAGES ${READSTAT_LIBRARY})

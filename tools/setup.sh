@@ -18,7 +18,6 @@ build|libopenblas-pthread-dev|OpenBLAS, built with pthreads|threaded_openblas
 build|libprotobuf-c-dev|protobuf-c|library libprotobuf-c
 build|protobuf-c-compiler|the protobuf-c compiler|command -v protoc-gen-c
 build|libsodium-dev|libsodium|library libsodium
-build|libcsv-dev|libcsv|header csv.h
 build|libjson-c-dev|json-c|library json-c
 build|zlib1g-dev|zlib|library zlib
 build|libsqlite3-dev|SQLite|library sqlite3

@@ -15,7 +15,7 @@
 #define list_reserve(list, wanted, error)                                                          \
   list_grow(&(list)->items, &(list)->capacity, wanted, sizeof *(list)->items, error)
 #define list_push(list, item, error)                                                               \
-  (list_reserve(list, (list)->count + 1, error) &&                                                 \
+  (((list)->count < (list)->capacity || list_reserve(list, (list)->count + 1, error)) &&           \
    ((list)->items[(list)->count] = (item), (list)->count++, true))
 
 bool list_grow(void *items_address, size_t *capacity, size_t wanted, size_t size, Error *error);

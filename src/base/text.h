@@ -24,8 +24,9 @@ char *text_finish(Text *text, Error *error);
 
 /* How many of the first bytes are whole characters of UTF-8. */
 size_t text_utf8_length(const char *bytes, size_t length);
-/* Unlike isdigit, it takes any char and knows no locale. */
+/* Unlike isdigit and isalpha, these take any char and know no locale. */
 static inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool is_ascii_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
 /* The bytes of a character at `at` that would command a terminal or reorder its line, or 0. */
 size_t text_control_length(const char *at);

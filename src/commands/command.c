@@ -58,6 +58,10 @@ static bool run_on_ranks(const Command *command, Job *job, const Flags *flags, E
 
 bool command_run(const Command *command, Job *job, const Flags *flags, Error *error) {
   if (!check_required(flags, error) || !flags_check_settings(flags, error)) return false;
+  static const RequestPart thread_parts[] = {{&thread_options, 0}, {0}};
+  ExecutionOptions execution = {0};
+  flags_parse(&(Flags){thread_parts, flags->given}, &execution);
+  job->thread_count = execution.threads;
   JobFiles files;
   bool ok = job_files_claim(&files, flags, error) &&
             (flags_use(flags, "mpi") ? run_on_ranks(command, job, flags, error)

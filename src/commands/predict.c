@@ -7,6 +7,7 @@
 typedef struct {
   const char *run;
   DataOptions data;
+  ExecutionOptions execution;
   const char *output;
   bool omits_probabilities;
 } PredictRequest;
@@ -21,6 +22,7 @@ static const RequestPart request_parts[] = {{&saved_run_options, offsetof(Predic
                                             {&output_options, offsetof(PredictRequest, output)},
                                             {&predict_options, 0},
                                             {&reading_options, offsetof(PredictRequest, data)},
+                                            {&thread_options, offsetof(PredictRequest, execution)},
                                             {0}};
 
 typedef struct {

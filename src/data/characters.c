@@ -55,8 +55,8 @@ static bool fit_classes(Alphabet *alphabet, Dataset *dataset, Error *error) {
   Moments *counts = arena_allocate(&dataset->arena, width, sizeof *counts, error);
   const char **names = arena_allocate(&dataset->arena, width, sizeof *names, error);
   if (counts == NULL || names == NULL ||
-      !statistics_pool(&(Summaries){dataset->client_count, width, summarise, alphabet}, counts,
-                       error))
+      !statistics_pool(&(Summaries){dataset->client_count, width, summarise, alphabet, NULL},
+                       counts, error))
     return false;
   dataset->class_names = names;
   names[dataset->class_count++] = other_class;

@@ -245,7 +245,7 @@ static bool fit_scales(const DataRequest *request, const Examples *examples, Dat
   size_t width = dataset->labels_per_row;
   Moments *totals = arena_allocate(&dataset->arena, width, sizeof *totals, error);
   if (totals == NULL ||
-      !statistics_pool(&(Summaries){dataset->client_count, width, summarise, dataset}, totals,
+      !statistics_pool(&(Summaries){dataset->client_count, width, summarise, dataset, NULL}, totals,
                        error))
     return false;
   for (size_t i = 0; i < width; i++) {

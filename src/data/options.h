@@ -111,6 +111,7 @@ typedef struct {
                                   leaves those out */
   struct Pipes *pipes;         /* optional: for reading the same pipes again */
 
+  size_t thread_count; /* for reading a table; 0 is one for each core */
   uint64_t seed;
   DataPrivacy privacy;
   const SiteLimits *site;

@@ -37,7 +37,9 @@ bool statistics_pool(const Summaries *summaries, Moments *pooled, Error *error) 
   Builder builder = {.arena = &arena, .types = types_create(error), .error = error};
   const Node *lambda = builder.types != NULL ? trace_pool(&builder, summaries) : NULL;
   Program *program =
-      lambda != NULL ? program_create(builder.types, lambda, &(ProgramOptions){0}, error) : NULL;
+      lambda != NULL
+          ? program_create(builder.types, lambda, &(ProgramOptions){.pool = summaries->pool}, error)
+          : NULL;
   Value *clients = program != NULL ? value_backed(VALUE_FEDERATED, summaries->client_count,
                                                   &backing, (void *)summaries, error)
                                    : NULL;

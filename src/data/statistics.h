@@ -2,7 +2,7 @@
 #ifndef HANSA_DATA_STATISTICS_H
 #define HANSA_DATA_STATISTICS_H
 
-#include "base/error.h"
+#include "base/pool.h"
 #include "data/moments.h"
 
 typedef struct {
@@ -10,10 +10,10 @@ typedef struct {
   /* Adds one client's rows to `width` summaries that start at zero. */
   void (*summarise)(const void *context, size_t client, Moments *summaries);
   const void *context;
+  Pool *pool; /* optional: several clients are then summarised at once */
 } Summaries;
 
-/* Writes `width` moments, by running library/statistics/statistics.hansa on one client at a time.
- */
+/* Writes `width` moments, by running library/statistics/statistics.hansa. */
 bool statistics_pool(const Summaries *summaries, Moments *pooled, Error *error);
 
 #endif

@@ -14,6 +14,7 @@ static const Option process_options_list[] = {
      HELP("Execution", "do without --tls at a site, or at an address other than loopback")},
 };
 const OptionGroup process_options = {process_options_list, COUNT_OF(process_options_list)};
+const OptionGroup thread_options = {process_options_list, 1};
 
 static const Option engine_options_list[] = {
     {TEXT("engine", "auto|native|torch", "auto"), FIELD(ExecutionOptions, engine),

@@ -22,6 +22,8 @@ typedef struct {
 
 /* A server takes the first two groups too. */
 extern const OptionGroup process_options, engine_options, coordinator_options;
+/* Of the first, only --threads. */
+extern const OptionGroup thread_options;
 /* The first few of the last, for a command whose only workers are sites. */
 extern const OptionGroup sites_options;
 

@@ -58,6 +58,7 @@ bool job_output(Job *job, const char *path, Text *text, Error *error) {
 
 void job_equip_data(Job *job, DataOptions *data) {
   data->attachments = job->attachments;
+  data->thread_count = job->thread_count;
   data->warn = job_warn;
   data->warn_context = job;
 }

@@ -17,6 +17,7 @@
 typedef struct {
   const Attachments *attachments;
   Types *types;
+  size_t thread_count;            /* by --threads */
   const atomic_bool *interrupted; /* stop at once, even inside a round */
   HansaListener *listener;        /* may be NULL */
   void *context;

@@ -40,6 +40,7 @@ JOBS = [
     "data data=table.jsonl client-column=site label=outcome",
     "data data=messy.csv client-column=site label=outcome where=day>2024-01-01",
     "data data=messy.csv label=outcome categorical=drug test-group=patient_id missing=drop",
+    "data data=long.csv client-column=site label=outcome threads=2",
     "analyze query=count data=messy.csv group-by=outcome,dx",
     f"{TRAIN} init=trained seed=1 out=out",
     f"fit regression=glm {TABLE} formula=outcome~arm*log(age) family=binomial against=outcome~arm",
@@ -73,6 +74,10 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(job, table, monkeyp
         weight=[f"{i} kg" for i in rows[2:]] + ["<5", "9 lb"],
         drug=rows,
     )
+    if "long.csv" in job:
+        rows = [f'{i % 3},{i % 2},{i}.5,"{"a long level " * 9}{i % 5}"\n' for i in range(1200)]
+        rows += ["0,1,1e50,x\n", "Total,1,2,3\n", ",,,\n" * 20_000]
+        (table.parent / "long.csv").write_text("site,outcome,dose,note\n" + "".join(rows))
     if "fits/" in job:
         for name, terms in ("small", "age"), ("large", "age + arm"):
             run("fit", "glm", table, "--formula", f"score ~ {terms}", "--out", f"fits/{name}")

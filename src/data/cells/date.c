@@ -26,9 +26,9 @@ static bool take_month(const char **at, Part *part) {
                                        "may",       "june",     "july",     "august",
                                        "september", "october",  "november", "december"};
   size_t length = 0;
-  while (((*at)[length] | 0x20) >= 'a' && ((*at)[length] | 0x20) <= 'z') length++;
+  while (is_ascii_letter((*at)[length])) length++;
   for (int month = 0; length >= 3 && month < 12; month++) {
-    if (strncasecmp(*at, months[month], length) != 0) continue;
+    if ((**at | 0x20) != *months[month] || strncasecmp(*at, months[month], length) != 0) continue;
     *at += length;
     *part = (Part){month + 1, 0};
     return true;
@@ -38,24 +38,26 @@ static bool take_month(const char **at, Part *part) {
 
 static bool take(const char **at, char wanted) { return **at == wanted && *++*at != '\0'; }
 
-/* Three numbers have one mark between them. Beside a month's name, any will do. Gives that mark. */
+/* Three numbers have one of - / . between them. Beside a month's name, a comma or a space will do
+ * too. Gives that mark. */
 static bool take_parts(const char **at, Part parts[3], char *mark) {
   const char *gaps[3];
   size_t lengths[3];
   for (int i = 0; i < 3; i++) {
     gaps[i] = *at;
-    *at += lengths[i] = i > 0 ? strspn(*at, "-/., ") : 0;
+    while (i > 0 && (**at == ' ' || (**at >= ',' && **at <= '/'))) ++*at;
+    lengths[i] = (size_t)(*at - gaps[i]);
     if (lengths[i] > 2 || !(take_number(at, &parts[i]) || (i < 2 && take_month(at, &parts[i]))))
       return false;
   }
   *mark = *gaps[1];
   return parts[0].digits == 0 || parts[1].digits == 0 ||
-         (lengths[1] == 1 && lengths[2] == 1 && *gaps[2] == *mark && strchr("-/.", *mark) != NULL);
+         (lengths[1] == 1 && lengths[2] == 1 && *gaps[2] == *mark && *mark != ' ' && *mark != ',');
 }
 
 static bool take_zone(const char **at, double *seconds) {
   *at += **at == ' ';
-  if (strcmp(*at, "Z") == 0 || strcmp(*at, "UTC") == 0 || **at == '\0') return true;
+  if (**at == '\0' || strcmp(*at, "Z") == 0 || strcmp(*at, "UTC") == 0) return true;
   int sign = **at == '-' ? -1 : 1;
   Part hours, minutes = {0};
   if (!(take(at, '+') || take(at, '-')) || !take_number(at, &hours) ||
@@ -76,8 +78,8 @@ static bool read_time(const char *at, double *seconds) {
   for (bool has_more = take(&at, '.'); has_more && is_digit(*at); at++)
     fraction += (*at - '0') * (place /= 10);
   const char *half = at + (*at == ' ');
-  bool is_late = strncasecmp(half, "PM", 2) == 0;
-  if (is_late || strncasecmp(half, "AM", 2) == 0) {
+  bool is_late = (*half | 0x20) == 'p';
+  if ((is_late || (*half | 0x20) == 'a') && (half[1] | 0x20) == 'm') {
     hour.value = hour.value % 12 + 12 * is_late;
     at = half + 2;
   }
@@ -85,15 +87,23 @@ static bool read_time(const char *at, double *seconds) {
   return hour.value <= 24 && minute.value < 60 && second.value <= 60 && take_zone(&at, seconds);
 }
 
+static int count_leap_years(int last) { return last / 4 - last / 100 + last / 400; }
+
 /* NaN if there is no such day. A year of two digits is read as Excel reads it. */
 static double count_days(Part year, Part month, Part day) {
   if (year.digits == 2) year.value += year.value <= LAST_SHORT_YEAR ? 2000 : 1900;
   if (year.value < FIRST_YEAR || year.value > LAST_YEAR || month.digits > 2 || day.digits == 0 ||
       day.digits > 2)
     return NAN;
-  struct tm time = {.tm_year = year.value - 1900, .tm_mon = month.value - 1, .tm_mday = day.value};
-  double days = (double)timegm(&time) / DAY_SECONDS;
-  return time.tm_mon == month.value - 1 && time.tm_mday == day.value ? days : NAN;
+  /* timegm is ten times slower, and takes a lock that threads would queue for. */
+  static const int starts[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+  if (month.value < 1 || month.value > 12) return NAN;
+  int leap = count_leap_years(year.value) - count_leap_years(year.value - 1),
+      first = starts[month.value - 1] + (month.value > 2) * leap,
+      end = starts[month.value] + (month.value > 1) * leap;
+  if (day.value < 1 || first + day.value > end) return NAN;
+  return 365 * (year.value - 1970) + count_leap_years(year.value - 1) - count_leap_years(1969) +
+         first + day.value - 1;
 }
 
 /* Dates with points start with the day. With a short year, 1.2.10 is more likely a version. */

@@ -10,7 +10,11 @@
 #include "base/error.h"
 #include "base/text.h"
 
-enum { MAX_EXACT_POWER = 22, MAX_EXPONENT = 9999 };
+enum { MAX_EXPONENT = 9999 };
+
+const double exact_powers_of_ten[MAX_EXACT_POWER + 1] = {
+    1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
+    1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
 
 static const char typographic_minus[] = "\u2212";
 
@@ -37,7 +41,8 @@ static bool is_group(const char *at, char separator) {
 }
 
 /* Reads what follows the first digits: groups of thousands, a fraction, or both. */
-static const char *add_marked(const char *at, bool may_group, Decimal *decimal, DecimalMark *mark) {
+static inline __attribute__((always_inline)) const char *
+add_marked(const char *at, bool may_group, Decimal *decimal, DecimalMark *mark) {
   char first = *at, other = first == '.' ? ',' : '.';
   bool grouped = may_group && is_group(at, first);
   if (!grouped || (at[4] != first && at[4] != other)) {
@@ -62,17 +67,16 @@ static const char *add_exponent(const char *at, Decimal *decimal) {
 
 /* Correctly rounded up to 15 digits, and otherwise far closer than float32 can tell. strtod is
    several times slower, and knows one decimal mark. */
-static double decimal_value(Decimal decimal) {
-  static const double powers[MAX_EXACT_POWER + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
-                                                     1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
-                                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+static inline double decimal_value(Decimal decimal) {
   int size = abs(decimal.exponent);
   double digits = (double)decimal.digits,
-         power = size <= MAX_EXACT_POWER ? powers[size] : pow(10, size);
+         power = size <= MAX_EXACT_POWER ? exact_powers_of_ten[size] : pow(10, size);
   return decimal.exponent < 0 || digits == 0 ? digits / power : digits * power;
 }
 
-bool number_parse(const char *text, double *number, DecimalMark *mark) {
+/* Gives the text's end, or NULL. `has_exponent` is only ever set. */
+static inline __attribute__((always_inline)) const char *
+parse(const char *text, double *number, DecimalMark *mark, bool *has_exponent) {
   bool negative = *text == '-';
   text += negative | (*text == '+');
   if (*text == typographic_minus[0] && !negative && strncmp(text, typographic_minus, 3) == 0) {
@@ -83,14 +87,27 @@ bool number_parse(const char *text, double *number, DecimalMark *mark) {
   const char *at = add_digits(text, false, &decimal);
   *mark = MARK_NONE;
   if (*at == '.' || *at == ',') {
-    if (at == text && !is_digit(at[1])) return false;
+    if (at == text && !is_digit(at[1])) return NULL;
     at = add_marked(at, at > text && at - text <= 3 && *text != '0', &decimal, mark);
   }
-  if (at == text) return false;
-  if (*at == 'e' || *at == 'E') at = add_exponent(at, &decimal);
-  if (*at != '\0') return false;
+  if (at == text) return NULL;
+  if (*at == 'e' || *at == 'E') at = add_exponent(at, &decimal), *has_exponent = true;
+  if (*at != '\0') return NULL;
   *number = copysign(decimal_value(decimal), 0.5 - negative);
-  return isfinite(*number);
+  return isfinite(*number) ? at : NULL;
+}
+
+bool number_parse(const char *text, double *number, DecimalMark *mark) {
+  return parse(text, number, mark, &(bool){false}) != NULL;
+}
+
+unsigned number_parse_shape(const char *text, double *number) {
+  DecimalMark mark;
+  bool has_exponent = false;
+  const char *end = parse(text, number, &mark, &has_exponent);
+  if (end == NULL || ((text[0] == '0') & is_digit(text[1])) || (has_exponent && mark == MARK_NONE))
+    return SHAPE_NONE;
+  return numeral_shape(mark, end[-1]);
 }
 
 /* The first of the choices that the text starts with, or NULL. */
@@ -196,6 +213,12 @@ static bool strip_format(const char *text, Bare *bare) {
   return length > 0;
 }
 
+static size_t count_digits(const char *text) {
+  size_t count = 0;
+  while (is_digit(text[count])) count++;
+  return count;
+}
+
 /* As pandas writes a length of time: 12 days 06:00:00, or -1 days +18:00:00. */
 static bool parse_days(const char *text, double *days) {
   static const char word[] = " days ";
@@ -217,6 +240,10 @@ static bool parse_days(const char *text, double *days) {
 
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark) {
   if (number_parse(text, number, mark)) return true;
+  /* Words and dates are by far the commonest other texts. */
+  size_t digits = count_digits(text);
+  if (is_ascii_letter(*text) || (digits > 0 && text[digits] == '-' && is_digit(text[digits + 1])))
+    return false;
   Bare bare = {0};
   if (!strip_format(text, &bare)) return *mark = MARK_NONE, parse_days(text, number);
   char *last = bare.text + strlen(bare.text) - 1;
@@ -241,12 +268,6 @@ const char *number_unit(const char *text) {
 bool units_clash(const char *first, const char *second) {
   return strcmp(first, second) != 0 &&
          (*first == '%' || *second == '%' || (*first != '\0' && *second != '\0'));
-}
-
-static size_t count_digits(const char *text) {
-  size_t count = 0;
-  while (is_digit(text[count])) count++;
-  return count;
 }
 
 /* Programs write 1E3 and 1.2E+04, with one digit before the mark. */
@@ -308,6 +329,7 @@ Spelling number_spell(double number) {
 
 bool text_is_missing(const char *text) {
   static const char *const markers[] = {"", "?", "-", "NA", "N/A", "#N/A", "NaN", "NULL", "<NA>"};
+  if (strnlen(text, sizeof "#N/A") == sizeof "#N/A") return false;
   for (size_t i = 0; i < COUNT_OF(markers); i++)
     if ((*text & ~0x20) == (*markers[i] & ~0x20) && strcasecmp(text, markers[i]) == 0) return true;
   return false;

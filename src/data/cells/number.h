@@ -15,8 +15,22 @@ typedef enum {
   MARK_COUNT
 } DecimalMark;
 
+enum { MAX_EXACT_POWER = 22 };
+extern const double exact_powers_of_ten[MAX_EXACT_POWER + 1];
+
 /* False for anything but a finite decimal number. */
 bool number_parse(const char *text, double *number, DecimalMark *mark);
+
+/* Numerals of one shape tell the same things about how their column is written. */
+enum { SHAPE_NONE = 0, SHAPE_BARE = 1 << MARK_NONE };
+
+static inline unsigned numeral_shape(DecimalMark mark, char last) {
+  return 1U << (mark + MARK_COUNT * ((mark >= MARK_PERHAPS_POINT) & (last == '0')));
+}
+
+/* As number_parse, but gives a bit for the mark and, where that is in doubt, for whether the text
+ * ends in 0. It gives SHAPE_NONE for what is no number, and for what may be a code. */
+unsigned number_parse_shape(const char *text, double *number);
 /* Also reads numbers as spreadsheets show them: $5, 12%, (3.5), 3.5-, 1 200 and 70 kg. */
 bool number_parse_formatted(const char *text, double *number, DecimalMark *mark);
 /* The currency sign, percent sign or unit of such a number, or NULL. Equal ones are one pointer. */

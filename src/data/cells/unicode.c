@@ -39,8 +39,19 @@ static const char *put_normalised(const char *text, unsigned options, Text *spac
   return copy;
 }
 
+/* The characters before the first combining mark, U+0300, are composed as they stand. */
+static bool is_plain_latin(const char *text) {
+  const unsigned char *at = (const unsigned char *)text;
+  for (; *at != '\0'; at++) {
+    if (*at < 0x80) continue;
+    if (*at < 0xC2 || *at > 0xCB || at[1] >> 6 != 2 || (*at == 0xC2 && at[1] == 0xA0)) return false;
+    at++;
+  }
+  return true;
+}
+
 const char *unicode_compose(const char *text, Text *space, Error *error) {
-  return is_ascii(text) ? text : put_normalised(text, 0, space, error);
+  return is_plain_latin(text) ? text : put_normalised(text, 0, space, error);
 }
 
 const char *unicode_fold_case(const char *text, Text *space, Error *error) {

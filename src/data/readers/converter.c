@@ -237,7 +237,7 @@ bool converter_next(Converter *converter, Records *records, bool *ended, Error *
       return refuse_stopped(converter, error);
     if (head.kind == MESSAGE_ERROR) return take_error(converter, head, bytes, error);
     if (head.kind == MESSAGE_ROW)
-      return records_add(records, (char *)bytes, head.length, head.number, error);
+      return records_add(records, bytes, head.length, head.number, error);
     data_warn(converter->options, "%s", bytes);
   }
 }

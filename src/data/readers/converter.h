@@ -8,8 +8,8 @@
 
 #include "data/dataset.h"
 #include "data/readers/table_kind.h"
+#include "data/records/records.h"
 #include "data/request.h"
-#include "data/table/records.h"
 
 typedef struct {
   const DataOptions *options;

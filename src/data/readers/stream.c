@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 enum { BUFFER_BYTES = 64 * 1024 };
 
@@ -89,29 +90,24 @@ bool text_stream_start(TextStream *stream, Stream bytes, const char *encoding, E
          (stream->buffer = memory_resize(NULL, 2, TEXT_CHUNK_BYTES, error)) != NULL;
 }
 
-/* Most tables are, and iconv would take a tenth of their time to change nothing. */
-static bool is_ascii(const char *bytes, size_t count) {
-  uint64_t all = 0, word;
-  size_t at = 0;
-  for (; at + sizeof word <= count; at += sizeof word)
-    all |= (memcpy(&word, bytes + at, sizeof word), word);
-  for (; at < count; at++) all |= (unsigned char)bytes[at];
-  return (all & UINT64_C(0x8080808080808080)) == 0;
-}
-
 bool text_stream_next(TextStream *stream, Error *error) {
   char *in = stream->buffer, *text = in + TEXT_CHUNK_BYTES, *out = text;
+  memmove(in, in + stream->held_at, stream->held);
   size_t wanted = TEXT_CHUNK_BYTES - stream->held, count, room = TEXT_CHUNK_BYTES;
   if (!stream_read(&stream->bytes, in + stream->held, wanted, &count, error)) return false;
   stream->held += count;
-  if (stream->is_utf8 && is_ascii(in, stream->held)) {
+  /* iconv would take most of a table's time to change nothing.
+   */
+  size_t valid = stream->is_utf8 ? text_utf8_length(in, stream->held) : 0;
+  bool ends_within_character = count == wanted && stream->held - valid < 4;
+  if (stream->is_utf8 && (valid == stream->held || ends_within_character)) {
     text = in;
-    out = in += stream->held;
-    stream->held = 0;
+    out = in += valid;
+    stream->held -= valid;
   } else if (iconv(stream->decoder, &in, &stream->held, &out, &room) == (size_t)-1) {
     stream->invalid = errno == EILSEQ || (errno == EINVAL && count < wanted);
   }
-  memmove(stream->buffer, in, stream->held);
+  stream->held_at = (size_t)(in - stream->buffer);
   stream->ended = count < wanted && stream->held == 0;
   if (stream->chunk == NULL && out - text >= 3 && memcmp(text, "\ufeff", 3) == 0) text += 3;
   stream->chunk = text;

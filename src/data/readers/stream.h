@@ -46,8 +46,8 @@ typedef struct {
   Stream bytes;
   iconv_t decoder;
   bool is_utf8;
-  char *buffer; /* for the bytes, and after them their text */
-  size_t held;  /* bytes that are not yet converted */
+  char *buffer;         /* for the bytes, and after them their text */
+  size_t held, held_at; /* bytes that are not yet converted */
 } TextStream;
 
 /* Takes over the bytes. A NULL encoding is UTF-8. Close the stream even if this fails. */

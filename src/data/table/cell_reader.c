@@ -5,10 +5,11 @@
 
 #include "data/cells/unicode.h"
 
-bool cell_sight(const CellReader *reader, const char *text, Sighting *sighting, Error *error) {
+bool cell_sight(const CellReader *reader, const ColumnReader *column, const char *text,
+                Sighting *sighting, Error *error) {
   if (sighting->text != NULL) return true;
   *sighting = (Sighting){reader->file->path,
-                         arena_copy_text(reader->faults->flags.arena, text, strlen(text), error),
+                         arena_copy_text(column->spellings.texts.arena, text, strlen(text), error),
                          reader->line};
   return sighting->text != NULL;
 }
@@ -69,8 +70,8 @@ static bool read_ambiguous(CellReader *reader, ColumnReader *column, DecimalMark
     return add_mark_fault(reader, column, here(reader, text), ambiguous_mark, error);
   if (mark != own) content->number = rint(content->number * 1e5) / 100;
   return mark != own || stated != MARK_NONE ||
-         cell_sight(reader, text, text[strlen(text) - 1] == '0' ? &marks->round : &marks->decimal,
-                    error);
+         cell_sight(reader, column, text,
+                    text[strlen(text) - 1] == '0' ? &marks->round : &marks->decimal, error);
 }
 
 static bool read_marked(CellReader *reader, ColumnReader *column, DecimalMark mark,
@@ -110,6 +111,8 @@ static const Sighting *find_doubtful(const Marks *marks, char delimiter) {
 bool cell_end_file(CellReader *reader, ColumnReader *column, Error *error) {
   Marks marks = column->marks;
   column->marks = (Marks){0};
+  memo_destroy(&column->shortcuts.memo);
+  column->shortcuts = (Shortcuts){0};
   const Sighting *doubtful = find_doubtful(&marks, reader->file->layout.delimiter);
   return doubtful == NULL || reader->request->has_earlier_rules ||
          add_mark_fault(reader, column, *doubtful, ambiguous_mark, error);
@@ -121,7 +124,7 @@ static bool check_unit(CellReader *reader, ColumnReader *column, const char *uni
                        const Content *content, Error *error) {
   NumbersMet *met = &column->numbers;
   if (unit == NULL && (met->plain.text != NULL || content->number == 0)) return true;
-  if (!cell_sight(reader, content->text, unit != NULL ? &met->unit : &met->plain, error))
+  if (!cell_sight(reader, column, content->text, unit != NULL ? &met->unit : &met->plain, error))
     return false;
   if (met->unit.text == NULL) return true;
   const char *first = number_unit(met->unit.text);
@@ -158,9 +161,9 @@ static bool is_measure(const char *unit) {
 
 /* ---- Each kind of cell. These leave the content as a word if it is not of their kind. ---- */
 
-static bool add_code(CellReader *reader, Evidence *evidence, const char *text, Error *error) {
-  evidence->codes++;
-  return cell_sight(reader, text, &evidence->code, error);
+static bool add_code(CellReader *reader, ColumnReader *column, const char *text, Error *error) {
+  column->evidence.codes++;
+  return cell_sight(reader, column, text, &column->evidence.code, error);
 }
 
 /* A program that holds -999 as a float writes -999.0. */
@@ -191,8 +194,8 @@ static bool read_number(CellReader *reader, ColumnReader *column, Content *conte
   bool is_twin = evidence_note_numeral(evidence, text, content->number, reader->file->path);
   return (column->unit == NULL || check_known_unit(reader, column, unit, content, error)) &&
          check_unit(reader, column, unit, content, error) &&
-         (!is_twin || unit != NULL || cell_sight(reader, text, &evidence->twin, error)) &&
-         (!numeral_is_code(text) || add_code(reader, evidence, text, error));
+         (!is_twin || unit != NULL || cell_sight(reader, column, text, &evidence->twin, error)) &&
+         (!numeral_is_code(text) || add_code(reader, column, text, error));
 }
 
 static bool read_date(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
@@ -202,7 +205,7 @@ static bool read_date(CellReader *reader, ColumnReader *column, Content *content
   content->number = date.days;
   column->evidence.dates++;
   return (date.shown == ORDER_UNKNOWN && !date.is_ambiguous) ||
-         cell_sight(reader, content->text, &column->evidence.orders[date.shown], error);
+         cell_sight(reader, column, content->text, &column->evidence.orders[date.shown], error);
 }
 
 /* A numeral keeps its digits. Only a decimal comma, and the .0 that programs add to whole numbers,
@@ -228,7 +231,9 @@ static const char *name_numeral(CellReader *reader, ColumnReader *column, const 
 }
 
 static bool read_word(CellReader *reader, ColumnReader *column, Content *content, Error *error) {
-  const char *typed = content->text, *text = unicode_compose(typed, &reader->composed, error);
+  bool is_free_text = column->shortcuts.is_free_text;
+  const char *typed = content->text,
+             *text = is_free_text ? typed : unicode_compose(typed, &reader->composed, error);
   if (text != NULL && ((*text >= '0' && *text <= '9') || *text == '-'))
     text = name_numeral(reader, column, text, error);
   if ((content->text = text) == NULL) return false;
@@ -239,16 +244,17 @@ static bool read_word(CellReader *reader, ColumnReader *column, Content *content
   evidence_add_word(&column->evidence, text);
   if (word_is_code(text)) {
     column->evidence.needs_every_digit = true;
-    if (!add_code(reader, &column->evidence, text, error)) return false;
+    if (!add_code(reader, column, text, error)) return false;
   }
 
   Spellings *spellings = &column->spellings;
   uint32_t code;
   if (spellings->uses.count >= column->most_spellings) {
-    if (!levels_find(&spellings->texts, text, strlen(text), &code)) return true;
+    if (is_free_text || !levels_find(&spellings->texts, text, strlen(text), &code)) return true;
   } else if (!spellings_add(spellings, text, 1, &code, error)) {
     return false;
   }
+  content->typed = code;
   content->spelling = spellings->uses.items[code].usual;
   content->text = spellings_usual(spellings, code);
   return true;
@@ -265,11 +271,11 @@ bool cell_is_marker(const CellReader *reader, const Convention *convention, cons
          (is_usual_marker(reader, text) && !(marker_bit(text) & convention->word_markers));
 }
 
-static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader *column,
-                                               const char *text, Content *content, Error *error) {
+static bool read_in_full(CellReader *reader, ColumnReader *column, const char *text,
+                         Content *content, Error *error) {
   const Convention *convention = &column->convention;
   Names markers = reader->request->options->missing_markers;
-  *content = (Content){HOLDS_NOTHING, .text = text, .spelling = NO_LEVEL};
+  *content = (Content){HOLDS_NOTHING, .text = text, .spelling = NO_LEVEL, .typed = NO_LEVEL};
   if (markers.count > 0 && names_hold(markers, text)) return true;
   content->holds = HOLDS_WORD;
   if (convention->reads_numbers && !read_number(reader, column, content, error)) return false;
@@ -285,26 +291,111 @@ static __attribute__((noinline)) bool read_any(CellReader *reader, ColumnReader 
          (content->holds != HOLDS_WORD || read_word(reader, column, content, error));
 }
 
-/* Whether a bare number with a decimal point could add nothing to what the column has shown. */
-static bool has_settled_on_points(const CellReader *reader, const ColumnReader *column) {
-  const Marks *marks = &column->marks;
-  return column->evidence.noted_count > NOTED_NUMERALS && marks->shown[MARK_POINT] &&
-         column->convention.reads_numbers && marks->assumed != MARK_COMMA && column->unit == NULL &&
-         column->numbers.plain.text != NULL && column->numbers.unit.text == NULL &&
-         reader->request->decimal != MARK_COMMA &&
-         reader->request->options->missing_markers.count == 0;
+/* ---- Shortcuts ---- */
+
+/* A cell adds at most 1 to each count, and all else that it shows is news only once, so long as the
+ * column's state stays as it was. */
+typedef struct {
+  size_t counts[6];
+  size_t state[4];
+} Snapshot;
+
+enum { COUNTS_NUMERALS, COUNTS_DATES, COUNTS_WORDS, COUNTS_INITIALS, COUNTS_CODES, COUNTS_MARKERS };
+
+static Snapshot take_snapshot(const ColumnReader *column) {
+  const Evidence *seen = &column->evidence;
+  const size_t *markers = seen->markers;
+  return (Snapshot){
+      {seen->numerals, seen->dates, seen->words, seen->initials, seen->codes,
+       markers[0] + markers[MARKER_CAPITALISED] + markers[MARKER_NA] + markers[MARKER_DASH]},
+      {column->marks.shown[MARK_POINT], column->marks.shown[MARK_COMMA], column->marks.assumed,
+       seen->renotings}};
 }
 
-bool cell_read(CellReader *reader, ColumnReader *column, const char *text, Content *content,
-               Error *error) {
-  DecimalMark mark;
-  /* Nearly all of a large table's cells end here. A code such as 038.9 must not. */
-  if (!has_settled_on_points(reader, column) || !number_parse(text, &content->number, &mark) ||
-      mark != MARK_POINT || ((text[0] == '0') & (text[1] != '.')))
-    return read_any(reader, column, text, content, error);
-  column->evidence.numerals++;
-  *content = (Content){HOLDS_NUMBER, content->number, text, NO_LEVEL};
+static void recall(ColumnReader *column, MemoEntry *entry, const char *text, Content *content) {
+  Evidence *seen = &column->evidence;
+  unsigned counted = entry->counted;
+  seen->numerals += counted >> COUNTS_NUMERALS & 1;
+  seen->dates += counted >> COUNTS_DATES & 1;
+  seen->words += counted >> COUNTS_WORDS & 1;
+  seen->initials += counted >> COUNTS_INITIALS & 1;
+  seen->codes += counted >> COUNTS_CODES & 1;
+  seen->markers[entry->marker] += counted >> COUNTS_MARKERS & 1;
+  *content = (Content){entry->holds, entry->number, text, NO_LEVEL, entry->typed, &entry->code};
+  if (entry->typed == NO_LEVEL) return;
+  SpellingUse *use = &column->spellings.uses.items[entry->typed];
+  use->weight++;
+  content->spelling = use->usual;
+  content->text = spellings_usual(&column->spellings, entry->typed);
+}
+
+static bool remember(const CellReader *reader, ColumnReader *column, const char *text,
+                     const Snapshot *before, const Snapshot *after, Content *content,
+                     Error *error) {
+  if (content->typed == NO_LEVEL && content->text != text && strcmp(content->text, text) != 0)
+    return true;
+  MemoEntry *entry;
+  if (!memo_add(&column->shortcuts.memo, text, reader->most_remembered, &entry, error))
+    return false;
+  if (entry == NULL) return true;
+  for (size_t i = 0; i < COUNT_OF(after->counts); i++)
+    entry->counted |= (after->counts[i] - before->counts[i]) << i;
+  entry->holds = (uint8_t)content->holds;
+  entry->marker = (uint8_t)marker_bit(text);
+  entry->number = content->number;
+  entry->typed = content->typed;
+  content->memory = &entry->code;
   return true;
+}
+
+/* Once a column has too many different numerals to note them, any other of this one's shape will
+ * show what this one has. Only a 0 shows no unit. */
+static bool settle_shape(const CellReader *reader, ColumnReader *column, const char *text,
+                         const Content *content) {
+  Shortcuts *known = &column->shortcuts;
+  if (content->holds != HOLDS_NUMBER || column->evidence.noted_count <= NOTED_NUMERALS)
+    return false;
+  double number, marker;
+  unsigned shape = number_parse_shape(text, &number);
+  if (shape == SHAPE_NONE || number == 0 || number != content->number) return false;
+  Names markers = reader->request->options->missing_markers;
+  known->above = -INFINITY;
+  known->below = INFINITY;
+  for (size_t i = 0; i < markers.count; i++) {
+    if (!number_parse(markers.items[i], &marker, &(DecimalMark){0})) continue;
+    if (marker < number) known->above = fmax(known->above, marker);
+    if (marker >= number) known->below = fmin(known->below, marker);
+  }
+  if (known->shapes == 0) memo_forget(&known->memo);
+  known->shapes |= shape;
+  return true;
+}
+
+static __attribute__((noinline)) bool read_and_learn(CellReader *reader, ColumnReader *column,
+                                                     const char *text, Content *content,
+                                                     Error *error) {
+  Snapshot before = take_snapshot(column);
+  if (!read_in_full(reader, column, text, content, error)) return false;
+  Snapshot after = take_snapshot(column);
+  if (memcmp(before.state, after.state, sizeof after.state) == 0)
+    return settle_shape(reader, column, text, content) ||
+           remember(reader, column, text, &before, &after, content, error);
+  column->shortcuts.shapes = 0;
+  memo_forget(&column->shortcuts.memo);
+  return true;
+}
+
+bool cell_read_any(CellReader *reader, ColumnReader *column, const char *text, Content *content,
+                   Error *error) {
+  MemoEntry *entry = memo_find(&column->shortcuts.memo, text);
+  if (entry == NULL) return read_and_learn(reader, column, text, content, error);
+  recall(column, entry, text, content);
+  return true;
+}
+
+void column_reader_destroy(ColumnReader *column) {
+  spellings_destroy(&column->spellings);
+  memo_destroy(&column->shortcuts.memo);
 }
 
 void cell_reader_destroy(CellReader *reader) {

@@ -16,8 +16,6 @@ unsigned marker_bit(const char *text) {
   return strcasecmp(text, "NA") == 0 ? MARKER_NA : strcmp(text, "-") == 0 ? MARKER_DASH : 0;
 }
 
-static bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
-
 void evidence_add_word(Evidence *evidence, const char *word) {
   evidence->words++;
   const char *pluses = word + (*word >= '1' && *word <= '4');
@@ -25,8 +23,8 @@ void evidence_add_word(Evidence *evidence, const char *word) {
   evidence->has_potassium |= (word[0] | 0x20) == 'k' && word[1] == '\0';
   evidence->has_chloride |= (word[0] | 0x20) == 'c' && strcasecmp(word, "cl") == 0;
   place_codes_add_word(&evidence->places, word);
-  evidence->initials +=
-      is_letter(word[0]) && is_letter(word[1]) && word[2] == '\0' && strcasecmp(word, "no") != 0;
+  evidence->initials += is_ascii_letter(word[0]) && is_ascii_letter(word[1]) && word[2] == '\0' &&
+                        strcasecmp(word, "no") != 0;
 }
 
 /* No program writes both 250.0 and 250.00 for one number. */
@@ -41,10 +39,12 @@ bool evidence_note_numeral(Evidence *evidence, const char *text, double value, c
   const char *mark = strpbrk(text, ".,");
   size_t decimals = mark != NULL ? strlen(mark) : 0, place = 0;
   while (place < evidence->noted_count && evidence->noted[place].value != value) place++;
-  if (place == evidence->noted_count && evidence->noted_count++ == NOTED_NUMERALS) return false;
+  bool is_new = place == evidence->noted_count;
+  if (is_new && evidence->noted_count++ == NOTED_NUMERALS) return false;
   bool is_twin = evidence->noted[place].path == path &&
                  evidence->noted[place].decimals != decimals &&
                  (value != trunc(value) || (decimals > 0 && evidence->noted[place].decimals > 0));
+  evidence->renotings += !is_new && evidence->noted[place].decimals != decimals;
   evidence->noted[place].value = value;
   evidence->noted[place].decimals = decimals;
   evidence->noted[place].path = path;

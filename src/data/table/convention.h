@@ -55,6 +55,7 @@ typedef struct {
     const char *path;
   } noted[NOTED_NUMERALS];
   size_t noted_count; /* one too many once there are more different numerals */
+  size_t renotings;   /* how often a noted value has come with other decimals than the last time */
 
   Sighting orders[ORDER_COUNT]; /* a date that shows each, and under ORDER_UNKNOWN one that may be
                                    either */

@@ -8,6 +8,7 @@
 
 /* A cell has room for the place of each. */
 enum { MAX_FEATURES = 4000000 };
+enum { ROWS_AHEAD = 8, BYTES_AHEAD = 512, CELLS_A_TURN = 32 * 1024 };
 
 /* A stored column that is in use. */
 typedef struct {
@@ -32,7 +33,15 @@ static void summarise(const void *context, size_t client, Moments *summaries) {
   const Encoder *encoder = context;
   const Table *table = encoder->table;
   RowRange range = encoder->train->ranges[client];
+  size_t row_bytes = table->stored.count * sizeof(Cell);
   for (size_t i = 0; i < range.count; i++) {
+    /* A client's rows may lie far apart. */
+    size_t later =
+        rows_at(encoder->train, range.first + (i + ROWS_AHEAD < range.count ? i + ROWS_AHEAD : i));
+    for (size_t at = 0; at < row_bytes + MEMORY_ALIGNMENT && at < BYTES_AHEAD;
+         at += MEMORY_ALIGNMENT)
+      __builtin_prefetch((const char *)table->cells.items + later * row_bytes +
+                         (at < row_bytes ? at : row_bytes - 1));
     size_t row = rows_at(encoder->train, range.first + i);
     const Cell *cells = table->cells.items + row * table->stored.count;
     for (size_t j = 0; j < encoder->input_count; j++) {
@@ -90,7 +99,7 @@ static bool fit(const DataRequest *request, Encoder *encoder, const Dataset *dat
     width += input->about->use == COLUMN_NUMBER ? 1 : input->words->texts.count;
   }
   Moments *pooled = arena_allocate(&encoder->scratch, width, sizeof *pooled, error);
-  Summaries summaries = {dataset->client_count, width, summarise, encoder};
+  Summaries summaries = {dataset->client_count, width, summarise, encoder, encoder->table->pool};
   if (pooled == NULL || (width > 0 && !statistics_pool(&summaries, pooled, error))) return false;
   for (size_t i = 0; i < encoder->input_count; i++)
     if (!fit_column(encoder, &encoder->inputs[i], pooled + encoder->inputs[i].first, error))
@@ -188,23 +197,53 @@ static void expand_rows(const RowMaker *maker, size_t column, const uint32_t *ro
                (float *)out + i * expander->width);
 }
 
-/* Rows that grow are written from the last, so none overwrites one that is yet to be read. With no
- * expander, they stay compact. */
+/* Rows that threads encode at once, since none overwrites another that is yet to be read. */
+typedef struct {
+  const Encoder *encoder;
+  const Expander *expander; /* with none, rows stay compact */
+  Cell *cells, *spare;      /* the second has a row for each thread */
+  size_t stored, width;
+  atomic_size_t next;
+  size_t end;
+} Wave;
+
+static size_t spare_row_cells(const Wave *wave) { return wave->stored + MEMORY_ALIGNMENT; }
+
+static void encode_wave(void *state, size_t thread) {
+  Wave *wave = state;
+  size_t turn = CELLS_A_TURN / wave->width + 1;
+  Cell *compact = wave->spare + thread * spare_row_cells(wave);
+  for (size_t first; (first = atomic_fetch_add(&wave->next, turn)) < wave->end;)
+    for (size_t row = first; row < first + turn && row < wave->end; row++) {
+      Cell *out = wave->cells + row * wave->width;
+      (wave->encoder->keeps_cells ? keep_cells : compact_row)(
+          wave->encoder, wave->cells + row * wave->stored, compact);
+      if (wave->expander != NULL)
+        expand_row(wave->expander, compact, &out->number);
+      else
+        memcpy(out, compact, wave->width * sizeof *out);
+    }
+}
+
+/* Rows that grow are written from the last, and rows that shrink from the first. */
 static bool encode(Encoder *encoder, const Expander *expander, Table *table, size_t row_count,
                    Error *error) {
   size_t stored = table->stored.count,
          width = expander != NULL ? expander->width : encoder->input_count;
-  Cell *compact = arena_allocate(&encoder->scratch, stored, sizeof *compact, error);
-  if (compact == NULL || !list_reserve(&table->cells, row_count * width, error)) return false;
-  for (size_t i = 0; i < row_count && width > 0; i++) {
-    size_t row = width > stored ? row_count - 1 - i : i;
-    Cell *out = table->cells.items + row * width;
-    (encoder->keeps_cells ? keep_cells : compact_row)(encoder, table->cells.items + row * stored,
-                                                      compact);
-    if (expander != NULL)
-      expand_row(expander, compact, &out->number);
-    else
-      memcpy(out, compact, width * sizeof *out);
+  Wave wave = {encoder, expander, .stored = stored, .width = width};
+  wave.spare = arena_allocate(&encoder->scratch, pool_thread_count(table->pool),
+                              spare_row_cells(&wave) * sizeof(Cell), error);
+  if (wave.spare == NULL || !list_reserve(&table->cells, row_count * width, error)) return false;
+  wave.cells = table->cells.items;
+  for (size_t done = 0, count; done < row_count && width > 0; done += count) {
+    size_t left = row_count - done;
+    count = width > stored   ? left * (width - stored) / width
+            : width < stored ? done * (stored - width) / width
+                             : left;
+    count = count < 1 ? 1 : count < left ? count : left;
+    wave.next = width > stored ? left - count : done;
+    wave.end = wave.next + count;
+    pool_run(table->pool, count * width / CELLS_A_TURN + 1, encode_wave, &wave);
   }
   table->cells.count = row_count * width;
   return true;

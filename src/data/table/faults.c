@@ -1,11 +1,21 @@
 #include "data/table/faults.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "data/cells/number.h"
 
 enum { RECENT_FAULTS = 20 };
+
+/* Copies the text. A filter reads its column too, and may have met the same. */
+static bool add_fault(Faults *faults, Fault fault, Error *error) {
+  for (size_t i = faults->items.count, least = i > RECENT_FAULTS ? i - RECENT_FAULTS : 0;
+       !faults->is_draft && i-- > least;)
+    if (strcmp(faults->items.items[i].text, fault.text) == 0) return true;
+  fault.text = arena_copy_text(faults->flags.arena, fault.text, strlen(fault.text), error);
+  return fault.text != NULL && list_push(&faults->items, fault, error);
+}
 
 bool faults_add(Faults *faults, Sighting cell, const char *column, Error *error, const char *format,
                 ...) {
@@ -16,18 +26,12 @@ bool faults_add(Faults *faults, Sighting cell, const char *column, Error *error,
   va_start(arguments, format);
   vsnprintf(text + length, sizeof text - (size_t)length, format, arguments);
   va_end(arguments);
-  /* A filter reads its column too, and may have met the same. */
-  for (size_t i = faults->items.count, least = i > RECENT_FAULTS ? i - RECENT_FAULTS : 0;
-       i-- > least;)
-    if (strcmp(faults->items.items[i].text, text) == 0) return true;
-  Fault fault = {cell.path, arena_copy_text(faults->flags.arena, text, strlen(text), error),
-                 column};
-  return fault.text != NULL && list_push(&faults->items, fault, error);
+  return add_fault(faults, (Fault){cell.path, text, column, cell.line}, error);
 }
 
 bool faults_add_text(Faults *faults, const char *path, const char *column, Text *text,
                      Error *error) {
-  Fault fault = {path, arena_take(faults->flags.arena, text_finish(text, error), error), column};
+  Fault fault = {path, arena_take(faults->flags.arena, text_finish(text, error), error), column, 0};
   return fault.text != NULL && list_push(&faults->items, fault, error);
 }
 
@@ -72,6 +76,40 @@ bool faults_add_flag_for_word(Faults *faults, const char *column, const char *wo
 bool faults_add_advice(Faults *faults, const char *advice, Error *error) {
   faults->advice.arena = faults->flags.arena;
   return add_cure(faults, &faults->advice, advice, error);
+}
+
+typedef struct {
+  size_t line, fault, first_cure;
+} Met;
+
+static int compare_met(const void *left, const void *right) {
+  const Met *a = left, *b = right;
+  if (a->line != b->line) return a->line < b->line ? -1 : 1;
+  return (a->fault > b->fault) - (a->fault < b->fault);
+}
+
+bool faults_move(Faults *faults, Faults *draft, Error *error) {
+  size_t count = draft->items.count;
+  if (count == 0) return true;
+  Met *order = memory_allocate(count, sizeof *order, error);
+  if (order == NULL) return false;
+  const Cure *cures = draft->cures.items;
+  for (size_t i = 0, cure = 0; i < count; i++) {
+    while (cure < draft->cures.count && cures[cure].fault < i) cure++;
+    order[i] = (Met){draft->items.items[i].line, i, cure};
+  }
+  qsort(order, count, sizeof *order, compare_met);
+  bool ok = true;
+  for (const Met *met = order; ok && met < order + count; met++) {
+    ok = add_fault(faults, draft->items.items[met->fault], error);
+    for (size_t i = met->first_cure; ok && i < draft->cures.count && cures[i].fault == met->fault;
+         i++)
+      ok = cures[i].is_flag ? add_cure(faults, &faults->flags, cures[i].text, error)
+                            : faults_add_advice(faults, cures[i].text, error);
+  }
+  memory_free(order);
+  faults_clear(draft);
+  return ok;
 }
 
 /* The flags come last, where they are easy to copy. None is cut short. */
@@ -138,5 +176,5 @@ void faults_clear(Faults *faults) {
   memory_free(faults->cures.items);
   levels_destroy(&faults->flags);
   levels_destroy(&faults->advice);
-  *faults = (Faults){.flags = faults->flags};
+  *faults = (Faults){.flags = faults->flags, .is_draft = faults->is_draft};
 }

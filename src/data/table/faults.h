@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
   const char *path, *text;
   const char *column;
+  size_t line; /* or 0 */
 } Fault;
 
 /* A flag or a clause that gets past one fault. */
@@ -29,6 +30,7 @@ typedef struct {
   LIST(Fault) items;
   Levels flags, advice; /* each once */
   LIST(Cure) cures;     /* the same, for each fault that they follow */
+  bool is_draft;        /* they will be moved, and repeats dropped only then */
 } Faults;
 
 /* Adds "line N has 'TEXT' in 'COLUMN', " and then the rest. */
@@ -46,6 +48,8 @@ bool faults_add_map(Faults *faults, const char *column, const char *from, const 
 bool faults_add_flag_for_word(Faults *faults, const char *column, const char *word, Error *error);
 /* Any other cure, as a clause. */
 bool faults_add_advice(Faults *faults, const char *advice, Error *error);
+/* Adds a draft's faults and cures in the order of their lines, and clears it. */
+bool faults_move(Faults *faults, Faults *draft, Error *error);
 
 /* Fails if there are any. */
 bool faults_refuse(const Faults *faults, Error *error);

@@ -1,11 +1,13 @@
-/* Reads one table, of any kind, as text: its header, and then a row at a time. */
+/* Reads one table, of any kind, as text: its header, and then its rows, in pieces that threads can
+ * split at once. */
 #ifndef HANSA_DATA_TABLE_FILE_H
 #define HANSA_DATA_TABLE_FILE_H
 
+#include "base/text.h"
 #include "data/readers/converter.h"
 #include "data/readers/stream.h"
+#include "data/records/delimited.h"
 #include "data/table/layout.h"
-#include "data/table/records.h"
 
 enum { MAX_COLUMNS = 100000 };
 
@@ -24,6 +26,17 @@ typedef enum {
   STATED_TEXT     /* strings or categories, so none is a number, whatever it looks like */
 } StatedType;
 
+typedef enum { PIECE_GOES_ON, PIECE_ENDS_FILE, PIECE_ENDS_TEXT, PIECE_IS_TOO_LONG } PieceEnd;
+
+/* Some whole records of a file. Start from {0}, and end with records_destroy. */
+typedef struct {
+  Records records;
+  PieceEnd end;
+  QuoteEnd quote;
+  bool is_split;
+  size_t next; /* record */
+} Piece;
+
 typedef struct {
   const char *path;
   TableKind kind;
@@ -38,11 +51,14 @@ typedef struct {
   bool keeps_empty_rows; /* as each is owed a prediction */
   Converter converter;   /* for any kind but delimited text, which is in `text` */
   TextStream text;
-  size_t offset; /* of what the records have not been fed, in the text's chunk */
-  Records records;
+  size_t offset; /* of what no piece has taken, in the text's chunk */
+  Text rest;     /* what followed the last piece's cut */
+  Piece head;    /* the first, until it is taken */
   LentColumns lent;
-  size_t next;
-  bool ended;
+
+  /* What the pieces so far leave for the next. */
+  RecordPlace gap;
+  Records held;
   Tally notes, short_rows, repeated_headers, totals;
 } TableFile;
 
@@ -50,8 +66,17 @@ typedef struct {
  * the file even if this fails. */
 bool table_file_open(TableFile *file, const DataRequest *request, const char *path,
                      const Value *piped, Known known, Arena *arena, Error *error);
-/* The next row of data, which is valid until the next call. At the end it has no fields. */
-bool table_file_next(TableFile *file, Record *row, Error *error);
+/* Each piece goes through these in turn, up to one that does not end with PIECE_GOES_ON. Only one
+ * thread may cut at a time, and only one may enter a piece and take its rows, both in the file's
+ * order. Any number may split. */
+bool table_file_cut(TableFile *file, Piece *piece, Error *error);
+bool table_file_split(const TableFile *file, Piece *piece, Error *error);
+bool table_file_enter(TableFile *file, Piece *piece, Error *error);
+/* The piece's next row of data, which is valid until it is cut again. Past the last, it has no
+ * fields. */
+bool table_file_next(TableFile *file, Piece *piece, Record *row, Error *error);
+/* Once every row has been taken. It warns of the lines that were left out. */
+bool table_file_finish(TableFile *file, Error *error);
 void table_file_close(TableFile *file);
 
 #endif

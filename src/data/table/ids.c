@@ -4,7 +4,6 @@
 #include <strings.h>
 
 #include "data/cells/unicode.h"
-#include "data/split/row_set.h"
 
 /* Any other id with fewer values than the last may be a ward's or a site's. */
 enum { MOST_IDS = 4, MOST_CODES = 100 };
@@ -99,26 +98,58 @@ uint64_t ids_tag(const char *text) {
   return text_is_missing(text) ? NO_TAG : hash_bytes(text, whole > 0 ? whole : strlen(text)) | 1;
 }
 
+/* A hash table with room to spare. */
+typedef struct {
+  uint64_t *tags;
+  size_t capacity;
+} TagTable;
+
+static size_t home_of(const TagTable *table, uint64_t tag) {
+  return ((tag * UINT64_C(0x9E3779B97F4A7C15)) >> 32) * table->capacity >> 32;
+}
+
+/* Counts the rows whose tags it has or, if it `adds` them, that bring no new one. Nearly every look
+ * misses the cache, so a batch of them is fetched at once. */
+static size_t count_known(const TagTable *table, const Examples *examples, const Rows *rows,
+                          size_t first_row, size_t place, bool adds) {
+  enum { BATCH = 32 };
+  size_t known = 0;
+  for (size_t start = 0; start < rows->count; start += BATCH) {
+    size_t count = rows->count - start < BATCH ? rows->count - start : BATCH;
+    uint64_t tags[BATCH];
+    for (size_t i = 0; i < count; i++) {
+      tags[i] = examples_tag(examples, first_row + rows_at(rows, start + i), place);
+      __builtin_prefetch(&table->tags[home_of(table, tags[i])]);
+    }
+    for (size_t i = 0; i < count; i++) {
+      size_t at = home_of(table, tags[i]);
+      while (table->tags[at] != NO_TAG && table->tags[at] != tags[i])
+        at = at + 1 < table->capacity ? at + 1 : 0;
+      known += tags[i] == NO_TAG ? adds : table->tags[at] == tags[i];
+      if (adds) table->tags[at] = tags[i];
+    }
+  }
+  return known;
+}
+
 static bool count_overlap(const Examples *examples, const Dataset *dataset, size_t place,
                           size_t *ids, size_t *shared, Error *error) {
-  RowSet trained = {0};
-  bool ok = true;
-  for (size_t i = 0; ok && i < dataset->train.count; i++)
-    ok = row_set_add(&trained, examples_tag(examples, rows_at(&dataset->train, i), place), error);
-  row_set_close(&trained);
-  size_t first = dataset->has_separate_test ? examples->count : 0;
-  for (size_t i = 0; ok && i < dataset->test.count; i++) {
-    uint64_t tag = examples_tag(examples, first + rows_at(&dataset->test, i), place);
-    *shared += tag != NO_TAG && row_set_has(&trained, tag);
-  }
-  *ids = trained.tags.count;
-  memory_free(trained.tags.items);
-  return ok;
+  TagTable trained = {.capacity = dataset->train.count * 3 / 2 + 1};
+  if ((trained.tags = memory_allocate_aligned(trained.capacity, sizeof(uint64_t), error)) == NULL)
+    return false;
+  memset(trained.tags, 0, trained.capacity * sizeof(uint64_t));
+  *ids = dataset->train.count - count_known(&trained, examples, &dataset->train, 0, place, true);
+  *shared = count_known(&trained, examples, &dataset->test,
+                        dataset->has_separate_test ? examples->count : 0, place, false);
+  memory_free(trained.tags);
+  return true;
 }
 
 bool ids_report_overlap(const DataRequest *request, const Table *table, const Examples *examples,
                         const Dataset *dataset, Error *error) {
-  for (size_t i = 0; request->options->test_group == NULL && i < table->ids.count; i++) {
+  for (size_t i = 0;
+       request->options->test_group == NULL && dataset->test.count > 0 && i < table->ids.count;
+       i++) {
     const Column *column = &table->ids.items[i]->about;
     size_t ids = 0, shared = 0;
     if (!count_overlap(examples, dataset, i, &ids, &shared, error)) return false;

@@ -3,7 +3,9 @@
 #include <string.h>
 #include <strings.h>
 
-enum { SLICE_BYTES = 4096 };
+#include "data/records/delimited.h"
+
+enum { FIRST_SAMPLE_BYTES = 16 * 1024 };
 
 size_t layout_skip_lines(const char *text, size_t length, size_t count) {
   size_t at = 0;
@@ -15,14 +17,18 @@ size_t layout_skip_lines(const char *text, size_t length, size_t count) {
 /* The records are to be destroyed, also on failure. */
 static bool take_sample(const char *text, size_t length, bool whole, char delimiter,
                         Records *sample, Error *error) {
-  records_start(sample, delimiter, 1, false);
-  size_t at = 0;
-  for (size_t step; at < length && sample->places.count < LAYOUT_SAMPLE; at += step) {
-    step = length - at < SLICE_BYTES ? length - at : SLICE_BYTES;
-    if (!records_feed(sample, text + at, step, error)) return false;
+  *sample = (Records){0};
+  for (size_t size = FIRST_SAMPLE_BYTES;; size *= 4) {
+    bool is_all = size >= length;
+    /* A record that is longer than all the text is judged by its start. */
+    Splitting how = {delimiter, true, is_all && (whole || size / 4 >= length)};
+    size_t taken = is_all ? length : size;
+    records_clear(sample, 1);
+    if (!list_reserve(&sample->bytes, taken + 1, error)) return false;
+    memcpy(sample->bytes.items, text, sample->bytes.count = taken);
+    if (!delimited_split(sample, 0, how, &(QuoteEnd){0}, error)) return false;
+    if (how.is_whole || sample->places.count >= (is_all ? 1 : LAYOUT_SAMPLE)) break;
   }
-  bool ends = (whole && at == length) || sample->places.count == 0;
-  if (ends && !records_finish(sample, error)) return false;
   if (sample->places.count > LAYOUT_SAMPLE) sample->places.count = LAYOUT_SAMPLE;
   return true;
 }

@@ -4,8 +4,8 @@
 #define HANSA_DATA_TABLE_LAYOUT_H
 
 #include "data/cells/number.h"
+#include "data/records/records.h"
 #include "data/request.h"
-#include "data/table/records.h"
 
 enum { LAYOUT_SAMPLE = 200 }; /* records */
 

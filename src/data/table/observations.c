@@ -23,6 +23,14 @@ static bool add_level(const Observations *observations, Levels *levels, const ch
   return ok;
 }
 
+static bool find_level(const Observations *observations, Levels *levels, const char *text,
+                       uint32_t *memory, uint32_t *code, Error *error) {
+  if (memory != NULL && *memory > 0) return *code = *memory - 1, true;
+  if (!add_level(observations, levels, text, strlen(text), code, error)) return false;
+  if (memory != NULL) *memory = *code + 1;
+  return true;
+}
+
 static bool add_key(Observations *observations, Observation seen, const char *text, size_t length,
                     Error *error) {
   return add_level(observations, &observations->keys, text, length, &seen.key, error) &&
@@ -59,6 +67,12 @@ static bool add_number(Observations *observations, const CellReader *reader, Obs
     if (seen.whole == 1 || strcasecmp(cell->text, "false") == 0)
       return list_push(&observations->items, seen, error);
   }
+  if (cell->holds == HOLDS_NUMBER && fabs(cell->number) < 0x1p53) {
+    bool is_whole = cell->number == (double)(int64_t)cell->number;
+    seen.whole = is_whole ? (int64_t)cell->number : 0;
+    seen.rest = is_whole ? 0 : cell->number;
+    return list_push(&observations->items, seen, error);
+  }
   char *end = NULL;
   errno = 0;
   seen.whole = strtoll(cell->text, &end, 10);
@@ -83,18 +97,21 @@ static bool add_number(Observations *observations, const CellReader *reader, Obs
   return list_push(&observations->items, seen, error);
 }
 
-bool observations_add(Observations *observations, CellReader *reader, const char *group,
+bool observations_add(Observations *observations, CellReader *reader, GroupName group,
                       const Content *cell, Error *error) {
   Observation seen = {0};
   if (cell != NULL && cell->holds == HOLDS_NOTHING) return true;
-  if (!add_level(observations, &observations->groups, group, strlen(group), &seen.group, error))
+  if (!find_level(observations, &observations->groups, group.text, group.memory, &seen.group,
+                  error))
     return false;
   if (cell == NULL || observations->kind == OBSERVE_ROWS)
     return list_push(&observations->items, seen, error);
   if (observations->kind == OBSERVE_NUMBERS)
     return add_number(observations, reader, seen, cell, error);
   if (observations->kind == OBSERVE_WORDS) return add_words(observations, seen, cell->text, error);
-  return add_key(observations, seen, cell->text, strlen(cell->text), error);
+  return find_level(observations, &observations->keys, cell->text, cell->memory, &seen.key,
+                    error) &&
+         list_push(&observations->items, seen, error);
 }
 
 void observations_clear(Observations *observations) {

@@ -39,9 +39,14 @@ typedef struct Observations {
   size_t group_count; /* of columns, as one item of `group_by` may list several */
 } Observations;
 
+typedef struct {
+  const char *text;
+  uint32_t *memory; /* as a Content's. The text is not needed once this is filled */
+} GroupName;
+
 /* Adds what one row shows: a word each, one thing, or nothing if its cell is missing. `cell` is
  * NULL if there is no column. */
-bool observations_add(Observations *observations, CellReader *reader, const char *group,
+bool observations_add(Observations *observations, CellReader *reader, GroupName group,
                       const Content *cell, Error *error);
 /* Leaves what was set, ready for another reading. */
 void observations_clear(Observations *observations);

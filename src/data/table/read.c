@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "data/table/frame.h"
+#include "data/table/pieces.h"
 #include "data/table/pipes.h"
 #include "data/table/rows.h"
 #include "data/table/settle.h"
@@ -24,13 +25,14 @@ static void clear_stored(StoredCells *stored) {
 void table_destroy(Table *table) {
   for (size_t i = 0; i < table->column_count; i++) clear_stored(&table->columns[i].stored);
   for (size_t i = 0; i < table->sources.count; i++)
-    spellings_destroy(&table->sources.items[i].reader->spellings);
+    column_reader_destroy(table->sources.items[i].reader);
   void *lists[] = {table->labels.items, table->plain.items,   table->clients.items,
                    table->groups.items, table->filters.items, table->ids.items,
                    table->stored.items, table->sources.items, table->cells.items,
                    table->absent.items, table->places.items};
   for (size_t i = 0; i < COUNT_OF(lists); i++) memory_free(lists[i]);
   faults_clear(&table->faults);
+  pool_destroy(table->pool);
 }
 
 static bool is_needed(const Reading *reading, const TableColumn *column) {
@@ -90,13 +92,9 @@ static bool read_rows(Files *files, TableFile *file, Header *header, bool first,
   if (!reading->request->reads_rows_alone || file->is_plain)
     files->is_stale |= table_take_types(table, file);
   reading->reader.file = file;
-  if (!reading_start_file(reading, error)) return false;
-  for (Record row;;) {
-    if (!table_file_next(file, &row, error)) return false;
-    if (row.count == 0) break;
-    if (!reading_add_row(reading, &row, error)) return false;
-  }
-  if (!reading_end_file(reading, error)) return false;
+  if (!reading_start_file(reading, error) || !pieces_read(reading, file, error) ||
+      !table_file_finish(file, error) || !reading_end_file(reading, error))
+    return false;
   if (reading->rows_in_file == 0) data_warn(file->options, "'%s' has no rows", file->path);
   report_rows(reading, &reading->unowned, "client");
   report_rows(reading, &reading->unlabelled, describe_needed(table, reading->examples->batch));
@@ -189,6 +187,7 @@ static void forget_reading(Files *files) {
        column++) {
     clear_stored(&column->stored);
     column->about.missing_count = 0;
+    column->has_fault = false;
   }
   for (size_t i = 0; i < table->sources.count; i++) {
     table->sources.items[i].reader->evidence = (Evidence){0};

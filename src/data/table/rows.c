@@ -7,82 +7,21 @@
 #include "data/plain.h"
 #include "data/table/frame.h"
 #include "data/table/ids.h"
+#include "data/table/store.h"
+
+enum { FEWEST_REMEMBERED = 64, MOST_REMEMBERED = 4096, ALL_REMEMBERED = 65536 };
 
 void reading_destroy(Reading *reading) {
   memory_free(reading->client.items);
   memory_free(reading->group.items);
-  memory_free(reading->parsed_slots.items);
   memory_free(reading->copied_rows.items);
   cell_reader_destroy(&reading->reader);
 }
 
-static inline const char *text_of(const Record *row, const TableColumn *column) {
-  const char *text = record_field(row, column->field);
-  const Respelling *other = column->respellings;
-  while (other != NULL && strcmp(other->from, text) != 0) other = other->next;
-  return other != NULL ? other->to : text;
-}
-
 static bool read_content(Reading *reading, const Record *row, TableColumn *column, Content *content,
                          Error *error) {
-  return cell_read(&reading->reader, &column->reader, text_of(row, column), content, error);
-}
-
-/* Adds the column's first such fault, and no more. */
-static bool add_bare_fault(Reading *reading, TableColumn *column, const char *text,
-                           const char *what, const char *detail, Error *error) {
-  if (column->stored.has_fault) return true;
-  column->stored.has_fault = true;
-  return faults_add(&reading->table->faults,
-                    (Sighting){reading->reader.file->path, text, reading->reader.line},
-                    column->about.name, error, "%s%s", what, detail);
-}
-
-/* The same, with the flag that would make such a cell missing. */
-static bool add_fault(Reading *reading, TableColumn *column, const char *text, const char *what,
-                      const char *detail, Error *error) {
-  Faults *faults = &reading->table->faults;
-  if (column->stored.has_fault) return true;
-  return add_bare_fault(reading, column, text, what, detail, error) &&
-         (*text == '\0' || word_is_code(text) || date_parse(text, ORDER_UNKNOWN, &(Date){0}) ||
-          faults_add_flag(faults, "missing-marker", text, error));
-}
-
-static bool store_word(Reading *reading, TableColumn *column, const Content *word, Cell *cell,
-                       Error *error) {
-  StoredCells *stored = &column->stored;
-  uint32_t most = table_column_most_words(column);
-  bool is_spelt = word->spelling != NO_LEVEL;
-  while (is_spelt && stored->codes.count <= word->spelling)
-    if (!list_push(&stored->codes, 0, error)) return false;
-  uint32_t known = is_spelt ? stored->codes.items[word->spelling] : 0,
-           code = known > 0 ? known - 1 : most;
-  if (known == 0 && stored->words.texts.count <= most &&
-      !levels_add(&stored->words, word->text, strlen(word->text), &code, error))
-    return false;
-  if (is_spelt) stored->codes.items[word->spelling] = code + 1;
-  *cell = cell_of_word(code);
-  return stored->word_count++ > 0 ||
-         cell_sight(&reading->reader, word->text, &stored->first_word, error);
-}
-
-static inline bool store(Reading *reading, TableColumn *column, const Content *content, Cell *cell,
-                         Error *error) {
-  StoredCells *stored = &column->stored;
-  if (content->holds == HOLDS_WORD) return store_word(reading, column, content, cell, error);
-  double number = content->number;
-  if (content->holds == HOLDS_NOTHING || fabs(number - column->about.origin) > FLT_MAX) {
-    column->about.missing_count++;
-    cell->bits = CELL_MISSING;
-    return content->holds == HOLDS_NOTHING ||
-           add_fault(reading, column, content->text, "too large for float32", "", error);
-  }
-  if (stored->number_count++ == 0) stored->low = stored->high = number;
-  if (number < stored->low) stored->low = number;
-  if (number > stored->high) stored->high = number;
-  stored->is_rounded |= (float)number != number;
-  cell->number = (float)(number - column->about.origin) + 0.0F; /* which turns -0 into 0 */
-  return true;
+  return cell_read(&reading->reader, &column->reader, table_column_text(column, row), content,
+                   error);
 }
 
 /* `failures` gets a bit for each filter of a site's caller that the row fails, or all bits if it
@@ -95,8 +34,8 @@ static bool apply_filters(Reading *reading, const Record *row, size_t *failures,
   for (size_t i = 0; i < reading->table->filters.count; i++) {
     ColumnFilter *each = &reading->table->filters.items[i];
     Content content;
-    if (!cell_read(&reading->reader, &each->filter.reader, text_of(row, each->column), &content,
-                   error))
+    if (!cell_read(&reading->reader, &each->filter.reader, table_column_text(each->column, row),
+                   &content, error))
       return false;
     FilterVerdict verdict = filter_judge(&each->filter, &reading->reader, &content);
     if (verdict == FILTER_CANNOT_TELL) unanswered = each;
@@ -108,15 +47,21 @@ static bool apply_filters(Reading *reading, const Record *row, size_t *failures,
   if (counts && *failures != SIZE_MAX) site->rows_by_failures[*failures]++;
   if (unanswered == NULL || *failures != 0) return true;
   *failures = SIZE_MAX;
-  return add_fault(reading, unanswered->column, text_of(row, unanswered->column),
-                   "where --where needs a ", unanswered->filter.is_date ? "date" : "number", error);
+  return store_fault(&reading->reader, unanswered->column, &unanswered->column->has_fault,
+                     (CellFault){table_column_text(unanswered->column, row),
+                                 "where --where needs a ",
+                                 unanswered->filter.is_date ? "date" : "number", false},
+                     error);
 }
 
-/* Empty if a part is missing. */
+static bool is_filled(const uint32_t *memory) { return memory != NULL && *memory > 0; }
+
+/* Empty if a part is missing, or if the client's memory is filled. */
 static bool spell_client(Reading *reading, const Record *row, Error *error) {
   const NameParts *parts = &reading->table->clients;
   Text *client = &reading->client;
   client->count = 0;
+  reading->client_memory = NULL;
   for (size_t i = 0; i < parts->count; i++) {
     TableColumn *column = parts->items[i].column;
     String part = reading->file_name;
@@ -130,6 +75,7 @@ static bool spell_client(Reading *reading, const Record *row, Error *error) {
         client->count = 0;
         return true;
       }
+      if (parts->count == 1 && is_filled(reading->client_memory = content.memory)) return true;
       part = (String){content.text, strlen(content.text)};
     }
     name_add_part(client, part, i, parts->count);
@@ -137,35 +83,34 @@ static bool spell_client(Reading *reading, const Record *row, Error *error) {
   return !client->failed || text_finish(client, error) != NULL;
 }
 
+static bool add_owner(Reading *reading, Error *error) {
+  Examples *examples = reading->examples;
+  uint32_t *memory = reading->client_memory;
+  if (is_filled(memory)) return list_push(&examples->owners, *memory - 1, error);
+  if (!examples_add_owner(examples, reading->client.items, reading->client.count, error))
+    return false;
+  if (memory != NULL) *memory = examples->owners.items[examples->owners.count - 1] + 1;
+  return true;
+}
+
 /* A missing part is "". */
 static bool spell_group(Reading *reading, const Record *row, Error *error) {
   const NameParts *parts = &reading->table->groups;
   Text *group = &reading->group;
   group->count = 0;
-  text_add_bytes(group, "", 0);
+  reading->group_memory = parts->count == 0 ? &reading->only_group : NULL;
+  if (group->items == NULL) text_add_bytes(group, "", 0);
   for (size_t i = 0; i < parts->count; i++) {
     Content content;
-    if (!cell_read(&reading->reader, &parts->items[i].reader, text_of(row, parts->items[i].column),
-                   &content, error))
+    if (!cell_read(&reading->reader, &parts->items[i].reader,
+                   table_column_text(parts->items[i].column, row), &content, error))
       return false;
+    if (parts->count == 1 && is_filled(reading->group_memory = content.memory)) return true;
     name_add_part(group,
                   (String){content.text, content.holds != HOLDS_NOTHING ? strlen(content.text) : 0},
                   i, parts->count);
   }
   return !group->failed || text_finish(group, error) != NULL;
-}
-
-static bool store_features(Reading *reading, const Record *row, Error *error) {
-  Table *table = reading->table;
-  if (!list_reserve(&table->cells, table->cells.count + table->stored.count, error)) return false;
-  for (size_t i = 0; i < table->stored.count; i++) {
-    Content content;
-    TableColumn *column = table->stored.items[i];
-    if (!read_content(reading, row, column, &content, error) ||
-        !store(reading, column, &content, &table->cells.items[table->cells.count++], error))
-      return false;
-  }
-  return true;
 }
 
 /* Each of these clears `found` if the row lacks the value. */
@@ -174,7 +119,7 @@ static bool store_label(Reading *reading, const Record *row, TableColumn *column
   Content content;
   Cell cell;
   if (!read_content(reading, row, column, &content, error) ||
-      !store(reading, column, &content, &cell, error))
+      !store_cell(&reading->reader, column, &content, &cell, error))
     return false;
   *found &= !cell_is_missing(cell);
   return list_push(&reading->examples->labels, cell, error);
@@ -201,10 +146,10 @@ static bool store_plain(Reading *reading, const Record *row, PlainSource source,
     /* A flag coded 1 and 2 would lose half its rows to --missing-marker 2. */
     bool is_code = target->dtype == DTYPE_BOOL && number == 2;
     *found = false;
-    return (is_code ? add_bare_fault : add_fault)(reading, source.column,
-                                                  text_of(row, source.column),
-                                                  "where the task takes ", wanted, error) &&
-           faults_add_advice(&reading->table->faults, "read a value as another with --map", error);
+    CellFault fault = {table_column_text(source.column, row), "where the task takes ", wanted,
+                       is_code};
+    return store_fault(&reading->reader, source.column, &source.column->has_fault, fault, error) &&
+           faults_add_advice(reading->reader.faults, "read a value as another with --map", error);
   }
   void *element =
       examples_add_plain(reading->examples, source.target, dtype_size(target->dtype), error);
@@ -245,7 +190,7 @@ static bool store_tags(Reading *reading, const Record *row, Error *error) {
   bool is_within_client =
       options->test_group == NULL && options->test_paths.count == 0 && table->clients.count > 0;
   for (size_t i = 0; i < table->ids.count; i++) {
-    uint64_t tag = ids_tag(text_of(row, table->ids.items[i]));
+    uint64_t tag = ids_tag(table_column_text(table->ids.items[i], row));
     if (tag != NO_TAG && is_within_client)
       tag += 2 * (uint64_t)examples->owners.items[examples->count - 1];
     if (!list_push(&examples->tags, tag, error)) return false;
@@ -257,8 +202,8 @@ static bool store_tags(Reading *reading, const Record *row, Error *error) {
 
 /* Rows that name no client are all one client's. */
 static bool count_observed(Reading *reading, bool owned, Error *error) {
-  return examples_add_owner(reading->examples, owned ? reading->client.items : "",
-                            owned ? reading->client.count : 0, error) &&
+  return (owned ? add_owner(reading, error)
+                : examples_add_owner(reading->examples, "", 0, error)) &&
          examples_count_row(reading->examples, error);
 }
 
@@ -279,12 +224,16 @@ static const double *numbers_to_copy(const Reading *reading, const TableColumn *
 bool reading_start_file(Reading *reading, Error *error) {
   const Table *table = reading->table;
   Frame *frame = reading->request->frame;
-  reading->rows_in_file = reading->parsed_slots.count = reading->copied_rows.count = 0;
-  for (size_t i = 0; frame != NULL && i < table->stored.count; i++)
-    if ((i == frame->cells.count && !list_push(&frame->cells, (FrameCells){0}, error)) ||
-        (numbers_to_copy(reading, table->stored.items[i]) == NULL &&
-         !list_push(&reading->parsed_slots, i, error)))
-      return false;
+  reading->rows_in_file = reading->copied_rows.count = reading->only_group = 0;
+  /* A wide table's memos must not outgrow its cells. */
+  size_t share = ALL_REMEMBERED / (table->sources.count + 1);
+  reading->reader.most_remembered = share < FEWEST_REMEMBERED ? FEWEST_REMEMBERED
+                                    : share < MOST_REMEMBERED ? share
+                                                              : MOST_REMEMBERED;
+  for (size_t i = 0; frame != NULL && i < table->stored.count; i++) {
+    table->stored.items[i]->is_copied = numbers_to_copy(reading, table->stored.items[i]) != NULL;
+    if (i == frame->cells.count && !list_push(&frame->cells, (FrameCells){0}, error)) return false;
+  }
   return true;
 }
 
@@ -305,8 +254,10 @@ static bool copy_numbers(Reading *reading, TableColumn *column, const double *nu
   size_t first = 0;
   while (huge > 0 && !(fabs(copy[first]) > FLT_MAX)) first++;
   reading->reader.line = huge > 0 ? reading->copied_rows.items[first] + 2 : 0;
-  return huge == 0 || add_fault(reading, column, number_spell(copy[first]).text,
-                                "which is too large", "", error);
+  return huge == 0 ||
+         store_fault(&reading->reader, column, &column->stored.has_huge,
+                     (CellFault){number_spell(copy[first]).text, "which is too large", "", false},
+                     error);
 }
 
 bool reading_end_file(Reading *reading, Error *error) {
@@ -317,6 +268,11 @@ bool reading_end_file(Reading *reading, Error *error) {
                                          &reading->request->frame->cells.items[i], error))
       return false;
   }
+  for (TableColumn *column = table->columns; column < table->columns + table->column_count;
+       column++) {
+    column->about.missing_count += column->stored.gap_count;
+    column->stored.gap_count = 0;
+  }
   for (size_t i = 0; i < table->sources.count; i++)
     if (!cell_end_file(&reading->reader, table->sources.items[i].reader, error)) return false;
   return true;
@@ -325,22 +281,9 @@ bool reading_end_file(Reading *reading, Error *error) {
 static bool add_to_frame(Reading *reading, const Record *row, bool owned, bool passes,
                          Error *error) {
   const SiteLimits *site = reading->request->options->site;
-  const Table *table = reading->table;
   Frame *frame = reading->request->frame;
-  if (row->lent != NULL && !list_push(&reading->copied_rows, (uint32_t)row->lent->row - 1, error))
+  if (row->lent != NULL && !list_push(&reading->copied_rows, (uint32_t)row->lent_row, error))
     return false;
-  for (size_t place = 0; place < reading->parsed_slots.count; place++) {
-    size_t i = reading->parsed_slots.items[place];
-    Content content;
-    Cell cell;
-    if (!read_content(reading, row, table->stored.items[i], &content, error) ||
-        !store(reading, table->stored.items[i], &content, &cell, error))
-      return false;
-    double number = cell_is_missing(cell)  ? NAN
-                    : cell_is_number(cell) ? content.number + 0.0
-                                           : (double)cell_word(cell);
-    if (!list_push(&frame->cells.items[i], number, error)) return false;
-  }
   return (site == NULL || site->rows_by_failures == NULL ||
           list_push(&frame->origins, ((Origin){(uint32_t)reading->rows_seen, !passes}), error)) &&
          count_observed(reading, owned, error);
@@ -355,7 +298,8 @@ static bool observe_row(Reading *reading, const Record *row, bool owned, bool pa
   bool ok =
       spell_group(reading, row, error) &&
       (table->observed == NULL || read_content(reading, row, table->observed, &content, error)) &&
-      observations_add(observations, &reading->reader, reading->group.items,
+      observations_add(observations, &reading->reader,
+                       (GroupName){reading->group.items, reading->group_memory},
                        table->observed != NULL ? &content : NULL, error);
   while (ok && site != NULL && site->rows_by_failures != NULL &&
          observations->origins.count < observations->items.count)
@@ -366,10 +310,11 @@ static bool observe_row(Reading *reading, const Record *row, bool owned, bool pa
   return ok;
 }
 
-bool reading_add_row(Reading *reading, const Record *row, Error *error) {
+bool reading_add_row(Reading *reading, const Record *row, bool *is_kept, Error *error) {
   Examples *examples = reading->examples;
   size_t failures;
   bool found, owned = reading->table->clients.count > 0 && !reading->examples->reads_test;
+  *is_kept = false;
   reading->reader.line = row->line;
   reading->rows_seen++;
   reading->rows_in_file++;
@@ -377,24 +322,24 @@ bool reading_add_row(Reading *reading, const Record *row, Error *error) {
   if (failures == SIZE_MAX || (failures != 0 && reading->request->purpose != FOR_ANALYSIS))
     return true;
   if (owned && !spell_client(reading, row, error)) return false;
-  if (owned && reading->client.count == 0) {
+  if (owned && reading->client.count == 0 && !is_filled(reading->client_memory)) {
     if (request_predicts(reading->request))
       return fail(error, HANSA_DATA_ERROR, "line %zu names no client, and the model needs its '%s'",
                   (size_t)row->line, CLIENT_COLUMN);
     tally_add(&reading->unowned, row->line);
     return true;
   }
-  if (reading->request->purpose == FOR_ANALYSIS)
-    return (reading->request->frame != NULL ? add_to_frame : observe_row)(reading, row, owned,
-                                                                          failures == 0, error);
+  if (reading->request->purpose == FOR_ANALYSIS) {
+    *is_kept = reading->request->frame != NULL;
+    return (*is_kept ? add_to_frame : observe_row)(reading, row, owned, failures == 0, error);
+  }
   if (!store_targets(reading, row, &found, error)) return false;
   if (!found) {
     tally_add(&reading->unlabelled, row->line);
     return true;
   }
-  return (!owned ||
-          examples_add_owner(examples, reading->client.items, reading->client.count, error)) &&
-         examples_count_row(examples, error) && store_features(reading, row, error) &&
+  *is_kept = true;
+  return (!owned || add_owner(reading, error)) && examples_count_row(examples, error) &&
          store_tags(reading, row, error) &&
          (!reading->request->is_checked ||
           list_push(&reading->table->places,

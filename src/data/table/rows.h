@@ -1,5 +1,4 @@
-/* Adds the rows of a table to the examples. Each cell that may become a feature is kept in four
- * bytes. */
+/* Adds the rows of a table to the examples: which are kept, whose they are, and their targets. */
 #ifndef HANSA_DATA_TABLE_ROWS_H
 #define HANSA_DATA_TABLE_ROWS_H
 
@@ -15,17 +14,17 @@ typedef struct {
   String file_name;  /* as a client's */
   uint64_t file_tag; /* the same by any path to the file */
   Text client, group;
+  uint32_t *client_memory, *group_memory; /* the row's, as a Content's */
+  uint32_t only_group;                    /* the memory of a group that has no parts */
   Tally unlabelled, unowned;
   size_t rows_seen, rows_in_file;
-  /* For a frame: the stored columns that are read cell by cell, and the rows to copy of the others.
-   */
-  LIST(size_t) parsed_slots;
-  LIST(uint32_t) copied_rows;
+  LIST(uint32_t) copied_rows; /* for a frame, of the columns that are copied */
 } Reading;
 
 /* For each file, once the reader has it. */
 bool reading_start_file(Reading *reading, Error *error);
-bool reading_add_row(Reading *reading, const Record *row, Error *error);
+/* `is_kept` says whether the row's stored columns are now owed their cells. */
+bool reading_add_row(Reading *reading, const Record *row, bool *is_kept, Error *error);
 bool reading_end_file(Reading *reading, Error *error);
 void reading_destroy(Reading *reading);
 

@@ -38,7 +38,8 @@ static bool add_source(const DataRequest *request, Table *table, ColumnReader *r
                        TableColumn *column, size_t most_spellings, Error *error) {
   Convention *convention = &reader->convention;
   reader->name = column->about.name;
-  reader->spellings.texts.arena = table->faults.flags.arena;
+  reader->spellings.texts.arena =
+      reader == &column->reader ? column->stored.words.arena : table->faults.flags.arena;
   reader->most_spellings = most_spellings;
   convention->has_fixed_order = request->date_order != ORDER_UNKNOWN;
   convention->order = convention->has_fixed_order ? request->date_order : column->about.date_order;
@@ -65,9 +66,23 @@ static bool start_stored(const DataRequest *request, const Dataset *dataset, Tab
          (known.count == 0 || expect_levels(dataset, known, &column->reader, error));
 }
 
+static void destroy_arena(void *arena) { arena_destroy(arena); }
+
+/* An arena is for one thread at a time, so each lane has its own, within the data set's. */
+static bool start_lanes(Table *table, Error *error) {
+  Arena *outer = table->faults.flags.arena;
+  for (size_t lane = 0; lane < table_count_lanes(table); lane++) {
+    Arena *own = arena_allocate(outer, 1, sizeof *own, error);
+    if (own == NULL || !arena_adopt(outer, destroy_arena, own, error)) return false;
+    for (size_t i = table_lane_start(table, lane); i < table_lane_start(table, lane + 1); i++)
+      table->stored.items[i]->stored.words.arena = own;
+  }
+  return true;
+}
+
 bool table_start_readers(const DataRequest *request, const Dataset *dataset, Table *table,
                          Error *error) {
-  bool ok = start_parts(request, table, &table->clients, 0, error) &&
+  bool ok = start_lanes(table, error) && start_parts(request, table, &table->clients, 0, error) &&
             start_parts(request, table, &table->groups, SIZE_MAX, error);
   for (ColumnFilter *each = table->filters.items;
        ok && each < table->filters.items + table->filters.count; each++)

@@ -3,6 +3,9 @@
 #ifndef HANSA_DATA_TABLE_TABLE_H
 #define HANSA_DATA_TABLE_TABLE_H
 
+#include <string.h>
+
+#include "base/pool.h"
 #include "data/examples.h"
 #include "data/table/filter.h"
 #include "data/table/header.h"
@@ -20,8 +23,9 @@ typedef struct {
   size_t number_count, word_count; /* dates count as numbers */
   Sighting first_word;
   double low, high;
-  bool is_rounded; /* float32 does not hold some number exactly */
-  bool has_fault;
+  bool is_rounded;  /* float32 does not hold some number exactly */
+  size_t gap_count; /* of the file being read */
+  bool has_huge;    /* some number is too large for float32 */
 } StoredCells;
 
 typedef struct {
@@ -31,9 +35,18 @@ typedef struct {
   bool unnamed, withheld, is_label;
   bool is_needed; /* in every file, even if it is left out */
   size_t field;   /* in the file being read */
+  bool is_copied; /* that file lends its numbers to a frame whole */
+  bool has_fault; /* for a filter or for the task */
   ColumnReader reader;
   StoredCells stored;
 } TableColumn;
+
+static inline const char *table_column_text(const TableColumn *column, const Record *row) {
+  const char *text = record_field(row, column->field);
+  const Respelling *other = column->respellings;
+  while (other != NULL && strcmp(other->from, text) != 0) other = other->next;
+  return other != NULL ? other->to : text;
+}
 
 static inline uint32_t table_column_most_words(const TableColumn *column) {
   return column->is_label ? MAX_CLASSES : MAX_LEVELS;
@@ -87,10 +100,23 @@ typedef struct Table {
   LIST(ColumnSource) sources; /* all of the above that read cells */
   LIST(Cell) cells;           /* for each example, one for each stored column */
   Faults faults;
+  Pool *pool; /* once a file has been long enough to need one */
   /* Only where the request is checked: */
   LIST(const char *) absent; /* the columns that the schema or the task needs, and that it lacks */
   LIST(Sighting) places;     /* of each example, with no text */
 } Table;
+
+/* The stored columns are dealt into lanes, which threads may read at once. */
+enum { MAX_LANES = 32 };
+
+static inline size_t table_count_lanes(const Table *table) {
+  return table->stored.count < MAX_LANES ? table->stored.count : MAX_LANES;
+}
+
+/* The slot of its first column, which is one past that of the last of the lane before. */
+static inline size_t table_lane_start(const Table *table, size_t lane) {
+  return lane * table->stored.count / table_count_lanes(table);
+}
 
 /* Reads the request's tables and test tables. Destroy the table even if this fails. */
 bool table_read(const DataRequest *request, Dataset *dataset, Table *table, Examples *examples,

@@ -58,7 +58,8 @@ static bool observe_row(const GroupedFrame *grouped, const ChosenColumn *column,
   Content key = {HOLDS_WORD, .text = is_key && chosen_has_words(column)
                                          ? column->about->levels[(size_t)cell]
                                          : number.text};
-  if (!observations_add(all, NULL, group, is_key ? &key : NULL, error)) return false;
+  if (!observations_add(all, NULL, (GroupName){group, NULL}, is_key ? &key : NULL, error))
+    return false;
   if (all->kind == OBSERVE_NUMBERS) all->items.items[all->items.count - 1].rest = cell;
   return grouped->frame.origins.count == 0 ||
          list_push(&all->origins, grouped->frame.origins.items[row], error);

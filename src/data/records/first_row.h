@@ -1,8 +1,8 @@
 /* Notices a table that has no header. */
-#ifndef HANSA_DATA_TABLE_FIRST_ROW_H
-#define HANSA_DATA_TABLE_FIRST_ROW_H
+#ifndef HANSA_DATA_RECORDS_FIRST_ROW_H
+#define HANSA_DATA_RECORDS_FIRST_ROW_H
 
-#include "data/table/records.h"
+#include "data/records/records.h"
 
 /* How many records are enough to judge by. */
 enum { FIRST_ROW_SAMPLE = 200 };

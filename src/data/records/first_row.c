@@ -1,4 +1,4 @@
-#include "data/table/first_row.h"
+#include "data/records/first_row.h"
 
 #include <math.h>
 #include <string.h>

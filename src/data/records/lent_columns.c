@@ -1,4 +1,4 @@
-#include "data/table/lent_columns.h"
+#include "data/records/lent_columns.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -28,9 +28,8 @@ bool lent_columns_find(LentColumns *lent, const Attachments *attachments, const 
   return items != NULL;
 }
 
-const char *lent_column_spell(const LentColumns *lent, size_t column) {
-  LentColumn *own = &lent->items[column];
-  double number = own->numbers[lent->row - 1];
+const char *lent_column_spell(LentColumn *own, size_t row) {
+  double number = own->numbers[row];
   if (isnan(number)) return "";
   own->text = number_spell(number);
   bool is_whole = number == trunc(number) && fabs(number) < 1e15;
