@@ -176,6 +176,8 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	if $(TORCH_PYTHON) -c 'import torch, numpy' 2>/dev/null; then peers="$$peers pytorch"; \
 	else echo "To include PyTorch and pfl, set TORCH_PYTHON to a Python that has them." >&2; fi; \
 	if $(TORCH_PYTHON) -c 'import torch, pfl' 2>/dev/null; then peers="$$peers pfl"; fi; \
+	if tools/isolate.sh true; then peers="$$peers flower"; \
+	else echo "Flower and TFF are left out, as they cannot be kept on loopback here." >&2; fi; \
 	if test -f $(TFF)/installed && tools/isolate.sh true; then peers="$$peers tff"; fi; \
 	$(COMPARE) --peers $$peers && $(COMPARE) untuned --peers $$peers
 	@python=$(BENCHERS)/python; \

@@ -28,7 +28,7 @@ from runs import (
 import catalog
 import workloads
 
-PEERS = ["jax", "pytorch", "pfl", "fedjax", "tff"]
+PEERS = ["jax", "pytorch", "pfl", "fedjax", "flower", "tff"]
 AVX2 = {
     "HANSA_INSTRUCTIONS": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -73,13 +73,13 @@ def ways_of(name: str, args: argparse.Namespace) -> dict[str, Command]:
         ways["pfl"] = [args.torch_python, BENCH / "drivers/pfl_fedavg.py"]
     if "fedjax" in args.peers and name in catalog.TUNED:
         ways["fedjax"] = [sys.executable, BENCH / "drivers/fedjax_fedavg.py"]
-    # TFF takes minutes over a round of 10,000 clients.
+    isolate = BENCH.parent / "tools/isolate.sh"
+    # These two take minutes over a round of 10,000 clients.
+    if "flower" in args.peers and name in catalog.TUNED and name != "tiny":
+        driver = BENCH / "drivers/flower_fedavg.py"
+        ways["flower"] = [isolate, sys.executable, driver, f"--actors={args.threads}"]
     if "tff" in args.peers and name in catalog.TUNED and name != "tiny":
-        tff: Command = [
-            BENCH.parent / "tools/isolate.sh",
-            args.tff_python,
-            BENCH / "drivers/tff_fedavg.py",
-        ]
+        tff: Command = [isolate, args.tff_python, BENCH / "drivers/tff_fedavg.py"]
         ways |= {"tff": tff, "tff, on hansa": [*tff, "--on-hansa"]}
     return ways
 
