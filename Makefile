@@ -188,6 +188,7 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
+	@$(BENCHERS)/python bench/costs.py --hansa $(BUILD)/hansa
 	@HANSA_BUILD=$(BUILD) $(TESTERS)/python bench/consortium.py
 
 # DEVICE=cpu measures the PyTorch engine where there is no GPU.
