@@ -128,7 +128,8 @@ races: $(TESTERS)/installed
 	@$(call build,$(BUILD)/sanitize-threads,-DHANSA_TESTS=ON -DHANSA_SANITIZE=thread)
 	setarch -R $(BUILD)/sanitize-threads/hansa_forking_tests
 	HANSA_BUILD=$(BUILD)/sanitize-threads setarch -R $(TESTERS)/pytest -n $(JOBS) \
-	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py)
+	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py \
+	  long_tables.py)
 
 coverage: $(TESTERS)/installed
 	@tools/setup.sh coverage
@@ -175,6 +176,8 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	if $(TORCH_PYTHON) -c 'import torch, numpy' 2>/dev/null; then peers="$$peers pytorch"; \
 	else echo "To include PyTorch and pfl, set TORCH_PYTHON to a Python that has them." >&2; fi; \
 	if $(TORCH_PYTHON) -c 'import torch, pfl' 2>/dev/null; then peers="$$peers pfl"; fi; \
+	if tools/isolate.sh true; then peers="$$peers flower"; \
+	else echo "Flower and TFF are left out, as they cannot be kept on loopback here." >&2; fi; \
 	if test -f $(TFF)/installed && tools/isolate.sh true; then peers="$$peers tff"; fi; \
 	$(COMPARE) --peers $$peers && $(COMPARE) untuned --peers $$peers
 	@python=$(BENCHERS)/python; \
@@ -185,6 +188,7 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
+	@$(BENCHERS)/python bench/costs.py --hansa $(BUILD)/hansa
 	@HANSA_BUILD=$(BUILD) $(TESTERS)/python bench/consortium.py
 
 # DEVICE=cpu measures the PyTorch engine where there is no GPU.
