@@ -75,9 +75,10 @@ static void blas_product(const void *job) {
 
 static void time_dense(size_t batch, size_t inputs, size_t outputs) {
   const char *names[] = {"forward", "input gradient", "update"};
-  Product products[] = {{DTYPE_FLOAT32, batch, outputs, inputs, false, true, ADDEND_ROW, 0, 0},
-                        {DTYPE_FLOAT32, batch, inputs, outputs, false, false, ADDEND_NONE, 0, 0},
-                        {DTYPE_FLOAT32, outputs, inputs, batch, true, false, ADDEND_FULL, 0, 0}};
+  Product products[] = {
+      {DTYPE_FLOAT32, batch, outputs, inputs, false, true, .addend = ADDEND_ROW},
+      {DTYPE_FLOAT32, batch, inputs, outputs, false, false, .addend = ADDEND_NONE},
+      {DTYPE_FLOAT32, outputs, inputs, batch, true, false, .addend = ADDEND_FULL}};
   for (size_t i = 0; i < COUNT_OF(products); i++) {
     char name[100];
     snprintf(name, sizeof name, "dense %zu>%zu batch %zu %s", inputs, outputs, batch, names[i]);
@@ -102,9 +103,10 @@ static void to_filters(const void *job) {
 static void blas_windows(const Window *window, int form) {
   size_t pixels = window->out[HEIGHT] * window->out[WIDTH], channels = window->out_channels;
   size_t taps = window->window[HEIGHT] * window->window[WIDTH] * window->channels;
-  Product products[] = {{DTYPE_FLOAT32, pixels, channels, taps, false, false, ADDEND_NONE, 0, 0},
-                        {DTYPE_FLOAT32, pixels, taps, channels, false, true, ADDEND_NONE, 0, 0},
-                        {DTYPE_FLOAT32, taps, channels, pixels, true, false, ADDEND_FULL, 0, 0}};
+  Product products[] = {
+      {DTYPE_FLOAT32, pixels, channels, taps, false, false, .addend = ADDEND_NONE},
+      {DTYPE_FLOAT32, pixels, taps, channels, false, true, .addend = ADDEND_NONE},
+      {DTYPE_FLOAT32, taps, channels, pixels, true, false, .addend = ADDEND_FULL}};
   for (size_t image = 0; image < window->batch; image++) blas_product(&products[form]);
 }
 static void blas_convolve(const void *job) { blas_windows(job, 0); }

@@ -2,7 +2,7 @@
 #ifndef HANSA_DATA_STATISTICS_H
 #define HANSA_DATA_STATISTICS_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "data/moments.h"
 
 typedef struct {

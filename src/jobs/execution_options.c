@@ -1,6 +1,6 @@
 #include "jobs/execution_options.h"
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 static const Option process_options_list[] = {
     {INTEGER("threads", "0", 0, MAX_THREADS), FIELD(ExecutionOptions, threads),

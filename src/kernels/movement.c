@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/variant.h"
 
 static inline void copy_each(size_t count, size_t size, char *out, size_t out_stride,

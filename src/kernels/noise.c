@@ -2,7 +2,7 @@
 
 #include <sodium.h>
 
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/variant.h"
 
 typedef struct {

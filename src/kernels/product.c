@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/dispatch.h"
 #include "kernels/variant.h"
 

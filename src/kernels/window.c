@@ -1,7 +1,7 @@
 /* Pooling. Threads share it by images. */
 #include "kernels/window.h"
 
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/variant.h"
 
 /* Each tensor is like the images or, if its flag is set, like their windows. */

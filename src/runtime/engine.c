@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/mapping.h"
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "ir/computation.h"
 #include "ir/parameter.h"
 #include "kernels/dispatch.h"

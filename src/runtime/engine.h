@@ -2,7 +2,7 @@
 #ifndef HANSA_RUNTIME_ENGINE_H
 #define HANSA_RUNTIME_ENGINE_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "runtime/program.h"
 
 enum { MAX_CACHED_PROGRAMS = 128 };

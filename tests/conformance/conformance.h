@@ -2,7 +2,7 @@
 #ifndef HANSA_TESTS_CONFORMANCE_H
 #define HANSA_TESTS_CONFORMANCE_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "formats/json_value.h"
 #include "ir/builder.h"
 

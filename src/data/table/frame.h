@@ -2,7 +2,7 @@
 #ifndef HANSA_DATA_TABLE_FRAME_H
 #define HANSA_DATA_TABLE_FRAME_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "data/dataset.h"
 #include "data/table/header.h"
 #include "data/table/observations.h"

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "data/examples.h"
 #include "data/table/filter.h"
 #include "data/table/header.h"

@@ -1,5 +1,5 @@
 /* The method for any convolution, and the best for few channels. Threads share it by images. */
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/variant.h"
 
 /* Small images are taken together, up to about this many output pixels, to reuse the filters. */

@@ -3,7 +3,7 @@
  * of the filters are never read. */
 #include <string.h>
 
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/variant.h"
 
 enum { FEWEST_CHANNELS = 48, MOST_PAIRS = 2 * STREAM_ROWS };

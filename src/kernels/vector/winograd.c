@@ -3,7 +3,7 @@
  * multiplications where the plain sum takes 36. A tile of 4x4 takes 36, for 144. Over all tiles and
  * channels, each of those is one matrix product of "planes". The images' gradient is another such
  * convolution, and the filters' runs the same steps backwards. */
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "kernels/vector/planes.h"
 #include "kernels/vector/tile.h"
 

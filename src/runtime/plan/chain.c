@@ -1,6 +1,6 @@
 /* Moves steps next to one another, so that each chain of them makes one pass over memory, a tile of
  * rows at a time. No slot is overwritten yet, so any order that keeps writers first is right. */
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "ops/tensor.h"
 #include "runtime/plan/plan.h"
 

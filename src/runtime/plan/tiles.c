@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/lookahead.h"
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 #include "runtime/plan/plan.h"
 
 typedef struct {

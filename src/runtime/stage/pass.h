@@ -3,7 +3,7 @@
 #ifndef HANSA_RUNTIME_STAGE_PASS_H
 #define HANSA_RUNTIME_STAGE_PASS_H
 
-#include "base/pool.h"
+#include "base/threads/pool.h"
 #include "runtime/routine.h"
 
 /* A stage's client work and all its aggregations, as closed local functions. S holds what the

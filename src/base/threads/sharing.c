@@ -1,4 +1,4 @@
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 
 #include <sched.h>
 

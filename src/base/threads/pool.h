@@ -1,6 +1,6 @@
 /* A fixed team of threads. */
-#ifndef HANSA_BASE_POOL_H
-#define HANSA_BASE_POOL_H
+#ifndef HANSA_BASE_THREADS_POOL_H
+#define HANSA_BASE_THREADS_POOL_H
 
 #include "base/error.h"
 
@@ -18,8 +18,8 @@ size_t pool_thread_count(const Pool *pool);
  * them. Only thread 0 is sure to run, as when the pool is NULL, is busy or was made before a fork,
  * so tasks must share out their work as they go. */
 void pool_run(Pool *pool, size_t wanted, void (*task)(void *state, size_t thread), void *state);
-/* A thread that joins this board has the help of the pool's idle threads: see base/sharing.h. NULL
- * if the pool has none to give. */
+/* A thread that joins this board has the help of the pool's idle threads: see
+ * base/threads/sharing.h. NULL if the pool has none to give. */
 struct Board *pool_board(Pool *pool);
 
 #endif

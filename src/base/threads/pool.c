@@ -1,4 +1,4 @@
-#include "base/pool.h"
+#include "base/threads/pool.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -8,7 +8,7 @@
 #include "base/activity.h"
 #include "base/memory.h"
 #include "base/process.h"
-#include "base/sharing.h"
+#include "base/threads/sharing.h"
 
 /* Plans and the reference executor recurse, within limits that assume a main thread's stack. */
 enum { STACK_BYTES = 8 * 1024 * 1024 };

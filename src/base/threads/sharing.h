@@ -1,8 +1,8 @@
 /* Lets a pool's idle threads take parts of the work of its busy ones, such as rows of a kernel's
  * result. Which thread takes which part is left to chance, so a task must give the same bits
  * however its range is cut. */
-#ifndef HANSA_BASE_SHARING_H
-#define HANSA_BASE_SHARING_H
+#ifndef HANSA_BASE_THREADS_SHARING_H
+#define HANSA_BASE_THREADS_SHARING_H
 
 #include <stdatomic.h>
 
