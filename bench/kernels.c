@@ -59,7 +59,7 @@ static void report(const char *name, double flops, const void *job, Work *ours, 
 static void our_product(const void *job) {
   const Product *product = job;
   const float *addend = out + (product->addend == ADDEND_ROW) * (BUFFER_ELEMENTS / 2);
-  product_run(product, &(Factors){out, first, second, addend, {SMALL_SCALE, 1}}, scratch);
+  product_run(product, &(Factors){out, first, second, addend, .scales = {SMALL_SCALE, 1}}, scratch);
 }
 
 /* OpenBLAS is spared the bias. */

@@ -117,6 +117,7 @@ static ProductPart part_at(const Slicing *slicing, size_t index, size_t row, siz
                  dtype_size(product_right_dtype(product));
   if (product->addend != ADDEND_NONE)
     at.addend = (const char *)at.addend + (product->addend == ADDEND_FULL ? place : column * size);
+  if (at.subtrahend != NULL) at.subtrahend = (const char *)at.subtrahend + place;
   return (ProductPart){product, rows - row, columns - column, at};
 }
 
@@ -140,6 +141,10 @@ static void run_slices(const void *state, size_t first, size_t end, void *scratc
 static bool suits_shallow(const Product *product) {
   return product->transpose_left && !product->transpose_right && product->depth > 0 &&
          product->depth <= SHALLOW_DEPTH;
+}
+
+bool product_subtracts(const Product *product) {
+  return suits_shallow(product) && !suits_stream(product) && !suits_blas(product);
 }
 
 static ProductKernel *kernel_for(const Product *product, Scales scales) {
@@ -197,7 +202,8 @@ RowSplit product_rows(const Product *product) {
   size_t batch = batch_of(product);
   if (rows * columns * depth == 0 || product->narrow_right != DTYPE_INVALID) return (RowSplit){0};
   unsigned with_rows = (unsigned)!product->transpose_left << PRODUCT_LEFT |
-                       (unsigned)(product->addend == ADDEND_FULL) << PRODUCT_ADDEND;
+                       (unsigned)(product->addend == ADDEND_FULL) << PRODUCT_ADDEND |
+                       1U << PRODUCT_SUBTRAHEND;
   if (!product->transpose_left && rows >= STRIP &&
       has_large_side(product, rows * larger(columns, depth), smaller(columns, depth)))
     return (RowSplit){batch * rows, batch, STRIP, .operands = with_rows};

@@ -38,6 +38,7 @@ typedef struct {
   void *out;
   const void *left, *right, *addend;
   Scales scales;
+  const void *subtrahend; /* NULL, or if product_subtracts, a last term as large as `out` */
 } Factors;
 
 /* Some rows and columns of one product. The factors point at the first of them, and are laid out as
@@ -51,8 +52,9 @@ typedef struct {
 typedef void ProductKernel(const ProductPart *part, void *scratch);
 
 /* The bits of RowSplit.operands. */
-enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_ADDEND };
+enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_ADDEND, PRODUCT_SUBTRAHEND };
 
+bool product_subtracts(const Product *product);
 size_t product_scratch_bytes(const Product *product);
 void product_run(const Product *product, const Factors *factors, void *scratch);
 /* For a product so small that choosing its kernel in each call would show, that kernel. Or NULL. */

@@ -1,5 +1,4 @@
-#include <string.h>
-
+#include "base/threads/sharing.h"
 #include "runtime/routine.h"
 
 bool carry_create(Carry *carry, const Type *type, Error *error) {
@@ -35,7 +34,7 @@ bool carry_load(Carry *carry, const View *leaves, Error *error) {
   for (size_t i = 0; i < carry->type->leaf_count; i++) {
     const Shape *shape = &carry->leaf_types[i]->shape;
     if (type_is_fixed(carry->leaf_types[i])) {
-      if (shape_bytes(shape) > 0) memcpy(carry->leaves[i].data, leaves[i].data, shape_bytes(shape));
+      shared_copy(carry->leaves[i].data, leaves[i].data, shape_bytes(shape));
       continue;
     }
     Value *value = view_value(&leaves[i], shape->dtype, error);

@@ -152,6 +152,8 @@ static const Type *intern(Types *types, Type draft, Error *error) {
   if (key == NULL) return NULL;
   pthread_mutex_lock(&types->lock);
   const Type *type = map_get_bytes(&types->types, key, length);
+  static _Atomic uint64_t serials;
+  if (type == NULL) draft.serial = ++serials;
   if (type == NULL) type = add_type(types, draft, key, length, error);
   pthread_mutex_unlock(&types->lock);
   memory_free(key);

@@ -45,6 +45,7 @@ struct Type {
   const Type *parameter, *result; /* a function may have no parameter */
   const Placement *placement;
   bool all_equal;
+  uint64_t serial; /* no other type of this process ever has it, even at the same address */
 };
 
 /* Owns types, and is thread-safe. */

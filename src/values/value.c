@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/threads/sharing.h"
 #include "types/notation.h"
 
 /* Below this, alignment costs more in memory than it gains in the kernels. */
@@ -68,8 +69,7 @@ static Value *copy_strings(const Shape *shape, const String *strings, size_t cou
 Value *value_tensor_copy(const Shape *shape, const void *data, Error *error) {
   if (shape->dtype == DTYPE_STRING) return copy_strings(shape, data, shape_elements(shape), error);
   Value *value = value_tensor(shape, error);
-  if (value != NULL && value->count > 0)
-    memcpy(value->data, data, value->count * dtype_size(shape->dtype));
+  if (value != NULL) shared_copy(value->data, data, value->count * dtype_size(shape->dtype));
   return value;
 }
 
@@ -231,6 +231,10 @@ static bool outside_fits(const Value *value, const Type *type) {
 }
 
 bool value_check(const Value *value, const Type *type, Error *error) {
+  /* A client's batches may be passed in every round, and each call checks them on its way in. */
+  _Atomic uint64_t *checked = type->kind == TYPE_SEQUENCE ? &((Value *)value)->checked : NULL;
+  if (checked != NULL && atomic_load_explicit(checked, memory_order_relaxed) == type->serial)
+    return true;
   if (!outside_fits(value, type)) return mismatch(value, type, error);
   for (size_t i = 0; value->items != NULL && i < value->count; i++) {
     const Field *field = type->kind == TYPE_STRUCT ? &type->fields[i] : NULL;
@@ -240,6 +244,7 @@ bool value_check(const Value *value, const Type *type, Error *error) {
     return field->name != NULL ? fail_note(error, "in field '%s'", field->name)
                                : fail_note(error, "in field %zu", i);
   }
+  if (checked != NULL) atomic_store_explicit(checked, type->serial, memory_order_relaxed);
   return true;
 }
 

@@ -41,6 +41,7 @@ typedef struct {
 struct Value {
   atomic_size_t references;
   ValueKind kind;
+  bool all_equal;
   size_t count; /* elements of a tensor or a sequence, fields, or members (1 if all-equal) */
   DType dtype;
   int rank;
@@ -48,7 +49,7 @@ struct Value {
   void *data;    /* row-major; String records for `str` */
   Value **items; /* fields, elements or members; NULL when lazy */
   const Placement *placement;
-  bool all_equal;
+  _Atomic uint64_t checked; /* of a sequence: the serial of the last type that it fitted, or 0 */
   const Backing *backing;
   void *state;
 };

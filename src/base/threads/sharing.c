@@ -1,6 +1,7 @@
 #include "base/threads/sharing.h"
 
 #include <sched.h>
+#include <string.h>
 
 /* More pieces let threads end together, and fewer let a task prepare less often. */
 enum { PIECES_A_THREAD = 4 };
@@ -74,6 +75,31 @@ void share_with_helpers(const Work *work, void *scratch) {
   if (board->sleeper_count > 0) board->wake(board->state);
   run_pieces(board, &offer, true, scratch);
   while (offer.helpers > 0) sched_yield();
+}
+
+enum { COPIED_AT_ONCE = 256 * 1024 };
+
+typedef struct {
+  char *target;
+  const char *source;
+  size_t byte_count;
+} Copy;
+
+static void copy_parts(const void *state, size_t first, size_t end, void *scratch) {
+  (void)scratch;
+  const Copy *copy = state;
+  size_t start = first * COPIED_AT_ONCE, stop = end * COPIED_AT_ONCE;
+  memcpy(copy->target + start, copy->source + start,
+         (stop < copy->byte_count ? stop : copy->byte_count) - start);
+}
+
+void shared_copy(void *target, const void *source, size_t byte_count) {
+  if (byte_count >= 2 * COPIED_AT_ONCE)
+    share_with_helpers(&(Work){copy_parts, &(Copy){target, source, byte_count},
+                               (byte_count - 1) / COPIED_AT_ONCE + 1, .cost = byte_count / 8},
+                       NULL);
+  else if (byte_count > 0)
+    memcpy(target, source, byte_count);
 }
 
 bool board_help(Board *board, Scratch *scratch) {

@@ -32,6 +32,9 @@ static inline void share_work(Work work, void *scratch) {
     work.task(work.state, 0, work.part_count, scratch);
 }
 
+/* As memcpy, for any count. A large copy is shared, and with it the faults of new pages. */
+void shared_copy(void *target, const void *source, size_t byte_count);
+
 /* ---- For the pool ---- */
 
 /* Where threads offer work. Start from zeros, but for `wake` and its state. */

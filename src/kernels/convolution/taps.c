@@ -152,9 +152,7 @@ static void add_tap(const Convolution *call, size_t tap, const Pairs *pairs, cha
   if (out != NULL) product.addend = ADDEND_FULL;
   Factors factors = {out != NULL ? out : result.copy,
                      gathered(matrix_of(call, other_than(call->result), pairs, scratch)),
-                     filters_at(call, tap),
-                     out,
-                     {1, 1}};
+                     filters_at(call, tap), out, .scales = {1, 1}};
   product_run(&product, &factors, scratch + 2 * copy_bytes(call->window));
   if (out == NULL) add_copy(result, product.dtype);
 }
@@ -191,11 +189,9 @@ static void run_filters(const void *state, size_t first, size_t end, void *scrat
       if (pairs.count == 0) continue;
       Product product = product_for(window, CONVOLUTION_FILTERS, pairs.count);
       product.addend = adds ? ADDEND_FULL : ADDEND_NONE;
-      Factors factors = {out,
-                         gathered(matrix_of(call, CONVOLUTION_IMAGES, &pairs, scratch)),
-                         gathered(matrix_of(call, CONVOLUTION_OUTPUT, &pairs, scratch)),
-                         out,
-                         {call->adds ? call->scale : 1, 1}};
+      Factors factors = {out, gathered(matrix_of(call, CONVOLUTION_IMAGES, &pairs, scratch)),
+                         gathered(matrix_of(call, CONVOLUTION_OUTPUT, &pairs, scratch)), out,
+                         .scales = {call->adds ? call->scale : 1, 1}};
       product_run(&product, &factors, (char *)scratch + 2 * copy_bytes(window));
       adds = true;
     }

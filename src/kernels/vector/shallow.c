@@ -9,62 +9,59 @@ enum { TALLEST = LANES == 16 ? 12 : 6, LEFT_STRIDE = 16 };
 /* Some rows of the product. Their left operand has been scaled, and lies step after step. */
 typedef struct {
   size_t depth, columns, stride, addend_stride;
-  const Real *left, *right, *addend; /* the addend is NULL for none */
+  const Real *left, *right, *addend, *subtrahend; /* the last two may be NULL */
   Real *out;
   Real addend_scale;
   Lookahead *ahead;
 } Strip;
 
-INLINE Vector read_lanes(const Real *source, bool is_part, Part part) {
-  return is_part ? load_part(source, part) : load(source);
+/* All but the part are constants. */
+typedef struct {
+  int height, width;
+  bool has_part; /* as its last vector */
+  Part part;
+} Tile;
+
+INLINE Vector read_lanes(Tile tile, const Real *row, int v) {
+  return tile.has_part && v == tile.width - 1 ? load_part(row + v * LANES, tile.part)
+                                              : load(row + v * LANES);
 }
 
-/* The last of its vectors may be a part. */
+INLINE void add_rows(Tile tile, Vector sums[][2], const Real *row, size_t stride, Real scale) {
+  EACH_ROW for (int r = 0; r < tile.height; r++, row += stride) {
+    OPAQUE(row);
+    UNROLLED for (int v = 0; v < tile.width; v++) sums[r][v] += scale * read_lanes(tile, row, v);
+  }
+}
+
 INLINE void run_tile(int height, int width, bool has_part, Strip strip, size_t column) {
   Vector sums[TALLEST][2], factors[2];
-  Part part = first_lanes((strip.columns - 1) % LANES + 1);
+  Tile tile = {height, width, has_part, first_lanes((strip.columns - 1) % LANES + 1)};
   const Real *right = strip.right + column, *left = strip.left;
-  UNROLLED for (int v = 0; v < width; v++) {
-    factors[v] = read_lanes(right + v * LANES, has_part && v == width - 1, part);
-  }
+  UNROLLED for (int v = 0; v < width; v++) factors[v] = read_lanes(tile, right, v);
   EACH_ROW for (int r = 0; r < height; r++) {
     UNROLLED for (int v = 0; v < width; v++) sums[r][v] = splat(left[r]) * factors[v];
   }
   for (size_t k = 1; k < strip.depth; k++) {
     left += LEFT_STRIDE, right += strip.stride;
-    UNROLLED for (int v = 0; v < width; v++) {
-      factors[v] = read_lanes(right + v * LANES, has_part && v == width - 1, part);
-    }
+    UNROLLED for (int v = 0; v < width; v++) factors[v] = read_lanes(tile, right, v);
     EACH_ROW for (int r = 0; r < height; r++) {
       Vector factor = splat(left[r]);
       UNROLLED for (int v = 0; v < width; v++) sums[r][v] =
           multiply_add(factor, factors[v], sums[r][v]);
     }
   }
-  const Real *addend = strip.addend;
-  if (addend != NULL && strip.addend_scale == 1) {
-    addend += column;
-    EACH_ROW for (int r = 0; r < height; r++, addend += strip.addend_stride) {
-      OPAQUE(addend);
-      UNROLLED for (int v = 0; v < width; v++) sums[r][v] +=
-          read_lanes(addend + v * LANES, has_part && v == width - 1, part);
-    }
-  } else if (addend != NULL) {
-    addend += column;
-    EACH_ROW for (int r = 0; r < height; r++, addend += strip.addend_stride) {
-      OPAQUE(addend);
-      UNROLLED for (int v = 0; v < width; v++) {
-        sums[r][v] = multiply_add(read_lanes(addend + v * LANES, has_part && v == width - 1, part),
-                                  splat(strip.addend_scale), sums[r][v]);
-      }
-    }
-  }
+  if (strip.addend != NULL && strip.addend_scale == 1)
+    add_rows(tile, sums, strip.addend + column, strip.addend_stride, 1);
+  else if (strip.addend != NULL)
+    add_rows(tile, sums, strip.addend + column, strip.addend_stride, strip.addend_scale);
+  if (strip.subtrahend != NULL) add_rows(tile, sums, strip.subtrahend + column, strip.stride, -1);
   Real *out = strip.out + column;
   EACH_ROW for (int r = 0; r < height; r++, out += strip.stride) {
     OPAQUE(out);
     UNROLLED for (int v = 0; v < width; v++) {
       if (has_part && v == width - 1)
-        store_part(out + v * LANES, part, sums[r][v]);
+        store_part(out + v * LANES, tile.part, sums[r][v]);
       else
         store(out + v * LANES, sums[r][v]);
     }
@@ -123,6 +120,8 @@ void VARIANT(shallow)(const ProductPart *part, void *scratch) {
     strip.out = (Real *)factors->out + row * strip.stride;
     if (product->addend != ADDEND_NONE)
       strip.addend = (const Real *)factors->addend + row * strip.addend_stride;
+    if (factors->subtrahend != NULL)
+      strip.subtrahend = (const Real *)factors->subtrahend + row * strip.stride;
     strips[height](&strip);
   }
 }

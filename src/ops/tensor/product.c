@@ -64,8 +64,8 @@ void matmul_product(const TensorCall *call, Product *product) {
 
 static const char *run_matmul(const Kernel *kernel, void *out, const void *const *operands,
                               void *scratch) {
-  product_run(kernel_state(kernel), &(Factors){out, operands[0], operands[1], NULL, {1, 1}},
-              scratch);
+  product_run(kernel_state(kernel),
+              &(Factors){out, operands[0], operands[1], NULL, .scales = {1, 1}}, scratch);
   return NULL;
 }
 

@@ -1,6 +1,7 @@
 /* Steps that run other routines: branches and loops. */
 #include <string.h>
 
+#include "base/threads/sharing.h"
 #include "runtime/plan/plan.h"
 
 /* Gives the operands after the routine's captures. */
@@ -15,7 +16,7 @@ static bool set_result(Plan *plan, const Operand *result, const View *view, Erro
   if (result->rank != UNKNOWN) {
     size_t byte_count = operand_elements(result) * dtype_size(result->dtype);
     void *data = plan->views[result->slot].data;
-    if (byte_count > 0 && data != view->data) memcpy(data, view->data, byte_count);
+    if (data != view->data) shared_copy(data, view->data, byte_count);
     return true;
   }
   Value *value = view_value(view, result->dtype, error);

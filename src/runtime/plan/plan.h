@@ -68,7 +68,7 @@ typedef enum {
   STEP_LOOP    /* the sequence, the carry, then the body's captures */
 } StepKind;
 
-enum { PRODUCT_SCALE = PRODUCT_ADDEND + 1, PRODUCT_ADDEND_SCALE, PRODUCT_OPERANDS };
+enum { PRODUCT_SCALE = PRODUCT_SUBTRAHEND + 1, PRODUCT_ADDEND_SCALE, PRODUCT_OPERANDS };
 enum { UPDATE_START = 3, UPDATE_SCALE, UPDATE_OPERANDS };
 
 enum { MOST_STREAMS = 8 };

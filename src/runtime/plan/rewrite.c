@@ -104,6 +104,20 @@ static bool fold_addend(Plan *plan, Step *step, size_t operand, double sign) {
   return true;
 }
 
+/* Such as a correction to each step. */
+static bool fold_subtrahend(Plan *plan, Step *step) {
+  Step *product = sole_producer(plan, step, 0);
+  Operand subtrahend = step->operands[1];
+  if (product == NULL || product->kind != STEP_PRODUCT || !product_subtracts(&product->product) ||
+      product_rows(&product->product).adds ||
+      product->operands[PRODUCT_SUBTRAHEND].slot != NO_SLOT ||
+      product->product.addend == ADDEND_NONE || operand_elements(&subtrahend) != step->count)
+    return false;
+  take_product(step, product);
+  step->operands[PRODUCT_SUBTRAHEND] = subtrahend;
+  return true;
+}
+
 static bool fold_multiply(Plan *plan, Step *step, size_t operand, ElementFunction function) {
   Step *multiply = sole_producer(plan, step, operand);
   ElementLoop *loop = element_loop(function, step->results->dtype);
@@ -125,7 +139,7 @@ static bool fold_into_product(Plan *plan, Step *step) {
   switch (step->element) {
   case ELEMENT_MULTIPLY: return fold_scale(plan, step, 1) || fold_scale(plan, step, 0);
   case ELEMENT_ADD: return fold_addend(plan, step, 1, 1) || fold_addend(plan, step, 0, 1);
-  case ELEMENT_SUBTRACT: return fold_addend(plan, step, 1, -1);
+  case ELEMENT_SUBTRACT: return fold_addend(plan, step, 1, -1) || fold_subtrahend(plan, step);
   default: return false;
   }
 }

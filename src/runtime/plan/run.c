@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/lookahead.h"
+#include "base/threads/sharing.h"
 #include "kernels/softmax.h"
 #include "runtime/plan/plan.h"
 
@@ -20,7 +21,8 @@ static inline void run_product(const View *views, const Step *step, char *scratc
                       step->product.columns,
                       {views[step->results->slot].data, views[given[PRODUCT_LEFT].slot].data,
                        views[given[PRODUCT_RIGHT].slot].data,
-                       views[given[PRODUCT_ADDEND].slot].data, step_scales(views, step)}};
+                       views[given[PRODUCT_ADDEND].slot].data, step_scales(views, step),
+                       views[given[PRODUCT_SUBTRAHEND].slot].data}};
   if (step->small_kernel != NULL)
     step->small_kernel(&part, scratch);
   else
@@ -62,8 +64,8 @@ static void run_update(const View *views, const Step *step, char *scratch) {
   const void *operands[UPDATE_OPERANDS];
   for (size_t i = 0; i < UPDATE_OPERANDS; i++) operands[i] = views[step->operands[i].slot].data;
   void *out = views[step->results->slot].data;
-  if (out != operands[UPDATE_START] && step->count > 0)
-    memcpy(out, operands[UPDATE_START], step->count * dtype_size(step->results->dtype));
+  if (out != operands[UPDATE_START])
+    shared_copy(out, operands[UPDATE_START], step->count * dtype_size(step->results->dtype));
   step->kernel->run_update(step->kernel, out, operands,
                            step->sign * read_scale(views, &step->operands[UPDATE_SCALE]), scratch);
 }
@@ -147,8 +149,7 @@ static __attribute__((noinline)) bool run_other(Plan *plan, const Step *step, ch
   switch (step->kind) {
   case STEP_UPDATE: run_update(views, step, scratch); return true;
   case STEP_COPY:
-    if (step->count > 0)
-      memcpy(views[step->results->slot].data, views[step->operands->slot].data, step->count);
+    shared_copy(views[step->results->slot].data, views[step->operands->slot].data, step->count);
     return true;
   case STEP_TENSOR: return run_tensor(plan, step, error);
   case STEP_VALUE: return run_on_values(plan, step, error);

@@ -39,8 +39,12 @@ static inline void run_step(const Tile *tile, const Step *step, char *scratch) {
   if (step->kind == STEP_ELEMENTS) {
     step->loop(span.count, out, operands, step->repeated);
   } else if (step->kind == STEP_PRODUCT) {
-    Factors factors = {out, operands[PRODUCT_LEFT], operands[PRODUCT_RIGHT],
-                       operands[PRODUCT_ADDEND], step_scales(tile->views, step)};
+    Factors factors = {out,
+                       operands[PRODUCT_LEFT],
+                       operands[PRODUCT_RIGHT],
+                       operands[PRODUCT_ADDEND],
+                       step_scales(tile->views, step),
+                       address_of(tile, &given[PRODUCT_SUBTRAHEND])};
     product_run_rows(&step->product, &step->rows, factors, span, scratch);
   } else {
     step->kernel->run_rows(step->kernel, out, operands, span);

@@ -40,7 +40,8 @@ static void run(const Trial *trial, DType dtype, void *out, const void *const *o
   if (dtype != DTYPE_FLOAT32) subject.product.narrow_right = DTYPE_INVALID;
   if (subject.product.narrow_right != DTYPE_INVALID)
     right = narrow_in_place(subject.product.narrow_right, (void *)right, trial->counts[1]);
-  product_run(&subject.product, &(Factors){out, operands[0], right, addend, subject.scales},
+  product_run(&subject.product,
+              &(Factors){out, operands[0], right, addend, .scales = subject.scales},
               trial_scratch(product_scratch_bytes(&subject.product)));
 }
 
@@ -145,7 +146,7 @@ Test(kernels, products_widen_every_16_bit_number_exactly) {
       memset(right, 0, sizeof right);
       for (size_t i = 0; i < COUNT; i++)
         right[form & 2 ? i * RUN + i % RUN : i % RUN * COUNT + i] = (uint16_t)i;
-      product_run(&product, &(Factors){out, ones, right, NULL, {1, 1}},
+      product_run(&product, &(Factors){out, ones, right, NULL, .scales = {1, 1}},
                   trial_scratch(product_scratch_bytes(&product)));
       size_t wrong = 0;
       for (size_t i = 0; i < COUNT; i++) {
@@ -168,7 +169,7 @@ static void square(double *out, const double *operand) {
   static _Thread_local _Alignas(MEMORY_ALIGNMENT) double scratch[2 * ELEMENTS];
   Product product = {DTYPE_FLOAT64, SIDE, SIDE, SIDE, false, true, .addend = ADDEND_NONE};
   if (product_scratch_bytes(&product) <= sizeof scratch)
-    product_run(&product, &(Factors){out, operand, operand, NULL, {1, 1}}, scratch);
+    product_run(&product, &(Factors){out, operand, operand, NULL, .scales = {1, 1}}, scratch);
 }
 
 static void *repeat_square(void *argument) {
@@ -214,7 +215,7 @@ Test(product, a_matrix_times_its_own_transpose) {
                          form % 2,
                          !(form % 2),
                          .addend = set % 2 ? ADDEND_FULL : ADDEND_NONE};
-      product_run(&product, &(Factors){out, matrix, matrix, matrix, {-2, 1}}, NULL);
+      product_run(&product, &(Factors){out, matrix, matrix, matrix, .scales = {-2, 1}}, NULL);
       size_t wrong = 0;
       for (size_t at = 0; at < count * count; at++) {
         double sum = 0;
