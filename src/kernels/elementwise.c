@@ -115,7 +115,7 @@ void broadcast_run(const Broadcast *broadcast, void *out, const void *const *ope
 
 /* A row is the innermost run, or if that is long, one element of it. */
 static bool has_long_runs(const Broadcast *stretch) {
-  enum { LONGEST_COPIED = 1024 };
+  enum { LONGEST_COPIED = 4096 };
   return stretch->inner_count > (stretch->repeated != 0 ? LONGEST_ROW : LONGEST_COPIED);
 }
 
@@ -124,7 +124,7 @@ RowSplit stretch_rows(const Broadcast *stretch) {
   for (int axis = 0; axis < stretch->rank; axis++) runs *= stretch->counts[axis];
   bool fills = stretch->repeated != 0;
   if (stretch->rank == 0 || has_long_runs(stretch))
-    return (RowSplit){runs * length, runs, .repeats = fills};
+    return (RowSplit){runs * length, fills ? runs : 1, .repeats = fills};
   if (stretch->rank > 1 && stretch->counts[0] * length < SHORTEST_GROUP) return (RowSplit){0};
   return (RowSplit){runs, runs / stretch->counts[0], .operands = fills && stretch->rank == 1,
                     .repeats = !fills};
@@ -139,9 +139,13 @@ static const char *run_start(const Broadcast *stretch, const char *operand, size
 void stretch_run_rows(const Broadcast *stretch, void *out, const void *operand, RowSpan span) {
   size_t length = stretch->inner_count, size = stretch->out_size;
   if (stretch->rank == 0 || has_long_runs(stretch)) {
-    operand = run_start(stretch, operand, span.first / length) +
-              (stretch->repeated != 0 ? 0 : span.first % length * size);
-    stretch->loop(span.count, out, &operand, stretch->repeated);
+    for (size_t count; span.count > 0; span.first += count, span.count -= count) {
+      const void *source = run_start(stretch, operand, span.first / length) +
+                           (stretch->repeated != 0 ? 0 : span.first % length * size);
+      count = smaller(span.count, length - span.first % length);
+      stretch->loop(count, out, &source, stretch->repeated);
+      out = (char *)out + count * size;
+    }
     return;
   }
   if (stretch->rank > 1) operand = run_start(stretch, operand, span.first);

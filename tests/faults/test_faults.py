@@ -13,6 +13,7 @@ from wire import onnx_model
 SPREAD = f"program={ROOT}/examples/spread.hansa"
 TABLE = "data=table.csv client-column=site threads=1"
 TRAIN = f"train {TABLE} label=outcome rounds=1"
+FOR_EXAMPLES = "privacy-unit=example noise-multiplier=0 sampling-rate=1 steps=1"
 JOBS = [
     f"check {SPREAD}",
     f"compile {SPREAD} output=out",
@@ -24,6 +25,7 @@ JOBS = [
     TRAIN,
     f"{TRAIN} algorithm=scaffold model=mlp:3 out=out threads=2",
     f"{TRAIN} noise-multiplier=1 noise-seed=1 accountant=rdp secure-aggregation=true",
+    f"{TRAIN} {FOR_EXAMPLES} model=mlp:8 features=age",
     f"analyze query=heavy-hitters {TABLE} column=arm",
     f"analyze query=describe {TABLE} group-by=outcome out=out",
     f"analyze query=crosstab {TABLE} column=arm,outcome",

@@ -13,9 +13,11 @@ enum { SEGMENT_TILES = 16, SEGMENT_TOTALS = 32 };
  * that has the rows. */
 typedef struct {
   size_t rows, groups, elements;
+  size_t most_groups; /* more would make calls too short, or totals too many */
 } Division;
 
 static size_t common_divisor(size_t a, size_t b) { return b == 0 ? a : common_divisor(b, a % b); }
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
@@ -33,16 +35,20 @@ static Division division_of(const Step *step) {
   size_t elements = step->rows.adds ? 0 : operand_elements(step->results);
   for (size_t i = 0; i < step->operand_count; i++)
     if (step_reads_rows(step, i)) elements = larger(elements, operand_elements(&step->operands[i]));
-  return (Division){elements > 0 ? step->rows.count : 0, step->rows.groups, elements};
+  size_t groups = step->rows.groups, most = step->rows.count / larger(step->rows.least, 1);
+  if (step->rows.adds && step->count > 0)
+    most = smaller(most, elements / (step->count / groups) / 8);
+  return (Division){elements > 0 ? step->rows.count : 0, groups, elements, larger(most, groups)};
 }
 
 static bool unite(Division *chain, Division other) {
   if (chain->rows == 0 || other.rows == 0) return false;
   Division both = {common_divisor(chain->rows, other.rows),
                    chain->groups / common_divisor(chain->groups, other.groups) * other.groups,
-                   larger(chain->elements, other.elements)};
+                   larger(chain->elements, other.elements),
+                   smaller(chain->most_groups, other.most_groups)};
   size_t longest = larger(chain->elements / chain->rows, other.elements / other.rows);
-  if (both.rows % both.groups != 0 ||
+  if (both.rows % both.groups != 0 || both.groups > both.most_groups ||
       both.elements / both.rows > larger(longest, LONGEST_JOINED_ROW) ||
       (both.groups > 1 && both.elements / both.groups < SHORTEST_GROUP))
     return false;
@@ -71,7 +77,8 @@ static void sink_steps(Plan *plan, Division *divisions, FirstRead *reads) {
     step->rows = rows_of(step);
     divisions[i] = division_of(step);
     FirstRead read = divisions[i].rows > 0 ? reads[step->results->slot] : (FirstRead){0};
-    if (read.by_rows && !step->rows.adds && unite(&divisions[read.anchor->index], divisions[i]))
+    if (read.by_rows && !step->rows.adds && !step_contracts(step) &&
+        unite(&divisions[read.anchor->index], divisions[i]))
       step->anchor = read.anchor->index;
     for (size_t j = 0; j < step->operand_count; j++)
       note_read(&reads[step->operands[j].slot], plan->steps.items[step->anchor],

@@ -178,6 +178,17 @@ static inline bool step_reads_rows(const Step *step, size_t operand) {
   return operand < MAX_PARAMETERS && (step->rows.operands >> operand & 1) != 0;
 }
 
+/* A product that can make a small result from the rows of a large matrix. It belongs in the chain
+ * that makes those rows, and so must not wait for whatever meets its result. */
+static inline bool step_contracts(const Step *step) {
+  const Product *product = &step->product;
+  if (step->kind != STEP_PRODUCT) return false;
+  RowSplit rows = product_rows(product);
+  return rows.adds ||
+         (rows.count > 0 && !product->transpose_left && product->depth >= 4 * product->columns &&
+          rows.count * product->depth > LONGEST_ROW);
+}
+
 static inline bool step_is_kernel_of(const Step *step, const Op *op) {
   return step->kind == STEP_KERNEL && node_called_op(step->call) == op;
 }

@@ -41,12 +41,10 @@ static Step *sole_producer(const Plan *plan, const Step *reader, size_t operand)
   return sole && slot->producer->count == reader->count ? slot->producer : NULL;
 }
 
-/* One that adds up its rows gains more by joining a chain, and its result is small. */
 static Step *bare_product(const Plan *plan, const Step *reader, size_t operand) {
   Step *step = sole_producer(plan, reader, operand);
-  if (step == NULL || step->kind != STEP_PRODUCT || step->product.addend != ADDEND_NONE)
-    return NULL;
-  return product_rows(&step->product).adds ? NULL : step;
+  bool is_bare = step != NULL && step->kind == STEP_PRODUCT && step->product.addend == ADDEND_NONE;
+  return is_bare && !step_contracts(step) ? step : NULL;
 }
 
 /* The reader takes the product's place, and so runs it later than it was written. */
@@ -109,7 +107,7 @@ static bool fold_subtrahend(Plan *plan, Step *step) {
   Step *product = sole_producer(plan, step, 0);
   Operand subtrahend = step->operands[1];
   if (product == NULL || product->kind != STEP_PRODUCT || !product_subtracts(&product->product) ||
-      product_rows(&product->product).adds ||
+
       product->operands[PRODUCT_SUBTRAHEND].slot != NO_SLOT ||
       product->product.addend == ADDEND_NONE || operand_elements(&subtrahend) != step->count)
     return false;

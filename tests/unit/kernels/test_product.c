@@ -111,6 +111,29 @@ Test(kernels, products_that_span_several_blocks) {
     check_forms(sizes[i][0], sizes[i][1], sizes[i][2], 0);
 }
 
+Test(kernels, batches_of_products_with_a_subtrahend) {
+  enum { BATCH = 3, ROWS = 29, COLUMNS = 45, DEPTH = 7, EACH = ROWS * COLUMNS };
+  static float numbers[BATCH * EACH], out[BATCH * EACH];
+  for (size_t i = 0; i < COUNT_OF(numbers); i++) numbers[i] = (float)(i * 7919 % 23) - 11;
+  Product product = {DTYPE_FLOAT32, ROWS, COLUMNS, DEPTH, true, false, ADDEND_ROW, .batch = BATCH};
+  for (InstructionSet set = 0; set <= INSTRUCTIONS_AVX512 && kernels_use(set); set++) {
+    bool subtracts = product_subtracts(&product);
+    product_run(
+        &product,
+        &(Factors){out, numbers, numbers + 1, numbers + 2, {2, 3}, subtracts ? numbers : NULL},
+        trial_scratch(product_scratch_bytes(&product)));
+    size_t wrong = 0;
+    for (size_t at = 0; at < COUNT_OF(out); at++) {
+      float sum = 0;
+      for (size_t k = at / EACH * DEPTH; k < (at / EACH + 1) * DEPTH; k++)
+        sum += numbers[k * ROWS + at % EACH / COLUMNS] * numbers[1 + k * COLUMNS + at % COLUMNS];
+      wrong += out[at] != 2 * sum + 3 * numbers[2 + at % COLUMNS] - (subtracts ? numbers[at] : 0);
+    }
+    cr_assert(wrong == 0 && subtracts == (set > INSTRUCTIONS_PORTABLE), "%s",
+              instruction_set_name(set));
+  }
+}
+
 Test(kernels, products_spread_nan_and_infinity_only_where_they_belong) {
   for (int i = 0; i < 60; i++)
     check_forms(1 + pick(20), 1 + pick(70), 1 + pick(70), i % 2 ? NAN : INFINITY);
