@@ -185,9 +185,13 @@ bench: modules $(BUILD)/bench/images $(TESTERS)/installed
 	PYTHONPATH=$(BUILD)/python $$python bench/from_python.py
 	@if $(TORCH_PYTHON) -c 'import peft, cffi' 2>/dev/null; then PYTHONPATH=$(BUILD)/python $(TORCH_PYTHON) bench/lora.py; \
 	else echo "To include LoRA, set TORCH_PYTHON to a Python that has PEFT and cffi." >&2; fi
+	@if $(TORCH_PYTHON) -c 'import torchvision, cffi' 2>/dev/null; then PYTHONPATH=$(BUILD)/python $(TORCH_PYTHON) bench/networks.py; \
+	else echo "To include real networks, set TORCH_PYTHON to a Python that has torchvision and cffi." >&2; fi
+	@$(BENCHERS)/python bench/private.py --hansa $(BUILD)/hansa --torch-python $(TORCH_PYTHON)
 	@$(BENCHERS)/python bench/scaling.py --hansa $(BUILD)/hansa
 	@PYTHONPATH=$(BUILD)/python $(BENCHERS)/python bench/fits.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/trees.py --hansa $(BUILD)/hansa
+	@$(BENCHERS)/python bench/queries.py --hansa $(BUILD)/hansa
 	@$(BENCHERS)/python bench/costs.py --hansa $(BUILD)/hansa
 	@HANSA_BUILD=$(BUILD) $(TESTERS)/python bench/consortium.py
 

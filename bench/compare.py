@@ -13,6 +13,7 @@ from pathlib import Path
 
 from runs import (
     BENCH,
+    KEEP_MEMORY,
     SCORED_ROUND,
     Command,
     Result,
@@ -37,8 +38,6 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
 }
-# A peer that allocates in each step would otherwise give its pages back, and fault them in again.
-KEEP_MEMORY = ["MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4000000000"]
 
 
 def jax_ways(name: str, args: argparse.Namespace) -> dict[str, Command]:

@@ -44,11 +44,17 @@ def vision(name: str, **options: Any) -> Callable[[], Any]:
     )
 
 
+def depthwise(channels: int, layers: int) -> Any:
+    each = (nn.Conv2d(channels, channels, 3, padding=1, groups=channels) for _ in range(layers))
+    return nn.Sequential(*each, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, CLASSES))
+
+
 # Each network's maker, and the shape of a batch.
 NETWORKS: dict[str, tuple[Callable[[], Any], tuple[int, ...]]] = {
     "resnet18": (vision("resnet18"), (32, 3, 32, 32)),
     "resnet18-large": (vision("resnet18"), (8, 3, 128, 128)),
     "mobilenet_v2": (vision("mobilenet_v2", dropout=0), (16, 3, 96, 96)),
+    "depthwise": (lambda: depthwise(96, 4), (16, 96, 28, 28)),
     "transformer": (lambda: Transformer(4, 128, 128), (16, 128)),
     "transformer-long": (lambda: Transformer(2, 128, 2048), (1, 2048)),
 }

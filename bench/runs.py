@@ -24,6 +24,8 @@ Command: TypeAlias = list[str | Path]
 SCORED_ROUND = 3
 # Enough rounds to time. The other workloads take the first number.
 ROUNDS = {"": 5, "linear": 100, "ragged": 100, "mlp": 12, "cnn": 4, "tiny": 15, "resnet": 3}
+# A peer that allocates in each step would otherwise give its pages back, and fault them in again.
+KEEP_MEMORY = ["MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4000000000"]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Hansa beside itself: threads, ranks, algorithms, start-up, memory and many clients.
+"""Hansa beside itself: threads, ranks, precision, algorithms, start-up, memory and many clients.
 
 The programs of a line take turns, and a time is the median round in the best of the turns.
 """
@@ -43,6 +43,40 @@ def threads(hansa: Path) -> None:
     for name in "linear", "ragged", "mlp", "cnn", "tiny":
         train = prepare(hansa, name)
         compare(name, {"two threads": [*train, "--threads=2"], "one": [*train, "--threads=1"]})
+
+
+def one_client(hansa: Path) -> None:
+    for name, model in ("mlp", "mlp:1024,1024"), ("cnn", "cnn"), ("cnn", "resnet"):
+        _, _, folder, *_ = prepare(hansa, name)
+        flags = f"--model={model} --partition=iid:50 --clients-per-round=1 --batch-size=64"
+        train: Command = [
+            hansa,
+            "train",
+            folder,
+            *flags.split(),
+            "--rounds=4",
+            "--eval-every=0",
+            "--json",
+        ]
+        compare(
+            f"one client, {model}",
+            {"two threads": [*train, "--threads=2"], "one": [*train, "--threads=1"]},
+        )
+
+
+def precision(hansa: Path) -> None:
+    if "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        print("This processor has no bfloat16 products.")
+        return
+    for name in "300,100-b64", "1024,1024-b128":
+        train = prepare(hansa, name, 100)
+        runs = {
+            each: run_hansa([*train, f"--precision={each}"]) for each in ("float32", "bfloat16")
+        }
+        scores = (f"{each} {x.accuracy:.2%} and {x.loss:.5f}" for each, x in runs.items())
+        print(f"{name}, accuracy and loss after 100 rounds: {'; '.join(scores)}")
+        train = prepare(hansa, name)
+        compare(name, {each: [*train, f"--precision={each}"] for each in reversed(runs)})
 
 
 def ranks(hansa: Path) -> None:
@@ -112,7 +146,10 @@ def many_clients(hansa: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (threads, algorithms, footprint, many_clients, ranks)}
+    parts = {
+        part.__name__: part
+        for part in (threads, one_client, precision, algorithms, footprint, many_clients, ranks)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hansa", type=Path, default=Path("build/hansa"))
     parser.add_argument("--only", nargs="*", choices=parts, default=list(parts))

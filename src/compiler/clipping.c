@@ -155,14 +155,9 @@ static void read_term(Clipping *clipping, Term *term, const Node *leaf) {
   if (op == &op_matmul) factor_product(clipping, term, call);
   if (op == &op_convolve_filter_gradient || op == &op_conv2d_filter_gradient)
     factor_filters(clipping, term, call);
-  if (term->left != NULL) {
-    term->left = widened(builder, term->left);
-    term->right = widened(builder, term->right);
-    return;
-  }
-  term->whole = widened(
-      builder, call_op(builder, &op_reshape, lockstep_all(&clipping->examples, term->core),
-                       integers(builder, clipping->examples.count, 1, (int64_t)term->elements)));
+  if (term->left == NULL)
+    term->whole = call_op(builder, &op_reshape, lockstep_all(&clipping->examples, term->core),
+                          integers(builder, clipping->examples.count, 1, (int64_t)term->elements));
 }
 
 static void read_terms(Clipping *clipping, const Node *function, const Node *rows) {
@@ -180,23 +175,27 @@ static const Node *sum_of_each(Builder *builder, const Node *x, const Node *y) {
                  build_integers(builder, (int64_t[]){1, 2}, 2), build_one_integer(builder, true));
 }
 
+static const Node *squares_of(Builder *builder, const Node *x) {
+  bool is_wide = x == NULL || x->type->shape.dtype == DTYPE_FLOAT64;
+  return is_wide ? sum_of_each(builder, x, x) : call_op(builder, &op_private_squares, x);
+}
+
+static const Node *gram_of(Builder *builder, const Node *x) {
+  x = widened(builder, x);
+  return call_op(builder, &op_matmul, x, x, build_one_integer(builder, false),
+                 build_one_integer(builder, true));
+}
+
 /* For each example, as [examples, 1, 1]. Steps of depth may cancel, and what that could lose to
  * rounding is counted in. */
 static const Node *squared_norm(Builder *builder, const Term *term) {
-  const Node *found = NULL;
-  if (term->whole != NULL) {
-    found = sum_of_each(builder, term->whole, term->whole);
-  } else {
-    found = call_op(builder, &op_multiply, sum_of_each(builder, term->left, term->left),
-                    sum_of_each(builder, term->right, term->right));
-    if (found != NULL && term->left->type->shape.dims[1] > 1) {
-      const Node *no = build_one_integer(builder, false), *yes = build_one_integer(builder, true);
-      found = call_op(
-          builder, &op_add, call_op(builder, &op_multiply, found, real(builder, 0x1p-36)),
-          sum_of_each(builder, call_op(builder, &op_matmul, term->left, term->left, no, yes),
-                      call_op(builder, &op_matmul, term->right, term->right, no, yes)));
-    }
-  }
+  const Node *found = squares_of(builder, term->whole != NULL ? term->whole : term->right);
+  if (term->left != NULL)
+    found = call_op(builder, &op_multiply, found, squares_of(builder, term->left));
+  if (term->left != NULL && term->left->type->shape.dims[1] > 1)
+    found =
+        call_op(builder, &op_add, call_op(builder, &op_multiply, found, real(builder, 0x1p-36)),
+                sum_of_each(builder, gram_of(builder, term->left), gram_of(builder, term->right)));
   return call_op(builder, &op_multiply, found,
                  call_op(builder, &op_multiply, term->scale, term->scale));
 }
@@ -209,17 +208,21 @@ static const Node *as_matrix(Builder *builder, const Node *x) {
 }
 
 /* Whatever does not count becomes zeros, since it may hold a NaN. */
+static const Node *counted(Builder *builder, const Node *counts, const Node *x) {
+  if (x == NULL) return NULL;
+  return widened(builder, call_op(builder, &op_select, counts, x,
+                                  build_scalar(builder, x->type->shape.dtype, 0)));
+}
+
 static const Node *clipped_sum(Builder *builder, const Term *term, const Node *counts,
                                const Node *share) {
-  const Node *zero = real(builder, 0), *yes = build_one_integer(builder, true);
-  const Node *weight = call_op(builder, &op_multiply, share, term->scale);
-  const Node *left =
-      term->whole != NULL ? weight : call_op(builder, &op_multiply, term->left, weight);
-  const Node *right = term->whole != NULL ? term->whole : term->right;
-  left = as_matrix(builder, call_op(builder, &op_select, counts, left, zero));
-  right = as_matrix(builder, call_op(builder, &op_select, counts, right, zero));
-  return call_op(builder, &op_reshape, call_op(builder, &op_matmul, left, right, yes),
-                 build_one_integer(builder, (int64_t)term->elements));
+  const Node *left = counted(builder, counts, call_op(builder, &op_multiply, share, term->scale));
+  const Node *right = counted(builder, counts, term->whole != NULL ? term->whole : term->right);
+  if (term->left != NULL)
+    left = call_op(builder, &op_multiply, counted(builder, counts, term->left), left);
+  const Node *sum = call_op(builder, &op_matmul, as_matrix(builder, left),
+                            as_matrix(builder, right), build_one_integer(builder, true));
+  return call_op(builder, &op_reshape, sum, build_one_integer(builder, (int64_t)term->elements));
 }
 
 /* (<totals,<rows,count>> -> totals) */

@@ -137,6 +137,10 @@ void reduction_run_rows(const Reduction *reduction, void *out, const void *input
     variant->reduce(reduction->function, (AxisView){count, view.extent, view.inner}, out, input);
 }
 
+void sum_squares(size_t rows, size_t width, double *out, const float *input) {
+  variant_for(DTYPE_FLOAT32)->sum_squares(rows, width, out, input);
+}
+
 #define DEFINE_ARGMAX(dtype, ...)                                                                  \
   static int32_t argmax_##dtype(AxisView view, const void *input, size_t start) {                  \
     Value##dtype best = read_##dtype(input, start);                                                \

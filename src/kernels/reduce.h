@@ -41,6 +41,9 @@ ReduceKernel *reduction_kernel(const Reduction *reduction);
 RowSplit reduction_rows(const Reduction *reduction);
 void reduction_run_rows(const Reduction *reduction, void *out, const void *input, size_t count);
 
+/* Of each row. */
+void sum_squares(size_t rows, size_t width, double *out, const float *input);
+
 /* INTEGER and FLOAT, with an extent of at least 1. The first largest element wins, NaN first. */
 void argmax_run(DType dtype, AxisView view, int32_t *out, const void *input);
 

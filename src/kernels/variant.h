@@ -55,8 +55,9 @@ typedef struct {
   ProductKernel *shallow;          /* for a transposed left operand, up to SHALLOW_DEPTH */
   GramKernel *gram;
   ReduceKernel *reduce;
-  MatrixKernel *add_rows;  /* onto one row */
-  MatrixKernel *fill_rows; /* each with the bits of one number */
+  MatrixKernel *add_rows;    /* onto one row */
+  MatrixKernel *fill_rows;   /* each with the bits of one number */
+  MatrixKernel *sum_squares; /* of each row of float32, in float64 */
   BinKernel *find_bins;
   NormalKernel *normals;
   ElementLoop *widen;      /* float32 to float64 */

@@ -45,8 +45,9 @@ extern const Op op_noise_share, op_federated_shared_sum;
 double private_literal(const Node *operand);
 /* A norm is taken to be this many times larger, which covers its rounding. */
 #define PRIVATE_NORM_MARGIN (1 + 1e-7)
-/* (sample, like), and (total, deviation, key, first). The like has at most MOST_IN_A_RUN rows. */
-extern const Op op_private_runs, op_private_noised;
+/* (sample, like), (x) and (total, deviation, key, first). The like has at most MOST_IN_A_RUN rows.
+ */
+extern const Op op_private_runs, op_private_squares, op_private_noised;
 enum { MOST_IN_A_RUN = 10 };
 /* The meaning of private_sample. */
 Value *private_take_sample(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);

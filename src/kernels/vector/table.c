@@ -11,6 +11,7 @@ const Variant VARIANT(variant) = {
     .reduce = VARIANT(reduce),
     .add_rows = VARIANT(add_rows),
     .fill_rows = VARIANT(fill_rows),
+    .sum_squares = VARIANT(sum_squares),
     .find_bins = VARIANT(find_bins),
     .normals = VARIANT(normals),
     .widen = VARIANT(widen),

@@ -94,7 +94,7 @@ extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
 ProductKernel VARIANT(product), VARIANT(shallow), VARIANT(stream);
 GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
-MatrixKernel VARIANT(add_rows), VARIANT(fill_rows);
+MatrixKernel VARIANT(add_rows), VARIANT(fill_rows), VARIANT(sum_squares);
 BinKernel VARIANT(find_bins);
 NormalKernel VARIANT(normals);
 ElementLoop VARIANT(widen), VARIANT(round_sums);

@@ -1,9 +1,10 @@
-/* Sampling examples, and the two operations that compiler/clipping.c puts around its fold. Those
+/* Sampling examples, and the operations that compiler/clipping.c puts around its fold. Those
  * are in no table, since no program that is saved or sent has them. */
 #include <string.h>
 
 #include "base/secret.h"
 #include "kernels/noise.h"
+#include "kernels/reduce.h"
 #include "ops/core.h"
 #include "ops/tensor/rules.h"
 #include "values/batching.h"
@@ -179,6 +180,36 @@ const Op op_private_runs = {
     .parameters = {{.name = "sample"}, {.name = "like"}},
     .type = runs_type,
     .evaluate = evaluate_runs,
+};
+
+/* ---- private_squares ---- */
+
+static bool squares_shape(const TensorCall *call, Shape *result, Error *error) {
+  (void)error;
+  *result = (Shape){DTYPE_FLOAT64, 3, {call->shapes[0].dims[0], 1, 1}};
+  return true;
+}
+
+static const char *run_squares(const Kernel *kernel, void *out, const void *const *operands,
+                               void *scratch) {
+  (void)scratch;
+  const AxisView *view = kernel_state(kernel);
+  sum_squares(view->outer, view->extent, out, operands[0]);
+  return NULL;
+}
+
+static void squares_prepare(const TensorCall *call, const Shape *result, Kernel *kernel) {
+  AxisView view = {shape_elements(result), (size_t)shape_product(&call->shapes[0], 1, 3), 1};
+  kernel_set(kernel, run_squares, view, 0);
+}
+
+const Op op_private_squares = {
+    .name = "private_squares",
+    .summary = "Adds the squares of each example's matrix of float32, in float64.",
+    .internal = true,
+    .parameters = {VALUE("x")},
+    .shape = squares_shape,
+    .prepare = squares_prepare,
 };
 
 /* ---- private_noised ---- */
