@@ -129,7 +129,7 @@ races: $(TESTERS)/installed
 	setarch -R $(BUILD)/sanitize-threads/hansa_forking_tests
 	HANSA_BUILD=$(BUILD)/sanitize-threads setarch -R $(TESTERS)/pytest -n $(JOBS) \
 	  $(addprefix tests/commands/test_,training.py algorithms.py analytics.py programs.py \
-	  long_tables.py)
+	  long_tables.py large_clients.py)
 
 coverage: $(TESTERS)/installed
 	@tools/setup.sh coverage

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+
 from runs import BENCH, KEEP_MEMORY, Command, in_turns, json_lines, run_hansa
 
 # isort: split
@@ -46,7 +47,7 @@ def megabytes(command: Command) -> float:
 
 
 def opacus_seconds(command: Command) -> float:
-    return statistics.median(line["seconds"] for line in json_lines(command)[1:])
+    return statistics.median(float(line["seconds"]) for line in json_lines(command)[1:])
 
 
 def compare(name: str, batch: int, modes: list[str], asked: argparse.Namespace) -> None:

@@ -4,8 +4,8 @@
  * time.
  *
  * As in private_sum itself, norms and sums are in float64, so that rounding cannot raise what one
- * example adds. Every run has the same number of rows, so the others' arithmetic is the same with
- * that example and without it. */
+ * example adds. Nor may it change what the others add, by moving them along. So every run has the
+ * same number of rows, and lockstep.h takes several only where a row's bits ignore its place. */
 #include "compiler/clipping.h"
 
 #include <math.h>
@@ -25,6 +25,7 @@ typedef struct {
   size_t copies;            /* that the function makes after the core */
   const Node *left, *right; /* [examples, depth, rows] and [examples, depth, columns] */
   const Node *whole;        /* in their place: [examples, 1, elements] */
+  bool varies;              /* if not, `whole` has one row for all the examples */
 } Term;
 
 typedef struct {
@@ -150,14 +151,19 @@ static void read_term(Clipping *clipping, Term *term, const Node *leaf) {
   *term = (Term){leaf, real(builder, 1), .elements = shape_elements(&leaf->type->shape)};
   while (peel(clipping, term)) continue;
   const Node *call = lockstep_source(&clipping->examples, term->core);
-  const Op *op =
-      call != NULL && shape_of(clipping, term->core) != NULL ? node_called_op(call) : NULL;
+  const Shape *shape = shape_of(clipping, term->core);
+  /* The squares of a float64 factor could underflow, and so hide a large product. */
+  bool may_factor = call != NULL && shape != NULL && shape->dtype == DTYPE_FLOAT32;
+  term->varies = lockstep_vary(&clipping->examples, term->core);
+  const Op *op = may_factor && term->varies ? node_called_op(call) : NULL;
   if (op == &op_matmul) factor_product(clipping, term, call);
   if (op == &op_convolve_filter_gradient || op == &op_conv2d_filter_gradient)
     factor_filters(clipping, term, call);
-  if (term->left == NULL)
-    term->whole = call_op(builder, &op_reshape, lockstep_all(&clipping->examples, term->core),
-                          integers(builder, clipping->examples.count, 1, (int64_t)term->elements));
+  if (term->left != NULL) return;
+  const Node *values =
+      (term->varies ? lockstep_all : lockstep_first)(&clipping->examples, term->core);
+  term->whole =
+      call_op(builder, &op_reshape, values, integers(builder, -1, 1, (int64_t)term->elements));
 }
 
 static void read_terms(Clipping *clipping, const Node *function, const Node *rows) {
@@ -217,6 +223,11 @@ static const Node *counted(Builder *builder, const Node *counts, const Node *x) 
 static const Node *clipped_sum(Builder *builder, const Term *term, const Node *counts,
                                const Node *share) {
   const Node *left = counted(builder, counts, call_op(builder, &op_multiply, share, term->scale));
+  if (!term->varies) {
+    left = call_op(builder, &op_reduce_sum, left, build_one_integer(builder, 0),
+                   build_one_integer(builder, true));
+    counts = call_op(builder, &op_not_equal, left, real(builder, 0));
+  }
   const Node *right = counted(builder, counts, term->whole != NULL ? term->whole : term->right);
   if (term->left != NULL)
     left = call_op(builder, &op_multiply, counted(builder, counts, term->left), left);
@@ -266,7 +277,7 @@ static int64_t choose_count(Clipping *clipping, const Node *function, const Type
   size_t shared = FREE_ELEMENTS, own = clipping->examples.elements + 1;
   for (size_t i = 0; i < clipping->count; i++) {
     const Term *term = &clipping->terms[i];
-    size_t unmade = (term->copies + (term->left != NULL)) * term->elements;
+    size_t unmade = term->varies ? (term->copies + (term->left != NULL)) * term->elements : 0;
     if (term->left != NULL) shared += 2 * term->elements;
     own = own > unmade ? own - unmade : 1;
   }

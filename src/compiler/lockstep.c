@@ -197,6 +197,12 @@ static bool is_plain(const Node *tensor) {
          shape_elements(&tensor->type->shape) > 0;
 }
 
+static bool ignores_place(const Op *op, const Node *result) {
+  return product_ignores_place(result->type->shape.dtype) ||
+         !IS_AMONG(op, &op_matmul, &op_convolve, &op_conv2d, &op_convolve_image_gradient,
+                   &op_conv2d_image_gradient);
+}
+
 static const Node *run_tensor(Lockstep *examples, const Local *local) {
   Builder *builder = examples->builder;
   Call call = {examples, node_called_op(local->value),
@@ -215,7 +221,8 @@ static const Node *run_tensor(Lockstep *examples, const Local *local) {
   if (result == NULL || (call.varying == 0 && !shapes_vary)) return result;
   const Node **all = builder_allocate(builder, 1, sizeof *all);
   set_leaves(examples, local->variable, all);
-  examples->are_plain = examples->are_plain && are_plain && is_plain(result);
+  examples->are_plain =
+      examples->are_plain && are_plain && is_plain(result) && ignores_place(call.op, result);
   if (!examples->are_plain || all == NULL) return result;
   call.result = &result->type->shape;
   if (call.op->prepare != prepare_same_bytes) examples->elements += shape_elements(call.result);
@@ -241,9 +248,8 @@ static const Node *run_local(Lockstep *examples, const Local *local) {
   bool varies = !node_visit_references(call, find_varying, examples, examples->builder->error);
   if (op != NULL && op->kind == OP_IDENTITY && call->type->kind == TYPE_TENSOR) {
     size_t index = 0;
-    if (varies)
-      set_leaves(examples, local->variable,
-                 leaves_of(examples, call->call.argument, &index) + index);
+    const Node *const *leaves = leaves_of(examples, call->call.argument, &index);
+    if (leaves != NULL) set_leaves(examples, local->variable, leaves + index);
     return lockstep_first(examples, call->call.argument);
   }
   if (varies) set_leaves(examples, local->variable, none);

@@ -6,7 +6,8 @@
 #include "ir/builder.h"
 
 /* Start from the first two, and end with lockstep_destroy. With a count above 1, every call that
- * depends on the example must be a tensor operation of known sizes: see `are_plain`. */
+ * depends on the example must be a tensor operation of known sizes, whose bits for one example are
+ * the same at any place among the others: see `are_plain`. */
 typedef struct {
   Builder *builder;
   int64_t count;

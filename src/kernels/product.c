@@ -12,11 +12,14 @@ enum { LONG_SIDE = 256 };
 
 static size_t batch_of(const Product *product) { return larger(product->batch, 1); }
 
-/* Only float32 has kernels for the wider instruction sets. */
+/* Only float32 has kernels for the wider instruction sets, and the rest is left to OpenBLAS. */
+bool product_ignores_place(DType dtype) {
+  return dtype == DTYPE_FLOAT32 && kernels_instruction_set() != INSTRUCTIONS_PORTABLE;
+}
+
 static bool suits_blas(const Product *product) {
   size_t shortest = smaller(smaller(product->rows, product->columns), product->depth);
-  if (product->dtype == DTYPE_FLOAT32 && kernels_instruction_set() != INSTRUCTIONS_PORTABLE)
-    return false;
+  if (product_ignores_place(product->dtype)) return false;
   return shortest > 0 && larger(larger(product->rows, product->columns), product->depth) <= INT_MAX;
 }
 
@@ -24,7 +27,7 @@ static bool suits_blas(const Product *product) {
 static bool may_stream(const Product *product) {
   enum { FEWEST_ROWS = 24, SHORTEST_SIDE = 128, SHORTEST_ROUNDED = 32 };
   if (product->narrow_right != DTYPE_INVALID) return product->depth > 0;
-  return product->rows >= FEWEST_ROWS && product->dtype == DTYPE_FLOAT32 &&
+  return product_usual_rows(product) >= FEWEST_ROWS && product->dtype == DTYPE_FLOAT32 &&
          smaller(product->columns, product->depth) >=
              (product->rounds ? SHORTEST_ROUNDED : SHORTEST_SIDE);
 }
@@ -235,6 +238,7 @@ void product_run_rows(const Product *product, const RowSplit *rows, Factors fact
     factors.left = (const char *)factors.left + span.first * size;
   } else {
     one.rows = span.count;
+    one.usual_rows = product->rows;
     if (product->batch > 0)
       factors.right = (const char *)factors.right +
                       span.first / product->rows * product->depth * product->columns * size;

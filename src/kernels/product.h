@@ -24,7 +24,12 @@ typedef struct {
   /* Only if kernels_have_bfloat16: where that is faster, the factors of a float32 product are
    * rounded to bfloat16. Their products are still added in float32. */
   bool rounds;
+  size_t usual_rows; /* 0, or the rows to choose a kernel for, if this is one of several like it */
 } Product;
+
+static inline size_t product_usual_rows(const Product *product) {
+  return product->usual_rows > 0 ? product->usual_rows : product->rows;
+}
 
 static inline DType product_right_dtype(const Product *product) {
   return product->narrow_right != DTYPE_INVALID ? product->narrow_right : product->dtype;
@@ -54,6 +59,9 @@ typedef void ProductKernel(const ProductPart *part, void *scratch);
 /* The bits of RowSplit.operands. */
 enum { PRODUCT_LEFT, PRODUCT_RIGHT, PRODUCT_ADDEND, PRODUCT_SUBTRAHEND };
 
+/* Whether a row of a product, or an image of a convolution, has the same bits wherever it lies
+ * among the others. With OpenBLAS it may not. */
+bool product_ignores_place(DType dtype);
 bool product_subtracts(const Product *product);
 size_t product_scratch_bytes(const Product *product);
 void product_run(const Product *product, const Factors *factors, void *scratch);

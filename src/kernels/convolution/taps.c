@@ -145,10 +145,29 @@ static size_t block_pixels(const Window *window, ConvolutionResult result) {
   return divide_up(total, larger(total / most, 1));
 }
 
+/* Along one axis. */
+static size_t count_pairs(const Window *window, int axis, size_t tap) {
+  size_t count = 0;
+  for (size_t place = 0; place < window->out[axis]; place++)
+    count += place_across(window, CONVOLUTION_OUTPUT, axis, place, tap) != SIZE_MAX;
+  return count;
+}
+
+/* Of one image. */
+static size_t pairs_of_tap(const Window *window, size_t tap) {
+  size_t count = 1;
+  for (int axis = WIDTH; axis >= DEPTH; tap /= window->window[axis--])
+    count *= count_pairs(window, axis, tap % window->window[axis]);
+  return count;
+}
+
+/* It chooses by the tap alone, so that no image's bits depend on its place in the batch. */
 static void add_tap(const Convolution *call, size_t tap, const Pairs *pairs, char *scratch) {
   Matrix result = matrix_of(call, call->result, pairs, scratch);
   Product product = product_for(call->window, call->result, pairs->count);
-  char *out = in_place(result);
+  size_t each = pairs_of_tap(call->window, tap);
+  product.usual_rows = smaller(each * call->window->batch, MOST_PAIRS);
+  char *out = each == window_volume(sizes_of(call->window, call->result)) ? in_place(result) : NULL;
   if (out != NULL) product.addend = ADDEND_FULL;
   Factors factors = {out != NULL ? out : result.copy,
                      gathered(matrix_of(call, other_than(call->result), pairs, scratch)),
@@ -208,9 +227,7 @@ static size_t taps_cost(const Window *window, ConvolutionResult result) {
   if (window->groups > 1 || smaller(inputs, outputs) < FEWEST_CHANNELS) return 0;
   for (int axis = 0; axis < WINDOW_AXES; axis++) {
     size_t along = 0;
-    for (size_t place = 0; place < window->out[axis]; place++)
-      for (size_t tap = 0; tap < window->window[axis]; tap++)
-        along += place_across(window, CONVOLUTION_OUTPUT, axis, place, tap) != SIZE_MAX;
+    for (size_t tap = 0; tap < window->window[axis]; tap++) along += count_pairs(window, axis, tap);
     pairs *= along;
   }
   return 1 + pairs * (inputs * outputs + COPY_COST * (inputs + outputs)) / 16;

@@ -71,6 +71,17 @@ void VARIANT(filter_gradient)(const Window *window, void *out, const void *image
   }
 }
 
+/* Where rows overlap, one panel at a time keeps the additions to a pixel in the order of the rows.
+ */
+static void multiply_by_panels(Block block) {
+  for (size_t left = block.columns; left > 0; left -= block.columns) {
+    block.columns = smaller(left, PANEL);
+    multiply_in_pieces(block);
+    block.right += block.panel_stride;
+    block.addend = block.out += block.columns;
+  }
+}
+
 /* Each run of taps that are neighbours in the image is one product. Windows go down columns, so
  * that a tile's rows do not wait on each other's stores. */
 void VARIANT(image_gradient)(const Window *window, void *out, const void *cotangent,
@@ -101,7 +112,7 @@ void VARIANT(image_gradient)(const Window *window, void *out, const void *cotang
         block.left = (const Real *)cotangent + sweep.out_start + group * sweep.outputs;
         block.addend = block.out =
             totals + group * sweep.inputs + sweep_offset(&sweep, tap / sweep.inputs);
-        multiply_in_pieces(block);
+        multiply_by_panels(block);
       }
     sweep_write(&sweep, out);
   }

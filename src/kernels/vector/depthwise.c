@@ -92,7 +92,8 @@ INLINE void each_vector(Tile tile, int count, TileKernel *kernel) {
   kernel(tile);
 }
 
-/* Each kernel writes only one of the three tensors. */
+/* Each kernel writes only one of the three tensors. A tile that adds to the images stays within
+ * one, so that its sums have the same order wherever it lies in the batch. */
 INLINE void each_tile(const Sweep *sweep, TileKernel *kernel, const Real *padded,
                       const Real *filters, const Real *results) {
   Tile tile = {.images = (Real *)padded,
@@ -103,7 +104,8 @@ INLINE void each_tile(const Sweep *sweep, TileKernel *kernel, const Real *padded
   for (size_t row = 0; row < sweep->rows;) {
     tile.windows = sweep->windows + row;
     tile.results = (Real *)results + sweep->out_start + row * tile.channels;
-    if (sweep->rows - row >= TILE_WINDOWS) {
+    size_t pixels = sweep->layout.pixels;
+    if ((kernel == add_to_images ? pixels - row % pixels : sweep->rows - row) >= TILE_WINDOWS) {
       each_vector(tile, TILE_WINDOWS, kernel);
       row += TILE_WINDOWS;
     } else {

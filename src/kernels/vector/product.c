@@ -14,10 +14,9 @@ static bool suits_dots(const Product *product) {
   bool along_depth =
       depth_stride_of(product) == 1 && (product->transpose_right || product->columns == 1);
   if (!along_depth || product->depth == 0) return false;
-  size_t dots =
-      product->rows * product->columns * (divide_up(product->depth, LANES) + LANE_SUM_COST);
-  size_t tiles =
-      (product->rows + TRANSPOSE_COST) * divide_up(product->columns, LANES) * product->depth;
+  size_t rows = product_usual_rows(product);
+  size_t dots = rows * product->columns * (divide_up(product->depth, LANES) + LANE_SUM_COST);
+  size_t tiles = (rows + TRANSPOSE_COST) * divide_up(product->columns, LANES) * product->depth;
   return dots + dots / 8 < tiles;
 }
 

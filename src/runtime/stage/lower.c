@@ -82,9 +82,9 @@ bool lower_pass(Builder *builder, const Stages *stages, size_t index, const Node
   pass->client = build_closed(builder, client, groups, 2);
   pass->accumulate = build_closed(builder, accumulate, groups, 1);
   pass->merge = build_closed(builder, merge, groups, 1);
-  const Node *work = build_closed(builder, fuse(builder, client, accumulate), groups, 2);
-  work = compile_running_totals(builder, compile_clipped_sums(builder, work));
-  pass->work = compile_turned_loops(builder, work);
+  pass->work = build_closed(builder, fuse(builder, client, accumulate), groups, 2);
+  const Node *planned = compile_running_totals(builder, compile_clipped_sums(builder, pass->work));
+  pass->planned = compile_turned_loops(builder, planned);
   return !builder_failed(builder);
 }
 

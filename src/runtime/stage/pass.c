@@ -56,7 +56,7 @@ static size_t window_for(const Type *state, size_t thread_count) {
 }
 
 static bool find_unread(PassRunner *runner, Error *error) {
-  const Node *work = runner->pass->work;
+  const Node *work = runner->pass->planned;
   size_t first = work->type->parameter->fields[2].first_leaf;
   CaptureList read = {0};
   runner->unread = memory_allocate(runner->columns->count, sizeof(unsigned), error);
@@ -134,7 +134,7 @@ static bool prepare_worker(PassRunner *runner, size_t thread, Error *error) {
                                              sizeof(Value *), error);
   if (worker->views == NULL || worker->values == NULL) return false;
   memset(worker->views, 0, view_count * sizeof(View));
-  worker->work = team_routine(runner->team, thread, pass->work, carried, error);
+  worker->work = team_routine(runner->team, thread, pass->planned, carried, error);
   worker->merge = team_routine(runner->team, thread, pass->merge, carried, error);
   if (worker->work != NULL && runner->team->rounds) routine_round_products(worker->work);
   value_views(runner->call->shared, runner->shared, worker->views + carried);

@@ -15,6 +15,7 @@ typedef struct {
   const Node *accumulate; /* (<<A,U>,S> -> A) */
   const Node *merge;      /* (<<A,A>,S> -> A) */
   const Node *work;       /* (<A,S,C> -> <A,K>): client and accumulate, fused */
+  const Node *planned;    /* the same, rewritten for plans. It must not leave this engine */
   bool is_unordered;      /* it only adds integers, so no order of the clients changes a bit */
 } Pass;
 

@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "kernels/product.h"
 #include "kernels/window.h"
 #include "trial.h"
 
@@ -260,6 +261,40 @@ Test(kernels, convolutions_of_many_channels_over_few_pixels) {
     }
     for (Kind kind = CONVOLUTION; kind <= FILTER_GRADIENT; kind++) check(window, kind);
   }
+}
+
+static void assert_images_alike(const Window *window, ConvolutionResult result, float *numbers) {
+  enum { ROOM = 1 << 20 };
+  size_t sizes[] = {window_volume(window->image) * window->channels, ROOM,
+                    window_volume(window->out) * window->out_channels};
+  Convolution call = {window, result, .tensors = {numbers, numbers + ROOM, numbers + 2 * ROOM}};
+  for (size_t i = 0; i < 3 * ROOM; i++)
+    numbers[i] = i % ROOM < sizes[i / ROOM] ? (float)(i * 7919 % 1009) / 777 - 0.6F
+                                            : numbers[i - sizes[i / ROOM]];
+  convolution_run(&call, trial_scratch(convolution_scratch_bytes(window, result)));
+  const float *out = call.tensors[result];
+  cr_assert_arr_eq(out, out + sizes[result], (window->batch - 1) * sizes[result] * sizeof *out,
+                   "result %d of %zu channels over %zu by %zu", result, window->channels,
+                   window->image[HEIGHT], window->image[WIDTH]);
+}
+
+/* Privacy for examples rests on this: see compiler/clipping.c. */
+Test(kernels, an_image_has_the_same_bits_wherever_it_lies_in_a_batch) {
+  static float numbers[3 << 20];
+  Window windows[] = {
+      square(10, 30, 20, (Side){5, 3, 2, 1, 3}),  square(10, 128, 140, (Side){11, 3, 2, 1, 6}),
+      square(9, 300, 130, (Side){8, 2, 1, 0, 7}), square(10, 32, 32, (Side){7, 3, 1, 1, 7}),
+      square(10, 24, 24, (Side){5, 3, 1, 1, 5}),  square(3, 300, 128, (Side){1, 1, 1, 0, 1})};
+  windows[4].groups = 24;
+  windows[5].image[WIDTH] = windows[5].out[WIDTH] = 700;
+  windows[5].window[WIDTH] = 3;
+  windows[5].padding[WIDTH] = 1;
+  for (InstructionSet set = 0; set <= INSTRUCTIONS_AVX512 && kernels_use(set); set++)
+    for (size_t i = 0; product_ignores_place(DTYPE_FLOAT32) && i < 2 * COUNT_OF(windows); i++) {
+      windows[i / 2].dtype = DTYPE_FLOAT32;
+      assert_images_alike(&windows[i / 2], i % 2 ? CONVOLUTION_IMAGES : CONVOLUTION_OUTPUT,
+                          numbers);
+    }
 }
 
 /* A relu or a maximum after the convolution would turn rounding noise into a gradient. */
