@@ -24,7 +24,7 @@ static void run_blocks(const void *state, size_t first, size_t end, void *scratc
     size_t count = smaller((block + 1) * NORMAL_BLOCK, start + job->count) - from;
     const double *own = drawn + from % NORMAL_BLOCK, *numbers = job->numbers + at;
     kernel(drawn, job->noise.key, block, job->noise.deviation);
-    if (job->rounded != NULL)
+    if (job->sums == NULL)
       variant_for(DTYPE_FLOAT32)
           ->round_sums(count, job->rounded + at, (const void *[]){numbers, own}, 0);
     else

@@ -20,10 +20,10 @@ typedef struct {
   AddendKind addend;
   /* 0, or the 16-bit float that a float32 product's right operand is stored as. */
   DType narrow_right;
-  size_t batch; /* 0 for one product, or how many lie one after another in each tensor */
   /* Only if kernels_have_bfloat16: where that is faster, the factors of a float32 product are
    * rounded to bfloat16. Their products are still added in float32. */
   bool rounds;
+  size_t batch;      /* 0 for one product, or how many lie one after another in each tensor */
   size_t usual_rows; /* 0, or the rows to choose a kernel for, if this is one of several like it */
 } Product;
 

@@ -232,9 +232,9 @@ static bool outside_fits(const Value *value, const Type *type) {
 
 bool value_check(const Value *value, const Type *type, Error *error) {
   /* A client's batches may be passed in every round, and each call checks them on its way in. */
-  _Atomic uint64_t *checked = type->kind == TYPE_SEQUENCE ? &((Value *)value)->checked : NULL;
-  if (checked != NULL && atomic_load_explicit(checked, memory_order_relaxed) == type->serial)
-    return true;
+  _Atomic uint64_t *checked = &((Value *)value)->checked;
+  bool remembers = type->kind == TYPE_SEQUENCE;
+  if (remembers && atomic_load_explicit(checked, memory_order_relaxed) == type->serial) return true;
   if (!outside_fits(value, type)) return mismatch(value, type, error);
   for (size_t i = 0; value->items != NULL && i < value->count; i++) {
     const Field *field = type->kind == TYPE_STRUCT ? &type->fields[i] : NULL;
@@ -244,7 +244,7 @@ bool value_check(const Value *value, const Type *type, Error *error) {
     return field->name != NULL ? fail_note(error, "in field '%s'", field->name)
                                : fail_note(error, "in field %zu", i);
   }
-  if (checked != NULL) atomic_store_explicit(checked, type->serial, memory_order_relaxed);
+  if (remembers) atomic_store_explicit(checked, type->serial, memory_order_relaxed);
   return true;
 }
 

@@ -64,7 +64,7 @@ typedef struct {
 static Runs runs_of(const Window *window, ConvolutionResult result) {
   enum { MOST_TOTALS = 16, FEWEST_PIXELS = 1024 };
   ConvolutionLayout layout = convolution_layout(window);
-  size_t length = layout.at_once;
+  size_t length = larger(layout.at_once, 1);
   if (result == CONVOLUTION_FILTERS)
     length = round_up(
         larger(divide_up(window->batch, MOST_TOTALS), FEWEST_PIXELS / layout.pixels + 1), length);

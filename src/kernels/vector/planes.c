@@ -13,9 +13,9 @@ static const Basis small_filters = {3, 4, {1, 0, 0}, {{0.5F, 0.5F, 0.5F}}, {0, 0
 static const Basis small_outputs = {2, 4, {1, 0}, {{1, 1}}, {0, -1}};
 
 /* These round far less than the usual 1 and 2. */
-#define A 0.625
-#define B 1.5
-#define AT(x, y) (1 / (2 * (x) * (x) * ((x) * (x) - (y) * (y))))
+#define A 0.625F
+#define B 1.5F
+#define AT(x, y) (1 / (2.0 * (x) * (x) * ((x) * (x) - (y) * (y))))
 
 static const Basis large_inputs = {6,
                                    6,
@@ -24,7 +24,7 @@ static const Basis large_inputs = {6,
                                    {0, A *A *B *B, 0, -(A *A + B * B), 0, 1}};
 static const Basis large_filters = {3,
                                     6,
-                                    {(Real)(1 / (A * A * B * B)), 0, 0},
+                                    {(Real)(1.0 / (A * A * B * B)), 0, 0},
                                     {{(Real)AT(A, B), (Real)(A *AT(A, B)), (Real)(A *A *AT(A, B))},
                                      {(Real)AT(B, A), (Real)(B *AT(B, A)), (Real)(B *B *AT(B, A))}},
                                     {0, 0, 1}};

@@ -90,8 +90,19 @@ INLINE void run_strip(int height, Strip strip) {
   static void strip_##height(const Strip *strip) { run_strip(height, *strip); }
 EACH_HEIGHT(DEFINE_STRIP)
 
-#define LIST_STRIP(height) [height] = strip_##height,
-static void (*const strips[])(const Strip *) = {EACH_HEIGHT(LIST_STRIP)};
+#define CALL_STRIP(height)                                                                         \
+  case height: strip_##height(strip); break;
+static void run_rows(size_t height, const Strip *strip) {
+  switch (height) { EACH_HEIGHT(CALL_STRIP) }
+}
+
+INLINE void scale_step(Real *scaled, const Real *left, size_t height, Vector scale) {
+  UNROLLED for (size_t at = 0; at < TALLEST; at += LANES) {
+    store(scaled + at, at == 0 || at < height
+                           ? scale * load_part(left + at, first_lanes(smaller(LANES, height - at)))
+                           : scale);
+  }
+}
 
 void VARIANT(shallow)(const ProductPart *part, void *scratch) {
   (void)scratch;
@@ -111,17 +122,16 @@ void VARIANT(shallow)(const ProductPart *part, void *scratch) {
    * Its end is then in the cache now, and its start will be next time. */
   for (size_t row = part->rows, height; row > 0;) {
     row -= height = even_piece(row, TALLEST);
-    for (size_t at = 0; at < height; at += LANES) {
-      Part lanes = first_lanes(smaller(LANES, height - at));
-      const Real *left = (const Real *)factors->left + row + at;
-      for (size_t k = 0; k < strip.depth; k++)
-        store(scaled + k * LEFT_STRIDE + at, scale * load_part(left + k * product->rows, lanes));
-    }
+    size_t k = 0;
+    do
+      scale_step(scaled + k * LEFT_STRIDE, (const Real *)factors->left + k * product->rows + row,
+                 height, scale);
+    while (++k < strip.depth);
     strip.out = (Real *)factors->out + row * strip.stride;
     if (product->addend != ADDEND_NONE)
       strip.addend = (const Real *)factors->addend + row * strip.addend_stride;
     if (factors->subtrahend != NULL)
       strip.subtrahend = (const Real *)factors->subtrahend + row * strip.stride;
-    strips[height](&strip);
+    run_rows(height, &strip);
   }
 }

@@ -56,7 +56,6 @@ INLINE Vector pairs_of(Vector first, Vector second) {
   return (Vector)_mm512_permutexvar_epi16(_mm512_loadu_si512(order), both);
 }
 #else
-#define multiply_pairs multiply_add
 #define pairs_of(first, second) (first) /* never reached */
 #endif
 
@@ -70,6 +69,14 @@ static void pair_runs(Real *out, const Real *source, size_t length, size_t run_c
 typedef struct {
   bool transposed, paired;
 } Form;
+
+INLINE Vector multiply_as(Form form, Vector a, Vector b, Vector sum) {
+#ifdef VARIANT_AVX512
+  if (form.paired) return multiply_pairs(a, b, sum);
+#endif
+  (void)form;
+  return multiply_add(a, b, sum);
+}
 
 INLINE void accumulate(int height, Form form, const Pass *pass, const Real *left, size_t line,
                        Sums sums) {
@@ -87,10 +94,8 @@ INLINE void accumulate(int height, Form form, const Pass *pass, const Real *left
       Vector low = load(panel), high = load(panel + LANES);
       EACH_ROW for (int r = 0; r < height; r++) {
         Vector factor = splat(left[form.transposed ? k * height + r : r * RUN + k]);
-        sums[r][0] = form.paired ? multiply_pairs(factor, low, sums[r][0])
-                                 : multiply_add(factor, low, sums[r][0]);
-        sums[r][1] = form.paired ? multiply_pairs(factor, high, sums[r][1])
-                                 : multiply_add(factor, high, sums[r][1]);
+        sums[r][0] = multiply_as(form, factor, low, sums[r][0]);
+        sums[r][1] = multiply_as(form, factor, high, sums[r][1]);
       }
     }
     left += height * RUN;

@@ -1,5 +1,5 @@
-/* Sampling examples, and the operations that compiler/clipping.c puts around its fold. Those
- * are in no table, since no program that is saved or sent has them. */
+/* Sampling examples, and the operations that compiler/examples/clipping.c puts around its fold.
+ * Those are in no table, since no program that is saved or sent has them. */
 #include <string.h>
 
 #include "base/secret.h"

@@ -137,9 +137,11 @@ static size_t cost_of(const Step *step) {
 /* Its tile is 0 if the steps are as well run one after another. */
 static Chain cut_chain(Step *const *steps, size_t count, Division division) {
   Chain chain = {count, division.rows, .period = division.rows / division.groups};
-  size_t length = division.elements / division.rows, whole = 16 / common_divisor(length, 16);
+  size_t length = larger(division.elements / division.rows, 1);
   size_t tile = larger(TILE / length, 1), segment = 0;
-  if (tile > whole) tile -= tile % whole; /* so that no vector is left part empty */
+  size_t whole = 1; /* rows that leave no vector part empty */
+  while (whole * length % 16 != 0) whole *= 2;
+  if (tile > whole) tile -= tile % whole;
   for (size_t i = 0; i < count; i++) {
     const RowSplit *rows = &steps[i]->rows;
     tile = larger(tile, divide_up(rows->least, rows->count / chain.rows));

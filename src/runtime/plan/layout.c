@@ -1,25 +1,8 @@
 /* Gives each slot its memory. A carried result is written straight over the old one when nothing
  * later reads that, and the other results reuse the memory of slots that have died. */
+#include "runtime/plan/layout.h"
+
 #include "ops/tensor.h"
-#include "runtime/plan/blocks.h"
-#include "runtime/plan/plan.h"
-
-typedef struct {
-  size_t last_read; /* a moment, or 0 */
-  size_t home;      /* the carried input whose memory it takes, or NO_SLOT */
-  bool holds_block;
-} Life;
-
-typedef struct {
-  Plan *plan;
-  const Routine *routine;
-  Life *lives;
-  Blocks blocks;
-  /* Slots that died in the present step or chain. It is still working through them, so until it
-   * ends only a result that lies exactly over one may take its block. */
-  LIST(size_t) dying;
-  Error *error;
-} Layout;
 
 static bool carried_in_place(const Routine *routine, size_t leaf) {
   return leaf < routine->carried && type_is_fixed(routine->input_types[leaf]);
@@ -63,8 +46,7 @@ static bool may_overwrite_operand(const Step *step, size_t index) {
 /* It writes its result all through its chain, and not row by row. */
 static bool keeps_totals(const Step *step) { return step->rows.adds && step->rows_in_one > 0; }
 
-/* Whether the step's result may lie exactly over that slot, which it may be reading. */
-static bool may_overwrite(const Step *step, size_t slot) {
+bool step_may_overwrite(const Step *step, size_t slot) {
   for (size_t i = 0; i < step->operand_count; i++)
     if (step->operands[i].slot == slot && !may_overwrite_operand(step, i)) return false;
   return true;
@@ -79,10 +61,6 @@ static bool only_starts(const Step *step, size_t slot, size_t result) {
   }
   return true;
 }
-
-/* The moments at which the step at that position runs, and just after. */
-static size_t during(size_t position) { return 2 * position + 1; }
-static size_t after(size_t position) { return 2 * position + 2; }
 
 /* What a chain does not read a tile at a time, it needs for every tile, and so until its end. */
 static void note_reads(Layout *layout) {
@@ -106,7 +84,7 @@ static bool place_carry(Layout *layout, size_t leaf) {
   const Slot *slot = &plan->slots.items[result];
   if (slot->kind == SLOT_ARENA && layout->lives[result].home == NO_SLOT &&
       layout->lives[input].last_read <= during(slot->producer->index) &&
-      (may_overwrite(slot->producer, input) || only_starts(slot->producer, input, result)) &&
+      (step_may_overwrite(slot->producer, input) || only_starts(slot->producer, input, result)) &&
       !keeps_totals(slot->producer)) {
     layout->lives[result].home = input;
     return true;
@@ -134,96 +112,6 @@ static bool place_carries(Layout *layout) {
   move_home(layout, plan->outputs, layout->routine->output_count);
   return true;
 }
-
-/* ---- Tiles, which lie in the scratch space ---- */
-
-static void note_scratch(Plan *plan, size_t byte_count) {
-  if (byte_count > plan->scratch_bytes) plan->scratch_bytes = byte_count;
-}
-
-static size_t scratch_of(const Step *step) {
-  return step->kind == STEP_PRODUCT ? product_scratch_bytes(&step->product) : step->scratch_bytes;
-}
-
-static void set_place(const Plan *plan, Operand *operand, size_t rows) {
-  const Slot *slot = &plan->slots.items[operand->slot];
-  operand->is_tile = slot->tiled;
-  operand->tile_offset = slot->offset;
-  operand->stride = rows > 0 ? operand_elements(operand) * dtype_size(operand->dtype) / rows : 0;
-}
-
-static Extent tile_extent(const Slot *slot) {
-  return (Extent){slot->offset, memory_round_up(slot->byte_count)};
-}
-
-/* A tile that repeats is made only now and then, so it shares its memory with no other. */
-static bool free_tiles(Layout *layout, Blocks *tiles, const Step *step, bool in_place) {
-  for (size_t i = 0; i < step->operand_count; i++) {
-    size_t index = step->operands[i].slot;
-    const Slot *slot = &layout->plan->slots.items[index];
-    Life *life = &layout->lives[index];
-    if (!slot->tiled || !life->holds_block || life->last_read > during(step->index) ||
-        in_place != may_overwrite(step, index))
-      continue;
-    life->holds_block = false;
-    Slot *result = &layout->plan->slots.items[step->results->slot];
-    Life *heir = &layout->lives[step->results->slot];
-    if (in_place && result->tiled && !heir->holds_block) {
-      result->offset = slot->offset;
-      heir->holds_block = true;
-    } else if (!list_push(&layout->dying, index, layout->error)) {
-      return false;
-    }
-  }
-  for (; !in_place && layout->dying.count > 0; layout->dying.count--) {
-    const Slot *slot = &layout->plan->slots.items[layout->dying.items[layout->dying.count - 1]];
-    if (!blocks_free(tiles, tile_extent(slot), layout->error)) return false;
-  }
-  return true;
-}
-
-static bool place_tile(Layout *layout, Blocks *tiles, const Step *step) {
-  Slot *slot = &layout->plan->slots.items[step->results->slot];
-  Life *life = &layout->lives[step->results->slot];
-  if (!free_tiles(layout, tiles, step, true)) return false;
-  if (slot->tiled && !step->rows.repeats && !life->holds_block) {
-    slot->offset = blocks_take(tiles, tile_extent(slot).byte_count);
-    life->holds_block = true;
-  }
-  return free_tiles(layout, tiles, step, false);
-}
-
-/* A chain keeps only one tile of what no other step reads. */
-static bool lay_out_tiles(Layout *layout, Step *const *steps, Chain *chain) {
-  Plan *plan = layout->plan;
-  Blocks tiles = {0};
-  size_t end = after(steps[chain->step_count - 1]->index), scratch_bytes = 0;
-  for (size_t i = 0; i < chain->step_count; i++) {
-    Slot *slot = &plan->slots.items[steps[i]->results->slot];
-    slot->tiled = slot->kind == SLOT_ARENA && !slot->escapes && !steps[i]->rows.adds &&
-                  layout->lives[steps[i]->results->slot].last_read < end;
-    if (slot->tiled) slot->byte_count = slot->byte_count / chain->rows * chain->tile;
-    if (slot->tiled && steps[i]->rows.repeats)
-      slot->offset = blocks_take(&tiles, tile_extent(slot).byte_count);
-  }
-  bool ok = true;
-  for (size_t i = 0; ok && i < chain->step_count; i++) {
-    Step *step = steps[i];
-    ok = place_tile(layout, &tiles, step);
-    size_t segments = chain->rows / chain->period * chain->segment_count;
-    set_place(plan, step->results, step->rows.adds ? segments : chain->rows);
-    for (size_t j = 0; j < step->operand_count; j++)
-      set_place(plan, &step->operands[j], step_reads_rows(step, j) ? chain->rows : 0);
-    if (scratch_of(step) > scratch_bytes) scratch_bytes = scratch_of(step);
-  }
-  chain->tile_bytes = tiles.byte_count;
-  chain->scratch_bytes = tiles.byte_count + scratch_bytes;
-  note_scratch(plan, chain->scratch_bytes);
-  memory_free(tiles.holes.items);
-  return ok;
-}
-
-/* ---- The arena ---- */
 
 static bool inherit_block(Layout *layout, Slot *slot) {
   size_t *dying = layout->dying.items;
@@ -301,7 +189,7 @@ static bool lay_out_step(Layout *layout, const Step *step) {
                              step->kind == STEP_ELEMENTS || step->element != ELEMENT_NONE ||
                              step_adds_onto(step);
   for (size_t i = 0; ok && in_place && i < step->operand_count; i++)
-    if (may_overwrite(step, step->operands[i].slot))
+    if (step_may_overwrite(step, step->operands[i].slot))
       ok = free_block(layout, step->operands[i].slot, moment);
   for (size_t i = 0; ok && i < step->result_count; i++)
     ok = take_start(layout, step, i) || (free_block(layout, logits_under(step, i), moment) &&
@@ -313,41 +201,17 @@ static bool lay_out_step(Layout *layout, const Step *step) {
   return ok;
 }
 
-/* A tensor that fits the second cache is most likely there, and a lone step needs no help. */
-static void note_stream(const Plan *plan, Chain *chain, const Operand *operand) {
-  enum { LEAST_BYTES = 1024 * 1024 };
-  const Slot *slot = &plan->slots.items[operand->slot];
-  if (slot->tiled || operand->stride * chain->rows < LEAST_BYTES || chain->step_count == 1) return;
-  for (size_t i = 0; i < chain->stream_count; i++) {
-    const Slot *other = &plan->slots.items[chain->streams[i]->slot];
-    if (other == slot ||
-        (other->kind == SLOT_ARENA && slot->kind == SLOT_ARENA && other->offset == slot->offset))
-      return;
-  }
-  if (chain->stream_count < MOST_STREAMS) chain->streams[chain->stream_count++] = operand;
-}
-
-static void list_streams(const Plan *plan, Step *const *steps, Chain *chain) {
-  chain->busy_count = 1;
-  for (size_t i = 0; i < chain->step_count; i++) {
-    for (size_t j = 0; j < steps[i]->operand_count; j++)
-      note_stream(plan, chain, &steps[i]->operands[j]);
-    if (!steps[i]->rows.adds) note_stream(plan, chain, steps[i]->results);
-    chain->busy_count += i > 0 && !steps[i]->rows.repeats;
-  }
-}
-
 static bool lay_out_steps(Layout *layout) {
   Step *const *steps = layout->plan->steps.items;
   bool ok = true;
   for (size_t first = 0, end; ok && first < layout->plan->steps.count; first = end) {
     Chain *chain = steps[first]->chain;
     end = first + (chain != NULL ? chain->step_count : 1);
-    ok = chain == NULL || lay_out_tiles(layout, steps + first, chain);
+    ok = chain == NULL || chain_lay_out_tiles(layout, steps + first, chain);
     for (size_t i = first; ok && i < end; i++) ok = lay_out_step(layout, steps[i]);
     for (size_t i = first; ok && i < end; i++) ok = free_operands(layout, steps[i], after(end - 1));
     ok = ok && free_dying(layout);
-    if (chain != NULL) list_streams(layout->plan, steps + first, chain);
+    if (chain != NULL) chain_list_streams(layout->plan, steps + first, chain);
   }
   layout->plan->arena_bytes = layout->blocks.byte_count;
   return ok;

@@ -1,6 +1,6 @@
 #include "runtime/stage/lower.h"
 
-#include "compiler/clipping.h"
+#include "compiler/examples/clipping.h"
 #include "compiler/folds.h"
 #include "compiler/running_totals.h"
 #include "compiler/turn.h"

@@ -278,7 +278,7 @@ static void assert_images_alike(const Window *window, ConvolutionResult result, 
                    window->image[HEIGHT], window->image[WIDTH]);
 }
 
-/* Privacy for examples rests on this: see compiler/clipping.c. */
+/* Privacy for examples rests on this: see compiler/examples/clipping.c. */
 Test(kernels, an_image_has_the_same_bits_wherever_it_lies_in_a_batch) {
   static float numbers[3 << 20];
   Window windows[] = {

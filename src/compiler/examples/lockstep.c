@@ -1,4 +1,4 @@
-#include "compiler/lockstep.h"
+#include "compiler/examples/lockstep.h"
 
 #include "ir/walk.h"
 #include "ops/tensor/rules.h"

@@ -1,7 +1,7 @@
 /* Runs a function of one example on several at once. Each tensor that depends on the example gets a
  * first axis for the examples, so that a product by the weights reads them once for all. */
-#ifndef HANSA_COMPILER_LOCKSTEP_H
-#define HANSA_COMPILER_LOCKSTEP_H
+#ifndef HANSA_COMPILER_EXAMPLES_LOCKSTEP_H
+#define HANSA_COMPILER_EXAMPLES_LOCKSTEP_H
 
 #include "ir/builder.h"
 

@@ -1,7 +1,7 @@
 /* Makes a private sum over examples cheap. As it is written, it stores a whole gradient for every
  * example of a sample, and works each one out alone. */
-#ifndef HANSA_COMPILER_CLIPPING_H
-#define HANSA_COMPILER_CLIPPING_H
+#ifndef HANSA_COMPILER_EXAMPLES_CLIPPING_H
+#define HANSA_COMPILER_EXAMPLES_CLIPPING_H
 
 #include "ir/builder.h"
 
