@@ -71,7 +71,9 @@ def test_examples_are_clipped_and_the_noise_is_hansas(device, tmp_path):
     private |= {"sampling_rate": 0.4, "steps": 3}
     private["schema"] = write_schema(tmp_path / "schema.json", label=["0", "1", "2"])[1]
     seeded, _ = assert_alike(uneven_clients(), device, noise_seed=3, **private)
-    # With no seed it is secret, so PyTorch's own seed does not repeat it.
+    # With no seed it is secret, so PyTorch's own seed does not repeat it. Small noise would
+    # now and then round a weight to the same float32 twice.
+    private["noise_multiplier"] = 10000
     found = []
     for _ in range(2):
         torch.manual_seed(0)
