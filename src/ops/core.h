@@ -49,6 +49,9 @@ double private_literal(const Node *operand);
  */
 extern const Op op_private_runs, op_private_squares, op_private_noised;
 enum { MOST_IN_A_RUN = 10 };
+/* The same structure of tensors, with that change to each one's shape. */
+typedef void ShapeChange(Shape *shape, int64_t to);
+const Type *private_map_shapes(Builder *builder, const Type *type, ShapeChange *change, int64_t to);
 /* The meaning of private_sample. */
 Value *private_take_sample(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);
 /* Opens the stream that an operation on examples draws from. */

@@ -96,8 +96,7 @@ bool text_stream_next(TextStream *stream, Error *error) {
   size_t wanted = TEXT_CHUNK_BYTES - stream->held, count, room = TEXT_CHUNK_BYTES;
   if (!stream_read(&stream->bytes, in + stream->held, wanted, &count, error)) return false;
   stream->held += count;
-  /* iconv would take most of a table's time to change nothing.
-   */
+  /* iconv would take most of a table's time to change nothing. */
   size_t valid = stream->is_utf8 ? text_utf8_length(in, stream->held) : 0;
   bool ends_within_character = count == wanted && stream->held - valid < 4;
   if (stream->is_utf8 && (valid == stream->held || ends_within_character)) {

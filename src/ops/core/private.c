@@ -236,16 +236,26 @@ static const Type *expect_rows(Builder *builder, Operand operand, const Type *ba
               : fail_operand(builder, operand, "batches whose tensors have a first size of ?");
 }
 
-static const Type *in_dtype(Builder *builder, const Type *type, DType dtype) {
+const Type *private_map_shapes(Builder *builder, const Type *type, ShapeChange *change,
+                               int64_t to) {
   if (builder_failed(builder)) return NULL;
-  Shape shape = type->shape;
-  shape.dtype = dtype;
-  if (type->kind == TYPE_TENSOR) return type_tensor(builder->types, &shape, builder->error);
+  if (type->kind == TYPE_TENSOR) {
+    Shape shape = type->shape;
+    change(&shape, to);
+    return type_tensor(builder->types, &shape, builder->error);
+  }
   Field *fields = builder_allocate(builder, type->count + 1, sizeof *fields);
   for (size_t i = 0; fields != NULL && i < type->count; i++)
-    fields[i] = (Field){type->fields[i].name, in_dtype(builder, type->fields[i].type, dtype), 0};
+    fields[i] = (Field){type->fields[i].name,
+                        private_map_shapes(builder, type->fields[i].type, change, to), 0};
   return builder_failed(builder) ? NULL
                                  : type_struct(builder->types, fields, type->count, builder->error);
+}
+
+static void set_dtype(Shape *shape, int64_t dtype) { shape->dtype = (DType)dtype; }
+
+static const Type *in_dtype(Builder *builder, const Type *type, DType dtype) {
+  return private_map_shapes(builder, type, set_dtype, dtype);
 }
 
 static bool is_key(const Op *op, size_t index) {

@@ -112,22 +112,12 @@ Value *private_take_sample(Evaluator *evaluator, const Op *op, const Type *type,
 
 /* ---- private_runs ---- */
 
-static const Type *with_rows(Builder *builder, const Type *type, int64_t count) {
-  if (builder_failed(builder)) return NULL;
-  Shape shape = type->shape;
-  shape.dims[0] = count;
-  if (type->kind == TYPE_TENSOR) return type_tensor(builder->types, &shape, builder->error);
-  Field *fields = builder_allocate(builder, type->count + 1, sizeof *fields);
-  for (size_t i = 0; fields != NULL && i < type->count; i++)
-    fields[i] = (Field){type->fields[i].name, with_rows(builder, type->fields[i].type, count), 0};
-  return builder_failed(builder) ? NULL
-                                 : type_struct(builder->types, fields, type->count, builder->error);
-}
+static void set_rows(Shape *shape, int64_t count) { shape->dims[0] = count; }
 
 static const Type *runs_type(Builder *builder, const Op *op, const Type *argument) {
   (void)op;
-  const Type *rows =
-      with_rows(builder, argument->fields[0].type->member, argument->fields[1].type->shape.dims[0]);
+  const Type *rows = private_map_shapes(builder, argument->fields[0].type->member, set_rows,
+                                        argument->fields[1].type->shape.dims[0]);
   const Type *count = type_scalar(builder->types, DTYPE_INT32, builder->error);
   return type_sequence(builder->types, type_pair(builder->types, rows, count, builder->error),
                        builder->error);

@@ -107,7 +107,6 @@ static bool fold_subtrahend(Plan *plan, Step *step) {
   Step *product = sole_producer(plan, step, 0);
   Operand subtrahend = step->operands[1];
   if (product == NULL || product->kind != STEP_PRODUCT || !product_subtracts(&product->product) ||
-
       product->operands[PRODUCT_SUBTRAHEND].slot != NO_SLOT ||
       product->product.addend == ADDEND_NONE || operand_elements(&subtrahend) != step->count)
     return false;
