@@ -11,18 +11,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from runs import (
-    BENCH,
-    KEEP_MEMORY,
-    SCORED_ROUND,
-    Command,
-    Result,
-    in_turns,
-    json_lines,
-    prepare,
-    rounds_for,
-    run_hansa,
-)
+from measuring import KEEP_MEMORY, in_turns, json_lines
+from runs import BENCH, SCORED_ROUND, Command, Result, prepare, rounds_for, run_hansa
 
 # isort: split
 
@@ -85,7 +75,7 @@ def ways_of(name: str, args: argparse.Namespace) -> dict[str, Command]:
 
 def run_peer(command: Command, name: str, rounds: int) -> Result:
     (report,) = json_lines(
-        ["env", *KEEP_MEMORY, *command, name, f"--rounds={rounds}", f"--eval-at={SCORED_ROUND}"]
+        [*KEEP_MEMORY, *command, name, f"--rounds={rounds}", f"--eval-at={SCORED_ROUND}"]
     )
     scores = (report[score][str(SCORED_ROUND)] for score in ("test_accuracy", "test_loss"))
     return Result(report["median_round_s"], *scores)

@@ -20,7 +20,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.csv
 
-from runs import in_turns
+from measuring import in_turns
 
 WORDS = "the patient was seen today with mild pain fever cough and no sign of infection"
 OWNED = "--client-column=site"

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import hansa
+from measuring import run
 
 lifelines, pd, sm = map(importlib.import_module, ("lifelines", "pandas", "statsmodels.api"))
 arrow, arrow_csv = map(importlib.import_module, ("pyarrow", "pyarrow.csv"))
@@ -90,11 +91,6 @@ def cox(table: Any) -> tuple[Any, Any]:
     return fitted.params_.to_numpy(), fitted.standard_errors_.to_numpy()
 
 
-def peak_megabytes(words: list[str]) -> float:
-    done = subprocess.run(["/usr/bin/time", "-f%M", *words], capture_output=True, check=True)
-    return int(done.stderr.split()[-1]) / 1024
-
-
 def race(entries: dict[str, tuple[Callable[[Any], Any], Any]], turns: int) -> dict[str, float]:
     best: dict[str, float] = {}
     answers = []
@@ -121,7 +117,7 @@ def compare(program: str, case: str, rows: int, turns: int, path: Path) -> None:
     for count in rows // 10, rows:
         table = make_table(count, case)
         arrow_csv.write_csv(arrow.Table.from_pandas(table), path)
-        peaks.append(peak_megabytes(command_line(program, model, path)))
+        peaks.append(run(command_line(program, model, path)).megabytes)
     entries: dict[str, tuple[Callable[[Any], Any], Any]] = {
         "frame": (from_python(model), table),
         "file": (from_command(program, model), path),
@@ -137,7 +133,7 @@ def compare(program: str, case: str, rows: int, turns: int, path: Path) -> None:
             f" with pandas.read_csv {from_file:.2f} s, {from_file / seconds['file']:.1f} times"
         )
     print(
-        f"  peak memory: {peaks[1]:.0f} MB for {table.size * 8 / 2**20:.0f} MB of numbers,"
+        f"  peak memory: {peaks[1]:.0f} MB for {table.size * 8 / 1e6:.0f} MB of numbers,"
         f" and {peaks[0]:.0f} MB for a tenth of them"
     )
 

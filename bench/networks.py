@@ -7,10 +7,7 @@ A time is that of the median round, the first left out, in the best turn, divide
 import argparse
 import importlib
 import json
-import os
-import resource
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -20,9 +17,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from measuring import KEEP_MEMORY, objects_in, run
+
 STEPS, CLASSES, WORDS, RATE = 8, 10, 1000, 1e-3
-# A rival that allocates in each step would otherwise give its pages back, and fault them in again.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
 
 class Transformer(nn.Module):  # type: ignore[misc]
@@ -72,10 +69,10 @@ def ours(model: Any, asked: argparse.Namespace) -> list[tuple[float, float]]:
     x, y = rows_of(shape)
     options = {"rounds": asked.rounds, "threads": asked.threads[0], "batch_size": shape[0]}
     options |= {"client_lr": RATE, "no_shuffle": True, "test_fraction": 0, "progress": False}
-    run = importlib.import_module("hansa").train(
+    trained = importlib.import_module("hansa").train(
         x, y, np.zeros_like(y), model=model, engine="native", **options
     )
-    return [(row["seconds"], row["train_loss"]) for row in run.history]
+    return [(row["seconds"], row["train_loss"]) for row in trained.history]
 
 
 def theirs(model: Any, asked: argparse.Namespace) -> list[tuple[float, float]]:
@@ -110,20 +107,18 @@ def measure(asked: argparse.Namespace) -> dict[str, float]:
     return {
         "ms": 1000 * statistics.median(seconds for seconds, _ in rounds[1:]) / STEPS,
         "loss": rounds[0][1],
-        "MB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
     }
 
 
-def run(rival: str, name: str, threads: int, rounds: int) -> dict[str, float]:
+def turn_of(rival: str, name: str, threads: int, rounds: int) -> dict[str, float]:
     flags = f"{name} --rival={rival} --threads={threads} --rounds={rounds}"
-    command, variables = [sys.executable, __file__, *flags.split()], os.environ | KEEP_MEMORY
-    done = subprocess.run(command, stdout=subprocess.PIPE, env=variables, check=True)
-    return dict(json.loads(done.stdout))
+    done = run([*KEEP_MEMORY, sys.executable, __file__, *flags.split()])
+    return {**objects_in(done.output)[-1], "MB": done.megabytes}
 
 
 def compare(name: str, threads: int, asked: argparse.Namespace) -> None:
     turns = [
-        {rival: run(rival, name, threads, asked.rounds) for rival in asked.rivals}
+        {rival: turn_of(rival, name, threads, asked.rounds) for rival in asked.rivals}
         for _ in range(asked.repeats)
     ]
     best = {who: min((turn[who] for turn in turns), key=lambda x: x["ms"]) for who in asked.rivals}

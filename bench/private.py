@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from runs import BENCH, KEEP_MEMORY, Command, in_turns, json_lines, run_hansa
+from measuring import KEEP_MEMORY, in_turns, json_lines, run
+from runs import BENCH, Command, run_hansa
 
 # isort: split
 
@@ -41,11 +42,6 @@ def write_client(name: str, batch: int) -> Path:
     return folder
 
 
-def megabytes(command: Command) -> float:
-    timed = subprocess.run(["/usr/bin/time", "-f%M", *command], capture_output=True, check=True)
-    return int(timed.stderr.split()[-1]) / 1024
-
-
 def opacus_seconds(command: Command) -> float:
     return statistics.median(float(line["seconds"]) for line in json_lines(command)[1:])
 
@@ -61,20 +57,14 @@ def compare(name: str, batch: int, modes: list[str], asked: argparse.Namespace) 
         "plain": lambda: run_hansa(plain).seconds,
         "private": lambda: run_hansa(private).seconds,
     }
-    peer: Command = [
-        "env",
-        *KEEP_MEMORY,
-        asked.torch_python,
-        BENCH / "drivers/opacus_steps.py",
-        folder,
-        name,
-    ]
-    peer += map(str, [STEPS, 2, RATE])
+    peer: Command = [*KEEP_MEMORY, asked.torch_python, BENCH / "drivers/opacus_steps.py", folder]
+    peer += map(str, [name, STEPS, 2, RATE])
     times = in_turns(programs, asked.repeats)
     times |= in_turns({mode: partial(opacus_seconds, [*peer, mode]) for mode in modes}, 1)
+    memory = run(private).megabytes / run(plain).megabytes
     print(
         f"{name:<8}{batch:>6}{1000 * times['private'] / STEPS:>11.3f}"
-        f"{times['private'] / times['plain']:>9.2f}{megabytes(private) / megabytes(plain):>8.2f}"
+        f"{times['private'] / times['plain']:>9.2f}{memory:>8.2f}"
         + "".join(f"{times[mode] / times['private']:>8.1f}" for mode in modes),
         flush=True,
     )

@@ -6,12 +6,12 @@ most ten times, and one that follows clients times keys grows by a hundred.
 
 import argparse
 import json
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
+
+from measuring import run
 
 ROWS, CLIENTS = 50_000, 2_000
 # How many different values each column of words has. Table 1 and curves take fewer groups.
@@ -61,16 +61,8 @@ def measure(program: str, case: str, folder: Path, turns: int) -> tuple[float, f
     """The best time in seconds, and the peak in megabytes."""
     query, *flags = (word.format(schema=folder / "schema.json") for word in CASES[case].split())
     words = [program, "analyze", query, str(folder / "table.csv"), "--client-column=client"]
-    times = []
-    for _ in range(turns):
-        start = time.perf_counter()
-        done = subprocess.run(
-            ["/usr/bin/time", "-f%M", *words, *flags, "--json"], capture_output=True, check=False
-        )
-        times.append(time.perf_counter() - start)
-        if done.returncode != 0:
-            raise SystemExit(f"{case} failed:\n{done.stderr.decode()}")
-    return min(times), int(done.stderr.split()[-1]) / 1024
+    done = [run([*words, *flags, "--json"]) for _ in range(turns)]
+    return min(each.seconds for each in done), done[-1].megabytes
 
 
 def main() -> None:

@@ -1,17 +1,16 @@
-"""Runs Hansa on a workload's arrays, first weights and cohorts, and lets programs take turns."""
+"""Runs Hansa on a workload's arrays, first weights and cohorts."""
 
-import json
 import shutil
 import statistics
-import subprocess
 import sys
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from safetensors.numpy import save_file
+
+from measuring import json_lines
 
 BENCH = Path(__file__).resolve().parent
 sys.path[:0] = [str(BENCH / "peers"), str(BENCH / "drivers")]
@@ -24,8 +23,6 @@ Command: TypeAlias = list[str | Path]
 SCORED_ROUND = 3
 # Enough rounds to time. The other workloads take the first number.
 ROUNDS = {"": 5, "linear": 100, "ragged": 100, "mlp": 12, "cnn": 4, "tiny": 15, "resnet": 3}
-# A peer that allocates in each step would otherwise give its pages back, and fault them in again.
-KEEP_MEMORY = ["MALLOC_MMAP_THRESHOLD_=33554432", "MALLOC_TRIM_THRESHOLD_=4000000000"]
 
 
 @dataclass(frozen=True)
@@ -33,13 +30,6 @@ class Result:
     seconds: float
     accuracy: float
     loss: float
-
-
-def json_lines(command: Command) -> list[dict[str, Any]]:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
 
 
 def _write_arrays(workload: workloads.Workload, folder: Path) -> Command:
@@ -118,9 +108,3 @@ def run_hansa(command: Command) -> Result:
     rounds = json_lines(command)
     seconds = statistics.median(line["seconds"] for line in rounds[1:])
     return Result(seconds, rounds[-1]["test_accuracy"], rounds[-1]["test_loss"])
-
-
-def in_turns(programs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    """The least time of each."""
-    turns = [{name: run() for name, run in programs.items()} for _ in range(repeats)]
-    return {name: min(turn[name] for turn in turns) for name in programs}

@@ -9,7 +9,8 @@ import time
 from functools import partial
 from pathlib import Path
 
-from runs import Command, in_turns, prepare, run_hansa
+from measuring import in_turns, run
+from runs import Command, prepare, run_hansa
 
 # isort: split
 
@@ -89,9 +90,7 @@ def ranks(hansa: Path) -> None:
 
 def algorithms(hansa: Path) -> None:
     # In the copy, a client reports half of its change.
-    text = subprocess.run(
-        [hansa, "show", "fedavg"], capture_output=True, text=True, check=True
-    ).stdout
+    text = run([hansa, "show", "fedavg"]).output
     edited = workloads.CACHE / "edited.hansa"
     edited.write_text(
         text.replace(
@@ -126,10 +125,9 @@ def footprint(hansa: Path) -> None:
     for name in "linear", "mlp", "tiny":
         train = prepare(hansa, name)
         (seconds,) = in_turns({name: partial(seconds_to_first_round, train)}, 3).values()
-        timed = subprocess.run(["/usr/bin/time", "-f%M", *train], capture_output=True, check=True)
         data = sum(path.stat().st_size for path in (workloads.CACHE / name).iterdir())
-        extra = 1024 * int(timed.stderr.split()[-1]) - data
-        print(f"{name}: {seconds:.3f} s to the first round; the data and {extra / 1e6:.0f} MB")
+        extra = run(train).megabytes - data / 1e6
+        print(f"{name}: {seconds:.3f} s to the first round; the data and {extra:.0f} MB")
 
 
 def many_clients(hansa: Path) -> None:

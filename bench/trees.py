@@ -5,15 +5,14 @@ is that of its whole process. XGBoost's starts once Python has loaded it and the
 """
 
 import argparse
-import json
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+
+from measuring import objects_in, run
 
 COLUMNS, CLIENTS, TREES = 28, 10, 50
 
@@ -52,23 +51,16 @@ def write_arrays(folder: Path, rows: int, gaps: float) -> None:
     np.save(folder / "client", random.integers(0, CLIENTS, rows, np.int32))
 
 
-def measure(words: list[str]) -> tuple[dict[str, float], float, float]:
-    """The last line of output, the seconds and the peak memory."""
-    start = time.perf_counter()
-    done = subprocess.run(["/usr/bin/time", "-f%M", *words], capture_output=True, check=True)
-    seconds = time.perf_counter() - start
-    return json.loads(done.stdout.splitlines()[-1]), seconds, int(done.stderr.split()[-1]) / 1024
-
-
 def ours(program: str, folder: Path, threads: int) -> Outcome:
     flags = f"--model=trees --rounds={TREES} --test-fraction=0 --threads={threads} --json"
-    line, seconds, megabytes = measure([program, "train", str(folder), *flags.split()])
-    return Outcome(seconds, megabytes, line["train_loss"])
+    done = run([program, "train", folder, *flags.split()])
+    return Outcome(done.seconds, done.megabytes, objects_in(done.output)[-1]["train_loss"])
 
 
 def theirs(folder: Path, threads: int) -> Outcome:
-    line, _, megabytes = measure([sys.executable, "-c", PEER, str(folder), str(threads)])
-    return Outcome(line["seconds"], megabytes, line["loss"], line["idle"] / 1024)
+    done = run([sys.executable, "-c", PEER, folder, str(threads)])
+    (line,) = objects_in(done.output)
+    return Outcome(line["seconds"], done.megabytes, line["loss"], line["idle"] * 1024 / 1e6)
 
 
 def compare(asked: argparse.Namespace, folder: Path, rows: int, gaps: float) -> float:

@@ -4,9 +4,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/sizes.h"
+
 enum { LONGEST_NAME = 96 };
 
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
 
 /* Edits between the names, ignoring case. Swapping two neighbours is one edit. */

@@ -30,13 +30,9 @@ static const Node *atom_at(const Node *atom, size_t index) {
   return atom->type->kind == TYPE_TENSOR ? atom : NULL;
 }
 
-/* The call of that operation which the body binds to the atom's variable, or NULL. */
+/* The call whose result the atom is, or is a part of. */
 static const Node *find_call(Body body, const Node *atom, const Op *op) {
-  const Variable *variable = atom != NULL ? leaf_of(atom).variable : NULL;
-  for (size_t i = 0; variable != NULL && i < body.count; i++)
-    if (body.locals[i].variable == variable)
-      return node_called_op(body.locals[i].value) == op ? body.locals[i].value : NULL;
-  return NULL;
+  return atom != NULL ? body_call(body, leaf_of(atom).variable, op) : NULL;
 }
 
 static size_t count_reads(const Node *node, Leaf leaf) {

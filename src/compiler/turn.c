@@ -3,12 +3,10 @@
  * turns one back for any other reader, and those that nothing reads are dropped. */
 #include "compiler/turn.h"
 
-#include <string.h>
-
 #include "ir/captures.h"
 #include "ir/walk.h"
 #include "ops/core.h"
-#include "ops/tensor.h"
+#include "ops/tensor/rules.h"
 
 /* A smaller tensor costs less to turn than to think about. */
 enum { FEWEST_ELEMENTS = 256 };
@@ -51,27 +49,17 @@ static Leaf *leaf_of(Turning *turning, const Node *atom) {
 
 /* ---- Orders ---- */
 
-/* Each axis of the result, counted from 0. */
-static void read_order(const Node *order, int rank, int64_t *axes) {
-  const Value *given = order->literal.value;
-  for (int axis = 0; axis < rank; axis++)
-    axes[axis] =
-        given->count == 0 ? rank - 1 - axis : (value_integer(given, (size_t)axis) + rank) % rank;
-}
-
 static const Node *inverse_of(Builder *builder, const Node *order, int rank) {
-  int64_t axes[MAX_RANK], inverse[MAX_RANK];
-  read_order(order, rank, axes);
-  for (int axis = 0; axis < rank; axis++) inverse[axes[axis]] = axis;
+  int64_t inverse[MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) inverse[transposed_axis(order, rank, axis)] = axis;
   return build_integers(builder, inverse, (size_t)rank);
 }
 
 static bool is_same_order(const Node *first, const Node *second, int rank) {
-  int64_t one[MAX_RANK], other[MAX_RANK];
   if (first == NULL || second == NULL) return false;
-  read_order(first, rank, one);
-  read_order(second, rank, other);
-  return memcmp(one, other, (size_t)rank * sizeof *one) == 0;
+  for (int axis = 0; axis < rank; axis++)
+    if (transposed_axis(first, rank, axis) != transposed_axis(second, rank, axis)) return false;
+  return true;
 }
 
 /* The operands of an elementwise call that is not broadcast, but for scalars. Otherwise 0. */

@@ -45,4 +45,12 @@ static inline Body lambda_body(const Node *lambda) {
   return (Body){body->block.locals, body->block.count, body->block.result};
 }
 
+/* The call of that operation which the body binds to the variable, or NULL. */
+static inline const Node *body_call(Body body, const Variable *variable, const Op *op) {
+  for (size_t i = body.count; i-- > 0;)
+    if (body.locals[i].variable == variable)
+      return node_called_op(body.locals[i].value) == op ? body.locals[i].value : NULL;
+  return NULL;
+}
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef HANSA_KERNELS_VARIANT_H
 #define HANSA_KERNELS_VARIANT_H
 
+#include "base/sizes.h"
 #include "kernels/bins.h"
 #include "kernels/convolution/methods.h"
 #include "kernels/elementwise.h"
@@ -19,11 +20,6 @@ enum { STREAM_ROWS = 264, STREAM_DEPTH = 288, STREAM_WIDEST_PANEL = 32 };
 /* For functions whose constant arguments must reach their loops, to keep arrays in registers. */
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
-
-static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
-static inline size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
-static inline size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
 /* Adds a multiple of matrix[count, depth] times its transpose. */
 typedef void GramKernel(double *out, const double *matrix, double scale, size_t count,

@@ -5,12 +5,8 @@
 #include "privacy/meter.h"
 
 static Charge *find(const Charges *charges, Charge charge) {
-  for (size_t i = 0; i < charges->count; i++) {
-    Charge *own = &charges->items[i];
-    if (own->multiplier == charge.multiplier && own->rate == charge.rate &&
-        own->fixed_size == (charge.fixed_size && charge.rate < 1))
-      return own;
-  }
+  for (size_t i = 0; i < charges->count; i++)
+    if (charges_are_alike(&charges->items[i], &charge)) return &charges->items[i];
   return NULL;
 }
 

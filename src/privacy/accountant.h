@@ -12,6 +12,12 @@ typedef struct {
   double count;
 } Charge;
 
+/* Whether they differ in their counts alone. At a rate of 1, both ways of sampling take all. */
+static inline bool charges_are_alike(const Charge *a, const Charge *b) {
+  return a->multiplier == b->multiplier && a->rate == b->rate &&
+         (a->fixed_size == b->fixed_size || a->rate >= 1);
+}
+
 /* Start from {0}, and end with memory_free(items). */
 typedef LIST(Charge) Charges;
 

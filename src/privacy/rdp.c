@@ -85,12 +85,8 @@ typedef struct RdpMechanism {
 } RdpMechanism;
 
 static const double *find_moments(RdpMoments *known, const Charge *charge, Error *error) {
-  for (size_t i = 0; i < known->count; i++) {
-    const Charge *own = &known->items[i].charge;
-    if (own->multiplier == charge->multiplier && own->rate == charge->rate &&
-        own->fixed_size == charge->fixed_size)
-      return known->items[i].moments;
-  }
+  for (size_t i = 0; i < known->count; i++)
+    if (charges_are_alike(&known->items[i].charge, charge)) return known->items[i].moments;
   if (!list_push(known, ((RdpMechanism){.charge = *charge}), error)) return NULL;
   double central[MAX_CENTRAL_MOMENT / 2 + 1] = {0},
                                           *moments = known->items[known->count - 1].moments;

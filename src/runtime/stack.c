@@ -1,8 +1,7 @@
 /* The stacks of executors that Hansa builds. Executors with equal numbers of clients are shared
  * within a stack, so a tree costs memory for each level, not for each leaf. */
+#include "base/sizes.h"
 #include "runtime/factory.h"
-
-static size_t divide_up(size_t count, size_t by) { return count / by + (count % by != 0); }
 
 /* Takes the child. */
 static Executor *wrap(Executor *(*outer)(Executor *child, Error *error), Executor *child,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/lookahead.h"
+#include "base/sizes.h"
 #include "values/sequence.h"
 
 typedef struct {
@@ -24,8 +25,6 @@ typedef struct {
   uint32_t *order;      /* the stored rows in this epoch's order; NULL if they can be viewed */
   ColumnReader columns[];
 } Reader;
-
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
 static Shape shape_with_rows(const Shape *row, int64_t rows) {
   Shape shape = {row->dtype, row->rank + 1, {rows}};

@@ -177,12 +177,8 @@ static const Node *build_sum(Clipping *clipping, const Node *function, const Nod
 /* ---- Finding the sums ---- */
 
 static const Node *call_of(const Builder *builder, const Node *atom, const Op *op) {
-  const Scope *scope = builder->scope;
-  for (size_t i = scope->locals.count; atom->kind == NODE_REFERENCE && i-- > 0;)
-    if (scope->locals.items[i].variable == atom->reference)
-      return node_called_op(scope->locals.items[i].value) == op ? scope->locals.items[i].value
-                                                                : NULL;
-  return NULL;
+  Body so_far = {builder->scope->locals.items, .count = builder->scope->locals.count};
+  return atom->kind == NODE_REFERENCE ? body_call(so_far, atom->reference, op) : NULL;
 }
 
 static bool suits(const Node *function) {

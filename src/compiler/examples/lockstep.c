@@ -91,11 +91,9 @@ static const Node *shifted_axes(const Call *call, size_t operand) {
   int64_t rank = call->first[0]->type->shape.rank, axes[MAX_RANK + 1] = {0};
   bool orders = call->op == &op_transpose;
   size_t count = literal_count(given) > 0 ? literal_count(given) : (size_t)rank;
-  for (size_t i = 0; i < count; i++) {
-    int64_t usual = orders ? rank - 1 - (int64_t)i : (int64_t)i;
-    axes[i + 1] =
-        1 + (literal_count(given) > 0 ? (literal_integer(given, i) + rank) % rank : usual);
-  }
+  bool in_order = !orders && literal_count(given) == 0;
+  for (int64_t i = 0; i < (int64_t)count; i++)
+    axes[i + 1] = 1 + (in_order ? i : transposed_axis(given, rank, i));
   return build_integers(call->examples->builder, axes + !orders, count + orders);
 }
 

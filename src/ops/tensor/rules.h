@@ -105,6 +105,11 @@ static inline size_t literal_count(const Node *integers) { return integers->lite
 static inline int64_t literal_integer(const Node *integers, size_t index) {
   return value_integer(integers->literal.value, index);
 }
+/* The axis of a transpose's operand that becomes this one. No order means the reverse. */
+static inline int64_t transposed_axis(const Node *order, int64_t rank, int64_t axis) {
+  if (literal_count(order) == 0) return rank - 1 - axis;
+  return (literal_integer(order, (size_t)axis) + rank) % rank;
+}
 static inline bool literal_flag(const Node *integers) {
   return literal_count(integers) > 0 && literal_integer(integers, 0) != 0;
 }

@@ -1,5 +1,6 @@
 /* Moves steps next to one another, so that each chain of them makes one pass over memory, a tile of
  * rows at a time. No slot is overwritten yet, so any order that keeps writers first is right. */
+#include "base/sizes.h"
 #include "base/threads/sharing.h"
 #include "ops/tensor.h"
 #include "runtime/plan/plan.h"
@@ -17,9 +18,6 @@ typedef struct {
 } Division;
 
 static size_t common_divisor(size_t a, size_t b) { return b == 0 ? a : common_divisor(b, a % b); }
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
-static size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
 static RowSplit rows_of(const Step *step) {
   if (step->kind == STEP_PRODUCT) return product_rows(&step->product);
