@@ -37,6 +37,15 @@ static bool suits_stream(const Product *product) {
                                  kernels_instruction_set() != INSTRUCTIONS_PORTABLE);
 }
 
+/* Where the rows nearly fill some vectors, and are too few to pay for turning the right operand. */
+static bool may_flip(const Product *product) {
+  enum { WIDEST_VECTOR = 16, MOST_ROWS = 128 };
+  size_t rows = product_usual_rows(product);
+  return may_stream(product) && product->narrow_right == DTYPE_INVALID && !product->rounds &&
+         product->transpose_right && !product->transpose_left && rows <= MOST_ROWS &&
+         round_up(rows, WIDEST_VECTOR) - rows <= rows / 12;
+}
+
 /* ---- OpenBLAS ---- */
 
 /* A matrix times its own transpose is symmetric, which halves the work. */
@@ -94,6 +103,8 @@ size_t product_scratch_bytes(const Product *product) {
   size_t packed = smaller(depth * round_up(product->columns, WIDEST_PANEL), PACKED_ELEMENTS);
   size_t rows = smaller(round_up(product->rows, 2 * TILE_ROWS), STREAM_ROWS);
   if (may_stream(product)) packed = larger(packed, (STREAM_WIDEST_PANEL + rows + 1) * STREAM_DEPTH);
+  if (may_flip(product))
+    packed = larger(packed, WIDEST_PANEL * smaller(product->depth, FLIPPED_DEPTH));
   return packed * dtype_size(product->dtype);
 }
 
@@ -152,7 +163,7 @@ bool product_subtracts(const Product *product) {
 
 static ProductKernel *kernel_for(const Product *product, Scales scales) {
   const Variant *variant = variant_for(product->dtype);
-  if (suits_stream(product)) return variant->stream;
+  if (suits_stream(product)) return may_flip(product) ? variant->flipped : variant->stream;
   /* With a scale of 0, OpenBLAS would not read the operands, and so would hide a NaN. */
   if (suits_blas(product) && scales.product != 0 && scales.addend != 0) return NULL;
   return suits_shallow(product) ? variant->shallow : variant->product;

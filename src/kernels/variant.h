@@ -13,7 +13,7 @@
 /* Scratch sizes hold for every variant, so they allow for the widest panel of columns. */
 enum { WIDEST_PANEL = 64, PACKED_ELEMENTS = 32 * 1024 };
 /* Of a product, on every variant. */
-enum { TILE_ROWS = 6, SHALLOW_DEPTH = 20 };
+enum { TILE_ROWS = 6, SHALLOW_DEPTH = 20, FLIPPED_DEPTH = 1024 };
 /* The most that a streamed product packs. The rows are a multiple of every variant's tile. */
 enum { STREAM_ROWS = 264, STREAM_DEPTH = 288, STREAM_WIDEST_PANEL = 32 };
 
@@ -46,9 +46,9 @@ typedef void TransposeKernel(size_t rows, size_t columns, void *out, size_t out_
                              const void *input, const size_t *offsets);
 
 typedef struct {
-  ElementLoop *const *loops;       /* by function; NULL where the scalar loop serves */
-  ProductKernel *product, *stream; /* the second is only for float32 */
-  ProductKernel *shallow;          /* for a transposed left operand, up to SHALLOW_DEPTH */
+  ElementLoop *const *loops;        /* by function; NULL where the scalar loop serves */
+  ProductKernel *product, *stream;  /* the second is only for float32 */
+  ProductKernel *shallow, *flipped; /* for a transposed left operand, up to SHALLOW_DEPTH */
   GramKernel *gram;
   ReduceKernel *reduce;
   MatrixKernel *add_rows;    /* onto one row */

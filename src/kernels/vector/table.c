@@ -7,6 +7,7 @@ const Variant VARIANT(variant) = {
     .stream = VARIANT(stream),
 #endif
     .shallow = VARIANT(shallow),
+    .flipped = VARIANT(flipped),
     .gram = VARIANT(gram),
     .reduce = VARIANT(reduce),
     .add_rows = VARIANT(add_rows),

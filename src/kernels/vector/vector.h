@@ -91,7 +91,7 @@ static inline Vector minimum(Vector a, Vector b) { return choose(is_nan(a), a, l
 
 /* What each file gives to the variant's table. */
 extern ElementLoop *const VARIANT(loops)[ELEMENT_FUNCTION_COUNT];
-ProductKernel VARIANT(product), VARIANT(shallow), VARIANT(stream);
+ProductKernel VARIANT(product), VARIANT(shallow), VARIANT(stream), VARIANT(flipped);
 GramKernel VARIANT(gram);
 ReduceKernel VARIANT(reduce);
 MatrixKernel VARIANT(add_rows), VARIANT(fill_rows), VARIANT(sum_squares);

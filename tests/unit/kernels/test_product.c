@@ -155,6 +155,16 @@ Test(kernels, products_stream_a_right_operand_of_any_width) {
     }
 }
 
+Test(kernels, products_with_rows_that_fill_the_lanes) {
+  static const size_t sizes[][3] = {{32, 128, 128}, {30, 131, 293},  {47, 145, 1030},
+                                    {64, 193, 130}, {77, 129, 2100}, {128, 128, 129}};
+  for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+    const size_t *size = sizes[i / 3];
+    Product product = {DTYPE_FLOAT32, size[0], size[1], size[2], false, true, .addend = i % 3};
+    check((Subject){product, {-0.375, 0.75}, i % 6 == ADDEND_FULL}, i % 4 ? 0 : INFINITY);
+  }
+}
+
 /* Each number is alone in its column of the right operand, so the product by a row of ones gives
  * it. */
 Test(kernels, products_widen_every_16_bit_number_exactly) {
