@@ -20,6 +20,8 @@ import catalog
 import workloads
 
 PEERS = ["jax", "pytorch", "pfl", "fedjax", "flower", "tff"]
+# One turn in a slow spell would flatter every share.
+PEAK_TURNS = 20
 AVX2 = {
     "HANSA_INSTRUCTIONS": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -82,10 +84,12 @@ def run_peer(command: Command, name: str, rounds: int) -> Result:
 
 
 def measure_peak(args: argparse.Namespace) -> float:
-    """GFLOP/s of fused multiply-adds alone, on all the cores at once."""
-    program = args.hansa.with_name("bench_peak")
-    probes = [subprocess.Popen([program], stdout=subprocess.PIPE) for _ in range(args.threads)]
-    return sum(float(probe.communicate()[0]) for probe in probes)
+    """GFLOP/s of fused multiply-adds alone, on all the cores at once, in the best of some turns."""
+    program, peak = args.hansa.with_name("bench_peak"), 0.0
+    for _ in range(PEAK_TURNS):
+        probes = [subprocess.Popen([program], stdout=subprocess.PIPE) for _ in range(args.threads)]
+        peak = max(peak, sum(float(probe.communicate()[0]) for probe in probes))
+    return peak
 
 
 def compare(name: str, peak: float, args: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@
 #include "data/description.h"
 #include "data/levels.h"
 #include "ir/walk.h"
+#include "ops/core.h"
 #include "programs/digest.h"
 #include "programs/model_file.h"
 #include "programs/parts.h"
@@ -110,15 +111,18 @@ static bool same_member(const json_object *first, const json_object *second, con
 }
 
 /* A host's parts are known only by the program that they compile to. That has changed for a PyTorch
- * module and for a batch norm, so a run without this mark is held only to its checkpoint's shapes.
- */
+ * module, a batch norm and the gradient of a loop, which is a scan. So a run without this mark is
+ * held only to its checkpoint's shapes. */
 #define REVISED "is_revised"
+
+static bool is_scan(const Node *node) { return node_called_op(node) == &op_sequence_scan; }
 
 static bool is_revised(const Inputs *inputs) {
   const Type *model = inputs->program->model;
   return parts_are_attached(inputs->request->program.parts.attachments) &&
          (inputs->program->is_imported ||
-          (model->count > 1 && model->fields[1].type->leaf_count > 0));
+          (model->count > 1 && model->fields[1].type->leaf_count > 0) ||
+          node_search(training_lambda(inputs->program, TRAINING_NEXT), is_scan) != NULL);
 }
 
 /* A PyTorch module is imported for the native engine and called for the other, so a run that moves

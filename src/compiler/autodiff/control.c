@@ -1,6 +1,6 @@
 /* Reverse mode across branches and loops. The way back computes a branch or a step again, so a loop
- * saves only its carries. The cotangents of what a function captures pass through it, and come out
- * with its share added. */
+ * saves only its carries, and their products with weights. The cotangents of what a function
+ * captures pass through it, and come out with its share added. */
 #include "compiler/autodiff/sweep.h"
 #include "ir/walk.h"
 #include "ops/core.h"
@@ -91,6 +91,61 @@ static const Node *on_sequences(Builder *builder, const Op *op, const Node *valu
   return build_struct_like(builder, type, fields);
 }
 
+typedef struct {
+  const Variable **items;
+  size_t count;
+} Products;
+
+/* As in a recurrent layer. Such a product is most of a step's work, and has the carry's rows, so it
+ * is worth its memory. Other products may dwarf the carry. */
+static bool is_product_of_carry(const Node *step, const Node *value) {
+  if (node_called_op(value) != &op_matmul) return false;
+  size_t leaf = 0;
+  const Node *root = selection_root(call_operand(value, 0), &leaf);
+  return root->kind == NODE_REFERENCE && root->reference == step->lambda.parameter &&
+         leaf < step->type->parameter->fields[0].type->leaf_count;
+}
+
+static bool adds_to(const Node *value, const Variable *term) {
+  for (size_t i = 0; i < 2 && node_called_op(value) == &op_add; i++) {
+    const Node *operand = call_operand(value, i);
+    if (operand->kind == NODE_REFERENCE && operand->reference == term) return true;
+  }
+  return false;
+}
+
+/* Each is taken after what is added to it, so that the way back need not read those terms. */
+static Products products_to_save(Builder *builder, const Node *step) {
+  Body body = lambda_body(step);
+  Products products = {builder_allocate(builder, body.count, sizeof *products.items), 0};
+  for (size_t i = 0; products.items != NULL && i < body.count; i++) {
+    const Local *local = &body.locals[i];
+    size_t at = 0;
+    while (at < products.count && !adds_to(local->value, products.items[at])) at++;
+    if (at == products.count && is_product_of_carry(step, local->value)) products.count++;
+    if (at < products.count) products.items[at] = local->variable;
+  }
+  return products;
+}
+
+/* Those of the step that has just been replayed, as a struct. */
+static const Node *saved_products(Sweep *sweep, const Node *step) {
+  Products products = products_to_save(sweep->builder, step);
+  const Node **fields = builder_allocate(sweep->builder, products.count, sizeof *fields);
+  for (size_t i = 0; fields != NULL && i < products.count; i++)
+    fields[i] = map_get(&sweep->replay.bindings, products.items[i]);
+  return node_struct(sweep->builder, fields, NULL, products.count);
+}
+
+/* Has the step take its products from such a struct or, with NULL, compute them again. */
+static void use_products(Sweep *sweep, const Node *step, const Node *saved) {
+  Builder *builder = sweep->builder;
+  Products products = products_to_save(builder, step);
+  for (size_t i = 0; i < products.count && !builder_failed(builder); i++)
+    map_put(&sweep->products, products.items[i],
+            saved != NULL ? (void *)build_select(builder, saved, i) : NULL, builder->error);
+}
+
 const Node *loop_forward(Sweep *sweep, const Local *local) {
   Builder *builder = sweep->builder;
   const Node *call = local->value, *step = call_operand(call, 2);
@@ -103,6 +158,7 @@ const Node *loop_forward(Sweep *sweep, const Local *local) {
   const Node *next = replay_inline(&sweep->replay, step, step_argument(builder, step, pair));
   const Node *kept = on_sequences(builder, &op_stack, build_select(builder, pair, 0),
                                   step->type->parameter->fields[0].type);
+  kept = build_tuple(builder, kept, saved_products(sweep, step));
   if (scans) {
     kept = build_tuple(builder, kept, build_select(builder, next, 1));
     next = build_select(builder, next, 0);
@@ -110,13 +166,12 @@ const Node *loop_forward(Sweep *sweep, const Local *local) {
   const Node *saving = scope_close(builder, &scope, build_tuple(builder, next, kept));
   const Node *scan = call_op(builder, &op_sequence_scan, sequence, zero, saving);
 
-  const Node *result = build_select(builder, scan, 0), *carries = build_select(builder, scan, 1);
+  const Node *result = build_select(builder, scan, 0), *saved = build_select(builder, scan, 1);
   if (scans) {
-    result = build_tuple(builder, result, sequence_field(builder, carries, 1));
-    carries = sequence_field(builder, carries, 0);
+    result = build_tuple(builder, result, sequence_field(builder, saved, 1));
+    saved = sequence_field(builder, saved, 0);
   }
-  if (carries == NULL ||
-      !map_put(&sweep->carries, local->variable, (void *)carries, builder->error))
+  if (saved == NULL || !map_put(&sweep->saved, local->variable, (void *)saved, builder->error))
     return NULL;
   return result;
 }
@@ -125,6 +180,7 @@ const Node *loop_forward(Sweep *sweep, const Local *local) {
 typedef struct {
   Loop loop;
   Strands carried, captured, elements, outputs;
+  const Node *saved; /* NULL for a map */
 } Reversal;
 
 /* Zips by halves, which keeps the type of the elements shallow. */
@@ -143,7 +199,7 @@ static void unzip_all(Builder *builder, const Node *element, const Node **parts,
 }
 
 /* The way back carries <of the carry, of what is captured>, and gives those of the element. Each
- * of its own elements holds the step's argument, and then the cotangents of the step's output. */
+ * of its own elements holds what the step saved, its element, and its output's cotangents. */
 static const Node *step_backward(Sweep *sweep, const Reversal *reversal, const Node *sequence,
                                  const Node *zero) {
   Builder *builder = sweep->builder;
@@ -155,8 +211,16 @@ static const Node *step_backward(Sweep *sweep, const Reversal *reversal, const N
   const Node *pair = open_step(builder, &scope, sequence, zero);
   const Node *carry = build_select(builder, pair, 0);
   unzip_all(builder, build_select(builder, pair, 1), parts, count);
-  parts[0] = on_sequences(builder, &op_unstack, parts[0], loop->step->type->parameter);
-  compute_again(sweep, loop->step, step_argument(builder, loop->step, parts[0]));
+  const Node *argument = parts[0];
+  if (reversal->saved != NULL) {
+    const Node *saved = build_select(builder, argument, 0);
+    use_products(sweep, loop->step, build_select(builder, saved, 1));
+    argument =
+        build_tuple(builder, build_select(builder, saved, 0), build_select(builder, argument, 1));
+  }
+  argument = on_sequences(builder, &op_unstack, argument, loop->step->type->parameter);
+  compute_again(sweep, loop->step, step_argument(builder, loop->step, argument));
+  if (reversal->saved != NULL) use_products(sweep, loop->step, NULL);
 
   set_cotangents(builder, reversal->captured, build_select(builder, carry, 1));
   add_cotangents(sweep, where_active(sweep, loop->next, loop->carry),
@@ -177,9 +241,9 @@ static const Node *backward_sequence(Sweep *sweep, const Local *local, const Rev
   size_t count = 1 + reversal->outputs.count;
   const Node **parts = builder_allocate(builder, count, sizeof *parts);
   if (parts == NULL) return NULL;
-  const Node *carries = map_get(&sweep->carries, local->variable);
-  parts[0] = replay_node(&sweep->replay, call_operand(local->value, carries != NULL ? 0 : 1));
-  if (carries != NULL) parts[0] = call_op(builder, &op_sequence_zip, carries, parts[0]);
+  const Node *saved = reversal->saved;
+  parts[0] = replay_node(&sweep->replay, call_operand(local->value, saved != NULL ? 0 : 1));
+  if (saved != NULL) parts[0] = call_op(builder, &op_sequence_zip, saved, parts[0]);
   for (size_t i = 1; i < count; i++)
     parts[i] = cotangent_full(sweep, reversal->outputs.items[i - 1]);
   return zip_all(builder, parts, count);
@@ -199,7 +263,7 @@ static const Node *backward_zero(Sweep *sweep, const Reversal *reversal) {
 
 void loop_backward(Sweep *sweep, const Local *local) {
   Builder *builder = sweep->builder;
-  Reversal reversal;
+  Reversal reversal = {.saved = map_get(&sweep->saved, local->variable)};
   Loop *loop = &reversal.loop;
   if (!loop_describe(&sweep->activity, local, loop)) return;
   reversal.carried = where_active(sweep, loop->carry, loop->carry);

@@ -38,9 +38,11 @@ const Node *sweep_forward(Sweep *sweep, const Node *lambda, const Node *argument
     const Op *op = node_called_op(local->value);
     bool carries = op != NULL && (op->kind == OP_REDUCE || op->kind == OP_SCAN);
     builder->span = span_of(local, outer);
-    replay_bind(&sweep->replay, local->variable,
-                carries && is_active(sweep, local) ? loop_forward(sweep, local)
-                                                   : replay_node(&sweep->replay, local->value));
+    const Node *value = map_get(&sweep->products, local->variable);
+    if (value == NULL)
+      value = carries && is_active(sweep, local) ? loop_forward(sweep, local)
+                                                 : replay_node(&sweep->replay, local->value);
+    replay_bind(&sweep->replay, local->variable, value);
   }
   builder->span = outer;
   return replay_node(&sweep->replay, body.result);
@@ -166,6 +168,7 @@ const Node *build_gradient(Builder *builder, const Node *lambda, const Node *x) 
   const Node *result = differentiate(&sweep, lambda, x);
   activity_destroy(&sweep.activity);
   map_destroy(&sweep.replay.bindings);
-  map_destroy(&sweep.carries);
+  map_destroy(&sweep.saved);
+  map_destroy(&sweep.products);
   return result;
 }

@@ -9,7 +9,8 @@ typedef struct {
   Builder *builder;
   Activity activity;
   Replay replay;
-  Map carries; /* a loop's variable to the sequence of what its steps started from */
+  Map saved;    /* a loop's variable to a sequence of <a step's carry, its products of that> */
+  Map products; /* the variable of such a product to its saved value, while its step is rebuilt */
 } Sweep;
 
 /* ---- sweep.c ---- */

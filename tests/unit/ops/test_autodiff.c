@@ -62,6 +62,20 @@ static const char *const losses[] = {
     "reduce_sum(stack(sequence_reduce(unstack(xs), unstack(w), fn(rows, x) {\n"
     "  for row in rows { sin(row * reduce_sum(x)) }\n"
     "})))",
+    /* Products of the carry, which are saved. */
+    "let m = matmul(xs, xs, transpose_x = true) / 16\n"
+    "reduce_sum(for x in unstack(xs) with h = insert_axes(w, 0) { sin(x + matmul(h, m) + w) })",
+    "let m = matmul(xs, xs, transpose_x = true) / 16\n"
+    "let start = insert_axes(w, 0)\n"
+    "let (last, hs) = sequence_scan(unstack(xs), (start, cos(start)), fn(h, x) {\n"
+    "  let (a, b) = (matmul(h[0], m), matmul(h[1], sin(m)))\n"
+    "  ((sin(a + b) * a, cos(b + x)), a + a)\n"
+    "})\n"
+    "reduce_sum(last[0] * last[1]) + reduce_sum(sin(stack(hs)))",
+    "let m = matmul(xs, xs, transpose_x = true) / 16\n"
+    "reduce_sum(for x in unstack(xs) with h = insert_axes(w, 0) {\n"
+    "  for y in unstack(xs) with g = sin(matmul(h, m)) { sin(matmul(g, m) + x * y) }\n"
+    "})",
     /* Maps, scans, and the rows that rearrange. */
     "reduce_sum(stack(for x in unstack(xs) { reduce_sum(sin(x * w)) }))",
     "let rows = for x in unstack(xs) { (a = x * w, n = size(x), b = w, c = cos(x)) }\n"
