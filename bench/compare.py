@@ -5,6 +5,7 @@ the median round, the first left out, in the best of the turns.
 """
 
 import argparse
+import math
 import os
 import subprocess
 import sys
@@ -22,6 +23,8 @@ import workloads
 PEERS = ["jax", "pytorch", "pfl", "fedjax", "flower", "tff"]
 # One turn in a slow spell would flatter every share.
 PEAK_TURNS = 20
+# Rounding alone moves the loss of cnn by up to half of this.
+LOSS_TOLERANCE = 0.015
 AVX2 = {
     "HANSA_INSTRUCTIONS": "avx2",
     "OPENBLAS_CORETYPE": "Haswell",
@@ -29,6 +32,8 @@ AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
     "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    # torch.compile would reuse code that it made for wider vectors, and give wrong results.
+    "TORCHINDUCTOR_CACHE_DIR": str(workloads.CACHE.resolve() / "inductor-avx2"),
 }
 
 
@@ -99,6 +104,10 @@ def compare(name: str, peak: float, args: argparse.Namespace) -> None:
     results = {"hansa": run_hansa([*scored, f"--rounds={SCORED_ROUND}"])}
     for way, command in ways.items():
         results[way] = run_peer(command, name, rounds if way.startswith("jax") else SCORED_ROUND)
+        if not math.isclose(results[way].loss, results["hansa"].loss, rel_tol=LOSS_TOLERANCE):
+            sys.exit(
+                f"{name}: the loss is {results['hansa'].loss}, but {results[way].loss} in {way}"
+            )
     programs = {"hansa": lambda: run_hansa(ours).seconds}
     if ways:
         best = min(ways, key=lambda way: results[way].seconds)
