@@ -40,15 +40,16 @@ typedef void WinogradKernel(const Convolution *call, const WinogradLayout *layou
 /* It reads the images, the values or both. */
 typedef void PoolKernel(const Window *window, void *out, const void *images, const void *values);
 /* out[j * out_stride + i] is element j of the row that starts offsets[i] bytes on, for every i
- * below `rows`, which is at most TRANSPOSED_ROWS. It moves the bits as they are. */
+ * below `rows`. TRANSPOSED_ROWS fill the widest vector. It moves the bits as they are. */
 enum { TRANSPOSED_ROWS = 16 };
 typedef void TransposeKernel(size_t rows, size_t columns, void *out, size_t out_stride,
                              const void *input, const size_t *offsets);
 
 typedef struct {
-  ElementLoop *const *loops;        /* by function; NULL where the scalar loop serves */
-  ProductKernel *product, *stream;  /* the second is only for float32 */
-  ProductKernel *shallow, *flipped; /* for a transposed left operand, up to SHALLOW_DEPTH */
+  ElementLoop *const *loops;       /* by function; NULL where the scalar loop serves */
+  ProductKernel *product, *stream; /* the second is only for float32 */
+  ProductKernel *shallow;          /* for a transposed left operand, up to SHALLOW_DEPTH */
+  ProductKernel *flipped;          /* for a plain left operand and a transposed right one */
   GramKernel *gram;
   ReduceKernel *reduce;
   MatrixKernel *add_rows;    /* onto one row */

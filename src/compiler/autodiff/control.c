@@ -96,20 +96,31 @@ typedef struct {
   size_t count;
 } Products;
 
-/* As in a recurrent layer. Such a product is most of a step's work, and has the carry's rows, so it
- * is worth its memory. Other products may dwarf the carry. */
+static bool is_at_most_a_few_times(const Shape *product, const Shape *carry) {
+  enum { MOST_TIMES = 8 };
+  int last = carry->rank - 1;
+  if (last < 0 || product->rank != carry->rank) return false;
+  for (int axis = 0; axis < last; axis++)
+    if (product->dims[axis] != carry->dims[axis]) return false;
+  return product->dims[last] != UNKNOWN && product->dims[last] / MOST_TIMES <= carry->dims[last];
+}
+
+/* As in a recurrent layer, where it is most of a step's work and so is worth its memory. */
 static bool is_product_of_carry(const Node *step, const Node *value) {
   if (node_called_op(value) != &op_matmul) return false;
   size_t leaf = 0;
-  const Node *root = selection_root(call_operand(value, 0), &leaf);
+  const Node *left = call_operand(value, 0), *root = selection_root(left, &leaf);
   return root->kind == NODE_REFERENCE && root->reference == step->lambda.parameter &&
-         leaf < step->type->parameter->fields[0].type->leaf_count;
+         leaf < step->type->parameter->fields[0].type->leaf_count &&
+         is_at_most_a_few_times(&value->type->shape, &left->type->shape);
 }
 
+/* A sum that broadcasts the term does not count, since it may be far larger. */
 static bool adds_to(const Node *value, const Variable *term) {
   for (size_t i = 0; i < 2 && node_called_op(value) == &op_add; i++) {
     const Node *operand = call_operand(value, i);
-    if (operand->kind == NODE_REFERENCE && operand->reference == term) return true;
+    if (operand->kind == NODE_REFERENCE && operand->reference == term)
+      return operand->type == value->type;
   }
   return false;
 }
@@ -137,13 +148,14 @@ static const Node *saved_products(Sweep *sweep, const Node *step) {
   return node_struct(sweep->builder, fields, NULL, products.count);
 }
 
-/* Has the step take its products from such a struct or, with NULL, compute them again. */
+/* Has the step take its products from such a struct, when it is next computed. */
 static void use_products(Sweep *sweep, const Node *step, const Node *saved) {
-  Builder *builder = sweep->builder;
-  Products products = products_to_save(builder, step);
-  for (size_t i = 0; i < products.count && !builder_failed(builder); i++)
-    map_put(&sweep->products, products.items[i],
-            saved != NULL ? (void *)build_select(builder, saved, i) : NULL, builder->error);
+  Products products = products_to_save(sweep->builder, step);
+  for (size_t i = 0; i < products.count; i++) {
+    const Node *product = build_select(sweep->builder, saved, i);
+    if (product != NULL)
+      map_put(&sweep->products, products.items[i], (void *)product, sweep->builder->error);
+  }
 }
 
 const Node *loop_forward(Sweep *sweep, const Local *local) {
@@ -220,7 +232,7 @@ static const Node *step_backward(Sweep *sweep, const Reversal *reversal, const N
   }
   argument = on_sequences(builder, &op_unstack, argument, loop->step->type->parameter);
   compute_again(sweep, loop->step, step_argument(builder, loop->step, argument));
-  if (reversal->saved != NULL) use_products(sweep, loop->step, NULL);
+  map_destroy(&sweep->products);
 
   set_cotangents(builder, reversal->captured, build_select(builder, carry, 1));
   add_cotangents(sweep, where_active(sweep, loop->next, loop->carry),

@@ -169,6 +169,5 @@ const Node *build_gradient(Builder *builder, const Node *lambda, const Node *x) 
   activity_destroy(&sweep.activity);
   map_destroy(&sweep.replay.bindings);
   map_destroy(&sweep.saved);
-  map_destroy(&sweep.products);
   return result;
 }

@@ -32,8 +32,8 @@ static const char *const headings[SECTION_COUNT] = {
     "Federated operations\n",
     "Sequences, control and gradients\n\n"
     "`grad` crosses `if_else`, `stack`, `unstack`, the `sequence_` operations and itself. A loop\n"
-    "saves each step's carry, and any `matmul` that has the carry on its left. It computes the\n"
-    "rest of the step again on the way back. A sequence inside\n"
+    "saves each step's carry, and a `matmul` of the carry that is only a few times as large. It\n"
+    "computes the rest of the step again on the way back. A sequence inside\n"
     "a carry is saved with `stack`, so its elements need one shape. It is an error if a gradient\n"
     "must cross `while_loop` or an external function.\n",
     "Elementwise operations\n\nThese broadcast as NumPy does, and map over structs leaf by leaf.\n",
