@@ -95,9 +95,8 @@ static bool refuse_foreign(const char *path, const Start *start, Error *error) {
 
 /* Before Stata 13, a file starts with its version, its byte order and a 1. */
 static bool is_older_stata(const Start *start) {
-  const char *bytes = start->bytes;
-  return start->length > 3 && bytes[0] >= 102 && bytes[0] <= 115 && bytes[1] >= 0 &&
-         bytes[1] <= 2 && bytes[2] == 1;
+  const unsigned char *bytes = (const unsigned char *)start->bytes;
+  return start->length > 3 && bytes[0] >= 102 && bytes[0] <= 115 && bytes[1] <= 2 && bytes[2] == 1;
 }
 
 static const char *skip_spaces(const char *at) { return at + strspn(at, " \t\r\n"); }
