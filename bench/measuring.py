@@ -20,15 +20,18 @@ class Process:
     output: str
 
 
-def run(command: Sequence[str | Path]) -> Process:
-    """Its memory is its peak. A failure ends the benchmark."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        ["/usr/bin/time", "-f%M", *command], capture_output=True, text=True, check=False
-    )
-    seconds = time.perf_counter() - start
+def _finish(command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    return done
+
+
+def run(command: Sequence[str | Path]) -> Process:
+    """Its memory is its peak, which needs GNU time. A failure ends the benchmark."""
+    start = time.perf_counter()
+    done = _finish(["/usr/bin/time", "-f%M", *command])
+    seconds = time.perf_counter() - start
     return Process(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
 
 
@@ -37,7 +40,7 @@ def objects_in(output: str) -> list[dict[str, Any]]:
 
 
 def json_lines(command: Sequence[str | Path]) -> list[dict[str, Any]]:
-    return objects_in(run(command).output)
+    return objects_in(_finish(command).stdout)
 
 
 def in_turns(programs: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
