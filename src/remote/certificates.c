@@ -10,6 +10,12 @@
 
 enum { SERIAL_BITS = 127, DAY_SECONDS = 24 * 3600, CLOCK_SLACK_SECONDS = DAY_SECONDS };
 
+/* gRPC's threads may be in a handshake when the process exits, so OpenSSL must not free its state
+ * then. It heeds this only before its first use, hence when the module is loaded. */
+__attribute__((constructor)) static void keep_openssl_at_exit(void) {
+  (void)OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 static void *refuse(const char *action, Error *error) {
   const char *reason = ERR_reason_error_string(ERR_peek_last_error());
   error_set(error, HANSA_DATA_ERROR, "cannot %s: %s", action,

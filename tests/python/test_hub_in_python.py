@@ -1,8 +1,11 @@
+import signal
+import subprocess
+import sys
 import warnings
 
 import pandas as pd
 import pytest
-from conftest import site_files
+from conftest import BUILD, site_files
 from hubs import until
 
 import hansa
@@ -32,3 +35,18 @@ def test_python_reaches_the_sites_of_a_hub(hubs):
         warnings.showwarning = approve
         answer = hansa.analyze("count", where="age>55", hub=hub.folder, sites="east")
     assert answer.result == (pd.read_csv(files[0]).age > 55).sum()
+
+
+@pytest.mark.parametrize(
+    ("library", "status"), [(BUILD / "libhansa-grpc.so", 0), ("libcrypto.so.3", -signal.SIGABRT)]
+)
+def test_openssl_is_not_freed_at_exit_under_the_threads_of_grpc(library, status):
+    """The script aborts if OpenSSL cleans up, as it does when it is loaded alone."""
+    script = f"""
+import ctypes, resource
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+library, add_all_digests = ctypes.CDLL({str(library)!r}), ctypes.c_uint64(8)
+assert library.OPENSSL_init_crypto(add_all_digests, None) == 1
+assert library.OPENSSL_atexit(ctypes.CDLL(None).abort) == 1
+"""
+    assert subprocess.run([sys.executable, "-IS", "-c", script], check=False).returncode == status
