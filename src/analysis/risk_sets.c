@@ -2,12 +2,11 @@
 
 #include <string.h>
 
+#include "base/sizes.h"
+
 /* A bundle's sums have a column for each time, so it needs several rows for each to be worth them.
  */
 enum { MOST_BUNDLES = 16, ROWS_A_TIME = 4, FEWEST_BUNDLE_ROWS = 4096 };
-
-static size_t at_most(size_t count, size_t most) { return count < most ? count : most; }
-static size_t at_least(size_t count, size_t least) { return count > least ? count : least; }
 
 static RowRange range_of(const Fit *fit, FitPart part, size_t index) {
   return fit->rows.ranges[part.clients != NULL ? part.clients[index] : index];
@@ -39,7 +38,7 @@ static bool bundle(Fit *fit, FitPart part, size_t rows, size_t count, FitSizes *
       cluster[all->used[all->used_count + j]] = (double)clusters;
     all->used_count += own.count;
     all->ranges[all->client_count - 1].count += own.count;
-    sizes->clusters = at_least(++clusters, sizes->clusters);
+    sizes->clusters = larger(++clusters, sizes->clusters);
   }
   return true;
 }
@@ -78,8 +77,8 @@ static bool prepare_here(Fit *fit, FitPart part, bool is_cox, Error *error) {
       !(bundle(fit, part, rows, MOST_BUNDLES, &(FitSizes){0}, error) &&
         measure(fit, "slots", &sizes.slots, &sizes.ties, error)))
     return false;
-  size_t bundle_rows = at_least(ROWS_A_TIME * sizes.slots, FEWEST_BUNDLE_ROWS),
-         count = is_alone ? 1 : at_most(at_least(rows / bundle_rows, 1), MOST_BUNDLES);
+  size_t bundle_rows = larger(ROWS_A_TIME * sizes.slots, FEWEST_BUNDLE_ROWS),
+         count = is_alone ? 1 : smaller(larger(rows / bundle_rows, 1), MOST_BUNDLES);
   if (!bundle(fit, part, rows, count, &sizes, error)) return false;
   sizes.bundles = fit->bundles.client_count;
   fit->bundles.shares_times = sizes.slots > 0;
