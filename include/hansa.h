@@ -127,8 +127,32 @@ HANSA_API HansaStatus hansa_value_lazy(const HansaType *type, size_t client_coun
                                        HansaLoader *load, HansaRelease *release, void *state,
                                        HansaValue **out, HansaError *error);
 
+typedef enum { HANSA_UNKNOWN_EXTENT = 0, HANSA_FINITE = 1, HANSA_ENDLESS = 2 } HansaExtent;
+
+/* The source of an iterable: a sequence that is read in order, as far as a program needs it. Each
+ * iterator starts from the first element. Several may be open at once, each on one thread at a
+ * time.
+ */
+typedef struct {
+  size_t struct_size;
+  HansaStatus (*open)(void *state, void **iterator, HansaError *error);
+  HansaStatus (*next)(void *iterator, HansaValue **out, HansaError *error); /* NULL at the end */
+  HansaRelease *close;   /* optional; of an iterator */
+  HansaRelease *release; /* optional; called even if creation fails */
+  void *state;
+  uint64_t extent;   /* a HansaExtent */
+  size_t byte_count; /* what the state holds, which counts toward a worker's limit */
+} HansaIterable;
+
+/* Its elements are checked as they are read. */
+HANSA_API HansaStatus hansa_value_iterable(const HansaIterable *source, HansaValue **out,
+                                           HansaError *error);
+/* An iterable's source, through which you read it. NULL for any other value. It lasts as long as
+ * the value, which must outlive the iterators. */
+HANSA_API const HansaIterable *hansa_value_source(const HansaValue *value);
+
 HANSA_API HansaKind hansa_value_kind(const HansaValue *value);
-/* Elements, fields or members. */
+/* Elements, fields or members. An iterable gives SIZE_MAX, and has no items. */
 HANSA_API size_t hansa_value_count(const HansaValue *value);
 /* A tensor's data and shape, which last as long as it does. NULL for other kinds. */
 HANSA_API const void *hansa_value_data(const HansaValue *value, HansaShape *shape);
@@ -165,6 +189,12 @@ typedef struct {
   void *state;
   uint64_t pure; /* not 0 if equal arguments always give equal results, which may then be cached */
 } HansaExternal;
+
+/* Inside an external function or an iterable's callback, this gives what tells it to stop early. It
+ * may be NULL, and lasts until the callback returns. Any thread may ask. */
+typedef struct HansaCancellation HansaCancellation;
+HANSA_API const HansaCancellation *hansa_cancellation(void);
+HANSA_API bool hansa_is_cancelled(const HansaCancellation *cancellation);
 
 /* Sets `run` and what follows it, if it knows the external's name. */
 typedef HansaStatus HansaResolver(void *state, HansaExternal *external, const HansaType *type,
@@ -519,6 +549,11 @@ HANSA_API HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaVal
 HANSA_API HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime,
                                               const char *name, HansaEmitter *emit, void *state,
                                               HansaError *error);
+/* Lets a worker run the external functions in its callers' programs. The resolver is called on any
+ * thread, with types of that runtime. docs/protocol.md says what else it is asked for. */
+HANSA_API HansaStatus hansa_job_attach_resolver(HansaJob *job, HansaRuntime *runtime,
+                                                HansaResolver *resolve, void *state,
+                                                HansaError *error);
 
 /* A round that has ended. Valid until the supervisor returns; retain a weight to keep it. */
 typedef struct {

@@ -56,7 +56,7 @@ class Batches(Prepared):
 
     def _as_value(self, type: Type, lend: bool) -> Pointer:
         if self._type != type:
-            self._value = to_value(iter(self), type, lend=True)
+            self._value = to_value(list(self), type, lend=True)
         self._type = type
         return self._value
 

@@ -146,15 +146,17 @@ class AsyncContext(Context):
 
     async def invoke(self, computation: "Computation", arguments: Sequence[Any]) -> Any:
         ready = [await item if inspect.isawaitable(item) else item for item in arguments]
+        return from_value(await self._run(computation, ready), computation.type_signature.result)
+
+    async def _run(self, computation: "Computation", arguments: Sequence[Any]) -> Pointer:
         # Other tasks could change the arrays meanwhile.
-        with self._calling(computation, ready, lend=False) as call:
+        with self._calling(computation, arguments, lend=False) as call:
             began = time.monotonic()
             while not lib.hansa_call_wait(call, 0):
                 self._messages.show_printed()
                 # Looking less often as time goes by makes a call at most a tenth late.
                 await asyncio.sleep(min((time.monotonic() - began) / 10, _WAIT_SECONDS))
-            result = own(create(lib.hansa_call_result, call))
-        return from_value(result, computation.type_signature.result)
+            return own(create(lib.hansa_call_result, call))
 
 
 _default: Context = SyncContext()

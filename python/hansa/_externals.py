@@ -6,7 +6,7 @@ import threading
 import uuid
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hansa import _native
 from hansa._computation import Computation, Function, Signature
@@ -17,6 +17,9 @@ from hansa._trace import Trace
 from hansa._types import FunctionType, Type, TypeSpec, to_type, wrap_type
 from hansa._values import Unpacker, give, own
 from hansa.errors import ProgramError
+
+if TYPE_CHECKING:
+    from hansa._job import Job
 
 # Runs on a value, or on NULL if there is no parameter, and writes a value to the second.
 Runner: TypeAlias = Callable[[Pointer, Pointer], None]
@@ -47,11 +50,7 @@ def _resolve_external(state: Pointer, external: Pointer, type: Pointer, error: P
     def resolve() -> None:
         name = _native.decode(external.name)
         payload = ffi.buffer(external.payload.bytes, external.payload.length)[:]
-        resolver = ffi.from_handle(state)
-        runner = (
-            _runners.get(payload) if name == _NAME else resolver(name, payload, wrap_type(type))
-        )
-        if runner is not None:
+        if (runner := ffi.from_handle(state)(name, payload, wrap_type(type))) is not None:
             _attach(external, runner)
 
     return _native.guard(resolve, error)
@@ -61,8 +60,16 @@ _resolve = _native.callback("HansaResolver", _resolve_external)
 
 
 def decode_program(data: bytes, resolver: Resolver) -> Computation:
-    arguments = ffi.from_buffer(data), len(data), _resolve, ffi.new_handle(resolver)
+    def resolve(name: str, payload: bytes, type: Type) -> Runner | None:
+        return _runners.get(payload) if name == _NAME else resolver(name, payload, type)
+
+    arguments = ffi.from_buffer(data), len(data), _resolve, ffi.new_handle(resolve)
     return Computation(own(create(lib.hansa_program_decode, runtime, *arguments)))
+
+
+def attach_resolver(job: "Job", resolver: Resolver) -> None:
+    """For a worker. Its callers never reach this process's own external functions."""
+    job.check(lib.hansa_job_attach_resolver, runtime, _resolve, job.keep(resolver))
 
 
 def deserialize(data: Any) -> Computation:

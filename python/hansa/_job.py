@@ -179,13 +179,16 @@ class Job:
 
     def attach_module(self, name: str, make: Callable[[], Any]) -> None:
         """`make` is called inside a trace."""
-        self._states.append(state := ffi.new_handle((self, make)))
-        arguments = runtime, encode(name), _module_emitter, state
+        arguments = runtime, encode(name), _module_emitter, self.keep((self, make))
         check(lib.hansa_job_attach_module, self._pointer, *arguments)
 
     def supervise(self, supervisor: Pointer, state: object) -> None:
+        lib.hansa_job_supervise(self._pointer, supervisor, self.keep(state))
+
+    def keep(self, state: object) -> Pointer:
+        """A callback's state, which lasts until the job has ended."""
         self._states.append(handle := ffi.new_handle(state))
-        lib.hansa_job_supervise(self._pointer, supervisor, handle)
+        return handle
 
     def ask_caller(self, errand: Callable[[], object]) -> object:
         """Waits while the thread that called `run` does it. If that raises, the job stops."""

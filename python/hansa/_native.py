@@ -120,10 +120,17 @@ def send_back(exception: BaseException, error: Pointer) -> int:
     return int(lib.HANSA_UNAVAILABLE if passing else lib.HANSA_RUN_ERROR)
 
 
+class ToldError(Exception):
+    """Wraps an error of a callback whose caller is another process, which needs its text."""
+
+
 def guard(action: Callable[[], object], error: Pointer) -> int:
     """Runs a callback's work, and gives its status. `check` raises what it raised."""
     try:
         action()
+    except ToldError as told:
+        error.message = str(told).encode("utf-8", "replace")[: ffi.sizeof(error.message) - 1]
+        return status_of(told.args[0])
     except BaseException as exception:
         return send_back(exception, error)
     return int(lib.HANSA_OK)

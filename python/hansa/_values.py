@@ -1,11 +1,11 @@
 """Python's data as the library's values, and back."""
 
 import math
-import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,13 @@ from numpy.typing import NDArray
 
 from hansa import _native
 from hansa._containers import Names, build, container_of, split
+from hansa._iterables import (
+    MOST_LISTED_ELEMENTS,
+    LazySequence,
+    PythonIterable,
+    iterable_value,
+    read,
+)
 from hansa._native import NULL, Pointer, create, ffi, lib
 from hansa._types import (
     FederatedType,
@@ -107,19 +114,7 @@ def _as_array(thing: Any, type: TensorType) -> NDArray[Any]:
     return converted
 
 
-def refuse_endless(thing: Any) -> None:
-    """Sequences are read whole, and reading such a tf.data.Dataset would use up all memory."""
-    data = getattr(sys.modules.get("tensorflow"), "data", None)
-    if (
-        data
-        and isinstance(thing, data.Dataset)
-        and thing.cardinality() == data.INFINITE_CARDINALITY
-    ):
-        raise DataError("a data set repeats for ever; give repeat a count, or end it with take")
-
-
 def _items(thing: Any, type: Type, what: str) -> Iterator[Any]:
-    refuse_endless(thing)
     try:
         if not isinstance(thing, str | bytes | Mapping):
             items: Iterator[Any] = iter(thing)
@@ -129,8 +124,10 @@ def _items(thing: Any, type: Type, what: str) -> Iterator[Any]:
     raise DataError(f"expected {what} for {type}, but found {thing.__class__.__name__}")
 
 
-def _fields(thing: Any, type: StructType) -> Sequence[Any]:
-    names, items = split(thing) or ((), list(_items(thing, type, "a dict, a tuple or a dataclass")))
+def fields_of(thing: Any, type: StructType) -> Sequence[Any]:
+    """In the order of the type's fields."""
+    what = "a dict, a tuple or a dataclass"
+    names, items = split(thing) or ((), list(islice(_items(thing, type, what), len(type) + 1)))
     if not (any(names) and any(type.names)) or names == type.names:
         if len(items) == len(type):
             return items
@@ -144,6 +141,43 @@ def _assemble(type: Type, items: list[Pointer]) -> Pointer:
     return own(create(lib.hansa_value_assemble, type._pointer, items, len(items)))
 
 
+def _length(thing: Any) -> float:
+    try:
+        return len(thing)
+    except (TypeError, OverflowError):
+        return math.inf
+
+
+def _listed(items: Iterator[Any], type: Type, lend: bool) -> Pointer:
+    (part,) = type._parts
+    values = [
+        item._value
+        if isinstance(item, Prepared) and item._type is part
+        else to_value(item, part, lend)
+        for item in items
+    ]
+    return _assemble(type, values)
+
+
+def _sequence_value(thing: Any, type: SequenceType, lend: bool) -> Pointer:
+    """What may be endless is read as the program runs. It may reuse its arrays, so none is lent."""
+    items = _items(thing, type, "an iterable")
+    if isinstance(thing, list | tuple | np.ndarray) or _length(thing) <= MOST_LISTED_ELEMENTS:
+        return _listed(items, type, lend)
+    return iterable_value(PythonIterable(thing, items, partial(to_value, type=type.element)))
+
+
+def _members_value(thing: Any, type: FederatedType, lend: bool) -> Pointer:
+    items = _items(thing, type, "a list with each client's value")
+    if _length(thing) == math.inf:
+        raise DataError(
+            f"expected a list with each client's value for {type}, but found "
+            f"{thing.__class__.__name__}, which has no length\n"
+            "  hint: make a list of it, or use hansa.LazyClients"
+        )
+    return _listed(items, type, lend)
+
+
 def to_value(thing: Any, type: Type, lend: bool = False) -> Pointer:
     """The library checks the shapes."""
     if isinstance(thing, Prepared) and not getattr(type, "all_equal", False):
@@ -151,24 +185,21 @@ def to_value(thing: Any, type: Type, lend: bool = False) -> Pointer:
     if isinstance(type, TensorType):
         return tensor_value(_as_array(thing, type), lend)
     if isinstance(type, StructType):
-        fields = zip(_fields(thing, type), type, strict=True)
+        fields = zip(fields_of(thing, type), type, strict=True)
         return _assemble(type, [to_value(item, part, lend) for item, part in fields])
     if isinstance(type, FederatedType) and type.all_equal:
         return _assemble(type, [to_value(thing, type.member, lend)])
-    if isinstance(type, FederatedType | SequenceType):
-        what = (
-            "an iterable" if isinstance(type, SequenceType) else "a list with each client's value"
-        )
-        items = _items(thing, type, what)
-        (part,) = type._parts
-        values = [
-            item._value
-            if isinstance(item, Prepared) and item._type is part
-            else to_value(item, part, lend)
-            for item in items
-        ]
-        return _assemble(type, values)
+    if isinstance(type, FederatedType):
+        return _members_value(thing, type, lend)
+    if isinstance(type, SequenceType):
+        return _sequence_value(thing, type, lend)
     raise DataError(f"expected {type}, but found {thing.__class__.__name__}")
+
+
+def items_of(value: Pointer) -> list[Pointer]:
+    """The fields, the members or the elements of a value that is no iterable."""
+    count = lib.hansa_value_count(value)
+    return [own(create(lib.hansa_value_item, value, index)) for index in range(count)]
 
 
 @dataclass(frozen=True)
@@ -186,14 +217,14 @@ class Unpacker:
             return self._array(value)
         if not isinstance(type, StructType | SequenceType | FederatedType):
             raise DataError(f"a value of type {type} cannot be given to Python")
-        is_struct = isinstance(type, StructType)
-        parts = type._parts if is_struct else type._parts * lib.hansa_value_count(value)
-        items = [
-            self(own(create(lib.hansa_value_item, value, index)), part)
-            for index, part in enumerate(parts)
-        ]
         if isinstance(type, StructType):
+            items = list(map(self, items_of(value), type))
             return (self.pack or partial(build, type.python_container))(type.names, items)
+        unpack = partial(self, type=type._parts[0])
+        if iterable := lib.hansa_value_source(value):
+            is_finite = iterable.extent == lib.HANSA_FINITE
+            return list(map(unpack, read(value))) if is_finite else LazySequence(value, unpack)
+        items = list(map(unpack, items_of(value)))
         return items[0] if isinstance(type, FederatedType) and type.all_equal else items
 
     def _array(self, value: Pointer) -> Any:
@@ -258,3 +289,13 @@ class Prepared:
 
     def _as_value(self, type: Type, lend: bool) -> Pointer:
         raise NotImplementedError
+
+
+class Made(Prepared):
+    """A value that is ready, in a place where Python's data is expected."""
+
+    def __init__(self, value: Pointer) -> None:
+        self._value = value
+
+    def _as_value(self, _type: Type, _lend: bool) -> Pointer:
+        return self._value

@@ -8,12 +8,6 @@ const char *hansa_version(void) { return HANSA_VERSION; }
 
 void hansa_free(void *bytes) { memory_free(bytes); }
 
-HansaStatus status_export(bool ok, const Error *error, HansaError *out) {
-  if (ok) return HANSA_OK;
-  if (out != NULL) error_render(error, out->message, sizeof out->message);
-  return error->status;
-}
-
 HansaStatus result_export(const void *result, void *out, const Error *error, HansaError *message) {
   if (out != NULL) memcpy(out, (const void *)&result, sizeof result);
   return status_export(result != NULL, error, message);

@@ -10,13 +10,14 @@ struct HansaJob {
   const Command *command;
   Flags flags;
   Attachments attachments;
-  HansaRuntime *runtime; /* that of the attached modules, or NULL */
+  HansaRuntime *runtime; /* that of the attached modules and resolver, or NULL */
   locale_t locale;       /* "C": numbers are read and written the same way everywhere */
   atomic_bool interrupted;
   bool omits_json;
   HansaSupervisor *supervisor; /* or NULL */
   void *supervisor_state;
   const HansaEngine *engine; /* or NULL */
+  Resolution resolution;
 };
 
 const HansaCommand *hansa_command_at(size_t index) {
@@ -86,13 +87,24 @@ HansaStatus hansa_job_attach(HansaJob *job, const char *name, HansaValue *tensor
   return status_export(ok, &cause, error);
 }
 
+static bool check_runtime(const HansaJob *job, const HansaRuntime *runtime, Error *error) {
+  return job->runtime == NULL || job->runtime == runtime ||
+         fail(error, HANSA_USAGE_ERROR, "a job's modules must share one runtime");
+}
+
+HansaStatus hansa_job_attach_resolver(HansaJob *job, HansaRuntime *runtime, HansaResolver *resolve,
+                                      void *state, HansaError *error) {
+  Error cause = {0};
+  bool ok = given(job && runtime && resolve, &cause) && check_runtime(job, runtime, &cause);
+  if (ok) job->runtime = runtime, job->resolution = (Resolution){resolve, state};
+  return status_export(ok, &cause, error);
+}
+
 HansaStatus hansa_job_attach_module(HansaJob *job, HansaRuntime *runtime, const char *name,
                                     HansaEmitter *emit, void *state, HansaError *error) {
   Error cause = {0};
   bool ok =
-      given(job && runtime && name && emit, &cause) &&
-      (job->runtime == NULL || job->runtime == runtime ||
-       fail(&cause, HANSA_USAGE_ERROR, "a job's modules must share one runtime")) &&
+      given(job && runtime && name && emit, &cause) && check_runtime(job, runtime, &cause) &&
       attachments_put(&job->attachments, name, (Attachment){.emit = emit, .state = state}, &cause);
   if (ok) job->runtime = runtime;
   return status_export(ok, &cause, error);
@@ -122,6 +134,8 @@ static bool run(HansaJob *handle, HansaListener *listener, void *context, Error 
              .supervisor_state = handle->supervisor_state,
              .lent_engine = handle->engine,
              .speaking = PTHREAD_MUTEX_INITIALIZER};
+  if (handle->resolution.resolve != NULL)
+    job.resolver = (Resolver){resolution_resolve, .state = &handle->resolution};
   job.listener_locale = uselocale(handle->locale);
   job.types = handle->runtime != NULL ? handle->runtime->types : types_create(error);
   bool ok = job.types != NULL && kernels_start(error) &&

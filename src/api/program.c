@@ -38,13 +38,16 @@ HansaStatus hansa_program_save(HansaRuntime *runtime, HansaValue *computation, c
   return status_export(ok, &cause, error);
 }
 
-typedef struct {
-  HansaResolver *resolve;
-  void *state;
-  Arena *arena;
-} Resolution;
+const HansaCancellation *hansa_cancellation(void) {
+  return (const HansaCancellation *)activity()->cancelled;
+}
 
-static bool resolve_external(void *state, External *external, const Type *type, Error *error) {
+bool hansa_is_cancelled(const HansaCancellation *cancellation) {
+  return cancellation != NULL && *(const atomic_bool *)cancellation;
+}
+
+bool resolution_resolve(void *state, Arena *arena, External *external, const Type *type,
+                        Error *error) {
   const Resolution *resolution = state;
   HansaExternal theirs = {.struct_size = sizeof theirs,
                           .name = external->name,
@@ -52,7 +55,7 @@ static bool resolve_external(void *state, External *external, const Type *type, 
   HansaError message = {{0}};
   return status_import(resolution->resolve(resolution->state, &theirs, outer_type(type), &message),
                        &message, error) &&
-         external_import(resolution->arena, &theirs, type, external, error);
+         external_import(arena, &theirs, type, external, error);
 }
 
 HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_t length,
@@ -63,7 +66,7 @@ HansaStatus hansa_program_decode(HansaRuntime *runtime, const void *bytes, size_
   Value *computation = NULL;
   if (unit != NULL) {
     Builder builder = {.arena = &unit->arena, .types = runtime->types, .error = &cause};
-    Resolver resolver = {resolve_external, .state = &(Resolution){resolve, state, &unit->arena}};
+    Resolver resolver = {resolution_resolve, .state = &(Resolution){resolve, state}};
     computation = computation_create(
         unit, protobuf_to_lambda(&builder, bytes, length, resolve != NULL ? &resolver : NULL),
         &cause);

@@ -4,6 +4,7 @@
 #include "formats/json_value.h"
 #include "formats/protobuf.h"
 #include "types/notation.h"
+#include "values/iterable.h"
 
 HansaValue *hansa_value_retain(HansaValue *value) {
   return outer_value(value_retain(inner_value(value)));
@@ -117,6 +118,21 @@ HansaStatus hansa_value_lazy(const HansaType *type, size_t client_count, HansaLo
   Loan loan = {release, state, load, ok ? inner_type(type)->member : NULL, {0}};
   return result_export(borrow(ok, VALUE_FEDERATED, client_count, loan, &cause), (void *)out, &cause,
                        error);
+}
+
+HansaStatus hansa_value_iterable(const HansaIterable *source, HansaValue **out, HansaError *error) {
+  Error cause = {0};
+  HansaIterable own;
+  bool ok = struct_import(&own, sizeof own, source, &cause) &&
+            given(own.open && own.next && out, &cause) &&
+            (own.extent <= HANSA_ENDLESS ||
+             fail(&cause, HANSA_USAGE_ERROR, "an iterable's extent must be a HansaExtent"));
+  if (!ok && own.release != NULL) own.release(own.state);
+  return result_export(ok ? iterable_create(&own, &cause) : NULL, (void *)out, &cause, error);
+}
+
+const HansaIterable *hansa_value_source(const HansaValue *value) {
+  return iterable_source(inner_value(value));
 }
 
 HansaKind hansa_value_kind(const HansaValue *value) {

@@ -57,6 +57,12 @@ void error_render(const Error *error, char *buffer, size_t capacity) {
   if (capacity > 0) text_hide_controls(buffer);
 }
 
+HansaStatus status_export(bool ok, const Error *error, HansaError *out) {
+  if (ok) return HANSA_OK;
+  if (out != NULL) error_render(error, out->message, sizeof out->message);
+  return error->status;
+}
+
 bool status_import(HansaStatus status, const HansaError *message, Error *error) {
   static const char opening[] = "error: ";
   const char *text = message->message;

@@ -35,6 +35,8 @@ bool error_is_named(const Error *error, const char *name);
 void error_render(const Error *error, char *buffer, size_t capacity);
 /* Whether a host's callback has succeeded. If not, its message becomes the error. */
 bool status_import(HansaStatus status, const HansaError *message, Error *error);
+/* The reverse: what a public function returns. `out` may be NULL. */
+HansaStatus status_export(bool ok, const Error *error, HansaError *out);
 
 /* The same as expressions that are false, for `return fail(...)`. Macros let analysis see that. */
 #define fail(error, ...) (error_set(error, __VA_ARGS__), failed())

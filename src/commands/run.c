@@ -139,6 +139,7 @@ static bool run_run(Job *job, const Flags *flags, Error *error) {
           : NULL;
   Value *computation = lambda != NULL ? compilation_computation(&file.compilation, lambda) : NULL,
         *argument = NULL;
+  request.execution.sends_whole = lambda != NULL && node_search(lambda, node_is_external) != NULL;
   size_t client_count = 0;
   bool ok = computation != NULL &&
             read_argument(request.argument, lambda->type->parameter, &argument, error) &&

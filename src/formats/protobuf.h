@@ -21,8 +21,9 @@ Value *protobuf_to_value(const void *bytes, size_t length, const Type *type, Err
 
 /* Gives a reader what a program only names. Each member is optional. */
 typedef struct {
-  /* Sets `run`, `state` and `pure` on the externals whose name it knows. */
-  bool (*resolve)(void *state, External *external, const Type *type, Error *error);
+  /* Sets `run`, `state` and `pure` on the externals whose name it knows. The arena may be given
+   * what they need to keep. */
+  bool (*resolve)(void *state, Arena *arena, External *external, const Type *type, Error *error);
   void *state;
   const ParameterProvider *parameters;
   bool only_shows; /* the program will not run, so a parameter is read as an external */

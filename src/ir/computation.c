@@ -13,6 +13,11 @@ Unit *unit_create(Error *error) {
   return unit;
 }
 
+Unit *unit_retain(Unit *unit) {
+  shared_retain(&unit->references);
+  return unit;
+}
+
 void unit_release(Unit *unit) {
   if (unit == NULL || !shared_release(&unit->references)) return;
   arena_destroy(&unit->arena);
@@ -30,8 +35,7 @@ Value *computation_create(Unit *unit, const Node *function, Error *error) {
   Computation *computation =
       function != NULL ? memory_allocate(1, sizeof *computation, error) : NULL;
   if (computation == NULL) return NULL;
-  shared_retain(&unit->references);
-  *computation = (Computation){unit, function};
+  *computation = (Computation){unit_retain(unit), function};
   return value_backed(VALUE_FUNCTION, 0, &backing, computation, error);
 }
 

@@ -11,6 +11,7 @@ typedef struct {
 } Unit;
 
 Unit *unit_create(Error *error);
+Unit *unit_retain(Unit *unit);
 /* Accepts NULL. */
 void unit_release(Unit *unit);
 

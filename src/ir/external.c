@@ -11,7 +11,8 @@ Value *external_run(const Node *node, Value *argument, Error *error) {
     error_set(error, HANSA_RUN_ERROR, "nothing here can %s '%s', of type %s",
               function ? "run the external function" : "resolve the data", name,
               type_label(node->type).text);
-    error_set_hint(error, "load the program in a host that provides it");
+    error_set_hint(error, "load the program in a host that provides it; hansa.tff in Python runs "
+                          "TensorFlow's graphs, and hansa.tff.serve() starts a worker that does");
     return NULL;
   }
   Value *result = external->run(external->state, argument, error);

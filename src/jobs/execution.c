@@ -181,6 +181,8 @@ static Factory *reach_workers(Execution *execution, const Job *job, bool has_dat
     error_set_hint(error, "leave DATA out, to use the sites'");
     return NULL;
   }
+  for (size_t i = 0; execution->options.sends_whole && i < fleet->count; i++)
+    if (!fleet->workers[i].is_out) return factory_retain(fleet->workers[i].executors);
   return fleet_factory(fleet, error);
 }
 

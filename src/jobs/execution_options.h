@@ -17,6 +17,7 @@ typedef struct {
   Names workers, sites;
   const char *hub, *tls, *trace;
   bool is_insecure, measures_sizes;
+  bool sends_whole; /* the program cannot run here, so one worker runs all of it */
   double deadline_seconds;
 } ExecutionOptions;
 

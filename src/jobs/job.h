@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "data/dataset.h"
 #include "formats/json.h"
+#include "formats/protobuf.h"
 #include "service/transport.h"
 #include "types/type.h"
 
@@ -25,6 +26,7 @@ typedef struct {
   HansaSupervisor *supervisor; /* may be NULL */
   void *supervisor_state;
   const struct HansaEngine *lent_engine; /* may be NULL */
+  Resolver resolver;                     /* of the externals that a worker is sent; may be empty */
   locale_t listener_locale;
   pthread_mutex_t speaking; /* any thread may emit */
   atomic_bool cancelled;    /* the listener has asked to stop */

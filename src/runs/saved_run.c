@@ -23,8 +23,9 @@ json_object *saved_run_record(const char *folder, Arena *arena, const char *path
 }
 
 /* The state is the list of functions that the host has attached, or NULL. */
-static bool find_external(void *state, External *external, const Type *type, Error *error) {
-  (void)error;
+static bool find_external(void *state, Arena *arena, External *external, const Type *type,
+                          Error *error) {
+  (void)arena, (void)error;
   const Term *attached = state;
   for (size_t i = 0; attached != NULL && i < attached->count; i++) {
     const Node *node = attached->items[i]->kind == TERM_NODE ? attached->items[i]->node : NULL;

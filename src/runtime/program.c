@@ -40,8 +40,8 @@ static bool prepare_stages(Program *program, Builder *builder) {
   program->partials = builder_allocate(builder, stages->stages.count, sizeof(Node *));
   program->registers = builder_allocate(builder, count, sizeof(Value *));
   program->gathered = builder_allocate(builder, count + stages->outputs.count, sizeof(Value *));
-  bool ok = !builder_failed(builder) &&
-            team_create(&program->team, options->pool, options->spares, builder->error);
+  bool ok = !builder_failed(builder) && team_create(&program->team, options->pool, options->spares,
+                                                    program->unit, builder->error);
   program->team.rounds = options->rounds;
   return ok;
 }

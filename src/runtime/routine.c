@@ -11,16 +11,19 @@ struct Machine {
   LIST(Routine *) all;
   const atomic_bool *cancelled;
   Spares *spares;
+  Unit *unit;
   Scratch memory; /* lent to each routine that is called from outside */
 };
 
-Machine *machine_create(Spares *spares, Error *error) {
+Machine *machine_create(Spares *spares, Unit *unit, Error *error) {
   Machine *machine = kernels_start(error) ? memory_allocate(1, sizeof *machine, error) : NULL;
-  if (machine != NULL) machine->spares = spares;
+  if (machine != NULL) *machine = (Machine){.spares = spares, .unit = unit};
   return machine;
 }
 
 Spares *machine_spares(const Machine *machine) { return machine->spares; }
+
+Unit *machine_unit(const Machine *machine) { return machine->unit; }
 
 void machine_destroy(Machine *machine) {
   if (machine == NULL) return;

@@ -3,7 +3,7 @@
 #define HANSA_RUNTIME_ROUTINE_H
 
 #include "base/activity.h"
-#include "ir/node.h"
+#include "ir/computation.h"
 #include "runtime/spares.h"
 #include "values/sequence.h"
 
@@ -12,8 +12,9 @@ typedef struct Machine Machine;
 /* A local function on one machine, with a bounded cache of plans. */
 typedef struct Routine Routine;
 
-/* The spares outlive it. With NULL, even its large plans keep their memory. */
-Machine *machine_create(Spares *spares, Error *error);
+/* The spares outlive it. With NULL, even its large plans keep their memory. So does the unit, which
+ * holds every lambda that it will run. */
+Machine *machine_create(Spares *spares, Unit *unit, Error *error);
 void machine_destroy(Machine *machine);
 /* Drops its plans, unless they are small. None may be running. */
 void machine_trim(Machine *machine);

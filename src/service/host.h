@@ -17,6 +17,7 @@ typedef struct Host {
   const char *name; /* of a site. A site gives out no value at the clients */
   bool requires_masking, has_budget;
   size_t min_rows;
+  Resolver externals; /* only a worker has one */
   /* Gives the peers of a secure sum, which last as long as the host, or refuses the sum. */
   Roster *(*find_roster)(struct Host *host, Error *error);
   /* Sees each program when it arrives, and may refuse it. */

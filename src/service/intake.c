@@ -142,15 +142,17 @@ static const Type *federated_type(const Reading *reading, const Wire__FederatedV
   return type_federated(reading->intake->types, member, placement, message->type->all_equal, error);
 }
 
-static Taken take_typed(const Wire__Value *message, const Type *type, Error *error) {
-  return (Taken){type != NULL ? wire_read_value(message, type, error) : NULL, .type = type};
+static Taken take_typed(const Reading *reading, const Wire__Value *message, const Type *type,
+                        Error *error) {
+  return (Taken){type != NULL ? wire_read_value(message, type, &reading->resolver, error) : NULL,
+                 .type = type};
 }
 
 /* What a site keeps between stages says which rows a sum has, so a caller may not supply it. */
 static Taken take_federated(const Reading *reading, const Wire__Value *message, Error *error) {
   const Type *type = federated_type(reading, message->federated, error);
   if (type == NULL || reading->intake->host->min_rows == 0 || !type_is_at(type, &placement_clients))
-    return take_typed(message, type, error);
+    return take_typed(reading, message, type, error);
   error_set_code(error, CODE_DENIED, "a site takes no value at the clients but its own");
   error_set_hint(error, "broadcast it from the server");
   return (Taken){0};
@@ -176,7 +178,7 @@ static Taken take_any(const Reading *reading, const Wire__Value *message, bool i
   case WIRE__VALUE__KIND_FEDERATED: return take_federated(reading, message, error);
   case WIRE__VALUE__KIND_SEQUENCE:
     return take_typed(
-        message,
+        reading, message,
         type_sequence(types, wire_read_type(types, message->sequence->element_type, error), error),
         error);
   default:
@@ -193,7 +195,21 @@ static Taken take(const Reading *reading, const Wire__Value *message, bool is_me
   return (Taken){0};
 }
 
+/* Stands in for the resolver of a worker that has none. */
+static bool refuse_tensorflow(void *state, Arena *arena, External *external, const Type *type,
+                              Error *error) {
+  (void)state, (void)arena, (void)type;
+  if (strcmp(external->name, WIRE_TENSORFLOW) != 0 && strcmp(external->name, WIRE_DATASET) != 0)
+    return true;
+  error_set_code(error, CODE_UNIMPLEMENTED, "this worker has no TensorFlow to run a graph with");
+  return fail_hint(error, "start it from Python, with hansa.tff.serve()");
+}
+
 Taken intake_read(Intake *intake, const Wire__Value *message, const ParameterProvider *parameters,
                   Error *error) {
-  return take(&(Reading){intake, {.parameters = parameters}}, message, false, error);
+  Reading reading = {intake, intake->host->externals};
+  reading.resolver.parameters = parameters;
+  if (reading.resolver.resolve == NULL && intake->host->name == NULL)
+    reading.resolver.resolve = refuse_tensorflow;
+  return take(&reading, message, false, error);
 }

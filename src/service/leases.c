@@ -169,14 +169,18 @@ static Entry *find_entry(const Lease *lease, const Wire__Id *value) {
   return *end == '\0' && entry != NULL && entry->stored != NULL ? entry : NULL;
 }
 
+/* With the codes that TFF's worker gives. */
+static void refuse_id(const char *id, Error *error) {
+  bool is_number = id[0] != '\0' && id[strspn(id, "0123456789")] == '\0';
+  error_set_code(error, is_number ? CODE_NOT_FOUND : CODE_INVALID, "there is no value '%.40s'", id);
+}
+
 Stored *leases_find(Leases *leases, const Wire__Id *id, const Wire__Id *value, Error *error) {
   const Lease *lease = enter(leases, id, error);
   const Entry *entry = find_entry(lease, value);
   Stored *stored = entry != NULL ? stored_retain(entry->stored) : NULL;
   leave(leases);
-  if (lease != NULL && stored == NULL)
-    error_set(error, HANSA_USAGE_ERROR, "there is no value '%.40s'",
-              value != NULL ? value->id : "");
+  if (lease != NULL && stored == NULL) refuse_id(value != NULL ? value->id : "", error);
   return stored;
 }
 

@@ -43,6 +43,7 @@ static const Meaning meanings[] = {
     {CODE_DEADLINE, HANSA_UNAVAILABLE, NULL},
     {CODE_CANCELLED, HANSA_UNAVAILABLE, NULL},
     {CODE_STALE, HANSA_UNAVAILABLE, "restart"},
+    {CODE_NOT_FOUND, HANSA_USAGE_ERROR, "missing"},
     {CODE_DENIED, HANSA_RUN_ERROR, "policy"},
     {CODE_UNAPPROVED, HANSA_RUN_ERROR, "approval"},
     {CODE_UNIMPLEMENTED, HANSA_RUN_ERROR, "unsupported"},

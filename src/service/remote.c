@@ -344,10 +344,11 @@ static Value *remote_materialise(Executor *executor, Handle handle, Error *error
   Wire__Compute request = WIRE__COMPUTE__INIT;
   request.executor = &address.executor;
   request.value = &address.value;
+  request.wants_elements = true;
   Wire__Computed *response =
       link_call(remote->link, METHOD_COMPUTE, &request, address.limit, error);
   if (response == NULL) return NULL;
-  Value *value = wire_read_value(response->value, handle.type, error);
+  Value *value = wire_read_value(response->value, handle.type, NULL, error);
   wire_free(response);
   if (value != NULL && check_client_count(value, handle.type, executor->client_count, error))
     return value_spread(value, handle.type, executor->client_count, error);

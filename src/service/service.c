@@ -241,6 +241,7 @@ static bool compute(Turn *turn, const void *message, void *response) {
   if (executor == NULL || !check_may_leave(turn->service->host, stored, false, turn->error))
     return false;
   turn->release = (Release){stored->type, .permit = stored->permit};
+  if (!request->wants_elements) turn->packer.host = &turn->service->host->externals;
   Value *value = value_spread(value_retain(await(turn, stored)), stored->type,
                               executor->client_count, turn->error);
   ((Wire__Computed *)response)->value = wire_write_value(

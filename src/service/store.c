@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "base/clock.h"
+#include "service/methods.h"
 #include "types/notation.h"
 #include "values/members.h"
 
@@ -127,8 +128,8 @@ Stored *stored_struct(Store *store, const Type *type, Stored *const *fields, Err
 /* Looking through structs keeps a chain of values no deeper than its type. */
 Stored *stored_selection(Stored *source, size_t index, Error *error) {
   if (index >= source->type->count) {
-    error_set(error, HANSA_USAGE_ERROR, "%s has no field %zd", type_label(source->type).text,
-              (ssize_t)index);
+    error_set_code(error, source->kind == STORED_STRUCT ? CODE_NOT_FOUND : CODE_INVALID,
+                   "%s has no field %zd", type_label(source->type).text, (ssize_t)index);
     return NULL;
   }
   if (source->kind == STORED_STRUCT) return stored_retain(source->parts[index]);

@@ -310,10 +310,11 @@ static bool try_data(Site *site, Error *error) {
 
 bool site_start(Site *site, Job *serve, const SiteOptions *options, Roster *roster, Peers *peers,
                 Error *error) {
-  *site = (Site){.host = {.inspect = inspect, .find_parameter = find_parameter},
-                 .policy.serve = serve,
-                 .policy.own = options,
-                 .peers = peers};
+  *site = (Site){
+      .host = {.externals = serve->resolver, .inspect = inspect, .find_parameter = find_parameter},
+      .policy.serve = serve,
+      .policy.own = options,
+      .peers = peers};
   if (!attached_parameters_list(serve->attachments, &site->arena, &site->lent, error)) return false;
   if (options->data.paths.count == 0) return true;
   Policy *policy = &site->policy;

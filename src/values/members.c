@@ -114,6 +114,7 @@ static Value *list_items(Value *value, const Type *type, Error *error) {
 Value *value_listed(Value *value, const Type *type, Error *error) {
   if (value == NULL || !(type_contains(type, TYPE_FEDERATED) || type_contains(type, TYPE_SEQUENCE)))
     return value;
+  if (iterable_source(value) != NULL) return value;
   Value *listed = type->kind == TYPE_SEQUENCE ? sequence_listed(value, type->member, error)
                                               : list_items(value, type, error);
   value_release(value);

@@ -9,7 +9,7 @@
 Value *members_slice(Value *federated, size_t first, size_t count, Error *error);
 /* Takes `parts`, a struct of values at the clients, none of them all-equal. NULL gives NULL. */
 Value *members_join(Value *parts, Error *error);
-/* Takes a value, and gives an equal one in which nothing is lazy. NULL gives NULL. */
+/* Takes a value, and gives an equal one in which only iterables are lazy. NULL gives NULL. */
 Value *value_listed(Value *value, const Type *type, Error *error);
 /* Whether the value, or the whole that it is a slice of, has Backing.describe; and the call. */
 bool members_are_described(const Value *value);

@@ -55,22 +55,45 @@ static void read_item(const Value *sequence, const Type *element, Cursor *cursor
   expect_leaves(ahead, next);
 }
 
-bool sequence_read(const Value *sequence, const Type *element, Cursor *cursor, Error *error) {
+static ReadResult read_iterable(const Value *iterable, const Type *element, Cursor *cursor,
+                                Error *error) {
+  value_release(cursor->current);
+  if (!iterator_next(iterable, element, &cursor->iterator, &cursor->current, error))
+    return READ_FAILED;
+  if (cursor->current == NULL) return READ_ENDED;
+  value_views(cursor->current, element, cursor->leaves);
+  cursor->index++;
+  return READ_ELEMENT;
+}
+
+ReadResult sequence_read(const Value *sequence, const Type *element, Cursor *cursor, Error *error) {
+  if (cursor->index == sequence->count) return READ_ENDED;
   if (sequence->items != NULL)
     read_item(sequence, element, cursor);
+  else if (sequence->backing->read == NULL)
+    return read_iterable(sequence, element, cursor, error);
   else if (!sequence->backing->read(sequence->state, cursor, error))
-    return false;
+    return READ_FAILED;
   cursor->index++;
-  return true;
+  return READ_ELEMENT;
+}
+
+void cursor_rewind(Cursor *cursor) {
+  cursor->index = 0;
+  if (cursor->iterator.source == NULL) return;
+  value_release(cursor->current);
+  cursor->current = NULL;
+  iterator_close(&cursor->iterator);
 }
 
 Value *sequence_listed(Value *sequence, const Type *element, Error *error) {
   if (sequence->items != NULL) return value_retain(sequence);
+  if (iterable_source(sequence) != NULL) return iterable_listed(sequence, element, error);
   Cursor cursor = {.leaves = memory_allocate(element->leaf_count, sizeof(View), error)};
   Value *listed =
       cursor.leaves != NULL ? value_container(VALUE_SEQUENCE, sequence->count, error) : NULL;
   for (size_t i = 0; listed != NULL && i < sequence->count; i++) {
-    if (sequence_read(sequence, element, &cursor, error))
+    if (sequence_read(sequence, element, &cursor, error) == READ_ELEMENT)
       listed->items[i] = value_from_views(element, cursor.leaves, error);
     if (listed->items[i] != NULL) continue;
     value_release(listed);

@@ -2,7 +2,7 @@
 #ifndef HANSA_VALUES_SEQUENCE_H
 #define HANSA_VALUES_SEQUENCE_H
 
-#include "values/value.h"
+#include "values/iterable.h"
 
 /* A borrowed leaf. A tensor has data, rank and dims, and may have the value that holds them too. A
  * `str` tensor or a sequence always has its value. */
@@ -19,7 +19,7 @@ Shape view_shape(const View *view, DType dtype);
 Value *view_value(const View *view, DType dtype, Error *error);
 
 /* One reader's place. The reader sets the first three members, and frees scratch.bytes at the end.
- * It may reuse a cursor for another sequence by setting `index` to 0.
+ * After each sequence it calls cursor_rewind, and may then read another.
  *
  * Backing.read describes element `index` in `leaves`. It is called for index 0, 1, 2 and so on, and
  * its views stay valid until the next call. They and its own state may live in `scratch`, which
@@ -29,10 +29,15 @@ struct Cursor {
   const bool *wanted; /* NULL, or per leaf: false if only the shape is needed, not the data */
   size_t index;
   Scratch scratch;
+  Iterator iterator;
+  Value *current; /* the element that `leaves` describe */
 };
 
-/* Describes the next element, which must exist, and moves on. */
-bool sequence_read(const Value *sequence, const Type *element, Cursor *cursor, Error *error);
+typedef enum { READ_FAILED, READ_ENDED, READ_ELEMENT } ReadResult;
+
+/* Describes the next element, and moves on. */
+ReadResult sequence_read(const Value *sequence, const Type *element, Cursor *cursor, Error *error);
+void cursor_rewind(Cursor *cursor);
 /* Says what this thread will probably read after its current sequence, so that it can be fetched in
  * time. The value must last until this is called again, as it is with NULL at the end. */
 void sequence_expect(const Value *value);

@@ -42,7 +42,9 @@ struct Value {
   atomic_size_t references;
   ValueKind kind;
   bool all_equal;
-  size_t count; /* elements of a tensor or a sequence, fields, or members (1 if all-equal) */
+  /* Elements of a tensor or a sequence, fields, or members (1 if all-equal). An iterable has
+   * SIZE_MAX: see values/iterable.h. */
+  size_t count;
   DType dtype;
   int rank;
   const int64_t *dims;

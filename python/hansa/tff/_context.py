@@ -1,94 +1,102 @@
-"""An execution context for another package's computations."""
+"""Execution contexts for another package's computations."""
 
-import functools
-import importlib
-import importlib.util
-from collections.abc import Iterator
+import inspect
 from typing import Any
 
 from hansa._computation import Computation
-from hansa._containers import Names
-from hansa._contexts import SyncContext
-from hansa._externals import Runner, decode_program
-from hansa._types import Type
-from hansa._values import Unpacker
-from hansa.errors import ProgramError
+from hansa._contexts import AsyncContext, Context, SyncContext
+from hansa._native import Pointer
+from hansa.tff._errors import raising_theirs
 from hansa.tff._languages import Language, installed_languages
+from hansa.tff._translation import to_argument, to_program, to_result
 
 _KEPT_PROGRAMS = 64
 # The other package copies only their bytes and their external functions must last.
 _handed_over: list[Computation] = []
 
 
-def _parts(type: Any) -> list[Any]:
-    if hasattr(type, "items") or hasattr(type, "__len__"):
-        return [type[index] for index in range(len(type))]
-    found = [getattr(type, name, None) for name in ("parameter", "result", "member", "element")]
-    return [part for part in found if part is not None]
+class _Bridge:
+    """What both kinds of context share. Each also derives from the other package's own class."""
+
+    def __init__(self, language: Language, context: Context) -> None:
+        self._language, self._context = language, context
+        # Keyed by identity, since comparing computations reads all their graphs.
+        self._programs: dict[int, tuple[Any, Computation]] = {}
+
+    def sizes(self) -> Any:
+        return self._context.sizes()
+
+    def _program(self, comp: Any) -> Computation:
+        known = self._programs.pop(id(comp), None) or (comp, to_program(self._language, comp))
+        self._programs[id(comp)] = known
+        for oldest in list(self._programs)[:-_KEPT_PROGRAMS]:
+            self._programs.pop(oldest, None)
+        return known[1]
+
+    def _arguments(self, comp: Any, program: Computation, arg: Any) -> list[Any]:
+        if (type := program.type_signature.parameter) is None:
+            return []
+        return [to_argument(self._language, arg, type, comp.type_signature.parameter)]
+
+    def _result(self, comp: Any, program: Computation, value: Pointer) -> Any:
+        type = program.type_signature.result
+        return to_result(self._language, value, type, comp.type_signature.result)
 
 
-def _ordered_structs(type: Any) -> Iterator[Names]:
-    """The names of the structs whose containers tf.data does not sort."""
-    container: Any = getattr(type, "python_container", None)
-    if hasattr(container, "_fields"):
-        yield tuple(container._fields)
-    elif hasattr(container, "__attrs_attrs__"):
-        yield tuple(field.name for field in container.__attrs_attrs__)
-    for part in _parts(type):
-        yield from _ordered_structs(part)
+class _SyncBridge(_Bridge):
+    _context: SyncContext
+
+    def invoke(self, comp: Any, arg: Any) -> Any:
+        program = self._program(comp)
+        with raising_theirs(self._language, arg, comp.type_signature.parameter):
+            value = self._context._run(program, self._arguments(comp, program, arg))
+            return self._result(comp, program, value)
 
 
-def _translate(language: Language, computation: Any) -> Computation:
-    ordered = set(_ordered_structs(computation.type_signature))
+class _AsyncBridge(_Bridge):
+    _context: AsyncContext
 
-    @functools.cache
-    def resolve(name: str, payload: bytes, type: Type) -> Runner | None:
-        if name == "federated_language.Xla":
-            raise ProgramError(
-                "Hansa cannot run an XLA computation\n"
-                "  hint: wrap the JAX function with hansa.external_function and "
-                "hansa.tff.to_computation"
+    async def invoke(self, comp: Any, arg: Any) -> Any:
+        if inspect.isawaitable(arg):
+            arg = await arg
+        elif isinstance(arg, self._language.struct):
+            fields = self._language.fields(arg)
+            arg = self._language.struct(
+                [(name, await x if inspect.isawaitable(x) else x) for name, x in fields]
             )
-        if name != "federated_language.TensorFlow":
-            return None
-        if importlib.util.find_spec("tensorflow") is None:
-            raise ProgramError("the program holds TensorFlow graphs; install tensorflow to run it")
-        message = language.messages.TensorFlow.FromString(payload)
-        leaf: Runner = importlib.import_module("hansa.tff._leaf").Leaf(message, type, ordered)
-        return leaf
-
-    return decode_program(language.to_proto(computation).SerializeToString(), resolve)
+        program = self._program(comp)
+        with raising_theirs(self._language, arg, comp.type_signature.parameter):
+            value = await self._context._run(program, self._arguments(comp, program, arg))
+            return self._result(comp, program, value)
 
 
-def _create(language: Language, context: SyncContext) -> Any:
-    # Keyed by identity, since comparing computations reads all their graphs.
-    programs: dict[int, tuple[Any, Computation]] = {}
+def _create(language: Language, context: Context) -> Any:
+    # TFF's programs check for its concrete class of asynchronous context.
+    framework, is_async = language.framework, isinstance(context, AsyncContext)
+    theirs = framework.AsyncExecutionContext if is_async else framework.SyncContext
+    own = _AsyncBridge if is_async else _SyncBridge
+    return type("HansaContext", (own, theirs), {})(language, context)
 
-    def pack(names: Names, items: list[Any]) -> Any:
-        return language.struct(list(zip(names, items, strict=True)))
 
-    def invoke(_: object, comp: Any, arg: Any) -> Any:
-        known = programs.pop(id(comp), None) or (comp, _translate(language, comp))
-        programs[id(comp)] = known
-        for oldest in list(programs)[:-_KEPT_PROGRAMS]:
-            programs.pop(oldest, None)
-        program = known[1]
-        value = context._run(program, [arg])
-        result = Unpacker(pack, language.gives_bytes)(value, program.type_signature.result)
-        return language.restore_containers(result, comp.type_signature.result)
-
-    members = {"invoke": invoke, "sizes": lambda _: context.sizes()}
-    return type("HansaContext", (language.framework.SyncContext,), members)()
+def _with_our_limits(options: dict[str, Any]) -> dict[str, Any]:
+    """TFF writes -1 for no limit."""
+    name = "max_concurrent_computation_calls"
+    return {**options, name: max(options.get(name, 0), 0)}
 
 
 def create_context(**options: Any) -> Any:
     """A context for `get_context_stack().install`, with the options of `hansa.SyncContext`."""
-    return _create(installed_languages()[0], SyncContext(**options))
+    return _create(installed_languages()[0], SyncContext(**_with_our_limits(options)))
+
+
+def create_async_context(**options: Any) -> Any:
+    """Like `create_context`, but calls give awaitables and accept them, and they overlap."""
+    return _create(installed_languages()[0], AsyncContext(**_with_our_limits(options)))
 
 
 def set_default_context(**options: Any) -> None:
     """Makes Hansa run this thread's computations in TFF and federated_language, where installed."""
-    context = SyncContext(**options)
+    context = SyncContext(**_with_our_limits(options))
     for language in installed_languages():
         language.framework.set_default_context(_create(language, context))
 

@@ -1,14 +1,27 @@
-"""Sequences into and out of TensorFlow graphs, where they are tf.data data sets."""
+"""Sequences as serialised tf.data graphs, which is how they enter and leave TensorFlow.
 
-from collections.abc import Iterator, Sequence
+A graph is handed on unread, so it may be endless, and is read only if Hansa needs its elements.
+"""
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from hansa._containers import Names
+from hansa._iterables import MOST_LISTED_ELEMENTS, Source, iterable_value, source_of
+from hansa._native import Pointer, lib
 from hansa._types import SequenceType, StructType, TensorType, Type
-from hansa._values import refuse_endless
+from hansa._values import Unpacker, fields_of, to_value
+from hansa.errors import DataError
+from hansa.tff._columns import Columns, declared_columns, leaves_of, possible_columns
+
+unpack = Unpacker(lambda _, items: items, gives_bytes=True, copies_loans=False)
+_IGNORE_PYTHON_STATE = 1
 
 
 def flatten(value: Any, type: Type) -> list[Any]:
@@ -22,36 +35,146 @@ def nest(leaves: Iterator[Any], type: Type) -> Any:
     return [nest(leaves, part) for part in type] if isinstance(type, StructType) else next(leaves)
 
 
-def _named_structs(type: Type) -> set[Names]:
-    own = {type.names} if isinstance(type, StructType) and all(type.names) else set()
-    return own.union(*map(_named_structs, type._parts))
+def specs_of(element: Type, columns: Columns) -> tuple[Any, ...]:
+    leaves = [leaf for leaf in leaves_of(element) if isinstance(leaf, TensorType)]
+    if len(leaves) != len(columns):
+        raise DataError(f"a tf.data.Dataset cannot have elements of type {element}")
+    dtypes = [tf.string if leaf.dtype.kind == "U" else leaf.dtype for leaf in leaves]
+    return tuple(tf.TensorSpec(leaves[at].shape, dtypes[at]) for at in columns)
 
 
-def _components(type: Type, ordered: set[Names], first: int = 0) -> list[tuple[int, Any]]:
-    """The leaves with their positions, in tf.data's order, which sorts a dict's keys."""
-    if not isinstance(type, StructType):
-        if not isinstance(type, TensorType):
-            raise NotImplementedError(f"Hansa cannot hand TensorFlow a sequence of {type}")
-        return [(first, type)]
-    fields = []
-    for part in type:
-        fields.append(_components(part, ordered, first))
-        first += len(fields[-1])
-    if all(type.names) and type.names not in ordered:
-        fields = [fields[type.names.index(name)] for name in sorted(map(str, type.names))]
-    return [component for field in fields for component in field]
+def serialised(variant: Any) -> Any:
+    return tf.raw_ops.DatasetToGraphV2(
+        input_dataset=variant,
+        external_state_policy=_IGNORE_PYTHON_STATE,
+        strip_device_assignment=True,
+    )
 
 
-def _spec(type: TensorType) -> Any:
-    return tf.TensorSpec(type.shape, tf.string if type.dtype.kind == "U" else type.dtype)
+def extent_of(cardinality: int) -> int:
+    if cardinality == tf.data.INFINITE_CARDINALITY:
+        return int(lib.HANSA_ENDLESS)
+    is_short = 0 <= cardinality <= MOST_LISTED_ELEMENTS
+    return int(lib.HANSA_FINITE if is_short else lib.HANSA_UNKNOWN_EXTENT)
+
+
+def _made_specs(graph: bytes) -> list[Any]:
+    """What the graph's columns hold, in its own order."""
+    nodes = {node.name: node for node in tf.compat.v1.GraphDef.FromString(graph).node}
+    last = nodes[next(x for x in nodes.values() if x.op == "_Retval").input[0].partition(":")[0]]
+    dtypes = (last.attr.get("output_types") or last.attr["Toutput_types"]).list.type
+    shapes = last.attr["output_shapes"].list.shape
+    return [tf.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=False)]
+
+
+@dataclass(frozen=True, eq=False)
+class DatasetGraph(Source):
+    graph: bytes
+    element: Type
+    columns: Columns | None  # None if nothing says how its maker ordered them
+    extent: int
+    # The Python objects that the graph calls. With any, it runs only in this process.
+    callees: frozenset[object] = frozenset()
+    is_from_function: bool = False
+    # Its own containers and the program's give different orders, and either may be the one meant.
+    is_disputed: bool = False
+
+    @property
+    def byte_count(self) -> int:  # type: ignore[override]
+        return len(self.graph)
+
+    def dataset(self, structure: Any) -> Any:
+        variant = tf.raw_ops.DatasetFromGraph(graph_def=self.graph)
+        dataset = tf.data.experimental.from_variant(variant, structure)
+        dataset.hansa_callees = self.callees
+        return dataset
+
+    def _own_columns(self, expected: Columns) -> Columns:
+        """What a function has made is in the order expected of it, unless its types show another."""
+        usual = expected if self.columns is None else self.columns
+        if not self.is_from_function or len(orders := possible_columns(self.element)) == 1:
+            return usual
+        made = _made_specs(self.graph)
+        fitting = [
+            order
+            for order in orders
+            if all(map(tf.TensorSpec.is_compatible_with, specs_of(self.element, order), made))
+        ]
+        if usual in fitting or len(fitting) == 1:
+            return usual if usual in fitting else fitting[0]
+        raise DataError(
+            f"nothing shows the order of the columns in a data set of {self.element}\n"
+            "  hint: make its elements with collections.OrderedDict"
+        )
+
+    def values(self) -> Iterator[Pointer]:
+        columns = self._own_columns(declared_columns(self.element))
+        places = np.argsort(columns)
+        for row in self.dataset(specs_of(self.element, columns)).as_numpy_iterator():
+            yield to_value(nest((row[at] for at in places), self.element), self.element)
+
+    def ordered(self, columns: Columns | None) -> "DatasetGraph":
+        """With None, a reader gets the columns as they were made, as it does in TFF."""
+        if columns is None and self.is_disputed:
+            raise DataError(
+                f"a data set of {self.element} holds dicts where the computation declares named "
+                "tuples, which tf.data orders in another way\n"
+                "  hint: use the same container in both"
+            )
+        if columns is None or (own := self._own_columns(columns)) == columns:
+            return self
+        places = [own.index(position) for position in columns]
+        pick = tf.autograph.experimental.do_not_convert(
+            lambda *row: tuple(row[at] for at in places)
+        )
+        variant = tf.data.experimental.to_variant(
+            self.dataset(specs_of(self.element, own)).map(pick)
+        )
+        return replace(self, graph=serialised(variant).numpy(), columns=columns, is_disputed=False)
+
+
+def _columns_of(dataset: Any, element: Type) -> Columns:
+    """It matches fields by name, and refuses elements of another type."""
+    specs = tf.nest.flatten(dataset.element_spec)
+
+    def match(found: Any, type: Type) -> list[int]:
+        if isinstance(type, StructType):
+            pairs = zip(fields_of(found, type), type, strict=True)
+            return [column for field, part in pairs for column in match(field, part)]
+        (wanted,) = specs_of(type, (0,))
+        if not isinstance(found, int) or not wanted.is_compatible_with(specs[found]):
+            raise DataError(f"expected elements of {element}, but found {dataset.element_spec}")
+        return [found]
+
+    numbered = tf.nest.pack_sequence_as(dataset.element_spec, range(len(specs)))
+    return tuple(np.argsort(match(numbered, element)).tolist())
+
+
+def from_dataset(dataset: Any, element: Type, columns: Columns) -> DatasetGraph | None:
+    """`columns` is the order that the program declares. Gives None if it cannot be serialised."""
+    own = _columns_of(dataset, element)
+    try:
+        graph = serialised(tf.data.experimental.to_variant(dataset)).numpy()
+    except tf.errors.OpError:
+        return None
+    callees = frozenset([dataset] * (b"PyFunc" in graph))
+    made = DatasetGraph(graph, element, own, extent_of(int(dataset.cardinality())), callees)
+    return replace(made.ordered(columns), is_disputed=own == declared_columns(element) != columns)
+
+
+def from_graph(graph: bytes, element: Type) -> DatasetGraph:
+    """As TFF's client sends one, which always has its columns sorted."""
+    variant = tf.raw_ops.DatasetFromGraph(graph_def=graph)
+    extent = extent_of(int(tf.raw_ops.DatasetCardinality(input_dataset=variant)))
+    return DatasetGraph(graph, element, declared_columns(element), extent)
 
 
 class _Ragged:
-    """One leaf of every element. Shapes may differ, as a last batch's does."""
+    """One column of every element. Shapes may differ, as a last batch's does."""
 
-    def __init__(self, type: TensorType) -> None:
-        self._spec = _spec(type)
-        self._numbers = tf.compat.v1.placeholder(self._spec.dtype, [None])
+    def __init__(self, spec: Any) -> None:
+        self._spec = spec
+        self._numbers = tf.compat.v1.placeholder(spec.dtype, [None])
         self._axes = tf.compat.v1.placeholder(tf.int64, [None])
         # For each element, where its numbers and its axes start.
         self._starts = tf.compat.v1.placeholder(tf.int64, [None, 2])
@@ -72,68 +195,75 @@ class _Ragged:
         }
 
 
-class DatasetInput:
-    """`tensor` takes the place of the graph's own input, `name`."""
+def _writer_of(dataset: Any) -> Callable[[dict[Any, Any]], bytes]:
+    graph = serialised(tf.data.experimental.to_variant(dataset))
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
+    return functools.partial(tf.compat.v1.Session(config=config).run, graph)
 
-    def __init__(self, binding: Any, type: SequenceType, ordered: set[Names]) -> None:
-        self._element = type.element
-        self._leaves = {at: _Ragged(leaf) for at, leaf in _components(type.element, ordered)}
-        self._count = tf.compat.v1.placeholder(tf.int64, [])
-        dataset = tf.data.Dataset.range(self._count).map(
-            tf.autograph.experimental.do_not_convert(
-                lambda index: tuple(leaf.at(index) for leaf in self._leaves.values())
-            )
+
+@functools.lru_cache(maxsize=64)
+def _rows_writer(specs: tuple[Any, ...]) -> Callable[[list[list[Any]]], bytes]:
+    """Tracing takes far longer than writing, so each type is traced once."""
+    with tf.Graph().as_default():
+        columns, count = list(map(_Ragged, specs)), tf.compat.v1.placeholder(tf.int64, [])
+        pick = tf.autograph.experimental.do_not_convert(lambda i: tuple(x.at(i) for x in columns))
+        write = _writer_of(tf.data.Dataset.range(count).map(pick))
+
+    def write_rows(rows: list[list[Any]]) -> bytes:
+        feeds = {count: len(rows)}
+        for at, column in enumerate(columns):
+            feeds.update(column.feeds([row[at] for row in rows]))
+        return write(feeds)
+
+    return write_rows
+
+
+_callees: "weakref.WeakValueDictionary[int, Callable[[], Any]]" = weakref.WeakValueDictionary()
+_keys = itertools.count()
+
+
+@functools.cache
+def _callback_writer(specs: tuple[Any, ...]) -> Callable[[int], bytes]:
+    """TensorFlow keeps a generator as long as its graph, so this one finds its rows by a key."""
+    with tf.Graph().as_default():
+        key = tf.compat.v1.placeholder(tf.int64, [])
+        dataset = tf.data.Dataset.from_generator(
+            lambda key: _callees[int(key)](), args=(key,), output_signature=specs
         )
-        self.name = binding.variant_tensor_name or binding.graph_def_tensor_name
-        # tf.data would optimise this again for each client, which takes longer than reading it.
-        options = tf.data.Options()
-        options.autotune.enabled = False
-        options.experimental_optimization.apply_default_optimizations = False
-        variant = tf.data.experimental.to_variant(dataset.with_options(options))
-        self.tensor = variant if binding.variant_tensor_name else _serialised(variant)
-
-    def feeds(self, elements: Sequence[Any]) -> dict[Any, Any]:
-        rows = [flatten(element, self._element) for element in elements]
-        feeds = {self._count: len(rows)}
-        for position, leaf in self._leaves.items():
-            feeds.update(leaf.feeds([row[position] for row in rows]))
-        return feeds
+        write = _writer_of(dataset)
+    return lambda number: write({key: number})
 
 
-def _serialised(variant: Any) -> Any:
-    return tf.raw_ops.DatasetToGraphV2(input_dataset=variant, strip_device_assignment=True)
+def from_elements(elements: Any, element: Type, columns: Columns) -> DatasetGraph:
+    """Of a list, or else of a lazy sequence, as `unpack` gives them."""
+
+    def rows() -> Iterator[Any]:
+        for each in elements:
+            leaves = flatten(each, element)
+            yield tuple(leaves[at] for at in columns)
+
+    specs = specs_of(element, columns)
+    if isinstance(elements, list):
+        return DatasetGraph(_rows_writer(specs)(list(rows())), element, columns, lib.HANSA_FINITE)
+    _callees[key := next(_keys)] = rows
+    graph = _callback_writer(specs)(key)
+    return DatasetGraph(graph, element, columns, lib.HANSA_UNKNOWN_EXTENT, frozenset([rows]))
 
 
-def _made_specs(serialised: bytes) -> list[Any]:
-    """What a data set's elements hold, in its own order."""
-    nodes = {node.name: node for node in tf.compat.v1.GraphDef.FromString(serialised).node}
-    last = nodes[next(x for x in nodes.values() if x.op == "_Retval").input[0].partition(":")[0]]
-    dtypes = (last.attr.get("output_types") or last.attr["Toutput_types"]).list.type
-    shapes = last.attr["output_shapes"].list.shape
-    return [tf.TensorSpec(shape, dtype) for shape, dtype in zip(shapes, dtypes, strict=False)]
+def graph_of(value: Pointer, type: SequenceType, columns: Columns | None) -> DatasetGraph:
+    """Any sequence, in that order or else in the one that it has."""
+    if isinstance(source := source_of(value), DatasetGraph):
+        return source.ordered(columns)
+    order = declared_columns(type.element) if columns is None else columns
+    return from_elements(unpack(value, type), type.element, order)
 
 
-class DatasetOutput:
-    """`tensor` is fetched in place of a data set, which cannot leave its session."""
-
-    def __init__(self, binding: Any, type: SequenceType, ordered: set[Names]) -> None:
-        name = binding.variant_tensor_name or binding.graph_def_tensor_name
-        found = tf.compat.v1.get_default_graph().get_tensor_by_name(name)
-        self.tensor = _serialised(found) if binding.variant_tensor_name else found
-        self._element, self._ordered = type.element, ordered
-
-    def elements(self, serialised: bytes) -> list[Any]:
-        # A program's inner types have lost their containers, so the data set shows their order.
-        pairs = zip(
-            _components(self._element, self._ordered), _made_specs(serialised), strict=False
-        )
-        if not all(_spec(leaf).is_compatible_with(made) for (_, leaf), made in pairs):
-            self._ordered |= _named_structs(self._element)
-        positions, leaves = zip(*_components(self._element, self._ordered), strict=True)
-        variant = tf.raw_ops.DatasetFromGraph(graph_def=serialised)
-        dataset = tf.data.experimental.from_variant(variant, tuple(map(_spec, leaves)))
-        refuse_endless(dataset)
-        return [
-            nest((row[at] for at in np.argsort(positions)), self._element)
-            for row in dataset.as_numpy_iterator()
-        ]
+def sequence_value(thing: Any, type: SequenceType, declared: Any) -> Pointer:
+    """A caller's sequence. `declared` is TFF's own type of its elements."""
+    columns = declared_columns(type.element, declared)
+    if isinstance(thing, tf.data.Dataset) and (graph := from_dataset(thing, type.element, columns)):
+        return iterable_value(graph)
+    value = to_value(thing, type)
+    if columns == declared_columns(type.element):
+        return value
+    return iterable_value(graph_of(value, type, columns))

@@ -15,34 +15,42 @@ class Language:
     struct: type
     restore_containers: Callable[[Any, Any], Any]
     to_proto: Callable[[Any], Any]
-    # TensorFlow gives strings so, and TFF's programs expect it.
-    gives_bytes: bool
+    # A Struct's names and values, in order.
+    fields: Callable[[Any], list[tuple[str | None, Any]]]
+    infer_cardinalities: Callable[[Any, Any], Any]
+    # Only TFF 0.87 has this. It gives data sets for sequences, and bytes for strings.
+    dataset_structure: Callable[[Any], Any] | None = None
 
 
 @cache
 def _federated_language() -> Language:
     framework = importlib.import_module("federated_language").framework
+    structure = importlib.import_module("federated_language.common_libs.structure")
     return Language(
         framework,
         importlib.import_module("federated_language.proto.computation_pb2"),
-        importlib.import_module("federated_language.common_libs.structure").Struct,
+        structure.Struct,
         framework.type_to_py_container,
         lambda computation: computation.to_proto(),
-        gives_bytes=False,
+        structure.to_elements,
+        framework.infer_cardinalities,
     )
 
 
 @cache
 def _tensorflow_federated() -> Language:
     tff = importlib.import_module("tensorflow_federated")
-    conversions = importlib.import_module(f"{tff.__name__}.python.core.impl.types.type_conversions")
+    inner = f"{tff.__name__}.python.core.impl"
+    conversions = importlib.import_module(f"{inner}.types.type_conversions")
     return Language(
         tff.framework,
         importlib.import_module(f"{tff.__name__}.proto.v0.computation_pb2"),
         tff.structure.Struct,
         conversions.type_to_py_container,
         tff.framework.ConcreteComputation.get_proto,
-        gives_bytes=True,
+        tff.structure.to_elements,
+        importlib.import_module(f"{inner}.executors.cardinalities_utils").infer_cardinalities,
+        conversions.type_to_tf_structure,
     )
 
 

@@ -3,29 +3,60 @@
 import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from hansa._containers import Names
+from hansa._iterables import iterable_value
 from hansa._native import Pointer
 from hansa._types import FunctionType, SequenceType, StructType, Type
-from hansa._values import Unpacker, give
-from hansa.tff._datasets import DatasetInput, DatasetOutput, flatten, nest
+from hansa._values import Made, give, items_of
+from hansa.tff._columns import Columns, declared_columns
+from hansa.tff._datasets import (
+    DatasetGraph,
+    extent_of,
+    graph_of,
+    nest,
+    serialised,
+    specs_of,
+    unpack,
+)
+from hansa.tff._sessions import Sessions
 
 # The graph's initialize_op sets these again. Any other resource needs a new session.
 _VARIABLES = ("VarHandleOp", "VariableV2")
-_unpack = Unpacker(lambda _, items: items, gives_bytes=True, copies_loans=False)
 
 
-def _bound(binding: Any, type: Type) -> Iterator[tuple[Any, Type]]:
-    """The tensors and the sequences of a type, in order, with their bindings."""
+@dataclass
+class _Port:
+    """A tensor or a sequence that is fed or fetched. A sequence goes as a serialised graph."""
+
+    type: Type
+    name: str
+    is_variant: bool = False
+    columns: Columns | None = None
+    cardinality: str = ""
+
+
+def _ports(binding: Any, type: Type, traced: Any) -> Iterator[_Port]:
     if isinstance(type, StructType):
-        for inner, part in zip(binding.struct.element, type, strict=True):
-            yield from _bound(inner, part)
+        for at, (inner, part) in enumerate(zip(binding.struct.element, type, strict=True)):
+            yield from _ports(inner, part, None if traced is None else traced[at])
+    elif isinstance(type, SequenceType):
+        variant = binding.sequence.variant_tensor_name
+        columns = None if traced is None else declared_columns(type.element, traced.element)
+        yield _Port(type, variant or binding.sequence.graph_def_tensor_name, bool(variant), columns)
     else:
-        yield binding, type
+        yield _Port(type, binding.tensor.tensor_name)
+
+
+def _leaf_values(value: Pointer, type: Type) -> Iterator[Pointer]:
+    if isinstance(type, StructType):
+        for item, part in zip(items_of(value), type, strict=True):
+            yield from _leaf_values(item, part)
+    else:
+        yield value
 
 
 def _nodes(definition: Any) -> list[Any]:
@@ -37,11 +68,33 @@ def _keeps_state(definition: Any) -> bool:
     return any("shared_name" in x.attr and x.op not in _VARIABLES for x in _nodes(definition))
 
 
+def _called_by(nodes: Any) -> list[str]:
+    attributes = [attribute for node in nodes for attribute in node.attr.values()]
+    return [called.name for x in attributes for called in (x.func, *x.list.func) if called.name]
+
+
+def _in_pipelines(definition: Any) -> set[str]:
+    """The functions that are part of a data set, and those that they call."""
+    bodies = {x.signature.name: x.node_def for x in definition.library.function}
+    found: set[str] = set()
+    waiting = _called_by(
+        x for x in _nodes(definition) if "Dataset" in x.op and x.op != "ReduceDataset"
+    )
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += _called_by(bodies.get(name, ()))
+    return found
+
+
 def _without_repeated_optimising(graph: Any) -> Any:
     """tf.data sets its functions up again for each client. Optimising them then never pays."""
     definition = graph.as_graph_def()
+    steps = set(_called_by(x for x in _nodes(definition) if x.op == "ReduceDataset"))
+    # tf.data's own rewrites of a pipeline fail on a marked function that gives an int32.
+    steps -= _in_pipelines(definition)
     for function in definition.library.function:
-        if "_tf_data_function" in function.attr:
+        if function.signature.name in steps:
             # This keeps it to one device, where the optimiser is left out.
             function.attr["experimental_ints_on_device"].b = True
     for node in _nodes(definition):
@@ -54,81 +107,80 @@ def _without_repeated_optimising(graph: Any) -> Any:
     return changed
 
 
-class _Graph:
-    def __init__(self, message: Any, type: FunctionType, ordered: set[Names]) -> None:
-        definition = tf.compat.v1.GraphDef.FromString(message.graph_def.value)
-        parameters = [] if type.parameter is None else _bound(message.parameter, type.parameter)
-        self.keeps_state = _keeps_state(definition)
-        self.graph = tf.Graph()
-        with self.graph.as_default():
-            with tf.name_scope("hansa_inputs"):
-                self.inputs = [
-                    DatasetInput(binding.sequence, part, ordered)
-                    if isinstance(part, SequenceType)
-                    else binding.tensor.tensor_name
-                    for binding, part in parameters
-                ]
-            replaced = {x.name: x.tensor for x in self.inputs if isinstance(x, DatasetInput)}
-            tf.import_graph_def(definition, replaced, name="")
-            self.outputs = [
-                DatasetOutput(binding.sequence, part, ordered)
-                if isinstance(part, SequenceType)
-                else binding.tensor.tensor_name
-                for binding, part in _bound(message.result, type.result)
-            ]
-        self.graph = _without_repeated_optimising(self.graph)
+def _feed_as_graph(port: _Port) -> Any:
+    """Gives what takes the place of the graph's own input, since a variant cannot be fed."""
+    assert isinstance(port.type, SequenceType)
+    graph = tf.compat.v1.placeholder(tf.string, [])
+    port.name = graph.name
+    specs = specs_of(port.type.element, declared_columns(port.type.element))
+    dataset = tf.data.experimental.from_variant(tf.raw_ops.DatasetFromGraph(graph_def=graph), specs)
+    # tf.data would optimise this again for each client, which takes longer than reading it.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    options.experimental_optimization.apply_default_optimizations = False
+    return tf.data.experimental.to_variant(dataset.with_options(options))
 
-    def feeds(self, leaves: list[Any]) -> dict[Any, Any]:
-        feeds: dict[Any, Any] = {}
-        for input, leaf in zip(self.inputs, leaves, strict=True):
-            feeds.update(input.feeds(leaf) if isinstance(input, DatasetInput) else {input: leaf})
-        return {getattr(x, "name", x): leaf for x, leaf in feeds.items()}
+
+def _fetch_as_graph(port: _Port) -> None:
+    found = tf.compat.v1.get_default_graph().get_tensor_by_name(port.name)
+    variant = found if port.is_variant else tf.raw_ops.DatasetFromGraph(graph_def=found)
+    port.name = serialised(variant).name
+    port.cardinality = tf.raw_ops.DatasetCardinality(input_dataset=variant).name
 
 
 class Leaf:
-    def __init__(self, message: Any, type: FunctionType, ordered: set[Names]) -> None:
-        self._message, self._type, self._ordered = message, type, ordered
-        self._graph: _Graph | None = None
+    """`traced` is TFF's own type of the function, with its containers, or None."""
+
+    def __init__(self, message: Any, type: FunctionType, traced: Any) -> None:
+        self._message, self._type = message, type
+        self._inputs: list[_Port] = []
+        if type.parameter is not None:
+            declared = getattr(traced, "parameter", None)
+            self._inputs += _ports(message.parameter, type.parameter, declared)
+        self._outputs = list(_ports(message.result, type.result, getattr(traced, "result", None)))
+        self._sessions: Sessions | None = None
         self._lock = threading.Lock()
-        self._idle: list[Any] = []
 
-    def _imported(self) -> _Graph:
-        # Not at once, since an earlier leaf may show how a sequence's fields are ordered.
+    def _import(self) -> Sessions:
+        definition = tf.compat.v1.GraphDef.FromString(self._message.graph_def.value)
+        with tf.Graph().as_default() as graph:
+            with tf.name_scope("hansa_inputs"):
+                variants = [(port.name, port) for port in self._inputs if port.is_variant]
+                replaced = {name: _feed_as_graph(port) for name, port in variants}
+            tf.import_graph_def(definition, replaced, name="")
+            for port in self._outputs:
+                if isinstance(port.type, SequenceType):
+                    _fetch_as_graph(port)
+        return Sessions(_without_repeated_optimising(graph), not _keeps_state(definition))
+
+    def _run(self, value: Pointer) -> Iterator[Any]:
         with self._lock:
-            self._graph = self._graph or _Graph(self._message, self._type, self._ordered)
-            return self._graph
-
-    @contextmanager
-    def _borrow_session(self, graph: _Graph) -> Iterator[Any]:
-        with self._lock:
-            session = self._idle.pop() if self._idle else None
-        # With no pool between operations, a session works on the thread that calls it.
-        config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
-        session = session or tf.compat.v1.Session(graph=graph.graph, config=config)
-        yield session
-        if graph.keeps_state:
-            session.close()
-        else:
-            self._idle.append(session)
-
-    def _run(self, graph: _Graph, feeds: dict[Any, Any]) -> list[Any]:
+            self._sessions = sessions = self._sessions or self._import()
+        feeds, callees = {}, frozenset[object]()
+        leaves = () if self._type.parameter is None else _leaf_values(value, self._type.parameter)
+        for port, leaf in zip(self._inputs, leaves, strict=True):
+            if isinstance(port.type, SequenceType):
+                given = graph_of(leaf, port.type, port.columns)
+                feeds[port.name], callees = given.graph, callees | given.callees
+            else:
+                feeds[port.name] = unpack(leaf, port.type)
         if self._message.session_token_tensor_name:
-            feeds[self._message.session_token_tensor_name] = uuid.uuid4().hex
-        with self._borrow_session(graph) as session:
+            feeds[self._message.session_token_tensor_name] = uuid.uuid4().hex.encode()
+        names = {name for port in self._outputs for name in (port.name, port.cardinality) if name}
+        with sessions.borrow() as session:
             if self._message.initialize_op:
                 session.run(self._message.initialize_op, feeds)
-            fetched = session.run(
-                [x.tensor.name if isinstance(x, DatasetOutput) else x for x in graph.outputs], feeds
-            )
-        return [
-            output.elements(leaf) if isinstance(output, DatasetOutput) else leaf
-            for output, leaf in zip(graph.outputs, fetched, strict=True)
-        ]
+            fetched = session.run({name: name for name in sorted(names)}, feeds)
+        for port in self._outputs:
+            if isinstance(port.type, SequenceType):
+                graph, extent = fetched[port.name], extent_of(fetched[port.cardinality])
+                made = DatasetGraph(
+                    graph, port.type.element, port.columns, extent, callees, is_from_function=True
+                )
+                yield Made(iterable_value(made))
+            else:
+                yield fetched[port.name]
 
     def __call__(self, value: Pointer, out: Pointer) -> None:
-        graph, parameter = self._imported(), self._type.parameter
-        leaves = []
-        if parameter is not None:
-            leaves = flatten(_unpack(value, parameter), parameter)
-        results = self._run(graph, graph.feeds(leaves)) if graph.outputs else []
-        give(nest(iter(results), self._type.result), self._type.result, out)
+        # With nothing to fetch, nothing runs.
+        give(nest(self._run(value), self._type.result), self._type.result, out)

@@ -230,7 +230,8 @@ static const Node *read_external(Reader *reader, const Wire__Computation *messag
   External external = {.name = name,
                        .payload = {payload.len > 0 ? (const char *)payload.data : "", payload.len}};
   if (resolver != NULL && resolver->resolve != NULL &&
-      !resolver->resolve(resolver->state, &external, type, reader->builder->error))
+      !resolver->resolve(resolver->state, reader->builder->arena, &external, type,
+                         reader->builder->error))
     return NULL;
   return node_external(reader->builder, &external, type);
 }

@@ -6,14 +6,16 @@
 #include "values/members.h"
 #include "values/sequence.h"
 
-static Value *read_value(const Wire__Value *message, const Type *type, Error *error);
+static Value *read_value(const Wire__Value *message, const Type *type, const Resolver *host,
+                         Error *error);
 
 static Value *abandon(Value *container) {
   value_release(container);
   return NULL;
 }
 
-static Value *read_struct(const Wire__StructValue *message, const Type *type, Error *error) {
+static Value *read_struct(const Wire__StructValue *message, const Type *type, const Resolver *host,
+                          Error *error) {
   if (message->n_fields != type->count)
     return wire_refuse(error, "a value of %s has %zu fields", type_label(type).text,
                        message->n_fields);
@@ -23,7 +25,7 @@ static Value *read_struct(const Wire__StructValue *message, const Type *type, Er
     if (name[0] != '\0' && type_find_field(type, name) != i)
       wire_refuse(error, "field %zu of %s is named '%s'", i, type_label(type).text, name);
     else
-      value->items[i] = read_value(message->fields[i]->value, type->fields[i].type, error);
+      value->items[i] = read_value(message->fields[i]->value, type->fields[i].type, host, error);
     if (value->items[i] == NULL) return abandon(value);
   }
   return value;
@@ -49,12 +51,33 @@ static Value *read_epochs(const Wire__Epochs *message, const Type *element, Erro
                              element, error);
 }
 
-static Value *read_sequence(const Wire__SequenceValue *message, const Type *element, Error *error) {
-  if (message->graph.len > 0 || message->saved_model.len > 0) {
-    error_set(error, HANSA_DATA_ERROR, "a sequence is a tf.data graph, which Hansa cannot read");
+/* Leaves `run` NULL if there is no host, or it does not know the external. */
+static bool ask_host(const Resolver *host, Arena *arena, External *external, const Type *type,
+                     Error *error) {
+  return host == NULL || host->resolve == NULL ||
+         host->resolve(host->state, arena, external, type, error);
+}
+
+static Value *read_graph(ProtobufCBinaryData graph, const Type *type, const Resolver *host,
+                         Error *error) {
+  External dataset = {WIRE_DATASET, .payload = {(const char *)graph.data, graph.len}};
+  Arena arena = {0};
+  bool ok = graph.len == 0 || ask_host(host, &arena, &dataset, type, error);
+  Value *sequence = ok && dataset.run != NULL ? dataset.run(dataset.state, NULL, error) : NULL;
+  if (ok && dataset.run == NULL) {
+    error_set(error, HANSA_DATA_ERROR,
+              "a sequence is a tf.data graph, which only TensorFlow reads");
     error_set_hint(error, "send its elements, as TensorFlow Federated does after 0.87");
-    return NULL;
   }
+  arena_destroy(&arena);
+  return sequence;
+}
+
+static Value *read_sequence(const Wire__SequenceValue *message, const Type *type,
+                            const Resolver *host, Error *error) {
+  const Type *element = type->member;
+  if (message->graph.len > 0 || message->saved_model.len > 0)
+    return read_graph(message->graph, type, host, error);
   if (message->epochs != NULL) return read_epochs(message->epochs, element, error);
   Value **leaves = memory_allocate(element->leaf_count, sizeof *leaves, error);
   Value *value =
@@ -67,44 +90,47 @@ static Value *read_sequence(const Wire__SequenceValue *message, const Type *elem
   return value;
 }
 
-static Value *read_federated(const Wire__FederatedValue *message, const Type *type, Error *error) {
+static Value *read_federated(const Wire__FederatedValue *message, const Type *type,
+                             const Resolver *host, Error *error) {
   bool declared = message->type != NULL && message->type->all_equal;
   size_t count = message->n_members;
   if (declared ? count != 1 : type->all_equal && count == 0)
     return wire_refuse(error, "an all-equal value has %zu members", count);
   if (declared || type->all_equal)
-    return value_all_equal(type->placement, read_value(message->members[0], type->member, error),
-                           error);
+    return value_all_equal(type->placement,
+                           read_value(message->members[0], type->member, host, error), error);
   Value *value = value_federated(type->placement, count, error);
   for (size_t i = 0; value != NULL && i < count; i++) {
-    value->items[i] = read_value(message->members[i], type->member, error);
+    value->items[i] = read_value(message->members[i], type->member, host, error);
     if (value->items[i] == NULL) return abandon(value);
   }
   return value;
 }
 
-static Value *read_value(const Wire__Value *message, const Type *type, Error *error) {
+static Value *read_value(const Wire__Value *message, const Type *type, const Resolver *host,
+                         Error *error) {
   Wire__Value__KindCase kind = message != NULL ? message->kind_case : WIRE__VALUE__KIND__NOT_SET;
   if (type->kind == TYPE_TENSOR && kind == WIRE__VALUE__KIND_ARRAY)
     return wire_read_array(message->array, error);
   if (type->kind == TYPE_STRUCT && kind == WIRE__VALUE__KIND_STRUCTURE)
-    return read_struct(message->structure, type, error);
+    return read_struct(message->structure, type, host, error);
   if (type->kind == TYPE_SEQUENCE && kind == WIRE__VALUE__KIND_SEQUENCE)
-    return read_sequence(message->sequence, type->member, error);
+    return read_sequence(message->sequence, type, host, error);
   if (type->kind == TYPE_FEDERATED && kind == WIRE__VALUE__KIND_FEDERATED)
-    return read_federated(message->federated, type, error);
+    return read_federated(message->federated, type, host, error);
   return wire_refuse(error, "expected data of type %s, found a value of another kind",
                      type_label(type).text);
 }
 
-Value *wire_read_value(const Wire__Value *message, const Type *type, Error *error) {
-  Value *value = read_value(message, type, error);
+Value *wire_read_value(const Wire__Value *message, const Type *type, const Resolver *host,
+                       Error *error) {
+  Value *value = read_value(message, type, host, error);
   return value == NULL || value_check(value, type, error) ? value : abandon(value);
 }
 
 Value *protobuf_to_value(const void *bytes, size_t length, const Type *type, Error *error) {
   Wire__Value *message = wire_unpack(&wire__value__descriptor, bytes, length, error);
-  Value *value = message != NULL ? wire_read_value(message, type, error) : NULL;
+  Value *value = message != NULL ? wire_read_value(message, type, NULL, error) : NULL;
   wire_free(message);
   return value;
 }
@@ -156,10 +182,32 @@ static Wire__Epochs *write_epochs(Packer *packer, const Value *value, const Type
   return message;
 }
 
-static Wire__SequenceValue *write_sequence(Packer *packer, Value *value, const Type *element) {
+/* False if the host writes no graphs. */
+static bool write_graph(Packer *packer, Value *value, const Type *type,
+                        Wire__SequenceValue *message) {
+  Error *error = packer->error;
+  const Type *text = type_tensor(packer->table, &(Shape){.dtype = DTYPE_STRING}, error);
+  const Type *writing = text != NULL ? type_function(packer->table, type, text, error) : NULL;
+  External writer = {.name = WIRE_DATASET_TO_GRAPH, .payload = {"", 0}};
+  if (writing == NULL || !ask_host(packer->host, &packer->arena, &writer, writing, error))
+    return true;
+  if (writer.run == NULL) return false;
+  const Value *graph = keep(packer, writer.run(writer.state, value, error));
+  if (graph == NULL || !value_check(graph, text, error)) return true;
+  const String *bytes = graph->data;
+  message->graph = (ProtobufCBinaryData){bytes->length, (uint8_t *)bytes->bytes};
+  /* A graph that is passed on has its maker's order of columns, which only the caller's own type
+   * can tell. With a type here, TFF would take them to be sorted. */
+  if (iterable_source(value) != NULL) message->element_type = NULL;
+  return true;
+}
+
+static Wire__SequenceValue *write_sequence(Packer *packer, Value *value, const Type *type) {
+  const Type *element = type->member;
   Wire__SequenceValue *message = new_message(packer, sequence_value);
   if (message == NULL) return NULL;
   message->element_type = wire_write_type(packer, element);
+  if (packer->host != NULL && write_graph(packer, value, type, message)) return message;
   if (packer->table != NULL && batches_repeat(value)) {
     message->epochs = write_epochs(packer, value, element);
     return message;
@@ -231,7 +279,7 @@ Wire__Value *wire_write_value(Packer *packer, Value *value, const Type *type) {
     break;
   case TYPE_SEQUENCE:
     message->kind_case = WIRE__VALUE__KIND_SEQUENCE;
-    message->sequence = write_sequence(packer, value, type->member);
+    message->sequence = write_sequence(packer, value, type);
     break;
   case TYPE_FEDERATED:
     message->kind_case = WIRE__VALUE__KIND_FEDERATED;

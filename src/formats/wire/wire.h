@@ -13,6 +13,10 @@
 #define WIRE_XLA "federated_language.Xla"
 #define WIRE_LOCAL_FUNCTION "hansa/LocalFunction"
 #define WIRE_PARAMETER "hansa/Parameter"
+/* What a host is asked for: a tf.data graph's sequence, and the function that makes such a graph.
+ */
+#define WIRE_DATASET "tensorflow.Dataset"
+#define WIRE_DATASET_TO_GRAPH "tensorflow.DatasetToGraph"
 #define WIRE_CLIENT_REQUEST "hansa/Recipe"
 /* In the second, a reference may lack its type. It is written only where one does. */
 enum { FIRST_LOCAL_FUNCTION_VERSION = 1, LOCAL_FUNCTION_VERSION = 2 };
@@ -44,8 +48,9 @@ bool wire_read_shape(int32_t dtype, const Wire__ArrayShape *sizes, Shape *shape,
 const Placement *wire_read_placement(Types *types, const Wire__Uri *message, Error *error);
 const Type *wire_read_type(Types *types, const Wire__Type *message, Error *error);
 Value *wire_read_array(const Wire__Array *message, Error *error);
-/* Gives a value of that type, or fails. */
-Value *wire_read_value(const Wire__Value *message, const Type *type, Error *error);
+/* Gives a value of that type, or fails. The host, which may be NULL, reads tf.data graphs. */
+Value *wire_read_value(const Wire__Value *message, const Type *type, const Resolver *host,
+                       Error *error);
 
 /* ---- Writing ---- */
 
@@ -53,8 +58,9 @@ Value *wire_read_value(const Wire__Value *message, const Type *type, Error *erro
  * Start from {.error = error}, with the error clear. */
 typedef struct {
   Arena arena;
-  Map types;    /* to their messages, which are shared */
-  Types *table; /* optional: with it, a value may hold computations and references */
+  Map types;            /* to their messages, which are shared */
+  Types *table;         /* optional: with it, a value may hold computations and references */
+  const Resolver *host; /* optional, with `table`: it may write sequences as tf.data graphs */
   Error *error;
 } Packer;
 

@@ -52,9 +52,10 @@ static bool draw_from_batches(Sampler *sampler, const Value *batches) {
   Cursor cursor = {.leaves =
                        memory_allocate(sampler->batch->leaf_count, sizeof(View), sampler->error)};
   bool ok = cursor.leaves != NULL;
-  while (ok && cursor.index < batches->count)
-    ok = sequence_read(batches, sampler->batch, &cursor, sampler->error) &&
-         draw_from_batch(sampler, cursor.leaves);
+  for (ReadResult read; ok && (read = sequence_read(batches, sampler->batch, &cursor,
+                                                    sampler->error)) != READ_ENDED;)
+    ok = read == READ_ELEMENT && draw_from_batch(sampler, cursor.leaves);
+  cursor_rewind(&cursor);
   memory_free(cursor.leaves);
   memory_free(cursor.scratch.bytes);
   return ok;

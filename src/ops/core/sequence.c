@@ -64,14 +64,14 @@ static Value *reduce(Evaluator *evaluator, const Op *op, const Type *type, Value
   /* A client's batches are made one at a time, since all its epochs might not fit in memory. */
   Cursor cursor = {.leaves = memory_allocate(element->leaf_count, sizeof(View), error)};
   Value *carry = cursor.leaves != NULL ? value_retain(argument->items[1]) : NULL;
-  while (carry != NULL && cursor.index < sequence->count) {
-    Value *item = sequence_read(sequence, element, &cursor, error)
-                      ? value_from_views(element, cursor.leaves, error)
-                      : NULL;
+  for (ReadResult read;
+       carry != NULL && (read = sequence_read(sequence, element, &cursor, error)) != READ_ENDED;) {
+    Value *item = read == READ_ELEMENT ? value_from_views(element, cursor.leaves, error) : NULL;
     carry = item != NULL ? call_on_pair(evaluator, argument->items[2], carry, item)
                          : value_if(false, carry);
     value_release(item);
   }
+  cursor_rewind(&cursor);
   memory_free(cursor.leaves);
   memory_free(cursor.scratch.bytes);
   return carry;
@@ -158,17 +158,15 @@ static const Type *zip_type(Builder *builder, const Op *op, const Type *argument
 
 static Value *zip(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
   Error *error = evaluator->error;
-  size_t count = argument->items[0]->count;
-  if (argument->items[1]->count != count) {
-    error_set(error, HANSA_RUN_ERROR, "%s needs sequences of one length, but got %zu and %zu",
-              op->name, count, argument->items[1]->count);
-    return NULL;
-  }
   Value *first = listed_operand(evaluator, type, argument, 0);
   Value *second = first == NULL ? NULL : listed_operand(evaluator, type, argument, 1);
-  Value *result = second == NULL ? NULL : value_container(VALUE_SEQUENCE, count, error);
+  bool fits = second != NULL &&
+              (first->count == second->count ||
+               fail(error, HANSA_RUN_ERROR, "%s needs sequences of one length, but got %zu and %zu",
+                    op->name, first->count, second->count));
+  Value *result = fits ? value_container(VALUE_SEQUENCE, first->count, error) : NULL;
   bool filled = result != NULL;
-  for (size_t i = 0; filled && i < count; i++) {
+  for (size_t i = 0; filled && i < first->count; i++) {
     Value *pair[] = {value_retain(first->items[i]), value_retain(second->items[i])};
     result->items[i] = value_struct(pair, 2, error);
     filled = result->items[i] != NULL;

@@ -97,12 +97,18 @@ static Value *map_lazily(Executor *child, Value *step, Value *argument, Value *e
   return value_backed(VALUE_SEQUENCE, elements->count, &backing, mapped, error);
 }
 
-static Value *run_loop(Executor *child, const Value *prepared, Value *argument, Error *error) {
+static Value *run_loop(Executor *child, Value *function, const Value *prepared, Value *argument,
+                       Error *error) {
   /* The setup only picks from the argument, so the child never has to hold a sequence for it. */
   Value *setup = prepared->items[SETUP], *step = prepared->items[STEP];
   Value *given = engine_call(child->engine, setup, argument, true, (ProgramCall){0}, error),
         *result = NULL;
   if (given == NULL) return NULL;
+  /* An iterable may never end, so it cannot be listed. */
+  if (iterable_source(given->items[0]) != NULL) {
+    value_release(given);
+    return executor_invoke(child, function, argument, error);
+  }
   Value *elements = sequence_listed(given->items[0],
                                     computation_type(setup)->result->fields[0].type->member, error);
   if (elements != NULL)
@@ -120,7 +126,7 @@ static void *call(Executor *executor, Handle function, Handle argument, Error *e
   Value *prepared = preparing_find(executor, function.id, prepare, error);
   if (prepared == NULL) return NULL;
   Value *result = prepared->count == PREPARED_COUNT
-                      ? run_loop(executor->child, prepared, argument.id, error)
+                      ? run_loop(executor->child, function.id, prepared, argument.id, error)
                       : executor_invoke(executor->child, function.id, argument.id, error);
   value_release(prepared);
   return result;

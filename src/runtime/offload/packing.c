@@ -141,6 +141,8 @@ static bool pack_sequences(Packer *packer, const Type *element, Value *const *se
   if (lengths == NULL) return false;
   size_t total = 0;
   for (size_t i = 0; i < count; i++) {
+    if (iterable_source(sequences[i]) != NULL)
+      return fail(packer->error, HANSA_USAGE_ERROR, "only the native engine reads an iterable");
     ((int64_t *)lengths->data)[i] = (int64_t)sequences[i]->count;
     total += sequences[i]->count;
   }

@@ -82,36 +82,57 @@ static bool walk_sequence(Routine *body, const Value *sequence, const Type *elem
                           Value *collected, const Type *output, Error *error) {
   Cursor *cursor = &body->cursor;
   cursor->leaves = body->inputs + body->carried;
-  for (cursor->index = 0; cursor->index < sequence->count;) {
+  for (;;) {
     cursor->wanted = body->plan != NULL ? body->wanted + body->carried : NULL;
-    if (!machine_check_cancelled(body->machine, error) ||
-        !sequence_read(sequence, element, cursor, error) || !routine_advance(body, error))
+    ReadResult read = sequence_read(sequence, element, cursor, error);
+    if (read != READ_ELEMENT) return read == READ_ENDED;
+    if (!machine_check_cancelled(body->machine, error) || !routine_advance(body, error))
       return false;
     if (collected == NULL) continue;
     Value *item = value_from_leaves(output, body->outputs + body->carried, error);
     if (item == NULL) return false;
     collected->items[cursor->index - 1] = item;
   }
-  return true;
+}
+
+/* Takes the value, which is the loop's last result. NULL fails. */
+static bool set_sequence(Plan *plan, const Step *step, Value *sequence) {
+  if (sequence != NULL)
+    plan->views[step->results[step->routines[0]->carried].slot] = view_of(sequence);
+  return sequence != NULL;
+}
+
+static bool loop_over(Plan *plan, const Step *step, OpKind kind, const Value *sequence,
+                      const Type *element, Error *error) {
+  Routine *body = step->routines[0];
+  const Type *output = body->lambda->type->result;
+  if (kind == OP_SCAN) output = output->fields[1].type;
+  Value *collected = NULL;
+  if (kind != OP_REDUCE &&
+      !set_sequence(plan, step,
+                    collected = value_container(VALUE_SEQUENCE, sequence->count, error)))
+    return false;
+  if (!enter_loop(plan, step, step->operands + 1, body, error)) return false;
+  bool ok = walk_sequence(body, sequence, element, collected, output, error);
+  cursor_rewind(&body->cursor);
+  leave_loop(plan, step, body);
+  return ok;
 }
 
 static bool run_loop(Plan *plan, const Step *step, Error *error) {
   Routine *body = step->routines[0];
   OpKind kind = node_called_op(step->call)->kind;
-  const Value *sequence = plan->views[step->operands->slot].value;
-  const Type *parameter = body->lambda->type->parameter, *output = body->lambda->type->result;
+  Value *sequence = plan->views[step->operands->slot].value;
+  const Type *parameter = body->lambda->type->parameter;
   const Type *element = kind == OP_MAP ? parameter : parameter->fields[1].type;
-  if (kind == OP_SCAN) output = output->fields[1].type;
-  Value *collected = NULL;
-  if (kind != OP_REDUCE) {
-    collected = value_container(VALUE_SEQUENCE, sequence->count, error);
-    if (collected == NULL) return false;
-    plan->views[step->results[body->carried].slot] = view_of(collected);
-  }
   pass_captures(plan, step->operands + 1 + body->carried, body);
-  if (!enter_loop(plan, step, step->operands + 1, body, error)) return false;
-  bool ok = walk_sequence(body, sequence, element, collected, output, error);
-  leave_loop(plan, step, body);
+  if (kind == OP_REDUCE || iterable_source(sequence) == NULL)
+    return loop_over(plan, step, kind, sequence, element, error);
+  if (kind == OP_MAP && iterable_is_mapped_lazily(sequence))
+    return set_sequence(plan, step, routine_map_iterable(body, sequence, error));
+  Value *listed = iterable_listed(sequence, element, error);
+  bool ok = listed != NULL && loop_over(plan, step, kind, listed, element, error);
+  value_release(listed);
   return ok;
 }
 

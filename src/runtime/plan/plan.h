@@ -151,6 +151,7 @@ struct Routine {
 
 bool machine_check_cancelled(const Machine *machine, Error *error);
 Spares *machine_spares(const Machine *machine);
+Unit *machine_unit(const Machine *machine);
 
 /* The passes, in order. */
 bool plan_trace(Plan *plan, Routine *routine, Error *error);
@@ -226,5 +227,10 @@ void routine_finish(Routine *routine);
  * caller takes the routine's `outputs` after the carried ones. */
 bool routine_advance(Routine *routine, Error *error);
 void routine_forget_plans(Routine *routine);
+
+bool iterable_is_mapped_lazily(const Value *iterable);
+/* For such an iterable, and the body of a sequence_map whose captures are set. The iterable of
+ * results needs neither the routine nor its machine. */
+Value *routine_map_iterable(const Routine *routine, Value *iterable, Error *error);
 
 #endif

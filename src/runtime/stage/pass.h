@@ -32,13 +32,14 @@ typedef struct {
 typedef struct {
   Pool *pool;
   Spares *spares;
+  Unit *unit; /* of the lambdas that it runs */
   const atomic_bool *cancelled;
   Machine **machines;
   size_t count;
   bool rounds; /* the clients' products, to bfloat16 */
 } Team;
 
-bool team_create(Team *team, Pool *pool, Spares *spares, Error *error);
+bool team_create(Team *team, Pool *pool, Spares *spares, Unit *unit, Error *error);
 void team_destroy(Team *team);
 Routine *team_routine(Team *team, size_t thread, const Node *lambda, size_t carried, Error *error);
 

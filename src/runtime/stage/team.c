@@ -1,7 +1,7 @@
 #include "runtime/stage/pass.h"
 
-bool team_create(Team *team, Pool *pool, Spares *spares, Error *error) {
-  *team = (Team){.pool = pool, .spares = spares, .count = pool_thread_count(pool)};
+bool team_create(Team *team, Pool *pool, Spares *spares, Unit *unit, Error *error) {
+  *team = (Team){.pool = pool, .spares = spares, .unit = unit, .count = pool_thread_count(pool)};
   team->machines = memory_allocate(team->count, sizeof(Machine *), error);
   return team->machines != NULL;
 }
@@ -14,7 +14,7 @@ void team_destroy(Team *team) {
 
 Routine *team_routine(Team *team, size_t thread, const Node *lambda, size_t carried, Error *error) {
   Machine **machine = &team->machines[thread];
-  if (*machine == NULL) *machine = machine_create(team->spares, error);
+  if (*machine == NULL) *machine = machine_create(team->spares, team->unit, error);
   if (*machine == NULL) return NULL;
   machine_watch(*machine, team->cancelled);
   return machine_routine(*machine, lambda, carried, error);
