@@ -115,7 +115,7 @@ HANSA_API void hansa_value_release(HansaValue *value);
 HANSA_API HansaStatus hansa_value_tensor(HansaShape shape, const void *data, HansaRelease *release,
                                          void *state, HansaValue **out, HansaError *error);
 /* A struct from its fields, a sequence from its elements, or a placed value from its members, of
- * which an all-equal one has one. */
+ * which an all-equal one has one. The items of {T}@A.B are values of {T}@B, one for each of A. */
 HANSA_API HansaStatus hansa_value_assemble(const HansaType *type, HansaValue *const *items,
                                            size_t count, HansaValue **out, HansaError *error);
 /* Gives one client's member. It is called on any thread, several at once, and perhaps repeatedly.
@@ -222,7 +222,8 @@ HANSA_API const HansaTerm *hansa_term_value(HansaBuilder *builder, HansaValue *v
  * and for files. Each call reads all of the tensor, for its digest. */
 HANSA_API const HansaTerm *hansa_term_parameter(HansaBuilder *builder, const char *name,
                                                 HansaValue *tensor);
-/* A function, or with any other type data. The release is called even if this fails. */
+/* A function that takes no function, or with any other type data. The release is called even if
+ * this fails. */
 HANSA_API const HansaTerm *hansa_term_external(HansaBuilder *builder, const HansaExternal *external,
                                                const HansaType *type);
 /* Here and in a call, `names` may be NULL, as may each name. */
@@ -368,6 +369,9 @@ typedef struct {
   size_t provider_count;
   /* Is given a line for each value that a program prints, on any thread, several at once. */
   void (*print)(void *state, const char *line);
+  /* The sizes of custom placements, each as "HOSPITALS=3", "HOSPITALS.DEVICES=4" or
+   * "HOSPITALS.DEVICES=[2,3,1]", and then NULL. An argument that shows another size is refused. */
+  const char *const *cardinalities;
 } HansaContextOptions;
 
 /* The options may be NULL. */

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, overload
+from typing import Any, NoReturn, Protocol, TypeAlias, overload
 
 import numpy as np
 
@@ -147,12 +147,35 @@ def _check_is_local(function: Function, type: Type | None, what: str) -> None:
         )
 
 
+def _refuse_function_parameter(function: Function, found: object) -> NoReturn:
+    raise ProgramError(
+        f"{_name_of(function)} is local, so it cannot take a function, as in {found}\n"
+        "  hint: use hansa.federated_computation, or a Python function with no decorator"
+    )
+
+
+def _check_local_parameter(function: Function, type: Type | None) -> None:
+    _check_is_local(function, type, "parameter")
+    if type is not None and type._has_function:
+        _refuse_function_parameter(function, type)
+
+
+def _check_local_arguments(function: Function, thing: Any) -> None:
+    if isinstance(thing, Traced) and thing._type is not None:
+        _check_local_parameter(function, thing._type)
+    elif (found := split(thing)) is not None:
+        for item in found[1]:
+            _check_local_arguments(function, item)
+    elif callable(thing) and not isinstance(thing, type):
+        _refuse_function_parameter(function, repr(thing))
+
+
 def _trace_lambda(
     trace: Trace, function: Function, signature: Signature, is_local: bool
 ) -> tuple[Pointer, FunctionType]:
     parameter = signature.type
     if is_local:
-        _check_is_local(function, parameter, "parameter")
+        _check_local_parameter(function, parameter)
     term = trace.step(lib.hansa_term_open, NULL if parameter is None else parameter._pointer)
     result = NULL
     try:
@@ -197,12 +220,6 @@ def _trace(
     return functools.update_wrapper(computation, function, updated=())
 
 
-def _traced_types(thing: Any) -> list[Type]:
-    if isinstance(thing, Traced):
-        return [] if thing._type is None else [thing._type]
-    return [type for item in (split(thing) or ((), ()))[1] for type in _traced_types(item)]
-
-
 def _generic(function: Function, is_local: bool, settings: Settings) -> Function:
     @functools.lru_cache(maxsize=64)
     def specialise(types: tuple[Type, ...], _layouts: object) -> Any:
@@ -211,8 +228,8 @@ def _generic(function: Function, is_local: bool, settings: Settings) -> Function
     @functools.wraps(function)
     def generic(*arguments: Any, **keywords: Any) -> Any:
         if active.trace is not None and not settings:
-            for type in _traced_types([arguments, keywords]) if is_local else ():
-                _check_is_local(function, type, "parameter")
+            if is_local:
+                _check_local_arguments(function, [arguments, keywords])
             return function(*arguments, **keywords)
         bound = inspect.signature(function).bind(*arguments, **keywords)
         if bound.kwargs:
@@ -265,7 +282,10 @@ def federated_computation(*types: Any, settings: Settings = None) -> Any:
 
 @_tracer
 def local_computation(*types: Any, settings: Settings = None) -> Any:
-    """Like `federated_computation`, for a function that runs in one place, without placements."""
+    """Like `federated_computation`, for a function that runs in one place.
+
+    It has no placements, and takes no function.
+    """
     return _decorate(types, True, settings)
 
 

@@ -5,15 +5,18 @@ import inspect
 import json
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
 
 from hansa import _native
 from hansa._native import NULL, Pointer, create, ffi, lib, runtime
 from hansa._progress import show_line
 from hansa._trace import warn
+from hansa._types import Placement
 from hansa._values import from_value, own, to_value
 from hansa.errors import UsageError
 
@@ -71,6 +74,7 @@ class Context:
         max_attempts: int = 12,
         caching: bool = False,
         sizing: bool = False,
+        cardinalities: Mapping[Placement, int | Sequence[int]] | None = None,
     ) -> None:
         counts = {
             "default_num_clients": default_num_clients,
@@ -92,6 +96,8 @@ class Context:
             ffi.new("char[]", _native.encode(stack)),
             ffi.new_handle(self._messages),
         )
+        sizes = [f"{at}={np.asarray(size).tolist()}" for at, size in (cardinalities or {}).items()]
+        options.cardinalities = self._cardinalities = _native.texts(sizes)
         pointer = ffi.cast("HansaContext *", create(lib.hansa_context_create, runtime, options))
         self._pointer = ffi.gc(pointer, lib.hansa_context_destroy)
 

@@ -6,21 +6,21 @@ from typing import Any
 
 from hansa._computation import Function, operation, run_now
 from hansa._containers import split
-from hansa._types import Placement
+from hansa._types import CLIENTS, Placement
 
 
-def federated_broadcast(value: Any) -> Any:
-    """Sends a value at the server to every client."""
-    return operation("federated_broadcast")(value)
+def federated_broadcast(value: Any, placement: Placement = CLIENTS) -> Any:
+    """Sends a value at the server to every client, or a value to a placement inside its own."""
+    return operation("federated_broadcast")(value, placement)
 
 
 def federated_value(value: Any, placement: Placement) -> Any:
-    """Places a value at CLIENTS or at SERVER."""
+    """Places a value at CLIENTS, at SERVER or at a custom placement."""
     return operation("federated_value")(value, placement)
 
 
 def federated_eval(fn: Function, placement: Placement) -> Any:
-    """Calls a function with no parameter at each client, or at the server."""
+    """Calls a function with no parameter once at each participant of the placement."""
     return operation("federated_eval")(fn, placement)
 
 

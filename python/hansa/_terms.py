@@ -129,7 +129,7 @@ def _constant_term(trace: Trace, thing: Any) -> Pointer:
     if isinstance(thing, str):
         return trace.step(lib.hansa_term_text, encode(thing))
     if isinstance(thing, Placement):
-        return trace.named(thing.value)
+        return trace.call(trace.named("placement"), [_constant_term(trace, thing.name)])
     if isinstance(thing, np.dtype | type):
         return trace.named(dtype_name(thing))
     if isinstance(thing, bytes) or hasattr(thing, "__array__"):

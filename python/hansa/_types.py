@@ -1,9 +1,8 @@
 """Types. The library owns them; these add the Python containers that structs come back in."""
 
-import enum
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property, lru_cache
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -17,15 +16,40 @@ TypeSpec: TypeAlias = Any
 _PYTHON_DTYPES: dict[object, str] = {float: "float32", int: "int32"}
 
 
-class Placement(enum.Enum):
-    """Where a value is: at the clients, or at the server."""
+class Placement:
+    """Where a value is: at the clients, at the server, or at a placement that you name in capitals.
 
-    CLIENTS = "CLIENTS"
-    SERVER = "SERVER"
+    `Placement("DEVICES", inside=hospitals)` is the same as `Placement("HOSPITALS.DEVICES")`.
+    """
+
+    CLIENTS: ClassVar["Placement"]
+    SERVER: ClassVar["Placement"]
+    # Each name has one object, so placements compare by identity.
+    _known: ClassVar[dict[str, "Placement"]] = {}
+    _name: str
+
+    def __new__(cls, name: str, inside: "Placement | None" = None) -> "Placement":
+        made = super().__new__(cls)
+        made._name = str(name) if inside is None else f"{inside}.{name}"
+        return cls._known.setdefault(made._name, made)
+
+    @property
+    def name(self) -> str:
+        """The name as types have it, such as "CLIENTS" or "HOSPITALS.DEVICES"."""
+        return self._name
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"hansa.Placement({self._name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Placement, (self._name,)
 
 
-CLIENTS = Placement.CLIENTS
-SERVER = Placement.SERVER
+CLIENTS = Placement.CLIENTS = Placement("CLIENTS")
+SERVER = Placement.SERVER = Placement("SERVER")
 
 
 def dtype_name(dtype: Any) -> str:
@@ -107,6 +131,10 @@ class Type:
     @cached_property
     def _is_placed(self) -> bool:
         return isinstance(self, FederatedType) or any(part._is_placed for part in self._parts)
+
+    @cached_property
+    def _has_function(self) -> bool:
+        return isinstance(self, FunctionType) or any(part._has_function for part in self._parts)
 
 
 class TensorType(Type):
@@ -198,7 +226,7 @@ class FederatedType(Type):
     def __init__(
         self, member: TypeSpec, placement: Placement, all_equal: bool | None = None
     ) -> None:
-        part, name = to_type(member), Placement(placement).value
+        part, name = to_type(member), str(placement)
         equal = name == "SERVER" if all_equal is None else all_equal
         self._pointer = _assemble(f"bool@{name}" if equal else f"{{bool}}@{name}", [part])
         self._layout = part._layout
@@ -206,11 +234,18 @@ class FederatedType(Type):
     @property
     def member(self) -> Type:
         """The type of the value that one client, or the server, holds."""
-        return self._parts[0]
+        return self._named_parts[0][1]
+
+    @cached_property
+    def _parts(self) -> list[Type]:
+        """The type of a value's items. Those of {T}@A.B are values of {T}@B."""
+        _, _, rest = self.placement.name.partition(".")
+        is_nested = rest and not self.all_equal
+        return [FederatedType(self.member, Placement(rest)) if is_nested else self.member]
 
     @property
     def placement(self) -> Placement:
-        """CLIENTS or SERVER."""
+        """Where the value is."""
         return Placement(decode(lib.hansa_type_placement(self._pointer, NULL)))
 
     @cached_property

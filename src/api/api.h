@@ -14,6 +14,7 @@ struct HansaContext {
   Context context;
   Activity activity;
   Engine *engine;
+  Cardinalities cardinalities;
   Sizes *sizes;
   HansaContextOptions options;
 };

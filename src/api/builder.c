@@ -2,6 +2,7 @@
 
 #include "api/api.h"
 #include "compiler/cut.h"
+#include "types/notation.h"
 
 #define inner_term(term) ((const Term *)(term))
 #define inner_terms(terms) ((const Term *const *)(terms))
@@ -143,6 +144,12 @@ const HansaTerm *hansa_term_external(HansaBuilder *builder, const HansaExternal 
   Builder *own = &builder->builder;
   External imported;
   if (!external_import(own->arena, external, inner_type(type), &imported, own->error)) return NULL;
+  const Type *parameter = inner_type(type)->parameter;
+  if (parameter != NULL && type_contains(parameter, TYPE_FUNCTION)) {
+    builder_fail(own, "type", "an external function cannot take a function, as %s does",
+                 type_label(inner_type(type)).text);
+    return builder_hint(own, "call that function in the program, and pass its result");
+  }
   const Node *node = node_external(own, &imported, inner_type(type));
   return outer_term(term_node(
       builder->workspace, inner_type(type)->kind == TYPE_FUNCTION ? node : build_local(own, node)));

@@ -32,6 +32,9 @@ static bool find_stack(const char *name, StackKind *kind, Error *error) {
 static bool set_up(HansaContext *context, Engine *engine, Error *error) {
   HansaContextOptions *options = &context->options;
   context->engine = engine;
+  Cardinalities *cardinalities = &context->cardinalities;
+  for (const char *const *text = options->cardinalities; text != NULL && *text != NULL; text++)
+    if (!cardinalities_parse(engine_types(engine), *text, cardinalities, error)) return false;
   Stack stack = {.max_fanout = options->max_fanout,
                  .subrounds = options->subrounds,
                  .clients_per_thread = options->clients_per_thread,
@@ -46,7 +49,8 @@ static bool set_up(HansaContext *context, Engine *engine, Error *error) {
   context->context =
       (Context){stack_factory(engine, &stack, error),
                 options->num_clients > 0 ? options->num_clients : options->default_num_clients,
-                options->num_clients > 0, options->max_attempts};
+                options->num_clients > 0, options->max_attempts,
+                cardinalities->count > 0 ? cardinalities : NULL};
   factory_release(stack.inner);
   context->activity = (Activity){.providers = options->providers,
                                  .provider_count = options->provider_count,
@@ -74,6 +78,7 @@ void hansa_context_destroy(HansaContext *context) {
   factory_release(context->context.factory);
   if (context->engine != NULL) engine_shed_memory(context->engine);
   sizes_destroy(context->sizes);
+  cardinalities_destroy(&context->cardinalities);
   memory_free(context);
 }
 

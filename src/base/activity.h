@@ -32,6 +32,10 @@ typedef struct {
   void *warn_state;
   size_t retries; /* of the computation that it is calling */
   Printer printer;
+  /* Optional: what the caller says of custom placements. See values/cardinality.h. */
+  const struct Cardinalities *cardinalities;
+  /* Optional: what messages say in place of "client", such as "HOSPITALS 2, DEVICES". */
+  const char *participant;
 } Activity;
 
 /* The calling thread's. Whoever changes it puts it back. */
@@ -44,6 +48,9 @@ static inline void activity_enter_client(size_t index) {
   printer->client = 1 + printer->first_client + index;
 }
 static inline void activity_leave_client(void) { activity()->printer.client = 0; }
+static inline const char *activity_participant(void) {
+  return activity()->participant != NULL ? activity()->participant : "client";
+}
 
 /* The flag may be NULL. */
 static inline bool check_cancelled(const atomic_bool *cancelled, Error *error) {

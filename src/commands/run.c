@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "commands/command.h"
 #include "commands/program_options.h"
+#include "compiler/passes.h"
 #include "formats/json_value.h"
 #include "ir/walk.h"
 #include "jobs/execution.h"
@@ -16,6 +17,7 @@ typedef struct {
   const char *argument;
   size_t client_count;
   bool has_client_count;
+  Names cardinalities;
   ExecutionOptions execution;
 } CallRequest;
 
@@ -25,7 +27,10 @@ static const Option call_options_list[] = {
           "the argument, or @FILE to read it from; several parameters are one array or object")},
     {INTEGER("num-clients", NULL, 0, 1e9), FIELD(CallRequest, client_count),
      GIVEN(CallRequest, has_client_count),
-     HELP("Program", "the number of clients, if the argument does not give it")},
+     HELP("Program", "the number of clients, which the argument must agree with if it shows one")},
+    {TEXTS("cardinality", "PLACEMENT=N"), FIELD(CallRequest, cardinalities),
+     HELP("Program",
+          "the same for a custom placement, as in HOSPITALS=3 or HOSPITALS.DEVICES=[2,3,1]")},
     {FLAG("sizes"), FIELD(CallRequest, execution.measures_sizes),
      HELP("Program", "report the bits that reach and leave the clients")},
 };
@@ -66,21 +71,46 @@ static bool is_at_clients(const Node *node) {
   return type_holds_placement(node->type, &placement_clients);
 }
 
-/* The argument's own count wins, and where nothing gives one there are no clients. */
-static bool count_clients(Job *job, const CallRequest *request, const Node *lambda,
-                          const Value *argument, size_t *count, Error *error) {
-  bool given = request->has_client_count;
-  size_t asked = request->client_count;
-  *count = SIZE_MAX;
-  if (!check_argument(argument, lambda->type, count, error)) return false;
-  if (*count == SIZE_MAX) {
-    *count = asked;
-    if (!given && node_search(lambda, is_at_clients) != NULL)
-      job_say(job, HANSA_EVENT_WARNING, "this runs with no clients; set --num-clients for some");
-  } else if (given && *count != asked) {
-    job_say(job, HANSA_EVENT_WARNING, "--num-clients is ignored: the argument has %zu", *count);
+static bool uses_placement(const Node *lambda, const Placement *placement) {
+  Body body = lambda_body(lambda);
+  for (size_t i = 0; i < body.count; i++)
+    if (type_holds_placement(body.locals[i].value->type, placement)) return true;
+  return type_holds_placement(lambda->type, placement);
+}
+
+static bool read_cardinalities(Builder *builder, Names texts, const Node *lambda,
+                               Cardinalities *given) {
+  if (texts.count > 0 && (lambda = pass_call_dominant(builder, lambda)) == NULL) return false;
+  for (size_t i = 0; i < texts.count; i++) {
+    if (!cardinalities_parse(builder->types, texts.items[i], given, builder->error)) return false;
+    const Placement *placement = given->items[i].placement;
+    if (!uses_placement(lambda, placement))
+      return fail(builder->error, HANSA_USAGE_ERROR,
+                  "--cardinality names %s, where the function has no value", placement->name);
   }
   return true;
+}
+
+/* Where nothing gives a number, there are no clients. */
+static bool count_clients(Job *job, const CallRequest *request, const Node *lambda,
+                          const Value *argument, Context *context, Error *error) {
+  Cardinalities found = {0};
+  bool ok = check_argument(argument, lambda->type, &(size_t){0}, error) &&
+            cardinalities_infer(argument, lambda->type->parameter, &found, error);
+  const char *source =
+      cardinalities_find(&found, &placement_clients) != NULL ? "the argument" : "--cardinality";
+  ok = ok && cardinalities_merge(&found, context->cardinalities, error);
+  const Cardinality *clients = cardinalities_find(&found, &placement_clients);
+  context->client_count = clients != NULL ? clients->count : request->client_count;
+  if (ok && clients == NULL && !request->has_client_count &&
+      node_search(lambda, is_at_clients) != NULL)
+    job_say(job, HANSA_EVENT_WARNING, "this runs with no clients; set --num-clients for some");
+  cardinalities_destroy(&found);
+  if (!ok || !request->has_client_count || context->client_count == request->client_count)
+    return ok;
+  error_set(error, HANSA_DATA_ERROR, "%s has %zu client%s, but --num-clients is %zu", source,
+            context->client_count, context->client_count == 1 ? "" : "s", request->client_count);
+  return fail_hint(error, "leave out --num-clients, or make the two agree");
 }
 
 static bool add_sizes(Job *job, Sizes *sizes, Text *json, Error *error) {
@@ -111,12 +141,17 @@ static bool emit_result(Job *job, Value *result, const Type *type, Sizes *sizes,
 }
 
 static bool execute(Job *job, const ExecutionOptions *options, Value *computation, Value *argument,
-                    size_t client_count, Error *error) {
+                    const Context *counts, Error *error) {
   Execution execution;
   Value *result = NULL;
   if (execution_open(&execution, job, options, error) &&
       execution_connect(&execution, job, CLIENTS_IN_ARGUMENT, error)) {
-    execution.context.client_count = client_count;
+    execution.context.client_count = counts->client_count;
+    execution.context.cardinalities = counts->cardinalities;
+    if (execution.fleet != NULL &&
+        node_search(computation_node(computation), node_has_custom_placement) != NULL)
+      job_say(job, HANSA_EVENT_WARNING,
+              "a program with a custom placement runs in this process alone");
     execution_warn_of_prints(&execution, job, computation_node(computation));
     activity()->printer = job_printer(job);
     result = context_invoke(&execution.context, computation, argument, error);
@@ -139,11 +174,15 @@ static bool run_run(Job *job, const Flags *flags, Error *error) {
           : NULL;
   Value *computation = lambda != NULL ? compilation_computation(&file.compilation, lambda) : NULL,
         *argument = NULL;
-  size_t client_count = 0;
+  Cardinalities cardinalities = {0};
+  Context counts = {.cardinalities = request.cardinalities.count > 0 ? &cardinalities : NULL};
   bool ok = computation != NULL &&
             read_argument(request.argument, lambda->type->parameter, &argument, error) &&
-            count_clients(job, &request, lambda, argument, &client_count, error) &&
-            execute(job, &request.execution, computation, argument, client_count, error);
+            read_cardinalities(&file.compilation.builder, request.cardinalities, lambda,
+                               &cardinalities) &&
+            count_clients(job, &request, lambda, argument, &counts, error) &&
+            execute(job, &request.execution, computation, argument, &counts, error);
+  cardinalities_destroy(&cardinalities);
   value_release(argument);
   value_release(computation);
   program_file_close(&file);

@@ -45,6 +45,8 @@ static const Node *normal_local(Replay *replay, const Node *node) {
   if (op->kind == OP_IDENTITY)
     return build_conform(replay->builder, operands[0], normal_type(replay->builder, node->type),
                          "the value");
+  if (op->type_at != NULL)
+    return build_intrinsic_at(replay->builder, op, operands[0], node->type->placement);
   return build_intrinsic(replay->builder,
                          op == &op_federated_map_all_equal ? &op_federated_map : op, operands);
 }

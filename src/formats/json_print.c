@@ -108,7 +108,7 @@ static bool print_struct(Value *value, const Type *type, Text *text, Error *erro
 static bool print_member(const Value *list, size_t index, const Type *type, Text *text,
                          Error *error) {
   Value *member = value_member(list, index, error);
-  bool ok = member != NULL && json_print_value(member, type->member, text, error);
+  bool ok = member != NULL && json_print_value(member, type->item, text, error);
   value_release(member);
   return ok;
 }

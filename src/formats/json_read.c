@@ -214,7 +214,7 @@ static Value *read_list(json_object *json, const Type *type, Error *error) {
   Value *list = sequence ? value_container(VALUE_SEQUENCE, count, error)
                          : value_federated(type->placement, count, error);
   for (size_t i = 0; list != NULL && i < count; i++) {
-    list->items[i] = json_to_value(json_object_array_get_idx(json, i), type->member, error);
+    list->items[i] = json_to_value(json_object_array_get_idx(json, i), type->item, error);
     if (list->items[i] != NULL) continue;
     error_add_note(error, "in %s %zu", sequence ? "element" : "member", i);
     value_release(list);

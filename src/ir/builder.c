@@ -115,13 +115,23 @@ const Node *build_call(Builder *builder, const Node *function, const Node *argum
   return result;
 }
 
-const Node *build_intrinsic(Builder *builder, const Op *op, const Node *const *operands) {
-  size_t count = op_parameter_count(op);
-  const Node *argument = count == 1 ? operands[0] : node_struct(builder, operands, NULL, count);
-  const Type *result = op_result_type(builder, op, argument);
+static const Node *call_intrinsic(Builder *builder, const Op *op, const Node *argument,
+                                  const Type *result) {
   if (result == NULL) return NULL;
   const Type *type = type_function(builder->types, argument->type, result, builder->error);
   return build_call(builder, node_intrinsic(builder, op, type), argument);
+}
+
+const Node *build_intrinsic(Builder *builder, const Op *op, const Node *const *operands) {
+  size_t count = op_parameter_count(op);
+  const Node *argument = count == 1 ? operands[0] : node_struct(builder, operands, NULL, count);
+  return call_intrinsic(builder, op, argument, op_result_type(builder, op, argument));
+}
+
+const Node *build_intrinsic_at(Builder *builder, const Op *op, const Node *operand,
+                               const Placement *placement) {
+  if (builder_failed(builder)) return NULL;
+  return call_intrinsic(builder, op, operand, op->type_at(builder, op, operand->type, placement));
 }
 
 const Node *build_select(Builder *builder, const Node *source, size_t index) {

@@ -38,6 +38,9 @@ const Node *call_argument(Builder *builder, const Node *function, const Node *ar
 /* Calls an operation as it stands, on one operand for each of its parameters: no defaults, no
  * auto-zip. */
 const Node *build_intrinsic(Builder *builder, const Op *op, const Node *const *operands);
+/* The same for an operation of one parameter that has `type_at`. */
+const Node *build_intrinsic_at(Builder *builder, const Op *op, const Node *operand,
+                               const Placement *placement);
 /* Binds a value that is not an atom in the open scope, and gives a reference to it. */
 const Node *build_local(Builder *builder, const Node *value);
 /* The operation's call that the atom refers to, if it is among the open scope's latest; or NULL. */
@@ -70,6 +73,9 @@ static inline bool node_is_untyped(const Node *node) {
 /* The same value with exactly that type, which must accept it. Gives untyped numbers their dtype,
  * where they fit it. `what` names the value in the error, as in "the argument". */
 const Node *build_conform(Builder *builder, const Node *value, const Type *type, const char *what);
+
+/* Says how a value gets from one placement to another, unless it cannot. Either may be NULL. */
+bool hint_move(Builder *builder, const Placement *from, const Placement *to);
 
 /* Replays IR of any form through the builder, which puts it in call-dominant form and keeps its
  * types. Start from {.builder = builder}, and end with map_destroy(&replay.bindings). */

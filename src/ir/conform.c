@@ -109,15 +109,29 @@ static const Node *conform(Builder *builder, const Node *value, const Type *type
   return build_call(builder, node_intrinsic(builder, &op_identity, widening), value);
 }
 
+bool hint_move(Builder *builder, const Placement *from, const Placement *to) {
+  if (from == NULL || to == NULL || from == to) return false;
+  if (!placement_runs(from) || !placement_runs(to))
+    builder_hint(builder, "%s", placement_name_rule);
+  else if (placement_is_inside(from, to))
+    builder_hint(builder, "aggregate it first, as with federated_sum or federated_mean");
+  else if (!placement_is_inside(to, from))
+    builder_hint(builder,
+                 "neither %s nor %s is inside the other, so aggregate it and then broadcast it",
+                 from->name, to->name);
+  else if (placement_is_custom(to))
+    builder_hint(builder, "broadcast it first with federated_broadcast(value, %s)", to->name);
+  else
+    builder_hint(builder, "broadcast it first with federated_broadcast");
+  return true;
+}
+
 static const Node *refuse(Builder *builder, const Node *value, const Type *type, const char *what) {
   const Type *found = value->type;
   bool placement = found->placement != type->placement;
   builder_fail(builder, placement ? "placement" : "type", "%s should be %s, but is %s", what,
                type_label(type).text, type_label(found).text);
-  if (type_is_at(found, &placement_server) && type_is_at(type, &placement_clients))
-    return builder_hint(builder, "broadcast it first with federated_broadcast");
-  if (type_is_at(found, &placement_clients) && type_is_at(type, &placement_server))
-    return builder_hint(builder, "aggregate it first, as with federated_sum or federated_mean");
+  if (hint_move(builder, found->placement, type->placement)) return NULL;
   if (placement && found->placement == NULL)
     return builder_hint(builder, "place it first with federated_value");
   if (placement) return builder_hint(builder, "work on a placed value inside federated_map");

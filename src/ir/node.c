@@ -185,7 +185,10 @@ const Node *node_intrinsic(Builder *builder, const Op *op, const Type *type) {
       return builder_fail(builder, "type", "%s takes %zu operands, which does not fit %s", op->name,
                           count, type_label(type).text);
     if (op->kind != OP_TENSOR &&
-        !check_result(builder, op, type->result, op->type(builder, op, type->parameter)))
+        !check_result(builder, op, type->result,
+                      op->type_at != NULL
+                          ? op->type_at(builder, op, type->parameter, type->result->placement)
+                          : op->type(builder, op, type->parameter)))
       return NULL;
   } else if (op->type(builder, op, type) == NULL) {
     return NULL; /* an operation with no parameters is a value, and its rule checks the value's type

@@ -87,7 +87,7 @@ typedef struct {
 /* How an operation's `evaluate` reaches the executor that runs it. */
 typedef struct Evaluator {
   Value *(*call)(struct Evaluator *evaluator, Value *function, Value *argument);
-  size_t client_count;
+  size_t client_count; /* or at a custom placement, the size of one group of its participants */
   Error *error;
 } Evaluator;
 
@@ -139,6 +139,9 @@ struct Op {
   /* Other operations: the result type for an argument type, which has the right number of fields.
    */
   const Type *(*type)(Builder *builder, const Op *op, const Type *argument);
+  /* In its place, for an operation whose argument does not show where its result is. */
+  const Type *(*type_at)(Builder *builder, const Op *op, const Type *argument,
+                         const Placement *placement);
   /* The plain meaning. `type` is the intrinsic's function type. */
   Value *(*evaluate)(Evaluator *evaluator, const Op *op, const Type *type, Value *argument);
   /* Optional: the same call written in simpler operations, which the compiler puts in its place. */

@@ -22,6 +22,7 @@ bool node_free_variables(const Node *node, VariableList *variables, Error *error
 const Node *node_search(const Node *node, bool (*test)(const Node *node));
 /* A test for that: an external or an operation that may give another result when it runs again. */
 bool node_is_impure(const Node *node);
+static inline bool node_has_custom_placement(const Node *node) { return node->type->custom; }
 static inline bool node_is_external(const Node *node) { return node->kind == NODE_EXTERNAL; }
 
 /* What a run of selections starts from. Adds to *first_leaf where the selected part begins in it.

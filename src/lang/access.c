@@ -113,8 +113,17 @@ static void *refuse_member(Workspace *workspace, const Term *term, const char *n
   return choices_hint(builder, &choices, "named fields");
 }
 
+static const Term *placement_inside(Workspace *workspace, const Placement *outer,
+                                    const char *name) {
+  Text text = {0};
+  text_add(&text, "%s.%s", outer->name, name);
+  size_t length = text.count;
+  return term_placement(workspace, keep_text(workspace, &text), length);
+}
+
 const Term *term_member(Workspace *workspace, const Term *term, const char *name) {
   if (workspace_failed(workspace)) return NULL;
+  if (term->kind == TERM_PLACEMENT) return placement_inside(workspace, term->placement, name);
   if (!term_has_field(term, name)) return refuse_member(workspace, term, name);
   if (term->kind == TERM_MODULE)
     return declaration_value(workspace, module_member(term->module, name));

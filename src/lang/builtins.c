@@ -103,6 +103,15 @@ static const Term *run_parameters(Workspace *workspace, const Function *function
                                      : workspace->read_parameters(workspace->reader_state, path);
 }
 
+static const Term *run_placement(Workspace *workspace, const Function *function,
+                                 Arguments arguments) {
+  (void)function;
+  const Term *name = arguments.items[0];
+  return term_expect(workspace, name, TERM_TEXT, "the name")
+             ? term_placement(workspace, name->text, name->count)
+             : NULL;
+}
+
 /* ---- Checks ---- */
 
 static const Term *run_has_field(Workspace *workspace, const Function *function,
@@ -167,6 +176,7 @@ static const Function functions[] = {
     BUILTIN("dtype", run_dtype, {.name = "x"}),
     BUILTIN("tensor", run_tensor, {.name = "value"}, {.name = "dtype", .optional = true}),
     BUILTIN("parameters", run_parameters, {.name = "path"}),
+    BUILTIN("placement", run_placement, {.name = "name"}),
     BUILTIN("is_constant", run_is_constant, {.name = "x"}),
     BUILTIN("has_field", run_has_field, {.name = "x"}, {.name = "name"}),
     BUILTIN("print", run_print, {.name = "x"}, {.name = "label", .optional = true}),

@@ -149,6 +149,8 @@ const Term *term_float(Workspace *workspace, double value);
 const Term *term_bool(Workspace *workspace, bool value);
 const Term *term_text(Workspace *workspace, const char *text, size_t length);
 const Term *term_dtype(Workspace *workspace, DType dtype);
+/* Refuses a name that breaks the rule for placements. */
+const Term *term_placement(Workspace *workspace, const char *name, size_t length);
 const Term *term_list(Workspace *workspace, const Term *const *items, size_t count);
 /* A list of texts from the data, such as the names of a million classes. It is not the program's
  * doing, so it counts neither as steps nor toward the usual limit on a value's parts. */

@@ -227,8 +227,10 @@ const Term *module_from_text(Workspace *workspace, const char *name, const char 
 
 static void workspace_destroy(void *state) {
   Workspace *workspace = state;
-  for (Module *module = workspace->modules; module != NULL; module = module->next)
+  for (Module *module = workspace->modules; module != NULL; module = module->next) {
     map_destroy(&module->members);
+    map_destroy(&module->placements);
+  }
   map_destroy(&workspace->modules_by_key);
   map_destroy(&workspace->traces);
 }

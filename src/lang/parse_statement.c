@@ -1,7 +1,22 @@
 /* Functions, blocks, branches, loops and declarations. */
 #include "lang/parser.h"
 
+#include <string.h>
+
 #include "types/notation.h"
+
+/* A custom placement that a type names is a constant in the whole file. */
+static bool note_placements(Parser *parser, const Type *type) {
+  if (type == NULL || !type->custom) return true;
+  for (size_t i = 0; i < type->count; i++)
+    if (!note_placements(parser, type->fields[i].type)) return false;
+  const Placement *first = type->placement;
+  if (first == NULL)
+    return note_placements(parser, type->parameter) && note_placements(parser, type->result);
+  while (first->rest != NULL) first = first->outer;
+  return map_put_bytes(parser->placements, first->name, strlen(first->name), (void *)first,
+                       parser->builder->error);
+}
 
 /* A type, if the token that introduces one is next. */
 static const Type *parse_type_after(Parser *parser, TokenKind introducer) {
@@ -9,7 +24,7 @@ static const Type *parse_type_after(Parser *parser, TokenKind introducer) {
   Builder *builder = parser->builder;
   size_t offset = span_end(parser->token.span);
   const Type *type = type_parse_at(builder->types, parser->source, &offset, builder->error);
-  if (type == NULL) return NULL;
+  if (type == NULL || !note_placements(parser, type)) return NULL;
   parser->token.span = (Span){parser->source, (uint32_t)offset, 0};
   parser_advance(parser);
   return type;
@@ -258,7 +273,8 @@ static void parse_declaration(Parser *parser, Declaration *declaration) {
 
 bool parse_module(Workspace *workspace, Module *module) {
   Parser parser = {workspace, workspace->builder, &module->source,
-                   .token = token_read(workspace->builder, &module->source, 0)};
+                   .token = token_read(workspace->builder, &module->source, 0),
+                   .placements = &module->placements};
   for (Declaration **tail = &module->declarations; !parser_at(&parser, TOKEN_END);) {
     if ((*tail = parser_new(&parser, Declaration)) == NULL) break;
     parse_declaration(&parser, *tail);

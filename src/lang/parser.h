@@ -12,6 +12,7 @@ typedef struct {
   Token token;     /* the next one */
   size_t consumed; /* where the one before it ends */
   size_t depth;
+  Map *placements;     /* the module's */
   const Token *opener; /* the innermost bracket that is open, or NULL */
 } Parser;
 

@@ -55,6 +55,10 @@ static void declare(Resolver *resolver, Pattern *pattern, size_t group) {
   if (list_push(&resolver->locals, local, builder->error)) *innermost = resolver->locals.count;
 }
 
+static bool is_in_capitals(const char *name) {
+  return name[0] != '_' && name[1] != '\0' && strpbrk(name, "abcdefghijklmnopqrstuvwxyz") == NULL;
+}
+
 static void refuse_name(Resolver *resolver, const Expression *use) {
   Builder *builder = resolver->builder;
   const char *name = use->name.text;
@@ -69,8 +73,14 @@ static void refuse_name(Resolver *resolver, const Expression *use) {
   fail_at(builder, use->span, "unknown-name", "nothing is named '%s' here", name);
   if (library_find(name) != NULL) {
     builder_hint(builder, "add 'import %s' at the top of the file", name);
-  } else if (suggestion.best != NULL) {
+  } else if (suggestion.best != NULL &&
+             (!is_in_capitals(name) || is_in_capitals(suggestion.best))) {
     builder_hint(builder, "did you mean '%s'?", suggestion.best);
+  } else if (is_in_capitals(name)) {
+    builder_hint(builder,
+                 "define it first with 'let %s = ...'; a placement that no type in this file "
+                 "starts with is written placement(\"%s\")",
+                 name, name);
   } else {
     builder_hint(builder, "define it first with 'let %s = ...', or make it a parameter", name);
   }
@@ -98,6 +108,8 @@ static void resolve_name(Resolver *resolver, Expression *use) {
   if ((use->name.builtin = builtin_find(resolver->workspace, name)) != NULL) {
     map_put_bytes(&resolver->builtins, name, length, (void *)use->name.builtin,
                   resolver->builder->error);
+  } else if (map_get_bytes(&resolver->module->placements, name, length) != NULL) {
+    use->name.builtin = term_placement(resolver->workspace, name, length);
   } else if (!builder_failed(resolver->builder)) {
     refuse_name(resolver, use);
   }

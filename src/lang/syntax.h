@@ -142,6 +142,7 @@ typedef struct Module {
   Declaration *declarations;
   Definition *functions; /* all of them, inner ones too, with each before those inside it */
   Map members;           /* name to Declaration */
+  Map placements;        /* name to Placement, for the first names of those in its types */
   const Term *term;
   struct Module *next;
 } Module;

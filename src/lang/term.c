@@ -64,6 +64,17 @@ const Term *term_bool(Workspace *workspace, bool value) {
   return term_create(workspace, (Term){TERM_BOOL, .truth = value});
 }
 
+const Term *term_placement(Workspace *workspace, const char *name, size_t length) {
+  if (workspace_failed(workspace)) return NULL;
+  Builder *builder = workspace->builder;
+  const Placement *placement = types_placement(builder->types, name, length, builder->error);
+  if (placement == NULL) return NULL;
+  if (placement_runs(placement))
+    return term_create(workspace, (Term){TERM_PLACEMENT, .placement = placement});
+  builder_fail(builder, "placement", "no operation works at '%s'", placement->name);
+  return builder_hint(builder, "%s", placement_name_rule);
+}
+
 const Term *term_dtype(Workspace *workspace, DType dtype) {
   return term_create(workspace, (Term){TERM_DTYPE, .dtype = dtype});
 }

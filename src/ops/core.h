@@ -6,7 +6,8 @@
 #include "ir/op.h"
 
 /* Operators that choose an operation by placement. */
-extern const Op op_federated_value, op_federated_eval, op_federated_zip;
+extern const Op op_federated_broadcast_operator, op_federated_value, op_federated_eval,
+    op_federated_zip;
 /* The operator, which chooses an operation by whether it is given a weight. */
 extern const Op op_federated_mean;
 
@@ -14,6 +15,9 @@ extern const Op op_federated_broadcast, op_federated_value_at_clients, op_federa
     op_federated_eval_at_clients, op_federated_eval_at_server, op_federated_map, op_federated_apply,
     op_federated_map_all_equal, op_federated_zip_at_clients, op_federated_zip_at_server,
     op_federated_collect, op_federated_select, op_federated_secure_select;
+
+extern const Op op_federated_broadcast_to_custom, op_federated_value_at_custom,
+    op_federated_eval_at_custom, op_federated_zip_at_custom;
 
 extern const Op op_federated_sum, op_federated_unweighted_mean, op_federated_weighted_mean,
     op_federated_min, op_federated_max, op_federated_aggregate, op_federated_reduce,

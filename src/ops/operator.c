@@ -34,7 +34,7 @@ static const char *prepare_argument(Builder *builder, const Parameter *parameter
   case PARAMETER_SHAPE: return function ? "a value" : NULL;
   case PARAMETER_FUNCTION: return function || node == NULL ? NULL : "a function";
   case PARAMETER_PLACEMENT:
-    return node != NULL && node->kind == NODE_PLACEMENT ? NULL : "CLIENTS or SERVER";
+    return (node != NULL ? node->kind == NODE_PLACEMENT : !callback) ? NULL : "a placement";
   case PARAMETER_INTEGERS:
   case PARAMETER_DTYPE: break;
   }

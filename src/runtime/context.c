@@ -7,15 +7,16 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "base/shared.h"
-#include "values/cardinality.h"
 
+/* A cardinality such as CLIENTS.DEVICES=[2,3] gives the number of clients too. */
 static bool count_clients(const Context *context, const Type *type, const Value *argument,
                           size_t *count, Error *error) {
   Cardinalities found = {0};
-  bool ok = type == NULL || cardinalities_infer(argument, type, &found, error);
+  bool ok = (type == NULL || cardinalities_infer(argument, type, &found, error)) &&
+            cardinalities_merge(&found, context->cardinalities, error);
   const Cardinality *clients = cardinalities_find(&found, &placement_clients);
   *count = clients != NULL ? clients->count : context->client_count;
-  memory_free(found.items);
+  cardinalities_destroy(&found);
   if (!ok || !context->count_is_fixed || *count == context->client_count) return ok;
   return fail(error, HANSA_DATA_ERROR, "the argument has %zu clients, but num_clients is %zu",
               *count, context->client_count);
@@ -36,6 +37,8 @@ Value *context_invoke(const Context *context, Value *computation, Value *argumen
   size_t count = 0, attempts = context->attempts > 0 ? context->attempts : DEFAULT_ATTEMPTS;
   bool again =
       count_clients(context, computation_type(computation)->parameter, argument, &count, error);
+  const Cardinalities *outer = activity()->cardinalities;
+  activity()->cardinalities = context->cardinalities;
   for (size_t attempt = 1; again; attempt++) {
     activity()->retries = attempt - 1;
     Executor *executor = factory_executor(context->factory, count, error);
@@ -45,6 +48,7 @@ Value *context_invoke(const Context *context, Value *computation, Value *argumen
     again = result == NULL && retry_after(attempt, attempts, error);
   }
   activity()->retries = 0;
+  activity()->cardinalities = outer;
   trace_close(&span, result != NULL);
   return result;
 }

@@ -3,6 +3,7 @@
 #define HANSA_RUNTIME_CONTEXT_H
 
 #include "runtime/factory.h"
+#include "values/cardinality.h"
 
 enum { DEFAULT_ATTEMPTS = 12 };
 
@@ -11,6 +12,8 @@ typedef struct {
   size_t client_count; /* used if the argument does not give the number */
   bool count_is_fixed; /* an argument that gives another is refused */
   size_t attempts;     /* at a call that fails with HANSA_UNAVAILABLE; 0 is the default */
+  /* Optional, and borrowed: those of custom placements. An argument must agree with them. */
+  const Cardinalities *cardinalities;
 } Context;
 
 /* Thread-safe. The argument is NULL if there is no parameter. */

@@ -8,8 +8,8 @@
 #include "ir/op.h"
 #include "ir/walk.h"
 #include "kernels/dispatch.h"
+#include "runtime/groups.h"
 #include "runtime/observer.h"
-#include "values/cardinality.h"
 
 /* Calls nest as deep as closures call one another, which node depth does not bound. */
 enum { MAX_NESTING = 4 * MAX_NODE_DEPTH };
@@ -17,7 +17,8 @@ enum { MAX_NESTING = 4 * MAX_NODE_DEPTH };
 typedef struct {
   Evaluator evaluator; /* first, so that an operation's callback finds the rest */
   size_t nesting;
-  Watcher *watcher; /* or NULL */
+  Watcher *watcher;            /* or NULL */
+  Cardinalities cardinalities; /* of all that has been seen so far */
 } Reference;
 
 /* The variables of one call. Each is bound once, so blocks need no scopes of their own. */
@@ -115,15 +116,32 @@ static bool report_call(Evaluator *evaluator, const Node *node, Value *argument,
 }
 
 static Value *call_op(Evaluator *evaluator, const Node *node, Value *argument) {
+  if (node->type->custom)
+    return groups_evaluate(evaluator, &((Reference *)evaluator)->cardinalities, node, argument);
   Value *result = node->op->evaluate(evaluator, node->op, node->type, argument);
   if (result == NULL || report_call(evaluator, node, argument, result)) return result;
   value_release(result);
   return NULL;
 }
 
+/* Takes a value that something else made for the node, and notes the cardinalities that it shows.
+ */
+static Value *admit(Reference *reference, const Node *node, Value *value) {
+  const Type *type = node->type->kind == TYPE_FUNCTION ? node->type->result : node->type;
+  Error *error = reference->evaluator.error;
+  if (value == NULL || !type->custom ||
+      (check_placements(type, error) &&
+       cardinalities_infer(value, type, &reference->cardinalities, error) &&
+       cardinalities_merge(&reference->cardinalities, activity()->cardinalities, error)))
+    return value;
+  value_release(value);
+  return NULL;
+}
+
 static Value *call_leaf(Evaluator *evaluator, const Node *node, Value *argument) {
   if (node->kind == NODE_EXTERNAL)
-    return external_run_for(node, argument, evaluator->client_count, evaluator->error);
+    return admit((Reference *)evaluator, node,
+                 external_run_for(node, argument, evaluator->client_count, evaluator->error));
   const Op *op = node->op;
   assert(argument != NULL);
   if (op->kind == OP_TENSOR)
@@ -134,11 +152,18 @@ static Value *call_leaf(Evaluator *evaluator, const Node *node, Value *argument)
   return NULL;
 }
 
+static Value *run(Reference reference, const Cardinalities *outer, const Node *function,
+                  Value *argument);
+
+static Value *call_computation(Reference *reference, const Node *function, Value *argument) {
+  Reference inner = {.evaluator = reference->evaluator};
+  return admit(reference, function, run(inner, &reference->cardinalities, function, argument));
+}
+
 static Value *call(Evaluator *evaluator, Value *function, Value *argument) {
   if (!check_cancelled(activity()->cancelled, evaluator->error)) return NULL;
   if (function->backing != &closure_backing)
-    return reference_call(computation_node(function), argument, evaluator->client_count,
-                          evaluator->error);
+    return call_computation((Reference *)evaluator, computation_node(function), argument);
   const Closure *closure = function->state;
   return closure->node->kind == NODE_LAMBDA ? call_lambda((Reference *)evaluator, closure, argument)
                                             : call_leaf(evaluator, closure->node, argument);
@@ -277,25 +302,49 @@ static Value *evaluate(Reference *reference, Frame *frame, const Node *node) {
   return value;
 }
 
-static Value *run(Reference reference, const Node *function, Value *argument) {
+/* `outer` is NULL, or has those of the program that calls this one. */
+static bool find_cardinalities(Reference *reference, const Cardinalities *outer,
+                               const Node *function, const Value *argument) {
+  Cardinalities *found = &reference->cardinalities;
+  Error *error = reference->evaluator.error;
+  if (!cardinalities_default_clients(found, reference->evaluator.client_count, error) ||
+      !cardinalities_merge(found, outer, error) ||
+      !cardinalities_infer(argument, function->type->parameter, found, error))
+    return false;
+  const Activity *own = activity();
+  if ((own->cardinalities == NULL && own->observer == NULL) ||
+      node_search(function, node_has_custom_placement) == NULL)
+    return true;
+  if (own->observer == NULL) return cardinalities_merge(found, own->cardinalities, error);
+  error_set(error, HANSA_USAGE_ERROR,
+            "sizes count what passes between SERVER and CLIENTS, and this program has a custom "
+            "placement");
+  return fail_hint(error, "run it without measuring sizes");
+}
+
+static Value *run(Reference reference, const Cardinalities *outer, const Node *function,
+                  Value *argument) {
   Evaluator *evaluator = &reference.evaluator;
   Error *error = evaluator->error;
-  if (!kernels_start(error) ||
-      !check_argument(argument, function->type, &evaluator->client_count, error))
-    return NULL;
   Frame frame = {0};
-  Value *closure = evaluate(&reference, &frame, function);
+  bool ok = kernels_start(error) &&
+            check_argument(argument, function->type, &evaluator->client_count, error) &&
+            find_cardinalities(&reference, outer, function, argument);
+  Value *closure = ok ? evaluate(&reference, &frame, function) : NULL;
   frame_destroy(&frame);
   Value *result = closure != NULL ? call(evaluator, closure, argument) : NULL;
   value_release(closure);
-  return value_spread(result, function->type->result, evaluator->client_count, error);
+  result = cardinalities_spread(&reference.cardinalities, result, function->type->result, error);
+  cardinalities_destroy(&reference.cardinalities);
+  return result;
 }
 
 Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
                       Error *error) {
-  return run((Reference){{call, default_client_count, error}, 0, NULL}, function, argument);
+  return run((Reference){.evaluator = {call, default_client_count, error}}, NULL, function,
+             argument);
 }
 
 Value *reference_watch(const Node *lambda, Value *argument, Watcher *watcher, Error *error) {
-  return run((Reference){{call, 0, error}, 0, watcher}, lambda, argument);
+  return run((Reference){{call, 0, error}, .watcher = watcher}, NULL, lambda, argument);
 }

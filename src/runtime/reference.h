@@ -6,7 +6,8 @@
 
 /* Calls a closed node of a function type, which must not use `grad`. Checks the argument, which is
  * NULL if there is no parameter. The number of clients is inferred from it, or else is the default.
- * Locals are evaluated even if nothing uses them. Thread-safe. */
+ * The size of a custom placement is inferred too, or else is the activity's. Locals are evaluated
+ * even if nothing uses them. Thread-safe. */
 Value *reference_call(const Node *function, Value *argument, size_t default_client_count,
                       Error *error);
 

@@ -206,9 +206,16 @@ static const Type *read_function(Reader *reader) {
   return type_function(reader->types, parameter, result, reader->error);
 }
 
+/* name := word ('.' word)*, with no spaces */
 static const Type *read_placed(Reader *reader, const Type *member, bool all_equal) {
   String name = take_word(reader);
   if (name.length == 0) return expected(reader, "a placement, such as CLIENTS or SERVER");
+  while (reader->at < reader->source->length && reader->source->text[reader->at] == '.') {
+    size_t start = ++reader->at;
+    if (next_offset(reader) != start || take_word(reader).length == 0)
+      return expected(reader, "a placement right after the dot, as in HOSPITALS.DEVICES");
+    name.length += 1 + reader->at - start;
+  }
   const Placement *placement =
       types_placement(reader->types, name.bytes, name.length, reader->error);
   return type_federated(reader->types, member, placement, all_equal, reader->error);

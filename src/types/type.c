@@ -9,8 +9,17 @@
 #include "base/text.h"
 #include "types/notation.h"
 
-const Placement placement_clients = {"CLIENTS", "clients", false};
-const Placement placement_server = {"SERVER", "server", true};
+const Placement placement_clients = {"CLIENTS", "clients", false, &placement_server, NULL};
+const Placement placement_server = {"SERVER", "server", true, NULL, NULL};
+const char placement_name_rule[] =
+    "name a placement in capitals, as HOSPITALS, or as HOSPITALS.DEVICES for one inside another; "
+    "there may be 8 such names, of which none is SERVER and only the first may be CLIENTS";
+
+bool placement_is_inside(const Placement *inner, const Placement *outer) {
+  for (; inner != NULL && outer != NULL; inner = inner->outer)
+    if (inner->outer == outer) return true;
+  return false;
+}
 
 struct Types {
   pthread_mutex_t lock;
@@ -33,22 +42,49 @@ void types_destroy(Types *types) {
   memory_free(types);
 }
 
-static Placement *add_placement(Types *types, const char *name, size_t length, Error *error) {
-  Placement *placement = arena_allocate(&types->arena, 1, sizeof *placement, error);
-  char *copy = arena_copy_text(&types->arena, name, length, error);
-  if (placement == NULL || copy == NULL) return NULL;
-  *placement = (Placement){copy, copy, false};
-  return map_put_bytes(&types->placements, copy, length, placement, error) ? placement : NULL;
-}
-
-const Placement *types_placement(Types *types, const char *name, size_t length, Error *error) {
+static const Placement *standard_placement(const char *name, size_t length) {
   const Placement *const standard[] = {&placement_clients, &placement_server};
   for (size_t i = 0; i < COUNT_OF(standard); i++)
     if (strlen(standard[i]->name) == length && memcmp(standard[i]->name, name, length) == 0)
       return standard[i];
+  return NULL;
+}
+
+static bool follows_name_rule(const char *name) {
+  for (size_t depth = 0; depth < MAX_PLACEMENT_DEPTH && *name >= 'A' && *name <= 'Z'; depth++) {
+    size_t length = strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    const Placement *standard = standard_placement(name, length);
+    if (standard == &placement_server || (standard != NULL && depth > 0)) return false;
+    if (name[length] != '.') return name[length] == '\0';
+    name += length + 1;
+  }
+  return false;
+}
+
+/* The caller holds the lock. */
+static const Placement *intern_placement(Types *types, const char *name, size_t length,
+                                         Error *error) {
+  const Placement *known = standard_placement(name, length);
+  if (known == NULL) known = map_get_bytes(&types->placements, name, length);
+  if (known != NULL) return known;
+  Placement *placement = arena_allocate(&types->arena, 1, sizeof *placement, error);
+  char *copy = arena_copy_text(&types->arena, name, length, error);
+  if (placement == NULL || copy == NULL) return NULL;
+  bool runs = follows_name_rule(copy);
+  *placement = (Placement){copy, copy, .outer = runs ? &placement_server : NULL};
+  const char *first_dot = strchr(copy, '.'), *last_dot = strrchr(copy, '.');
+  if (runs && first_dot != NULL) {
+    placement->outer = intern_placement(types, copy, (size_t)(last_dot - copy), error);
+    if (placement->outer == NULL) return NULL;
+    placement->rest = intern_placement(types, first_dot + 1, strlen(first_dot + 1), error);
+    if (placement->rest == NULL) return NULL;
+  }
+  return map_put_bytes(&types->placements, copy, length, placement, error) ? placement : NULL;
+}
+
+const Placement *types_placement(Types *types, const char *name, size_t length, Error *error) {
   pthread_mutex_lock(&types->lock);
-  const Placement *placement = map_get_bytes(&types->placements, name, length);
-  if (placement == NULL) placement = add_placement(types, name, length, error);
+  const Placement *placement = intern_placement(types, name, length, error);
   pthread_mutex_unlock(&types->lock);
   return placement;
 }
@@ -79,6 +115,7 @@ static void include_part(Type *type, const Type *part) {
   type->kinds |= part->kinds;
   type->dtypes |= part->dtypes;
   type->known &= part->known;
+  type->custom |= part->custom;
   type->size += part->size;
   if (part->depth >= type->depth) type->depth = part->depth + 1;
 }
@@ -88,6 +125,7 @@ static bool summarize(Type *type, Error *error) {
   type->kinds = 1U << type->kind;
   type->dtypes = tensor ? 1U << type->shape.dtype : 0;
   type->known = !tensor || shape_is_known(&type->shape);
+  type->custom = type->placement != NULL && placement_is_custom(type->placement);
   type->depth = type->size = 1;
   type->leaf_count = type->kind != TYPE_STRUCT;
   include_part(type, type->member);
@@ -189,7 +227,7 @@ const Type *type_sequence(Types *types, const Type *element, Error *error) {
   if (element == NULL) return NULL;
   if (!is_data(element) || type_contains(element, TYPE_SEQUENCE))
     return refuse(error, "a sequence cannot hold placed values, functions or sequences", element);
-  return intern(types, (Type){.kind = TYPE_SEQUENCE, .member = element}, error);
+  return intern(types, (Type){.kind = TYPE_SEQUENCE, .member = element, .item = element}, error);
 }
 
 const Type *type_function(Types *types, const Type *parameter, const Type *result, Error *error) {
@@ -205,7 +243,10 @@ const Type *type_federated(Types *types, const Type *member, const Placement *pl
     return refuse(error, "a placed value cannot hold placed values or functions", member);
   Type draft = {
       .kind = TYPE_FEDERATED, .member = member, .placement = placement, .all_equal = all_equal};
-  return intern(types, draft, error);
+  draft.item = all_equal || placement->rest == NULL
+                   ? member
+                   : type_federated(types, member, placement->rest, false, error);
+  return draft.item != NULL ? intern(types, draft, error) : NULL;
 }
 
 const Type *type_placement(Types *types, Error *error) {
@@ -271,6 +312,8 @@ bool type_holds_placement(const Type *type, const Placement *placement) {
   if (type == NULL || !type_contains(type, TYPE_FEDERATED)) return false;
   for (size_t i = 0; i < type->count; i++)
     if (type_holds_placement(type->fields[i].type, placement)) return true;
-  return type_is_at(type, placement) || type_holds_placement(type->parameter, placement) ||
+  return type_is_at(type, placement) ||
+         (placement != &placement_server && placement_is_inside(type->placement, placement)) ||
+         type_holds_placement(type->parameter, placement) ||
          type_holds_placement(type->result, placement);
 }

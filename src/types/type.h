@@ -7,12 +7,32 @@
 /* These bound every walk over a type or a value. Size counts a shared part each time it occurs. */
 enum { MAX_TYPE_DEPTH = 64, MAX_TYPE_SIZE = 200000 };
 
-typedef struct {
+/* The most names in a placement such as REGIONS.HOSPITALS.DEVICES. */
+enum { MAX_PLACEMENT_DEPTH = 8 };
+
+typedef struct Placement {
   const char *name, *uri;
   bool all_equal; /* the default */
+  /* Where its aggregations arrive: SERVER, or HOSPITALS for HOSPITALS.DEVICES. NULL for SERVER, and
+   * for a name that breaks `placement_name_rule`, which as in TFF may occur only in types. */
+  const struct Placement *outer;
+  /* The placement with its first name left out, if it has several. */
+  const struct Placement *rest;
 } Placement;
 
 extern const Placement placement_clients, placement_server;
+/* A hint. */
+extern const char placement_name_rule[];
+
+static inline bool placement_is_custom(const Placement *placement) {
+  return placement != &placement_clients && placement != &placement_server;
+}
+/* Whether a program can compute there. */
+static inline bool placement_runs(const Placement *placement) {
+  return placement->outer != NULL || placement == &placement_server;
+}
+/* At any depth. Every other placement that runs is inside SERVER. Either may be NULL. */
+bool placement_is_inside(const Placement *inner, const Placement *outer);
 
 typedef enum {
   TYPE_TENSOR,
@@ -36,12 +56,16 @@ struct Type {
   TypeKind kind;
   unsigned kinds, dtypes; /* bit masks of all that occurs in it, itself included */
   bool known;             /* every tensor in it has a known shape */
+  bool custom;            /* a custom placement occurs in it */
   size_t depth, size;
   size_t leaf_count; /* a leaf is whatever is not a struct */
   Shape shape;
   size_t count;
   const Field *fields;
-  const Type *member;             /* of a federated type, or the element of a sequence */
+  const Type *member; /* of a federated type, or the element of a sequence */
+  /* Of the items in a value of either kind. That is the member, except that a value of {T}@A.B has
+   * an item of {T}@B for each participant of A. */
+  const Type *item;
   const Type *parameter, *result; /* a function may have no parameter */
   const Placement *placement;
   bool all_equal;
@@ -75,7 +99,7 @@ size_t type_find_field(const Type *type, const char *name);
 void type_leaves(const Type *type, const Type **leaves);
 const Type *type_leaf(const Type *type, size_t index);
 
-/* Whether a value at that placement occurs anywhere in it. */
+/* Whether a value at that placement, or at one whose name continues it, occurs anywhere in it. */
 bool type_holds_placement(const Type *type, const Placement *placement);
 
 static inline bool type_contains(const Type *type, TypeKind kind) {

@@ -105,8 +105,8 @@ static Value *list_items(Value *value, const Type *type, Error *error) {
   for (size_t i = 0; listed != NULL && i < value->count; i++) {
     bool field = type->kind == TYPE_STRUCT;
     Value *item = field ? value_retain(value->items[i]) : value_member(value, i, error);
-    listed = value_fill(listed, i,
-                        value_listed(item, field ? type->fields[i].type : type->member, error));
+    listed =
+        value_fill(listed, i, value_listed(item, field ? type->fields[i].type : type->item, error));
   }
   return listed;
 }

@@ -238,7 +238,7 @@ bool value_check(const Value *value, const Type *type, Error *error) {
   if (!outside_fits(value, type)) return mismatch(value, type, error);
   for (size_t i = 0; value->items != NULL && i < value->count; i++) {
     const Field *field = type->kind == TYPE_STRUCT ? &type->fields[i] : NULL;
-    if (value_check(value->items[i], field != NULL ? field->type : type->member, error)) continue;
+    if (value_check(value->items[i], field != NULL ? field->type : type->item, error)) continue;
     if (field == NULL)
       return fail_note(error, "in %s %zu", type->kind == TYPE_SEQUENCE ? "element" : "member", i);
     return field->name != NULL ? fail_note(error, "in field '%s'", field->name)

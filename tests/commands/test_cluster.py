@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import BUILD, HANSA, MPIRUN, last, run
+from conftest import BUILD, HANSA, MPIRUN, ROOT, last, run
 from frozen import WHOLE_BATCHES
 from servers import distance
 
@@ -97,3 +97,8 @@ def test_ranks_reach_the_default_fit(table, tmp_path):
     run(*words, "--out", tmp_path / "alone")
     assert on_ranks(2, *words, "--out", tmp_path / "ranks")[-1]["converged"] is True
     assert distance(tmp_path / "alone", tmp_path / "ranks") < 1e-3
+
+
+def test_a_custom_placement_is_counted_once():
+    found = on_ranks(2, "run", ROOT / "examples/hospitals.hansa", "--arg=[[1,2,6],[7]]")[-1]
+    assert (found["result"]["by_hospital"], found["result"]["overall"]) == ([3, 7], 4)

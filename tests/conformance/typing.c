@@ -65,7 +65,7 @@ bool check_cardinalities(Case *test) {
       cardinalities_infer(value, type, &found, test->error)
           ? expect_counts(test, &found)
           : test->error->name != NULL && strcmp(test->error->name, case_text(test, "error")) == 0;
-  memory_free(found.items);
+  cardinalities_destroy(&found);
   value_release(value);
   return ok;
 }

@@ -321,3 +321,21 @@ def test_the_short_fedavg_is_the_librarys(toy):
         weights = one_round(weights, clients)
     for name, expected in third.model.weights.items():
         np.testing.assert_allclose(weights[name], expected, atol=1e-6)
+
+
+def test_a_local_computation_takes_no_function():
+    function, increase = "(int32 -> int32)", hansa.local_computation(lambda x: x + 1, int)
+    generic = hansa.local_computation(lambda f, x: x)
+    for mistake in [
+        lambda: hansa.local_computation(lambda f: 1, function),
+        lambda: hansa.local_computation(lambda f, x: f(x), function, int),
+        lambda: hansa.local_computation(lambda x: 1, {"a": (int, [function])}),
+        lambda: hansa.external_function(function, int, result=int)(lambda f, x: x),
+        lambda: generic(increase, 1),
+        lambda: hansa.federated_computation(lambda x: generic(increase, x), int),
+        lambda: hansa.federated_computation(lambda x: generic({"f": np.negative}, x), int),
+        lambda: hansa.federated_computation(lambda f: generic(f=f, x=1), function),
+    ]:
+        with pytest.raises(hansa.ProgramError, match="cannot take a function"):
+            mistake()
+    assert hansa.federated_computation(lambda f, x: f(x), function, int)(increase, 1) == 2

@@ -77,7 +77,7 @@ static Value *read_federated(const Wire__FederatedValue *message, const Type *ty
                            error);
   Value *value = value_federated(type->placement, count, error);
   for (size_t i = 0; value != NULL && i < count; i++) {
-    value->items[i] = read_value(message->members[i], type->member, error);
+    value->items[i] = read_value(message->members[i], type->item, error);
     if (value->items[i] == NULL) return abandon(value);
   }
   return value;
@@ -184,8 +184,8 @@ static Wire__FederatedValue *write_federated(Packer *packer, Value *value, const
   *own = *declared->federated;
   own->all_equal = value->all_equal;
   for (size_t i = 0; i < value->count && !packer_failed(packer); i++)
-    members[i] =
-        wire_write_value(packer, keep(packer, value_member(value, i, packer->error)), type->member);
+    members[i] = wire_write_value(packer, keep(packer, value_member(value, i, packer->error)),
+                                  value->all_equal ? type->member : type->item);
   message->type = own;
   message->n_members = value->count;
   message->members = members;

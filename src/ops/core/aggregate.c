@@ -4,14 +4,20 @@
 
 enum { VALUE, ZERO, ACCUMULATE, MERGE, REPORT };
 
+/* The member, at the placement just outside the value's. */
+static const Type *arrived(Builder *builder, const Op *op, const Type *argument,
+                           const Type *member) {
+  return type_at(builder, member, group_of(operand_of(op, argument, VALUE).type)->outer);
+}
+
 static const Type *aggregate_type(Builder *builder, const Op *op, const Type *argument) {
-  const Type *member = expect_member(builder, operand_of(op, argument, VALUE), &placement_clients);
+  const Type *member = expect_group_member(builder, operand_of(op, argument, VALUE));
   const Type *state = expect_local(builder, operand_of(op, argument, ZERO));
   expect_function(builder, operand_of(op, argument, ACCUMULATE), pair_of(builder, state, member),
                   state);
   expect_function(builder, operand_of(op, argument, MERGE), pair_of(builder, state, state), state);
-  return type_at(builder, expect_result(builder, operand_of(op, argument, REPORT), state),
-                 &placement_server);
+  return arrived(builder, op, argument,
+                 expect_result(builder, operand_of(op, argument, REPORT), state));
 }
 
 static Value *fold_clients(Evaluator *evaluator, Value *argument, size_t first, size_t end) {
@@ -43,7 +49,7 @@ static Value *aggregate(Evaluator *evaluator, const Op *op, const Type *type, Va
 
 static const Node *build_aggregate(Builder *builder, const Op *op, const Argument *arguments) {
   const Node *value = build_zipped(builder, arguments[VALUE].node), *zero = arguments[ZERO].node;
-  const Type *member = expect_member(builder, operand_from(op, value, VALUE), &placement_clients);
+  const Type *member = expect_group_member(builder, operand_from(op, value, VALUE));
   const Type *state = expect_local(builder, operand_from(op, zero, ZERO));
   if (state == NULL) return NULL;
   /* A function with written types says what the state is, and the zero need only fit that. */
@@ -77,7 +83,7 @@ static bool aggregate_fold(Builder *builder, const Op *op, const Type *type,
 
 /* The members, which must be able to stand in a sequence. */
 static const Type *expect_collected(Builder *builder, Operand value) {
-  const Type *member = expect_member(builder, value, &placement_clients);
+  const Type *member = expect_group_member(builder, value);
   if (member == NULL || !type_contains(member, TYPE_SEQUENCE)) return member;
   fail_operand(builder, value, "members that hold no sequence");
   return builder_hint(builder, "turn each sequence into tensors first, with stack");
@@ -85,7 +91,7 @@ static const Type *expect_collected(Builder *builder, Operand value) {
 
 static const Type *collect_type(Builder *builder, const Op *op, const Type *argument) {
   const Type *member = expect_collected(builder, operand_of(op, argument, VALUE));
-  return type_at(builder, type_sequence(builder->types, member, builder->error), &placement_server);
+  return arrived(builder, op, argument, type_sequence(builder->types, member, builder->error));
 }
 
 static Value *collect(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
@@ -98,7 +104,7 @@ static const Type *reduce_type(Builder *builder, const Op *op, const Type *argum
   const Type *state = expect_local(builder, operand_of(op, argument, ZERO));
   expect_function(builder, operand_of(op, argument, ACCUMULATE), pair_of(builder, state, member),
                   state);
-  return builder_failed(builder) ? NULL : type_at(builder, state, &placement_server);
+  return builder_failed(builder) ? NULL : arrived(builder, op, argument, state);
 }
 
 static Value *reduce(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {

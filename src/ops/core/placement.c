@@ -4,8 +4,17 @@
 
 static const Placement *placement_of(const Op *op) {
   bool server = op == &op_federated_value_at_server || op == &op_federated_eval_at_server ||
-                op == &op_federated_apply || op == &op_federated_zip_at_server;
+                op == &op_federated_zip_at_server;
   return server ? &placement_server : &placement_clients;
+}
+
+/* Gives the placement, or NULL. */
+static const Placement *expect_custom(Builder *builder, const Op *op, const Placement *placement) {
+  if (placement == NULL || !placement_is_custom(placement))
+    return builder_fail(builder, "placement", "%s needs a custom placement", op->name);
+  if (placement_runs(placement)) return placement;
+  builder_fail(builder, "placement", "no operation works at %s", placement->name);
+  return builder_hint(builder, "%s", placement_name_rule);
 }
 
 static const Type *all_equal_at(Builder *builder, const Type *member, const Placement *placement) {
@@ -37,10 +46,39 @@ static const Type *broadcast_type(Builder *builder, const Op *op, const Type *ar
   return all_equal_at(builder, member, &placement_clients);
 }
 
+static const Type *broadcast_type_at(Builder *builder, const Op *op, const Type *argument,
+                                     const Placement *placement) {
+  if (expect_custom(builder, op, placement) == NULL) return NULL;
+  const Placement *source =
+      placement_is_inside(placement, argument->placement) ? argument->placement : placement->outer;
+  const Type *member =
+      expect_member(builder, operand_of(&op_federated_broadcast, argument, 0), source);
+  return type_federated(builder->types, member, placement, argument->all_equal, builder->error);
+}
+
+/* A source whose members differ comes as the one member that this group is inside. */
+static Value *sent_member(Evaluator *evaluator, const Type *type, Value *source, size_t client) {
+  (void)type, (void)client;
+  return source->kind == VALUE_FEDERATED ? value_member(source, 0, evaluator->error)
+                                         : value_retain(source);
+}
+
 static Value *broadcast(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
-  (void)op, (void)type;
-  Error *error = evaluator->error;
-  return value_all_equal(&placement_clients, value_member(argument, 0, error), error);
+  (void)op;
+  return each_member(evaluator, type, argument, sent_member);
+}
+
+static const Node *build_broadcast(Builder *builder, const Op *op, const Argument *arguments) {
+  (void)op;
+  const Placement *placement =
+      arguments[1].node != NULL ? arguments[1].node->placement : &placement_clients;
+  if (placement == &placement_clients)
+    return build_on_zipped(builder, &op_federated_broadcast, arguments);
+  if (placement != &placement_server)
+    return build_intrinsic_at(builder, &op_federated_broadcast_to_custom,
+                              build_zipped(builder, arguments[0].node), placement);
+  builder_fail(builder, "placement", "federated_broadcast cannot send to SERVER");
+  return builder_hint(builder, "aggregate the value, as with federated_sum or federated_mean");
 }
 
 static const Type *value_type(Builder *builder, const Op *op, const Type *argument) {
@@ -48,14 +86,26 @@ static const Type *value_type(Builder *builder, const Op *op, const Type *argume
                       placement_of(op));
 }
 
+static const Type *value_type_at(Builder *builder, const Op *op, const Type *argument,
+                                 const Placement *placement) {
+  const Type *member = expect_local(builder, operand_of(op, argument, 0));
+  return all_equal_at(builder, member, expect_custom(builder, op, placement));
+}
+
 static Value *place(Evaluator *evaluator, const Op *op, const Type *type, Value *argument) {
-  (void)type;
-  return value_all_equal(placement_of(op), value_retain(argument), evaluator->error);
+  (void)op;
+  return value_all_equal(type->result->placement, value_retain(argument), evaluator->error);
 }
 
 static const Type *eval_type(Builder *builder, const Op *op, const Type *argument) {
   return type_at(builder, expect_result(builder, operand_of(op, argument, 0), NULL),
                  placement_of(op));
+}
+
+static const Type *eval_type_at(Builder *builder, const Op *op, const Type *argument,
+                                const Placement *placement) {
+  if (expect_custom(builder, op, placement) == NULL) return NULL;
+  return type_at(builder, expect_result(builder, operand_of(op, argument, 0), NULL), placement);
 }
 
 static Value *eval_member(Evaluator *evaluator, const Type *type, Value *function, size_t client) {
@@ -69,33 +119,34 @@ static Value *eval(Evaluator *evaluator, const Op *op, const Type *type, Value *
 }
 
 static const Node *build_at(Builder *builder, const Placement *placement, const Op *at_clients,
-                            const Op *at_server, const Node *operand) {
+                            const Op *at_server, const Op *at_custom, const Node *operand) {
   if (placement == &placement_clients) return build_intrinsic(builder, at_clients, &operand);
   if (placement == &placement_server) return build_intrinsic(builder, at_server, &operand);
-  return builder_fail(builder, "placement", "operators work at CLIENTS or SERVER, not at %s",
-                      placement->name);
+  return build_intrinsic_at(builder, at_custom, operand, placement);
 }
 
 static const Node *build_value(Builder *builder, const Op *op, const Argument *arguments) {
   (void)op;
   return build_at(builder, arguments[1].node->placement, &op_federated_value_at_clients,
-                  &op_federated_value_at_server, arguments[0].node);
+                  &op_federated_value_at_server, &op_federated_value_at_custom, arguments[0].node);
 }
 
 static const Node *build_eval(Builder *builder, const Op *op, const Argument *arguments) {
   (void)op;
   return build_at(builder, arguments[1].node->placement, &op_federated_eval_at_clients,
-                  &op_federated_eval_at_server, build_function(builder, &arguments[0], NULL));
+                  &op_federated_eval_at_server, &op_federated_eval_at_custom,
+                  build_function(builder, &arguments[0], NULL));
 }
 
 static const Type *map_type(Builder *builder, const Op *op, const Type *argument) {
-  const Type *member = expect_member(builder, operand_of(op, argument, 1), placement_of(op));
+  Operand value = operand_of(op, argument, 1);
+  const Placement *placement = op == &op_federated_apply ? &placement_server : group_of(value.type);
+  const Type *member = expect_member(builder, value, placement);
   const Type *result = expect_result(builder, operand_of(op, argument, 0), member);
-  if (op != &op_federated_map_all_equal) return type_at(builder, result, placement_of(op));
-  if (!operand_of(op, argument, 1).type->all_equal)
-    return fail_operand(builder, operand_of(op, argument, 1),
-                        "a value that is the same at all clients");
-  return all_equal_at(builder, result, &placement_clients);
+  if (op != &op_federated_map_all_equal) return type_at(builder, result, placement);
+  if (!value.type->all_equal)
+    return fail_operand(builder, value, "a value that is the same at all clients");
+  return all_equal_at(builder, result, placement);
 }
 
 static Value *map_member(Evaluator *evaluator, const Type *type, Value *argument, size_t client) {
@@ -125,11 +176,15 @@ static const Node *build_map(Builder *builder, const Op *op, const Argument *arg
   return build_intrinsic(builder, op, (const Node *[]){function, value});
 }
 
-static bool is_placed_at(const Type *type, const Placement *placement) {
-  if (type->kind != TYPE_STRUCT) return type_is_at(type, placement);
-  for (size_t i = 0; i < type->count; i++)
-    if (is_placed_at(type->fields[i].type, placement)) return true;
-  return false;
+/* A mixture counts as being at its innermost placement, since its usual cure is a broadcast. */
+static const Placement *zip_placement(const Type *type) {
+  const Placement *found =
+      type->placement != NULL && placement_runs(type->placement) ? type->placement : NULL;
+  for (size_t i = 0; i < type->count; i++) {
+    const Placement *own = zip_placement(type->fields[i].type);
+    if (found == NULL || placement_is_inside(own, found)) found = own;
+  }
+  return found;
 }
 
 static const Type *zipped_member(Builder *builder, const Type *type, const Placement *placement) {
@@ -154,7 +209,11 @@ static const Type *zip_type(Builder *builder, const Op *op, const Type *argument
   if (argument->kind != TYPE_STRUCT || !type_contains(argument, TYPE_FEDERATED))
     return fail_operand(builder, operand_of(&op_federated_zip, argument, 0),
                         "a struct of placed values");
-  return type_at(builder, zipped_member(builder, argument, placement_of(op)), placement_of(op));
+  const Placement *placement = op == &op_federated_zip_at_custom
+                                   ? expect_custom(builder, op, zip_placement(argument))
+                                   : placement_of(op);
+  if (placement == NULL) return NULL;
+  return type_at(builder, zipped_member(builder, argument, placement), placement);
 }
 
 static Value *zip_member(Evaluator *evaluator, const Type *type, Value *argument, size_t client) {
@@ -173,18 +232,27 @@ static Value *zip(Evaluator *evaluator, const Op *op, const Type *type, Value *a
   return each_member(evaluator, type, argument, zip_member);
 }
 
-/* A mixture counts as being at the clients, since its usual cure is a broadcast. */
 static const Node *build_zip(Builder *builder, const Op *op, const Argument *arguments) {
-  const Type *type = arguments[0].node->type;
-  bool server = is_placed_at(type, &placement_server) && !is_placed_at(type, &placement_clients);
-  op = server ? &op_federated_zip_at_server : &op_federated_zip_at_clients;
+  const Placement *placement = zip_placement(arguments[0].node->type);
+  op = placement == &placement_server ? &op_federated_zip_at_server : &op_federated_zip_at_clients;
+  if (placement != NULL && placement_is_custom(placement)) op = &op_federated_zip_at_custom;
   return build_intrinsic(builder, op, &arguments[0].node);
 }
+
+const Op op_federated_broadcast_operator = {
+    .name = "federated_broadcast",
+    .summary =
+        "Sends a value at the server to every client, or a value to a placement inside its own.",
+    .kind = OP_OPERATOR,
+    .parameters = {{.name = "value"}, {"placement", PARAMETER_PLACEMENT, .optional = true}},
+    .build = build_broadcast,
+};
 
 const Op op_federated_broadcast = {
     .name = "federated_broadcast",
     .summary = "Sends a value at the server to every client.",
     .kind = OP_FEDERATED_BROADCAST,
+    .internal = true,
     .parameters = {{.name = "value"}},
     .build = build_on_zipped,
     .type = broadcast_type,
@@ -193,7 +261,7 @@ const Op op_federated_broadcast = {
 
 const Op op_federated_value = {
     .name = "federated_value",
-    .summary = "Places a value at CLIENTS or at SERVER.",
+    .summary = "Places a value at CLIENTS, at SERVER or at a custom placement.",
     .kind = OP_OPERATOR,
     .parameters = {{.name = "value"}, {.name = "placement", .kind = PARAMETER_PLACEMENT}},
     .build = build_value,
@@ -201,7 +269,7 @@ const Op op_federated_value = {
 
 const Op op_federated_eval = {
     .name = "federated_eval",
-    .summary = "Calls a function with no parameter at each client, or at the server.",
+    .summary = "Calls a function with no parameter once at each participant of the placement.",
     .kind = OP_OPERATOR,
     .parameters = {FUNCTION("function"), {.name = "placement", .kind = PARAMETER_PLACEMENT}},
     .build = build_eval,
@@ -232,23 +300,33 @@ const Op op_federated_map = {
                        .kind = (KIND),                                                             \
                        .internal = true,                                                           \
                        .parameters = {__VA_ARGS__},                                                \
-                       .type = (rule),                                                             \
+                       rule,                                                                       \
                        .evaluate = (meaning)}
 
-CHOSEN_OP(federated_value_at_clients, OP_FEDERATED_VALUE, value_type, place,
+CHOSEN_OP(federated_value_at_clients, OP_FEDERATED_VALUE, .type = value_type, place,
           "Places a value at every client.", {.name = "value"});
-CHOSEN_OP(federated_value_at_server, OP_FEDERATED_VALUE, value_type, place,
+CHOSEN_OP(federated_value_at_server, OP_FEDERATED_VALUE, .type = value_type, place,
           "Places a value at the server.", {.name = "value"});
-CHOSEN_OP(federated_eval_at_clients, OP_FEDERATED_EVAL, eval_type, eval,
+CHOSEN_OP(federated_eval_at_clients, OP_FEDERATED_EVAL, .type = eval_type, eval,
           "Calls a function once at each client.", FUNCTION("function"));
-CHOSEN_OP(federated_eval_at_server, OP_FEDERATED_EVAL, eval_type, eval,
+CHOSEN_OP(federated_eval_at_server, OP_FEDERATED_EVAL, .type = eval_type, eval,
           "Calls a function at the server.", FUNCTION("function"));
-CHOSEN_OP(federated_apply, OP_FEDERATED_MAP, map_type, map,
+CHOSEN_OP(federated_apply, OP_FEDERATED_MAP, .type = map_type, map,
           "Calls a function on a value at the server.", FUNCTION("function"), {.name = "value"});
-CHOSEN_OP(federated_map_all_equal, OP_FEDERATED_MAP, map_type, map,
+CHOSEN_OP(federated_map_all_equal, OP_FEDERATED_MAP, .type = map_type, map,
           "Calls a function on a value that all clients share.", FUNCTION("function"),
           {.name = "value"});
-CHOSEN_OP(federated_zip_at_clients, OP_FEDERATED_ZIP, zip_type, zip,
+CHOSEN_OP(federated_zip_at_clients, OP_FEDERATED_ZIP, .type = zip_type, zip,
           "Zips a struct of values at the clients.", {.name = "values"});
-CHOSEN_OP(federated_zip_at_server, OP_FEDERATED_ZIP, zip_type, zip,
+CHOSEN_OP(federated_zip_at_server, OP_FEDERATED_ZIP, .type = zip_type, zip,
           "Zips a struct of values at the server.", {.name = "values"});
+CHOSEN_OP(federated_zip_at_custom, OP_FEDERATED_ZIP, .type = zip_type, zip,
+          "Zips a struct of values at a custom placement.", {.name = "values"});
+CHOSEN_OP(federated_broadcast_to_custom, OP_FEDERATED_BROADCAST, .type_at = broadcast_type_at,
+          broadcast, "Sends a value to the custom placement that its result has.",
+          {.name = "value"});
+CHOSEN_OP(federated_value_at_custom, OP_FEDERATED_VALUE, .type_at = value_type_at, place,
+          "Places a value at the custom placement that its result has.", {.name = "value"});
+CHOSEN_OP(federated_eval_at_custom, OP_FEDERATED_EVAL, .type_at = eval_type_at, eval,
+          "Calls a function once at each participant of the custom placement that its result has.",
+          FUNCTION("function"));

@@ -110,7 +110,7 @@ static void add_place(Text *text, const Printer *printer) {
   if (name != NULL)
     text_add(text, "%sclient '%s'", text->count > 0 ? ", " : "", name);
   else if (printer->client > 0 && printer->occasion == NULL)
-    text_add(text, "client %zu", client);
+    text_add(text, "%s %zu", activity_participant(), client);
   if (text->count > 0) text_add(text, ": ");
 }
 

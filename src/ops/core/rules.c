@@ -1,7 +1,14 @@
 #include "ops/core/rules.h"
 
+#include <stdio.h>
+
 const char carry_hint[] = "what a loop carries keeps one type: start it with the dtypes and sizes "
                           "that each step gives (0.0 is a float, and 0 an integer)";
+
+const Placement *group_of(const Type *type) {
+  bool is_group = type != NULL && type->placement != NULL && type->placement->outer != NULL;
+  return is_group ? type->placement : &placement_clients;
+}
 
 const Type *type_at(Builder *builder, const Type *member, const Placement *placement) {
   return type_federated(builder->types, member, placement, placement->all_equal, builder->error);
@@ -23,10 +30,7 @@ void *fail_operand(Builder *builder, Operand operand, const char *wanted) {
 void *hint_placement(Builder *builder, const Type *type, const Placement *placement) {
   if (placement == NULL)
     return builder_hint(builder, "work on its members with federated_map(function, value)");
-  if (type_is_at(type, &placement_server) && placement == &placement_clients)
-    return builder_hint(builder, "broadcast it first with federated_broadcast");
-  if (type_is_at(type, &placement_clients) && placement == &placement_server)
-    return builder_hint(builder, "aggregate it first, as with federated_sum or federated_mean");
+  if (hint_move(builder, type->placement, placement)) return NULL;
   if (type_is_local(type))
     return builder_hint(builder, "place it first with federated_value(value, %s)", placement->name);
   if (type->kind == TYPE_STRUCT) return builder_hint(builder, "zip it first with federated_zip");
@@ -38,9 +42,15 @@ const Type *expect_member(Builder *builder, Operand operand, const Placement *pl
   const Type *type = operand.type;
   if (type_is_at(type, placement) && (type->all_equal || !placement->all_equal))
     return type->member;
-  fail_named(builder, "placement", operand,
-             placement == &placement_server ? "one value at SERVER" : "a value at CLIENTS");
+  Label wanted;
+  snprintf(wanted.text, sizeof wanted.text, "%s value at %s", placement->all_equal ? "one" : "a",
+           placement->name);
+  fail_named(builder, "placement", operand, wanted.text);
   return hint_placement(builder, type, placement);
+}
+
+const Type *expect_group_member(Builder *builder, Operand operand) {
+  return expect_member(builder, operand, group_of(operand.type));
 }
 
 const Type *expect_local(Builder *builder, Operand operand) {

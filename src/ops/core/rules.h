@@ -3,6 +3,7 @@
 #ifndef HANSA_OPS_CORE_RULES_H
 #define HANSA_OPS_CORE_RULES_H
 
+#include "base/activity.h"
 #include "ops/core.h"
 #include "ops/operator.h"
 #include "ops/tensor.h"
@@ -27,6 +28,9 @@ static inline Operand operand_from(const Op *op, const Node *node, size_t index)
   return (Operand){op, index, node == NULL ? NULL : node->type};
 }
 
+/* Where an operation on many participants' members works: at the type's own placement if that has
+ * such participants, and else at CLIENTS, which its error then asks for. Accepts NULL. */
+const Placement *group_of(const Type *type);
 /* T@SERVER, or {T}@CLIENTS. */
 const Type *type_at(Builder *builder, const Type *member, const Placement *placement);
 const Type *pair_of(Builder *builder, const Type *first, const Type *second);
@@ -38,6 +42,8 @@ void *hint_placement(Builder *builder, const Type *type, const Placement *placem
 
 /* Each checks one operand, and gives the part of its type that the name says. */
 const Type *expect_member(Builder *builder, Operand operand, const Placement *placement);
+/* The same, at the operand's own group_of. */
+const Type *expect_group_member(Builder *builder, Operand operand);
 const Type *expect_element(Builder *builder, Operand operand);
 const Type *expect_local(Builder *builder, Operand operand);
 /* A local function that can be called on `given`, which is NULL for nothing. */
@@ -91,7 +97,7 @@ Value *call_on_pair(Evaluator *evaluator, Value *function, Value *first, Value *
 Value *value_if(bool filled, Value *container);
 /* Passes on the result of work on one client, whom a failure then names. */
 static inline Value *at_client(Value *result, size_t client, Error *error) {
-  if (result == NULL) error_add_note(error, "at client %zu", client);
+  if (result == NULL) error_add_note(error, "at %s %zu", activity_participant(), client);
   return result;
 }
 

@@ -40,15 +40,15 @@ static const Type *expect_known(Builder *builder, Operand operand, const Type *m
 
 static const Type *total_type(Builder *builder, const Op *op, const Type *argument) {
   Operand value = operand_of(op, argument, 0);
-  const Type *member =
-      expect_tensors(builder, value, expect_member(builder, value, &placement_clients));
+  const Type *member = expect_tensors(builder, value, expect_group_member(builder, value));
   if (op == &op_federated_sum) member = expect_known(builder, value, member);
-  return type_at(builder, member, &placement_server);
+  return type_at(builder, member, group_of(value.type)->outer);
 }
 
 static const Type *weighted_type(Builder *builder, const Op *op, const Type *argument) {
   const Type *result = total_type(builder, op, argument);
-  const Type *weight = expect_member(builder, operand_of(op, argument, 1), &placement_clients);
+  const Type *weight = expect_member(builder, operand_of(op, argument, 1),
+                                     group_of(operand_of(op, argument, 0).type));
   if (weight == NULL) return NULL;
   if (dtype_in(weight->shape.dtype, REAL) && weight->shape.rank == 0) return result;
   return fail_operand(builder, operand_of(op, argument, 1), "one number at each client");

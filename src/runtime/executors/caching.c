@@ -43,8 +43,10 @@ static bool hash_value(Hash *hash, const Value *value) {
 static bool make_key(Entry *key, const Value *argument) {
   Hash hash;
   hash_begin(&hash);
-  /* An observer would miss the traffic of a call that does not run, and a printer its values. */
-  if (activity()->observer != NULL || computation_node(key->computation)->prints ||
+  /* An observer would miss the traffic of a call that does not run, and a printer its values. The
+   * key does not cover cardinalities that a caller gives. */
+  if (activity()->observer != NULL || activity()->cardinalities != NULL ||
+      computation_node(key->computation)->prints ||
       node_search(computation_node(key->computation), node_is_impure) != NULL ||
       (argument != NULL && !hash_value(&hash, argument)))
     return false;

@@ -15,8 +15,11 @@ static Value *close_node(Builder *builder, Unit *unit, const Node *node) {
   return computation_create(unit, closed, builder->error);
 }
 
-/* A struct: the lambda, a function for each of its locals, and one for its result. */
+/* A struct: the lambda, a function for each of its locals, and one for its result. <> if it goes to
+ * the child whole, since a step's own argument might not show the size of a custom placement. */
 static Value *prepare(Builder *builder, Unit *unit, const Node *lambda) {
+  if (node_search(lambda, node_has_custom_placement) != NULL)
+    return value_struct(NULL, 0, builder->error);
   Body body = lambda_body(lambda);
   Value *steps = value_container(VALUE_STRUCT, body.count + 2, builder->error);
   if (steps != NULL) steps = value_fill(steps, 0, computation_create(unit, lambda, builder->error));
@@ -71,6 +74,10 @@ static bool run_block(Executor *child, const Value *steps, Value *argument, Hand
 
 static void *call(Executor *executor, Handle function, Handle argument, Error *error) {
   Value *steps = preparing_find(executor, function.id, prepare, error), *result = NULL;
+  if (steps != NULL && steps->count == 0) {
+    value_release(steps);
+    return executor_invoke(executor->child, function.id, argument.id, error);
+  }
   Handle *handles = steps != NULL ? memory_allocate(steps->count, sizeof *handles, error) : NULL;
   if (handles != NULL && run_block(executor->child, steps, argument.id, handles, error))
     result = executor_materialise(executor->child, handles[steps->count - 1], error);

@@ -51,6 +51,22 @@ static HansaStatus echo(void *state, HansaValue *argument, HansaValue **out, Han
 
 static void note_release(void *state) { ((Callback *)state)->released++; }
 
+Test(contexts, an_external_function_takes_no_function) {
+  const char *const types[] = {"((int32 -> int32) -> int32)", "(<int32,<( -> bool)>> -> int32)"};
+  for (size_t i = 0; i < 2; i++) {
+    HansaBuilder *builder;
+    Callback callback = {0};
+    must(hansa_builder_create(runtime, NULL, &builder, &host_error));
+    HansaExternal external = {sizeof external, "echo", .run = echo, .release = note_release,
+                              .state = &callback};
+    cr_expect_null(hansa_term_external(builder, &external, type_of(types[i])));
+    expect_refusal(hansa_builder_status(builder, &host_error), HANSA_PROGRAM_ERROR,
+                   "cannot take a function");
+    hansa_builder_destroy(builder);
+    cr_expect_eq(callback.released, 1);
+  }
+}
+
 /* Maps the callback over the clients, and sums. */
 static HansaValue *sum_of_echoes(Callback *callback, bool pure) {
   HansaBuilder *builder;

@@ -60,7 +60,7 @@ static Value *make_value(Fixture *fixture, const Term *term, const Type *type) {
                                        term->count, error);
   for (size_t i = 0; i < term->count; i++)
     value->items[i] = make_value(fixture, term->items[i],
-                                 type->kind == TYPE_STRUCT ? type->fields[i].type : type->member);
+                                 type->kind == TYPE_STRUCT ? type->fields[i].type : type->item);
   return value;
 }
 
@@ -109,7 +109,7 @@ static void print_value(Value *value, const Type *type, Text *text) {
     Value *item = type->kind == TYPE_FEDERATED ? value_member(listed, i, &error)
                                                : value_retain(listed->items[i]);
     cr_assert_not_null(item, "%s", error.message);
-    print_value(item, is_struct ? type->fields[i].type : type->member, text);
+    print_value(item, is_struct ? type->fields[i].type : type->item, text);
     value_release(item);
   }
   if (!type->all_equal) text_add(text, is_struct ? ")" : "]");
