@@ -168,7 +168,20 @@ static bool count_classes_at_sites(Run *run, Error *error) {
               class_rows_ask(run->job, &run->execution, &run->flags, run->dataset, error)) != NULL;
 }
 
-static bool choose_cohorts(Run *run, Error *error) {
+static bool check_cohort_sizes(const Run *run, Error *error) {
+  size_t asked = run->request.clients_per_round, count;
+  for (size_t round = 0; round < run->request.rounds; round++) {
+    cohorts_round(run->cohorts, round, &count);
+    if (count == asked || (count < asked && count == run->dataset->client_count)) continue;
+    error_set(error, HANSA_DATA_ERROR,
+              "'%s' has a cohort of %zu for round %zu, but --clients-per-round is %zu",
+              run->request.cohorts, count, round + 1, asked);
+    return fail_hint(error, "leave out --clients-per-round");
+  }
+  return true;
+}
+
+static bool choose_cohorts(Run *run, const Flags *given, Error *error) {
   const char *path = run->request.cohorts;
   size_t rounds = run->request.rounds, count = run->dataset->client_count;
   run->cohorts = path != NULL
@@ -177,7 +190,8 @@ static bool choose_cohorts(Run *run, Error *error) {
                                       run->request.data.seed, error);
   if (run->cohorts == NULL) return false;
   size_t available = cohorts_round_count(run->cohorts);
-  if (available >= rounds) return true;
+  if (available >= rounds)
+    return path == NULL || !flags_use(given, "clients-per-round") || check_cohort_sizes(run, error);
   error_set(error, HANSA_DATA_ERROR, "'%s' has cohorts for %zu rounds, and --rounds is %zu", path,
             available, rounds);
   return fail_hint(error, "add --rounds %zu, or more cohorts", available);
@@ -234,7 +248,7 @@ bool run_prepare(Run *run, const Flags *flags, Error *error) {
     return false;
   return settle_request(run, error) && load_data(run, flags, error) &&
          count_classes_at_sites(run, error) && remote_bound_rows(run, error) &&
-         choose_cohorts(run, error) && compile(run, error) &&
+         choose_cohorts(run, flags, error) && compile(run, error) &&
          engine_choose(run->execution.engine, run->job, &run->execution.options,
                        &run->execution.device, error) &&
          metrics_declare(&run->metrics, run->program->metrics, "", error) &&

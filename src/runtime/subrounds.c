@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "ir/walk.h"
 #include "values/cardinality.h"
 #include "values/members.h"
 
@@ -117,7 +118,18 @@ static Value *append(const Subrounds *subrounds, Value *results, Value *result, 
   return joined;
 }
 
+/* Only the clients are divided, so any other participant would count once in each subround. */
+static bool check_has_only_clients(const Value *part, Error *error) {
+  if (node_search(computation_node(part), node_has_custom_placement) == NULL) return true;
+  error_set(error, HANSA_PROGRAM_ERROR,
+            "a form that runs in subrounds may use only CLIENTS and SERVER");
+  return fail_hint(error, "join its parts into one computation, and call that");
+}
+
 Value *subrounds_run(const Subrounds *subrounds, Value *argument, Error *error) {
+  if (!check_has_only_clients(subrounds->up_to_merge, error) ||
+      !check_has_only_clients(subrounds->after_merge, error))
+    return NULL;
   Value *arguments = split_argument(subrounds, argument, error);
   if (arguments == NULL) return NULL;
   Value *total =

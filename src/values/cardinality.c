@@ -159,8 +159,10 @@ bool cardinalities_infer(const Value *value, const Type *type, Cardinalities *ca
 /* ---- What a caller gives ---- */
 
 static bool refuse_too_many(const Placement *placement, Error *error) {
-  return fail(error, HANSA_LIMIT_ERROR, "%s may be given at most %d participants in all",
-              placement->name, MAX_GIVEN_PARTICIPANTS);
+  error_set(error, HANSA_LIMIT_ERROR, "%s may be given at most %d participants in all",
+            placement->name, MAX_GIVEN_PARTICIPANTS);
+  error->name = "limit";
+  return false;
 }
 
 /* Reads numbers with commas between them, and gives what follows. NULL is a failure. */

@@ -68,6 +68,14 @@ def test_a_number_of_clients_that_disagrees_is_an_error(tmp_path):
     )
 
 
+def test_so_is_one_that_disagrees_with_the_cohorts(tmp_path):
+    (tmp_path / "cohorts").write_text("0,1\n1,2\n0,1,2\n")
+    words = ["train", "synthetic:3", "--eval-every=0", "--cohorts", tmp_path / "cohorts"]
+    run(*words, "--rounds=2", "--clients-per-round=2")
+    message = refused(*words, "--rounds=3", "--clients-per-round=2")
+    assert "a cohort of 3 for round 3, but --clients-per-round is 2" in message
+
+
 def test_a_print_says_which_device(tmp_path):
     source = program(tmp_path, 'pub fn main(x: {int32}@WARDS.BEDS) { print(x, "x") }')
     done = run("run", source, "--arg=[[], [7, 8]]")

@@ -32,10 +32,6 @@ static void check(Builder *builder, const Bundle *form) {
   if (found != NULL)
     builder_fail(builder, "contract", "after_merge cannot aggregate, but it calls %s",
                  found->op->name);
-  /* Subrounds divide the clients alone, so any other participant would count once in each. */
-  if (node_search(form->parts[UP_TO_MERGE], node_has_custom_placement) != NULL ||
-      node_search(form->parts[AFTER_MERGE], node_has_custom_placement) != NULL)
-    builder_fail(builder, "contract", "a mergeable form may use only CLIENTS and SERVER");
 }
 
 /* Calls `before` in the open scope, and gives the argument of its one federated_aggregate. */

@@ -88,9 +88,13 @@ Test(custom_placements, subrounds_would_count_them_twice) {
   HansaValue *parts[] = {compile("pub fn main(x: {int32}@DEVICES) { federated_sum(x) }"),
                          compile("pub fn main(x: <int32,int32>) { x[0] + x[1] }"),
                          compile("pub fn main(x: <{int32}@DEVICES,int32@SERVER>) { x[1] }")};
+  const char *names[] = {"up_to_merge", "merge", "after_merge"};
   HansaBundle *form;
-  expect_refusal(hansa_bundle_create(runtime, "mergeable",
-                                     (const char *[]){"up_to_merge", "merge", "after_merge"}, parts,
-                                     3, &form, &host_error),
+  HansaValue *result;
+  HansaContext *context = context_of((HansaContextOptions){0});
+  must(hansa_bundle_create(runtime, "mergeable", names, parts, 3, &form, &host_error));
+  expect_refusal(hansa_bundle_run_subrounds(form, &context, 1, 2, argument_for(parts[0], "[1, 2]"),
+                                            &result, &host_error),
                  HANSA_PROGRAM_ERROR, "only CLIENTS and SERVER");
+  hansa_bundle_destroy(form);
 }
