@@ -1,5 +1,6 @@
 #include "data/cells/number.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -9,8 +10,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "data/cells/quotient.h"
 
-enum { MAX_EXPONENT = 9999 };
+enum { MAX_EXPONENT = 9999, KEPT_DIGITS = 19 };
 
 const double exact_powers_of_ten[MAX_EXACT_POWER + 1] = {
     1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,  1e10, 1e11,
@@ -18,10 +20,11 @@ const double exact_powers_of_ten[MAX_EXACT_POWER + 1] = {
 
 static const char typographic_minus[] = "\u2212";
 
-/* A number is `digits` times ten to the `exponent`. Digits past what 64 bits hold are dropped. */
+/* A number is `digits` times ten to the `exponent`. Those past KEPT_DIGITS are dropped. */
 typedef struct {
   uint64_t digits;
   int exponent;
+  bool has_dropped;
 } Decimal;
 
 static inline const char *add_digits(const char *at, bool fraction, Decimal *decimal) {
@@ -30,8 +33,8 @@ static inline const char *add_digits(const char *at, bool fraction, Decimal *dec
   for (; is_digit(*at) && digits < UINT64_C(1000000000000000000); at++)
     digits = digits * 10 + (uint64_t)(*at - '0');
   int exponent = decimal->exponent - (fraction ? (int)(at - first) : 0);
-  for (; is_digit(*at); at++) exponent += !fraction;
-  *decimal = (Decimal){digits, exponent};
+  *decimal = (Decimal){digits, exponent, decimal->has_dropped || is_digit(*at)};
+  for (; is_digit(*at); at++) decimal->exponent += !fraction;
   return at;
 }
 
@@ -65,13 +68,32 @@ static const char *add_exponent(const char *at, Decimal *decimal) {
   return digit;
 }
 
-/* Correctly rounded up to 15 digits, and otherwise far closer than float32 can tell. strtod is
-   several times slower, and knows one decimal mark. */
-static inline double decimal_value(Decimal decimal) {
-  int size = abs(decimal.exponent);
-  double digits = (double)decimal.digits,
-         power = size <= MAX_EXACT_POWER ? exact_powers_of_ten[size] : pow(10, size);
-  return decimal.exponent < 0 || digits == 0 ? digits / power : digits * power;
+/* strtod knows one decimal mark and no groups, so it is given the digits alone. */
+static double round_slowly(const char *text, int exponent) {
+  enum { DECIDING_DIGITS = 768 }; /* past these, it only matters whether any digit is not 0 */
+  char plain[DECIDING_DIGITS + 32];
+  int count = 0;
+  for (; *text != '\0' && *text != 'e' && *text != 'E'; text++) {
+    bool is_needed = *text != '0' || (count > 0 && count < DECIDING_DIGITS);
+    if (is_digit(*text) && is_needed && count <= DECIDING_DIGITS) plain[count++] = *text;
+  }
+  if (count > KEPT_DIGITS) exponent -= count - KEPT_DIGITS;
+  snprintf(plain + count, sizeof plain - (size_t)count, "e%d", exponent);
+  return count > 0 ? strtod(plain, NULL) : 0;
+}
+
+/* The nearest double. strtod is several times slower than the ways that nearly all numerals take.
+ */
+static inline double decimal_value(Decimal decimal, const char *text) {
+  size_t size = (size_t)abs(decimal.exponent);
+  if (size <= MAX_EXACT_POWER && !decimal.has_dropped) {
+    double digits = (double)decimal.digits, power = exact_powers_of_ten[size],
+           value = decimal.exponent < 0 ? digits / power : digits * power;
+    if (decimal.digits <= UINT64_C(1) << DBL_MANT_DIG || size == 0 ||
+        (decimal.exponent < 0 && quotient_correct(decimal.digits, size, &value)))
+      return value;
+  }
+  return round_slowly(text, decimal.exponent);
 }
 
 /* Gives the text's end, or NULL. `has_exponent` is only ever set. */
@@ -93,7 +115,7 @@ parse(const char *text, double *number, DecimalMark *mark, bool *has_exponent) {
   if (at == text) return NULL;
   if (*at == 'e' || *at == 'E') at = add_exponent(at, &decimal), *has_exponent = true;
   if (*at != '\0') return NULL;
-  *number = copysign(decimal_value(decimal), 0.5 - negative);
+  *number = copysign(decimal_value(decimal, text), 0.5 - negative);
   return isfinite(*number) ? at : NULL;
 }
 

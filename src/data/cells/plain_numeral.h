@@ -3,12 +3,13 @@
 #ifndef HANSA_DATA_CELLS_PLAIN_NUMERAL_H
 #define HANSA_DATA_CELLS_PLAIN_NUMERAL_H
 
+#include <float.h>
 #include <math.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "data/cells/number.h"
+#include "data/cells/quotient.h"
 
 /* It may read this many bytes from the text's NUL on. */
 enum { PLAIN_NUMERAL_SLACK_BYTES = 8 };
@@ -51,14 +52,16 @@ static inline __attribute__((always_inline)) unsigned plain_numeral_parse(const 
   }
   /* 63 bits hold any 18 digits. A fraction may start with zeros besides. */
   size_t zeros = decimals > 17 && whole == 1 && *start == '0' ? 1 + strspn(start + 2, "0") : 0;
-  if ((whole + decimals > 18 + zeros) | (decimals > MAX_EXACT_POWER) | (whole == 0) |
-      (*end != '\0') | ((*text == '0') & (whole > 1))) {
-    double other = 0;
-    unsigned shape = number_parse_shape(text, &other);
-    return *number = other, shape;
+  bool is_other = (whole + decimals > 18 + zeros) | (whole == 0) | (*end != '\0') |
+                  ((*text == '0') & (whole > 1));
+  if (!is_other && decimals <= MAX_EXACT_POWER) {
+    *number = (double)(int64_t)digits / (exact_powers_of_ten[decimals] * signs[is_negative]);
+    if (whole + decimals <= DBL_DIG || digits == 0 || quotient_correct(digits, decimals, number))
+      return numeral_shape(mark, end[-1]);
   }
-  *number = (double)(int64_t)digits / (exact_powers_of_ten[decimals] * signs[is_negative]);
-  return numeral_shape(mark, end[-1]);
+  double other = 0;
+  unsigned shape = number_parse_shape(text, &other);
+  return *number = other, shape;
 }
 
 #endif

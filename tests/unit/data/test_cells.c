@@ -27,6 +27,39 @@ Test(cells, plain_numerals_of_15_digits_are_rounded_as_strtod_does) {
   }
 }
 
+static void check_against_strtod(const char *text) {
+  double fast = 0, general = 0, expected = strtod(text, NULL);
+  if (number_parse(text, &general, &(DecimalMark){0}) != (bool)isfinite(expected) ||
+      (isfinite(expected) && general != expected) ||
+      (plain_numeral_parse(text, &fast) != SHAPE_NONE && fast != expected))
+    cr_assert_fail("%s", text);
+}
+
+Test(cells, numerals_of_any_length_are_rounded_as_strtod_does) {
+  RandomStream random = {0};
+  char text[1200] = "";
+  for (int i = 0; i < 20000; i++) {
+    int power = i % 10 == 0 ? (int)random_below(&random, 2100) - 1076
+                            : (int)random_below(&random, 90) - 25,
+        digits = 14 + (int)random_below(&random, 8);
+    /* Half way between two doubles, and beside a power of two, are where it is hardest. */
+    double number = ldexp(i % 7 == 0 ? 1 : 1 + random_uniform(&random), power);
+    long double near = number + (number - nextafter(number, 0)) * (i % 9 - 4) / 4.0L;
+    snprintf(text, sizeof text, "%.*Lg", digits, i % 2 == 0 ? near : -near);
+    check_against_strtod(text);
+    snprintf(text, sizeof text, "%.*Le", i % 100 == 2 ? 1000 : digits, near);
+    check_against_strtod(text);
+  }
+  /* A tie, and the same with a last digit far beyond it. */
+  for (int last = 0; last < 2; last++) {
+    snprintf(text, sizeof text, "9007199254740993.%01000d", last);
+    check_against_strtod(text);
+  }
+  double grouped = 0;
+  cr_assert(number_parse("9.007.199.254.740.993,000001", &grouped, &(DecimalMark){0}));
+  cr_assert_eq(grouped, 9007199254740994.0);
+}
+
 Test(cells, the_fast_parser_takes_any_text_as_the_general_one_does) {
   static const char *const alphabets[] = {"0123456789", "00000001", "0123456789012345.,-+e/:\xff"};
   RandomStream random = {0};
