@@ -5,13 +5,14 @@ import gzip
 import shutil
 import struct
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
 from conftest import BUILD, HANSA, last, lines, refused, run
-from converter import convert
+from converter import agrees, convert
 from sas import write_catalogue, write_sas
 
 WRITERS = {
@@ -107,6 +108,52 @@ def test_the_missing_values_of_spss(suffix, tmp_path):
     }
 
 
+def patch(path, old, new):
+    contents = path.read_bytes()
+    assert old in contents
+    path.write_bytes(contents.replace(old, new, 1))
+    return path
+
+
+@pytest.mark.parametrize("labels", [{}, {"a": {1: "no", 3: "yes"}}])
+def test_a_range_from_the_lowest_number_as_spss_21_writes_it(labels, tmp_path):
+    options = {"missing_ranges": {"a": [{"lo": -777, "hi": -1}]}, "variable_value_labels": labels}
+    path = save(tmp_path / "t.sav", {"a": [1.0, -5, -9, 3]}, **options)
+    patch(path, struct.pack("d", -777), struct.pack("d", -sys.float_info.max))
+    expected = pyreadstat.read_sav(path, apply_value_formats=True)[0].a
+    assert expected.isna().sum() == 2
+    assert all(map(agrees, convert(path).columns["a"], expected))
+
+
+def test_the_date_in_an_spss_header_may_be_in_any_language(tmp_path):
+    contents = save(path := tmp_path / "t.sav", {"a": [1.5]}).read_bytes()
+    path.write_bytes(contents[:92] + b"03 Okt 19" + contents[101:])
+    assert pyreadstat.read_sav(path)[0].a.tolist() == [1.5]
+    assert convert(path).columns == {"a": ["1.5"]}
+
+
+def test_a_label_of_a_tagged_missing_value_is_no_end_of_a_scale(tmp_path):
+    labels = {"a": {-2: "left", 2: "right", "a": "lost"}}
+    options = {"missing_user_values": {"a": ["a"]}, "variable_value_labels": labels}
+    path = save(tmp_path / "t.dta", {"a": [-2, -1, 0, 1, 2, "a"]}, **options)
+    assert convert(path).columns == {"a": ["-2", "-1", "0", "1", "2", ""]}
+
+
+def test_what_readstat_would_lose_of_a_stata_file_is_refused(tmp_path):
+    frame, path = pd.DataFrame({"note": ["x", "y"]}), tmp_path / "t.dta"
+    frame.to_stata(path, write_index=False, version=119)
+    assert convert(path).columns == {"note": ["x", "y"]}
+    frame.to_stata(path, write_index=False, version=119, convert_strl=["note"])
+    assert "long strings of 'note'" in refused("data", path)
+    # Stata 6's format: a header; a byte variable, with its name, order, format, labels' name and
+    # own label; no more fields; one row; and the labels.
+    variable = struct.pack("c9s4x12s9s81x", b"b", b"sex", b"%8.0g", b"sexes")
+    labels = struct.pack("<i9s3x4i5s", 21, b"sexes", 1, 5, 0, 1, b"male")
+    path.write_bytes(struct.pack("<3BxHI99x", 108, 2, 1, 1, 1) + variable + b"\0\0\0\1" + labels)
+    assert pd.read_stata(path).sex.tolist() == ["male"]
+    assert "before Stata 7" in refused("data", path)
+
+
 def test_statas_tagged_missing_values_floats_and_long_strings(tmp_path):
     options = {"missing_user_values": {"a": ["a"]}, "variable_value_labels": {"a": {"a": "lost"}}}
     assert convert(save(tmp_path / "t.dta", {"a": [1, "a"]}, **options)).columns == {"a": ["1", ""]}
@@ -190,6 +237,36 @@ def test_encodings(tmp_path):
     assert "--encoding" in refused("data", path)
     assert convert(path, encoding="koi8-r").columns == {"town": ["Омска"]}
     assert convert(save(tmp_path / "t.xpt", frame)).columns == {"town": ["Köln"]}
+
+
+@pytest.mark.parametrize(
+    ("code", "encoding", "text"),
+    [
+        (932, "cp932", "①髙"),
+        (936, "gbk", "北京"),
+        (949, "cp949", "서울"),
+        (10000, "mac_roman", "Köln"),
+        (10029, "mac_latin2", "Łódź"),
+        (2, "cp1252", "Köln"),
+        (2, "utf-8", "Köln"),
+    ],
+)
+def test_the_code_pages_of_spss(code, encoding, text, tmp_path):
+    path = save(tmp_path / "t.sav", {"town": ["QQQQQQQQ"]})
+    patch(path, b"QQQQQQQQ", text.encode(encoding).ljust(8))
+    patch(path, struct.pack("i", 65001), struct.pack("i", code))
+    assert convert(path).columns == {"town": [text]}
+
+
+def test_the_code_pages_of_sas(tmp_path):
+    path = write_sas(tmp_path / "t.sas7bdat", {"town": ["QQQQ"]})
+    contents = bytearray(patch(path, b"QQQQ", "東京".encode("cp932")).read_bytes())
+    contents[70] = 136
+    path.write_bytes(contents)
+    assert convert(path).columns == pyreadstat.read_sas7bdat(path)[0].to_dict("list")
+    contents[70] = 73
+    path.write_bytes(contents)
+    assert "its text in MACTHAI" in refused("data", path)
 
 
 @pytest.mark.parametrize("suffix", [*WRITERS, "sas7bdat"])

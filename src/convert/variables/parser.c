@@ -1,10 +1,12 @@
 #include "convert/variables/parser.h"
 
 #include <errno.h>
+#include <math.h>
 #include <strings.h>
 #include <unistd.h>
 
 #include "base/list.h"
+#include "convert/variables/sas.h"
 #include "data/readers/stream.h"
 
 static int on_open(const char *path, void *context) {
@@ -28,6 +30,14 @@ static readstat_off_t on_seek(readstat_off_t offset, readstat_io_flags_t whence,
   return parser->offset = to;
 }
 
+/* ReadStat refuses an SPSS file for the date in its header, whose month may not be in English. */
+static void replace_date(Parser *parser) {
+  enum { DATE_AT = 92 };
+  static const char date[] = "01 Jan 7000:00:00";
+  if (parser->conversion->kind == TABLE_SPSS && parser->buffer_offset == 0)
+    memcpy(parser->buffer + DATE_AT, date, sizeof date - 1);
+}
+
 /* ReadStat reads as little as a byte at a time. */
 static ssize_t on_read(void *bytes, size_t wanted, void *context) {
   Parser *parser = context;
@@ -39,6 +49,7 @@ static ssize_t on_read(void *bytes, size_t wanted, void *context) {
       parser->buffer_length =
           pread(parser->conversion->file, parser->buffer, sizeof parser->buffer, parser->offset);
       if (parser->buffer_length <= 0) break;
+      replace_date(parser);
       into = 0;
     }
     size_t count = (size_t)(parser->buffer_length - into);
@@ -102,21 +113,36 @@ bool parser_run(Parser *parser, readstat_callbacks_t handlers, void *context, Er
   return status == READSTAT_ERROR_UNSUPPORTED_CHARSET && hint_encoding(error);
 }
 
+/* iconv's name for what ReadStat says that the file states. NULL for those that a file states when
+ * its writer did not know. */
+static const char *stated_encoding(const char *name) {
+  static const char *const names[][2] = {
+      {"US-ASCII", NULL},        {"WINDOWS-1252", NULL},
+      {"SHIFT-JIS", "CP932"},    {"DEC-KANJI", "CP932"},
+      {"ISO-IR-58", "CP936"},    {"ISO-IR-149", "CP949"},
+      {"MACROMAN", "MACINTOSH"}, {"MACICELAND", "MAC-IS"},
+      {"MACUKRAINE", "MAC-UK"},  {"MACCENTRALEUROPE", "MAC-CENTRALEUROPE"}};
+  for (size_t i = 0; name != NULL && i < COUNT_OF(names); i++)
+    if (strcasecmp(name, names[i][0]) == 0) return names[i][1];
+  return name;
+}
+
 /* Files that state no encoding mostly hold UTF-8 or what Windows writes in the West. --encoding may
  * be meant for another of the tables, so it does not spoil a file that is rightly UTF-8. */
 static int on_metadata(readstat_metadata_t *metadata, void *context) {
   Parser *parser = context;
-  enum { FIRST_STATA_WITH_LONG_NAMES = 110, FIRST_STATA_IN_UTF8 = 118 };
-  const char *stated = readstat_get_file_encoding(metadata), *given = parser->conversion->encoding;
+  enum { FIRST_STATA_IN_UTF8 = 118 };
+  const Conversion *conversion = parser->conversion;
+  const char *stated = stated_encoding(readstat_get_file_encoding(metadata)),
+             *given = conversion->encoding;
   parser->set_name_bytes = SIZE_MAX;
-  if (parser->conversion->kind == TABLE_STATA) {
-    int version = readstat_get_file_format_version(metadata);
-    stated = version >= FIRST_STATA_IN_UTF8 ? "UTF-8" : NULL;
-    parser->set_name_bytes = version >= FIRST_STATA_IN_UTF8           ? 128
-                             : version >= FIRST_STATA_WITH_LONG_NAMES ? 32
-                                                                      : 8;
+  if (conversion->kind == TABLE_STATA) {
+    parser->stata_version = readstat_get_file_format_version(metadata);
+    stated = parser->stata_version >= FIRST_STATA_IN_UTF8 ? "UTF-8" : NULL;
+    parser->set_name_bytes = parser->stata_version >= FIRST_STATA_IN_UTF8 ? 128 : 32;
   }
-  if (stated != NULL && strcasecmp(stated, "US-ASCII") == 0) stated = NULL;
+  if ((conversion->kind == TABLE_SAS || parser->is_catalogue) && sas_states_cp932(conversion))
+    stated = "CP932";
   parser->row_count = metadata->row_count;
   parser->may_be_utf8 = stated != NULL ? strcasecmp(stated, "UTF-8") == 0 : given == NULL;
   snprintf(parser->encoding, sizeof parser->encoding, "%s",
@@ -128,9 +154,41 @@ static int on_metadata(readstat_metadata_t *metadata, void *context) {
 
 bool parser_start(Parser *parser, const Conversion *conversion, bool is_catalogue, Error *error) {
   *parser = (Parser){conversion, .is_catalogue = is_catalogue};
-  return parser_run(parser, (readstat_callbacks_t){.metadata = on_metadata}, parser, error) &&
-         (*parser->encoding != '\0' || refuse_damaged(conversion, error, "it has no header")) &&
-         (parser->decoder = open_decoder(parser->encoding, error)) != NULL;
+  if (!parser_run(parser, (readstat_callbacks_t){.metadata = on_metadata}, parser, error))
+    return false;
+  if (*parser->encoding == '\0') return refuse_damaged(conversion, error, "it has no header");
+  if ((parser->decoder = open_decoder(parser->encoding, error)) != NULL) return true;
+  if (conversion->encoding != NULL) return false;
+  error_set(error, HANSA_DATA_ERROR, "'%s' has its text in %s, which this system cannot decode",
+            conversion->path, parser->encoding);
+  return fail_hint(error, "save it as UTF-8; or, if its text is plain, give --encoding ascii");
+}
+
+bool parser_check_variable(const Parser *parser, const readstat_variable_t *variable,
+                           bool has_labels, Error *error) {
+  enum { FIRST_WITH_SOUND_LABELS = 110, FIRST_WITH_WIDE_REFERENCES = 119 };
+  const char *path = parser->conversion->path;
+  int version = parser->stata_version;
+  if (version > 0 && version < FIRST_WITH_SOUND_LABELS && has_labels) {
+    error_set(error, HANSA_DATA_ERROR,
+              "'%s' has value labels from before Stata 7, which cannot be read", path);
+    return fail_hint(error, "save it again in a later Stata, or with pandas");
+  }
+  /* Only a strL has no width. */
+  if (version < FIRST_WITH_WIDE_REFERENCES || readstat_variable_get_storage_width(variable) > 0)
+    return true;
+  error_set(error, HANSA_DATA_ERROR,
+            "'%s' has the long strings of '%.200s' in Stata's format %d, where they cannot be read",
+            path, readstat_variable_get_name(variable), version);
+  return fail_hint(error,
+                   "leave that variable out, or save the file in format 118, as Stata 14 does");
+}
+
+void parser_repair_missing(readstat_variable_t *variable) {
+  readstat_value_t *ends = variable->missingness.missing_ranges;
+  if (variable->missingness.missing_ranges_count > 0 && ends[0].is_system_missing &&
+      !ends[1].is_system_missing)
+    ends[0] = (readstat_value_t){.v.double_value = -HUGE_VAL, .type = READSTAT_TYPE_DOUBLE};
 }
 
 static bool is_ascii(const char *string) {

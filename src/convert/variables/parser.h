@@ -12,6 +12,7 @@ typedef struct {
   bool is_catalogue;     /* of SAS formats */
   size_t set_name_bytes; /* at most. A damaged Stata file's name of labels has no NUL */
   int64_t row_count;     /* that the file states, or -1 */
+  int stata_version;     /* of its format, or 0 */
 
   off_t offset, buffer_offset;
   ssize_t buffer_length;
@@ -29,6 +30,12 @@ bool parser_start(Parser *parser, const Conversion *conversion, bool is_catalogu
 /* Calls the handlers with the context. One that fails sets `error`, and aborts. Strings come in
  * the file's own encoding. */
 bool parser_run(Parser *parser, readstat_callbacks_t handlers, void *context, Error *error);
+/* Refuses a Stata variable whose labels or strings ReadStat 1.1.8 would lose without a word. */
+bool parser_check_variable(const Parser *parser, const readstat_variable_t *variable,
+                           bool has_labels, Error *error);
+/* Since SPSS 21, the low end of LO THRU -1 has the bits of a missing value. ReadStat 1.1.8 takes it
+ * for one, and so finds nothing in that range. Each pass makes its variables anew. */
+void parser_repair_missing(readstat_variable_t *variable);
 /* As UTF-8, valid until the next call. NULL on failure. It takes NULL for "". */
 const char *parser_decode(Parser *parser, const char *string, Error *error);
 void parser_destroy(Parser *parser);

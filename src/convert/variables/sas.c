@@ -50,6 +50,11 @@ bool sas_check_deletions(const Conversion *conversion, Error *error) {
   return fail_hint(error, "copy it in SAS to leave them out: data NEW; set OLD; run;");
 }
 
+bool sas_states_cp932(const Conversion *conversion) {
+  enum { ENCODING_AT = 70, MS_932 = 136 };
+  return read_integer(conversion->file, ENCODING_AT, 1, true) == MS_932;
+}
+
 /* Such a value is stored with every bit flipped, so the zeros that end it have become ones. */
 double sas_repair_labelled_value(double value) {
   const uint64_t ones = 0xFFFFFF;

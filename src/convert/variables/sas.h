@@ -8,6 +8,8 @@
 bool sas_check_transport(const Conversion *conversion, Error *error);
 /* It would give rows that have been deleted. */
 bool sas_check_deletions(const Conversion *conversion, Error *error);
+/* It names a Korean encoding for this Japanese one. */
+bool sas_states_cp932(const Conversion *conversion);
 /* It garbles a catalogue's values that are below zero. Any other value is given back as it is. */
 double sas_repair_labelled_value(double value);
 

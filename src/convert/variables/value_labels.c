@@ -40,7 +40,8 @@ bool label_set_add(LabelSet *set, readstat_value_t value, const char *label, Are
   /* Adding 0 turns -0 into 0. */
   *added = (ValueLabel){value, is_string ? NAN : readstat_double_value(value) + 0.0, label,
                         says_no_answer(label), set->first};
-  if (!is_string && isnan(added->number)) return true;
+  /* Stata's .a to .z come with the large numbers that stand for them. */
+  if (!is_string && (isnan(added->number) || readstat_value_is_tagged_missing(value))) return true;
   set->first = added;
   if (!added->says_no_answer && !is_usual_code(added->number))
     set->top = fmax(set->top, added->number);

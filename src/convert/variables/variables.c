@@ -99,6 +99,7 @@ static int on_variable(int index, readstat_variable_t *about, const char *set_na
                        .display = displays_find(&reader->displays, format != NULL ? format : "")};
   bool has_set = set_name != NULL && *set_name != '\0';
   return go_on_if(variable.name != NULL &&
+                  parser_check_variable(reader->parser, about, has_set, reader->error) &&
                   (!has_set || (variable.labels = find_set(reader, set_name)) != NULL) &&
                   list_push(&reader->variables, variable, reader->error));
 }
@@ -152,6 +153,7 @@ static int start_survey(int index, readstat_variable_t *about, const char *set_n
   (void)index, (void)set_name;
   Variable *variable = variable_of(context, about);
   if (variable == NULL) return READSTAT_HANDLER_ABORT;
+  parser_repair_missing(about);
   if (has_labelled_numbers(variable)) variable->use = label_use_start(variable->labels, about);
   return READSTAT_HANDLER_OK;
 }
@@ -244,7 +246,8 @@ static int give_value(int row, readstat_variable_t *about, readstat_value_t valu
 /* ReadStat gives values only of the variables that a handler has seen. */
 static int pass_variable(int index, readstat_variable_t *about, const char *set_name,
                          void *context) {
-  (void)index, (void)about, (void)set_name, (void)context;
+  (void)index, (void)set_name, (void)context;
+  parser_repair_missing(about);
   return READSTAT_HANDLER_OK;
 }
 
