@@ -28,13 +28,13 @@ def save(path, hidden=(), **sheets):
     return path
 
 
-def rewrite(path, change):
+def rewrite(path, change, slash="/"):
     """`change` is given each part's name and text."""
     with zipfile.ZipFile(path) as archive:
         parts = {name: archive.read(name).decode() for name in archive.namelist()}
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, text in parts.items():
-            archive.writestr(name, change(name, text))
+            archive.writestr(name.replace("/", slash), change(name, text))
     return path
 
 
@@ -222,6 +222,29 @@ def test_numbers_kept_as_text_go_with_real_ones(path):
     save(path, data=[*ROWS, ["b", 1.234], ["b", "0,5"]])
     assert total(path, "--decimal=comma") == pytest.approx(8.734)
     assert total(save(path, data=[*ROWS, ["b", 1.234], ["b", "0.5"]])) == pytest.approx(8.734)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "slash"),
+    [
+        ("", "", "\\"),
+        ('Target="/xl/worksheets', 'Target=".././xl/worksheets', "/"),
+        ('<c r="A2"', '<c xmlns:r="urn:r" r="A2"', "/"),
+    ],
+)
+def test_parts_and_cells_are_found_however_they_are_named(path, old, new, slash):
+    with zipfile.ZipFile(save(path, data=ROWS)) as archive:
+        assert any(old in archive.read(name).decode() for name in archive.namelist())
+    rewrite(path, lambda _, text: text.replace(old, new), slash)
+    assert convert(path).rows == [list(map(str, row)) for row in ROWS]
+
+
+def test_a_long_tag_may_come_late_in_a_large_sheet(path):
+    """Expat 2.6 and later put such a tag off."""
+    ranges = " ".join(f"A{row}" for row in range(1, 150_000))
+    more = "</sheetData>" + " " * 5_000_000 + f'<conditionalFormatting sqref="{ranges}"/>'
+    rewrite(save(path, data=ROWS), lambda _, text: text.replace("</sheetData>", more))
+    assert total(path) == 7
 
 
 def test_far_cells_cost_nothing(path):

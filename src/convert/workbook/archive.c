@@ -24,9 +24,17 @@ bool archive_open(Archive *archive, const Conversion *conversion, Error *error) 
 
 void archive_close(Archive *archive) { zip_discard(archive->zip); }
 
-bool archive_has(const Archive *archive, const char *part) {
-  return zip_name_locate(archive->zip, part, ZIP_FL_NOCASE) >= 0;
+/* Its index, or -1. Some writers on Windows put backslashes in the names. */
+static zip_int64_t find_part(const Archive *archive, const char *part) {
+  zip_int64_t index = zip_name_locate(archive->zip, part, ZIP_FL_NOCASE);
+  if (index >= 0) return index;
+  Path name;
+  snprintf(name.text, sizeof name.text, "%s", part);
+  for (char *slash = name.text; (slash = strchr(slash, '/')) != NULL;) *slash = '\\';
+  return zip_name_locate(archive->zip, name.text, ZIP_FL_NOCASE);
 }
+
+bool archive_has(const Archive *archive, const char *part) { return find_part(archive, part) >= 0; }
 
 static const char *without_prefix(const char *name) {
   const char *colon = strchr(name, ':');
@@ -35,7 +43,9 @@ static const char *without_prefix(const char *name) {
 
 const char *xml_attribute(const char **attributes, const char *name) {
   for (; *attributes != NULL; attributes += 2)
-    if (strcmp(without_prefix(*attributes), name) == 0) return attributes[1];
+    if (strcmp(without_prefix(*attributes), name) == 0 &&
+        strncmp(*attributes, "xmlns:", strlen("xmlns:")) != 0)
+      return attributes[1];
   return "";
 }
 
@@ -93,14 +103,17 @@ static bool parse(Archive *archive, zip_file_t *file, uint64_t size, Parsing *pa
   XML_SetCharacterDataHandler(parser, on_text);
   XML_SetStartDoctypeDeclHandler(parser, on_doctype);
   char chunk[CHUNK_BYTES];
-  uint64_t fed = 0;
+  uint64_t fed = 0, parsed = 0;
   for (zip_int64_t count = 1; count > 0 && goes_on(parsing);) {
     count = zip_fread(file, chunk, sizeof chunk);
     if (count < 0 || (fed += (uint64_t)count) > size) return refuse(parsing, "there is damage");
     archive->room -= (uint64_t)count;
     if (XML_Parse(parser, chunk, (int)count, count == 0) != XML_STATUS_OK && goes_on(parsing))
       return refuse(parsing, XML_ErrorString(XML_GetErrorCode(parser)));
-    if (goes_on(parsing) && (XML_Index)fed - XML_GetCurrentByteIndex(parser) > MAX_TAG_BYTES)
+    /* Since 2.6, Expat may put off a long tag until more has come, and then gives no place. */
+    XML_Index place = XML_GetCurrentByteIndex(parser);
+    if (place >= 0) parsed = (uint64_t)place;
+    if (goes_on(parsing) && fed - parsed > MAX_TAG_BYTES)
       return refuse(parsing, "a tag does not end");
   }
   return parsing->ok;
@@ -109,7 +122,8 @@ static bool parse(Archive *archive, zip_file_t *file, uint64_t size, Parsing *pa
 bool archive_read(Archive *archive, const char *part, XmlReader *reader, Error *error) {
   const Conversion *conversion = archive->conversion;
   zip_stat_t status;
-  if (zip_stat(archive->zip, part, ZIP_FL_NOCASE, &status) != 0)
+  zip_int64_t index = find_part(archive, part);
+  if (index < 0 || zip_stat_index(archive->zip, (zip_uint64_t)index, 0, &status) != 0)
     return refuse_damaged(conversion, error, "it lacks %.200s", part);
   if (status.size > archive->room)
     return refuse_unpacked_size(conversion->path, "save it as CSV", error);

@@ -26,16 +26,27 @@ static const char *keep(Book *book, const char *text, Error *error) {
   return arena_copy_text(&book->arena, text, strlen(text), error);
 }
 
+/* A target is a relative reference, as in a URL. The folder ends with its slash. */
+static Path resolve(const char *folder, const char *target) {
+  size_t kept = *target == '/' ? 0 : strlen(folder);
+  for (target += *target == '/';;) {
+    bool goes_up = strncmp(target, "../", 3) == 0;
+    if (!goes_up && strncmp(target, "./", 2) != 0) break;
+    target = strchr(target, '/') + 1;
+    for (kept -= goes_up && kept > 0; kept > 0 && folder[kept - 1] != '/';) kept--;
+  }
+  Path part;
+  snprintf(part.text, sizeof part.text, "%.*s%s", (int)kept, folder, target);
+  return part;
+}
+
 static bool open_link(XmlReader *xml, const char *name, const char **attributes, Error *error) {
   Links *links = (Links *)xml;
   Book *book = links->book;
   const char *type = strrchr(xml_attribute(attributes, "Type"), '/');
   if (strcmp(name, "Relationship") != 0 || type == NULL) return true;
-  const char *target = xml_attribute(attributes, "Target"), *id;
-  if (strncmp(target, "./", 2) == 0) target += 2;
-  Path part;
-  snprintf(part.text, sizeof part.text, "%s%s", *target == '/' ? "" : links->folder,
-           target + (*target == '/'));
+  Path part = resolve(links->folder, xml_attribute(attributes, "Target"));
+  const char *id;
   Link *link = arena_allocate(&book->arena, 1, sizeof *link, error);
   if (link == NULL || (link->type = keep(book, type + 1, error)) == NULL ||
       (link->part = keep(book, part.text, error)) == NULL ||
