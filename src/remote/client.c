@@ -42,6 +42,8 @@ static void choose_arguments(const Tls *tls, Arguments *arguments) {
   /* Plain traffic that was meant for loopback must not follow a proxy off the machine. */
   arguments_add(arguments, GRPC_ARG_ENABLE_HTTP_PROXY, proxy != NULL);
   if (proxy != NULL) arguments_add_text(arguments, GRPC_ARG_HTTP_PROXY, proxy);
+  if (proxy != NULL && tls->proxy_header != NULL)
+    arguments_add_text(arguments, "grpc.http_connect_headers", tls->proxy_header);
   if (tls != NULL) arguments_add_text(arguments, GRPC_SSL_TARGET_NAME_OVERRIDE_ARG, CERTIFIED_NAME);
 }
 

@@ -71,6 +71,7 @@ typedef struct {
   const char *token; /* a caller with no certificate yet shows this with each call */
   bool dials_out;    /* it is a site that calls its hub, and so waits longer between attempts */
   const char *proxy; /* the URL of an HTTP proxy for a caller to tunnel through, or NULL */
+  const char *proxy_header; /* which gives that proxy a user and a password, or NULL */
 } Tls;
 
 /* The detail of a call starts with this if the caller has refused the other end's certificate. */
@@ -141,7 +142,7 @@ typedef struct {
 } Certifier;
 
 /* A module is loaded only by the build that it came with. */
-#define MODULE_VERSION HANSA_VERSION "/2"
+#define MODULE_VERSION HANSA_VERSION "/3"
 
 typedef struct {
   const char *version;

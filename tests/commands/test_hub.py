@@ -8,6 +8,7 @@ import shlex
 import shutil
 import stat
 import threading
+from urllib.parse import unquote_to_bytes
 
 import grpc
 import pandas as pd
@@ -263,13 +264,16 @@ def test_the_certificates_of_a_site_that_listens_are_named_too(network, tmp_path
     assert "the certificate is from another authority" in refused(*ask)
 
 
-@pytest.mark.parametrize("variable", ["HTTPS_PROXY", "https_proxy"])
-def test_a_site_dials_through_the_proxy_that_the_environment_names(hubs, variable):
+@pytest.mark.parametrize(
+    ("variable", "login"),
+    [("HTTPS_PROXY", "ann:secret"), ("https_proxy", "ann%40clinic:secret@1#%2f%zz%")],
+)
+def test_a_site_dials_through_the_proxy_that_the_environment_names(hubs, variable, login):
     # Nothing resolves this name: the proxy takes every tunnel to the hub.
     hub = hubs("--address=hub.invalid:443")
     proxy = Relay(hub.address, is_proxy=True)
     hub.others.append(proxy)
-    env = {variable: f"http://ann:secret@{proxy.address}/"}
+    env = {variable: f"http://{login}@{proxy.address}/"}
     east, north = hub.invite("east", "north")
     site = hub.serve(FILES[0], east, env=env)
     direct = {**env, "NO_PROXY": "example.org, 127.0.0.1"}
@@ -277,7 +281,7 @@ def test_a_site_dials_through_the_proxy_that_the_environment_names(hubs, variabl
     site.says("Connected")
     assert last(*MEAN, *hub.flag)["result"] == mean_of(FILES[:2])
     assert {asked.split()[1] for asked in proxy.asked} == {"hub.invalid:443"}
-    assert base64.b64encode(b"ann:secret").decode() in proxy.asked[0]
+    assert base64.b64encode(unquote_to_bytes(login)).decode() in proxy.asked[0]
     proxy.cut()
     assert last(*MEAN, *hub.flag)["result"] == mean_of(FILES[:2])
     assert "secret" not in site.log()

@@ -113,7 +113,7 @@ static bool take_terms(Membership *membership, const json_object *terms, Error *
   tls->authority = json_member_text(terms, "authority");
   tls->accepted = &membership->hub;
   tls->dials_out = true;
-  if (!proxy_find(membership->address, &membership->arena, &tls->proxy, error) ||
+  if (!proxy_find(membership->address, &membership->arena, tls, error) ||
       (tls->key =
            credentials_own_key(membership->certifier, file_path(membership->state, "hub").text,
                                &membership->arena, error)) == NULL ||

@@ -6,8 +6,10 @@
 #define HANSA_SITE_JOINING_PROXY_H
 
 #include "base/arena.h"
+#include "service/transport.h"
 
-/* Sets the URL, in the arena, or NULL if the address is to be reached directly. */
-bool proxy_find(const char *address, Arena *arena, const char **url, Error *error);
+/* Sets the proxy and its header, in the arena. There is none if the address is to be reached
+ * directly. */
+bool proxy_find(const char *address, Arena *arena, Tls *tls, Error *error);
 
 #endif
