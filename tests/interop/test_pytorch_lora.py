@@ -81,6 +81,27 @@ def test_two_steps_are_pefts_and_peft_loads_the_folder(tokenizer, length, engine
         assert each.model.evaluate({"hamlet": TEXTS})["loss"] == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.parametrize("name", ["default", "notes"])
+@pytest.mark.parametrize("is_wrapped", [True, False])
+def test_an_adapter_of_any_name_and_making_is_saved_and_loaded(
+    tokenizer, name, is_wrapped, tmp_path
+):
+    def make(seed):
+        model, config = base(), peft.LoraConfig(r=4, task_type="CAUSAL_LM")
+        torch.manual_seed(seed)
+        if is_wrapped:
+            return peft.get_peft_model(model, config, name)
+        model.add_adapter(config, name)
+        return model
+
+    model, later = make(1), make(2)
+    options = ONE_CLIENT | {"out": tmp_path, "freeze_lora_a": True}
+    hansa.train({"a": TEXTS}, model=model, tokenizer=tokenizer, **options)
+    hansa.load_run(tmp_path, later, tokenizer)
+    for loaded in later, peft.PeftModel.from_pretrained(base(), tmp_path):
+        torch.testing.assert_close([*adapters(loaded).values()], [*adapters(model).values()])
+
+
 def test_only_what_the_assistant_says_is_predicted(tokenizer):
     chat = [
         {"role": role, "content": text}

@@ -1,5 +1,6 @@
 """What is particular to a language model, and to its adapters."""
 
+import importlib
 import re
 import shutil
 import tempfile
@@ -63,11 +64,29 @@ def task_for_tokens(module: Any, length: int, choices: Choices) -> dict[str, Any
     return task_of(dict.fromkeys(inputs, np.int32), {"labels": np.int32}, choices)
 
 
+def _active_adapter(module: Any) -> str:
+    """PEFT's wrapper has a list, and a model that Transformers gave an adapter has a method."""
+    names = module.active_adapters
+    return str((names() if callable(names) else names)[0])
+
+
 def save_adapter(module: Any, folder: Path) -> None:
     """Writes a PEFT model's own two files, so that PEFT loads the run's folder."""
     if not hasattr(module, "peft_config") or not hasattr(module, "save_pretrained"):
         return
     with tempfile.TemporaryDirectory(prefix="hansa-") as saved:
         module.save_pretrained(saved, save_embedding_layers=False)
-        for path in Path(saved).glob("adapter_*"):
+        # PEFT gives an adapter a folder of its own, unless it is called "default".
+        own = Path(saved, _active_adapter(module))
+        for path in (own if own.is_dir() else Path(saved)).glob("adapter_*.*"):
             shutil.copyfile(path, folder / path.name)
+
+
+def load_adapter(module: Any, folder: Path) -> None:
+    if not hasattr(module, "peft_config") or not (folder / "adapter_config.json").exists():
+        return
+    peft = importlib.import_module("peft")
+    weights = peft.load_peft_weights(str(folder), device="cpu")
+    if base_of(module) is module:
+        weights = {name.removeprefix("base_model.model."): x for name, x in weights.items()}
+    peft.set_peft_model_state_dict(module, weights, _active_adapter(module))

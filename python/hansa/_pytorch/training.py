@@ -39,8 +39,7 @@ def unwrapped(model: Any) -> Any:
 def load_into(model: Any, folder: Path, weights: Mapping[str, Any]) -> None:
     """PEFT's own file also has any factor that was frozen."""
     load_weights(module := unwrapped(model), weights)
-    if hasattr(module, "peft_config") and (folder / "adapter_config.json").exists():
-        module.load_adapter(folder, module.active_adapter, is_trainable=True)
+    language.load_adapter(module, folder)
 
 
 def reader_of_examples(module: Any, client_column: str | None) -> ExampleReader:
