@@ -64,11 +64,11 @@ def is_table(thing: Any) -> bool:
 
 def groups_of(thing: Any) -> dict[Any, Any] | None:
     """The frames of a `groupby` or a `group_by`, by their keys."""
-    if hasattr(thing, "ngroups"):
-        return dict(iter(thing))
-    if type(thing).__module__.startswith("polars.") and type(thing).__name__ == "GroupBy":
-        return {key[0] if len(key) == 1 else key: frame for key, frame in thing}
-    return None
+    kind = type(thing)
+    is_polars = kind.__module__.startswith("polars.") and kind.__name__ == "GroupBy"
+    if not is_polars and not hasattr(thing, "ngroups"):
+        return None
+    return {key[0] if isinstance(key, tuple) and len(key) == 1 else key: x for key, x in thing}
 
 
 def own_columns(table: Any) -> Columns:

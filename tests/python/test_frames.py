@@ -182,6 +182,12 @@ def test_polars_may_be_lazy_or_grouped():
     assert same_weights(train(frame[list(X)], frame["ill"], frame["site"]), expected)
 
 
+def test_groups_are_named_alike_by_a_column_and_by_a_list_of_one():
+    frame = pd.DataFrame(X | {"ill": Y["ill"], "site": SITES})
+    expected = train(frame, client_column="site", label="ill")
+    assert same_weights(train(frame.groupby(["site"]), label="ill", drop="site"), expected)
+
+
 def test_a_repeated_name_is_never_read_as_one_column():
     frame = pd.DataFrame([[1.0, 2.0, "s"], [3.0, 5.0, "s"]], columns=["a", "a", "site"])
     for table in frame, pa.table([[1.0], [2.0], ["s"]], names=list(frame)):
