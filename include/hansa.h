@@ -454,7 +454,8 @@ typedef struct {
 typedef struct {
   const char *name; /* such as "train" */
   const char *summary;
-  const char *example; /* a command line */
+  const char *example;       /* a command line */
+  const char *const *common; /* the names of the few options that most people need, and then NULL */
 } HansaCommand;
 
 /* NULL past the last command. */

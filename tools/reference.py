@@ -8,6 +8,7 @@ import ast
 import functools
 import inspect
 import itertools
+import operator
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator
@@ -21,9 +22,9 @@ GENERATED = """This page is generated from the source by [reference.py](../tools
 
 FLAGS_OPENING = f"""# Commands and flags
 
-`hansa COMMAND --help` prints the same flags for one command. Every command also takes `--json`,
-which writes results as JSON, one object a line. In [Python](python.md), each flag is a keyword,
-with `_` for `-`.
+`hansa COMMAND --help` describes a command's common flags, and `--help-all` describes them all.
+Every command also takes `--json`, which writes results as JSON, one object a line. In
+[Python](python.md), each flag is a keyword, with `_` for `-`.
 
 {GENERATED}"""
 
@@ -113,6 +114,8 @@ def flags_page() -> Iterator[str]:
         yield f"## hansa {name}"
         yield f"{markdown(decode(command.summary))}."
         yield f"```text\nUsage:   {usage(name, options)}\nExample: {decode(command.example)}\n```"
+        if common := until_null(functools.partial(operator.getitem, command.common)):
+            yield f"Common flags: {', '.join(f'`--{decode(each)}`' for each in common)}."
         sections: dict[str, list[Row]] = {}
         for option in options:
             sections.setdefault(decode(option.section), []).append(flag_row(option))

@@ -28,18 +28,10 @@ static HansaStatus refuse(Invocation *call, const char *word, const char *object
   return HANSA_USAGE_ERROR;
 }
 
-/* NULL if the command has none of that name. */
-static const HansaOption *find_option(const char *command, const char *name, size_t *index) {
-  const HansaOption *option;
-  for (*index = 0; (option = hansa_command_option(command, *index)) != NULL; ++*index)
-    if (strcmp(option->name, name) == 0) break;
-  return option;
-}
-
 /* A job would let the second value replace the first. */
 static HansaStatus set_once(Invocation *call, const char *name, const char *value) {
   size_t index;
-  const HansaOption *option = find_option(call->command, name, &index);
+  const HansaOption *option = help_find_option(call->command, name, &index);
   if (option == NULL || option->repeatable)
     return hansa_job_set(call->job, name, value, &call->error);
   assert(index < MAX_OPTIONS);
@@ -65,7 +57,7 @@ static HansaStatus take_positional(Invocation *call, const char *word) {
 }
 
 static bool takes_value(const char *command, const char *name) {
-  const HansaOption *option = find_option(command, name, &(size_t){0});
+  const HansaOption *option = help_find_option(command, name, &(size_t){0});
   return option != NULL && option->kind != HANSA_OPTION_FLAG;
 }
 
@@ -100,16 +92,20 @@ static HansaStatus read_arguments(Invocation *call) {
   return status;
 }
 
-static bool asks_for_help(char **words) {
+static bool has_flag(char **words, const char *flag) {
   for (; *words != NULL && strcmp(*words, "--") != 0; words++)
-    if (strcmp(*words, "--help") == 0 || strcmp(*words, "-h") == 0) return true;
+    if (strcmp(*words, flag) == 0) return true;
   return false;
+}
+
+static bool asks_for_help(char **words) {
+  return has_flag(words, "--help") || has_flag(words, "-h") || has_flag(words, "--help-all");
 }
 
 static HansaStatus invoke(Invocation *call, bool help, void (*equip)(HansaJob *job)) {
   HansaStatus status = hansa_job_create(call->command, &call->job, &call->error);
   if (status == HANSA_OK && help) {
-    help_command(call->command);
+    help_command(call->command, has_flag(call->words, "--help-all"));
   } else if (status == HANSA_OK && (status = read_arguments(call)) == HANSA_OK) {
     if (!call->console.json) hansa_job_omit_json(call->job);
     if (equip != NULL) equip(call->job);

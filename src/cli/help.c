@@ -1,75 +1,190 @@
 #include "cli/help.h"
 
+#include <assert.h>
+#include <ctype.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
-enum { HELP_COLUMN = 28, PAGE_WIDTH = 100 };
+enum { HELP_COLUMN = 28, LEAST_WIDTH = 60, MOST_WIDTH = 100, FEW_OPTIONS = 12 };
 
 const char help_purpose[] = "learning and analytics on data that stays with its owners";
 const HansaOption help_json_option = {.name = "json",
                                       .help = "write results as JSON, one object a line"};
 
+/* Lines that are broken between words. */
+typedef struct {
+  FILE *out;
+  int width, column;
+  int indent; /* of the lines that go on from this one */
+} Page;
+
+static Page page_on(FILE *out) {
+  struct winsize window = {0};
+  ioctl(fileno(out), TIOCGWINSZ, &window);
+  bool fits = window.ws_col >= LEAST_WIDTH && window.ws_col < MOST_WIDTH;
+  return (Page){.out = out, .width = fits ? window.ws_col : MOST_WIDTH};
+}
+
+static void end_line(Page *page) {
+  fputc('\n', page->out);
+  page->column = 0;
+}
+
+/* The words that follow stand in this column, on this line if there is room. */
+static void indent_to(Page *page, int column) {
+  if (page->column >= column) end_line(page);
+  page->column += fprintf(page->out, "%*s", column - 1 - page->column, "");
+  page->indent = column;
+}
+
+static void print_word(Page *page, const char *prefix, const char *word, size_t length,
+                       const char *suffix) {
+  if (page->column + 1 + (int)(strlen(prefix) + length + strlen(suffix)) > page->width) {
+    end_line(page);
+    indent_to(page, page->indent);
+  }
+  page->column += fprintf(page->out, " %s%.*s%s", prefix, (int)length, word, suffix);
+}
+
+/* The words of the text are parted by `mark`, and each but the last is followed by `joint`. */
+static void print_parted(Page *page, const char *text, const char *mark, const char *joint) {
+  while (*text != '\0') {
+    size_t length = strcspn(text, mark);
+    bool is_last = text[length] == '\0';
+    print_word(page, "", text, length, is_last ? "" : joint);
+    text += length + !is_last;
+  }
+}
+
+static void print_words(Page *page, const char *text) { print_parted(page, text, " ", ""); }
+
+static bool has_long_choices(const HansaOption *option) {
+  return option->positional && strlen(option->placeholder) > HELP_COLUMN;
+}
+
+/* A long list of choices would hide the rest of the usage, so the argument's name stands for it. */
+static void print_argument_name(Page *page, const HansaOption *option) {
+  for (const char *at = has_long_choices(option) ? option->name : option->placeholder; *at != '\0';
+       at++, page->column++)
+    fputc(has_long_choices(option) ? toupper((unsigned char)*at) : *at, page->out);
+}
+
+static void print_option(Page *page, const HansaOption *option) {
+  page->column = fprintf(page->out, strcmp(option->name, "output") == 0 ? "  -o, " : "  ");
+  if (option->positional)
+    print_argument_name(page, option);
+  else if (option->placeholder == NULL)
+    page->column += fprintf(page->out, "--%s", option->name);
+  else
+    page->column += fprintf(page->out, "--%s %s", option->name, option->placeholder);
+  indent_to(page, HELP_COLUMN);
+  if (has_long_choices(option)) {
+    print_parted(page, option->placeholder, "|", ",");
+    indent_to(page, HELP_COLUMN);
+  }
+  print_words(page, option->help);
+  if (option->default_value != NULL)
+    print_word(page, "(default: ", option->default_value, strlen(option->default_value), ")");
+  else if (option->repeatable && !option->positional)
+    print_words(page, "(repeatable)");
+  end_line(page);
+}
+
+const HansaOption *help_find_option(const char *command, const char *name, size_t *index) {
+  const HansaOption *option;
+  for (*index = 0; (option = hansa_command_option(command, *index)) != NULL; ++*index)
+    if (strcmp(option->name, name) == 0) break;
+  return option;
+}
+
+static void print_common(Page *page, const char *command, const char *const *names) {
+  fputs("\nCommon flags:\n", page->out);
+  for (; *names != NULL; names++) {
+    const HansaOption *option = help_find_option(command, *names, &(size_t){0});
+    assert(option != NULL);
+    print_option(page, option);
+  }
+  print_option(page, &help_json_option);
+}
+
 void help_overview(FILE *out) {
+  Page page = page_on(out);
+  const HansaCommand *command = hansa_command_at(0);
   fprintf(out, "Hansa %s: %s.\n\n", hansa_version(), help_purpose);
-  fputs("Usage: hansa COMMAND [ARGUMENTS] [OPTIONS]\n\nCommands:\n", out);
-  const HansaCommand *command;
-  for (size_t i = 0; (command = hansa_command_at(i)) != NULL; i++)
-    fprintf(out, "  %-9s %s\n", command->name, command->summary);
-  fputs("\n--version, --man-page and --bash-completion print those.\n"
-        "`hansa COMMAND --help` lists a command's options. To see it work:\n"
-        "  hansa train synthetic\n",
+  fprintf(out,
+          "Usage: hansa COMMAND [ARGUMENTS] [OPTIONS]\n\n"
+          "Examples:\n  hansa train synthetic\n  %s\n",
+          command->example);
+  print_common(&page, command->name, (const char *const[]){"client-column", "hub", "out", NULL});
+  fputs("\nCommands:\n", out);
+  for (size_t i = 0; (command = hansa_command_at(i)) != NULL; i++) {
+    page.column = fprintf(out, "  %s", command->name);
+    indent_to(&page, 12);
+    print_words(&page, command->summary);
+    end_line(&page);
+  }
+  fputs("\n`hansa COMMAND --help` has a command's own flags.\n"
+        "--version, --man-page and --bash-completion print those.\n",
         out);
 }
 
-/* Goes on from `column`, breaking lines between words. Gives the column that it ends in. */
-static int print_wrapped(const char *text, int column) {
-  while (*text != '\0') {
-    int length = (int)strcspn(text, " ");
-    if (column + 1 + length > PAGE_WIDTH) column = printf("\n%*s", HELP_COLUMN - 1, "") - 1;
-    column += printf(" %.*s", length, text);
-    text += length + (text[length] == ' ');
-  }
-  return column;
-}
-
-static void print_option(const HansaOption *option) {
-  int column = option->positional                    ? printf(" ")
-               : strcmp(option->name, "output") == 0 ? printf("  -o, --output")
-                                                     : printf("  --%s", option->name);
-  if (option->placeholder != NULL) column += printf(" %s", option->placeholder);
-  if (column >= HELP_COLUMN - 1) column = printf("\n") - 1;
-  printf("%*s", HELP_COLUMN - 1 - column, "");
-  column = print_wrapped(option->help, HELP_COLUMN - 1);
-  char remark[128] = "";
-  if (option->default_value != NULL)
-    snprintf(remark, sizeof remark, "(default: %s)", option->default_value);
-  else if (option->repeatable && !option->positional)
-    snprintf(remark, sizeof remark, "(repeatable)");
-  print_wrapped(remark, column);
-  putchar('\n');
-}
-
-static void print_usage(const char *name) {
-  printf("Usage: hansa %s", name);
+static void print_usage(Page *page, const char *command) {
+  fprintf(page->out, "Usage: hansa %s", command);
   const HansaOption *option;
-  for (size_t i = 0; (option = hansa_command_option(name, i)) != NULL; i++)
-    if (option->positional)
-      printf(option->required ? " %s%s" : " [%s%s]", option->placeholder,
-             option->repeatable ? "..." : "");
-  puts(" [OPTIONS]");
+  for (size_t i = 0; (option = hansa_command_option(command, i)) != NULL; i++) {
+    if (!option->positional) continue;
+    fputs(option->required ? " " : " [", page->out);
+    print_argument_name(page, option);
+    fprintf(page->out, "%s%s", option->repeatable ? "..." : "", option->required ? "" : "]");
+  }
+  fputs(" [OPTIONS]\n", page->out);
 }
 
-void help_command(const char *name) {
-  const HansaCommand *command = hansa_command_at(0);
-  for (size_t i = 1; strcmp(command->name, name) != 0; i++) command = hansa_command_at(i);
-  printf("%s.\n\n", command->summary);
-  print_usage(name);
+static void print_arguments(Page *page, const char *command) {
+  const char *heading = "\nArguments:\n";
+  const HansaOption *option;
+  for (size_t i = 0; (option = hansa_command_option(command, i)) != NULL; i++) {
+    if (!option->positional) continue;
+    fputs(heading, page->out);
+    heading = "";
+    print_option(page, option);
+  }
+}
+
+static bool is_rare(const HansaCommand *command, const HansaOption *option) {
+  for (const char *const *name = command->common; *name != NULL; name++)
+    if (strcmp(*name, option->name) == 0) return false;
+  return !option->positional;
+}
+
+static void print_rare(Page *page, const HansaCommand *command, bool describe) {
   const char *section = "";
   const HansaOption *option;
-  for (size_t i = 0; (option = hansa_command_option(name, i)) != NULL; i++) {
-    if (strcmp(option->section, section) != 0) printf("\n%s:\n", section = option->section);
-    print_option(option);
+  for (size_t i = 0; (option = hansa_command_option(command->name, i)) != NULL; i++) {
+    if (!is_rare(command, option)) continue;
+    if (strcmp(option->section, section) != 0) {
+      section = option->section;
+      page->column = fprintf(page->out, describe ? "\n%s:\n" : "\n  %s:", section) - 1;
+      if (!describe) indent_to(page, 14);
+    }
+    if (describe)
+      print_option(page, option);
+    else
+      print_word(page, "--", option->name, strlen(option->name), "");
   }
-  puts("\nEvery command:");
-  print_option(&help_json_option);
+  if (!describe) end_line(page);
+}
+
+void help_command(const char *name, bool describe_all) {
+  const HansaCommand *command = hansa_command_at(0);
+  for (size_t i = 1; strcmp(command->name, name) != 0; i++) command = hansa_command_at(i);
+  Page page = page_on(stdout);
+  printf("%s.\n\n", command->summary);
+  print_usage(&page, name);
   printf("\nExample:\n  %s\n", command->example);
+  print_arguments(&page, name);
+  print_common(&page, name, command->common);
+  bool describe = describe_all || hansa_command_option(name, FEW_OPTIONS) == NULL;
+  if (!describe) printf("\nOther flags, which `hansa %s --help-all` describes:", name);
+  print_rare(&page, command, describe);
 }

@@ -40,13 +40,18 @@ void print_man_page(void) {
        "Results go to standard output, and progress and warnings to standard error.\n"
        "Every command takes these:");
   print_man_option(&help_json_option);
-  print_man_option(&(HansaOption){.name = "help", .help = "list the command's options"});
+  print_man_option(
+      &(HansaOption){.name = "help", .help = "describe the common flags, and name the rest"});
+  print_man_option(&(HansaOption){.name = "help-all", .help = "describe every flag"});
   puts(".SH COMMANDS");
   const HansaCommand *command;
   for (size_t i = 0; (command = hansa_command_at(i)) != NULL; i++) {
     printf(".SS hansa %s\n", command->name);
     print_between("", command->summary, ". For example:\n");
     print_between(".IP\n", command->example, "\n");
+    for (const char *const *name = command->common; *name != NULL; name++)
+      print_between(name == command->common ? ".PP\nCommon flags: \\-\\-" : "\\-\\-", *name,
+                    name[1] != NULL ? ", " : ".\n");
     const HansaOption *option;
     for (size_t j = 0; (option = hansa_command_option(command->name, j)) != NULL; j++)
       print_man_option(option);
@@ -63,7 +68,7 @@ static bool has_choices(const HansaOption *option) {
 /* Each arm matches "command:previous word:current word". With no match, the shell offers files. */
 static void print_arms(const char *command) {
   const HansaOption *option;
-  printf("  %s:*:-*) words='--help|--json", command);
+  printf("  %s:*:-*) words='--help|--help-all|--json", command);
   for (size_t i = 0; (option = hansa_command_option(command, i)) != NULL; i++)
     if (!option->positional) printf("|--%s", option->name);
   puts("' ;;");

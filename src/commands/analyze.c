@@ -150,6 +150,8 @@ static bool run_analyze(Job *job, const Flags *flags, Error *error) {
 
 const Command analyze_command = {
     {"analyze", "Work out a statistic over the clients' rows, with or without privacy",
-     "hansa analyze mean patients.csv --client-column hospital --column age --group-by sex"},
+     "hansa analyze mean patients.csv --client-column hospital --column age --group-by sex",
+     COMMON("client-column", "column", "group-by", "time", "event", "where", "epsilon", "hub",
+            "out")},
     request_parts,
     run_analyze};

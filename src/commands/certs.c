@@ -189,6 +189,7 @@ static bool run_certs(Job *job, const Flags *flags, Error *error) {
 }
 
 const Command certs_command = {{"certs", "Make, sign and pin the keys that --tls uses",
-                                "hansa certs request tls --name clinic"},
+                                "hansa certs request tls --name clinic",
+                                COMMON("name", "authority", "coordinator", "site")},
                                request_parts,
                                run_certs};

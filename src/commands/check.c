@@ -74,6 +74,6 @@ static bool run_check(Job *job, const Flags *flags, Error *error) {
 }
 
 const Command check_command = {{"check", "Check a program, and report what leaves each client",
-                                "hansa check examples/spread.hansa"},
+                                "hansa check examples/spread.hansa", COMMON("set", "form", "dot")},
                                request_parts,
                                run_check};

@@ -250,6 +250,6 @@ static bool run_compare(Job *job, const Flags *flags, Error *error) {
 
 const Command compare_command = {
     {"compare", "Tabulate and plot runs over their seeds, or test fits against each other",
-     "hansa compare runs/* -o comparison.html"},
+     "hansa compare runs/* -o comparison.html", COMMON("output")},
     request_parts,
     run_compare};

@@ -90,6 +90,6 @@ static bool run_compile(Job *job, const Flags *flags, Error *error) {
 
 const Command compile_command = {
     {"compile", "Compile a function of a program to a Computation, or to a deployment form",
-     "hansa compile examples/spread.hansa -o spread.pb"},
+     "hansa compile examples/spread.hansa -o spread.pb", COMMON("output", "form", "set")},
     request_parts,
     run_compile};

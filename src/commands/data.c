@@ -339,6 +339,7 @@ static bool run_data(Job *job, const Flags *flags, Error *error) {
 const Command data_command = {
     {"data",
      "Show the columns of data or of sites, check a table against a schema, or make up rows",
-     "hansa data patients.csv --client-column hospital --label outcome"},
+     "hansa data patients.csv --client-column hospital --label outcome",
+     COMMON("client-column", "label", "sheet", "hub", "schema")},
     request_parts,
     run_data};

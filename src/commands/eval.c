@@ -135,6 +135,6 @@ static bool run_eval(Job *job, const Flags *flags, Error *error) {
 
 const Command eval_command = {
     {"eval", "Score a run's model or a fit, on files or at sites, overall and for each client",
-     "hansa eval runs/first new_patients.csv"},
+     "hansa eval runs/first new_patients.csv", COMMON("client-column", "where", "all-rows", "hub")},
     request_parts,
     run_eval};

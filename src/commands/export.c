@@ -156,6 +156,6 @@ static bool run_export(Job *job, const Flags *flags, Error *error) {
 
 const Command export_command = {{"export",
                                  "Write a run's model as ONNX, or its trees as XGBoost's .json",
-                                 "hansa export runs/first -o model.onnx"},
+                                 "hansa export runs/first -o model.onnx", COMMON("output")},
                                 request_parts,
                                 run_export};

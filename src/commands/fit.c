@@ -73,8 +73,10 @@ static bool run_fit(Job *job, const Flags *flags, Error *error) {
   return ok;
 }
 
-const Command fit_command = {{"fit", "Fit a regression, with intervals, to the clients' rows",
-                              "hansa fit glm patients.csv --client-column hospital --formula "
-                              "'outcome ~ age + sex' --family binomial"},
-                             request_parts,
-                             run_fit};
+const Command fit_command = {
+    {"fit", "Fit a regression, with intervals, to the clients' rows",
+     "hansa fit glm patients.csv --client-column hospital --formula "
+     "'outcome ~ age + sex' --family binomial",
+     COMMON("formula", "family", "client-column", "by-site", "hub", "secure-aggregation", "out")},
+    request_parts,
+    run_fit};

@@ -283,6 +283,7 @@ static bool run_hub(Job *job, const Flags *flags, Error *error) {
 }
 
 const Command hub_command = {{"hub", "Be where sites dial in, or show or remove its sites",
-                              "hansa hub hub --listen 0.0.0.0:10443"},
+                              "hansa hub hub --listen 0.0.0.0:10443",
+                              COMMON("listen", "address", "status", "remove")},
                              request_parts,
                              run_hub};

@@ -82,6 +82,6 @@ static bool run_invite(Job *job, const Flags *flags, Error *error) {
 }
 
 const Command invite_command = {{"invite", "Write the invitations with which sites join a hub",
-                                 "hansa invite hub north south east west"},
+                                 "hansa invite hub north south east west", COMMON("days")},
                                 request_parts,
                                 run_invite};

@@ -96,6 +96,7 @@ static bool run_predict(Job *job, const Flags *flags, Error *error) {
 
 const Command predict_command = {{"predict",
                                   "Write a run's or a fit's predictions for new rows, as CSV",
-                                  "hansa predict runs/first new_patients.csv -o predictions.csv"},
+                                  "hansa predict runs/first new_patients.csv -o predictions.csv",
+                                  COMMON("output", "no-probabilities")},
                                  request_parts,
                                  run_predict};

@@ -93,6 +93,7 @@ static bool run_privacy(Job *job, const Flags *flags, Error *error) {
 
 const Command privacy_command = {
     {"privacy", "Work out the epsilon for some noise, or the noise for an epsilon",
-     "hansa privacy --sampling-rate 0.01 --noise-multiplier 1 --rounds 1000 --delta 1e-5"},
+     "hansa privacy --sampling-rate 0.01 --noise-multiplier 1 --rounds 1000 --delta 1e-5",
+     COMMON("epsilon", "noise-multiplier", "delta", "sampling-rate", "rounds")},
     request_parts,
     run_privacy};

@@ -152,6 +152,7 @@ static bool run_run(Job *job, const Flags *flags, Error *error) {
 
 const Command run_command = {
     {"run", "Call a function of a program, and print its result",
-     "hansa run examples/spread.hansa --arg '[[2, 4, 4], [4, 5], [5, 7, 9]]'"},
+     "hansa run examples/spread.hansa --arg '[[2, 4, 4], [4, 5], [5, 7, 9]]'",
+     COMMON("arg", "num-clients", "set")},
     request_parts,
     run_run};

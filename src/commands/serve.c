@@ -251,6 +251,7 @@ bool serve_as_rank(Job *job, const Flags *flags, Error *error) {
 
 const Command serve_command = {
     {"serve", "Work for a coordinator, or with --data be a site whose rows stay here",
-     "hansa serve --data clinic.csv --label outcome --join clinic.json --state state"},
+     "hansa serve --data clinic.csv --label outcome --join clinic.json --state state",
+     COMMON("data", "join", "state", "label", "offer", "min-rows", "approve-each")},
     request_parts,
     run_serve};

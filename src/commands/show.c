@@ -61,6 +61,6 @@ static bool run_show(Job *job, const Flags *flags, Error *error) {
 
 const Command show_command = {{"show",
                                "Print a module of the library or a saved fit, or list the modules",
-                               "hansa show fedavg > my.hansa"},
+                               "hansa show fedavg > my.hansa", COMMON(NULL)},
                               request_parts,
                               run_show};

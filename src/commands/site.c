@@ -275,6 +275,7 @@ static bool run_site(Job *job, const Flags *flags, Error *error) {
 }
 
 const Command site_command = {{"site", "See and approve what leaves a site, as its owner",
-                               "hansa site requests --state state"},
+                               "hansa site requests --state state",
+                               COMMON("state", "all", "output")},
                               request_parts,
                               run_site};

@@ -35,6 +35,7 @@ static bool run_train(Job *job, const Flags *flags, Error *error) {
 
 const Command train_command = {
     {"train", "Train a model across clients",
-     "hansa train patients.csv --client-column hospital --label outcome --out runs/first"},
+     "hansa train patients.csv --client-column hospital --label outcome --out runs/first",
+     COMMON("client-column", "label", "model", "rounds", "partition", "epsilon", "hub", "out")},
     train_request_parts,
     run_train};

@@ -108,6 +108,10 @@ typedef struct {
 #define HELP(section_, help_) .info.section = (section_), .info.help = (help_)
 #define ARGUMENT(help) HELP("Arguments", help), .info.positional = true
 
+/* The options that a command's help leads with. Each command names its own, since an option that
+ * several share, such as --client-column, is needed in some of them and rare in others. */
+#define COMMON(...) ((const char *const[]){__VA_ARGS__, NULL})
+
 /* NULL past the last. */
 const Option *option_at(const RequestPart *request, size_t index);
 /* NULL if there is none of that name. */
