@@ -89,6 +89,7 @@ typedef struct {
   const char *test_group; /* the column whose values are held out whole */
   const char *sheet;      /* of a workbook: its name, or its number from 1 */
   const char *date_order; /* "dmy" or "mdy" */
+  bool may_lack_sheet;    /* `sheet` is only the one that a saved model was made from */
   bool no_header;
   bool keeps_cells; /* as in Dataset */
   const char *encoding;

@@ -59,6 +59,7 @@ bool saved_fit_read_rows(SavedFit *fit, Job *job, const Flags *flags, Error *err
   DataOptions data = {0};
   flags_parse(&merged, &data);
   job_equip_data(job, &data);
+  data.may_lack_sheet = !flags_use(flags, "sheet");
   if (fit->design.client != NULL) design_name_clients(&fit->design, &data);
   if (fit->design.is_for_prediction) data.where.count = 0;
   ok = ok && (fit->dataset = design_read_frame(&fit->design, &data, &fit->frame, error)) != NULL &&

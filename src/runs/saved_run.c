@@ -107,6 +107,7 @@ bool saved_run_read_data(SavedRun *run, Job *job, const Flags *flags, bool label
   DataOptions data = {0};
   flags_parse(&merged, &data);
   job_equip_data(job, &data);
+  data.may_lack_sheet = !flags_use(flags, "sheet");
   data.trained_rows = run->trained_rows;
   data.pipes = &run->pipes;
   ok = ok && (run->predictor.dataset =

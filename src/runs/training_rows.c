@@ -62,6 +62,7 @@ static bool compare(const SavedRun *run, DataOptions data, const DataOptions *op
   *found = trained.count == 0 ? ROWS_MAY_BE_A_SITES : shared > 0 ? ROWS_HAVE_CHANGED : ROWS_ARE_NEW;
   if (shared > 0 && !read_as_trained(run, data, true, found, error)) return false;
   data.paths = given;
+  data.may_lack_sheet = options->sheet == NULL;
   if (!is_recognised(*found) && shared < given.count && given.count == trained.count &&
       !read_as_trained(run, data, false, found, error))
     return false;

@@ -95,6 +95,27 @@ def test_only_a_workbook_takes_a_sheet_but_its_model_takes_any_table(path, table
     assert last("data", path, table, "--sheet=2")["rows"] == 240
 
 
+def test_a_model_takes_a_workbook_that_lacks_its_sheet(path, table, tmp_path):
+    rows = [line.split(",") for line in table.read_text().splitlines()]
+    trained, fitted, new = tmp_path / "run", tmp_path / "fit", tmp_path / "new.xlsx"
+    flags = [save(path, other=ROWS, visits=rows), "--sheet=visits", "--client-column=site"]
+    run("train", *flags, "--label=outcome", "--drop=score", "--rounds=2", "--out", trained)
+    run("fit", "glm", *flags, "--formula=score ~ age", "--out", fitted)
+    save(new, Sheet1=rows)
+    for model in trained, fitted:
+        assert lines("predict", model, new) == lines("predict", model, table)
+        assert "no sheet 'visits'" in refused("predict", model, new, "--sheet=visits")
+    # A copy of the training rows is still known.
+    assert last("eval", trained, new) == last("eval", trained, path)
+    assert "a table on each" in refused("predict", trained, save(new, a=rows, b=rows))
+
+
+def test_a_heading_on_two_lines_is_shown_as_it_may_be_typed(path):
+    save(path, doses=[["site", "Dose\n(mg)"], *ROWS[1:]])
+    assert "Dose (mg)" in run("data", path).stdout
+    assert last("analyze", "sum", path, "--column=Dose (mg)")["result"] == 7
+
+
 def test_a_sites_sheet_binds(path, network):
     save(path, shared=[["dose"], *[[2]] * 20], private=[["dose"], *[[5]] * 20])
     site = workers(network.serve("--data", path, "--sheet=shared", "--offer=dose"))

@@ -6,6 +6,7 @@
 #include "convert/readers.h"
 #include "convert/workbook/sheet.h"
 #include "data/levels.h"
+#include "data/readers/conversion.h"
 #include "data/table/layout.h"
 
 /* A title and some remarks may fill this many rows, and enough are left to show a table. */
@@ -35,6 +36,15 @@ static const Tab *find_tab(const Book *book, const char *typed) {
   for (size_t i = 0; i < book->tabs.count && *end == '\0' && number > 0; i++)
     if (!tabs[i].is_hidden && --number == 0) return &tabs[i];
   return NULL;
+}
+
+static bool has_named_tab(const Book *book) {
+  const Conversion *conversion = book->archive.conversion;
+  if (conversion->sheet == NULL) return false;
+  for (size_t i = 0; i < conversion->wishes.count; i++)
+    if (conversion->wishes.items[i][0] == LETTER_ANY_SHEET)
+      return find_tab(book, conversion->sheet) != NULL;
+  return true;
 }
 
 static bool take_named_tab(const Book *book, const Tab **tab, Error *error) {
@@ -264,8 +274,8 @@ bool read_workbook(const Conversion *conversion, Output *output, Error *error) {
   Table table = {.book = &book};
   const Tab *tab = NULL;
   bool ok = book_open(&book, conversion, error) &&
-            (conversion->sheet != NULL ? take_named_tab(&book, &tab, error)
-                                       : take_only_tab(&book, output, &tab, error)) &&
+            (has_named_tab(&book) ? take_named_tab(&book, &tab, error)
+                                  : take_only_tab(&book, output, &tab, error)) &&
             sheet_read(&book, tab, SIZE_MAX, &table.sheet, error) &&
             give_table(&table, tab, output, error);
   memory_free(table.sheet.items);

@@ -97,7 +97,8 @@ size_t unicode_show(Text *out, const char *text, size_t most_columns) {
       text_add(out, "\u2026");
       return columns + 1;
     }
-    text_add_bytes(out, prints ? text : "?", prints ? (size_t)size : 1);
+    /* A spreadsheet's headings are often broken over two lines. */
+    text_add_bytes(out, prints ? text : *text == '\n' ? " " : "?", prints ? (size_t)size : 1);
     columns += width;
   }
   return columns;

@@ -20,11 +20,12 @@ enum {
   ARGUMENT_KNOWN_NAME,
   /* Each from here on is a letter and a text: LETTER_NUMBERS or LETTER_TEXT and a column that a
    * model takes so, or LETTER_NOT_MISSING and a value. LETTER_BY_LABELS, alone, says that no row
-   * may help to decide what a variable holds. */
+   * may help to decide what a variable holds. LETTER_ANY_SHEET, alone, says that a workbook which
+   * lacks the sheet is read as if none were named. */
   ARGUMENT_WISHES
 };
 
-enum { LETTER_NOT_MISSING = '=', LETTER_BY_LABELS = '*' };
+enum { LETTER_NOT_MISSING = '=', LETTER_BY_LABELS = '*', LETTER_ANY_SHEET = '?' };
 
 /* For each StatedType. An attached table's types have the same letters. */
 typedef enum { LETTER_NOTHING = '-', LETTER_NUMBERS = 'n', LETTER_TEXT = 't' } TypeLetter;

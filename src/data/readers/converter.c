@@ -167,7 +167,7 @@ bool converter_start(Converter *converter, const DataRequest *request, const cha
   for (size_t i = 0; ok && i < options->not_missing.count; i++)
     ok = add_wish(&arguments, LETTER_NOT_MISSING, options->not_missing.items[i], error);
   ok =
-      ok &&
+      ok && (!options->may_lack_sheet || add_wish(&arguments, LETTER_ANY_SHEET, "", error)) &&
       (!has_labels || known.described == NULL ||
        wish_for_columns(&arguments, known.described, error)) &&
       (!has_labels || !request->reads_rows_alone || wish_for_privacy(&arguments, request, error)) &&
