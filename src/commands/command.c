@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/file.h"
 #include "base/suggest.h"
 #include "jobs/data_options.h"
 #include "jobs/execution_options.h"
@@ -44,6 +45,20 @@ static bool check_required(const Flags *flags, Error *error) {
   return true;
 }
 
+/* The program that opens such a file would call it damaged. */
+static bool check_output_name(const Flags *flags, Error *error) {
+  static const char *const never_written[] = {".xlsx", ".xlsm", ".xls",      ".ods", ".parquet",
+                                              ".dta",  ".sav",  ".sas7bdat", ".pdf", ".docx"};
+  Names output = flags_values(flags, "output");
+  for (size_t i = 0; output.count > 0 && i < COUNT_OF(never_written); i++)
+    if (file_has_suffix(output.items[0], never_written[i])) {
+      error_set(error, HANSA_USAGE_ERROR, "'%s' would be misnamed, as Hansa writes no %s files",
+                output.items[0], never_written[i]);
+      return fail_hint(error, "name a table .csv, which spreadsheets open, and a report .html");
+    }
+  return true;
+}
+
 static bool run_on_ranks(const Command *command, Job *job, const Flags *flags, Error *error) {
   int rank;
   if (!flags_check_apart(flags, "mpi", "workers", error) ||
@@ -57,7 +72,9 @@ static bool run_on_ranks(const Command *command, Job *job, const Flags *flags, E
 }
 
 bool command_run(const Command *command, Job *job, const Flags *flags, Error *error) {
-  if (!check_required(flags, error) || !flags_check_settings(flags, error)) return false;
+  if (!check_required(flags, error) || !check_output_name(flags, error) ||
+      !flags_check_settings(flags, error))
+    return false;
   static const RequestPart thread_parts[] = {{&thread_options, 0}, {0}};
   ExecutionOptions execution = {0};
   flags_parse(&(Flags){thread_parts, flags->given}, &execution);

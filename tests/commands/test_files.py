@@ -113,6 +113,12 @@ def test_keys_are_inputs_too(here: None, network: Network) -> None:
     assert contents() == before
 
 
+def test_no_output_is_named_as_a_format_that_it_is_not(here: None) -> None:
+    for words in ["predict", "run", "table.csv", "-o=p.XLSX"], ["compare", "run", "-o=c.pdf"]:
+        assert "would be misnamed" in refused(*words, status=2)
+        assert not Path(words[-1][3:]).exists()
+
+
 def test_other_names_in_an_inputs_folder_are_free(here: None) -> None:
     for _ in range(2):
         for output in ("toy/predictions.csv", "toy-run/predictions.csv"):
