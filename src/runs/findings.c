@@ -88,7 +88,7 @@ static bool add_report(const Findings *findings, const json_object *record, Text
   text_add(page, "%s", findings->body->count > 0 ? findings->body->items : "");
   page_add(page, "h2", "Method");
   page_add(page, "p", findings->method);
-  bool ok = record_add_to_page(record, findings->command, findings->flags->request, page, error);
+  bool ok = record_add_to_page(record, findings->command, findings->flags, page, error);
   page_end(page);
   return ok;
 }

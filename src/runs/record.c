@@ -190,16 +190,27 @@ static bool is_always_shown(const json_object *record, const Option *option) {
          (strcmp(name, "eval-every") == 0 && record_option(record, "patience") != NULL);
 }
 
-bool record_add_to_page(const json_object *record, const char *command, const RequestPart *request,
+/* A record does not say where its command ran. */
+static void add_sites(const Flags *flags, Text *text) {
+  static const char *const of_hub[] = {"hub", "sites"};
+  if (!flags_use(flags, "hub")) text_add(text, " --workers SITES");
+  for (size_t i = 0; i < COUNT_OF(of_hub); i++) {
+    Names values = flags_values(flags, of_hub[i]);
+    for (size_t j = 0; j < values.count; j++)
+      add_value(&option_named(flags->request, of_hub[i])->info, values.items[j], text);
+  }
+}
+
+bool record_add_to_page(const json_object *record, const char *command, const Flags *flags,
                         Text *page, Error *error) {
   Text text = {0};
   text_add(&text, "hansa %s", command);
   const Option *option;
-  for (size_t i = 0; (option = option_at(request, i)) != NULL; i++)
+  for (size_t i = 0; (option = option_at(flags->request, i)) != NULL; i++)
     if (!needs_out(option) &&
         (value_at(record, option, 0) != NULL || is_always_shown(record, option)))
       record_add_option(record, option, &text);
-  if (record_option(record, "data") == NULL) text_add(&text, " --workers SITES");
+  if (record_option(record, "data") == NULL) add_sites(flags, &text);
   char *line = text_finish(&text, error);
   if (line == NULL) return false;
   page_add(page, "h2", "To repeat this run");

@@ -37,7 +37,7 @@ bool record_resume_flags(const json_object *record, Flags *flags, Error *error);
 /* Adds an option's value in the run, as words for a POSIX shell: " --name value". */
 void record_add_option(const json_object *record, const Option *option, Text *text);
 /* Adds the end of a report, with the command line that repeats the run. */
-bool record_add_to_page(const json_object *record, const char *command, const RequestPart *request,
+bool record_add_to_page(const json_object *record, const char *command, const Flags *flags,
                         Text *page, Error *error);
 
 /* Notes the folder that the options' paths start from, which is the current one. */

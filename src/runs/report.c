@@ -156,7 +156,7 @@ bool report_write(const Report *report, Error *error) {
   if (report->baselines != NULL)
     add_baselines(&page, report->baselines, report->training->clients.dataset->batch.compares_rows);
   ok = ok && add_curves(&page, report, error) && add_traffic(&page, report) &&
-       record_add_to_page(report->folder->record, "train", train_request_parts, &page, error);
+       record_add_to_page(report->folder->record, "train", report->flags, &page, error);
   page_end(&page);
   ok = ok && file_replace_text(report->folder->paths[RUN_REPORT], &page, error);
   memory_free(page.items);

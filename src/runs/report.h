@@ -7,6 +7,7 @@
 
 typedef struct {
   const RunFolder *folder;
+  const Flags *flags;
   const Training *training;
   const Metrics *metrics; /* of the last round */
   size_t cohort_size;

@@ -332,8 +332,9 @@ static bool finish(Run *run, Error *error) {
             dataset_has_test(run->dataset) ? ", and the scores are about the separate test set"
                                            : "");
   Baselines baselines;
-  Report report = {run->folder, &run->training, &run->metrics, run_cohort_size(run),
-                   run->request.saving.runs_baselines ? &baselines : NULL};
+  Report report = {run->folder,          &run->flags,
+                   &run->training,       &run->metrics,
+                   run_cohort_size(run), run->request.saving.runs_baselines ? &baselines : NULL};
   if (!metrics_emit(&run->metrics, run->job, HANSA_EVENT_RESULT, run->round_count, NULL, error) ||
       (report.baselines != NULL &&
        !(baselines_run(run->job, &run->request, &run->training, report.cohort_size, run->pools,

@@ -343,6 +343,15 @@ def test_a_slow_or_flooding_caller_does_not_starve_the_others(hubs):
     assert codes == {"PERMISSION_DENIED"}
 
 
+def test_a_reports_command_asks_the_same_sites(hubs, tmp_path):
+    hub = hubs()
+    hub.join(FILES[:2], "--label=ill", confirms=False)
+    for words in ["fit", "glm", "--formula=marker ~ age"], ["train", "--rounds=1"]:
+        run(*words, *hub.flag, "--sites", FILES[0].stem, "--out", out := tmp_path / words[0])
+        shown = re.findall(r"<pre>(hansa .*)</pre>", (out / "report.html").read_text())[-1]
+        assert shown.endswith(f" --hub {hub.folder} --sites {FILES[0].stem}")
+
+
 def test_flags_that_do_not_go_with_a_hub(hubs, tmp_path):
     hub = hubs()
     assert "no site has joined" in refused(*MEAN, *hub.flag)
