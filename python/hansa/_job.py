@@ -27,7 +27,7 @@ _WAIT_SECONDS = 0.1
 # What is in quotes is a user's text or a command line, and stays as it is.
 _QUOTED_OR_FLAG = re.compile(
     r"`[^`\n]*`|(?<!\w)'[^'\n]*'(?!\w)|(?:serve|site's|sites'|its|their)(?: own)? --[\w-]+"
-    r"|(?<![\w-])--(?P<name>[a-z][a-z0-9-]*)(?:(?P<place>:\d)|(?P<word> \w[\w-]*))?"
+    r"|(?<![\w-])--(?P<name>[a-z][a-z0-9-]*)(?:(?P<place>:\d)|(?P<word> \w[\w-]*| '[^'\n]*'))?"
 )
 
 
@@ -148,7 +148,7 @@ class Job:
                 return keyword + found["place"]
             if len(choices) > 1 and word[1:] in choices:
                 return f'{keyword}="{word[1:]}"'
-            is_value = word[1:2].isdigit() or word[1:].isupper()
+            is_value = word[1:2].isdigit() or word[1:2] == "'" or word[1:].isupper()
             return f"{keyword}={word[1:] if is_value else word}"
 
         def in_a_list(found: re.Match[str]) -> str:

@@ -323,3 +323,8 @@ def test_workers_are_reached_through_the_packages_module(network, toy):
 
 def test_the_command_comes_with_the_package():
     assert run_python("-m", "hansa", "--version").stdout == f"hansa {hansa.__version__}\n"
+
+
+def test_a_message_joins_a_keyword_to_its_quoted_value():
+    said = hansa._job.Job("train").with_keywords("add --test-group 'subject#', or --resume 'a'")
+    assert said == "add test_group='subject#', or resume=True 'a'"
