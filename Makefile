@@ -42,7 +42,7 @@ HANSA_BUILD=$(1) $(TESTERS)/pytest -n $$(($(JOBS) + 1)) tests/commands tests/fuz
 endef
 
 .PHONY: all modules install package wheel demo test test-engine test-samples test-interop \
-        test-aarch64 conformance sanitize fuzz races coverage lint lint-quick tidy format bench bench-gpu reproduce clean
+        test-installs test-aarch64 conformance sanitize fuzz races coverage lint lint-quick tidy format bench bench-gpu reproduce clean
 .NOTPARALLEL:
 
 all:
@@ -101,6 +101,11 @@ test-interop: all $(TFF)/installed
 	HANSA_BUILD=$(BUILD) $$python -m pytest tests/interop
 	@tools/setup.sh isolate
 	HANSA_BUILD=$(BUILD) tools/isolate.sh $(TFF)/pytest -W ignore --show-capture=no tests/tff
+
+# The install from a git URL is of the last commit.
+test-installs: wheel package
+	@$(find_torch); \
+	$$python -m pytest tests/installs
 
 test-aarch64:
 	@tools/setup.sh build aarch64

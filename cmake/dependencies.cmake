@@ -8,11 +8,15 @@ find_library(READSTAT_LIBRARY readstat)
 if(NOT PKG_CONFIG_FOUND OR NOT PACKAGES_FOUND OR NOT CONVERTER_PACKAGES_FOUND
    OR NOT READSTAT_LIBRARY)
   # pip may be building a copy that is about to vanish, so the cure is spelt out.
-  file(STRINGS ${PROJECT_SOURCE_DIR}/tools/setup.sh needs REGEX "^build\\|")
-  list(TRANSFORM needs REPLACE "^build\\|([^|]*).*" "\\1")
-  list(JOIN needs " " needs)
+  foreach(group build modules)
+    file(STRINGS ${PROJECT_SOURCE_DIR}/tools/setup.sh ${group} REGEX "^${group}\\|")
+    list(TRANSFORM ${group} REPLACE "^[^|]*\\|([^|]*).*" "\\1")
+    list(JOIN ${group} " " ${group})
+  endforeach()
   message(FATAL_ERROR "Hansa needs libraries that are not installed. On Debian or Ubuntu:\n"
-                      " sudo apt-get install ${needs}")
+                      " sudo apt-get install ${build}\n"
+                      "For a hub, sites, workers or MPI, also:\n"
+                      " sudo apt-get install ${modules}")
 endif()
 
 add_library(hansa_dependencies INTERFACE)

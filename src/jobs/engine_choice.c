@@ -34,8 +34,8 @@ static bool check_possible(const Job *job, const ExecutionOptions *options, cons
   if (job->lent_engine != NULL) return true;
   error_set(error, HANSA_SYSTEM_ERROR,
             "%s needs the PyTorch engine, which is in Hansa's Python package", reason);
-  return fail_hint(error, "run `pip install '.[torch]'` in Hansa's source, and use the `hansa` "
-                          "command that it installs");
+  return fail_hint(error, "use `python -m hansa`, from a Python that has Hansa and PyTorch; "
+                          "docs/install.md has the steps");
 }
 
 bool engine_choose(Engine *engine, const Job *job, const ExecutionOptions *options,

@@ -12,7 +12,8 @@ static const void *load(const char *file, const char *package, Error *error) {
   error_set(error, HANSA_SYSTEM_ERROR, "cannot load the module %s: %s", file,
             version != NULL ? "it is from another release" : dlerror());
   error_set_hint(error,
-                 "install %s; in a source tree, `make modules` does that and builds the module",
+                 "install %s, and if you built Hansa, build it again; `make modules` does both, "
+                 "and docs/install.md has the steps for pip",
                  package);
   return NULL;
 }
