@@ -5,7 +5,8 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-enum { HELP_COLUMN = 28, LEAST_WIDTH = 60, MOST_WIDTH = 100, FEW_OPTIONS = 12 };
+enum { SUMMARY_COLUMN = 12, SECTION_COLUMN = 14, HELP_COLUMN = 28 };
+enum { LEAST_WIDTH = 60, MOST_WIDTH = 100, FEW_OPTIONS = 12 };
 
 const char help_purpose[] = "learning and analytics on data that stays with its owners";
 const HansaOption help_json_option = {.name = "json",
@@ -46,17 +47,19 @@ static void print_word(Page *page, const char *prefix, const char *word, size_t 
   page->column += fprintf(page->out, " %s%.*s%s", prefix, (int)length, word, suffix);
 }
 
-/* The words of the text are parted by `mark`, and each but the last is followed by `joint`. */
-static void print_parted(Page *page, const char *text, const char *mark, const char *joint) {
+/* The words of the text are parted by `mark`. Each is followed by `joint`, but the last by `end`.
+ */
+static void print_parted(Page *page, const char *text, const char *mark, const char *joint,
+                         const char *end) {
   while (*text != '\0') {
     size_t length = strcspn(text, mark);
     bool is_last = text[length] == '\0';
-    print_word(page, "", text, length, is_last ? "" : joint);
+    print_word(page, "", text, length, is_last ? end : joint);
     text += length + !is_last;
   }
 }
 
-static void print_words(Page *page, const char *text) { print_parted(page, text, " ", ""); }
+static void print_words(Page *page, const char *text) { print_parted(page, text, " ", "", ""); }
 
 static bool has_long_choices(const HansaOption *option) {
   return option->positional && strlen(option->placeholder) > HELP_COLUMN;
@@ -78,10 +81,7 @@ static void print_option(Page *page, const HansaOption *option) {
   else
     page->column += fprintf(page->out, "--%s %s", option->name, option->placeholder);
   indent_to(page, HELP_COLUMN);
-  if (has_long_choices(option)) {
-    print_parted(page, option->placeholder, "|", ",");
-    indent_to(page, HELP_COLUMN);
-  }
+  if (has_long_choices(option)) print_parted(page, option->placeholder, "|", ",", ":");
   print_words(page, option->help);
   if (option->default_value != NULL)
     print_word(page, "(default: ", option->default_value, strlen(option->default_value), ")");
@@ -119,7 +119,7 @@ void help_overview(FILE *out) {
   fputs("\nCommands:\n", out);
   for (size_t i = 0; (command = hansa_command_at(i)) != NULL; i++) {
     page.column = fprintf(out, "  %s", command->name);
-    indent_to(&page, 12);
+    indent_to(&page, SUMMARY_COLUMN);
     print_words(&page, command->summary);
     end_line(&page);
   }
@@ -157,16 +157,20 @@ static bool is_rare(const HansaCommand *command, const HansaOption *option) {
   return !option->positional;
 }
 
-static void print_rare(Page *page, const HansaCommand *command, bool describe) {
-  const char *section = "";
+/* The place of the first rare option of that section, from `index` on, or SIZE_MAX. */
+static size_t find_rare(const HansaCommand *command, const char *section, size_t index) {
   const HansaOption *option;
-  for (size_t i = 0; (option = hansa_command_option(command->name, i)) != NULL; i++) {
-    if (!is_rare(command, option)) continue;
-    if (strcmp(option->section, section) != 0) {
-      section = option->section;
-      page->column = fprintf(page->out, describe ? "\n%s:\n" : "\n  %s:", section) - 1;
-      if (!describe) indent_to(page, 14);
-    }
+  for (; (option = hansa_command_option(command->name, index)) != NULL; index++)
+    if (is_rare(command, option) && strcmp(option->section, section) == 0) return index;
+  return SIZE_MAX;
+}
+
+static void print_section(Page *page, const HansaCommand *command, const char *section,
+                          bool describe) {
+  page->column = fprintf(page->out, describe ? "\n%s:\n" : "  %s:", section);
+  if (!describe) indent_to(page, SECTION_COLUMN);
+  for (size_t i = 0; (i = find_rare(command, section, i)) != SIZE_MAX; i++) {
+    const HansaOption *option = hansa_command_option(command->name, i);
     if (describe)
       print_option(page, option);
     else
@@ -185,6 +189,9 @@ void help_command(const char *name, bool describe_all) {
   print_arguments(&page, name);
   print_common(&page, name, command->common);
   bool describe = describe_all || hansa_command_option(name, FEW_OPTIONS) == NULL;
-  if (!describe) printf("\nOther flags, which `hansa %s --help-all` describes:", name);
-  print_rare(&page, command, describe);
+  if (!describe) printf("\nOther flags, which `hansa %s --help-all` describes:\n", name);
+  const HansaOption *option;
+  for (size_t i = 0; (option = hansa_command_option(name, i)) != NULL; i++)
+    if (find_rare(command, option->section, 0) == i)
+      print_section(&page, command, option->section, describe);
 }
