@@ -12,17 +12,13 @@ function(add_module name folder)
   target_include_directories(hansa-${name} PRIVATE src)
   target_link_libraries(hansa-${name} PRIVATE hansa_static hansa_dependencies PkgConfig::${name})
   target_link_options(hansa-${name} PRIVATE LINKER:--as-needed LINKER:--exclude-libs,ALL)
-  install(TARGETS hansa-${name} DESTINATION ${CMAKE_INSTALL_LIBDIR}/hansa)
+  install_as_built(hansa-${name} "" DESTINATION ${CMAKE_INSTALL_LIBDIR}/hansa)
   add_dependencies(hansa_modules hansa-${name})
 endfunction()
 
 add_module(grpc remote grpc libcrypto>=3)
 add_module(mpi mpi ompi-c)
 
-# dlopen finds them beside a build, and under lib/ once installed. A sanitizer's dlopen heeds only
-# the older kind of search path.
-file(RELATIVE_PATH bin_to_lib /${CMAKE_INSTALL_BINDIR} /${CMAKE_INSTALL_LIBDIR})
-set_target_properties(hansa PROPERTIES INSTALL_RPATH "$ORIGIN/${bin_to_lib}/hansa")
-set_target_properties(hansa_shared PROPERTIES INSTALL_RPATH "$ORIGIN/hansa")
-set_target_properties(hansa hansa_shared PROPERTIES BUILD_RPATH "$ORIGIN")
+# dlopen finds them beside the program. A sanitizer's dlopen heeds only the older kind of search path.
+set_target_properties(hansa PROPERTIES BUILD_RPATH "$ORIGIN")
 target_link_options(hansa PRIVATE LINKER:--disable-new-dtags)

@@ -15,12 +15,13 @@ gzip -9n "$root/usr/share/man/man1/hansa.1"
 mkdir "$root/DEBIAN"
 echo 'activate-noawait ldconfig' > "$root/DEBIAN/triggers"
 
-# The Python package looks for the programs and the modules beside its own library, and they are
-# links there to those above.
+# The Python package has the library, the programs and the modules in one folder, as links to those
+# above.
 python=/usr/lib/python3/dist-packages
 DESTDIR=$root cmake --install "$build" --component python --prefix $python > /dev/null
-strip --strip-unneeded "$root$python"/hansa/native/libhansa*.so
-ln -sfr -t "$root$python/hansa/native" "$root/usr/bin/hansa" "$root"/usr/lib/*/hansa/*
+strip --strip-unneeded "$root$python"/hansa/native/libhansa-cli.so
+ln -sfr -t "$root$python/hansa/native" "$root/usr/bin/hansa" "$root"/usr/lib/*/libhansa.so \
+  "$root"/usr/lib/*/hansa/*
 
 # The services are installed, and left for their owner to enable.
 install -Dm644 -t "$root/lib/systemd/system" packaging/*.service

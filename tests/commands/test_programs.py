@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, SANITIZED, last, lines, refused, run
+from conftest import BUILD, HANSA, ROOT, SANITIZED, last, lines, refused, run
 from safetensors.numpy import load_file
 
 SPREAD, READINGS = ROOT / "examples/spread.hansa", "[[2, 4, 4], [4, 5], [5, 7, 9]]"
@@ -124,6 +124,16 @@ def test_the_exported_names_are_the_listed_ones():
         == sorted(declared)
         == listed
     )
+
+
+def test_no_file_of_the_working_folder_is_run(tmp_path):
+    for built in HANSA, BUILD / "hansa-convert", *BUILD.glob("libhansa*.so"):
+        for path in re.findall(r"R(?:UN)?PATH.*\[(.*)\]", output("readelf", "-d", built)):
+            assert all(folder.startswith(("/", "$ORIGIN")) for folder in path.split(":")), built
+    for name in "libc.so.6", "libm.so.6", "libjson-c.so.5":
+        (tmp_path / name).write_text("The loader would stop at this.")
+    (tmp_path / "t.jsonl").write_text('{"a": 1}')
+    assert '"rows":1' in run("data", "t.jsonl", "--json", cwd=tmp_path).stdout
 
 
 def test_an_installed_copy_builds_programs(tmp_path):

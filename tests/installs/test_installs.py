@@ -52,6 +52,8 @@ def installed(request, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def use_the_install(installed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # No install may take its libraries from the working folder.
+    (tmp_path / "libjson-c.so.5").write_text("The loader would stop at this.")
     monkeypatch.delenv("PYTHONPATH", raising=False)
     for module in conftest, hub_tools:
         monkeypatch.setattr(module, "HANSA", installed.prefix / "bin/hansa")
