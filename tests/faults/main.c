@@ -3,7 +3,7 @@
  * Fails each of a job's allocations in turn, once and then from there on. Unless DEPTH is 0, only
  * the first is failed of those that share that many callers. Each run must report the lack of
  * memory or give its usual results, and leave no block and no file open. It first removes the
- * folder "out".
+ * folder "out". In place of a command, "iterable PROGRAM" calls a program.
  */
 #include <ftw.h>
 #include <stdio.h>
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "allocator.h"
-#include "hansa.h"
+#include "iterable.h"
 
 typedef struct {
   HansaStatus status;
@@ -35,6 +35,13 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 static Outcome run(char **words) {
   nftw("out", remove_entry, 4, FTW_DEPTH | FTW_PHYS);
   Outcome outcome = {0};
+  if (strcmp(*words, "iterable") == 0) {
+    char *json = NULL;
+    outcome.status = call_on_iterable(words[1], &json, &outcome.error);
+    if (json != NULL) listen(&outcome, &(HansaEvent){.kind = HANSA_EVENT_RESULT, .text = json});
+    hansa_free(json);
+    return outcome;
+  }
   HansaJob *job;
   outcome.status = hansa_job_create(*words, &job, &outcome.error);
   while (outcome.status == HANSA_OK && *++words != NULL) {

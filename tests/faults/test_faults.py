@@ -23,6 +23,7 @@ JOBS = [
     f"run {SPREAD} arg=[[2,4],[5]] threads=1 executor=layered max-fanout=2",
     f"run program={ROOT}/examples/hospitals.hansa arg=[[1],[]] cardinality=HOSPITALS.DEVICES=[1,0]",
     "run program=spread.pb arg=[[2,4],[5]] threads=2 subrounds=2",
+    f"iterable {ROOT}/tests/faults/iterable.hansa",
     TRAIN,
     f"{TRAIN} algorithm=scaffold model=mlp:3 out=out threads=2",
     f"{TRAIN} noise-multiplier=1 noise-seed=1 accountant=rdp secure-aggregation=true",

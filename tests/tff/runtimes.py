@@ -72,6 +72,6 @@ def assert_agree(action, tolerance=1e-6):
 
 
 def raised_by(action):
-    with pytest.raises(Exception) as caught:  # noqa: PT011
+    with pytest.raises(Exception) as caught:
         action()
     return caught.value

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 import tensorflow_federated as tff
 from conftest import ROOT, run_python
-from runtimes import assert_agree, assert_same, inside, on_hansa
+from runtimes import assert_same, inside, on_hansa
 
 import hansa
 

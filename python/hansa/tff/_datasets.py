@@ -90,7 +90,7 @@ class DatasetGraph(Source):
         return dataset
 
     def _own_columns(self, expected: Columns) -> Columns:
-        """What a function has made is in the order expected of it, unless its types show another."""
+        """What a function has made has the expected order, unless its types show another."""
         usual = expected if self.columns is None else self.columns
         if not self.is_from_function or len(orders := possible_columns(self.element)) == 1:
             return usual

@@ -18,7 +18,8 @@ def _both(own: type, theirs: type) -> type[Exception]:
 
 def _also(error: Exception, theirs: type) -> Exception:
     """A copy of the error that is an instance of both classes."""
-    kind = _both(type(error), theirs)
+    own: type = type(error)
+    kind = _both(own, theirs)
     copy = kind.__new__(kind, *error.args)
     vars(copy).update(vars(error))
     return copy.with_traceback(error.__traceback__)
