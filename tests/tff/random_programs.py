@@ -5,6 +5,7 @@ which change places change the result.
 """
 
 import collections
+import functools
 import random
 from dataclasses import dataclass
 
@@ -27,6 +28,16 @@ class Struct:
     make: object  # from a list of parts
     names: list | None
     parts: list
+
+
+@functools.cache
+def named_tuple(*names):
+    return collections.namedtuple("Named", names)
+
+
+@functools.cache
+def attributes(*names):
+    return attrs.make_class("Attributes", list(names))
 
 
 def leaves(tree):
@@ -54,9 +65,17 @@ def type_of(tree):
     return tff.types.to_type(build(tree, lambda leaf: tff.TensorType(leaf.dtype, leaf.shape)))
 
 
+def leaf_function(mix, *trees):
+    function = (lambda a, b: mix(a, b)) if len(trees) == 2 else (lambda a: mix(a))
+    return tff.tensorflow.computation(function, *map(type_of, trees))
+
+
 class Generator:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
+    """TFF's runtime swaps the columns of a dict in sequence_reduce, and cannot apply sequence_map to
+    what a graph has made. So with `for_tff`, a program has a graph that does their work."""
+
+    def __init__(self, seed, for_tff=False):
+        self.random, self.for_tff = random.Random(seed), for_tff
 
     def tree(self, is_element=False, depth=2):
         pick = self.random
@@ -76,11 +95,12 @@ class Generator:
             case "named":
                 # In a data set, TFF takes a named tuple only if its fields are sorted.
                 names = sorted(names) if is_element else names
-                return Struct(collections.namedtuple("Named", names)._make, names, parts)
+                return Struct(named_tuple(*names)._make, names, parts)
             case "attrs":
-                kind = attrs.make_class("Attributes", names)
-                return Struct(lambda items: kind(*items), names, parts)
+                return Struct(lambda items: attributes(*names)(*items), names, parts)
             case kind:
+                # TFF's client cannot read a data set that has a tuple of one.
+                parts *= 2 if is_element and len(parts) == 1 else 1
                 return Struct({"tuple": tuple, "list": list}[kind], None, parts)
 
     def mixer(self, sources, target):
@@ -100,12 +120,6 @@ class Generator:
             return build(target, leaf)
 
         return mix
-
-    def leaf_function(self, sources, target):
-        mix, types = self.mixer(sources, target), map(type_of, sources)
-        if len(sources) == 2:
-            return tff.tensorflow.computation(lambda a, b: mix(a, b), *types)
-        return tff.tensorflow.computation(lambda a: mix(a), *types)
 
     def value(self, tree):
         return build(
@@ -128,9 +142,10 @@ class Generator:
         given, target = tff.SequenceType(type_of(element)), self.tree(is_element=True)
         mix = self.mixer([element], target)
 
+        # tf.data spreads a plain tuple over a function's parameters.
+        is_spread = isinstance(element, Struct) and element.names is None
+
         def mapped(rows):
-            # tf.data spreads a plain tuple over a function's parameters.
-            is_spread = isinstance(element, Struct) and element.names is None
             return rows.map((lambda *row: mix(row)) if is_spread else mix)
 
         match self.random.choice(["map", "endless", "rebatch"]):
@@ -146,22 +161,20 @@ class Generator:
         return data, element
 
     def reduced(self, data, element):
-        total = self.tree(is_element=True)
-        zero = self.value(total)
-        if self.random.random() < 0.6:
-            mix = self.mixer([total, element], total)
+        total, target = self.tree(is_element=True), self.tree(is_element=True)
+        mix, step = self.mixer([element], target), self.mixer([total, target], total)
+        zero, rows_type = self.value(total), tff.SequenceType(type_of(element))
+        if self.random.random() < 0.5 or self.for_tff:
             reduce = tff.tensorflow.computation(
-                lambda rows: rows.reduce(zero, mix), tff.SequenceType(type_of(element))
+                lambda rows: rows.reduce(zero, lambda sum, row: step(sum, mix(row))), rows_type
             )
-            return tff.federated_map(reduce, data), total
-        target = self.tree(is_element=True)
-        function = self.leaf_function([element], target)
-        step = self.leaf_function([total, target], total)
-        start = tff.tensorflow.computation(lambda: zero)
-        reduce = tff.federated_computation(
-            lambda rows: tff.sequence_reduce(tff.sequence_map(function, rows), start(), step),
-            tff.SequenceType(type_of(element)),
-        )
+        else:
+            start = tff.tensorflow.computation(lambda: zero)
+            mapper, reducer = leaf_function(mix, element), leaf_function(step, total, target)
+            reduce = tff.federated_computation(
+                lambda rows: tff.sequence_reduce(tff.sequence_map(mapper, rows), start(), reducer),
+                rows_type,
+            )
         return tff.federated_map(reduce, data), total
 
     def aggregated(self, values, tree):
@@ -173,7 +186,7 @@ class Generator:
             lambda a, b: tf.nest.map_structure(tf.add, a, b), type_of(tree), type_of(tree)
         )
         zero = tff.tensorflow.computation(lambda: build(tree, lambda x: tf.zeros(x.shape, x.dtype)))
-        report = self.leaf_function([tree], self.tree())
+        report = leaf_function(self.mixer([tree], self.tree()), tree)
         return tff.federated_aggregate(values, zero(), add, add, report)
 
     def program(self):
@@ -190,7 +203,8 @@ class Generator:
                 data, rows = self.on_sequences(data, rows)
             values, tree = self.reduced(data, rows)
             if self.random.random() < 0.7:
-                function = self.leaf_function([tree, state], tree := self.tree())
+                given, tree = (tree, state), self.tree()
+                function = leaf_function(self.mixer(given, tree), *given)
                 values = tff.federated_map(function, (values, tff.federated_broadcast(server)))
             results = [("total", self.aggregated(values, tree)), ("each", values), ("data", data)]
             return collections.OrderedDict(self.random.sample(results, self.random.randint(1, 3)))

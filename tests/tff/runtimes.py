@@ -1,7 +1,9 @@
 """Runs the same thing on TFF's own runtime and on Hansa, and compares what comes back."""
 
+import collections
 import functools
 
+import attrs
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -37,14 +39,13 @@ def assert_same(ours, theirs, tolerance=1e-6):
     """Containers, their order, dtypes and shapes all count. So do a data set's first elements."""
     if isinstance(theirs, Dataset):
         assert isinstance(ours, Dataset)
-        assert str(ours.element_spec) == str(theirs.element_spec)
-        ours, theirs = (list(each.take(100).as_numpy_iterator()) for each in (ours, theirs))
+        assert _with_dicts(ours.element_spec) == _with_dicts(theirs.element_spec)
+        ours, theirs = (_with_dicts(list(x.take(100).as_numpy_iterator())) for x in (ours, theirs))
     if tf.nest.is_nested(theirs):
         assert type(ours) is type(theirs)
         if isinstance(theirs, dict):
             assert list(ours) == list(theirs)
-        parts = (tf.__internal__.nest.flatten_up_to(_top(x), x) for x in (ours, theirs))
-        for our_part, their_part in zip(*parts, strict=True):
+        for our_part, their_part in zip(_parts(ours), _parts(theirs), strict=True):
             assert_same(our_part, their_part, tolerance)
         return
     ours, theirs = np.asarray(ours), np.asarray(theirs)
@@ -57,9 +58,18 @@ def assert_same(ours, theirs, tolerance=1e-6):
     np.testing.assert_allclose(ours, theirs, *[0 if is_exact else tolerance] * 2)
 
 
-def _top(value):
-    """The container alone, with a leaf in place of each part."""
-    return tf.__internal__.nest.get_traverse_shallow_structure(lambda x: x is value, value)
+def _with_dicts(value):
+    """In a data set that no graph has touched, TFF turns named tuples into dicts."""
+    if hasattr(value, "_fields") or isinstance(value, dict):
+        items = getattr(value, "_asdict", lambda: value)().items()
+        return collections.OrderedDict((name, _with_dicts(item)) for name, item in items)
+    return type(value)(map(_with_dicts, value)) if isinstance(value, list | tuple) else value
+
+
+def _parts(container):
+    if attrs.has(type(container)):
+        return attrs.astuple(container, recurse=False)
+    return container.values() if isinstance(container, dict) else container
 
 
 def assert_agree(action, tolerance=1e-6):

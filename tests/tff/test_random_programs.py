@@ -7,9 +7,10 @@ from runtimes import assert_same, on_hansa, on_tff
 
 @pytest.mark.parametrize("seed", range(500))
 def test_a_random_program(seed):
-    generator = Generator(seed)
-    program, arguments = generator.program()
+    program, arguments = Generator(seed, for_tff=True).program()
     with on_tff():
         expected = program(*arguments)
+    generator = Generator(seed)
+    program, arguments = generator.program()
     with on_hansa():
         assert_same(program(*generator.shuffled(arguments)), expected)

@@ -73,10 +73,10 @@ def client(address, compiler=desugar_and_transform_to_native, **options):
     return inside(tff.framework.SyncExecutionContext(factory, compiler))
 
 
-def assert_served(address, action, tolerance=1e-6, **options):
+def assert_served(address, action, tolerance=1e-6):
     with on_tff():
         expected = action()
-    with client(address, **options):
+    with client(address):
         assert_same(action(), expected, tolerance)
 
 
@@ -88,9 +88,13 @@ def test_leaves(ours, name):
 
 @pytest.mark.parametrize("seed", range(1000, 1030))
 def test_random_programs(ours, seed):
+    program, arguments = Generator(seed, for_tff=True).program()
+    with on_tff():
+        expected = program(*arguments)
     program, arguments = Generator(seed).program()
     options = [{}, {"compiler": None}, {"stream_structs": True}][seed % 3]
-    assert_served(ours, lambda: program(*arguments), **options)
+    with client(ours, **options):
+        assert_same(program(*arguments), expected)
 
 
 def test_training(ours):
