@@ -52,3 +52,12 @@ target_include_directories(hansa_forking_tests PRIVATE tests/forking tests/unit)
 # It drops the messages of assertions.
 target_compile_options(hansa_forking_tests PRIVATE -Wno-unused-parameter)
 target_link_libraries(hansa_forking_tests PRIVATE hansa_core)
+
+if(CMAKE_C_FLAGS MATCHES --coverage)
+  foreach(target hansa hansa_shared hansa-grpc)
+    target_sources(${target} PRIVATE tests/coverage/counts.c)
+  endforeach()
+  # Atomic counts would make the kernels' inner loops many times slower.
+  file(GLOB_RECURSE kernel_sources src/kernels/*.c)
+  set_property(SOURCE ${kernel_sources} APPEND PROPERTY COMPILE_OPTIONS -fprofile-update=single)
+endif()

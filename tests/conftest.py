@@ -1,5 +1,6 @@
 """Runs the built `hansa` as a user would. HANSA_BUILD names the build folder."""
 
+import contextlib
 import csv
 import json
 import os
@@ -32,6 +33,16 @@ def run(*words, status=0, **options):
     if status not in (None, done.returncode):
         pytest.fail(f"exit status {done.returncode}: {done.stderr}")
     return done
+
+
+def kill(process):
+    """Ends a server as a crash would. Under `make coverage`, it first writes its counts."""
+    if BUILD.name == "coverage":
+        process.send_signal(signal.SIGUSR2)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(10)
+    process.kill()
+    process.wait()
 
 
 def peak_bytes(*words):

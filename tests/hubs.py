@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import grpc
-from conftest import HANSA, last, lines
+from conftest import HANSA, kill, last, lines
 from wire import Message, channel_to, field
 
 HUB = "/hansa.v1.Hub/"
@@ -57,8 +57,7 @@ class Process:
         return self.log()
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        kill(self.process)
 
 
 class Site(Process):

@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from conftest import ROOT, start_python
+from conftest import ROOT, kill, start_python
 
 import hansa
 
@@ -64,7 +64,6 @@ class PythonSites:
         return self.process.returncode, output
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        kill(self.process)
         for pipe in self.process.stdin, self.process.stdout:
             pipe.close()

@@ -10,7 +10,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-from conftest import HANSA, overriding, run
+from conftest import HANSA, kill, overriding, run
 from safetensors.numpy import load_file
 from wire import channel_to
 
@@ -44,8 +44,7 @@ class Server:
         return (self.folder / "log").read_text()
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        kill(self.process)
         if self.placeholder is None:
             # Bound but not listening, it keeps other tests off the port until the server is back.
             self.placeholder = socket.socket()
