@@ -33,7 +33,8 @@ def write_files(folder: Path, count: int) -> list[Path]:
 
 
 def peak_megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def many_sites(folder: Path, count: int) -> None:

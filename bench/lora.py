@@ -86,7 +86,7 @@ def run_rival(asked: argparse.Namespace) -> None:
     seconds = [each for each, _ in found]
     result = {
         "speed": CLIENTS * ROWS * TOKENS / float(np.median(seconds[1:])),
-        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6,
         "loss": found[0][1],
         "overhead": time.perf_counter() - start - sum(seconds),
     }
