@@ -110,19 +110,15 @@ static bool same_member(const json_object *first, const json_object *second, con
   return strcmp(json_member_text(first, key), json_member_text(second, key)) == 0;
 }
 
-/* A host's parts are known only by the program that they compile to. That has changed for a PyTorch
- * module, a batch norm and the gradient of a loop, which is a scan. So a run without this mark is
- * held only to its checkpoint's shapes. */
-#define REVISED "is_revised"
-
 static bool is_scan(const Node *node) { return node_called_op(node) == &op_sequence_scan; }
 
-static bool is_revised(const Inputs *inputs) {
+/* A host's parts are known only by the program that they compile to. Since version 1, that has
+ * changed for a PyTorch module, a batch norm and the gradient of a loop, which is a scan. */
+static bool compiles_unlike_version_1(const Inputs *inputs) {
   const Type *model = inputs->program->model;
-  return parts_are_attached(inputs->request->program.parts.attachments) &&
-         (inputs->program->is_imported ||
-          (model->count > 1 && model->fields[1].type->leaf_count > 0) ||
-          node_search(training_lambda(inputs->program, TRAINING_NEXT), is_scan) != NULL);
+  return inputs->program->is_imported ||
+         (model->count > 1 && model->fields[1].type->leaf_count > 0) ||
+         node_search(training_lambda(inputs->program, TRAINING_NEXT), is_scan) != NULL;
 }
 
 /* A PyTorch module is imported for the native engine and called for the other, so a run that moves
@@ -146,25 +142,29 @@ static bool has_only_moved(const json_object *now, const json_object *before) {
          *json_member_text(now, TEST_PROGRAM) != '\0' && same_member(now, before, TEST_PROGRAM);
 }
 
-/* A run whose digests lack `has_parameters` had its frozen weights inside its program. */
+/* Version 1 had a host's frozen weights inside its program. Where its digest cannot be made again,
+ * the run is held only to its checkpoint's shapes. */
+static bool matches_version_1(const Inputs *inputs, const char *saved, Error *error) {
+  Digest digest;
+  return compiles_unlike_version_1(inputs) ||
+         (digest_node_embedding(inputs->program->compilation.builder.types,
+                                training_lambda(inputs->program, TRAINING_NEXT), &digest, error) &&
+          strcmp(digest.text, saved) == 0);
+}
+
 static bool check_same_programs(const Inputs *inputs, const json_object *now,
-                                const json_object *before, Error *error) {
+                                const json_object *previous, Error *error) {
+  const json_object *before = json_object_object_get(previous, "digests");
   if (same_member(now, before, "programs") || has_only_moved(now, before)) return true;
-  if (json_object_object_get_ex(now, REVISED, NULL) &&
-      !json_object_object_get_ex(before, REVISED, NULL))
+  if (json_member_number(previous, "format_version") == 1 &&
+      parts_are_attached(inputs->request->program.parts.attachments) &&
+      matches_version_1(inputs, json_member_text(before, "programs"), error))
     return true;
-  const char *folder = inputs->request->saving.folder;
-  const Node *next = training_lambda(inputs->program, TRAINING_NEXT);
-  if (!node_has_parameters(next))
-    return refuse("the code behind --task, --model, --algorithm or another part of", folder, error);
-  if (parts_are_attached(inputs->request->program.parts.attachments) &&
-      !json_object_object_get_ex(before, "has_parameters", NULL)) {
-    Digest digest;
-    if (!digest_node_embedding(inputs->program->compilation.builder.types, next, &digest, error))
-      return false;
-    if (strcmp(digest.text, json_member_text(before, "programs")) == 0) return true;
-  }
-  return refuse("a frozen weight, or the code behind --model or another part of", folder, error);
+  if (error->status != HANSA_OK) return false;
+  return refuse(node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT))
+                    ? "a frozen weight, or the code behind --model or another part of"
+                    : "the code behind --task, --model, --algorithm or another part of",
+                inputs->request->saving.folder, error);
 }
 
 static bool refuse_data(const Inputs *inputs, Error *error) {
@@ -206,7 +206,7 @@ static bool check_same(const Inputs *inputs, const json_object *record, const js
   const json_object *now = json_object_object_get(record, "digests");
   const json_object *before = json_object_object_get(previous, "digests");
   if (!same_member(now, before, "data")) return refuse_data(inputs, error);
-  if (!check_same_programs(inputs, now, before, error)) return false;
+  if (!check_same_programs(inputs, now, previous, error)) return false;
   const ProgramSettings *program = &request->program;
   if (!same_member(now, before, "init"))
     return refuse("the first weights, from",
@@ -247,10 +247,7 @@ bool inputs_record(const Inputs *inputs, json_object *record, const json_object 
             json_attach_text(digests, "programs", digest.text, error);
   if (ok && !hides_rows && holds_table(inputs->dataset))
     ok = json_attach_text(digests, "rows", spell_unordered_rows(inputs->dataset).text, error);
-  if (ok && node_has_parameters(training_lambda(inputs->program, TRAINING_NEXT)))
-    ok = json_attach_flag(digests, "has_parameters", true, error);
   if (ok && inputs->program->is_imported) ok = attach_for_other_engine(inputs, digests, error);
-  if (ok && is_revised(inputs)) ok = json_attach_flag(digests, REVISED, true, error);
   if (ok && (request->program.first_weights != NULL ||
              file_has_suffix(request->program.parts.names[PART_MODEL], ".onnx")))
     ok = digest_model(inputs, &digest, error) &&
