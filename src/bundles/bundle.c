@@ -82,7 +82,8 @@ static Label label_of(const Type *type) {
   return type != NULL ? type_label(type) : (Label){"nothing"};
 }
 
-void slot_refuse(Builder *builder, Slot slot, const char *expected) {
+/* Fails, and says what was expected and what was found. */
+static void slot_refuse(Builder *builder, Slot slot, const char *expected) {
   builder_fail(builder, "contract", "%s has the wrong type\n  expected %s\n  found    %s",
                slot.text, expected, label_of(slot.type).text);
 }

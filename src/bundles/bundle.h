@@ -47,8 +47,6 @@ Slot slot_result(const Bundle *bundle, size_t part);
 Slot slot_field(Builder *builder, Slot slot, size_t index, size_t count);
 /* Refuses a slot that is not at that placement. */
 Slot slot_member(Builder *builder, Slot slot, const Placement *placement);
-/* Fails, and says what was expected and what was found. */
-void slot_refuse(Builder *builder, Slot slot, const char *expected);
 void slot_expect(Builder *builder, Slot slot, bool holds, const char *expected);
 void slot_feeds(Builder *builder, Slot source, Slot target);
 void slot_is_absent(Builder *builder, Slot slot);

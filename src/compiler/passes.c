@@ -87,24 +87,3 @@ const Node *pass_strip_placement(Builder *builder, const Node *lambda) {
   if (parameter != NULL) stages_bind(&cut.replay, stages->inputs.items, type->parameter, parameter);
   return cut_close(&cut, cut_take(&cut, stages_atom(builder, stages->outputs.items, type->result)));
 }
-
-static bool is_not_local(const Node *node) {
-  if (node->kind == NODE_EXTERNAL && node->type->kind != TYPE_FUNCTION) return true;
-  return type_contains(node->type, TYPE_FEDERATED) || type_contains(node->type, TYPE_PLACEMENT);
-}
-
-const Node *pass_fuse(Builder *builder, const Node *function, const Node *argument) {
-  if (builder_failed(builder)) return NULL;
-  if (argument != NULL) function = node_call(builder, function, argument);
-  if (function != NULL && (argument != NULL || function->type->kind != TYPE_FUNCTION))
-    function = node_lambda(builder, NULL, function);
-  if (!node_is_closed(builder, function))
-    return builder_fail(builder, "scope", "a local function cannot use values from outside it");
-  const Node *fused = compile_expand(builder, build_lambda(builder, function));
-  if (fused == NULL) return NULL;
-  if (node_search(fused, is_not_local) == NULL && stages_possible(fused)) return fused;
-  return builder_fail(builder, "placement",
-                      "a local function holds only tensors, structs and sequences, and loads no "
-                      "data, but this is %s",
-                      type_label(fused->type).text);
-}

@@ -13,9 +13,6 @@ const Node *pass_drop_prints(Builder *builder, const Node *lambda);
 const Node *pass_normalize_all_equal(Builder *builder, const Node *lambda);
 /* For a lambda that works at one placement: the same work, on members. */
 const Node *pass_strip_placement(Builder *builder, const Node *lambda);
-/* ( -> function(argument)) as one local function, which evaluates the argument exactly once. With
- * no argument, a function keeps its parameter, and anything else gets a lambda with none. */
-const Node *pass_fuse(Builder *builder, const Node *function, const Node *argument);
 
 /* f(x) = after(<x, operations(before(x))>), where each operation is called once. */
 typedef struct {

@@ -1,11 +1,10 @@
 /* From a value to JSON text. It is written directly, since a tree takes 16 times the memory. */
-#include <inttypes.h>
 #include <math.h>
 #include <sodium/utils.h>
 #include <string.h>
 
 #include "formats/json_value.h"
-#include "kernels/elementwise.h"
+#include "ir/print.h"
 #include "types/notation.h"
 #include "values/sequence.h"
 
@@ -40,32 +39,15 @@ static void print_real(Text *text, double number, bool single) {
   if (!isfinite(number)) text_add(text, "\"");
 }
 
-static void print_inexact(Text *text, DType dtype, const void *element) {
-  double parts[2];
-  bool single = dtype != DTYPE_FLOAT64 && dtype != DTYPE_COMPLEX128;
-  bool complex = dtype_in(dtype, DTYPES_COMPLEX);
-  cast_loop(dtype, DTYPE_COMPLEX128)(1, parts, &element, 0);
-  if (complex) text_add(text, "{\"real\":");
+static void print_complex(Text *text, const double parts[2], bool single) {
+  text_add(text, "{\"real\":");
   print_real(text, parts[0], single);
-  if (!complex) return;
   text_add(text, ",\"imag\":");
   print_real(text, parts[1], single);
   text_add(text, "}");
 }
 
-static void print_element(Text *text, const Value *tensor, size_t index) {
-  DType dtype = tensor->dtype;
-  if (dtype == DTYPE_STRING)
-    print_string(text, ((const String *)tensor->data)[index]);
-  else if (dtype == DTYPE_BOOL)
-    text_add(text, "%s", value_integer(tensor, index) != 0 ? "true" : "false");
-  else if (dtype_in(dtype, DTYPES_INEXACT))
-    print_inexact(text, dtype, (const char *)tensor->data + index * dtype_size(dtype));
-  else if (dtype == DTYPE_UINT64)
-    text_add(text, "%" PRIu64, (uint64_t)value_integer(tensor, index));
-  else
-    text_add(text, "%" PRId64, value_integer(tensor, index));
-}
+static const ElementStyle as_json = {{"false", "true"}, print_string, print_real, print_complex};
 
 static bool has_room(const Text *text, Error *error) {
   if (text->count <= MAX_JSON_BYTES && !text->failed) return true;
@@ -76,7 +58,7 @@ static bool has_room(const Text *text, Error *error) {
 
 static bool print_axis(Text *text, const Value *tensor, int axis, size_t *index, Error *error) {
   if (axis == tensor->rank) {
-    print_element(text, tensor, (*index)++);
+    element_print(text, tensor, (*index)++, &as_json);
     return has_room(text, error);
   }
   text_add_bytes(text, "[", 1);

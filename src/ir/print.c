@@ -24,27 +24,35 @@ static void print_bytes(Text *text, String string) {
   text_add(text, "'");
 }
 
-static void print_inexact(Text *text, DType dtype, const void *element) {
-  double parts[2];
-  bool single = dtype != DTYPE_FLOAT64 && dtype != DTYPE_COMPLEX128;
-  bool complex = dtype_in(dtype, DTYPES_COMPLEX);
-  cast_loop(dtype, DTYPE_COMPLEX128)(1, parts, &element, 0);
-  if (complex) text_add(text, "(");
+static void print_complex(Text *text, const double parts[2], bool single) {
+  text_add(text, "(");
   text_add_real(text, parts[0], single);
-  if (!complex) return;
   if (!signbit(parts[1]) || isnan(parts[1])) text_add(text, "+");
   text_add_real(text, parts[1], single);
   text_add(text, "j)");
 }
 
-static void print_element(Text *text, const Value *tensor, size_t index) {
+static const ElementStyle as_python = {
+    {"False", "True"}, print_bytes, text_add_real, print_complex};
+
+static void print_inexact(Text *text, DType dtype, const void *element, const ElementStyle *style) {
+  double parts[2];
+  bool single = dtype != DTYPE_FLOAT64 && dtype != DTYPE_COMPLEX128;
+  cast_loop(dtype, DTYPE_COMPLEX128)(1, parts, &element, 0);
+  if (dtype_in(dtype, DTYPES_COMPLEX))
+    style->print_complex(text, parts, single);
+  else
+    style->print_real(text, parts[0], single);
+}
+
+void element_print(Text *text, const Value *tensor, size_t index, const ElementStyle *style) {
   DType dtype = tensor->dtype;
   if (dtype == DTYPE_STRING)
-    print_bytes(text, ((const String *)tensor->data)[index]);
+    style->print_string(text, ((const String *)tensor->data)[index]);
   else if (dtype == DTYPE_BOOL)
-    text_add(text, "%s", value_integer(tensor, index) != 0 ? "True" : "False");
+    text_add(text, "%s", style->truths[value_integer(tensor, index) != 0]);
   else if (dtype_in(dtype, DTYPES_INEXACT))
-    print_inexact(text, dtype, (const char *)tensor->data + index * dtype_size(dtype));
+    print_inexact(text, dtype, (const char *)tensor->data + index * dtype_size(dtype), style);
   else if (dtype == DTYPE_UINT64)
     text_add(text, "%" PRIu64, (uint64_t)value_integer(tensor, index));
   else
@@ -53,7 +61,7 @@ static void print_element(Text *text, const Value *tensor, size_t index) {
 
 static void print_axis(Text *text, const Value *tensor, int axis, size_t *index) {
   if (axis == tensor->rank) {
-    print_element(text, tensor, (*index)++);
+    element_print(text, tensor, (*index)++, &as_python);
     return;
   }
   text_add(text, "[");

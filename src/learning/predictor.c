@@ -17,7 +17,7 @@ Value *predictor_call(const Predictor *predictor, Value *function, Value *argume
   return result;
 }
 
-/* As inputs_type has them. */
+/* As a model takes them: the one column, or a struct of several. */
 static Value *inputs_of(const Dataset *dataset, const Value *batch, Error *error) {
   size_t count = batch_columns_input_count(&dataset->batch);
   Value *inputs[MAX_BATCH_COLUMNS] = {0};

@@ -42,7 +42,7 @@ static const Node *process_part(const ProgramFile *file, const char *name) {
   return part < MAX_PARTS ? file->process.parts[part] : NULL;
 }
 
-bool program_file_has_entry(const ProgramFile *file, const char *name) {
+static bool program_file_has_entry(const ProgramFile *file, const char *name) {
   if (process_part(file, name) != NULL) return true;
   const char *entry;
   for (size_t i = 0; (entry = module_entry_name(file->module, i)) != NULL; i++)

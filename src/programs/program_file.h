@@ -24,6 +24,5 @@ void program_file_close(ProgramFile *file);
 const Node *program_file_entry(ProgramFile *file, const char *name);
 /* Cuts an entry point into the form of that name. */
 bool program_file_split(ProgramFile *file, const char *name, const char *kind_name, Bundle *form);
-bool program_file_has_entry(const ProgramFile *file, const char *name);
 
 #endif

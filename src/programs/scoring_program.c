@@ -49,7 +49,7 @@ bool scored_model_is_understood(const ScoredModel *model) {
   return find_predicted(model).columns > 0;
 }
 
-/* As inputs_type has them. */
+/* As a model takes them: the one column, or a struct of several. */
 static const Term *take_inputs(void *state, Workspace *workspace, const Term *const *arguments) {
   const Dataset *dataset = state;
   size_t count = batch_columns_input_count(&dataset->batch);

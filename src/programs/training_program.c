@@ -9,9 +9,7 @@
 #include "ops/core.h"
 #include "ops/operator.h"
 #include "programs/client_type.h"
-#include "programs/feature_facts.h"
-#include "programs/feature_values.h"
-#include "programs/first_rows.h"
+#include "programs/facts/training_facts.h"
 #include "programs/model_file.h"
 #include "programs/task.h"
 #include "types/notation.h"
@@ -30,75 +28,6 @@ typedef struct {
   Quorum quorum;
   bool confines_indices;
 } Tracer;
-
-static const Term *describe_privacy(Workspace *workspace, const PrivacySettings *privacy) {
-  const char *unit = privacy == NULL ? "" : privacy->unit == UNIT_CLIENT ? "client" : "example";
-  PrivacySettings given = privacy != NULL ? *privacy : (PrivacySettings){0};
-  const Term *items[] = {term_text(workspace, unit, strlen(unit)),
-                         term_float(workspace, given.multiplier),
-                         term_float(workspace, given.clip),
-                         term_float(workspace, given.denominator),
-                         term_float(workspace, given.rate),
-                         term_integer(workspace, (int64_t)given.steps),
-                         term_bool(workspace, given.quorum.needed > 0)};
-  return term_struct(
-      workspace, items,
-      (const char *[]){"unit", "multiplier", "clip", "denominator", "rate", "steps", "is_shared"},
-      COUNT_OF(items));
-}
-
-/* A single input comes bare, and a model takes it as a batch of one column. */
-static const Term *name_inputs(void *state, Workspace *workspace, const Term *const *arguments) {
-  const Dataset *dataset = state;
-  return batch_columns_input_count(&dataset->batch) > 1
-             ? arguments[0]
-             : term_struct(workspace, arguments, &dataset->layout.fields[0].name, 1);
-}
-
-static const Term *describe_class_weights(const Tracer *tracer) {
-  Workspace *workspace = tracer->workspace;
-  const ClassWeighting *weighting = &tracer->settings->class_weighting;
-  const BatchColumn *column = batch_columns_find(&tracer->dataset->batch, ENCODING_CLASS);
-  const char *name = column != NULL ? column->name : "";
-  const double *weights = weighting->text != NULL && !builder_failed(tracer->builder)
-                              ? class_weights(weighting, tracer->dataset, tracer->builder->arena,
-                                              tracer->builder->error)
-                              : NULL;
-  size_t count = weights != NULL ? tracer->dataset->class_count : 0;
-  const Term **items = builder_allocate(tracer->builder, count + 1, sizeof *items);
-  for (size_t i = 0; items != NULL && i < count; i++) items[i] = term_float(workspace, weights[i]);
-  return term_struct(workspace,
-                     (const Term *[]){term_text(workspace, name, strlen(name)),
-                                      term_list(workspace, items, count)},
-                     (const char *[]){"column", "weights"}, 2);
-}
-
-static const Term *describe_training(const Tracer *tracer, const PrivacySettings *privacy) {
-  Workspace *workspace = tracer->workspace;
-  const Dataset *dataset = tracer->dataset;
-  const Term *items[] = {tracer->data,
-                         term_host(workspace, &(HostFunction){"named", (const char *[]){"inputs"},
-                                                              1, name_inputs, (void *)dataset, 0}),
-                         term_bool(workspace, dataset->label_encoding == ENCODING_NEXT_CHARACTERS),
-                         term_bool(workspace, batch_columns_have_labels(&dataset->batch)),
-                         term_integer(workspace, (int64_t)dataset->client_count),
-                         term_bool(workspace, tracer->settings->fine_tunes),
-                         term_bool(workspace, tracer->settings->sums_securely),
-                         describe_privacy(workspace, privacy),
-                         term_bool(workspace, privacy == NULL || !privacy->hides_losses),
-                         term_bool(workspace, privacy == NULL || !privacy->hides_metrics),
-                         feature_facts(tracer->builder, workspace, dataset),
-                         feature_values(tracer->builder, workspace, dataset),
-                         term_bool(workspace, dataset->is_remote),
-                         describe_class_weights(tracer),
-                         term_float(workspace, tracer->settings->round_rows),
-                         first_rows(tracer->builder, workspace, dataset, privacy != NULL)};
-  const char *names[] = {"data",           "named",           "is_text",     "has_labels",
-                         "clients",        "fine_tune",       "secure",      "privacy",
-                         "reports_losses", "reports_metrics", "features",    "values",
-                         "at_sites",       "class_weights",   "most_weight", "rows"};
-  return term_struct(workspace, items, names, COUNT_OF(items));
-}
 
 /* A second parameter with no name is left out. */
 static const Node *trace(Tracer *tracer, const char *name, Field first, Field second) {
@@ -154,7 +83,8 @@ static bool check_outputs(Tracer *tracer, const Type *type) {
   return refuse(tracer, need, type, has_places ? "lstm" : "mlp");
 }
 
-const Type *inputs_type(Types *types, const Dataset *dataset, Error *error) {
+/* The model's inputs, as TRAINING_OUTPUTS takes them: the one column, or a struct of several. */
+static const Type *inputs_type(Types *types, const Dataset *dataset, Error *error) {
   BatchLayout inputs = dataset->layout;
   inputs.count = batch_columns_input_count(&dataset->batch);
   const Type *type = batch_type(types, &inputs, error);
@@ -355,9 +285,10 @@ static bool start_tracer(Tracer *tracer, const char *entry, const PrivacySetting
   tracer->confines_indices = program->is_imported && tracer->dataset->is_remote &&
                              privacy != NULL && privacy->unit == UNIT_EXAMPLE;
   tracer->data = task_describe_data(&program->compilation, tracer->dataset);
-  tracer->functions =
-      term_call(workspace, term_field(workspace, joiner, entry),
-                (const Term *[]){chosen, describe_training(tracer, privacy)}, NULL, 2);
+  const Term *facts = training_facts(&program->compilation, tracer->settings, tracer->dataset,
+                                     tracer->data, privacy);
+  tracer->functions = term_call(workspace, term_field(workspace, joiner, entry),
+                                (const Term *[]){chosen, facts}, NULL, 2);
   tracer->task = term_field(workspace, tracer->functions, "task");
   program->is_personal = tracer->settings->fine_tunes ||
                          term_has_field(term_field(workspace, chosen, "algorithm"), "personal");

@@ -87,9 +87,6 @@ typedef struct {
 
 bool algorithm_find_facts(Types *types, const Parts *parts, AlgorithmFacts *facts, Error *error);
 
-/* The model's inputs, as TRAINING_OUTPUTS takes them: the one column, or a struct of several. */
-const Type *inputs_type(Types *types, const Dataset *dataset, Error *error);
-
 /* Adds the digests of the stages of its round and its tests. */
 bool training_program_digest_stages(const TrainingProgram *program, Digests *digests, Error *error);
 /* Writes a run folder's parameter file. That leaves out the first values of trained weights, and

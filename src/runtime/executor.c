@@ -107,7 +107,9 @@ void executor_dispose(Executor *executor, Handle handle) {
   if (handle.id != NULL) executor->methods->dispose(executor, handle.id);
 }
 
-Handle executor_start(Executor *executor, Value *computation, Value *argument, Error *error) {
+/* Takes in a computation and its argument, which is NULL if there is none, and calls it. */
+static Handle executor_start(Executor *executor, Value *computation, Value *argument,
+                             Error *error) {
   const Type *type = computation_type(computation);
   Handle function = executor_value(executor, computation, type, error), given = {0};
   if (function.id != NULL && argument != NULL && type->parameter == NULL)

@@ -61,9 +61,7 @@ Handle executor_selection(Executor *executor, Handle source, size_t index, Error
 Value *executor_materialise(Executor *executor, Handle handle, Error *error);
 void executor_dispose(Executor *executor, Handle handle);
 
-/* Takes in a computation and its argument, which is NULL if there is none, and calls it. */
-Handle executor_start(Executor *executor, Value *computation, Value *argument, Error *error);
-/* The same, and then gives the result. */
+/* Calls a computation on its argument, which is NULL if there is none, and gives the result. */
 Value *executor_invoke(Executor *executor, Value *computation, Value *argument, Error *error);
 
 /* ---- Eager executors: a handle's id is the value itself, so only `call` differs. ---- */

@@ -29,22 +29,12 @@ enum { MAX_CACHED_RESULTS = 1000, MAX_CACHED_BYTES = 256 * 1024 * 1024 };
 /* Remembers the results of pure computations by the contents of their arguments. */
 Executor *caching_executor(Executor *child, Error *error);
 
-/* Tensors of one size and dtype that moved. A string counts as its bytes. */
-typedef struct {
-  size_t client_count; /* of the calls that moved them */
-  bool to_clients;
-  DType dtype;
-  uint64_t elements, times;
-} SizeEntry;
-
 /* Thread-safe. It outlives the executors that write to it. */
 typedef struct Sizes Sizes;
 
 Sizes *sizes_create(Error *error);
 /* Accepts NULL. */
 void sizes_destroy(Sizes *sizes);
-/* False past the last. Entries are in order of first appearance. */
-bool sizes_entry(Sizes *sizes, size_t index, SizeEntry *entry);
 uint64_t sizes_total_bits(Sizes *sizes, bool to_clients);
 /* As a JSON object: see docs/executors.md. */
 void sizes_print(Sizes *sizes, Text *text);

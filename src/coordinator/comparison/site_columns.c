@@ -21,7 +21,8 @@ bool site_column_is_usable(const SiteColumn *column) {
   return column->name != NULL && names_hold((Names){kinds, COUNT_OF(kinds)}, column->kind);
 }
 
-SharedColumn *site_columns_find(SiteColumns *all, const char *name, Error *error) {
+/* NULL if no site has it, and after a failure. */
+static SharedColumn *site_columns_find(SiteColumns *all, const char *name, Error *error) {
   const char *key = unicode_fold(name, &all->arena, error);
   return key != NULL ? map_get_bytes(&all->by_name, key, strlen(key)) : NULL;
 }

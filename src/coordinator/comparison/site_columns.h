@@ -52,8 +52,6 @@ bool site_columns_ask(SiteColumns *all, Job *job, Execution *execution, const Fl
                       const BatchColumns *batch, Error *error);
 void site_columns_destroy(SiteColumns *all);
 
-/* NULL if no site has it, and after a failure. */
-SharedColumn *site_columns_find(SiteColumns *all, const char *name, Error *error);
 /* Gives the query a new request, about those columns. */
 bool site_columns_start_request(SiteColumns *all, Names names);
 

@@ -1,17 +1,11 @@
 /* Decides what each column of a table is for, from the flags or from a saved description. */
+#include "data/table/plan.h"
+
 #include <string.h>
 #include <strings.h>
 
 #include "data/table/frame.h"
 #include "data/table/ids.h"
-#include "data/table/table.h"
-
-typedef struct {
-  const DataRequest *request;
-  Header *header;
-  Table *table;
-  Dataset *dataset;
-} Plan;
 
 static TableColumn *require(Plan *plan, const char *name, const char *asker, Error *error) {
   size_t index;
@@ -36,9 +30,7 @@ static TableColumn *claim(Plan *plan, const char *name, const char *asker, Colum
   return column;
 }
 
-typedef bool Marker(Plan *plan, TableColumn *column, Error *error);
-
-static bool mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
+bool plan_mark_each(Plan *plan, Names lists, const char *flag, Marker *mark, Error *error) {
   for (size_t i = 0; i < lists.count; i++) {
     char *list =
         arena_copy_text(&plan->header->scratch, lists.items[i], strlen(lists.items[i]), error);
@@ -108,7 +100,8 @@ static bool list_label(Plan *plan, TableColumn *column, Error *error) {
 /* The names that --label lists, as the header spells them. */
 static bool find_named_labels(Plan *plan, Names *names, Error *error) {
   Table *table = plan->table;
-  if (!mark_each(plan, plan->request->options->labels, "--label", list_label, error)) return false;
+  if (!plan_mark_each(plan, plan->request->options->labels, "--label", list_label, error))
+    return false;
   const char **items =
       arena_allocate(&plan->dataset->arena, table->labels.count, sizeof *items, error);
   for (size_t i = 0; items != NULL && i < table->labels.count; i++)
@@ -201,10 +194,10 @@ static bool plan_by_flags(Plan *plan, Error *error) {
   if (!dataset_has_features(plan->dataset)) return true;
   for (size_t i = 0; i < table->column_count && options->features.count == 0; i++)
     if (table->columns[i].about.use == COLUMN_LEFT_OUT) table->columns[i].about.use = COLUMN_NUMBER;
-  if (!mark_each(plan, options->features, "--features", mark_feature, error) ||
-      !mark_each(plan, options->categorical, "--categorical", mark_categorical, error) ||
-      !mark_each(plan, options->numeric, "--numeric", mark_numeric, error) ||
-      !mark_each(plan, options->drop, "--drop", mark_dropped, error))
+  if (!plan_mark_each(plan, options->features, "--features", mark_feature, error) ||
+      !plan_mark_each(plan, options->categorical, "--categorical", mark_categorical, error) ||
+      !plan_mark_each(plan, options->numeric, "--numeric", mark_numeric, error) ||
+      !plan_mark_each(plan, options->drop, "--drop", mark_dropped, error))
     return false;
   for (TableColumn *column = table->columns; column < table->columns + table->column_count;
        column++) {
@@ -256,10 +249,10 @@ static bool check_flags_fit_model(Plan *plan, Error *error) {
         !names_list(options->numeric, column->about.name))
       return refuse_for_model(column, "uses", error);
   }
-  return mark_each(plan, options->categorical, "--categorical", require_category, error) &&
+  return plan_mark_each(plan, options->categorical, "--categorical", require_category, error) &&
          (drop.count > 0 ||
-          mark_each(plan, options->features, "--features", require_in_model, error)) &&
-         mark_each(plan, drop, "--drop", forbid_in_model, error);
+          plan_mark_each(plan, options->features, "--features", require_in_model, error)) &&
+         plan_mark_each(plan, drop, "--drop", forbid_in_model, error);
 }
 
 static bool plan_by_schema(Plan *plan, Error *error) {
@@ -315,7 +308,7 @@ static bool name_groups(const Plan *plan, Observations *asked, Error *error) {
 
 static bool plan_analysis(Plan *plan, Error *error) {
   Observations *asked = plan->request->observations;
-  if (!mark_each(plan, asked->group_by, "--group-by", mark_group, error) ||
+  if (!plan_mark_each(plan, asked->group_by, "--group-by", mark_group, error) ||
       !name_groups(plan, asked, error))
     return false;
   if (asked->column == NULL) return true;
@@ -496,90 +489,6 @@ static bool plan_test_group(Plan *plan, Error *error) {
   return column != NULL && list_push(&plan->table->ids, column, error);
 }
 
-static bool mark_withheld(Plan *plan, TableColumn *column, Error *error) {
-  (void)plan;
-  (void)error;
-  return column->withheld = true;
-}
-
-static bool mark_offered(Plan *plan, TableColumn *column, Error *error) {
-  (void)plan;
-  (void)error;
-  column->withheld = false;
-  return true;
-}
-
-static bool is_asked_for(const Table *table, const TableColumn *column, size_t free_filters) {
-  bool asked = column->chosen || column->about.use == COLUMN_LABEL || column == table->observed ||
-               column == table->text;
-  for (size_t i = 0; i < table->groups.count; i++) asked |= table->groups.items[i].column == column;
-  for (size_t i = free_filters; i < table->filters.count; i++)
-    asked |= table->filters.items[i].column == column;
-  return asked;
-}
-
-static bool refuse_withheld(const Table *table, const SiteLimits *site, Error *error) {
-  for (const TableColumn *column = table->columns; column < table->columns + table->column_count;
-       column++) {
-    if (!column->withheld || !is_asked_for(table, column, site->free_filter_count)) continue;
-    error_set(error, HANSA_DATA_ERROR, "the site withholds the column '%s'", column->about.name);
-    return fail_hint(error, "use another; a site keeps names, ids and free text to itself, and its "
-                            "owner chooses what callers may use with --offer");
-  }
-  return true;
-}
-
-static void withhold_all(Table *table, bool withheld) {
-  for (size_t i = 0; i < table->column_count; i++) table->columns[i].withheld = withheld;
-}
-
-/* An agreed description may use only what the job's flags choose, which is what gets approved. */
-static bool check_description(Plan *plan, const SiteLimits *site, Error *error) {
-  const DataOptions *options = plan->request->options;
-  Table *table = plan->table;
-  withhold_all(table, options->features.count > 0);
-  for (size_t i = 0; i < table->labels.count; i++)
-    table->labels.items[i]->withheld = options->labels.count > 0;
-  for (const PlainSource *source = table->plain.items;
-       source < table->plain.items + table->plain.count; source++) {
-    const BatchColumn *target = &plan->dataset->batch.items[source->target];
-    source->column->withheld = strcasecmp(source->column->about.name, target->name) != 0 &&
-                               (target->is_input || options->labels.count > 0);
-  }
-  if (!mark_each(plan, options->labels, "--label", mark_offered, error) ||
-      !mark_each(plan, options->features, "--features", mark_offered, error) ||
-      !mark_each(plan, options->categorical, "--categorical", mark_offered, error) ||
-      !mark_each(plan, options->numeric, "--numeric", mark_offered, error) ||
-      !mark_each(plan, options->drop, "--drop", mark_withheld, error))
-    return false;
-  SiteLimits any_filter = *site;
-  any_filter.free_filter_count = table->filters.count;
-  return refuse_withheld(table, &any_filter, error);
-}
-
-/* A withheld column that nobody named is left out, and one that was named is refused. */
-static bool check_withheld(Plan *plan, const SiteLimits *site, Error *error) {
-  Table *table = plan->table;
-  if (site->description != NULL && !check_description(plan, site, error)) return false;
-  withhold_all(table, site->offers_some);
-  if (!mark_each(plan, site->labels, "--label", mark_offered, error) ||
-      !mark_each(plan, site->offered, "--offer", mark_offered, error) ||
-      !mark_each(plan, site->withheld, "--drop", mark_withheld, error) ||
-      !refuse_withheld(table, site, error))
-    return false;
-  size_t kept = 0;
-  for (size_t i = 0; i < table->stored.count; i++) {
-    TableColumn *column = table->stored.items[i];
-    if (column->withheld)
-      column->about = (Column){column->about.name, COLUMN_LEFT_OUT, NOT_OFFERED,
-                               .is_candidate = !column->unnamed};
-    else
-      table->stored.items[kept++] = column;
-  }
-  table->stored.count = kept;
-  return true;
-}
-
 static bool plan_all(Plan *plan, Error *error) {
   const DataRequest *request = plan->request;
   const DataOptions *options = request->options;
@@ -593,7 +502,7 @@ static bool plan_all(Plan *plan, Error *error) {
           : request->purpose == FOR_ANALYSIS ? plan_analysis(plan, error)
           : request->has_schema              ? plan_by_schema(plan, error)
                                              : plan_by_flags(plan, error)) &&
-         (options->site == NULL || check_withheld(plan, options->site, error)) &&
+         (options->site == NULL || plan_withhold(plan, options->site, error)) &&
          ids_choose(request, plan->table, error);
 }
 

@@ -85,7 +85,8 @@ bool metric_is_shown(const HansaMetric *metric) {
          (strcmp(metric->name, "left_out") != 0 || metric->value > 0);
 }
 
-void metrics_describe(const HansaMetric *items, size_t count, Text *text) {
+/* Such as "train loss 0.4132, test accuracy 86.52%". */
+static void metrics_describe(const HansaMetric *items, size_t count, Text *text) {
   for (size_t i = 0; i < count; i++)
     if (metric_is_shown(&items[i]))
       text_add(text, "%s%s %s", text->count > 0 ? ", " : "", metric_title(items[i].name).text,

@@ -38,8 +38,6 @@ const HansaMetric *metrics_find_broken(const Metrics *metrics);
 
 /* Whether a summary for people has room for it. */
 bool metric_is_shown(const HansaMetric *metric);
-/* Such as "train loss 0.4132, test accuracy 86.52%". */
-void metrics_describe(const HansaMetric *items, size_t count, Text *text);
 /* Adds a member for each; null where it is not finite. */
 bool metrics_to_json(const HansaMetric *items, size_t count, json_object *object, Error *error);
 

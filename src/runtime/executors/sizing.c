@@ -5,6 +5,14 @@
 #include "base/map.h"
 #include "runtime/executors.h"
 
+/* Tensors of one size and dtype that moved. A string counts as its bytes. */
+typedef struct {
+  size_t client_count; /* of the calls that moved them */
+  bool to_clients;
+  DType dtype;
+  uint64_t elements, times;
+} SizeEntry;
+
 typedef struct {
   uint64_t key[4]; /* all of the entry but its times */
   SizeEntry entry;
@@ -32,7 +40,8 @@ void sizes_destroy(Sizes *sizes) {
   memory_free(sizes);
 }
 
-bool sizes_entry(Sizes *sizes, size_t index, SizeEntry *entry) {
+/* False past the last. Entries are in order of first appearance. */
+static bool sizes_entry(Sizes *sizes, size_t index, SizeEntry *entry) {
   pthread_mutex_lock(&sizes->lock);
   bool found = index < sizes->entries.count;
   if (found) *entry = sizes->entries.items[index]->entry;

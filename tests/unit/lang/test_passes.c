@@ -94,13 +94,6 @@ Test(passes, strip_placement_works_on_members_of_one_placement) {
   cr_expect_eq(fixture.error.status, HANSA_PROGRAM_ERROR);
 }
 
-Test(passes, fuse_evaluates_the_argument_once) {
-  const Node *argument = node_call(builder, compile("pub fn main() { reduce_sum(iota(4)) }"), NULL);
-  const Node *fused = pass_fuse(builder, compile("pub fn main(x: int32) { (x, x * x) }"), argument);
-  cr_expect_eq(count_calls(fused, "iota"), 1);
-  cr_expect_str_eq(run(fused, NULL), "[6,36]");
-}
-
 Test(passes, align_and_split_merges_the_calls_between_its_halves) {
   const Node *lambda = compile_expand(
       builder, compile("pub fn main(a: int32@SERVER, b: int32@SERVER, x: {int32}@CLIENTS) {\n"

@@ -1,4 +1,4 @@
-#include "programs/first_rows.h"
+#include "programs/facts/first_rows.h"
 
 enum { MOST_ROWS = 6 };
 

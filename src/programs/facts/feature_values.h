@@ -1,7 +1,7 @@
 /* Bounds the values that each feature has in the training rows, so that a program can size its
  * tensors by them. */
-#ifndef HANSA_PROGRAMS_FEATURE_VALUES_H
-#define HANSA_PROGRAMS_FEATURE_VALUES_H
+#ifndef HANSA_PROGRAMS_FACTS_FEATURE_VALUES_H
+#define HANSA_PROGRAMS_FACTS_FEATURE_VALUES_H
 
 #include "data/dataset.h"
 #include "lang/lang.h"

@@ -1,6 +1,6 @@
 /* Gives a host's model a few real rows, on which it can try itself out. */
-#ifndef HANSA_PROGRAMS_FIRST_ROWS_H
-#define HANSA_PROGRAMS_FIRST_ROWS_H
+#ifndef HANSA_PROGRAMS_FACTS_FIRST_ROWS_H
+#define HANSA_PROGRAMS_FACTS_FIRST_ROWS_H
 
 #include "data/dataset.h"
 #include "lang/lang.h"

@@ -1,6 +1,6 @@
 /* Tells a model and an algorithm which columns the features come from. */
-#ifndef HANSA_PROGRAMS_FEATURE_FACTS_H
-#define HANSA_PROGRAMS_FEATURE_FACTS_H
+#ifndef HANSA_PROGRAMS_FACTS_FEATURE_FACTS_H
+#define HANSA_PROGRAMS_FACTS_FEATURE_FACTS_H
 
 #include "data/dataset.h"
 #include "lang/lang.h"

@@ -1,9 +1,9 @@
-#include "programs/feature_values.h"
+#include "programs/facts/feature_values.h"
 
 #include <math.h>
 #include <string.h>
 
-#include "programs/feature_facts.h"
+#include "programs/facts/feature_facts.h"
 
 typedef struct {
   Builder *builder;

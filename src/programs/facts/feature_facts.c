@@ -1,4 +1,4 @@
-#include "programs/feature_facts.h"
+#include "programs/facts/feature_facts.h"
 
 #include <string.h>
 #include <strings.h>
