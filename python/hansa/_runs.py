@@ -108,9 +108,6 @@ def _several_labels(description: dict[str, Any]) -> list[str]:
 class TrainedModel:
     """A run's model. It takes data in any form that `hansa.train` does, and scales it alike."""
 
-    # That of a model which an earlier release pickled.
-    _seen, _row_shape = Seen(), None
-
     def __init__(self, folder: Folder, seen: Seen) -> None:
         self._folder, self._seen = folder, seen
         record = read_record(folder)
@@ -127,6 +124,11 @@ class TrainedModel:
         if names is not None:
             is_text = label.get("name") in seen.text_columns
             self.classes = np.array(names, object) if is_text else _typed_classes(names)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release pickled fewer attributes."""
+        names = state["description"].get("label", {}).get("classes") or []
+        vars(self).update({"_seen": Seen(), "_names": names, "_row_shape": None} | state)
 
     def _as_arrays(self, data: Any, first_column: str, is_inputs: bool) -> Any:
         """Data in any other form is left as it is."""
@@ -261,6 +263,11 @@ class Run:
                 {name: (int if name == "round" else float)(x) for name, x in row.items() if x}
                 for row in csv.DictReader(file)
             ]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An earlier release pickled fewer attributes."""
+        vars(self).update({"engine": None, "withheld": [], "converged": None, "best_round": None})
+        vars(self).update(state)
 
     @property
     def folder(self) -> Path:

@@ -1,4 +1,7 @@
 /* `hansa show` prints a module of the library or a saved fit, or lists the modules. */
+#include <unistd.h>
+
+#include "base/file.h"
 #include "commands/command.h"
 #include "programs/catalog.h"
 #include "runs/saved_fit.h"
@@ -45,7 +48,12 @@ static bool show_named(Job *job, const char *name, Error *error) {
     return ok;
   }
   const LibraryModule *module = catalog_find(NULL, name, error);
-  if (module == NULL && !is_whole) *error = damage;
+  if (module == NULL && !is_whole) {
+    *error = damage;
+  } else if (module == NULL && access(file_path(name, "run.json").text, F_OK) == 0) {
+    error_set(error, HANSA_DATA_ERROR, "'%s' is not a saved fit", name);
+    error_set_hint(error, "its results are in the report.html there");
+  }
   return module != NULL && show_module(job, module, true, error);
 }
 

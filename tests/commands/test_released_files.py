@@ -1,6 +1,7 @@
 """The files in tests/fixtures/saved were written by releases, and must open in every later one."""
 
 import csv
+import hashlib
 import json
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT, SANITIZED, last, lines, run, run_python
+from conftest import BUILD, ROOT, SANITIZED, last, lines, refused, run, run_python
 from earlier import use_and_resume, use_source
 from safetensors.numpy import load_file
 from servers import distance, workers
@@ -111,6 +112,26 @@ def test_a_fit_shows_and_predicts_what_it_did(name, tmp_path, monkeypatch):
     assert lines("predict", name, "new.csv") == [nearly(json.loads(line)) for line in expected]
 
 
+def test_a_query_is_whole_and_is_told_from_a_fit():
+    assert "is not a saved fit" in refused("show", SAVED / "5/survival")
+    assert "records an analysis" in refused("compare", SAVED / "5/survival")
+
+
+def test_a_private_run_knows_its_rows_by_what_it_kept_aside(tmp_path, monkeypatch, state_home):
+    monkeypatch.chdir(shutil.copytree(SAVED / "5/runs", tmp_path / "runs"))
+    name = hashlib.blake2b(bytes(Path("private").resolve()), digest_size=32).hexdigest()
+    (state_home / ".runs").mkdir(parents=True)
+    shutil.copy("private-rows.txt", state_home / ".runs" / name)
+    resume, rows = (
+        ["train", "--out=private", "--resume", "--rounds=3"],
+        Path("table.csv").read_text(),
+    )
+    Path("table.csv").write_text(rows.replace(",a,", ",b,", 1))
+    assert "has changed" in refused(*resume)
+    Path("table.csv").write_text(rows)
+    assert last(*resume)["round"] == 3
+
+
 @pytest.fixture
 def sources():
     """The release's examples/ and library/."""
@@ -151,6 +172,13 @@ def test_the_released_examples_in_python_and_c_run(sources):
 def test_a_program_runs(program):
     """They come from tests/fixtures/round.hansa: 2 * (1 + 2) and 2 * (3 + 4) have a mean of 10."""
     assert last("run", program, "--arg=[2, [[1, 2], [3, 4]]]")["result"] == [12, 10]
+
+
+@pytest.mark.parametrize("program", ["round.pb", "mapreduce"])
+def test_a_program_runs_with_its_parameters(program):
+    """It sums the state times each client's two numbers, which a parameter weighs by 2 and 10."""
+    found = last("run", SAVED / "5/programs" / program, "--arg=[3, [[1, 2], [3, 4]]]")["result"]
+    assert found == [3 * (22 + 46)] * 2
 
 
 def test_a_function_of_version_2_runs():

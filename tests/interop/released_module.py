@@ -34,3 +34,20 @@ def module():
 def train(net, **options):
     settings = {"partition": "iid:2", "batch_size": 8, "test_fraction": 0, "progress": False}
     return hansa.train(*rows(), model=net, server_optimizer="adam", **settings, **options)
+
+
+def train_with_own_loss(net, **options):
+    """It wrote tests/fixtures/saved/5/pytorch/own-loss."""
+
+    def loss(outputs, batch):
+        return (outputs - batch["y"]).square().sum(1)
+
+    def error(outputs, batch):
+        return (outputs - batch["y"]).abs().mean(1)
+
+    x = rows()[0]
+    clients = {name: {"x": x[at::2], "y": x[at::2, :2] ** 2} for at, name in enumerate("ab")}
+    settings = {"algorithm": "fedavg", "batch_size": 8, "client_lr": 0.02, "progress": False}
+    return hansa.train(
+        clients, model=net, loss=loss, metrics={"error": error}, **settings, **options
+    )
