@@ -135,7 +135,8 @@ coverage: $(TESTERS)/installed
 	@tools/setup.sh coverage
 	rm -rf $(BUILD)/coverage/CMakeFiles/*/src/*/*.gcda $(BUILD)/coverage/CMakeFiles/*/src/*/*/*.gcda
 	CFLAGS='--coverage -fprofile-update=atomic' $(MAKE) test BUILD=$(BUILD)/coverage TESTERS=$(TESTERS)
-	gcovr $(BUILD)/coverage --filter src --gcov-ignore-parse-errors --output $(BUILD)/coverage.txt
+	gcovr $(BUILD)/coverage --filter src --gcov-ignore-parse-errors --output $(BUILD)/coverage.txt \
+	  2> $(BUILD)/coverage.log
 	@tail -n 2 $(BUILD)/coverage.txt
 
 # FUZZ names some targets, and FUZZ_SECONDS is the time for each.

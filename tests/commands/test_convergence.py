@@ -19,7 +19,7 @@ from conftest import (
     site_files,
     write_schema,
 )
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 from servers import distance, workers
 from sklearn.linear_model import (
     LinearRegression,
@@ -466,3 +466,20 @@ def test_workers_give_the_same_fit(study, network, tmp_path):
     run(*study.flags("ill"), "--out", tmp_path / "here")
     run(*study.flags("ill"), *workers(network.serve(), network.serve()), "--out", tmp_path / "far")
     assert distance(tmp_path / "here", tmp_path / "far") < 1e-3
+
+
+def test_the_pooled_baseline_takes_as_many_steps_as_all_the_clients(toy):
+    """Each of five clients takes one step a round, so the pooled model takes ten in all."""
+    y = toy.x @ np.array([1, 2, 3, 4], "f")
+    data = save_arrays(toy.folder, y=y)
+    flags = ["--task=regression", "--algorithm=fedavg", "--batch-size=100", "--rounds=2"]
+    flags += ["--test", data, "--client-lr=0.05", "--client-clip=100"]
+    zeros = {"kernel": np.zeros((1, 4), "f"), "bias": np.zeros(1, "f")}
+    save_file(zeros, start := data.with_name("zeros.safetensors"))
+    found = last("train", data, *flags, "--init", start, "--baselines")["baselines"]
+
+    x, target, weights = np.c_[toy.x, np.ones(len(y))], (y - y.mean()) / y.std(), np.zeros(5)
+    for _ in range(10):
+        weights -= 0.05 * 2 * x.T @ (x @ weights - target) / len(y)
+    rmse = y.std() * np.mean((x @ weights - target) ** 2) ** 0.5
+    assert found["pooled"] == pytest.approx(rmse, 1e-3)

@@ -122,3 +122,10 @@ def test_a_budget_refuses_what_could_fail_on_a_row_though_it_only_prints(network
     probe = "print(gather(iota(1), cast(x, int32)))"
     loop = f"let _ = for _ in unstack(iota(1)) with none = () {{ {probe}\n none }}\n x"
     assert "gather could fail on some rows" in refused(*words, *model(tmp_path, loop))
+
+
+def test_a_personal_test_names_each_client(table, tmp_path):
+    flags = [table, *TABLE, "--rounds=1", "--algorithm=ditto", "--clients-per-round=1"]
+    said = run("train", *flags, *model(tmp_path)).stderr
+    tested = re.findall(r"(?m)^.*test.*client '(.*)': hidden", said)
+    assert set(tested) == {"north", "south", "west"}

@@ -320,3 +320,13 @@ def test_nothing_leaves_that_cannot_be_logged(network):
     (site.folder / "log.jsonl").mkdir()
     said = refused("analyze", "count", *workers(site))
     assert "cannot write its log" in said and str(site.folder) not in said
+
+
+def test_a_job_is_approved_by_its_digest_before_it_comes(network):
+    first, second = network.sites([FILES[0]] * 2, "--min-rows=5")
+    refused(*OLDER, *workers(first))
+    owner(second, "approve", owner(first, "requests")[0]["job"].upper())
+    means = pd.read_csv(FILES[0]).query("age > 50").groupby("ill")["weight"].mean()
+    assert last(*OLDER, *workers(second))["result"] == pytest.approx(means.to_dict())
+    assert [each["decision"] for each in owner(second, "requests", "--all")] == ["approved"]
+    assert "approved" in shown(second, "requests", "--all")

@@ -279,3 +279,23 @@ def test_run_takes_and_gives_tensors_by_name(write):
         compiled(lambda x: net.run({"b": 2, "x": x, "w": x}))
     with pytest.raises(hansa.errors.ProgramError, match="must have the sizes"):
         compiled(lambda x: net.run({"b": x, "x": x}))
+
+
+def test_weights_in_a_file_beside_the_model_and_lists_as_attributes(write):
+    random = np.random.default_rng(0)
+    x, w, r = (random.standard_normal(size, "f") for size in ((5, 2, 3), (1, 4, 3), (1, 4, 4)))
+    path = write(
+        """steps = Transpose<perm = [1, 0, 2]>(x)
+        all, last = RNN<hidden_size = 4, activations = ["Relu"]>(steps, w, r)
+        scale = Constant<value_floats = [1.0, 2.0, 3.0, 4.0]>()
+        axis = Constant<value_ints = [0]>()
+        state = Squeeze(last, axis)
+        y = Mul(state, scale)""",
+        "float[n,2,3] x",
+        w=w,
+        r=r,
+    )
+    onnx.save(onnx.load(path), path, save_as_external_data=True, location="data", size_threshold=0)
+    first = np.maximum(x[:, 0] @ w[0].T, 0)
+    expected = np.maximum(x[:, 1] @ w[0].T + first @ r[0].T, 0) * [1, 2, 3, 4]
+    np.testing.assert_allclose(applied(path, x), expected, atol=1e-5)

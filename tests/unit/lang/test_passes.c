@@ -1,10 +1,12 @@
 /* The compiler's passes, each alone: the shape of what it gives, and that it means the same. */
 #include <criterion/criterion.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "compiler/expand.h"
 #include "compiler/forms.h"
 #include "compiler/passes.h"
+#include "compiler/shared_noise.h"
 #include "formats/json_value.h"
 #include "ir/print.h"
 #include "ir/walk.h"
@@ -92,6 +94,32 @@ Test(passes, strip_placement_works_on_members_of_one_placement) {
   cr_expect_null(pass_strip_placement(
       builder, compile("pub fn main(x: {int32}@CLIENTS) { federated_sum(x) }")));
   cr_expect_eq(fixture.error.status, HANSA_PROGRAM_ERROR);
+}
+
+static double run_with_shared_noise(const char *text, const char *json) {
+  const Node *lambda = shared_noise_distribute(builder, compile_expand(builder, compile(text)), 3,
+                                               (Quorum){.needed = 3, .colluders = 1});
+  cr_expect_eq(count_calls(lambda, "federated_shared_sum"), 1);
+  return strtod(run(lambda, json), NULL);
+}
+
+Test(passes, a_shared_sum_clips_each_client) {
+  cr_expect_float_eq(
+      run_with_shared_noise("pub fn main(x: {float32}@CLIENTS) { federated_private_sum(x, 0.0) }",
+                            "[5, 0.25, 0.5]"),
+      1.75, 1e-6);
+}
+
+/* Any two of the three shares make up the variance of 4, so all of them make 6. */
+Test(passes, the_shares_of_noise_allow_for_a_colluder) {
+  cr_expect_float_eq(
+      run_with_shared_noise(
+          "pub fn main(x: {float32}@CLIENTS) {\n"
+          "  let wide = federated_map(fn(x) { x * ones([20000]) }, x)\n"
+          "  federated_map(fn(sum) { reduce_mean(sum * sum) }, federated_private_sum(wide, 2.0))\n"
+          "}",
+          "[0, 0, 0]"),
+      6, 0.4);
 }
 
 Test(passes, align_and_split_merges_the_calls_between_its_halves) {
