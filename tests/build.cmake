@@ -53,9 +53,10 @@ target_include_directories(hansa_forking_tests PRIVATE tests/forking tests/unit)
 target_compile_options(hansa_forking_tests PRIVATE -Wno-unused-parameter)
 target_link_libraries(hansa_forking_tests PRIVATE hansa_core)
 
+add_library(hansa_counts OBJECT tests/coverage/counts.c)
 if(CMAKE_C_FLAGS MATCHES --coverage)
   foreach(target hansa hansa_shared hansa-grpc)
-    target_sources(${target} PRIVATE tests/coverage/counts.c)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:hansa_counts>)
   endforeach()
   # Atomic counts would make the kernels' inner loops many times slower.
   file(GLOB_RECURSE kernel_sources src/kernels/*.c)
