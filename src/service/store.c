@@ -128,7 +128,7 @@ Stored *stored_struct(Store *store, const Type *type, Stored *const *fields, Err
 /* Looking through structs keeps a chain of values no deeper than its type. */
 Stored *stored_selection(Stored *source, size_t index, Error *error) {
   if (index >= source->type->count) {
-    error_set_code(error, source->kind == STORED_STRUCT ? CODE_NOT_FOUND : CODE_INVALID,
+    error_set_code(error, source->type->kind == TYPE_STRUCT ? CODE_NOT_FOUND : CODE_INVALID,
                    "%s has no field %zd", type_label(source->type).text, (ssize_t)index);
     return NULL;
   }

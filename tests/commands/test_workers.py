@@ -78,9 +78,9 @@ def test_values_structs_and_statuses(network, tmp_path):
         )
         == 4
     )
+    for mistake in lambda: executor.select(pair, 2), lambda: executor.select(pair, -1):
+        assert status_of(mistake)[0] == "NOT_FOUND"
     for mistake in [
-        lambda: executor.select(pair, 2),
-        lambda: executor.select(pair, -1),
         lambda: executor.call(pair),
         lambda: executor.call(executor.function(add)),
         lambda: executor.compute(executor.call(executor.function(add), executor.value(number(1)))),
@@ -95,7 +95,7 @@ def test_values_structs_and_statuses(network, tmp_path):
     assert status_of(lambda: executor.value(b""))[0] == "UNIMPLEMENTED"
     assert status_of(lambda: executor.ask("Reboot", b""))[0] == "UNIMPLEMENTED"
     executor.dispose(pair)
-    assert status_of(lambda: executor.compute(pair))[0] == "INVALID_ARGUMENT"
+    assert status_of(lambda: executor.compute(pair))[0] == "NOT_FOUND"
     executor.close()
     kept = executor.value(number(1))
     for _ in range(2):

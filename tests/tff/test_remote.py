@@ -199,6 +199,9 @@ REQUESTS = {
     "a field past the last": lambda x: x.compute(
         "CreateSelection", source_ref=x("CreateStruct"), index=1
     ),
+    "a field before the first": lambda x: x.compute(
+        "CreateSelection", source_ref=x("CreateStruct"), index=-1
+    ),
     "a field past the last of a value": lambda x: x.compute(
         "CreateSelection", source_ref=x.send([1], tff.StructType([np.int32])), index=1
     ),
