@@ -140,8 +140,9 @@ class SyncContext(Context):
         return from_value(self._run(computation, arguments), computation.type_signature.result)
 
     def _run(self, computation: "Computation", arguments: Sequence[Any]) -> Pointer:
-        # A cache would go on reading the arrays after the call.
-        with self._calling(computation, arguments, lend=not self._caching) as call:
+        # A cache, or a sequence that is mapped lazily, would read the arrays after the call.
+        lends = not (self._caching or computation.type_signature.result._has_sequence)
+        with self._calling(computation, arguments, lends) as call:
             while not lib.hansa_call_wait(call, _WAIT_SECONDS):
                 self._messages.show_printed()
             return own(create(lib.hansa_call_result, call))

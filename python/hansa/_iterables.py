@@ -7,6 +7,7 @@ from typing import Any
 
 from hansa import _native
 from hansa._native import NULL, Pointer, check, create, ffi, lib
+from hansa._types import Type
 from hansa.errors import CancelledError, DataError
 
 # A longer iterable counts as one that may never end, as it does where the library lists one.
@@ -152,8 +153,8 @@ def read(value: Pointer) -> Iterator[Pointer]:
 class LazySequence:
     """A sequence that may never end. Each loop over it starts from its first element."""
 
-    def __init__(self, value: Pointer, unpack: Callable[[Pointer], Any]) -> None:
-        self._value, self._unpack = value, unpack
+    def __init__(self, value: Pointer, type: Type, unpack: Callable[[Pointer], Any]) -> None:
+        self._value, self._type, self._unpack = value, type, unpack
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._unpack, read(self._value))

@@ -158,6 +158,9 @@ def _end_loan(state: Pointer, lent: dict[int, Any] = _lent, cast: Any = ffi.cast
 def callback(kind: Any, function: Callable[..., Any]) -> Pointer:
     """A C function that is never freed, since a value may call it as the interpreter exits."""
     pointer = ffi.callback(kind, function)
+    # An exception that escapes even `guard`, as RecursionError can, must not pass for success.
+    if ffi.typeof(pointer).result is ffi.typeof("HansaStatus"):
+        pointer = ffi.callback(kind, function, error=lib.HANSA_RUN_ERROR)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))
     return pointer
 

@@ -133,6 +133,10 @@ class Type:
         return isinstance(self, FederatedType) or any(part._is_placed for part in self._parts)
 
     @cached_property
+    def _has_sequence(self) -> bool:
+        return isinstance(self, SequenceType) or any(part._has_sequence for part in self._parts)
+
+    @cached_property
     def _has_function(self) -> bool:
         return isinstance(self, FunctionType) or any(part._has_function for part in self._parts)
 

@@ -161,6 +161,8 @@ def _listed(items: Iterator[Any], type: Type, lend: bool) -> Pointer:
 
 def _sequence_value(thing: Any, type: SequenceType, lend: bool) -> Pointer:
     """What may be endless is read as the program runs. It may reuse its arrays, so none is lent."""
+    if isinstance(thing, LazySequence) and thing._type == type:
+        return thing._value
     items = _items(thing, type, "an iterable")
     if isinstance(thing, list | tuple | np.ndarray) or _length(thing) <= MOST_LISTED_ELEMENTS:
         return _listed(items, type, lend)
@@ -223,7 +225,9 @@ class Unpacker:
         unpack = partial(self, type=type._parts[0])
         if iterable := lib.hansa_value_source(value):
             is_finite = iterable.extent == lib.HANSA_FINITE
-            return list(map(unpack, read(value))) if is_finite else LazySequence(value, unpack)
+            return (
+                list(map(unpack, read(value))) if is_finite else LazySequence(value, type, unpack)
+            )
         items = list(map(unpack, items_of(value)))
         return items[0] if isinstance(type, FederatedType) and type.all_equal else items
 

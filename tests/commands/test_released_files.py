@@ -181,6 +181,11 @@ def test_a_program_runs_with_its_parameters(program):
     assert found == [3 * (22 + 46)] * 2
 
 
+def test_a_program_with_custom_placements_runs():
+    found = last("run", SAVED / "5/programs/hospitals.pb", "--arg=[[1, 3], [8]]")["result"]
+    assert found == {"by_hospital": [2, 8], "overall": 4, "offsets": [[-1, 1], [0]]}
+
+
 def test_a_function_of_version_2_runs():
     """It weighs each of its 70 arguments by its place."""
     found = last("run", SAVED / "4/wide.pb", f"--arg={list(range(70))}")["result"]

@@ -38,6 +38,42 @@ def test_an_endless_result_is_read_after_the_call():
     assert scaled(range(3), 2) == [0, 2, 4]
 
 
+def test_a_result_does_not_see_later_changes_to_an_argument():
+    scale = hansa.federated_computation(
+        lambda numbers, by: hansa.sequence_map(lambda x: x * by, numbers), "int64*", "int64[9999]"
+    )
+    result = scale(iter([1, 2]), factors := np.full(9999, 3))
+    factors[:] = 0
+    assert [row[0] for row in result] == [3, 6]
+
+
+def test_a_result_goes_round_and_round():
+    same = hansa.federated_computation(lambda x: x, "int64*")
+    numbers = iter([1, 2])
+    for _ in range(2000):
+        numbers = same(numbers)
+    assert list(numbers) == [1, 2]
+
+
+OVERFLOW = """
+import hansa
+same = hansa.federated_computation(lambda x: x, "int64*")
+at_depth = lambda depth, numbers: at_depth(depth - 1, numbers) if depth else list(numbers)
+for depth in range(10):
+    numbers = iter([1, 2])
+    for _ in range(300):
+        numbers = same(iter(numbers))
+    try:
+        print(at_depth(depth, numbers))
+    except (RecursionError, hansa.RunError):
+        print("raised")
+"""
+
+
+def test_running_out_of_stack_never_looks_like_the_end():
+    assert set(run_python("-c", OVERFLOW).stdout.splitlines()) <= {"raised", "[1, 2]"}
+
+
 def test_maps_may_pile_up():
     @hansa.federated_computation("int64*")
     def many(numbers):

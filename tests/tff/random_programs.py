@@ -71,7 +71,7 @@ def leaf_function(mix, *trees):
 
 
 class Generator:
-    """TFF's runtime swaps the columns of a dict in sequence_reduce, and cannot apply sequence_map to
+    """TFF's runtime swaps the columns of a dict in sequence_reduce, and has no sequence_map for
     what a graph has made. So with `for_tff`, a program has a graph that does their work."""
 
     def __init__(self, seed, for_tff=False):

@@ -98,25 +98,69 @@ def test_from_a_graph_to_a_graph_and_to_intrinsics(made, read):
         assert [field(row, "age") for row in data] == [1, 2, 4]
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
-def test_graphs_whose_python_objects_are_gone(container):
-    def trace():
-        total, make = summer(container), maker(container)
-        return tff.federated_computation(
-            lambda data: (total(data), total(make()), make()), rows_type(container)
-        )
+lengths = itertools.count(1)
 
-    program = trace()
+
+def outcome(program, rows):
+    try:
+        (found,) = tf.nest.flatten(program(rows))
+        return int(np.sum(field(next(iter(found)), "age") if isinstance(found, Dataset) else found))
+    except hansa.DataError as error:
+        return "refused" if "keep a reference" in str(error) else error
+
+
+def in_a_list(body, type):
+    return tff.federated_computation(lambda x: [body(x)], type)
+
+
+def without_python_objects(outer, inner, length, wraps=False):
+    """The age in one row, which goes four ways. The length keeps its types apart from others'."""
+    vector, one = tff.TensorType(np.int32, [length]), np.int32(np.arange(length) == 0)
+    rows_of = lambda container: tff.SequenceType(container(weight=vector, age=vector))  # noqa: E731
+
+    def trace():
+        def age_in(data):
+            return field(data.get_single_element(), "age")
+
+        age = tff.tensorflow.computation(age_in, rows_of(inner))
+        make = tff.tensorflow.computation(
+            lambda: Dataset.from_tensors(inner(weight=70 * one, age=one))
+        )
+        same = tff.tensorflow.computation(lambda row: row, rows_of(outer).element)
+        if wraps:
+            return [tff.federated_computation(lambda data: age(data), rows_of(outer))]
+        bodies = [
+            lambda data: age(data),
+            lambda data: age(tff.sequence_map(same, data)),
+            lambda _: age(make()),
+            lambda _: tff.sequence_map(same, make()),
+        ]
+        return [in_a_list(body, rows_of(outer)) for body in bodies]
+
+    programs = trace()
     gc.collect()
-    listed = list(zip(WEIGHTS, AGES, strict=True))
+    rows = [collections.OrderedDict(weight=70 * one, age=one)]
     with on_hansa():
-        for data in rows(container), rows(Row), listed:
-            given, made, data = program(data)
-            assert given == made == (240, 7)
-            assert [field(row, "age") for row in data] == [1, 2, 4]
-        if container is not collections.OrderedDict:
-            with pytest.raises(hansa.DataError, match="use the same container"):
-                program(rows(collections.OrderedDict))
+        found = [outcome(program, rows) for program in programs]
+        assert outcome(programs[0], Dataset.from_tensors(rows[0])) == found[0]
+    return found
+
+
+@pytest.mark.parametrize("outer", CONTAINERS)
+def test_a_graph_of_dicts_needs_no_python_object(outer):
+    assert without_python_objects(outer, collections.OrderedDict, next(lengths)) == [1] * 4
+
+
+def test_a_graph_of_named_tuples_whose_object_is_gone_is_right_or_refused():
+    no, dicts = "refused", collections.OrderedDict
+    assert without_python_objects(dicts, Row, next(lengths)) == [no, no, 1, 1]
+    assert without_python_objects(Row, Row, length := next(lengths)) == [1, no, 1, 1]
+    # Now there are two kinds of graph with each type.
+    assert without_python_objects(dicts, dicts, length) == [1, no, 1, no]
+    assert without_python_objects(Row, dicts, length) == [no, no, 1, no]
+    for outer, inner in itertools.product([dicts, Row], repeat=2):
+        found = without_python_objects(outer, inner, next(lengths), wraps=True)
+        assert found == [1 if outer is inner else no]
 
 
 def test_types_show_the_order_of_a_graph_that_was_saved():

@@ -1,6 +1,7 @@
 """What goes wrong raises the class of error that it does in TFF."""
 
 import collections
+import pickle
 
 import grpc
 import numpy as np
@@ -49,6 +50,7 @@ def test_a_wrong_argument(name):
         ours = raised_by(MISTAKES[name])
     assert isinstance(ours, type(theirs))
     assert isinstance(ours, hansa.DataError)
+    assert str(pickle.loads(pickle.dumps(ours))) == str(ours)
     assert ("Conflicting cardinalities" in str(ours)) == ("Conflicting" in str(theirs))
 
 

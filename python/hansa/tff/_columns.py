@@ -8,9 +8,11 @@ TensorFlow function was traced with, so the order has to come from the Python ob
 import gc
 import itertools
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
 
 from hansa._types import SequenceType, StructType, Type
+from hansa.errors import DataError
 from hansa.tff._languages import Language
 
 # For each column in tf.data's order, the position of its leaf in the type.
@@ -65,18 +67,75 @@ def depends_on_containers(type: Type) -> bool:
     return any(map(depends_on_containers, type._parts))
 
 
-def traced_type(language: Language, message: Any, type: Type) -> Any:
-    """The type, with its containers, of the computation that this graph was traced for.
+@dataclass(frozen=True)
+class Tracing:
+    """What is known of the containers that a TensorFlow function was traced with."""
 
-    A program keeps no link to that computation, so this gives None once it has been collected.
-    """
-    kind = language.framework.ConcreteComputation
-    found = [
-        each.type_signature
-        for each in gc.get_referrers(kind)
-        if isinstance(each, kind)
-        and language.to_proto(each).tensorflow == message
-        and str(each.type_signature) == str(type)
-    ]
-    # A copy that was deserialised has lost them.
-    return max(found, key=lambda each: len(repr(each)), default=None)
+    types: list[Any]
+    is_exact: bool = False  # and then there is one
+    # The program around it has the same type, so one of them may be only the program's.
+    is_shadowed: bool = False
+
+    @staticmethod
+    def find(language: Language, message: Any, type: Type, outer: Any) -> "Tracing":
+        """A program keeps no link to the computations in it, so this looks through all objects."""
+        if not depends_on_containers(type):
+            return Tracing([])
+        found = [
+            each.type_signature
+            for each in _instances(language.framework.ConcreteComputation)
+            if language.to_proto(each).tensorflow == message
+            and str(each.type_signature) == str(type)
+        ]
+        if found:
+            # A copy that was deserialised has lost its containers.
+            return Tracing([max(found, key=lambda each: len(repr(each)))], is_exact=True)
+        # The computation is gone, but TFF keeps every type that it has made.
+        similar = [x for x in _instances(language.function_type) if str(x) == str(type)]
+        return Tracing(similar, is_shadowed=str(outer) == str(type))
+
+
+def _instances(kind: type) -> list[Any]:
+    return [each for each in gc.get_referrers(kind) if isinstance(each, kind)]
+
+
+@dataclass(frozen=True)
+class Orders:
+    """Those that one sequence of a function may have been traced with, as far as is known."""
+
+    element: Type
+    candidates: frozenset[Columns]
+    tracing: Tracing
+
+    @staticmethod
+    def of(element: Type, declared: list[Any], tracing: Tracing) -> "Orders":
+        telling = (x for x in declared if tracing.is_exact or getattr(x, "python_container", None))
+        return Orders(element, frozenset(declared_columns(element, x) for x in telling), tracing)
+
+    @property
+    def only(self) -> Columns | None:
+        return next(iter(self.candidates)) if len(self.candidates) == 1 else None
+
+    def to_read(self, made: Columns | None) -> Columns:
+        """The order in which to give the function a data set that has that one, or else elements.
+
+        A candidate from named tuples could be another function's, so the data must bear it out.
+        """
+        usual = declared_columns(self.element)
+        if self.only is not None:
+            if self.tracing.is_exact or self.only in (usual, made):
+                return self.only
+        elif not self.candidates:
+            if made in (None, usual):
+                return usual
+        elif made == usual and not self.tracing.is_shadowed:
+            return usual
+        refuse_unknown_order(self.element)
+
+
+def refuse_unknown_order(element: Type) -> NoReturn:
+    raise DataError(
+        f"nothing shows the order of the columns in a data set of {element}, since the TensorFlow "
+        "computation's Python object is gone\n"
+        "  hint: keep a reference to that computation, or use dicts in place of named tuples"
+    )

@@ -18,7 +18,15 @@ from hansa._native import Pointer, lib
 from hansa._types import SequenceType, StructType, TensorType, Type
 from hansa._values import Unpacker, fields_of, to_value
 from hansa.errors import DataError
-from hansa.tff._columns import Columns, declared_columns, leaves_of, possible_columns
+from hansa.tff._columns import (
+    Columns,
+    Orders,
+    declared_columns,
+    depends_on_containers,
+    leaves_of,
+    possible_columns,
+    refuse_unknown_order,
+)
 
 unpack = Unpacker(lambda _, items: items, gives_bytes=True, copies_loans=False)
 _IGNORE_PYTHON_STATE = 1
@@ -75,9 +83,7 @@ class DatasetGraph(Source):
     extent: int
     # The Python objects that the graph calls. With any, it runs only in this process.
     callees: frozenset[object] = frozenset()
-    is_from_function: bool = False
-    # Its own containers and the program's give different orders, and either may be the one meant.
-    is_disputed: bool = False
+    maker: Orders | None = None  # if a TensorFlow function made it
 
     @property
     def byte_count(self) -> int:  # type: ignore[override]
@@ -89,10 +95,13 @@ class DatasetGraph(Source):
         dataset.hansa_callees = self.callees
         return dataset
 
-    def _own_columns(self, expected: Columns) -> Columns:
-        """What a function has made has the expected order, unless its types show another."""
-        usual = expected if self.columns is None else self.columns
-        if not self.is_from_function or len(orders := possible_columns(self.element)) == 1:
+    def _own_columns(self, expected: Columns | None) -> Columns:
+        """What a function has made has the order that its reader expects, as in TFF, or else is
+        sorted, unless the types of its columns show another."""
+        orders = possible_columns(self.element)
+        is_in_doubt = self.maker is not None and len(self.maker.candidates) > 1
+        usual = self.columns or expected or (None if is_in_doubt else orders[0])
+        if usual is not None and (self.maker is None or len(orders) == 1):
             return usual
         made = _made_specs(self.graph)
         fitting = [
@@ -100,27 +109,18 @@ class DatasetGraph(Source):
             for order in orders
             if all(map(tf.TensorSpec.is_compatible_with, specs_of(self.element, order), made))
         ]
-        if usual in fitting or len(fitting) == 1:
-            return usual if usual in fitting else fitting[0]
-        raise DataError(
-            f"nothing shows the order of the columns in a data set of {self.element}\n"
-            "  hint: make its elements with collections.OrderedDict"
-        )
+        if usual is not None and usual in fitting:
+            return usual
+        return fitting[0] if len(fitting) == 1 else refuse_unknown_order(self.element)
 
     def values(self) -> Iterator[Pointer]:
-        columns = self._own_columns(declared_columns(self.element))
+        columns = self._own_columns(None)
         places = np.argsort(columns)
         for row in self.dataset(specs_of(self.element, columns)).as_numpy_iterator():
             yield to_value(nest((row[at] for at in places), self.element), self.element)
 
     def ordered(self, columns: Columns | None) -> "DatasetGraph":
         """With None, a reader gets the columns as they were made, as it does in TFF."""
-        if columns is None and self.is_disputed:
-            raise DataError(
-                f"a data set of {self.element} holds dicts where the computation declares named "
-                "tuples, which tf.data orders in another way\n"
-                "  hint: use the same container in both"
-            )
         if columns is None or (own := self._own_columns(columns)) == columns:
             return self
         places = [own.index(position) for position in columns]
@@ -130,7 +130,7 @@ class DatasetGraph(Source):
         variant = tf.data.experimental.to_variant(
             self.dataset(specs_of(self.element, own)).map(pick)
         )
-        return replace(self, graph=serialised(variant).numpy(), columns=columns, is_disputed=False)
+        return replace(self, graph=serialised(variant).numpy(), columns=columns, maker=None)
 
 
 def _columns_of(dataset: Any, element: Type) -> Columns:
@@ -159,7 +159,7 @@ def from_dataset(dataset: Any, element: Type, columns: Columns) -> DatasetGraph 
         return None
     callees = frozenset([dataset] * (b"PyFunc" in graph))
     made = DatasetGraph(graph, element, own, extent_of(int(dataset.cardinality())), callees)
-    return replace(made.ordered(columns), is_disputed=own == declared_columns(element) != columns)
+    return made.ordered(columns)
 
 
 def from_graph(graph: bytes, element: Type) -> DatasetGraph:
@@ -264,6 +264,6 @@ def sequence_value(thing: Any, type: SequenceType, declared: Any) -> Pointer:
     if isinstance(thing, tf.data.Dataset) and (graph := from_dataset(thing, type.element, columns)):
         return iterable_value(graph)
     value = to_value(thing, type)
-    if columns == declared_columns(type.element):
+    if not depends_on_containers(type):
         return value
     return iterable_value(graph_of(value, type, columns))

@@ -11,18 +11,25 @@ from hansa.errors import DataError, RunError
 from hansa.tff._languages import Language
 
 
+def _as(error: Exception, kind: type[Exception]) -> Exception:
+    copy = kind.__new__(kind, *error.args)
+    vars(copy).update(vars(error))
+    return copy.with_traceback(error.__traceback__)
+
+
 @functools.cache
 def _both(own: type, theirs: type) -> type[Exception]:
-    return type(own.__name__, (own, theirs), {"__module__": own.__module__})
+    def reduce(error: Exception) -> Any:
+        """A class that is made here has no name to be pickled by."""
+        return _as(error, own).__reduce__()
+
+    return type(own.__name__, (own, theirs), {"__module__": own.__module__, "__reduce__": reduce})
 
 
 def _also(error: Exception, theirs: type) -> Exception:
     """A copy of the error that is an instance of both classes."""
     own: type = type(error)
-    kind = _both(own, theirs)
-    copy = kind.__new__(kind, *error.args)
-    vars(copy).update(vars(error))
-    return copy.with_traceback(error.__traceback__)
+    return _as(error, _both(own, theirs))
 
 
 @functools.cache

@@ -13,6 +13,7 @@ class Language:
     framework: Any
     messages: Any
     struct: type
+    function_type: type
     restore_containers: Callable[[Any, Any], Any]
     to_proto: Callable[[Any], Any]
     # A Struct's names and values, in order.
@@ -30,6 +31,7 @@ def _federated_language() -> Language:
         framework,
         importlib.import_module("federated_language.proto.computation_pb2"),
         structure.Struct,
+        importlib.import_module("federated_language").FunctionType,
         framework.type_to_py_container,
         lambda computation: computation.to_proto(),
         structure.to_elements,
@@ -46,6 +48,7 @@ def _tensorflow_federated() -> Language:
         tff.framework,
         importlib.import_module(f"{tff.__name__}.proto.v0.computation_pb2"),
         tff.structure.Struct,
+        tff.FunctionType,
         conversions.type_to_py_container,
         tff.framework.ConcreteComputation.get_proto,
         tff.structure.to_elements,

@@ -8,11 +8,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from hansa._iterables import iterable_value
+from hansa._iterables import iterable_value, source_of
 from hansa._native import Pointer
 from hansa._types import FunctionType, SequenceType, StructType, Type
 from hansa._values import Made, give, items_of
-from hansa.tff._columns import Columns, declared_columns
+from hansa.tff._columns import Orders, Tracing, declared_columns
 from hansa.tff._datasets import (
     DatasetGraph,
     extent_of,
@@ -35,18 +35,18 @@ class _Port:
     type: Type
     name: str
     is_variant: bool = False
-    columns: Columns | None = None
+    orders: Orders | None = None  # of a sequence
     cardinality: str = ""
 
 
-def _ports(binding: Any, type: Type, traced: Any) -> Iterator[_Port]:
+def _ports(binding: Any, type: Type, declared: list[Any], tracing: Tracing) -> Iterator[_Port]:
     if isinstance(type, StructType):
         for at, (inner, part) in enumerate(zip(binding.struct.element, type, strict=True)):
-            yield from _ports(inner, part, None if traced is None else traced[at])
+            yield from _ports(inner, part, [each[at] for each in declared], tracing)
     elif isinstance(type, SequenceType):
         variant = binding.sequence.variant_tensor_name
-        columns = None if traced is None else declared_columns(type.element, traced.element)
-        yield _Port(type, variant or binding.sequence.graph_def_tensor_name, bool(variant), columns)
+        orders = Orders.of(type.element, [each.element for each in declared], tracing)
+        yield _Port(type, variant or binding.sequence.graph_def_tensor_name, bool(variant), orders)
     else:
         yield _Port(type, binding.tensor.tensor_name)
 
@@ -128,16 +128,24 @@ def _fetch_as_graph(port: _Port) -> None:
     port.cardinality = tf.raw_ops.DatasetCardinality(input_dataset=variant).name
 
 
-class Leaf:
-    """`traced` is TFF's own type of the function, with its containers, or None."""
+def _graph_for(value: Pointer, orders: Orders) -> DatasetGraph:
+    source = source_of(value)
+    made = source.columns if isinstance(source, DatasetGraph) else None
+    # Between two functions of which too little is known, it passes as it is, as in TFF.
+    is_unknown = isinstance(source, DatasetGraph) and made is None and orders.only is None
+    columns = None if is_unknown else orders.to_read(made)
+    return graph_of(value, SequenceType(orders.element), columns)
 
-    def __init__(self, message: Any, type: FunctionType, traced: Any) -> None:
+
+class Leaf:
+    def __init__(self, message: Any, type: FunctionType, tracing: Tracing) -> None:
+        def ports(side: str) -> list[_Port]:
+            declared = [getattr(each, side) for each in tracing.types]
+            return list(_ports(getattr(message, side), getattr(type, side), declared, tracing))
+
         self._message, self._type = message, type
-        self._inputs: list[_Port] = []
-        if type.parameter is not None:
-            declared = getattr(traced, "parameter", None)
-            self._inputs += _ports(message.parameter, type.parameter, declared)
-        self._outputs = list(_ports(message.result, type.result, getattr(traced, "result", None)))
+        self._inputs = [] if type.parameter is None else ports("parameter")
+        self._outputs = ports("result")
         self._sessions: Sessions | None = None
         self._lock = threading.Lock()
 
@@ -159,8 +167,8 @@ class Leaf:
         feeds, callees = {}, frozenset[object]()
         leaves = () if self._type.parameter is None else _leaf_values(value, self._type.parameter)
         for port, leaf in zip(self._inputs, leaves, strict=True):
-            if isinstance(port.type, SequenceType):
-                given = graph_of(leaf, port.type, port.columns)
+            if port.orders is not None:
+                given = _graph_for(leaf, port.orders)
                 feeds[port.name], callees = given.graph, callees | given.callees
             else:
                 feeds[port.name] = unpack(leaf, port.type)
@@ -172,10 +180,14 @@ class Leaf:
                 session.run(self._message.initialize_op, feeds)
             fetched = session.run({name: name for name in sorted(names)}, feeds)
         for port in self._outputs:
-            if isinstance(port.type, SequenceType):
-                graph, extent = fetched[port.name], extent_of(fetched[port.cardinality])
+            if (orders := port.orders) is not None:
                 made = DatasetGraph(
-                    graph, port.type.element, port.columns, extent, callees, is_from_function=True
+                    fetched[port.name],
+                    orders.element,
+                    orders.only,
+                    extent_of(fetched[port.cardinality]),
+                    callees,
+                    maker=orders,
                 )
                 yield Made(iterable_value(made))
             else:

@@ -4,7 +4,6 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -15,7 +14,7 @@ from hansa._native import Pointer
 from hansa._types import FederatedType, SequenceType, StructType, TensorType, Type
 from hansa._values import Made, Prepared, Unpacker, fields_of, items_of
 from hansa.errors import ProgramError
-from hansa.tff._columns import declared_columns, depends_on_containers, traced_type
+from hansa.tff._columns import Tracing, declared_columns
 from hansa.tff._languages import Language
 
 
@@ -26,7 +25,10 @@ def with_tensorflow(module: str) -> ModuleType:
     return importlib.import_module(f"hansa.tff.{module}")
 
 
-def resolve_leaf(language: Language, name: str, payload: bytes, type: Type) -> Runner | None:
+def resolve_leaf(
+    language: Language, outer: Any, name: str, payload: bytes, type: Type
+) -> Runner | None:
+    """`outer` is the type of the whole program, or None."""
     if name == "federated_language.Xla":
         raise ProgramError(
             "Hansa cannot run an XLA computation\n"
@@ -36,13 +38,13 @@ def resolve_leaf(language: Language, name: str, payload: bytes, type: Type) -> R
     if name != "federated_language.TensorFlow":
         return None
     message = language.messages.TensorFlow.FromString(payload)
-    traced = traced_type(language, message, type) if depends_on_containers(type) else None
-    leaf: Runner = with_tensorflow("_leaf").Leaf(message, type, traced)
+    tracing = Tracing.find(language, message, type, outer)
+    leaf: Runner = with_tensorflow("_leaf").Leaf(message, type, tracing)
     return leaf
 
 
 def to_program(language: Language, computation: Any) -> Computation:
-    resolve: Callable[..., Runner | None] = functools.partial(resolve_leaf, language)
+    resolve = functools.partial(resolve_leaf, language, computation.type_signature)
     message = language.to_proto(computation)
     return decode_program(message.SerializeToString(), functools.cache(resolve))
 
@@ -89,6 +91,7 @@ def to_result(language: Language, value: Pointer, type: Type, declared: Any) -> 
                 return elements
             return LazySequence(
                 value,
+                type,
                 lambda x: language.restore_containers(unpack(x, type.element), declared.element),
             )
         columns = declared_columns(type.element, declared.element)

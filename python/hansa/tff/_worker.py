@@ -66,7 +66,7 @@ def _resolve(language: Language, name: str, payload: bytes, type: Type) -> Runne
         runner = functools.partial(_write_graph, type) if is_read else None
     else:
         with _telling_caller(DataError):
-            runner = resolve_leaf(language, name, payload, type)
+            runner = resolve_leaf(language, None, name, payload, type)
     return runner and _telling_caller(RunError)(runner)
 
 
