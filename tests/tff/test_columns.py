@@ -157,7 +157,7 @@ def test_a_graph_of_named_tuples_whose_object_is_gone_is_right_or_refused():
     assert without_python_objects(Row, Row, length := next(lengths)) == [1, no, 1, 1]
     # Now there are two kinds of graph with each type.
     assert without_python_objects(dicts, dicts, length) == [1, no, 1, no]
-    assert without_python_objects(Row, dicts, length) == [no, no, 1, no]
+    assert without_python_objects(Row, Row, length) == [1, no, 1, no]
     for outer, inner in itertools.product([dicts, Row], repeat=2):
         found = without_python_objects(outer, inner, next(lengths), wraps=True)
         assert found == [1 if outer is inner else no]

@@ -128,8 +128,8 @@ class Orders:
         elif not self.candidates:
             if made in (None, usual):
                 return usual
-        elif made == usual and not self.tracing.is_shadowed:
-            return usual
+        elif made is not None and made in self.candidates and not self.tracing.is_shadowed:
+            return made
         refuse_unknown_order(self.element)
 
 
