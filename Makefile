@@ -67,7 +67,11 @@ wheel: $(PACKERS)/installed
 	rm -rf $(BUILD)/wheel
 	$(PACKERS)/pip wheel --quiet --no-deps --wheel-dir $(BUILD)/wheel .
 	PATH="$(abspath $(PACKERS)):$$PATH" auditwheel repair --exclude 'libmpi.so*' \
-	  --wheel-dir dist $(BUILD)/wheel/*.whl
+	  --wheel-dir $(BUILD)/wheel/repaired $(BUILD)/wheel/*.whl
+	mkdir -p dist
+	if command -v dpkg-query > /dev/null; then \
+	  $(PACKERS)/python tools/add_notices.py $(BUILD)/wheel/repaired/*.whl dist; \
+	else cp $(BUILD)/wheel/repaired/*.whl dist; fi
 
 demo: all
 	-@test -d "$(FASHION_MNIST)" || tools/setup.sh demo

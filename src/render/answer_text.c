@@ -11,7 +11,7 @@ static Label show(json_object *number) {
   Label label = {"-"};
   if (json_object_is_type(number, json_type_int))
     snprintf(label.text, sizeof label.text, "%s", json_object_get_string(number));
-  else if (number != NULL)
+  else if (number != NULL && !isnan(json_object_get_double(number)))
     snprintf(label.text, sizeof label.text, "%.10g", json_object_get_double(number));
   return label;
 }

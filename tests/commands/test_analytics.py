@@ -290,3 +290,18 @@ def test_long_keys_that_begin_alike_stay_apart(tmp_path):
     found = counts(result("histogram", *words))
     assert sorted(found.values()) == [1, 2, 3]
     assert all(key.startswith("é" * 400) and len(key.encode()) <= 1000 for key in found)
+
+
+def test_a_zero_byte_does_not_cut_a_cell_short(tmp_path):
+    (path := tmp_path / "rows.csv").write_bytes(b"key,n\np\0q,1\np\0r,1\np\0\0,1\np,1\n")
+    assert counts(result("histogram", path, "--column=key")) == {"p q": 1, "p r": 1, "p": 2}
+
+
+def test_the_mean_of_no_rows_is_a_dash(asked):
+    printed = run("analyze", "mean", *asked[0], "--column=age", "--where=age<-1").stdout
+    assert printed == "mean of age: -\n"
+
+
+def test_row_names_with_no_heading_are_named_as_the_cause(tmp_path):
+    (path := tmp_path / "rows.csv").write_text('"x","y"\n"1",1.5,2\n"2",2.5,3\n"3",1,3\n')
+    assert "write.table" in refused("analyze", "count", path)

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -102,3 +103,10 @@ def test_a_pytorch_model_with_its_own_loss(installed):
     printed = call(installed.python, "-m", "hansa", *words, "--engine=torch", "--json")
     on_torch = json.loads(printed.splitlines()[-1])
     assert on_torch["test_loss"] == pytest.approx(last(*words)["test_loss"], rel=1e-3)
+
+
+def test_the_wheel_has_the_licences_of_its_libraries():
+    with zipfile.ZipFile(newest("hansa-*.whl")) as wheel:
+        notices = [Path(name).name for name in wheel.namelist() if "dist-info/licenses/" in name]
+    for library in "libopenblas", "libsodium", "libgrpc", "libreadstat", "Apache-2.0":
+        assert any(name.startswith(library) for name in notices), library

@@ -155,6 +155,9 @@ bool delimited_split(Records *records, size_t from, Splitting how, QuoteEnd *las
   size_t length = records->bytes.count;
   if (!list_reserve(&records->bytes, length + 1 + BLOCK_BYTES, error)) return false;
   char *text = records->bytes.items;
+  /* A zero byte would end its cell early. Programs pad with them, as with spaces. */
+  for (char *zero = text + from; (zero = memchr(zero, 0, (size_t)(text + length - zero))) != NULL;)
+    *zero = ' ';
   memset(text + length, 0, 1 + BLOCK_BYTES);
   if (how.is_whole && length > from && !ends_line(text[length - 1]))
     text[records->bytes.count++] = '\n';

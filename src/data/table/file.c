@@ -167,7 +167,10 @@ static bool check_header(TableFile *file, Error *error) {
   error_set(error, HANSA_DATA_ERROR,
             "'%s' seems to have no header: line %zu holds values, not the names of columns",
             file->path, line);
-  return fail_hint(error, "add --no-header, or --skip-lines N if the names are on line N + 1");
+  return fail_hint(error, "add --no-header, or --skip-lines N if the names are on line N + 1%s",
+                   line == 2 ? ". If line 1 has no name for the first column, as R's write.table "
+                               "leaves it, add one or use write.csv"
+                             : "");
 }
 
 static bool read_names(TableFile *file, Arena *arena, Error *error) {
