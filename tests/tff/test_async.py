@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import gc
 import threading
 
 import numpy as np
@@ -42,10 +43,15 @@ def test_calls_give_and_take_coroutines(theirs):
 
 
 def test_calls_overlap():
-    barrier = threading.Barrier(4, timeout=60)
-    meet = tff.tensorflow.computation(
-        lambda: tf.numpy_function(lambda: np.int64(barrier.wait()), [], tf.int64)
-    )
+    barrier, graphs = threading.Barrier(4, timeout=60), []
+
+    @tff.tensorflow.computation
+    def meet():
+        # TensorFlow keeps a Python function only as long as the graph that it was traced in.
+        graphs.append(tf.compat.v1.get_default_graph())
+        return tf.numpy_function(lambda: np.int64(barrier.wait()), [], tf.int64)
+
+    gc.collect()
 
     async def main():
         return await asyncio.gather(*(meet() for _ in range(4)))
