@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypeVar
 
 from hansa._computation import Computation
-from hansa._native import Pointer, check, create, decode, encode, ffi, lib, runtime, texts
-from hansa._values import own
+from hansa._native import Pointer, check, create, decode, encode, ffi, lib, own, runtime, texts
 from hansa.errors import DataError, ProgramError
 
 _Self = TypeVar("_Self", bound="Bundle")

@@ -6,9 +6,9 @@ from typing import Any
 
 from hansa import _native
 from hansa._containers import build, container_of, split
-from hansa._native import Pointer, create, lib
+from hansa._native import Pointer, create, lib, own
 from hansa._types import FederatedType, SequenceType, TensorType, Type
-from hansa._values import Prepared, as_numpy, give, holds_only_numbers, own, to_value
+from hansa._values import Prepared, as_numpy, give, holds_only_numbers, to_value
 from hansa.errors import DataError, UsageError
 
 

@@ -12,7 +12,7 @@ import hansa
 from hansa import _native
 from hansa._containers import Layout, split
 from hansa._contexts import current_context
-from hansa._native import NULL, Pointer, create, ffi, lib, runtime, texts
+from hansa._native import NULL, Pointer, create, ffi, lib, own, runtime, texts
 from hansa._terms import (
     Traceable,
     call,
@@ -25,7 +25,7 @@ from hansa._terms import (
 from hansa._trace import Trace, active, hide_own_frames, spell_settings
 from hansa._traced import CapturedError, Traced, Value
 from hansa._types import FunctionType, StructType, Type, TypeSpec, to_type, wrap_type
-from hansa._values import Prepared, own, type_of
+from hansa._values import Prepared, type_of
 from hansa.errors import ProgramError
 
 Settings: TypeAlias = Mapping[str, object] | None

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from hansa import _native
-from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._native import NULL, Pointer, create, ffi, lib, own, runtime
 from hansa._progress import show_line
 from hansa._trace import warn
 from hansa._types import Placement
-from hansa._values import from_value, own, to_value
+from hansa._values import from_value, to_value
 from hansa.errors import UsageError
 
 if TYPE_CHECKING:

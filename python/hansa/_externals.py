@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from hansa import _native
 from hansa._computation import Computation, Function, Signature
 from hansa._containers import Layout
-from hansa._native import NULL, Pointer, create, ffi, lib, runtime
+from hansa._native import NULL, Pointer, create, ffi, lib, own, runtime
 from hansa._terms import Traceable
 from hansa._trace import Trace
 from hansa._types import FunctionType, Type, TypeSpec, to_type, wrap_type
-from hansa._values import Unpacker, give, own
+from hansa._values import Unpacker, give
 from hansa.errors import ProgramError
 
 if TYPE_CHECKING:

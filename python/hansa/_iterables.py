@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from hansa import _native
-from hansa._native import NULL, Pointer, check, create, ffi, lib
+from hansa._native import NULL, Pointer, check, create, ffi, items_of, lib, own
 from hansa._types import Type
 from hansa.errors import CancelledError, DataError
 
@@ -29,15 +29,10 @@ class Source:
 
 
 def _count_bytes(value: Pointer) -> int:
-    count = int(lib.hansa_value_count(value))
     if lib.hansa_value_kind(value) == lib.HANSA_TENSOR:
-        return _BYTES_BESIDE_DATA + 8 * count
-    total = _BYTES_BESIDE_DATA
-    for index in range(0 if lib.hansa_value_source(value) else count):
-        item = create(lib.hansa_value_item, value, index)
-        total += _count_bytes(item)
-        lib.hansa_value_release(item)
-    return total
+        return _BYTES_BESIDE_DATA + 8 * int(lib.hansa_value_count(value))
+    items = [] if lib.hansa_value_source(value) else items_of(value)
+    return _BYTES_BESIDE_DATA + sum(map(_count_bytes, items))
 
 
 class PythonIterable(Source):
@@ -115,17 +110,13 @@ _opener = _native.callback("HansaStatus(void *, void **, HansaError *)", _open)
 _advancer = _native.callback("HansaStatus(void *, HansaValue **, HansaError *)", _next)
 
 
-def _own(value: Pointer) -> Pointer:
-    return ffi.gc(ffi.cast("HansaValue *", value), lib.hansa_value_release)
-
-
 def iterable_value(source: Source) -> Pointer:
     iterable = ffi.new("HansaIterable *", {"extent": source.extent})
     iterable.struct_size, iterable.byte_count = ffi.sizeof(iterable[0]), source.byte_count
     iterable.open, iterable.next = _opener, _advancer
     iterable.close = iterable.release = _native.end_loan
     iterable.state = _native.lend(source)
-    return _own(create(lib.hansa_value_iterable, iterable))
+    return own(create(lib.hansa_value_iterable, iterable))
 
 
 def source_of(value: Pointer) -> Source | None:
@@ -143,7 +134,7 @@ def read(value: Pointer) -> Iterator[Pointer]:
             check(iterable.next, iterator, out)
             if not out[0]:
                 return
-            yield _own(out[0])
+            yield own(out[0])
         raise CancelledError("the computation was cancelled")
     finally:
         if iterable.close:

@@ -54,6 +54,7 @@ _MOST_IN_FLIGHT = 64
 
 _allocate_unset = ffi.new_allocator(should_clear_after_alloc=False)
 _ERROR = ffi.typeof("HansaError *")
+_VALUE = ffi.typeof("HansaValue *")
 _SLOT = ffi.typeof("void *[1]")
 
 
@@ -97,6 +98,17 @@ def create(function: Callable[..., int], *arguments: object) -> Pointer:
     out = ffi.new(_SLOT)
     check(function, *arguments, ffi.cast("void *", out))
     return out[0]
+
+
+def own(value: Pointer) -> Pointer:
+    """A pointer that releases the value when it is collected."""
+    return ffi.gc(ffi.cast(_VALUE, value), lib.hansa_value_release)
+
+
+def items_of(value: Pointer) -> list[Pointer]:
+    """The fields, the members or the elements of a value that is no iterable."""
+    count = lib.hansa_value_count(value)
+    return [own(create(lib.hansa_value_item, value, index)) for index in range(count)]
 
 
 def take_text(pointer: Pointer) -> str:

@@ -27,6 +27,15 @@ def _lend_frozen(job: Job, model: Any) -> ExampleReader:
     return reader
 
 
+def run_server(job: Job, options: dict[str, Any], progress: bool) -> None:
+    """Until Ctrl-C."""
+    for keyword, value in options.items():
+        job.set(keyword, value)
+    job.is_server = True
+    with contextlib.suppress(KeyboardInterrupt):
+        job.run(progress)
+
+
 def serve(*data: Any, model: Any = None, progress: bool = True, **options: Any) -> None:
     """Runs a site on this data until Ctrl-C. `hansa serve --help` lists the options.
 
@@ -52,8 +61,4 @@ def serve(*data: Any, model: Any = None, progress: bool = True, **options: Any) 
         if texts is not None:
             options["tokens"] = texts.description()
         attach_parts(job, options)
-        for keyword, value in options.items():
-            job.set(keyword, value)
-        job.is_server = True
-        with contextlib.suppress(KeyboardInterrupt):
-            job.run(progress)
+        run_server(job, options, progress)

@@ -12,9 +12,8 @@ from types import FrameType, TracebackType
 from typing import Any, TypeAlias, cast
 
 from hansa._containers import Layout, Names, usual_container
-from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, runtime, texts
+from hansa._native import NULL, Pointer, check, create, encode, ffi, lib, own, runtime, texts
 from hansa._types import FunctionType, StructType, Type, wrap_type
-from hansa._values import own
 from hansa.errors import HansaError, HansaWarning
 
 _PACKAGE = f"{Path(__file__).parent}/"

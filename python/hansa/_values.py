@@ -20,7 +20,7 @@ from hansa._iterables import (
     iterable_value,
     read,
 )
-from hansa._native import NULL, Pointer, create, ffi, lib
+from hansa._native import NULL, Pointer, create, ffi, items_of, lib, own
 from hansa._types import (
     FederatedType,
     SequenceType,
@@ -36,14 +36,8 @@ from hansa.errors import DataError
 LENT_FROM_BYTES = 16 * 1024
 # The kinds of NumPy's dtypes that each kind can be made from. "V" is bfloat16.
 _SOURCES = {"b": "b", "i": "biu", "u": "biu", "f": "biufV", "V": "biufV", "c": "biufVc"}
-_VALUE = ffi.typeof("HansaValue *")
 # The arrays that the library reads in place, by address. A view of each stands for its loan.
 _loans: "weakref.WeakValueDictionary[int, NDArray[Any]]" = weakref.WeakValueDictionary()
-
-
-def own(value: Pointer) -> Pointer:
-    """A pointer that releases the value when it is collected."""
-    return ffi.gc(ffi.cast(_VALUE, value), lib.hansa_value_release)
 
 
 def as_numpy(thing: Any) -> NDArray[Any]:
@@ -196,12 +190,6 @@ def to_value(thing: Any, type: Type, lend: bool = False) -> Pointer:
     if isinstance(type, SequenceType):
         return _sequence_value(thing, type, lend)
     raise DataError(f"expected {type}, but found {thing.__class__.__name__}")
-
-
-def items_of(value: Pointer) -> list[Pointer]:
-    """The fields, the members or the elements of a value that is no iterable."""
-    count = lib.hansa_value_count(value)
-    return [own(create(lib.hansa_value_item, value, index)) for index in range(count)]
 
 
 @dataclass(frozen=True)

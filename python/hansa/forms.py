@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from hansa._bundles import Bundle, value_of
 from hansa._computation import Computation
 from hansa._contexts import Context
-from hansa._native import NULL, create, encode, lib, runtime
-from hansa._values import from_value, own, to_value
+from hansa._native import NULL, create, encode, lib, own, runtime
+from hansa._values import from_value, to_value
 
 __all__ = ["BroadcastForm", "DistributeAggregateForm", "Form", "MapReduceForm", "MergeableCompForm"]
 

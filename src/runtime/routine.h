@@ -12,8 +12,8 @@ typedef struct Machine Machine;
 /* A local function on one machine, with a bounded cache of plans. */
 typedef struct Routine Routine;
 
-/* The spares outlive it. With NULL, even its large plans keep their memory. So does the unit, which
- * holds every lambda that it will run. */
+/* The unit holds every lambda that it will run. It and the spares outlive the machine. With no
+ * spares, even its large plans keep their memory. */
 Machine *machine_create(Spares *spares, Unit *unit, Error *error);
 void machine_destroy(Machine *machine);
 /* Drops its plans, unless they are small. None may be running. */

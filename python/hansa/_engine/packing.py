@@ -22,9 +22,9 @@ from hansa._engine.values import (
     partition,
     starts_of,
 )
-from hansa._native import Pointer, create, ffi, lib
+from hansa._native import Pointer, create, ffi, lib, own
 from hansa._types import TensorType
-from hansa._values import Unpacker, own, tensor_value
+from hansa._values import Unpacker, tensor_value
 
 # Keys, counts and rates stay on the host, so that a branch or a seed need not wait for the device.
 MOST_HOST_ELEMENTS = 4

@@ -11,8 +11,7 @@ from hansa._engine.listing import Listing, Slot, Step
 from hansa._engine.packing import MOST_HOST_ELEMENTS, Packing, sizes_of
 from hansa._engine.table import Shape
 from hansa._engine.values import Even, Places
-from hansa._native import Pointer, check, create, decode, ffi, lib
-from hansa._values import own
+from hansa._native import Pointer, check, create, decode, ffi, lib, own
 
 
 class FaultError(Exception):

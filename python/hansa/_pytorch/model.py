@@ -11,7 +11,7 @@ import torch
 from hansa._engine.device import default_modes
 from hansa._engine.lent import LentEngine
 from hansa._job import Job
-from hansa._native import lib
+from hansa._native import lib, own
 from hansa._pytorch.choices import Choices
 from hansa._pytorch.external import Uncompiled
 from hansa._pytorch.fitting import Fitting, Request
@@ -20,7 +20,7 @@ from hansa._pytorch.importer import Importer
 from hansa._pytorch.objective import LOSS, METRIC
 from hansa._pytorch.values import op
 from hansa._trace import warn
-from hansa._values import from_value, own
+from hansa._values import from_value
 from hansa.errors import ProgramError, UsageError
 
 STATISTICS = "statistics."

@@ -81,18 +81,19 @@ class Tracing:
         """A program keeps no link to the computations in it, so this looks through all objects."""
         if not depends_on_containers(type):
             return Tracing([])
+        notation = str(type)
         found = [
             each.type_signature
             for each in _instances(language.framework.ConcreteComputation)
             if language.to_proto(each).tensorflow == message
-            and str(each.type_signature) == str(type)
+            and str(each.type_signature) == notation
         ]
         if found:
             # A copy that was deserialised has lost its containers.
             return Tracing([max(found, key=lambda each: len(repr(each)))], is_exact=True)
         # The computation is gone, but TFF keeps every type that it has made.
-        similar = [x for x in _instances(language.function_type) if str(x) == str(type)]
-        return Tracing(similar, is_shadowed=str(outer) == str(type))
+        similar = [x for x in _instances(language.function_type) if str(x) == notation]
+        return Tracing(similar, is_shadowed=str(outer) == notation)
 
 
 def _instances(kind: type) -> list[Any]:

@@ -27,6 +27,7 @@ from hansa.tff._columns import (
     possible_columns,
     refuse_unknown_order,
 )
+from hansa.tff._sessions import new_session
 
 unpack = Unpacker(lambda _, items: items, gives_bytes=True, copies_loans=False)
 _IGNORE_PYTHON_STATE = 1
@@ -98,10 +99,13 @@ class DatasetGraph(Source):
     def _own_columns(self, expected: Columns | None) -> Columns:
         """What a function has made has the order that its reader expects, as in TFF, or else is
         sorted, unless the types of its columns show another."""
+        if self.maker is None:
+            assert self.columns is not None
+            return self.columns
         orders = possible_columns(self.element)
-        is_in_doubt = self.maker is not None and len(self.maker.candidates) > 1
+        is_in_doubt = len(self.maker.candidates) > 1
         usual = self.columns or expected or (None if is_in_doubt else orders[0])
-        if usual is not None and (self.maker is None or len(orders) == 1):
+        if usual is not None and len(orders) == 1:
             return usual
         made = _made_specs(self.graph)
         fitting = [
@@ -196,9 +200,8 @@ class _Ragged:
 
 
 def _writer_of(dataset: Any) -> Callable[[dict[Any, Any]], bytes]:
-    graph = serialised(tf.data.experimental.to_variant(dataset))
-    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
-    return functools.partial(tf.compat.v1.Session(config=config).run, graph)
+    written = serialised(tf.data.experimental.to_variant(dataset))
+    return functools.partial(new_session(written.graph).run, written)
 
 
 @functools.lru_cache(maxsize=64)

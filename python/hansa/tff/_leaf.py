@@ -9,9 +9,9 @@ from typing import Any
 import tensorflow as tf
 
 from hansa._iterables import iterable_value, source_of
-from hansa._native import Pointer
+from hansa._native import Pointer, items_of
 from hansa._types import FunctionType, SequenceType, StructType, Type
-from hansa._values import Made, give, items_of
+from hansa._values import Made, give
 from hansa.tff._columns import Orders, Tracing, declared_columns
 from hansa.tff._datasets import (
     DatasetGraph,

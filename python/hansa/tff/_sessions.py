@@ -49,6 +49,12 @@ class _Watcher:
 _watcher = _Watcher()
 
 
+def new_session(graph: Any) -> Any:
+    # With no pool between operations, a session works on the thread that calls it.
+    config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
+    return tf.compat.v1.Session(graph=graph, config=config)
+
+
 class Sessions:
     def __init__(self, graph: Any, are_reusable: bool) -> None:
         self._graph, self._are_reusable = graph, are_reusable
@@ -59,9 +65,7 @@ class Sessions:
         try:
             session = self._idle.pop()
         except IndexError:
-            # With no pool between operations, a session works on the thread that calls it.
-            config = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1)
-            session = tf.compat.v1.Session(graph=self._graph, config=config)
+            session = new_session(self._graph)
         _watcher.add(session)
         is_sound = False
         try:

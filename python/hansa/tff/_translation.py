@@ -10,9 +10,9 @@ from typing import Any
 from hansa._computation import Computation
 from hansa._externals import Runner, decode_program
 from hansa._iterables import LazySequence
-from hansa._native import Pointer
+from hansa._native import Pointer, items_of
 from hansa._types import FederatedType, SequenceType, StructType, TensorType, Type
-from hansa._values import Made, Prepared, Unpacker, fields_of, items_of
+from hansa._values import Made, Prepared, Unpacker, fields_of
 from hansa.errors import ProgramError
 from hansa.tff._columns import Tracing, declared_columns
 from hansa.tff._languages import Language

@@ -10,6 +10,7 @@ from hansa._externals import Runner, attach_resolver
 from hansa._iterables import MOST_LISTED_ELEMENTS, iterable_value
 from hansa._job import Job
 from hansa._native import Pointer, ToldError, lib
+from hansa._serve import run_server
 from hansa._types import FunctionType, SequenceType, Type
 from hansa._values import Made, give
 from hansa.errors import DataError, HansaError, RunError, UsageError
@@ -81,8 +82,4 @@ def serve(progress: bool = True, **options: Any) -> None:
     with_tensorflow("_leaf")
     with Job("serve") as job:
         attach_resolver(job, functools.partial(_resolve, language))
-        for keyword, value in options.items():
-            job.set(keyword, value)
-        job.is_server = True
-        with contextlib.suppress(KeyboardInterrupt):
-            job.run(progress)
+        run_server(job, options, progress)
